@@ -1,0 +1,1 @@
+"""Relay: read, print, check and run it."""

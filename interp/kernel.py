@@ -1,0 +1,50 @@
+"""The table of NumPy kernels.
+
+A kernel has its operator's signature. Its inputs are arrays (or tuples of them) that have passed the type rule, and its
+attributes are complete. It must not write to an input, but may return one or a view of one. The interpreter converts
+the result to the dtype that the type rule gives, so a kernel may compute in a wider one.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+from relay.ir import dtypes
+from relay.ir.op import import_submodules
+from relay.ir.tensor import Array
+
+Kernel = TypeVar("Kernel", bound=Callable[..., Any])
+
+_table: dict[str, Callable[..., Any]] = {}
+
+
+def kernel(*names: str) -> Callable[[Kernel], Kernel]:
+    """Registers the decorated function as the meaning of the operators `names`."""
+
+    def register(function: Kernel) -> Kernel:
+        _table.update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+@cache
+def kernels() -> Mapping[str, Callable[..., Any]]:
+    import_submodules("relay.interp.kernels")
+    return _table
+
+
+def is_float(array: Array) -> bool:
+    return array.dtype.kind not in "biu"
+
+
+def widened(array: Array) -> Array:
+    """A float narrower than float32 as float32, in which sums and products of it are accumulated."""
+    return array.astype(np.float32) if array.itemsize < 4 and is_float(array) else array
+
+
+def converted(array: Array, dtype: str) -> Array:
+    """`array` in the Relay dtype `dtype`. The empty dtype changes nothing."""
+    return array.astype(dtypes.to_numpy(dtype), copy=False) if dtype else array

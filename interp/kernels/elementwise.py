@@ -1,0 +1,185 @@
+"""Elementwise kernels."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from relay.interp.kernel import converted, is_float, kernel, widened
+from relay.ir import dtypes
+from relay.ir.errors import RelayError, require
+from relay.ir.tensor import Array
+
+_UFUNCS = {
+    "abs": np.abs,
+    "add": np.add,
+    "bitwise_and": np.bitwise_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
+    "equal": np.equal,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "isfinite": np.isfinite,
+    "isinf": np.isinf,
+    "isnan": np.isnan,
+    "left_shift": np.left_shift,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "logical_and": np.logical_and,
+    "logical_not": np.logical_not,
+    "logical_or": np.logical_or,
+    "logical_xor": np.logical_xor,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "multiply": np.multiply,
+    "negative": np.negative,
+    "not_equal": np.not_equal,
+    "right_shift": np.right_shift,
+    "sign": np.sign,
+    "subtract": np.subtract,
+}
+_REAL_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
+    "acos": np.arccos,
+    "acosh": np.arccosh,
+    "asin": np.arcsin,
+    "asinh": np.arcsinh,
+    "atan": np.arctan,
+    "atanh": np.arctanh,
+    "cos": np.cos,
+    "cosh": np.cosh,
+    "exp": np.exp,
+    "fast_exp": np.exp,
+    "fast_tanh": np.tanh,
+    "log": np.log,
+    "log10": np.log10,
+    "log2": np.log2,
+    "rsqrt": lambda data: 1 / np.sqrt(data),
+    "sigmoid": lambda data: 1 / (1 + np.exp(-data)),
+    "sin": np.sin,
+    "sinh": np.sinh,
+    "sqrt": np.sqrt,
+    "tan": np.tan,
+    "tanh": np.tanh,
+}
+
+
+def real(data: Array) -> Array:
+    """`data` as floats that are wide enough to compute a function of it."""
+    return widened(data) if is_float(data) else data.astype(np.float64)
+
+
+def _on_reals(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda data: function(real(data))
+
+
+def _rounding(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda data: function(widened(data)) if is_float(data) else data
+
+
+def round_half_away(data: Array) -> Array:
+    # Adding a half before truncating would round the float just below 0.5 up.
+    whole = np.trunc(data)
+    return np.where(np.abs(data - whole) >= 0.5, whole + np.sign(data), whole)
+
+
+for _name, _ufunc in _UFUNCS.items():
+    kernel(_name)(_ufunc)
+for _name, _function in _REAL_FUNCTIONS.items():
+    kernel(_name)(_on_reals(_function))
+kernel("ceil")(_rounding(np.ceil))
+kernel("floor")(_rounding(np.floor))
+kernel("round")(_rounding(round_half_away))
+kernel("trunc")(_rounding(np.trunc))
+kernel("ones_like")(np.ones_like)
+kernel("zeros_like")(np.zeros_like)
+
+
+@kernel("copy")
+def copy(data: Array) -> Array:
+    return data
+
+
+@kernel("bitwise_not")
+def bitwise_not(data: Array) -> Array:
+    require(not is_float(data), f"the input must hold integers or bools, not {data.dtype}")
+    return np.invert(data)
+
+
+def _check_divisor(rhs: Array) -> None:
+    if not is_float(rhs) and not rhs.all():
+        raise RelayError("integer division by zero")
+
+
+@kernel("divide")
+def divide(lhs: Array, rhs: Array) -> Array:
+    return np.divide(lhs, rhs) if is_float(lhs) else trunc_divide(lhs, rhs)
+
+
+@kernel("trunc_divide")
+def trunc_divide(lhs: Array, rhs: Array) -> Array:
+    return np.trunc(np.divide(lhs, rhs)) if is_float(lhs) else (lhs - mod(lhs, rhs)) // rhs
+
+
+@kernel("floor_divide")
+def floor_divide(lhs: Array, rhs: Array) -> Array:
+    _check_divisor(rhs)
+    return np.floor(np.divide(lhs, rhs)) if is_float(lhs) else np.floor_divide(lhs, rhs)
+
+
+@kernel("mod", "trunc_mod")
+def mod(lhs: Array, rhs: Array) -> Array:
+    _check_divisor(rhs)
+    return np.fmod(lhs, rhs)
+
+
+@kernel("floor_mod")
+def floor_mod(lhs: Array, rhs: Array) -> Array:
+    _check_divisor(rhs)
+    return np.mod(lhs, rhs)
+
+
+@kernel("power")
+def power(lhs: Array, rhs: Array) -> Array:
+    if is_float(lhs):
+        return np.power(widened(lhs), widened(rhs))
+    # A negative power of an integer rounds towards zero, so only 1 and -1 keep a value.
+    return np.where(rhs < 0, (np.abs(lhs) == 1) * np.power(lhs, rhs & 1), np.power(lhs, np.maximum(rhs, 0)))
+
+
+@kernel("nn.relu")
+def relu(data: Array) -> Array:
+    return np.maximum(data, data.dtype.type(0))
+
+
+@kernel("nn.leaky_relu")
+def leaky_relu(data: Array, *, alpha: float) -> Array:
+    return np.where(data > 0, data, data * np.array(alpha).astype(data.dtype))
+
+
+@kernel("clip")
+def clip(data: Array, *, a_min: float, a_max: float) -> Array:
+    if data.dtype.kind in "iu":
+        low, high = dtypes.integer_range(data.dtype.name)
+        a_min, a_max = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
+    return np.maximum(np.minimum(data, data.dtype.type(a_max)), data.dtype.type(a_min))
+
+
+@kernel("cast")
+def cast(data: Array, *, dtype: str) -> Array:
+    if is_float(data) and dtypes.is_integer(dtype) and dtypes.bits(dtype) < 64:
+        data = data.astype(np.int64)  # From here it wraps alike on every processor.
+    return converted(data, dtype)
+
+
+@kernel("cast_like")
+def cast_like(data: Array, dtype_like: Array) -> Array:
+    return cast(data, dtype=dtypes.from_numpy(dtype_like.dtype))
+
+
+@kernel("reinterpret")
+def reinterpret(data: Array, *, dtype: str) -> Array:
+    return data.view(dtypes.to_numpy(dtype))
+
+
+@kernel("where")
+def where(condition: Array, x: Array, y: Array) -> Array:
+    return np.where(converted(condition, "bool"), x, y)

@@ -1,0 +1,1 @@
+"""The intermediate representation: nodes, types, operators and everything that works on them alone."""

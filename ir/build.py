@@ -1,0 +1,77 @@
+"""Building expressions in rewrites. What is built from typed parts has its type at once."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from relay.ir import dtypes
+from relay.ir.errors import RelayError
+from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
+from relay.ir.op import Op
+from relay.ir.types import TensorType, TupleType
+
+
+def call(name: str, /, *args: Expr, **attrs: Any) -> Call:
+    """A call of the operator `name`. If the arguments have types and these do not suit it, that is an error."""
+    op = Op.get(name)
+    node = Call(op, args, attrs)
+    types = [arg.known_type for arg in args if arg.known_type is not None]
+    if op.declaration and len(types) == len(args):
+        node.typed(op.declaration.call_type(args, types, node.attrs))
+    return node
+
+
+def const(value: Any, dtype: str) -> Constant:
+    """A constant from a number, a nested list or an array."""
+    if isinstance(value, int | float):
+        return Constant.scalar(value, dtype)
+    import numpy as np
+
+    return Constant(np.asarray(value).astype(dtypes.to_numpy(dtype)))
+
+
+def const_like(value: Any, like: Expr) -> Constant:
+    """A constant with the dtype of `like`."""
+    return const(value, tensor_type(like).dtype)
+
+
+def binary(name: str, lhs: Expr | float, rhs: Expr | float) -> Call:
+    """What `+`, `<` and the like build. A number takes the dtype of the other operand."""
+    like = lhs if isinstance(lhs, Expr) else rhs
+    assert isinstance(like, Expr)
+    node = Call(Op.get(name), [_operand(lhs, like), _operand(rhs, like)])
+    try:
+        return call(name, *node.args)
+    except RelayError:
+        return node  # As in TVM, a program built in Python is refused when it is checked.
+
+
+def _operand(value: Any, like: Expr) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    if not isinstance(value, int | float):
+        return Constant(value)
+    if not isinstance(like.known_type, TensorType):
+        return const(value, "float32" if isinstance(value, float) else "int32")
+    if not dtypes.is_float(like.known_type.dtype) and value % 1:
+        raise RelayError(f"{value} cannot be combined with a tensor of {like.known_type.dtype}")
+    return const_like(value, like)
+
+
+def tuple_of(fields: Iterable[Expr]) -> Tuple:
+    node = Tuple(fields)
+    types = [field.known_type for field in node.fields if field.known_type is not None]
+    return node.typed(TupleType(types)) if len(types) == len(node) else node
+
+
+def project(tuple_value: Expr, index: int) -> TupleGetItem:
+    ty = tuple_value.known_type
+    return TupleGetItem(tuple_value, index).typed(ty.fields[index] if isinstance(ty, TupleType) else None)
+
+
+def tensor_type(expr: Expr) -> TensorType:
+    """The type of an expression that is known to be a tensor."""
+    if not isinstance(expr.checked_type, TensorType):
+        raise RelayError(f"expected a tensor, not {expr.checked_type}", expr.span)
+    return expr.checked_type

@@ -1,0 +1,62 @@
+"""Operators that are defined by simpler ones, from which they get their meaning, gradient and CUDA kernels."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.nodes import Call, Constant, Expr, Tuple
+from relay.ir.op import ARITHMETIC_FAULTS, import_submodules, op_name
+
+Definition = TypeVar("Definition", bound=Callable[..., Expr])
+
+
+class Composite(NamedTuple):
+    define: Callable[..., Expr]
+    known: tuple[int, ...]
+    """The positions of the inputs whose values the definition needs."""
+
+
+_table: dict[str, Composite] = {}
+
+
+def composite(name: str, *, known: Sequence[int] = ()) -> Callable[[Definition], Definition]:
+    """Registers a function with the operator's signature that builds its result with `relay.ir.build`.
+
+    Inputs arrive as typed expressions, except those at the positions `known`, which arrive as NumPy arrays (or tuples
+    of them). The interpreter expands an operator that has no kernel when it meets concrete shapes and values.
+    """
+
+    def register(define: Definition) -> Definition:
+        _table[name] = Composite(define, tuple(known))
+        return define
+
+    return register
+
+
+@cache
+def composites() -> Mapping[str, Composite]:
+    import_submodules("relay.ir.composites")
+    return _table
+
+
+def expand(call: Call) -> Expr | None:
+    """A call with typed arguments, one level simpler. None if it is no composite, or needs a value that is not known."""
+    name = op_name(call)
+    if name not in composites():
+        return None
+    define, known = _table[name]
+    inputs = [_value(arg) if position in known else arg for position, arg in enumerate(call.args)]
+    if any(value is None for value in inputs):
+        return None
+    try:
+        return define(*inputs, **call.attrs)
+    except (RelayError, *ARITHMETIC_FAULTS) as error:
+        raise RelayTypeError(f"{name}: {error}", call.span) from error
+
+
+def _value(expr: Expr) -> Any:
+    if isinstance(expr, Tuple):
+        fields = tuple(map(_value, expr.fields))
+        return None if any(field is None for field in fields) else fields
+    return expr.array if isinstance(expr, Constant) else None

@@ -1,0 +1,1 @@
+"""Definitions of composite operators, a module for each family. Every module here is loaded on first use."""

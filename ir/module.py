@@ -1,0 +1,129 @@
+"""Modules: tables of global functions and data types."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, overload
+
+from relay.ir.errors import RelayError, suggestion
+from relay.ir.nodes import Constructor, Expr, Function, GlobalVar
+from relay.ir.types import GlobalTypeVar, TypeVar
+
+
+class TypeData:
+    """The definition of a data type. One without constructors is `extern`."""
+
+    def __init__(self, header: GlobalTypeVar, type_vars: Iterable[TypeVar], constructors: Iterable[Constructor]):
+        self.header = header
+        self.type_vars = tuple(type_vars)
+        self.constructors = tuple(constructors)
+
+    def __repr__(self) -> str:
+        return repr(IRModule(type_definitions={self.header: self}))
+
+
+class IRModule:
+    """A mutable table of functions and data types. Globals refer to its entries by name."""
+
+    def __init__(
+        self,
+        functions: Mapping[Any, Function] | None = None,
+        type_definitions: Mapping[Any, TypeData] | None = None,
+    ) -> None:
+        self.functions: dict[GlobalVar, Function] = {}
+        self.type_definitions: dict[GlobalTypeVar, TypeData] = {}
+        self._globals: dict[str, GlobalVar] = {}
+        for name, definition in (*(functions or {}).items(), *(type_definitions or {}).items()):
+            self[name] = definition
+
+    @classmethod
+    def from_expr(
+        cls,
+        expr: Expr,
+        functions: Mapping[Any, Function] | None = None,
+        type_defs: Mapping[Any, TypeData] | None = None,
+    ) -> IRModule:
+        """A module whose `@main` is `expr`. Free variables become its last parameters."""
+        from relay.ir.variables import as_function
+
+        module = cls(functions, type_defs)
+        module["main"] = as_function(expr)
+        return module
+
+    def copy(self) -> IRModule:
+        return IRModule(self.functions, self.type_definitions)
+
+    __copy__ = copy
+
+    def update(self, other: IRModule | Mapping[Any, Function]) -> None:
+        added = other if isinstance(other, IRModule) else IRModule(other)
+        for name, definition in (*added.functions.items(), *added.type_definitions.items()):
+            self[name] = definition
+
+    def update_func(self, var: GlobalVar, func: Function) -> None:
+        self[var] = func
+
+    def __setitem__(self, name: str | GlobalVar | GlobalTypeVar, definition: Expr | TypeData) -> None:
+        from relay.ir.variables import as_function
+
+        if isinstance(definition, TypeData):
+            self.type_definitions[GlobalTypeVar(_text(name))] = definition
+        elif isinstance(definition, Expr):
+            var = self._globals.setdefault(_text(name), name if isinstance(name, GlobalVar) else GlobalVar(_text(name)))
+            self.functions[var] = definition if isinstance(definition, Function) else as_function(definition)
+        else:
+            raise RelayError(f"a module holds functions and data types, not a {type(definition).__name__}")
+
+    @overload
+    def __getitem__(self, name: str | GlobalVar) -> Function: ...
+    @overload
+    def __getitem__(self, name: GlobalTypeVar) -> TypeData: ...
+    def __getitem__(self, name: str | GlobalVar | GlobalTypeVar) -> Function | TypeData:
+        if isinstance(name, GlobalTypeVar):
+            return self.type_definitions[self.get_global_type_var(name.name_hint)]
+        return self.functions[self.get_global_var(_text(name))]
+
+    def __delitem__(self, name: str | GlobalVar) -> None:
+        del self.functions[self.get_global_var(_text(name))], self._globals[_text(name)]
+
+    def __contains__(self, name: str | GlobalVar | GlobalTypeVar) -> bool:
+        return name in self.type_definitions if isinstance(name, GlobalTypeVar) else _text(name) in self._globals
+
+    def __iter__(self) -> Iterator[GlobalVar]:
+        return iter(self.functions)
+
+    def get_global_var(self, name: str) -> GlobalVar:
+        if name not in self._globals:
+            raise RelayError(f"no function is called @{name}{suggestion(name, self._globals, '@')}")
+        return self._globals[name]
+
+    def get_global_vars(self) -> list[GlobalVar]:
+        return list(self.functions)
+
+    def get_global_type_var(self, name: str) -> GlobalTypeVar:
+        if GlobalTypeVar(name) not in self.type_definitions:
+            known = (header.name_hint for header in self.type_definitions)
+            raise RelayError(f"no type is called {name}{suggestion(name, known)}")
+        return GlobalTypeVar(name)
+
+    def get_global_type_vars(self) -> list[GlobalTypeVar]:
+        return list(self.type_definitions)
+
+    def get_type(self, name: str) -> tuple[Any, ...]:
+        """A data type's name, followed by its constructors."""
+        header = self.get_global_type_var(name)
+        return (header, *self[header].constructors)
+
+    def astext(self, show_meta_data: bool = True) -> str:
+        from relay.ir.text.printer import astext
+
+        return astext(self, metadata=show_meta_data)
+
+    def __repr__(self) -> str:
+        from relay.ir.text.printer import astext
+
+        return astext(self, header=False, metadata=False)
+
+
+def _text(name: str | GlobalVar | GlobalTypeVar) -> str:
+    return name if isinstance(name, str) else name.name_hint

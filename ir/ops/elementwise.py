@@ -1,0 +1,154 @@
+"""Elementwise operators."""
+
+from relay.ir import dims, dtypes
+from relay.ir.attrs import DType
+from relay.ir.errors import require
+from relay.ir.op import Fusion, operator
+from relay.ir.ops.constraints import common_dtype
+from relay.ir.types import TensorType, Type
+
+
+def _unary(data: TensorType) -> Type:
+    return data
+
+
+def _predicate(data: TensorType) -> Type:
+    return data.with_dtype("bool")
+
+
+def _binary(lhs: TensorType, rhs: TensorType) -> TensorType:
+    return TensorType(dims.broadcast(lhs.shape, rhs.shape), common_dtype(lhs, rhs))
+
+
+def _comparison(lhs: TensorType, rhs: TensorType) -> Type:
+    return _binary(lhs, rhs).with_dtype("bool")
+
+
+def _bitwise(lhs: TensorType, rhs: TensorType) -> Type:
+    require(not dtypes.is_float(lhs.dtype), f"the inputs must hold integers or bools, not {lhs.dtype}")
+    return _binary(lhs, rhs)
+
+
+_UNARY = {
+    "abs": "The absolute value.",
+    "acos": "The inverse cosine.",
+    "acosh": "The inverse hyperbolic cosine.",
+    "asin": "The inverse sine.",
+    "asinh": "The inverse hyperbolic sine.",
+    "atan": "The inverse tangent.",
+    "atanh": "The inverse hyperbolic tangent.",
+    "bitwise_not": "Flips every bit of an integer or bool.",
+    "ceil": "Rounds up, keeping the dtype.",
+    "copy": "The input itself.",
+    "cos": "The cosine.",
+    "cosh": "The hyperbolic cosine.",
+    "erf": "The error function.",
+    "exp": "The exponential.",
+    "fast_erf": "`erf`. TVM approximates it.",
+    "fast_exp": "`exp`. TVM approximates it.",
+    "fast_tanh": "`tanh`. TVM approximates it.",
+    "floor": "Rounds down, keeping the dtype.",
+    "log": "The natural logarithm.",
+    "log10": "The logarithm to base 10.",
+    "log2": "The logarithm to base 2.",
+    "logical_not": "True where the input is zero.",
+    "negative": "The negation. Integers wrap.",
+    "nn.relu": "`maximum(data, 0)`.",
+    "ones_like": "Ones, in the input's type.",
+    "round": "Rounds to the nearest whole number, with halves away from zero, keeping the dtype.",
+    "rsqrt": "`1 / sqrt(data)`.",
+    "sigmoid": "`1 / (1 + exp(-data))`.",
+    "sign": "-1, 0 or 1.",
+    "sin": "The sine.",
+    "sinh": "The hyperbolic sine.",
+    "sqrt": "The square root.",
+    "tan": "The tangent.",
+    "tanh": "The hyperbolic tangent.",
+    "trunc": "Rounds towards zero, keeping the dtype.",
+    "zeros_like": "Zeros, in the input's type.",
+}
+_PREDICATES = {
+    "isfinite": "True where the input is neither infinite nor NaN.",
+    "isinf": "True where the input is infinite.",
+    "isnan": "True where the input is NaN.",
+}
+_BINARY = {
+    "add": "The sum. Integers wrap.",
+    "divide": "The quotient. For integers it rounds towards zero, and a zero divisor is an error.",
+    "floor_divide": "The quotient, rounded down.",
+    "floor_mod": "The remainder of `floor_divide`, which has the sign of `rhs`.",
+    "logical_and": "True where neither input is zero.",
+    "logical_or": "True where either input is not zero.",
+    "logical_xor": "True where exactly one input is not zero.",
+    "maximum": "The greater input. NaN wins.",
+    "minimum": "The lesser input. NaN wins.",
+    "mod": "The remainder of `trunc_divide`, which has the sign of `lhs`.",
+    "multiply": "The product. Integers wrap.",
+    "power": "`lhs` to the power `rhs`.",
+    "subtract": "The difference. Integers wrap.",
+    "trunc_divide": "The quotient, rounded towards zero.",
+    "trunc_mod": "The same as `mod`.",
+}
+_BITWISE = {
+    "bitwise_and": "The bits that both inputs have.",
+    "bitwise_or": "The bits that either input has.",
+    "bitwise_xor": "The bits that exactly one input has.",
+    "left_shift": "`lhs` moved left by `rhs` bits.",
+    "right_shift": "`lhs` moved right by `rhs` bits, keeping its sign.",
+}
+_COMPARISONS = {
+    "equal": "`lhs == rhs`.",
+    "greater": "`lhs > rhs`.",
+    "greater_equal": "`lhs >= rhs`.",
+    "less": "`lhs < rhs`.",
+    "less_equal": "`lhs <= rhs`.",
+    "not_equal": "`lhs != rhs`, which is true for NaN.",
+}
+
+for _family, _rule, _fusion in (
+    (_UNARY, _unary, Fusion.ELEMENTWISE),
+    (_PREDICATES, _predicate, Fusion.ELEMENTWISE),
+    (_BINARY, _binary, Fusion.BROADCAST),
+    (_BITWISE, _bitwise, Fusion.BROADCAST),
+    (_COMPARISONS, _comparison, Fusion.BROADCAST),
+):
+    for _name, _doc in _family.items():
+        operator(_name, _fusion, doc=_doc)(_rule)
+
+
+@operator("clip", Fusion.ELEMENTWISE)
+def clip(data: TensorType, *, a_min: float, a_max: float) -> Type:
+    """Limits each element to the range from `a_min` to `a_max`."""
+    return data
+
+
+@operator("nn.leaky_relu", Fusion.ELEMENTWISE)
+def leaky_relu(data: TensorType, *, alpha: float = 0.25) -> Type:
+    """`data` where it is positive, and `alpha * data` elsewhere."""
+    return data
+
+
+@operator("cast", Fusion.ELEMENTWISE)
+def cast(data: TensorType, *, dtype: DType) -> Type:
+    """Converts to `dtype`. Floats become integers by rounding towards zero, and integers wrap."""
+    require(dtype, "dtype must not be empty")
+    return data.with_dtype(dtype)
+
+
+@operator("cast_like", Fusion.ELEMENTWISE)
+def cast_like(data: TensorType, dtype_like: TensorType) -> Type:
+    """Converts to the dtype of `dtype_like`."""
+    return data.with_dtype(dtype_like.dtype)
+
+
+@operator("reinterpret", Fusion.ELEMENTWISE)
+def reinterpret(data: TensorType, *, dtype: DType) -> Type:
+    """The same bits as another dtype of the same width."""
+    require(dtype and dtypes.bits(dtype) == dtypes.bits(data.dtype), f"{data.dtype} and {dtype} differ in width")
+    return data.with_dtype(dtype)
+
+
+@operator("where", Fusion.BROADCAST)
+def where(condition: TensorType, x: TensorType, y: TensorType) -> Type:
+    """`x` where `condition`, of any dtype, is not zero, and `y` elsewhere. All three broadcast."""
+    return TensorType(dims.broadcast(condition.shape, x.shape, y.shape), common_dtype(x, y))

@@ -1,0 +1,113 @@
+"""Where each node of a DAG belongs: in the innermost scope that encloses all its uses."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from relay.ir.errors import RelayError
+from relay.ir.limits import limits
+from relay.ir.nodes import Expr, Function, If, Let, Match, Var
+from relay.ir.traversal import post_order
+
+
+class Scope:
+    """The body of a function, branch, match arm or `let`.
+
+    All but the last are blocks, which decide whether and how often their nodes run. A `let` only adds a name, so its
+    scope is part of the block around it.
+    """
+
+    __slots__ = ("block", "block_depth", "depth", "jump", "parent")
+
+    def __init__(self, parent: Scope | None, *, is_block: bool = True) -> None:
+        self.parent: Scope = parent or self
+        self.block: Scope = self if is_block else self.parent.block
+        self.depth: int = parent.depth + 1 if parent else 0
+        self.block_depth: int = parent.block_depth + is_block if parent else 0
+        # Skew-binary jump pointers reach any ancestor in logarithmic time, which long chains of lets need.
+        self.jump: Scope = self.parent
+        if parent and parent.depth - parent.jump.depth == parent.jump.depth - parent.jump.jump.depth:
+            self.jump = parent.jump.jump
+
+    def ancestor(self, depth: int) -> Scope:
+        scope = self
+        while scope.depth > depth:
+            scope = scope.jump if scope.jump.depth >= depth else scope.parent
+        return scope
+
+    def encloses(self, other: Scope) -> bool:
+        return other.ancestor(self.depth) is self
+
+    def common(self, other: Scope) -> Scope:
+        """The innermost scope that encloses both."""
+        left, right = self.ancestor(other.depth), other.ancestor(self.depth)
+        while left is not right:
+            left, right = (left.parent, right.parent) if left.jump is right.jump else (left.jump, right.jump)
+        return left
+
+
+class Scopes:
+    """The scopes of one expression."""
+
+    def __init__(self, root: Expr, order: list[Expr] | None = None) -> None:
+        self.order = order or post_order(root)
+        self.outermost = Scope(None)
+        self.home: dict[Expr, Scope] = {root: self.outermost}
+        """For each node, the innermost scope that encloses all its uses."""
+        self.inner: dict[Expr, list[Scope]] = {}
+        """The scopes that a function, `if`, `match` or `let` opens, in the order written."""
+        self.bindings: list[tuple[Var, Scope]] = []
+        """Each variable that is bound, with the scope in which it may be used."""
+        home = self.home
+        for node in reversed(self.order):
+            if isinstance(node, Function | If | Match | Let):
+                for child, scope in self._open(node):
+                    home[child] = scope.common(home.get(child, scope))
+                continue
+            for child in node.children:
+                scope = home[node]
+                if home.setdefault(child, scope) is not scope:
+                    home[child] = scope.common(home[child])
+
+    def _open(self, node: Function | If | Match | Let) -> Iterator[tuple[Expr, Scope]]:
+        """Makes the scopes of `node`, and gives each child with the scope in which `node` uses it."""
+        outer = self.home[node]
+        bodies: list[tuple[list[Var], Expr]]
+        if isinstance(node, Function):
+            bodies = [(list(node.params), node.body)]
+        elif isinstance(node, If):
+            yield node.cond, outer
+            bodies = [([], node.true_branch), ([], node.false_branch)]
+        elif isinstance(node, Match):
+            yield node.data, outer
+            bodies = [(clause.lhs.variables(), clause.rhs) for clause in node.clauses]
+        else:
+            bodies = [([node.var], node.body)]
+        self.inner[node] = [Scope(outer, is_block=not isinstance(node, Let)) for _ in bodies]
+        for scope, (variables, body) in zip(self.inner[node], bodies):
+            try:
+                limits.check("block_depth", scope.block_depth, "the nesting of blocks")
+            except RelayError as error:
+                raise error.at(node.span) from None
+            self.bindings += ((var, scope) for var in variables)
+            yield from ((child, scope) for child in (*variables, body))
+        if isinstance(node, Let):
+            yield node.value, self.inner[node][0] if isinstance(node.value, Function) else outer
+
+    def schedule(self) -> dict[Scope, list[Expr]]:
+        """The nodes that each block evaluates, in order. Variables, constants and other leaves are among them."""
+        blocks: dict[Scope, list[Expr]] = defaultdict(list)
+        for node in self.order:
+            blocks[self.home[node].block].append(node)
+        return blocks
+
+    def misbound(self) -> tuple[Var, str] | None:
+        """A variable that is bound twice or used outside its scope, and which of the two."""
+        bound = set()
+        for var, _ in self.bindings:
+            if var in bound:
+                return var, "is bound twice"
+            bound.add(var)
+        escaped = (var for var, scope in self.bindings if not scope.encloses(self.home[var]))
+        return next(((var, "is used outside its scope") for var in escaped), None)

@@ -1,0 +1,20 @@
+"""The tensor that users get back."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+
+
+class Tensor(np.ndarray[Any, np.dtype[Any]]):
+    """A NumPy array that also answers to TVM's `numpy()` and `asnumpy()`."""
+
+    def numpy(self) -> Array:
+        return self.view(np.ndarray)
+
+    asnumpy = numpy
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False, /) -> Any:
+        # What NumPy computes from a result is an ordinary array or scalar.
+        return array[()] if return_scalar else array.view(np.ndarray)

@@ -1,0 +1,70 @@
+"""The one walk over expressions. It keeps its own stack and meets a shared node once."""
+
+from collections.abc import Callable, Generator, Iterable, Mapping
+from operator import is_
+from typing import Any, TypeAlias, TypeVar
+
+from relay.ir.nodes import Expr
+
+Node = TypeVar("Node")
+Result = TypeVar("Result")
+Task: TypeAlias = Generator[Any, Any, Result]
+
+
+def reachable(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]]) -> list[Node]:
+    """All that `roots` lead to, each once and after its successors. A cycle is cut where it closes."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    path: list[Node] = []
+    unvisited = [iter(roots)]
+    while unvisited:
+        for node in unvisited[-1]:
+            if node not in seen:
+                seen.add(node)
+                following = successors(node)
+                if following:
+                    path.append(node)
+                    unvisited.append(iter(following))
+                    break
+                order.append(node)
+        else:
+            unvisited.pop()
+            if path:
+                order.append(path.pop())
+    return order
+
+
+def post_order(*roots: Expr) -> list[Expr]:
+    """Every node under `roots`, each once and after its children, in the order of evaluation."""
+    return reachable(roots, _children)
+
+
+def _children(node: Expr) -> tuple[Expr, ...]:
+    return node.children
+
+
+def rebuilt(node: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """`node` with its children replaced. It is `node` itself if none of them changes."""
+    children = [replacements.get(child, child) for child in node.children]
+    return node if all(map(is_, children, node.children)) else node.with_children(children)
+
+
+def rewrite(root: Expr, rule: Callable[[Expr, Expr], Expr]) -> Expr:
+    """Replaces each node, from the leaves up, by `rule(original, node with its children already replaced)`."""
+    replacements: dict[Expr, Expr] = {}
+    for node in post_order(root):
+        replacements[node] = rule(node, rebuilt(node, replacements))
+    return replacements[root]
+
+
+def trampoline(task: Task[Result]) -> Result:
+    """Runs recursion that is written with generators, `result = yield subtask`, without Python's stack."""
+    stack, result = [task], None
+    while stack:
+        try:
+            stack.append(stack[-1].send(result))
+            result = None
+        except StopIteration as finished:
+            stack.pop()
+            result = finished.value
+    return result  # type: ignore[return-value]
