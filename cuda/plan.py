@@ -25,14 +25,19 @@ class Kernel:
 
     name: str
     source: str
-    """A whole translation unit. It includes only the `.cuh` files of this package."""
+    """A whole translation unit. It includes only the `.cuh` files in `include/`, and defines no macro."""
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
+    can_fault: bool = False
+    """Whether it takes `Plan.fault` as one more, last, pointer."""
 
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """A kernel applied to `reads` and then `writes`. It fills all of each buffer that it writes."""
+    """A kernel applied to `reads` and then `writes`. It fills all of each buffer that it writes.
+
+    The exception is a buffer in `writes` that has a `constant`: a counter, which the kernel must leave as it found it.
+    """
 
     kernel: Kernel
     reads: tuple[Buffer, ...]
@@ -64,3 +69,5 @@ class Plan:
     steps: list[Step] = field(default_factory=list)
     setup: list[Step] = field(default_factory=list)
     """Steps that depend only on constants and weights. They run before `steps`, and again when a weight changes."""
+    fault: Buffer | None = None
+    """An int32, zero before each run. A kernel sets it where the interpreter would raise an error."""
