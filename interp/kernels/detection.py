@@ -1,0 +1,271 @@
+"""Kernels for object detection. A box is four numbers: two opposite corners."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from relay.interp.kernel import kernel, widened
+from relay.ir.attrs import Floats
+from relay.ir.errors import require
+from relay.ir.tensor import Array
+
+Rivalry = Callable[[int, Array], Array]
+"""Given the index of a box that is kept and those of worse ones, says which of these it suppresses."""
+
+
+def _best_first(scores: Array) -> Array:
+    return np.argsort(-scores.astype(np.float64), kind="stable")
+
+
+def _suppress(candidates: Array, suppresses: Rivalry, limit: int) -> Array:
+    """Keeps the first candidate, drops those that it suppresses, and repeats. A negative limit is none."""
+    kept: list[int] = []
+    while len(candidates) and len(kept) != limit:
+        best, rest = candidates[0], candidates[1:]
+        kept.append(best)
+        candidates = rest[~suppresses(best, rest)]
+    return np.array(kept, np.intp)
+
+
+def _overlap(boxes: Array, one: int, others: Array, margin: int = 0) -> Array:
+    """Intersection over union. `margin` is 1 where a box includes the pixel of its far corner."""
+
+    def area(low: Array, high: Array) -> Array:
+        sides = np.maximum(high - low + margin, 0)
+        return sides[..., 0] * sides[..., 1]
+
+    (low, high), (lows, highs) = boxes[one].reshape(2, 2), (boxes[others, :2], boxes[others, 2:])
+    shared = area(np.maximum(low, lows), np.minimum(high, highs))
+    union = area(low, high) + area(lows, highs) - shared
+    return shared / np.where(union > 0, union, 1)
+
+
+def _overlapping(boxes: Array, exceeds: np.ufunc, threshold: Array | float, margin: int = 0) -> Rivalry:
+    return lambda best, others: exceeds(_overlap(boxes, best, others, margin), threshold)
+
+
+def _upright(boxes: Array) -> Array:
+    """The same boxes, each with its lower corner first."""
+    first, second = np.split(widened(boxes), 2, axis=-1)
+    return np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=-1)
+
+
+def _corners(centres: Array, half_sides: Array) -> Array:
+    return np.concatenate([centres - half_sides, centres + half_sides], axis=-1)
+
+
+def _packed(rows: Array, keep: Array, filler: int) -> Array:
+    """For each image, the rows that `keep` marks and then `filler`."""
+    result = np.full(rows.shape, filler).astype(rows.dtype)
+    result[np.arange(keep.shape[1]) < keep.sum(axis=1, keepdims=True)] = rows[keep]
+    return result
+
+
+def _pixel_grid(height: int, width: int) -> Array:
+    """The (x, y) of each pixel, as (height, width, 1, 2), to broadcast over its anchors."""
+    return np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1)[:, :, None]
+
+
+@kernel("vision.multibox_prior")
+def multibox_prior(data: Array, *, sizes: Floats, ratios: Floats, steps: Floats, offsets: Floats, clip: bool) -> Array:
+    height, width = data.shape[2:]
+    if not height * width:
+        return np.zeros((1, 0, 4))
+    step_y, step_x = (step if step > 0 else 1 / extent for step, extent in zip(steps, (height, width)))
+    centres = (_pixel_grid(height, width) + offsets[::-1]) * (step_x, step_y)
+    sides = [(size, size) for size in sizes] + [(sizes[0] * root, sizes[0] / root) for root in np.sqrt(ratios[1:])]
+    boxes = _corners(centres, np.array(sides) * (height / width, 1) / 2).reshape(1, -1, 4)
+    return boxes.clip(0, 1) if clip else boxes
+
+
+@kernel("vision.multibox_transform_loc")
+def multibox_transform_loc(
+    cls_prob: Array,
+    loc_pred: Array,
+    anchor: Array,
+    *,
+    clip: bool,
+    threshold: float,
+    variances: Floats,
+    keep_background: bool,
+) -> tuple[Array, Array]:
+    probabilities = widened(cls_prob).copy()
+    if not keep_background:
+        probabilities[:, 0] = -np.inf
+    scores = probabilities.max(axis=1)
+    classes = np.where(scores < threshold, 0, probabilities.argmax(axis=1))
+
+    low, high = np.split(widened(anchor[0]), 2, axis=-1)
+    shifts, log_scales = np.split(widened(loc_pred).reshape(*scores.shape, 4) * variances, 2, axis=-1)
+    boxes = _corners((low + high) / 2 + shifts * (high - low), np.exp(log_scales) * (high - low) / 2)
+
+    labels = classes if keep_background else classes - 1
+    detections = np.concatenate([labels[..., None], scores[..., None], boxes.clip(0, 1) if clip else boxes], axis=-1)
+    return _packed(detections, labels >= 0, 0), (labels >= 0).sum(axis=1)
+
+
+def _proposal_anchors(height: int, width: int, scales: Floats, ratios: Floats, stride: int) -> Array:
+    """(height, width, anchors, 4) boxes: each cell, reshaped to each ratio in whole pixels, at each scale."""
+    widths = np.floor(np.sqrt(np.floor(stride**2 / np.array(ratios))) + 0.5)
+    sides = np.stack([widths, np.floor(widths * ratios + 0.5)], axis=-1)[:, None] * np.array(scales)[:, None]
+    return _corners(_pixel_grid(height, width) * stride + (stride - 1) / 2, (sides.reshape(-1, 2) - 1) / 2)
+
+
+def _regressed(anchors: Array, deltas: Array) -> Array:
+    low, high = np.split(anchors, 2, axis=-1)
+    shifts, log_scales = np.split(deltas, 2, axis=-1)
+    sides = high - low + 1
+    return _corners((low + high) / 2 + shifts * sides, (np.exp(log_scales) * sides - 1) / 2)
+
+
+@kernel("vision.proposal")
+def proposal(
+    cls_prob: Array,
+    bbox_pred: Array,
+    im_info: Array,
+    *,
+    scales: Floats,
+    ratios: Floats,
+    feature_stride: int,
+    threshold: float,
+    rpn_pre_nms_top_n: int,
+    rpn_post_nms_top_n: int,
+    rpn_min_size: int,
+    iou_loss: bool,
+) -> Array:
+    batch, channels, height, width = cls_prob.shape
+    foreground = widened(cls_prob[:, channels // 2 :]).transpose(0, 2, 3, 1)
+    deltas = widened(bbox_pred).transpose(0, 2, 3, 1).reshape(*foreground.shape, 4)
+    anchors = _proposal_anchors(height, width, scales, ratios, feature_stride).astype(deltas.dtype)
+    predicted = anchors + deltas if iou_loss else _regressed(anchors, deltas)
+
+    result = np.zeros((batch, rpn_post_nms_top_n, 5))
+    for image, (image_height, image_width, image_scale) in enumerate(im_info.astype(deltas.dtype)):
+        extent, least = np.array([image_width, image_height]), image_scale * rpn_min_size
+        boxes = np.maximum(np.minimum(predicted[image], np.tile(extent - 1, 2)), 0)
+        is_small = (boxes[..., 2:] - boxes[..., :2] + 1 < least).any(axis=-1)
+        is_padding = (_pixel_grid(height, width) >= extent // feature_stride).any(axis=-1)
+        boxes[is_small] += np.array([-least, -least, least, least]) / 2
+        boxes = boxes.reshape(-1, 4)
+
+        order = _best_first(np.where(is_small | is_padding, -1, foreground[image]).ravel())
+        best = order[:rpn_pre_nms_top_n] if rpn_pre_nms_top_n > 0 else order
+        kept = _suppress(best, _overlapping(boxes, np.greater, threshold, margin=1), rpn_post_nms_top_n)
+        result[image, :, 0] = image
+        result[image, :, 1:] = np.resize(boxes[kept], (rpn_post_nms_top_n, 4))
+    return result.reshape(-1, 5)
+
+
+@kernel("vision.get_valid_counts")
+def get_valid_counts(
+    data: Array, threshold: Array, *, score_threshold: None, id_index: int, score_index: int
+) -> tuple[Array, ...]:
+    valid = data[..., score_index] > threshold.reshape(())
+    if id_index >= 0:
+        valid &= data[..., id_index] >= 0
+    return valid.sum(axis=1), _packed(data, valid, -1), _packed(np.indices(valid.shape)[1], valid, -1)
+
+
+def _of_one_class(rivalry: Rivalry, classes: Array, force_suppress: bool, best: int, others: Array) -> Array:
+    return rivalry(best, others) & (classes[best] >= 0) & (force_suppress | (classes[others] == classes[best]))
+
+
+@kernel("vision.non_max_suppression")
+def non_max_suppression(
+    data: Array,
+    valid_count: Array,
+    indices: Array,
+    max_output_size: Array,
+    iou_threshold: Array,
+    *,
+    force_suppress: bool,
+    top_k: int,
+    coord_start: int,
+    score_index: int,
+    id_index: int,
+    return_indices: bool,
+    invalid_to_bottom: bool,
+) -> Array | tuple[Array, Array]:
+    limit, threshold = int(max_output_size.item()), iou_threshold.reshape(())
+    sources = np.full(data.shape[:2], -1)  # For each row of the result, the box that it holds.
+    for image, count in enumerate(valid_count.tolist()):
+        require(0 <= count <= data.shape[1], f"valid_count is {count}, but there are {data.shape[1]} boxes")
+        if not threshold > 0:
+            sources[image, :count] = np.arange(count)
+            continue
+        order = _best_first(data[image, :count, score_index])[: top_k if top_k > 0 else None]
+        ranked = data[image, order]
+        rivalry = _overlapping(_upright(ranked[:, coord_start : coord_start + 4]), np.greater_equal, threshold)
+        if id_index >= 0:
+            rivalry = partial(_of_one_class, rivalry, ranked[:, id_index], force_suppress)
+        competes = ranked[:, score_index] > 0
+        kept = _suppress(np.flatnonzero(competes), rivalry, limit)
+        if len(kept) != limit:
+            kept = np.concatenate([kept, np.flatnonzero(~competes)])
+        sources[image, kept] = order[kept]
+
+    images, is_kept = np.arange(len(data))[:, None], sources >= 0
+    if return_indices:
+        chosen = indices[images, sources].astype(np.int64)
+        is_kept &= chosen >= 0
+        return _packed(chosen, is_kept, -1), is_kept.sum(axis=1, keepdims=True)
+    result = np.where(is_kept[..., None], data[images, sources], np.array(-1).astype(data.dtype))
+    return _packed(result, result[..., 0] >= 0, -1) if invalid_to_bottom else result
+
+
+def _select_by_class(scores: Array, eligible: Array, rivalry: Rivalry, limit: int) -> tuple[Array, Array]:
+    """The classes and the indices of the boxes that are kept, given one image's (class, box) scores."""
+    orders = _best_first(scores)
+    kept = [_suppress(order[mask[order]], rivalry, limit) for order, mask in zip(orders, eligible)]
+    classes = np.repeat(np.arange(len(kept)), np.array([len(boxes) for boxes in kept], np.intp))
+    return classes, np.concatenate([np.empty(0, np.intp), *kept])
+
+
+@kernel("vision.all_class_non_max_suppression")
+def all_class_non_max_suppression(
+    boxes: Array,
+    scores: Array,
+    max_output_boxes_per_class: Array,
+    iou_threshold: Array,
+    score_threshold: Array,
+    *,
+    output_format: str,
+) -> tuple[Array, ...]:
+    limit, threshold = int(max_output_boxes_per_class.item()) or -1, iou_threshold.reshape(())
+    eligible = (scores > score_threshold.reshape(())) & (threshold > 0)
+    batch, rows = len(scores), scores.shape[1] * scores.shape[2]
+    selected, selected_scores = np.zeros((batch, rows, 3), np.int64), np.zeros((batch, rows), scores.dtype)
+    counts = np.zeros(batch, np.int64)
+    for image in range(batch):
+        rivalry = _overlapping(_upright(boxes[image]), np.greater_equal, threshold)
+        classes, kept = _select_by_class(scores[image], eligible[image], rivalry, limit)
+        counts[image] = len(kept)
+        selected[image, : len(kept)] = np.stack([np.full_like(kept, image), classes, kept], axis=-1)
+        selected_scores[image, : len(kept)] = scores[image, classes, kept]
+    if output_format == "tensorflow":
+        return selected[..., 1:], selected_scores, counts
+    is_used = np.arange(rows) < counts[:, None]
+    return _packed(selected.reshape(1, -1, 3), is_used.reshape(1, -1), 0)[0], counts.sum(keepdims=True)
+
+
+@kernel("vision.regular_non_max_suppression")
+def regular_non_max_suppression(
+    boxes: Array,
+    scores: Array,
+    *,
+    max_detections_per_class: int,
+    max_detections: int,
+    num_classes: int,
+    iou_threshold: float,
+    score_threshold: float,
+) -> tuple[Array, ...]:
+    detections, counts = np.zeros((len(boxes), max_detections, 6), np.float32), np.zeros(len(boxes), np.int32)
+    for image, corners in enumerate(widened(boxes)):
+        by_class = widened(scores[image]).T[scores.shape[2] - num_classes :]
+        rivalry = _overlapping(corners, np.greater, iou_threshold)
+        classes, kept = _select_by_class(by_class, by_class >= score_threshold, rivalry, max_detections_per_class)
+        found = np.column_stack([corners[kept], classes, by_class[classes, kept]])
+        best = _best_first(found[:, 5])[:max_detections]
+        detections[image, : len(best)], counts[image] = found[best], len(best)
+    return detections[..., :4], detections[..., 4], detections[..., 5], counts
