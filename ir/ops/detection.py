@@ -6,7 +6,7 @@ from relay.ir import dims
 from relay.ir.attrs import Floats
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
-from relay.ir.op import operator
+from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_float, require_integer, require_rank, require_shape
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -221,3 +221,17 @@ def regular_non_max_suppression(
     require(min(max_detections, max_detections_per_class) >= 0, "a maximum number of detections is negative")
     detections = TensorType((boxes.shape[0], max_detections), "float32")
     return TupleType((detections.with_shape((*detections.shape, 4)), detections, detections, _int32(boxes.shape[0])))
+
+
+@operator("vision.yolo_reorg", Fusion.INJECTIVE)
+def yolo_reorg(data: TensorType, *, stride: int = 1) -> Type:
+    """Darknet's reorganisation of `(N, C, H, W)` into `(N, C * s * s, H / s, W / s)`, where `s` is `stride`.
+
+    It views each image as `(C / (s * s), H, s, W, s)` and moves the two axes of size `s` to the front.
+    """
+    require_rank(data, 4, "data")
+    require(stride > 0, f"stride must be positive, not {stride}")
+    batch, channels, height, width = data.shape
+    divides = dims.shapes_may_equal((channels % stride**2, height % stride, width % stride), (0, 0, 0))
+    require(divides, f"the channels of {data} must be a multiple of {stride**2}, and its height and width of {stride}")
+    return data.with_shape((batch, channels * stride**2, height // stride, width // stride))

@@ -1,0 +1,201 @@
+"""Resizing and upsampling of images of one, two or three dimensions."""
+
+import math
+from collections.abc import Callable
+from typing import Literal, TypeAlias
+
+from relay.ir import dims, scalars
+from relay.ir.attrs import Dims, DType, Floats
+from relay.ir.dims import ANY, Dim, Shape
+from relay.ir.errors import counted, require
+from relay.ir.op import Fusion, operator
+from relay.ir.ops.constraints import require_rank, require_shape
+from relay.ir.ops.layout import parse_layout, transform_shape
+from relay.ir.types import TensorType, Type
+
+Method: TypeAlias = Literal["nearest_neighbor", "linear", "bilinear", "trilinear", "cubic", "bicubic"]
+CoordinateMode: TypeAlias = Literal[
+    "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners", "tf_crop_and_resize"
+]
+Rounding: TypeAlias = Literal["", "round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+_RESIZE_DOC = """Interpolates the spatial axes to `size`, in float32 or wider, and casts the result to `out_dtype`.
+
+Along an axis that goes from `m` to `n` pixels, pixel `x` of the result is the input at this position, in float32:
+
+| `coordinate_transformation_mode` | Position |
+|---|---|
+| `half_pixel` | `(x + 0.5) * m / n - 0.5` |
+| `pytorch_half_pixel` | the same, but 0 if `n` is 1 |
+| `tf_half_pixel_for_nn` | `(x + 0.5) * m / n` |
+| `asymmetric` | `x * m / n` |
+| `align_corners` | `x * (m - 1) / (n - 1)`, or 0 if `n` is 1 |
+| `tf_crop_and_resize` | `n` even steps over `roi`, which lists the starts and then the ends as fractions of `m - 1` |
+
+The edge pixels extend outwards, except that `tf_crop_and_resize` gives `extrapolation_value` outside the image.
+`nearest_neighbor` rounds the position by `rounding_method`, where "" is `round` (halves away from zero) for
+`align_corners` and otherwise `floor`; `image.resize2d` always takes the floor when `asymmetric` enlarges an axis by a
+whole factor. `cubic` is Keys' kernel with `cubic_alpha`, and `cubic_exclude` shares out the weight of the pixels beyond
+the edge among the others. The prefixes of `bilinear`, `trilinear` and `bicubic` change nothing.
+"""
+
+
+def spatial_axes(layout: str, rank: int) -> tuple[int, ...]:
+    """Where depth, height and width, or the last `rank` of them, are in `layout`."""
+    return parse_layout(layout).axes("DHW"[-rank:])
+
+
+def spatial_shape(data: TensorType, layout: str, rank: int) -> Shape:
+    transform_shape(data.shape, layout, "NC" + "DHW"[-rank:])
+    return tuple(data.shape[axis] for axis in spatial_axes(layout, rank))
+
+
+def resized(data: TensorType, layout: str, size: Shape) -> TensorType:
+    """The type of an image once its spatial axes have `size`."""
+    shape = list(data.shape)
+    for axis, old, new in zip(spatial_axes(layout, len(size)), spatial_shape(data, layout, len(size)), size):
+        require(not isinstance(new, int) or new >= 0, f"the size {dims.show(size)} is negative")
+        require(old != 0 or dims.may_equal(new, 0), f"{data} has no pixels to interpolate")
+        shape[axis] = new
+    return data.with_shape(shape)
+
+
+def _resize(default_layout: str) -> Callable[..., Type]:
+    rank = len(default_layout) - 2
+
+    def resize(
+        data: TensorType,
+        *,
+        size: Dims | None = None,
+        roi: Floats | None = None,
+        layout: str = default_layout,
+        method: Method = "linear",
+        coordinate_transformation_mode: CoordinateMode = "half_pixel",
+        rounding_method: Rounding = "round",
+        cubic_alpha: float = -0.5,
+        cubic_exclude: int = 0,
+        extrapolation_value: float = 0.0,
+        out_dtype: DType = "",
+    ) -> Type:
+        size = size or ()
+        require(len(size) == rank, f"size must have {counted(rank, 'number')}, but has {len(size)}")
+        if roi is not None or coordinate_transformation_mode == "tf_crop_and_resize":
+            require(roi and len(roi) == 2 * rank and math.isfinite(sum(roi)), f"roi must be {2 * rank} finite numbers")
+        return resized(data, layout, size).with_dtype(out_dtype)
+
+    return resize
+
+
+operator("image.resize1d", Fusion.INJECTIVE, doc="`image.resize2d` for one spatial axis.")(_resize("NCW"))
+operator("image.resize2d", Fusion.INJECTIVE, doc=_RESIZE_DOC)(_resize("NCHW"))
+operator("image.resize3d", Fusion.INJECTIVE, doc="`image.resize2d` for three spatial axes.")(_resize("NCDHW"))
+
+
+@operator("dyn.image.resize2d", Fusion.INJECTIVE)
+def dyn_resize2d(
+    data: TensorType,
+    new_size: TensorType,
+    region: TensorType,
+    *,
+    size: Dims | None = None,
+    roi: Floats | None = None,
+    layout: str = "NCHW",
+    method: Method = "linear",
+    coordinate_transformation_mode: CoordinateMode = "half_pixel",
+    rounding_method: Rounding = "round",
+    cubic_alpha: float = -0.5,
+    cubic_exclude: int = 0,
+    extrapolation_value: float = 0.0,
+    out_dtype: DType = "",
+) -> Type:
+    """`image.resize2d` with `size` and `roi` as inputs. The attributes of those names must be empty."""
+    require(not size and not roi, "size and roi are inputs, so the attributes must be empty")
+    require_shape(new_size, (2,), "new_size")
+    require_shape(region, (4,), "region")
+    return resized(data, layout, (ANY, ANY)).with_dtype(out_dtype)
+
+
+def scaled_extent(extent: int, scale: float) -> float:
+    """`extent * scale` in float32, whose rounding decides sizes such as 5 * 0.7."""
+
+    def to_float32(value: float) -> float:
+        return scalars.unpack(scalars.pack(value, "float32"), "float32")
+
+    return to_float32(extent * to_float32(scale))
+
+
+def upsampled_size(data: TensorType, layout: str, scales: Floats) -> Shape:
+    def upsampled(extent: Dim, scale: float) -> Dim:
+        require(0 < scale < math.inf, f"a scale must be positive and finite, not {scale}")
+        return round(scaled_extent(extent, scale)) if isinstance(extent, int) else ANY
+
+    return tuple(map(upsampled, spatial_shape(data, layout, len(scales)), scales))
+
+
+@operator("nn.upsampling", Fusion.INJECTIVE)
+def upsampling(
+    data: TensorType,
+    *,
+    scale_h: float,
+    scale_w: float,
+    layout: str = "NCHW",
+    method: Method = "nearest_neighbor",
+    align_corners: bool = False,
+) -> Type:
+    """`image.resize2d` to the scaled size, rounded with halves to even, in `asymmetric` or `align_corners` mode."""
+    return resized(data, layout, upsampled_size(data, layout, (scale_h, scale_w)))
+
+
+@operator("nn.upsampling3d", Fusion.INJECTIVE)
+def upsampling3d(
+    data: TensorType,
+    *,
+    scale_d: float,
+    scale_h: float,
+    scale_w: float,
+    layout: str = "NCDHW",
+    method: Method = "nearest_neighbor",
+    coordinate_transformation_mode: CoordinateMode = "half_pixel",
+) -> Type:
+    """`image.resize3d` to the scaled size, rounded with halves to even."""
+    return resized(data, layout, upsampled_size(data, layout, (scale_d, scale_h, scale_w)))
+
+
+def _upsampled_by_inputs(data: TensorType, layout: str, *scales: TensorType) -> Type:
+    for scale in scales:
+        require_rank(scale, 0, "a scale")
+    return resized(data, layout, (ANY,) * len(scales))
+
+
+@operator("dyn.nn.upsampling", Fusion.INJECTIVE)
+def dyn_upsampling(
+    data: TensorType,
+    height_scale: TensorType,
+    width_scale: TensorType,
+    *,
+    scale_h: float,
+    scale_w: float,
+    layout: str = "NCHW",
+    method: Method = "nearest_neighbor",
+    align_corners: bool = False,
+) -> Type:
+    """`nn.upsampling` with the scales as inputs, and halves rounded up. The scale attributes are placeholders."""
+    return _upsampled_by_inputs(data, layout, height_scale, width_scale)
+
+
+@operator("dyn.nn.upsampling3d", Fusion.INJECTIVE)
+def dyn_upsampling3d(
+    data: TensorType,
+    depth_scale: TensorType,
+    height_scale: TensorType,
+    width_scale: TensorType,
+    *,
+    scale_d: float,
+    scale_h: float,
+    scale_w: float,
+    layout: str = "NCDHW",
+    method: Method = "nearest_neighbor",
+    coordinate_transformation_mode: CoordinateMode = "half_pixel",
+) -> Type:
+    """`nn.upsampling3d` with the scales as inputs, and halves rounded up. The scale attributes are placeholders."""
+    return _upsampled_by_inputs(data, layout, depth_scale, height_scale, width_scale)
