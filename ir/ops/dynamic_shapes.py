@@ -1,0 +1,125 @@
+"""The forms of shape operators that take as inputs what the static ones take as attributes.
+
+Each keeps the static form's attributes, as TVM prints them, but the input overrides the attribute that it stands for.
+"""
+
+from relay.ir import dims
+from relay.ir.attrs import DType, Ints
+from relay.ir.dims import ANY
+from relay.ir.errors import require
+from relay.ir.op import Fusion, operator
+from relay.ir.ops.constraints import common_dtype, require_integer, require_shape
+from relay.ir.ops.creation import full
+from relay.ir.ops.indexing import one_hot
+from relay.ir.ops.shapes import expand_dims, inserted, require_stretches, shape_held_by
+from relay.ir.ops.slices import SliceMode
+from relay.ir.ops.sorting import Wanted, topk_type
+from relay.ir.types import TensorType, Type
+
+
+def _require_one_integer(tensor: TensorType, name: str) -> None:
+    require_integer(tensor, name)
+    require(tensor.rank <= 1 and dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one number: {tensor}")
+
+
+@operator("dyn.reshape", Fusion.INJECTIVE)
+def reshape(data: TensorType, sizes: TensorType, *, newshape: Ints | None = (), allowzero: bool = False) -> Type:
+    """`reshape`, with the vector `sizes` as `newshape`. The result's rank is the length of that vector."""
+    return data.with_shape(shape_held_by(sizes, "sizes"))
+
+
+@operator("dyn.expand_dims", Fusion.INJECTIVE)
+def dynamic_expand_dims(data: TensorType, axis: TensorType, *, num_newaxis: int = 1) -> Type:
+    """`expand_dims`, with `axis` as an input."""
+    _require_one_integer(axis, "axis")
+    return data.with_shape([ANY] * expand_dims(data, axis=0, num_newaxis=num_newaxis).rank)
+
+
+@operator("dyn.squeeze", Fusion.INJECTIVE)
+def squeeze(data: TensorType, axes: TensorType, *, axis: Ints | None = None) -> Type:
+    """`squeeze`, with the vector `axes` as `axis`."""
+    count = len(shape_held_by(axes, "axes"))
+    require(count <= data.rank, f"{data} does not have {count} axes to remove")
+    return data.with_shape([ANY] * (data.rank - count))
+
+
+@operator("dyn.broadcast_to", Fusion.BROADCAST)
+def broadcast_to(data: TensorType, sizes: TensorType, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+    """`broadcast_to`, with the vector `sizes` as `shape`."""
+    result = TensorType(shape_held_by(sizes, "sizes"), dtype or data.dtype)
+    common_dtype(data, result)
+    require_stretches(data.shape, result.shape)
+    return result
+
+
+@operator("dyn.tile", Fusion.INJECTIVE)
+def tile(data: TensorType, counts: TensorType, *, reps: Ints | None = ()) -> Type:
+    """`tile`, with the vector `counts` as `reps`."""
+    return data.with_shape([ANY] * max(data.rank, len(shape_held_by(counts, "counts"))))
+
+
+@operator("dyn.zeros", Fusion.ELEMENTWISE, doc="`zeros`, with the vector `sizes` as `shape`.")
+@operator("dyn.ones", Fusion.ELEMENTWISE, doc="`ones`, with the vector `sizes` as `shape`.")
+def filled(sizes: TensorType, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+    require(dtype, "dtype must be given")
+    return TensorType(shape_held_by(sizes, "sizes"), dtype)
+
+
+@operator("dyn.full", Fusion.ELEMENTWISE)
+def dynamic_full(fill_value: TensorType, sizes: TensorType, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+    """`full`, with the vector `sizes` as `shape`."""
+    return full(fill_value, shape=(), dtype=dtype).with_shape(shape_held_by(sizes, "sizes"))
+
+
+@operator("dyn.strided_slice", Fusion.INJECTIVE)
+def strided_slice(
+    data: TensorType,
+    starts: TensorType,
+    stops: TensorType,
+    steps: TensorType,
+    *,
+    begin: Ints | None = None,
+    end: Ints | None = None,
+    strides: Ints | None = None,
+    slice_mode: SliceMode = "end",
+    axes: None = None,
+) -> Type:
+    """`strided_slice` along the first axes, with three vectors of one length as `begin`, `end` and `strides`."""
+    sliced = shape_held_by(starts, "starts")
+    require(len(sliced) <= data.rank, f"{data} does not have {len(sliced)} axes to slice")
+    for name, vector in (("stops", stops), ("steps", steps)):
+        require_integer(vector, name)
+        require_shape(vector, starts.shape, name)
+    return data.with_shape(sliced + data.shape[len(sliced) :])
+
+
+@operator("dyn.one_hot", Fusion.ANCHOR)
+def dynamic_one_hot(
+    indices: TensorType,
+    on_value: TensorType,
+    off_value: TensorType,
+    size: TensorType,
+    *,
+    depth: int = 1,
+    axis: int = -1,
+    dtype: DType = "",
+) -> Type:
+    """`one_hot`, with the number `size` as `depth`."""
+    _require_one_integer(size, "size")
+    return one_hot(indices, on_value, off_value, dtype=dtype).with_shape(inserted(indices.shape, axis, ANY))
+
+
+@operator("dyn.topk")
+def topk(
+    data: TensorType,
+    count: TensorType,
+    *,
+    k: int | None = None,
+    axis: int = -1,
+    ret_type: Wanted = "both",
+    is_ascend: bool = False,
+    dtype: DType = "",
+) -> Type:
+    """`topk`, with the number `count` as `k`."""
+    _require_one_integer(count, "count")
+    return topk_type(data, ANY, axis, ret_type, dtype)
