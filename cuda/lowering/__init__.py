@@ -1,0 +1,72 @@
+"""Lowers a straight-line function to a plan of CUDA kernels. docs/cuda-kernels.md has the outline."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from relay.cuda.lowering.code import Code
+from relay.cuda.lowering.families.elementwise import elementwise_kernel
+from relay.cuda.lowering.fusion import Group, fuse
+from relay.cuda.lowering.rules import rules
+from relay.cuda.lowering.tensors import Cost, Given, Host, Map, Tensor
+from relay.cuda.lowering.translation import Translation, in_memory
+from relay.cuda.lowering.views import unshaped
+from relay.cuda.plan import Buffer, HostCall, Launch, Plan
+from relay.ir import dtypes
+from relay.ir.nodes import Function
+from relay.ir.op import op_name
+from relay.ir.traversal import reachable
+from relay.ir.types import TensorType
+
+
+def has_rule(name: str) -> bool:
+    """Whether the operator `name` has a CUDA rule of its own. A composite needs none."""
+    return name in rules()
+
+
+def lower(function: Function, *, weights: frozenset[int] = frozenset(), tf32: bool = False) -> Plan:
+    """The plan for a typed function of static shapes that holds only operator calls, constants, tuples and projections.
+
+    `weights` are the positions in `Plan.inputs` that seldom change. With `tf32`, float32 products use tensor cores.
+    """
+    translation = Translation(function, weights)
+    outputs = [in_memory(unshaped(tensor)) for tensor in translation.outputs]
+    tensors = reachable([*translation.effects, *outputs], lambda tensor: tensor.inputs)
+    plan = Plan(translation.inputs, [])
+    buffers: dict[Tensor, Buffer] = {}
+    for group in fuse(tensors):
+        result = group.result
+        steps = plan.setup if result.fixed else plan.steps
+        if isinstance(result, Given):
+            buffers[result] = result.buffer
+        elif isinstance(result, Host):
+            steps.append(HostCall(result.operation, tuple(map(buffers.__getitem__, result.inputs)), (*result.results,)))
+        elif result.size:
+            buffers[result] = Buffer(TensorType(result.shape, result.dtype))
+            steps.append(_launch(group, buffers, tf32))
+        else:
+            empty = np.empty(result.shape, dtypes.to_numpy(result.dtype))
+            buffers[result] = Buffer(TensorType(result.shape, result.dtype), empty)
+    plan.outputs = [buffers[tensor] for tensor in outputs]
+    if any(isinstance(step, Launch) and step.kernel.can_fault for step in (*plan.setup, *plan.steps)):
+        plan.fault = Buffer(TensorType((), "int32"))
+    return plan
+
+
+def _launch(group: Group, buffers: dict[Tensor, Buffer], tf32: bool) -> Launch:
+    first, result = group.first, group.result
+    fused = reachable([result], lambda tensor: [source for source in tensor.inputs if not source.stored])
+    code, name = Code(result), _name(fused)
+    assert isinstance(first, Map)
+    kernel = elementwise_kernel(code, name, first)
+    calls = dict.fromkeys(tensor.call for tensor in fused if tensor.call and (tensor.uses or tensor is result))
+    return Launch(kernel, tuple(buffers[tensor] for tensor in code.reads), (buffers[result],), tuple(calls))
+
+
+def _name(fused: list[Tensor]) -> str:
+    """A name for profilers, from the first operators that do some work."""
+    working = [tensor for tensor in fused if not isinstance(tensor, Map) or tensor.cost > Cost.FREE] or fused[-1:]
+    names = dict.fromkeys((op_name(tensor.call) or "").rpartition(".")[2] for tensor in working if tensor.call)
+    return re.sub(r"[^A-Za-z0-9]+", "_", "_".join(["fused", *names][:5]))

@@ -1,0 +1,1 @@
+"""The kernel families. Each turns a group of tensors into a kernel."""

@@ -1,0 +1,135 @@
+"""Decides which tensors are stored. Each stored tensor is one kernel, which computes all the others that it reads."""
+
+from __future__ import annotations
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from relay.cuda.lowering.indices import Point, variable
+from relay.cuda.lowering.scalars import Value
+from relay.cuda.lowering.tensors import Cost, Map, Product, Reader, Repeat, Rows, Tensor, Use, same
+
+MAX_READS = 256
+"""Of tensors, in the code for one element. It bounds the time to compile a kernel and the number of its parameters."""
+
+
+class Group(NamedTuple):
+    """What one kernel computes: `first`, and from each element of that an element of each tensor of the epilogue."""
+
+    first: Tensor
+    epilogue: Sequence[Map] = ()
+
+    @property
+    def result(self) -> Tensor:
+        return self.epilogue[-1] if self.epilogue else self.first
+
+    def finish(self, read: Reader, point: Point, value: Value) -> tuple[Point, Value]:
+        """From an element of `first` to the element of `result` that it gives."""
+        points, known = {self.first: point}, {self.first: value}
+        read = Reader(read.guard, known, read.memo)
+        for tensor in self.epilogue:
+            points[tensor] = next(
+                use.carry(points[use.tensor]) for use in tensor.uses if use.tensor in points and use.carry
+            )
+            known[tensor] = tensor.element(read, points[tensor])
+        return points[self.result], known[self.result]
+
+
+class _Path(NamedTuple):
+    """One way in which a kernel comes to read a tensor. Two readers on one path need the same element."""
+
+    kernel: Tensor
+    turns: object = None
+    repeat: Repeat = Repeat.ONCE
+    copies: int = 1
+
+    def through(self, reader: Tensor, use: Use, turns: dict[object, int]) -> _Path:
+        if use.carry is same:
+            return self
+        turn = turns.setdefault((self.turns, reader, use), len(turns))
+        return _Path(self.kernel, turn, max(self.repeat, use.repeat), self.copies * use.copies)
+
+
+def fuse(tensors: Sequence[Tensor]) -> list[Group]:
+    """Sets `stored` on `tensors`, which are in the order of evaluation, and gives a group for each that is."""
+    readers = readers_of(tensors)
+    positions = {tensor: position for position, tensor in enumerate(tensors)}
+    groups: dict[Tensor, Group] = {}
+    kept = {tensor for tensor in tensors if isinstance(tensor, Map) and tensor.stored}
+    for tensor in tensors:
+        if isinstance(tensor, Product | Rows):
+            group = Group(tensor, _epilogue(tensor, readers, positions, groups, kept))
+            for member in (tensor, *group.epilogue):
+                groups[member] = group
+                member.stored = member is group.result
+    _inline(tensors, groups)
+    return [groups.get(tensor, Group(tensor)) for tensor in tensors if tensor.stored]
+
+
+def readers_of(tensors: Sequence[Tensor]) -> Mapping[Tensor, list[Tensor]]:
+    readers = defaultdict(list)
+    for tensor in tensors:
+        for source in dict.fromkeys(tensor.inputs):
+            readers[source].append(tensor)
+    return readers
+
+
+def _epilogue(
+    first: Tensor,
+    readers: Mapping[Tensor, list[Tensor]],
+    positions: Mapping[Tensor, int],
+    taken: Mapping[Tensor, Group],
+    kept: set[Tensor],
+) -> list[Map]:
+    """The longest run of one-to-one maps after `first` of which only the last is needed elsewhere."""
+    points = {first: tuple(variable(f"i{axis}", size) for axis, size in enumerate(first.shape))}
+    members: list[Map] = []
+    waiting: list[tuple[int, Tensor]] = []
+    length, last = 0, first
+    while last not in kept and len(members) < MAX_READS // 2:
+        for reader in readers[last]:
+            if (positions[reader], reader) not in waiting:
+                heapq.heappush(waiting, (positions[reader], reader))
+        if not waiting:
+            break
+        _, last = heapq.heappop(waiting)
+        carried = {use.carry and use.carry(points[use.tensor]) for use in last.uses if use.tensor in points}
+        point = carried.pop()
+        if carried or point is None or not isinstance(last, Map) or last in taken or last.fixed != first.fixed:
+            break
+        points[last] = point
+        members.append(last)
+        # A view at the end is better left to its readers, so that stores stay contiguous.
+        if not waiting and (last in kept or last.cost > Cost.FREE or last.dtype != last.inputs[0].dtype):
+            length = len(members)
+    return members[:length]
+
+
+def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group]) -> None:
+    paths: dict[Tensor, set[_Path]] = defaultdict(set)
+    reads: Counter[Tensor] = Counter()
+    turns: dict[object, int] = {}
+    for tensor in reversed(tensors):
+        arriving = paths.pop(tensor, set())
+        if isinstance(tensor, Map) and not tensor.stored and tensor not in groups:
+            added: Counter[Tensor] = Counter()
+            for path in arriving:
+                added[path.kernel] += path.copies * sum(use.copies for use in tensor.uses)
+            too_long = any(count and reads[kernel] + count > MAX_READS for kernel, count in added.items())
+            tensor.stored = too_long or not _is_worth_inlining(tensor, arriving)
+            if not tensor.stored:
+                reads.update(added)
+        if tensor in groups or tensor.stored:
+            arriving = {_Path(groups[tensor].result if tensor in groups else tensor)}
+        for use in tensor.uses:
+            paths[use.tensor].update(path.through(tensor, use, turns) for path in arriving)
+
+
+def _is_worth_inlining(tensor: Map, paths: set[_Path]) -> bool:
+    if tensor.cost is Cost.FREE:
+        return True
+    path, *others = paths
+    bearable = Repeat.SOMETIMES if tensor.cost is Cost.LIGHT else Repeat.ONCE
+    return not others and path.repeat <= bearable and path.kernel.fixed == tensor.fixed

@@ -1,0 +1,222 @@
+"""Index arithmetic: sums of bounded terms, simplified as they are built.
+
+The simplifier is what makes a chain of reshapes free, and what shows that neighbouring elements are one aligned vector.
+Division rounds down. The bounds also choose between 32 and 64 bits, for each expression by itself.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
+
+from relay.cuda.lowering.scalars import FALSE, TRUE, Value, cast, every, literal, operate
+
+
+class Bounds(NamedTuple):
+    """The `detail` of a term, which is never negative."""
+
+    high: int
+    divisor: int = 1
+
+
+class Quotient(Value):
+    __slots__ = ()
+
+
+class Remainder(Value):
+    __slots__ = ()
+
+
+def _dtype(magnitude: int) -> str:
+    return "int32" if magnitude < 2**31 else "int64"
+
+
+class Index(Value):
+    """`constant` plus each of `terms` times its factor."""
+
+    __slots__ = ()
+
+    @property
+    def terms(self) -> dict[Value, int]:
+        return dict(zip(self.args, self.detail[1]))
+
+    @property
+    def constant(self) -> int:
+        return self.detail[0]
+
+    @property
+    def low(self) -> int:
+        return self.constant + sum(min(factor, 0) * term.detail.high for term, factor in self.terms.items())
+
+    @property
+    def high(self) -> int:
+        return self.constant + sum(max(factor, 0) * term.detail.high for term, factor in self.terms.items())
+
+    @property
+    def step(self) -> int:
+        """What the difference of any two of its values is a multiple of. Zero for a constant."""
+        return math.gcd(*self.detail[1])
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return _index(self.terms, self.constant + other)
+        return _rejoined(_combined(self, other, 1))
+
+    def __mul__(self, scale: int) -> Index:
+        return _index({term: factor * scale for term, factor in self.terms.items()}, self.constant * scale)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + other * -1
+
+    def __rsub__(self, other: int) -> Index:
+        return self * -1 + other
+
+    def __floordiv__(self, divisor: int) -> Index:
+        return divmod(self, divisor)[0]
+
+    def __mod__(self, divisor: int) -> Index:
+        return divmod(self, divisor)[1]
+
+    def __divmod__(self, divisor: int) -> tuple[Index, Index]:
+        whole, rest = _split(self, divisor)
+        if rest.high < divisor:
+            return whole, rest
+        # (4x + y) // 8 is x // 2 where y < 4.
+        for common in sorted({math.gcd(factor, divisor) for factor in rest.terms.values()} - {1}, reverse=True):
+            coarse, fine = _split(rest, common)
+            if fine.high < common:
+                quotient, remainder = divmod(coarse, divisor // common)
+                return _combined(whole, quotient, 1), _combined(fine, remainder, common)
+        kind = "uint32" if rest.dtype == "int32" else "uint64"
+        left = Remainder(f"{kind}({{0}}) % {divisor}u", (rest,), _dtype(divisor), Bounds(divisor - 1, divisor))
+        high = rest.high // divisor
+        times = Quotient(f"{kind}({{0}}) / {divisor}u", (rest,), _dtype(high), Bounds(high, divisor))
+        return _combined(whole, _index({times: 1}), 1), _index({left: 1})
+
+    def __lt__(self, other: Index | int) -> Value:
+        difference = self - other
+        if difference.high < 0 or difference.low >= 0:
+            return TRUE if difference.high < 0 else FALSE
+        # Dividing by a common factor gives the elements of one vector the same condition.
+        for common in sorted(
+            {math.gcd(factor, max(difference.terms.values(), key=abs)) for factor in difference.terms.values()},
+            reverse=True,
+        ):
+            coarse, fine = _split(difference, common)
+            if fine.high < common:
+                difference = coarse
+                break
+        return Value(f"{{0}} < {-difference.constant}", (difference - difference.constant,), "bool")
+
+    def __ge__(self, other: Index | int) -> Value:
+        return other - self < 1
+
+    def within(self, size: int) -> Value:
+        return every(self >= 0, self < size)
+
+
+Point: TypeAlias = tuple[Index, ...]
+Extents: TypeAlias = tuple[int, ...]
+
+
+def _index(terms: Mapping[Value, int], constant: int = 0) -> Index:
+    ordered = sorted((item for item in terms.items() if item[1]), key=lambda item: (-abs(item[1]), item[0].detail))
+    dtype = _dtype(abs(constant) + sum(abs(factor) * term.detail.high for term, factor in ordered))
+    parts = []
+    for position, (_, factor) in enumerate(ordered):
+        name = f"{{{position}}}" if dtype == "int32" else f"int64({{{position}}})"
+        parts.append(name if factor == 1 else f"{factor} * {name}")
+    text = " + ".join(parts + [str(constant)] * bool(constant or not parts)).replace("+ -", "- ")
+    return Index(text, tuple(term for term, _ in ordered), dtype, (constant, tuple(factor for _, factor in ordered)))
+
+
+def _combined(lhs: Index, rhs: Index, scale: int) -> Index:
+    terms = lhs.terms
+    for term, factor in rhs.terms.items():
+        terms[term] = terms.get(term, 0) + factor * scale
+    return _index(terms, lhs.constant + rhs.constant * scale)
+
+
+def _split(index: Index, divisor: int) -> tuple[Index, Index]:
+    """`whole` and `rest` such that `index` is `whole * divisor + rest`, and the least `rest` is below `divisor`."""
+    terms = index.terms.items()
+    rest = _index({term: factor for term, factor in terms if factor % divisor}, index.constant)
+    carried = rest.low // divisor
+    whole = _index({term: factor // divisor for term, factor in terms if not factor % divisor}, carried)
+    return whole, rest + -carried * divisor
+
+
+def _rejoined(index: Index) -> Index:
+    """Puts `x` in place of `x // n * n + x % n`."""
+    terms = index.terms
+    for term, factor in terms.items():
+        if isinstance(term, Remainder):
+            (dividend,), divisor = term.args, term.detail.divisor
+            assert isinstance(dividend, Index)
+            quotient = dividend // divisor
+            if all(terms.get(part) == times * factor * divisor for part, times in quotient.terms.items()):
+                without = _combined(_index(terms | {term: 0}, index.constant), quotient, -factor * divisor)
+                return _rejoined(_combined(without, dividend, factor))
+    return index
+
+
+def fixed(position: int) -> Index:
+    return _index({}, position)
+
+
+def variable(name: str, size: int) -> Index:
+    """A C++ variable that the kernel keeps from 0 up to `size`. Its type is `index_type(size)`."""
+    return _index({Value(name, (), _dtype(size), Bounds(size - 1)): 1} if size > 1 else {})
+
+
+def index_type(size: int) -> str:
+    return "int" if _dtype(size) == "int32" else "int64"
+
+
+def clamped(value: Value, size: int) -> Index:
+    """The index from 0 up to `size` that is nearest to an integer."""
+    if size <= 1:
+        return fixed(0)
+    if isinstance(value, Index) and value.within(size) is TRUE:
+        return value
+    if value.dtype not in ("int32", "int64", "uint64") or size >= 2**31:
+        value = cast(value, "int64")
+    nearest = operate("minimum", operate("maximum", value, 0), literal(size - 1, value.dtype))
+    return _index({Value("{0}", (nearest,), _dtype(size), Bounds(size - 1)): 1})
+
+
+def ravel(point: Sequence[Index], shape: Sequence[int]) -> Index:
+    offset = fixed(0)
+    for index, size in zip(point, shape, strict=True):
+        offset = offset * size + index
+    return offset
+
+
+def unravel(offset: Index, shape: Sequence[int]) -> Point:
+    """The point at `offset` in row-major order. Its first index is in range only if `offset` is."""
+    if 0 in shape:
+        return tuple(fixed(0) for _ in shape)
+    point = []
+    for size in reversed(shape[1:]):
+        offset, index = divmod(offset, size)
+        point.append(index)
+    return (offset, *reversed(point)) if shape else ()
+
+
+def inside(point: Iterable[Index], shape: Iterable[int]) -> Value:
+    return every(*(index.within(size) for index, size in zip(point, shape, strict=True)))
+
+
+def run_length(offset: Index, along: Index) -> int:
+    """For how many steps of the variable `along` the offset moves to a near neighbour."""
+    longest = 0
+    for term, factor in offset.terms.items():
+        source = term.args[0] if isinstance(term, Remainder) else None
+        follows = term in along.args or (isinstance(source, Index) and run_length(source, along) > 0)
+        if follows and abs(factor) <= 2:
+            longest = max(longest, term.detail.high + 1)
+    return longest

@@ -1,0 +1,228 @@
+"""The graph that rules build. A tensor says how to compute one of its elements from elements of others."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+
+from relay.cuda.lowering.indices import Extents, Index, Point, fixed, ravel, run_length, unravel
+from relay.cuda.lowering.scalars import FALSE, TRUE, Value, every, literal, negated
+from relay.cuda.plan import Buffer
+from relay.ir.nodes import Call
+from relay.ir.tensor import Array
+from relay.ir.traversal import reachable
+
+Item = TypeVar("Item")
+Move: TypeAlias = Callable[[Point], Point]
+
+MAX_HEIGHT = 64
+"""The longest chain that is fused. Reading an element recurses that deep."""
+
+
+class Cost(IntEnum):
+    """What it takes to compute an element again."""
+
+    FREE = 0
+    LIGHT = 1
+    HEAVY = 2
+
+
+class Repeat(IntEnum):
+    """How often a reader reads each element."""
+
+    ONCE = 0
+    SOMETIMES = 1
+    OFTEN = 2
+
+
+class Use(NamedTuple):
+    tensor: Tensor
+    repeat: Repeat = Repeat.ONCE
+    copies: int = 1
+    """How many of its elements go into the code for one of the reader's."""
+    carry: Move | None = None
+    """If elements correspond one to one, from a point of `tensor` to the point of the reader that needs it."""
+
+
+def same(point: Point) -> Point:
+    return point
+
+
+def permuted(items: Sequence[Item], order: Iterable[int]) -> tuple[Item, ...]:
+    return tuple(items[axis] for axis in order)
+
+
+def inverse(order: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(order)), key=order.__getitem__))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Tensor:
+    shape: Extents
+    dtype: str
+    uses: Sequence[Use] = ()
+    order: tuple[int, ...] = ()
+    """Its axes as they lie in memory, the slowest first. Only inputs and results need be row-major."""
+    stored: bool = True
+    """Whether it has a buffer. If not, whatever reads it computes it."""
+    fixed: bool = True
+    """Whether it depends only on constants and weights."""
+    can_fault: bool = False
+    call: Call | None = None
+    """The call in the program that it is a part of."""
+    height: int = 0
+
+    def __post_init__(self) -> None:
+        self.order = self.order or tuple(range(self.rank))
+        self.fixed &= all(use.tensor.fixed for use in self.uses)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [use.tensor for use in self.uses]
+
+    def offset(self, point: Point) -> Index:
+        return ravel(permuted(point, self.order), permuted(self.shape, self.order))
+
+    def point_at(self, offset: Index) -> Point:
+        return permuted(unravel(offset, permuted(self.shape, self.order)), inverse(self.order))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Given(Tensor):
+    """An input, a constant, or what the host computes."""
+
+    buffer: Buffer
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Host(Tensor):
+    """A call with no rule. It has no elements of its own: each of `results` uses it."""
+
+    operation: Call
+    results: Sequence[Buffer]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Map(Tensor):
+    """A tensor whose elements are computed each by itself."""
+
+    element: Callable[[Reader, Point], Value]
+    cost: Cost = Cost.FREE
+    stored: bool = False
+    reshapes: bool = False
+    """Whether it is its one input in another shape."""
+    constant: Array | None = None
+    """The one value of all its elements, if that is known."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.height = 1 + max((tensor.height for tensor in self.inputs if not tensor.stored), default=0)
+        # A fault must be found even if nothing reads the element that has it.
+        self.stored |= self.can_fault or self.height >= MAX_HEIGHT
+
+
+class Fold(Protocol):
+    def __call__(self, operator: str, start: Value, element: Callable[[Reader, Point], Value]) -> Value:
+        """Combines `element` at each point of the window by `op::operator`, whose identity is `start`."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Rows(Tensor):
+    """A tensor that is computed from folds over a window: a reduction, a pool or a normalisation.
+
+    `row(read, fold, point)` makes the folds for one row, and returns how to compute that row's elements. A reduction has
+    one element in a row. A normalisation has one for each point of the window, which lies along its axes `across`.
+    """
+
+    window: Extents
+    across: tuple[int, ...] = ()
+    row: Callable[[Reader, Fold, Point], Callable[[Reader, Point], Value]]
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Product(Tensor):
+    """Sums over `k` of `lhs[batch, m, k] * rhs[batch, n, k]`. Those are its two inputs, in that order."""
+
+    place: Move
+    """From `(batch, m, n)` to a point of this tensor."""
+    sum_dtype: str
+    channel_axis: int | None = None
+    """The axis, if any, whose index is `batch * N + n`."""
+
+
+class Load(Value):
+    """An element of the stored tensor `detail`. Its arguments are an offset and a guard. Unless that holds it is zero."""
+
+    __slots__ = ()
+
+    @property
+    def offset(self) -> Index:
+        assert isinstance(self.args[0], Index)
+        return self.args[0]
+
+
+class Check(Value):
+    """Its second argument. It reports a fault if the first holds."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Gives elements of tensors, which it loads or computes. Nothing touches memory unless `guard` holds."""
+
+    guard: Value = TRUE
+    known: dict[Tensor, Value] = field(default_factory=dict)
+    """In an epilogue, the one element of each tensor that is needed."""
+    memo: dict[tuple[Tensor, Point, Value], Value] = field(default_factory=dict)
+
+    def __call__(self, tensor: Tensor, point: Iterable[Index]) -> Value:
+        if tensor in self.known:
+            return self.known[tensor]
+        if self.guard is FALSE or not tensor.size:
+            return literal(0, tensor.dtype)
+        point = tuple(index if size > 1 else fixed(0) for index, size in zip(point, tensor.shape, strict=True))
+        key = (tensor, point, self.guard)
+        if key not in self.memo:
+            if tensor.stored:
+                self.memo[key] = Load("", (tensor.offset(point), self.guard), tensor.dtype, tensor)
+            else:
+                assert isinstance(tensor, Map)
+                self.memo[key] = tensor.element(self, point)
+        return self.memo[key]
+
+    def when(self, condition: Value) -> Reader:
+        """A reader for points that are in range only if `condition` holds. Otherwise what it gives means nothing."""
+        return replace(self, guard=every(self.guard, condition))
+
+    def checked(self, valid: Value, value: Value) -> Value:
+        """`value`, in a kernel that reports a fault unless `valid` holds. The tensor must say that it `can_fault`."""
+        faulty = every(self.guard, negated(valid))
+        return value if faulty is FALSE else Check("checked(fault, {0}, {1})", (faulty, value), value.dtype)
+
+
+def loads_in(*values: Value) -> list[Load]:
+    return [value for value in reachable(values, lambda value: value.args) if isinstance(value, Load)]
+
+
+def contiguity(values: Iterable[Value], along: Index) -> int:
+    """The longest run of neighbouring addresses that the largest tensors under `values` give to the variable `along`."""
+    loads = loads_in(*values)
+    largest = max((load.detail.size for load in loads), default=0)
+    return max((run_length(load.offset, along) for load in loads if load.detail.size == largest), default=0)
+
+
+def constant_of(tensor: Tensor) -> Array | None:
+    """Its contents, or the one value that fills it, if the program fixes them."""
+    return tensor.buffer.constant if isinstance(tensor, Given) else tensor.constant if isinstance(tensor, Map) else None
