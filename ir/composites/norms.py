@@ -1,1 +1,87 @@
-"""Normalisations."""
+"""Normalisations and dropout, in the structure that TVM's SimplifyInference gives them."""
+
+from collections.abc import Sequence
+
+from relay.ir import dims
+from relay.ir.attrs import Ints
+from relay.ir.build import call, const_like, tensor_type, tuple_of
+from relay.ir.composite import composite
+from relay.ir.composites.shaping import along, reshaped
+from relay.ir.nodes import Expr
+
+
+@composite("nn.batch_norm")
+def batch_norm(
+    data: Expr,
+    gamma: Expr,
+    beta: Expr,
+    moving_mean: Expr,
+    moving_var: Expr,
+    *,
+    axis: int,
+    epsilon: float,
+    center: bool,
+    scale: bool,
+) -> Expr:
+    factor = const_like(1, data) / call("sqrt", moving_var + const_like(epsilon, data))
+    if scale:
+        factor = factor * gamma
+    shift = call("negative", moving_mean) * factor
+    if center:
+        shift = shift + beta
+    return tuple_of([data * along(factor, data, axis) + along(shift, data, axis), moving_mean, moving_var])
+
+
+def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
+    mean = call("mean", data, axis=axes, keepdims=True)
+    variance = call("variance", data, mean, axis=axes, keepdims=True)
+    return (data - mean) / call("sqrt", variance + const_like(epsilon, data))
+
+
+def _affine(data: Expr, gamma: Expr, beta: Expr, axis: int, center: bool, scale: bool) -> Expr:
+    if scale:
+        data = data * along(gamma, data, axis)
+    return data + along(beta, data, axis) if center else data
+
+
+@composite("nn.layer_norm")
+def layer_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool) -> Expr:
+    return _affine(_standardized(data, [axis], epsilon), gamma, beta, axis, center, scale)
+
+
+@composite("nn.instance_norm")
+def instance_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool) -> Expr:
+    rank = tensor_type(data).rank
+    axes = [other for other in range(1, rank) if other != axis % rank]
+    return _affine(_standardized(data, axes, epsilon), gamma, beta, axis, center, scale)
+
+
+@composite("nn.group_norm")
+def group_norm(
+    data: Expr, gamma: Expr, beta: Expr, *, num_groups: int, axis: int, epsilon: float, center: bool, scale: bool
+) -> Expr:
+    shape = tensor_type(data).shape
+    axis %= len(shape)
+    grouped = reshaped(data, (*shape[:axis], num_groups, shape[axis] // num_groups, *shape[axis + 1 :]))
+    axes = [other for other in range(1, len(shape) + 1) if other != axis]
+    return _affine(reshaped(_standardized(grouped, axes, epsilon), shape), gamma, beta, axis, center, scale)
+
+
+@composite("nn.l2_normalize")
+def l2_normalize(data: Expr, *, eps: float, axis: Ints | None) -> Expr:
+    total = call("sum", data * data, axis=axis, keepdims=True)
+    return data / call("sqrt", call("maximum", total, const_like(eps, data)))
+
+
+@composite("nn.lrn")
+def lrn(data: Expr, *, size: int, axis: int, bias: float, alpha: float, beta: float) -> Expr:
+    shape = tensor_type(data).shape
+    axis %= len(shape)
+    squares = reshaped(data * data, (dims.product(shape[:axis]), 1, shape[axis], dims.product(shape[axis + 1 :])))
+    mean = call("nn.avg_pool2d", squares, pool_size=(size, 1), padding=(size // 2, 0), count_include_pad=True)
+    return data / call("power", reshaped(mean, shape) * alpha + bias, const_like(beta, data))
+
+
+@composite("nn.dropout")
+def dropout(data: Expr, *, rate: float) -> Expr:
+    return tuple_of([data, call("ones_like", data)])

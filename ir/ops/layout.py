@@ -6,13 +6,15 @@ from the axis with the same letter: NCHW8c has the shape (N, C / 8, H, W, 8).
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from relay.ir import dims
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.types import TensorType, Type
+
+Size = TypeVar("Size", int, Dim)
 
 _AXIS = re.compile(r"[A-Z]|[1-9][0-9]{0,17}[a-z]")
 
@@ -54,7 +56,7 @@ class Layout(NamedTuple):
         return tuple(blocks.get(axis) or ceil_divide(sizes[axis], self.blocks.get(axis, 1)) for axis in self.letters)
 
 
-def ceil_divide(size: Dim, divisor: int) -> Dim:
+def ceil_divide(size: Size, divisor: int) -> Size:
     return (size + (divisor - 1)) // divisor
 
 

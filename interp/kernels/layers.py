@@ -1,0 +1,76 @@
+"""Fast forms of the composites that networks spend their time in. Each allocates one array and works in it."""
+
+import numpy as np
+
+from relay.interp.kernel import kernel
+from relay.interp.kernels.elementwise import real
+from relay.ir.tensor import Array
+
+
+def _along(vector: Array, data: Array, axis: int) -> Array:
+    return vector.reshape(len(vector), *[1] * (data.ndim - 1 - axis % data.ndim))
+
+
+@kernel("nn.bias_add")
+def bias_add(data: Array, bias: Array, *, axis: int) -> Array:
+    return data + _along(bias, data, axis)
+
+
+@kernel("nn.dropout")
+def dropout(data: Array, *, rate: float) -> tuple[Array, Array]:
+    return data, np.broadcast_to(data.dtype.type(1), data.shape)
+
+
+@kernel("nn.batch_norm")
+def batch_norm(
+    data: Array,
+    gamma: Array,
+    beta: Array,
+    moving_mean: Array,
+    moving_var: Array,
+    *,
+    axis: int,
+    epsilon: float,
+    center: bool,
+    scale: bool,
+) -> tuple[Array, Array, Array]:
+    factor = (real(gamma) if scale else 1) / np.sqrt(real(moving_var) + epsilon)
+    shift = (real(beta) if center else 0) - real(moving_mean) * factor
+    result = real(data) * _along(factor, data, axis)
+    result += _along(shift, data, axis)
+    return result, moving_mean, moving_var
+
+
+@kernel("nn.layer_norm")
+def layer_norm(
+    data: Array, gamma: Array, beta: Array, *, axis: int, epsilon: float, center: bool, scale: bool
+) -> Array:
+    data, length = real(data), data.shape[axis]
+    result = data - data.sum(axis, keepdims=True) / length
+    variance = np.expand_dims(np.vecdot(result, result, axis=axis), axis) / length
+    result *= 1 / np.sqrt(variance + epsilon)
+    if scale:
+        result *= _along(real(gamma), data, axis)
+    if center:
+        result += _along(real(beta), data, axis)
+    return result
+
+
+def _below_peak(data: Array, axis: int) -> Array:
+    data = real(data)
+    return data - data.max(axis, keepdims=True, initial=-np.inf)
+
+
+@kernel("nn.softmax", "nn.fast_softmax")
+def softmax(data: Array, *, axis: int) -> Array:
+    result = _below_peak(data, axis)
+    np.exp(result, out=result)
+    result /= result.sum(axis, keepdims=True)
+    return result
+
+
+@kernel("nn.log_softmax")
+def log_softmax(data: Array, *, axis: int) -> Array:
+    result = _below_peak(data, axis)
+    result -= np.log(np.exp(result).sum(axis, keepdims=True))
+    return result

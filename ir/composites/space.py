@@ -1,0 +1,91 @@
+"""Changes of layout, and moves between space, channels and batch, as pads, reshapes and transposes."""
+
+from relay.ir import dims
+from relay.ir.attrs import Ints
+from relay.ir.build import call, tensor_type
+from relay.ir.composite import composite
+from relay.ir.composites.padding import pad_with
+from relay.ir.composites.shaping import regrouped, reshaped
+from relay.ir.dims import Dim, Shape
+from relay.ir.errors import require
+from relay.ir.nodes import Expr
+from relay.ir.ops.layout import plan_relayout
+from relay.ir.ops.padding import Widths
+from relay.ir.ops.space import negated
+
+
+def _transposed(data: Expr, axes: Ints) -> Expr:
+    return data if axes == tuple(sorted(axes)) else call("transpose", data, axes=axes)
+
+
+def _resized(data: Expr, changes: Shape) -> Expr:
+    """`data` with zeros added to the end of each axis, or elements cut from it."""
+    require(dims.is_static(changes), f"too little is known of the shape {dims.show(tensor_type(data).shape)}")
+    return pad_with(data, [(0, change) for change in changes if isinstance(change, int)])
+
+
+@composite("layout_transform")
+def layout_transform(data: Expr, *, src_layout: str, dst_layout: str) -> Expr:
+    plan = plan_relayout(tensor_type(data).shape, src_layout, dst_layout)
+    data = _transposed(data, plan.gather)
+    if len(plan.gather) > len(plan.whole):
+        data = reshaped(data, plan.whole)
+    if len(plan.split) > len(plan.whole):
+        data = reshaped(_resized(data, plan.fill), plan.split)
+    return _transposed(data, plan.scatter)
+
+
+def _in_layout(data: Expr, source: str, target: str) -> Expr:
+    return layout_transform(data, src_layout=source, dst_layout=target)
+
+
+def _excess(size: Dim, block: int) -> Dim:
+    return -(size % block)
+
+
+@composite("nn.depth_to_space")
+def depth_to_space(data: Expr, *, block_size: int, layout: str, mode: str) -> Expr:
+    data, side = _in_layout(data, layout, "NCHW"), block_size
+    batch, depth, height, width = tensor_type(data).shape
+    data, channels = _resized(data, (0, _excess(depth, side**2), 0, 0)), depth // side**2
+    if mode == "DCR":
+        parts, order = (side, side, channels), (0, 3, 4, 1, 5, 2)
+    else:
+        parts, order = (channels, side, side), (0, 1, 4, 2, 5, 3)  # type: ignore[assignment]
+    spread = regrouped(data, (batch, *parts, height, width), order, (batch, channels, height * side, width * side))
+    return _in_layout(spread, "NCHW", layout)
+
+
+@composite("nn.space_to_depth")
+def space_to_depth(data: Expr, *, block_size: int, layout: str, mode: str) -> Expr:
+    data, side = _in_layout(data, layout, "NCHW"), block_size
+    batch, channels, height, width = tensor_type(data).shape
+    data = _resized(data, (0, 0, _excess(height, side), _excess(width, side)))
+    rows, columns = height // side, width // side
+    parts, shape = (batch, channels, rows, side, columns, side), (batch, channels * side**2, rows, columns)
+    return _in_layout(regrouped(data, parts, (0, 3, 5, 1, 2, 4), shape), "NCHW", layout)
+
+
+def _pad_blocked_axes(data: Expr, widths: Widths, value: float = 0) -> Expr:
+    return pad_with(data, [(0, 0), *widths, *[(0, 0)] * (tensor_type(data).rank - 1 - len(widths))], value)
+
+
+@composite("nn.space_to_batch_nd")
+def space_to_batch_nd(data: Expr, *, block_shape: Ints, paddings: Widths, pad_value: float) -> Expr:
+    data, rank = _pad_blocked_axes(data, paddings, pad_value), len(block_shape)
+    batch, *lengths = tensor_type(data).shape
+    counts, rest = [length // block for length, block in zip(lengths, block_shape)], lengths[rank:]
+    parts = [batch, *(dim for pair in zip(counts, block_shape) for dim in pair), *rest]
+    order = [*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), *range(2 * rank + 1, len(parts))]
+    return regrouped(data, parts, order, [batch * dims.product(block_shape), *counts, *rest])
+
+
+@composite("nn.batch_to_space_nd")
+def batch_to_space_nd(data: Expr, *, block_shape: Ints, crops: Widths) -> Expr:
+    stacked, *lengths = tensor_type(data).shape
+    batch, rank = stacked // dims.product(block_shape), len(block_shape)
+    parts = [*block_shape, batch, *lengths]
+    paired = (axis for block in range(rank) for axis in (rank + 1 + block, block))
+    shape = [batch, *(length * block for length, block in zip(lengths, block_shape)), *lengths[rank:]]
+    spread = regrouped(data, parts, [rank, *paired, *range(2 * rank + 1, len(parts))], shape)
+    return _pad_blocked_axes(spread, negated(crops))

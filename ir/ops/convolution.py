@@ -1,0 +1,270 @@
+"""Convolutions in one, two and three dimensions."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from relay.ir import dims
+from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.dims import Dim, Shape
+from relay.ir.errors import require
+from relay.ir.op import Fusion, operator
+from relay.ir.ops.layout import transform_shape
+from relay.ir.ops.windows import Window, make_window, require_length, spatial_axes
+from relay.ir.types import TensorType, Type
+
+
+class Arranged(NamedTuple):
+    """One tensor of a convolution."""
+
+    layout: str
+    """Its layout in the program."""
+    plain: str
+    """The layout in which the convolution is defined, such as NCHW or OIHW."""
+    shape: Shape
+    """Its shape in the plain layout."""
+
+    @property
+    def stored_shape(self) -> Shape:
+        return transform_shape(self.shape, self.plain, self.layout)
+
+
+class Convolution(NamedTuple):
+    """The geometry of a convolution.
+
+    In its plain layout, the weight reshapes to (groups, result channels of a group, data channels of a group, *window).
+    A transposed convolution has the two kinds of channel the other way round, and its window slides over the result.
+    """
+
+    data: Arranged
+    weight: Arranged
+    result: Arranged
+    window: Window
+    groups: int
+
+
+def _arranged(shape: Shape, layout: str, plain: str) -> Arranged:
+    return Arranged(layout, plain, transform_shape(shape, layout, plain))
+
+
+def _plain_weight_layout(kernel_layout: str, rank: int, transposed: bool) -> str:
+    return ("G" if "G" in kernel_layout else "") + ("IO" if transposed else "OI") + spatial_axes(rank)
+
+
+def _per_group(channels: Dim, groups: int) -> Dim:
+    require(groups > 0, f"groups must be positive, not {groups}")
+    require(dims.may_equal(channels % groups, 0), f"{channels} channels do not divide into {groups} groups")
+    return channels // groups
+
+
+def _positions(window: Window, data: Arranged) -> Shape:
+    return tuple(axis.positions(length) for axis, length in zip(window, data.shape[2:]))
+
+
+def _result_channels(data: Arranged, weight: Arranged, groups: int, channels: Dim | None, transposed: bool) -> Dim:
+    inputs = data.shape[1]
+    *group_axis, first, second = weight.shape[: len(weight.shape) - len(data.shape) + 2]
+    if group_axis:
+        require(dims.may_equal(group_axis[0], groups), f"the weight has {group_axis[0]} groups, not {groups}")
+        first = first * groups
+    if transposed:
+        taken, made = first, second * groups
+    elif 1 < groups == first == inputs and channels == groups * second:
+        taken, made = inputs, channels  # A depthwise weight may also have the shape (channels in, multiplier, ...).
+    else:
+        taken, made = second * groups, first
+    _per_group(inputs, groups)
+    _per_group(made, groups)
+    shown = f"the weight {dims.show(weight.stored_shape)} in the layout {weight.layout}"
+    require(dims.may_equal(inputs, taken), f"the data has {inputs} channels, but {shown} takes {taken}")
+    require(channels is None or dims.may_equal(channels, made), f"channels is {channels}, but {shown} gives {made}")
+    return channels if isinstance(channels, int) else made
+
+
+def plan_convolution(
+    data_shape: Shape,
+    weight_shape: Shape,
+    strides: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    channels: Dim | None,
+    kernel_size: Dims | None,
+    data_layout: str,
+    kernel_layout: str,
+    out_layout: str,
+    output_padding: Ints | None = None,
+    **_: object,
+) -> Convolution:
+    """Checks and lays out a call, given its attributes. One with `output_padding` is transposed."""
+    rank, transposed = len(strides), output_padding is not None
+    data = _arranged(data_shape, data_layout, "NC" + spatial_axes(rank))
+    weight = _arranged(weight_shape, kernel_layout, _plain_weight_layout(kernel_layout, rank, transposed))
+    size = weight.shape[-rank:]
+    if kernel_size is not None:
+        agrees = dims.shapes_may_equal(kernel_size, size)
+        require(agrees, f"kernel_size is {list(kernel_size)}, but the weight's window is {list(size)}")
+        size = tuple(given if isinstance(given, int) else found for given, found in zip(kernel_size, size))
+    window = make_window(size, strides, dilation, padding)
+    if output_padding is None:
+        lengths = _positions(window, data)
+    else:
+        require_length(output_padding, rank, "output_padding")
+        lengths = tuple(axis.covered(n) + extra for axis, n, extra in zip(window, data.shape[2:], output_padding))
+        require(all(n >= 0 for n in lengths if isinstance(n, int)), f"padding {list(padding)} exceeds the result")
+    shape = (data.shape[0], _result_channels(data, weight, groups, channels, transposed), *lengths)
+    return Convolution(data, weight, Arranged(out_layout or data_layout, data.plain, shape), window, groups)
+
+
+def plan_backward_weight(
+    grad_shape: Shape,
+    data_shape: Shape,
+    strides: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    kernel_size: Dims,
+    data_layout: str,
+    kernel_layout: str,
+    out_layout: str,
+    **_: object,
+) -> Convolution:
+    """The convolution whose weight a call of `nn.conv2d_backward_weight` differentiates."""
+    require_length(kernel_size, 2, "kernel_size")
+    grad, data = _arranged(grad_shape, data_layout, "NCHW"), _arranged(data_shape, kernel_layout, "NCHW")
+    window = make_window(kernel_size, strides, dilation, padding)
+    _per_group(grad.shape[1], groups)
+    expected = (data.shape[0], grad.shape[1], *_positions(window, data))
+    fits = dims.shapes_may_equal(grad.shape, expected)
+    require(fits, f"as NCHW, grad must have shape {dims.show(expected)}, not {dims.show(grad.shape)}")
+    weight = Arranged(out_layout or "OIHW", "OIHW", (grad.shape[1], _per_group(data.shape[1], groups), *kernel_size))
+    return Convolution(data, weight, grad, window, groups)
+
+
+def implied_weight(
+    data: TensorType,
+    *,
+    rank: int,
+    groups: int,
+    channels: Dim | None,
+    kernel_size: Dims | None,
+    data_layout: str,
+    kernel_layout: str,
+    **others: Any,
+) -> list[TensorType | None]:
+    """The type of the weight, where `channels` and `kernel_size` tell it."""
+    if channels is None or kernel_size is None:
+        return [None]
+    require_length(kernel_size, rank, "kernel_size")
+    transposed = "output_padding" in others
+    inputs = transform_shape(data.shape, data_layout, "NC" + spatial_axes(rank))[1]
+    first, second = (inputs, channels) if transposed else (channels, inputs)
+    leading = (groups, _per_group(first, groups)) if "G" in kernel_layout else (first,)
+    plain = _plain_weight_layout(kernel_layout, rank, transposed)
+    shape = (*leading, _per_group(second, groups), *kernel_size)
+    return [data.with_shape(transform_shape(shape, plain, kernel_layout))]
+
+
+def convolution_rule(rank: int, result_type: Callable[..., Type]) -> Callable[..., Type]:
+    """A rule with the signature of `nn.conv2d` and its like, which passes all that it is given to `result_type`."""
+
+    def rule(
+        data: TensorType,
+        weight: TensorType,
+        *,
+        strides: Ints = (1,) * rank,
+        padding: Ints = (0,) * max(rank, 2),
+        dilation: Ints = (1,) * rank,
+        groups: int = 1,
+        channels: Dim | None = None,
+        kernel_size: Dims | None = None,
+        data_layout: str = "NC" + spatial_axes(rank),
+        kernel_layout: str = "OI" + spatial_axes(rank),
+        out_layout: str = "",
+        out_dtype: DType = "",
+    ) -> Type:
+        require_length(strides, rank, "strides")
+        layouts = (data_layout, kernel_layout, out_layout)
+        return result_type(data, weight, out_dtype, strides, padding, dilation, groups, channels, kernel_size, *layouts)
+
+    return rule
+
+
+def _transposed_rule(rank: int) -> Callable[..., Type]:
+    def rule(
+        data: TensorType,
+        weight: TensorType,
+        *,
+        channels: Dim | None = None,
+        kernel_size: Dims | None = None,
+        strides: Ints = (1,) * rank,
+        output_padding: Ints = (0,) * rank,
+        padding: Ints = (0,) * rank,
+        dilation: Ints = (1,) * rank,
+        groups: int = 1,
+        data_layout: str = "NC" + spatial_axes(rank),
+        kernel_layout: str = "IO" + spatial_axes(rank),
+        out_layout: str = "",
+        out_dtype: DType = "",
+    ) -> Type:
+        require_length(strides, rank, "strides")
+        geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
+        return _convolved(data, weight, out_dtype, *geometry, output_padding)
+
+    return rule
+
+
+def _convolved(data: TensorType, weight: TensorType, out_dtype: str, *geometry: Any) -> Type:
+    plan = plan_convolution(data.shape, weight.shape, *geometry)
+    return TensorType(plan.result.stored_shape, out_dtype or data.dtype)
+
+
+def _weight_gradient(
+    grad: TensorType,
+    data: TensorType,
+    out_dtype: str,
+    strides: Ints,
+    padding: Ints,
+    dilation: Ints,
+    groups: int,
+    channels: Dim | None,
+    kernel_size: Dims | None,
+    *layouts: str,
+) -> Type:
+    require(kernel_size, "kernel_size must be given")
+    plan = plan_backward_weight(grad.shape, data.shape, strides, padding, dilation, groups, kernel_size or (), *layouts)
+    made = plan.result.shape[1]
+    require(channels is None or dims.may_equal(channels, made), f"channels is {channels}, but the gradient has {made}")
+    return TensorType(plan.weight.stored_shape, out_dtype or grad.dtype)
+
+
+_CONVOLUTION = """Slides `weight`, unflipped, over the zero-padded `data`, and sums the products.
+
+`padding` is one number, one for each axis, or all befores and then all afters. Channels divide into `groups` that do
+not mix. `channels` and `kernel_size`, if given, must agree with the weight, and decide the type of one that has no
+annotation. Both inputs are converted to `out_dtype`, by default that of `data`. Integers are exact, and wrap."""
+_TRANSPOSED = """The gradient of `nn.conv{0}d` with respect to its data: each element adds a scaled copy of `weight`.
+
+`padding` is cut from the result, and `output_padding` is added to the end of each axis."""
+
+for _rank in (1, 2, 3):
+    _declare = partial(operator, fusion=Fusion.ANCHOR, decides=partial(implied_weight, rank=_rank))
+    _declare(f"nn.conv{_rank}d", doc=_CONVOLUTION)(convolution_rule(_rank, _convolved))
+    _declare(f"nn.conv{_rank}d_transpose", doc=_TRANSPOSED.format(_rank))(_transposed_rule(_rank))
+
+for _name in ("nn.contrib_conv2d_NCHWc", "nn.contrib_depthwise_conv2d_NCHWc"):
+    operator(
+        _name,
+        Fusion.ANCHOR,
+        doc="`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels.",
+        decides=partial(implied_weight, rank=2),
+    )(convolution_rule(2, _convolved))
+
+operator(
+    "nn.conv2d_backward_weight",
+    Fusion.ANCHOR,
+    doc="""The gradient of `nn.conv2d` with respect to its weight, from the gradient of its result and from its data.
+
+`data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the weight.
+`kernel_size` must be given.""",
+)(convolution_rule(2, _weight_gradient))

@@ -1,0 +1,116 @@
+"""The forms into which TVM's back ends rearrange the weights of a convolution, and the convolutions that take them."""
+
+from collections.abc import Callable
+from typing import Any
+
+from relay.ir import dims
+from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.dims import Dim
+from relay.ir.errors import require
+from relay.ir.op import Fusion, operator
+from relay.ir.ops.constraints import require_rank
+from relay.ir.ops.convolution import convolution_rule, implied_weight, plan_convolution
+from relay.ir.ops.layout import ceil_divide
+from relay.ir.ops.windows import require_length, spatial_axes
+from relay.ir.types import TensorType, Type
+
+
+def winograd_axes(window: dims.Shape) -> int:
+    """How many of the window's last axes are transformed. A depth outside 3 to 7 is left as it is."""
+    return 3 if len(window) == 3 and window[0] in range(3, 8) else 2
+
+
+def _winograd_weight_rule(rank: int) -> Callable[..., Type]:
+    def rule(weight: TensorType, *, tile_size: int) -> Type:
+        """The weight, whose axes are O, I and the window's, in the domain of Winograd's fast convolution.
+
+        The window must be square, with a side from 3 to 7, and `tile_size` must be from 2 to 8.
+        """
+        require_rank(weight, rank + 2, "weight")
+        count = winograd_axes(weight.shape[2:])
+        sides, depth = weight.shape[-count:], weight.shape[2:-count]
+        require(2 <= tile_size <= 8, f"tile_size must be from 2 to 8, not {tile_size}")
+        known = {side for side in sides if isinstance(side, int)}
+        is_supported = len(known) <= 1 and known <= set(range(3, 8))
+        require(is_supported, f"the window must be square, with a side from 3 to 7, but is {dims.show(sides)}")
+        return weight.with_shape((*(side + tile_size - 1 for side in sides), *depth, *weight.shape[:2]))
+
+    return rule
+
+
+@operator("nn.contrib_conv2d_gemm_weight_transform", Fusion.ANCHOR)
+def gemm_weight_transform(weights: TensorType, *, tile_N: int, tile_K: int) -> Type:
+    """An HWIO weight as a matrix of H * W * I rows, padded with zeros and cut into tiles.
+
+    The rows are padded to a multiple of `4 * tile_K`. A tile of 8-bit integers is transposed.
+    """
+    require_rank(weights, 4, "weights")
+    require(tile_N > 0 and tile_K > 0, f"tile_N and tile_K must be positive, not {tile_N} and {tile_K}")
+    tiles = (ceil_divide(weights.shape[3], tile_N), 4 * ceil_divide(dims.product(weights.shape[:3]), 4 * tile_K))
+    return weights.with_shape(tiles + ((tile_N, tile_K) if weights.dtype in ("int8", "uint8") else (tile_K, tile_N)))
+
+
+@operator(
+    "nn.contrib_conv2d_winograd_nnpack_weight_transform", cannot_run="its result is private to the NNPACK library"
+)
+def nnpack_weight_transform(weight: TensorType, *, convolution_algorithm: int, out_dtype: DType = "") -> Type:
+    """An OIHW weight in the form that NNPACK's Winograd convolution takes."""
+    require_rank(weight, 4, "weight")
+    return TensorType((*weight.shape[:2], 8, 8), out_dtype or weight.dtype)
+
+
+def _convolved(data: TensorType, packed: TensorType, out_dtype: str, *geometry: Any) -> Type:
+    """The attributes alone decide the result, since the packed weight's shape is the back end's choice."""
+    strides, _, _, groups, channels, kernel_size, data_layout, kernel_layout, _ = geometry
+    [weight] = implied_weight(
+        data,
+        rank=len(strides),
+        groups=groups,
+        channels=channels,
+        kernel_size=kernel_size,
+        data_layout=data_layout,
+        kernel_layout=kernel_layout,
+    )
+    require(weight, "channels and kernel_size must be given")
+    plan = plan_convolution(data.shape, (weight or packed).shape, *geometry)
+    return TensorType(plan.result.stored_shape, out_dtype or data.dtype)
+
+
+def _winograd_rule(rank: int) -> Callable[..., Type]:
+    def rule(
+        data: TensorType,
+        weight: TensorType,
+        *,
+        tile_size: int,
+        strides: Ints = (1,) * rank,
+        padding: Ints = (0,) * rank,
+        dilation: Ints = (1,) * rank,
+        groups: int = 1,
+        channels: Dim | None = None,
+        kernel_size: Dims | None = None,
+        data_layout: str = "NC" + spatial_axes(rank),
+        kernel_layout: str = "OI" + spatial_axes(rank),
+        out_layout: str = "",
+        out_dtype: DType = "",
+    ) -> Type:
+        """A convolution whose weight is already in the Winograd domain. It needs `channels` and `kernel_size`."""
+        require_length(strides, rank, "strides")
+        layouts = (data_layout, kernel_layout, out_layout)
+        return _convolved(data, weight, out_dtype, strides, padding, dilation, groups, channels, kernel_size, *layouts)
+
+    return rule
+
+
+_PRIVATE = "the form of its weight is private to the TVM back end that made it"
+
+for _rank in (2, 3):
+    _prefix = f"nn.contrib_conv{_rank}d_winograd"
+    operator(f"{_prefix}_weight_transform", Fusion.ANCHOR)(_winograd_weight_rule(_rank))
+    operator(f"{_prefix}_without_weight_transform", Fusion.ANCHOR, cannot_run=_PRIVATE)(_winograd_rule(_rank))
+
+operator(
+    "nn.contrib_conv2d_gemm_without_weight_transform",
+    Fusion.ANCHOR,
+    doc="A convolution whose weight is already cut into tiles. It needs `channels` and `kernel_size`.",
+    cannot_run=_PRIVATE,
+)(convolution_rule(2, _convolved))

@@ -1,0 +1,187 @@
+"""Pools: the maximum or the average of each window."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from relay.ir import dims
+from relay.ir.attrs import Dims, Ints
+from relay.ir.dims import Shape
+from relay.ir.errors import require
+from relay.ir.op import Fusion, operator
+from relay.ir.ops.constraints import common_dtype, require_shape
+from relay.ir.ops.layout import parse_layout
+from relay.ir.ops.windows import Window, make_window, require_length, require_sizes, spatial_axes
+from relay.ir.types import TensorType, Type
+
+
+class Pool(NamedTuple):
+    axes: tuple[int, ...]
+    """The positions of the spatial axes."""
+    shape: Shape
+    """The shape of the result."""
+    window: Window | None
+    """None for an adaptive pool."""
+
+
+def _pooled_axes(shape: Shape, rank: int, layout: str, out_layout: str) -> tuple[int, ...]:
+    require(out_layout in ("", layout), f'out_layout "{out_layout}" must be empty or the same as layout "{layout}"')
+    parsed = parse_layout(layout)
+    axes = parsed.axes(spatial_axes(rank))
+    parsed.require_fit(shape)
+    return axes
+
+
+def _resized(shape: Shape, axes: tuple[int, ...], lengths: Shape) -> Shape:
+    return tuple(lengths[axes.index(axis)] if axis in axes else dim for axis, dim in enumerate(shape))
+
+
+def plan_pool(
+    shape: Shape,
+    pool_size: Ints,
+    strides: Ints,
+    dilation: Ints,
+    padding: Ints,
+    layout: str,
+    out_layout: str,
+    ceil_mode: bool,
+    **_: object,
+) -> Pool:
+    """Checks and lays out a sliding pool over data of `shape`, given its attributes."""
+    axes = _pooled_axes(shape, len(pool_size), layout, out_layout)
+    window = make_window(pool_size, strides, dilation or (1,) * len(axes), padding)  # TVM's gradients leave it empty.
+    lengths = tuple(along.positions(shape[axis], ceil_mode) for axis, along in zip(axes, window))
+    return Pool(axes, _resized(shape, axes, lengths), window)
+
+
+def plan_adaptive_pool(shape: Shape, rank: int, output_size: Dims | None, layout: str, out_layout: str) -> Pool:
+    """Of `m` results along `n` elements, the one at `i` pools from floor(i * n / m) to before ceil((i + 1) * n / m)."""
+    axes = _pooled_axes(shape, rank, layout, out_layout)
+    if not output_size:
+        return Pool(axes, shape, None)
+    lengths = output_size * rank if len(output_size) == 1 else output_size
+    require_sizes(lengths, rank, "output_size")
+    require(all(shape[axis] != 0 for axis in axes), f"the shape {dims.show(shape)} has nothing to pool")
+    return Pool(axes, _resized(shape, axes, lengths), None)
+
+
+def _pooled(data: TensorType, rank: int, pool_size: Ints, *geometry: Any) -> TensorType:
+    require_length(pool_size, rank, "pool_size")
+    return data.with_shape(plan_pool(data.shape, pool_size, *geometry).shape)
+
+
+def _max_pool_rule(rank: int) -> Callable[..., Type]:
+    def rule(
+        data: TensorType,
+        *,
+        pool_size: Ints,
+        strides: Ints = (1,) * rank,
+        dilation: Ints = (1,) * rank,
+        padding: Ints = (0,) * rank,
+        layout: str = "NC" + spatial_axes(rank),
+        out_layout: str = "",
+        ceil_mode: bool = False,
+    ) -> Type:
+        """The maximum of each window. Padding never wins; a window with no data gives the least finite value.
+
+        `padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
+        windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.
+        """
+        return _pooled(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+
+    return rule
+
+
+def _avg_pool_rule(rank: int) -> Callable[..., Type]:
+    def rule(
+        data: TensorType,
+        *,
+        pool_size: Ints,
+        strides: Ints = (1,) * rank,
+        dilation: Ints = (1,) * rank,
+        padding: Ints = (0,) * rank,
+        layout: str = "NC" + spatial_axes(rank),
+        out_layout: str = "",
+        ceil_mode: bool = False,
+        count_include_pad: bool = False,
+    ) -> Type:
+        """The average of each window, which is placed as a max pool's is. Integers round towards zero.
+
+        With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
+        no data gives zero.
+        """
+        return _pooled(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+
+    return rule
+
+
+def _adaptive_rule(rank: int) -> Callable[..., Type]:
+    def rule(
+        data: TensorType,
+        *,
+        output_size: Dims | None = (),
+        layout: str = "NC" + spatial_axes(rank),
+        out_layout: str = "",
+    ) -> Type:
+        return data.with_shape(plan_adaptive_pool(data.shape, rank, output_size, layout, out_layout).shape)
+
+    return rule
+
+
+def _global_rule(data: TensorType, *, layout: str = "NCHW", out_layout: str = "") -> Type:
+    return data.with_shape(plan_adaptive_pool(data.shape, 2, (1,), layout, out_layout).shape)
+
+
+def _pool_gradient(grad: TensorType, data: TensorType, *geometry: Any) -> Type:
+    require_shape(grad, _pooled(data, 2, *geometry).shape, "grad")
+    common_dtype(grad, data)
+    return data
+
+
+@operator("nn.max_pool2d_grad", Fusion.ANCHOR)
+def max_pool2d_grad(
+    grad: TensorType,
+    data: TensorType,
+    *,
+    pool_size: Ints,
+    strides: Ints = (1, 1),
+    dilation: Ints = (1, 1),
+    padding: Ints = (0, 0),
+    layout: str = "NCHW",
+    out_layout: str = "",
+    ceil_mode: bool = False,
+) -> Type:
+    """The gradient of `nn.max_pool2d`. Of equal maxima, the first in the window's first row that has one gets it."""
+    return _pool_gradient(grad, data, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+
+
+@operator("nn.avg_pool2d_grad", Fusion.ANCHOR)
+def avg_pool2d_grad(
+    grad: TensorType,
+    data: TensorType,
+    *,
+    pool_size: Ints,
+    strides: Ints = (1, 1),
+    dilation: Ints = (1, 1),
+    padding: Ints = (0, 0),
+    layout: str = "NCHW",
+    out_layout: str = "",
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+) -> Type:
+    """The gradient of `nn.avg_pool2d`."""
+    return _pool_gradient(grad, data, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+
+
+_ADAPTIVE = """The {} of windows that are spread evenly, so that the spatial axes get `output_size`.
+
+That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap."""
+
+for _rank in (1, 2, 3):
+    operator(f"nn.max_pool{_rank}d", Fusion.ANCHOR)(_max_pool_rule(_rank))
+    operator(f"nn.avg_pool{_rank}d", Fusion.ANCHOR)(_avg_pool_rule(_rank))
+for _kind, _word in (("max", "maximum"), ("avg", "average")):
+    operator(f"nn.global_{_kind}_pool2d", Fusion.ANCHOR, doc=f"The {_word} over H and W, which get size 1.")(
+        _global_rule
+    )
+    for _rank in (1, 2, 3):
+        operator(f"nn.adaptive_{_kind}_pool{_rank}d", Fusion.ANCHOR, doc=_ADAPTIVE.format(_word))(_adaptive_rule(_rank))
