@@ -1,0 +1,108 @@
+"""Compiles kernels for a GPU with NVRTC, which needs neither a GPU nor a driver."""
+
+import re
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cuda.bindings import nvrtc
+
+from relay.cuda.cache import INCLUDE, cached, sources
+from relay.cuda.plan import Kernel
+from relay.ir.errors import RelayError
+
+OLDEST_ARCHITECTURE = 80
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    log: str
+    """What the assembler said, which includes what the kernel uses."""
+
+    @property
+    def registers(self) -> int:
+        return self._total(r"Used (\d+) registers")
+
+    @property
+    def shared_bytes(self) -> int:
+        return self._total(r"(\d+) bytes smem")
+
+    @property
+    def spilled_bytes(self) -> int:
+        return self._total(r"(\d+) bytes spill stores")
+
+    def _total(self, pattern: str) -> int:
+        return sum(map(int, re.findall(pattern, self.log)))
+
+
+def _call(function: Any, *arguments: object) -> list[Any]:
+    try:
+        status, *results = function(*arguments)
+    except RuntimeError as error:
+        raise RelayError(f"NVRTC cannot be loaded; pip install 'relay-ir[cuda]' ({error})") from error
+    if status:
+        raise RelayError(f"{function.__name__} failed with {status.name}")
+    return results
+
+
+@cache
+def check_architecture(arch: str) -> None:
+    (numbers,) = _call(nvrtc.nvrtcGetSupportedArchs)
+    known = [f"sm_{number}" for number in numbers if number >= OLDEST_ARCHITECTURE]
+    if arch not in known:
+        raise RelayError(f"kernels cannot be compiled for {arch}, only for {', '.join(known)}")
+
+
+def _read(program: object, measure: Any, fetch: Any) -> bytes:
+    (size,) = _call(measure, program)
+    contents = bytearray(size)
+    _call(fetch, program, contents)
+    return bytes(contents)
+
+
+def _translate(kernel: Kernel, options: list[str], *products: tuple[Any, Any]) -> list[bytes]:
+    """The log, and each of `products`: the functions that measure one and fetch it."""
+    (program,) = _call(nvrtc.nvrtcCreateProgram, kernel.source.encode(), f"{kernel.name}.cu".encode(), 0, [], [])
+    try:
+        encoded = [option.encode() for option in (*options, f"--include-path={INCLUDE}")]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(encoded), encoded)
+        log = _read(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog).rstrip(b"\0")
+        if status:
+            raise RelayError(f"NVRTC cannot compile {kernel.name} ({status.name}):\n{log.decode(errors='replace')}")
+        return [log, *(_read(program, *product) for product in products)]
+    finally:
+        _call(nvrtc.nvrtcDestroyProgram, program)
+
+
+def _options(arch: str) -> list[str]:
+    check_architecture(arch)
+    # NVRTC's own cache would leave out the assembler's report.
+    return [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=--verbose", "--no-cache"]
+
+
+def compile_kernel(kernel: Kernel, arch: str) -> Compiled:
+    options = _options(arch)
+
+    def build(folder: Path) -> None:
+        log, cubin = _translate(kernel, options, (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN))
+        (folder / "kernel.cubin").write_bytes(cubin)
+        (folder / "log.txt").write_bytes(log)
+
+    version = str(_call(nvrtc.nvrtcVersion))
+    entry = cached("cubins", (version, *options, kernel.source, *sources(INCLUDE, "*.cuh")), build)
+    return Compiled((entry / "kernel.cubin").read_bytes(), (entry / "log.txt").read_text(encoding="utf-8-sig"))
+
+
+def compile_kernels(kernels: Iterable[Kernel], arch: str) -> dict[Kernel, Compiled]:
+    """Compiles on every core: NVRTC runs without Python's lock."""
+    check_architecture(arch)
+    distinct = list(dict.fromkeys(kernels))
+    with ThreadPoolExecutor() as pool:
+        return dict(zip(distinct, pool.map(partial(compile_kernel, arch=arch), distinct)))
+
+
+def ptx(kernel: Kernel, arch: str) -> str:
+    _, text = _translate(kernel, _options(arch), (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
+    return text.rstrip(b"\0").decode()

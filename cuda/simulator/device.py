@@ -1,0 +1,142 @@
+"""A device whose memory is the host's, and whose kernels run in the simulator's library."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from ctypes import POINTER, Structure, c_bool, c_char_p, c_size_t, c_uint, c_void_p
+from functools import cache
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from relay.cuda.device import ALIGNMENT, BoundLaunch, Device
+from relay.cuda.simulator import compiler
+from relay.ir.errors import RelayRuntimeError
+from relay.ir.tensor import Array
+
+POISON = 0xFF
+_MAX_GRID, _MAX_BLOCK, _MAX_THREADS, _MAX_POINTERS = (2**31 - 1, 65535, 65535), (1024, 1024, 64), 1024, 4095
+_WORTH_OPTIMIZING = 1 << 19
+"""The bytes that launches touch, past which optimised kernels win back the time that it takes to compile them."""
+
+_one_at_a_time = threading.Lock()
+
+
+class _Range(Structure):
+    _fields_ = (("start", c_size_t), ("bytes", c_size_t), ("writable", c_bool))
+
+
+class _Launch(Structure):
+    _fields_ = (
+        ("kernel", c_void_p),
+        ("grid", c_uint * 3),
+        ("block", c_uint * 3),
+        ("ranges", POINTER(_Range)),
+        ("argument_count", c_size_t),
+        ("range_count", c_size_t),
+        ("shared_start", c_size_t),
+        ("shared_bytes", POINTER(c_size_t)),
+        ("shared_count", c_size_t),
+    )
+
+
+class _Library:
+    """Compiled kernels, and where their shared arrays and constant tables lie."""
+
+    def __init__(self, folder: Path) -> None:
+        self.code = ctypes.CDLL(str(folder / compiler.LIBRARY))
+        rows = map(str.split, (folder / compiler.SYMBOLS).read_text(encoding="utf-8-sig").splitlines())
+        symbols = {row[0]: (row[1].lower(), int(row[2], 16), int(row[3], 16)) for row in rows if len(row) == 4}
+        base = self.entry(0) - symbols["kernel_0"][1]
+        data = [(base + offset, size) for kind, offset, size in symbols.values() if kind in "bdvr"]
+        shared = {start: size for start, size in data if (start - base) % compiler.SHARED_SLOT == 0}
+        self.tables = [_Range(start, size, False) for start, size in data if start not in shared]
+        self.shared_start = min(shared, default=0)
+        slots = range(self.shared_start, max(shared, default=-1) + 1, compiler.SHARED_SLOT)
+        self.shared_bytes = (c_size_t * len(slots))(*(shared.get(start, 0) for start in slots))
+
+    def entry(self, number: int) -> int:
+        return ctypes.cast(self.code[f"kernel_{number}"], c_void_p).value or 0
+
+    def describe(self, number: int, launch: BoundLaunch) -> _Launch:
+        ranges = [_Range(at.address, at.nbytes, at.writable) for at in launch.pointers] + self.tables
+        grid, block = ((c_uint * 3)(*extent) for extent in (launch.kernel.grid, launch.kernel.block))
+        arguments = ((_Range * len(ranges))(*ranges), len(launch.pointers), len(ranges))
+        shared = (self.shared_start, self.shared_bytes, len(self.shared_bytes))
+        return _Launch(self.entry(number), grid, block, *arguments, *shared)
+
+
+_library = cache(_Library)
+
+
+@cache
+def _simulate() -> Callable[[_Launch], bytes | None]:
+    function = ctypes.CDLL(str(compiler.runtime())).simulate
+    function.argtypes, function.restype = [POINTER(_Launch)], c_char_p
+    return function
+
+
+def _check_limits(launch: BoundLaunch) -> None:
+    kernel = launch.kernel
+    fits = all(1 <= size <= most for size, most in zip(kernel.grid + kernel.block, _MAX_GRID + _MAX_BLOCK))
+    if not fits or prod(kernel.block) > _MAX_THREADS or len(launch.pointers) > _MAX_POINTERS:
+        shape = f"grid {kernel.grid}, block {kernel.block} and {len(launch.pointers)} arguments"
+        raise RelayRuntimeError(f"cuda-sim: no GPU can launch kernel {kernel.name}, with {shape}")
+
+
+class SimulatedDevice(Device):
+    dlpack_id = (1, 0)
+
+    def __init__(self) -> None:
+        self._memory: dict[int, Array] = {}
+
+    def __str__(self) -> str:
+        return "cuda-sim"
+
+    def allocate(self, nbytes: int) -> int:
+        try:
+            memory = np.full(nbytes + ALIGNMENT, POISON, np.uint8)
+        except (MemoryError, ValueError):
+            raise self.out_of_memory(nbytes) from None
+        address = memory.ctypes.data + -memory.ctypes.data % ALIGNMENT
+        self._memory[address] = memory
+        return address
+
+    def free(self, address: int) -> None:
+        del self._memory[address]
+
+    def upload(self, address: int, array: Array) -> None:
+        ctypes.memmove(address, array.ctypes.data, array.nbytes)
+
+    def download(self, array: Array, address: int) -> None:
+        ctypes.memmove(array.ctypes.data, address, array.nbytes)
+
+    def copy(self, destination: int, source: int, nbytes: int) -> None:
+        ctypes.memmove(destination, source, nbytes)
+
+    def synchronize(self) -> None:
+        pass
+
+    def record(self, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
+        for launch in launches:
+            _check_limits(launch)
+        arities = {launch.kernel: len(launch.pointers) for launch in launches}
+        numbers = {kernel: number for number, kernel in enumerate(arities)}
+        traffic = sum(pointer.nbytes for launch in launches for pointer in launch.pointers)
+        library = _library(compiler.build(arities, optimize=traffic > _WORTH_OPTIMIZING))
+        descriptions = [library.describe(numbers[launch.kernel], launch) for launch in launches]
+
+        def replay() -> None:
+            for launch, description in zip(launches, descriptions):
+                for pointer in launch.pointers:
+                    if pointer.fresh:
+                        ctypes.memset(pointer.address, POISON, pointer.nbytes)
+                with _one_at_a_time:
+                    report = _simulate()(description)
+                if report:
+                    raise RelayRuntimeError(f"cuda-sim: in kernel {launch.kernel.name}, {report.decode()}")
+
+        return replay

@@ -1,0 +1,23 @@
+// What simulated kernels call. scheduler.cpp and products.cpp define it.
+#pragma once
+
+typedef __SIZE_TYPE__ size_t;
+struct uint3 { unsigned x, y, z; };
+
+namespace simulator {
+
+struct Range { size_t start, bytes; bool writable; };
+enum Operand { F16, BF16, TF32, S8, U8 };
+struct Sums { unsigned bits[4]; };  // A lane's part of a matrix product: four floats, or four ints.
+
+unsigned lane();
+void sync_threads(int line);
+void sync_warp(unsigned mask);
+unsigned long long shuffle(unsigned mask, unsigned long long value, unsigned source_lane);
+unsigned ballot(unsigned mask, bool vote);
+Sums multiply(Operand a, Operand b, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1);
+
+float widen_float16(unsigned short bits);
+unsigned short narrow_float16(double value);
+
+}  // namespace simulator

@@ -1,0 +1,37 @@
+"""The devices that the CUDA targets name."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+from relay.cuda.device import Device
+from relay.ir.errors import RelayRuntimeError
+
+
+@contextmanager
+def needing_cuda_extra() -> Iterator[None]:
+    """Goes around an import that needs NVIDIA's packages."""
+    try:
+        yield
+    except ImportError as error:
+        raise RelayRuntimeError(
+            f"NVIDIA's CUDA packages are missing ({error}): pip install 'relay-ir[cuda]'"
+        ) from error
+
+
+def open_device(target: str, index: int = 0) -> Device:
+    return _simulator() if target == "cuda-sim" else _gpu(index)
+
+
+@cache
+def _simulator() -> Device:
+    from relay.cuda.simulator.device import SimulatedDevice
+
+    return SimulatedDevice()
+
+
+@cache
+def _gpu(index: int) -> Device:
+    with needing_cuda_extra():
+        from relay.cuda.driver import Gpu
+    return Gpu(index)
