@@ -1,0 +1,72 @@
+"""Fixed-point multiplication, in int64 arithmetic."""
+
+import numpy as np
+
+from relay.ir import dims
+from relay.ir.attrs import Ints
+from relay.ir.build import call, const, tensor_type
+from relay.ir.composite import composite
+from relay.ir.nodes import Expr
+from relay.ir.tensor import Array
+
+_FRACTION_BITS = 31
+_LONGEST_SHIFT = 63
+"""A longer shift of an int64 is undefined, and could not change an int32 result."""
+
+
+def multiply_by_ratio(data: Expr, ratio: Array | float, *, halves_away: bool = False) -> Expr:
+    """`data * ratio`, with the ratio rounded to 31 bits. Halves in the result go up, or else away from zero."""
+    fraction, shift = np.frexp(ratio)
+    multiplier = np.copysign(np.floor(np.abs(fraction) * 2**_FRACTION_BITS + 0.5), fraction).astype(np.int64)
+    carry = multiplier == 2**_FRACTION_BITS
+    return _multiply_by_constant(data, multiplier >> carry, shift.astype(np.int64) + carry, halves_away)
+
+
+def _multiply_by_constant(data: Expr, multiplier: Array | int, shift: Array | int, halves_away: bool) -> Expr:
+    factor = np.int64(multiplier) << np.clip(shift, 0, _LONGEST_SHIFT)
+    dropped = np.clip(_FRACTION_BITS - np.int64(shift), _FRACTION_BITS, _LONGEST_SHIFT)
+    return _multiply(data, const(factor, "int64"), const(dropped, "int64"), halves_away)
+
+
+def _multiply(data: Expr, factor: Expr, dropped: Expr, halves_away: bool) -> Expr:
+    """`data * factor`, rounded to lose its `dropped` lowest bits."""
+    product = call("cast", data, dtype="int64") * factor
+    if halves_away:
+        product += call("right_shift", product, const(_LONGEST_SHIFT, "int64"))  # -1 where it is negative.
+    half = call("left_shift", const(1, "int64"), dropped - 1)
+    return call("cast", call("right_shift", product + half, dropped), dtype=tensor_type(data).dtype)
+
+
+@composite("fixed_point_multiply")
+def fixed_point_multiply(data: Expr, *, multiplier: int, shift: int) -> Expr:
+    return _multiply_by_constant(data, multiplier, shift, halves_away=False)
+
+
+@composite("fixed_point_multiply_per_axis")
+def fixed_point_multiply_per_axis(
+    data: Expr,
+    fp_multiplier: Expr,
+    left_shift: Expr,
+    right_shift: Expr,
+    *,
+    is_lshift_required: bool,
+    is_rshift_required: bool,
+    axes: Ints,
+) -> Expr:
+    rank = tensor_type(data).rank
+    axes = dims.normalize_axes(axes, rank)
+
+    def aligned(parameter: Expr) -> Expr:
+        """`parameter` in int64, with its axes where the data has them."""
+        parameter = call("cast", parameter, dtype="int64")
+        if not axes:
+            return parameter
+        padded = call("expand_dims", parameter, axis=len(axes), num_newaxis=rank - len(axes))
+        order = (*axes, *(axis for axis in range(rank) if axis not in axes))
+        return call("transpose", padded, axes=np.argsort(order))
+
+    factor = aligned(fp_multiplier)
+    if is_lshift_required:
+        factor = call("left_shift", factor, call("clip", aligned(left_shift), a_min=0, a_max=_LONGEST_SHIFT))
+    dropped = call("clip", aligned(right_shift) + _FRACTION_BITS, a_min=1, a_max=_LONGEST_SHIFT)
+    return _multiply(data, factor, dropped, halves_away=False)

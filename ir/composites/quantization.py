@@ -1,0 +1,158 @@
+"""Conversions to, from and between quantized tensors. The order of the steps is TVM's, since it decides roundings."""
+
+import numpy as np
+
+from relay.ir import dtypes
+from relay.ir.build import call, const, const_like, tensor_type
+from relay.ir.composite import composite
+from relay.ir.composites.fixed_point import multiply_by_ratio
+from relay.ir.dims import Dim, Shape
+from relay.ir.errors import require
+from relay.ir.nodes import Constant, Expr
+from relay.ir.tensor import Array
+
+_SIMULATED_DTYPES = ("", "int8", "uint8", "int32")
+
+
+def cast(data: Expr, dtype: str) -> Expr:
+    return data if tensor_type(data).dtype == dtype else call("cast", data, dtype=dtype)
+
+
+def is_zero(zero_point: Expr) -> bool:
+    return isinstance(zero_point, Constant) and not zero_point.array.any()
+
+
+def _channel_shape(length: Dim, data: Expr, axis: int) -> Shape:
+    """The shape in which a vector broadcasts along `axis` of `data`."""
+    rank = tensor_type(data).rank
+    return () if length == 1 or not rank else (-1, *(1,) * (rank - 1 - axis % rank))
+
+
+def along(parameter: Expr, data: Expr, axis: int) -> Expr:
+    """A scale or a zero point, in the dtype of `data`, and shaped to broadcast along its `axis`."""
+    for length in tensor_type(parameter).shape:
+        parameter = call("reshape", parameter, newshape=_channel_shape(length, data, axis))
+    return cast(parameter, tensor_type(data).dtype)
+
+
+def scales_along(scale: Array, data: Expr, axis: int) -> Array:
+    """`along` for a scale whose value is known."""
+    return scale.reshape(_channel_shape(scale.size, data, axis))  # type: ignore[arg-type]
+
+
+def centered(data: Expr, zero_point: Expr, dtype: str, axis: int = -1) -> Expr:
+    """`data - zero_point` in `dtype`."""
+    data = cast(data, dtype)
+    return data if is_zero(zero_point) else data - along(zero_point, data, axis)
+
+
+def saturate(data: Expr, dtype: str) -> Expr:
+    """Whole numbers in the integer `dtype`, with its least or greatest value for those that do not fit."""
+    if tensor_type(data).dtype == dtype:
+        return data
+    low, high = dtypes.integer_range(dtype)
+    if not dtypes.is_float(tensor_type(data).dtype):
+        return cast(call("clip", data, a_min=low, a_max=high), dtype)
+    if dtype == "int32":
+        data = cast(data, "float64")  # In float32 the greatest int32 rounds up, out of range.
+    return cast(_bounded(data, const_like(low, data), const_like(high, data)), dtype)
+
+
+def _bounded(data: Expr, low: Expr, high: Expr) -> Expr:
+    """`clip`, except that NaN becomes `high`."""
+    return call("maximum", call("where", call("less", data, high), data, high), low)
+
+
+def _ratio(scale: Array, output_scale: Array) -> Array:
+    require(np.isfinite(scale).all(), "the input's scale must be finite")
+    require(np.isfinite(output_scale) and output_scale, f"the output scale must be finite and not 0: {output_scale}")
+    return scale.astype(np.float64) / np.float64(output_scale)
+
+
+def rescaled(data: Expr, scale: Array, output_scale: Array, zero_point: Expr, *, halves_away: bool = False) -> Expr:
+    """int32s that are centered on 0, in the scale and zero point of the output."""
+    ratio = _ratio(scale, output_scale)
+    if (ratio != 1).any():
+        data = multiply_by_ratio(data, ratio, halves_away=halves_away)
+    return data if is_zero(zero_point) else data + zero_point
+
+
+def requantized(
+    data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr, axis: int = -1
+) -> Expr:
+    """What `qnn.requantize` to int32 gives by default."""
+    data = centered(data, zero_point, "int32", axis)
+    return rescaled(data, scales_along(scale, data, axis), output_scale, output_zero_point)
+
+
+@composite("qnn.requantize", known=(1, 3))
+def requantize(
+    data: Expr,
+    input_scale: Array,
+    input_zero_point: Expr,
+    output_scale: Array,
+    output_zero_point: Expr,
+    *,
+    axis: int,
+    rounding: str,
+    compute_dtype: str,
+    out_dtype: str,
+) -> Expr:
+    scale, halves_away = scales_along(input_scale, data, axis), rounding == "TONEAREST"
+    if not dtypes.is_float(compute_dtype):
+        data = centered(data, input_zero_point, "int32", axis)
+        return saturate(rescaled(data, scale, output_scale, output_zero_point, halves_away=halves_away), out_dtype)
+    data = centered(data, input_zero_point, compute_dtype, axis) * const(_ratio(scale, output_scale), compute_dtype)
+    data += cast(output_zero_point, compute_dtype)
+    if halves_away:  # Not `round`: the sum rounds too, which can move a result by one.
+        return saturate(call("trunc", data + call("sign", data) * 0.5), out_dtype)
+    return saturate(call("floor", data + 0.5), out_dtype)
+
+
+def _unbounded(data: Expr, scale: Expr, zero_point: Expr, axis: int) -> Expr:
+    return call("round", data / along(scale, data, axis)) + along(zero_point, data, axis)
+
+
+@composite("qnn.quantize")
+def quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
+    return saturate(_unbounded(data, output_scale, output_zero_point, axis), out_dtype)
+
+
+@composite("qnn.dequantize")
+def dequantize(data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
+    steps = cast(centered(data, input_zero_point, "int32", axis), "float32")
+    real = steps * along(input_scale, steps, axis)
+    if out_dtype == "float32":
+        return real
+    greatest = float(np.finfo(out_dtype).max)
+    return cast(call("clip", real, a_min=-greatest, a_max=greatest), out_dtype)
+
+
+def _simulated_dtype(code: Array) -> str:
+    require(code.item() in range(len(_SIMULATED_DTYPES)), f"the dtype's code must be from 0 to 3, not {code.item()}")
+    return _SIMULATED_DTYPES[int(code.item())]
+
+
+@composite("qnn.simulated_quantize", known=(1,))
+def simulated_quantize(data: Expr, out_dtype: Array, output_scale: Expr, output_zero_point: Expr, *, axis: int) -> Expr:
+    dtype = _simulated_dtype(out_dtype)
+    if not dtype:
+        return data
+    low, high = dtypes.integer_range(dtype)
+    return call("clip", _unbounded(data, output_scale, output_zero_point, axis), a_min=low, a_max=high)
+
+
+@composite("qnn.simulated_dequantize", known=(1,))
+def simulated_dequantize(
+    data: Expr, in_dtype: Array, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int
+) -> Expr:
+    if not _simulated_dtype(in_dtype):
+        return data
+    return (data - along(input_zero_point, data, axis)) * along(input_scale, data, axis)
+
+
+@composite("relay.op.annotation.simulated_quantize")
+def calibrated_quantize(
+    data: Expr, dom_scale: Expr, clip_min: Expr, clip_max: Expr, *, kind: int, sign: bool, rounding: str
+) -> Expr:
+    return call("round", _bounded(data / dom_scale, clip_min, clip_max)) * dom_scale if kind else data

@@ -1,0 +1,266 @@
+"""Arithmetic and layers on quantized tensors. Each has the shape of the ordinary operator that it is named after."""
+
+from relay.ir import dims
+from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.dims import Dim, Shape
+from relay.ir.errors import require
+from relay.ir.op import Fusion, Tensors, operator
+from relay.ir.ops import products, shapes
+from relay.ir.ops.constraints import common_dtype, require_float
+from relay.ir.ops.convolution import Convolution, plan_convolution
+from relay.ir.ops.layout import parse_layout
+from relay.ir.ops.pooling import plan_pool
+from relay.ir.ops.quantization import (
+    BYTES,
+    OPERANDS,
+    QUANTIZED,
+    require_dtype,
+    require_parameter,
+    require_per_channel,
+    require_per_tensor,
+)
+from relay.ir.ops.windows import require_length
+from relay.ir.types import TensorType, Type
+
+_ACCUMULATORS = ("int16", "int32", "int64")
+
+
+def _binary(
+    lhs: TensorType,
+    rhs: TensorType,
+    lhs_scale: TensorType,
+    lhs_zero_point: TensorType,
+    rhs_scale: TensorType,
+    rhs_zero_point: TensorType,
+    output_scale: TensorType,
+    output_zero_point: TensorType,
+    *,
+    lhs_axis: int = -1,
+    rhs_axis: int = -1,
+) -> Type:
+    require_dtype(lhs.dtype, QUANTIZED, "lhs")
+    # A vector has only one axis to mean, and TVM does not look at the attribute.
+    require_per_channel(lhs, lhs_scale, lhs_zero_point, lhs_axis if lhs.rank > 1 else 0, "lhs")
+    require_per_channel(rhs, rhs_scale, rhs_zero_point, rhs_axis if rhs.rank > 1 else 0, "rhs")
+    require_per_tensor(output_scale, output_zero_point, "output")
+    return TensorType(dims.broadcast(lhs.shape, rhs.shape), common_dtype(lhs, rhs))
+
+
+for _name, _doc in {
+    "add": "The sum of the inputs, each first requantized to the output's scale.",
+    "subtract": "The difference of the inputs, each first requantized to the output's scale.",
+    "mul": "The int32 product of the inputs less their zero points, requantized to the output's scale.",
+}.items():
+    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} They broadcast, and the result saturates.")(_binary)
+
+
+def _unary(
+    data: TensorType, scale: TensorType, zero_point: TensorType, output_scale: TensorType, output_zero_point: TensorType
+) -> TensorType:
+    require_dtype(data.dtype, BYTES, "data")
+    require_per_tensor(scale, zero_point, "input")
+    require_per_tensor(output_scale, output_zero_point, "output")
+    return data
+
+
+for _name in ("abs", "erf", "exp", "hardswish", "log", "rsqrt", "sigmoid", "sqrt", "tanh"):
+    operator(
+        f"qnn.{_name}",
+        Fusion.ELEMENTWISE if _name == "tanh" else Fusion.OPAQUE,
+        doc=f"`qnn.dequantize`, `{_name}` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.",
+    )(_unary)
+
+
+@operator("hardswish")
+def hardswish(data: TensorType) -> Type:
+    """`data * clip(data + 3, 0, 6) / 6`, on floats. TVM lists the name, but defines only `qnn.hardswish`."""
+    require_float(data, "data")
+    return data
+
+
+@operator("qnn.leaky_relu")
+def leaky_relu(
+    data: TensorType,
+    input_scale: TensorType,
+    input_zero_point: TensorType,
+    output_scale: TensorType,
+    output_zero_point: TensorType,
+    *,
+    alpha: float = 0.25,
+) -> Type:
+    """Requantizes int8 or uint8, and then applies `alpha` in fixed point to what lay below the zero point."""
+    return _unary(data, input_scale, input_zero_point, output_scale, output_zero_point)
+
+
+@operator("qnn.softmax")
+def softmax(
+    data: TensorType,
+    scale: TensorType,
+    zero_point: TensorType,
+    output_scale: TensorType,
+    output_zero_point: TensorType,
+    *,
+    axis: int = -1,
+) -> Type:
+    """TVM's approximation of the softmax of int8, in integers, to steps of 1/128. `scale` is at most 1."""
+    require_dtype(data.dtype, ["int8"], "data")
+    dims.normalize_axis(axis, data.rank)
+    return _unary(data, scale, zero_point, output_scale, output_zero_point)
+
+
+@operator("qnn.avg_pool2d", Fusion.ANCHOR)
+def avg_pool2d(
+    data: TensorType,
+    input_scale: TensorType,
+    input_zero_point: TensorType,
+    output_scale: TensorType,
+    output_zero_point: TensorType,
+    *,
+    pool_size: Ints,
+    strides: Ints = (1, 1),
+    dilation: Ints = (1, 1),
+    padding: Ints = (0, 0),
+    layout: str = "NCHW",
+    out_layout: str = "",
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+) -> Type:
+    """`nn.avg_pool2d` of int8 or uint8 requantized to int32, saturated. Padding is 0, not the zero point."""
+    _unary(data, input_scale, input_zero_point, output_scale, output_zero_point)
+    require_length(pool_size, 2, "pool_size")
+    pool = plan_pool(data.shape, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+    return data.with_shape(pool.shape)
+
+
+@operator("qnn.concatenate", Fusion.INJECTIVE)
+def concatenate(
+    data: Tensors,
+    input_scales: Tensors,
+    input_zero_points: Tensors,
+    output_scale: TensorType,
+    output_zero_point: TensorType,
+    *,
+    axis: int = 0,
+) -> Type:
+    """Requantizes each tensor, which has its own scalar scale and zero point, and joins them along `axis`."""
+    counts = len(data), len(input_scales), len(input_zero_points)
+    require(len(set(counts)) == 1, "there are {} tensors, {} scales and {} zero points".format(*counts))
+    for tensor, scale, zero_point in zip(data, input_scales, input_zero_points):
+        require_dtype(tensor.dtype, QUANTIZED, "data")
+        require_per_tensor(scale, zero_point, "input")
+    require_per_tensor(output_scale, output_zero_point, "output")
+    return shapes.concatenate(data, axis=axis)
+
+
+def _require_product(inputs: Tensors, out_dtype: str, zero_point_lengths: Shape = (), scale_lengths: Shape = ()) -> None:
+    """Checks the dtypes of a product's six inputs, and the lengths that the weight's parameters may have."""
+    data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale = inputs
+    require_dtype(data.dtype, OPERANDS, "the first input")
+    require_dtype(weight.dtype, OPERANDS, "the second input")
+    require_dtype(out_dtype, _ACCUMULATORS, "out_dtype")
+    require_parameter(input_zero_point, "int32", "the first zero point")
+    require_parameter(weight_zero_point, "int32", "the second zero point", *zero_point_lengths)
+    require_parameter(input_scale, "float32", "the first scale")
+    require_parameter(weight_scale, "float32", "the second scale", *scale_lengths)
+
+
+def _convolved(plan: Convolution, inputs: Tensors, out_dtype: str) -> Type:
+    weight = parse_layout(plan.weight.layout).sizes(inputs[1].shape)
+    scale_lengths = (plan.result.shape[1], weight["O"] * weight["I"] if plan.groups > 1 else 1)
+    _require_product(inputs, out_dtype, (weight["O"],), scale_lengths)
+    return TensorType(plan.result.stored_shape, out_dtype)
+
+
+@operator("qnn.conv2d", Fusion.ANCHOR)
+def conv2d(
+    data: TensorType,
+    weight: TensorType,
+    input_zero_point: TensorType,
+    weight_zero_point: TensorType,
+    input_scale: TensorType,
+    weight_scale: TensorType,
+    *,
+    strides: Ints = (1, 1),
+    padding: Ints = (0, 0),
+    dilation: Ints = (1, 1),
+    groups: int = 1,
+    channels: Dim | None = None,
+    kernel_size: Dims | None = None,
+    data_layout: str = "NCHW",
+    kernel_layout: str = "OIHW",
+    out_layout: str = "",
+    out_dtype: DType = "",
+) -> Type:
+    """`nn.conv2d` of 8-bit or 16-bit integers less their zero points, in `out_dtype`: int16, int32 or int64.
+
+    The weight's zero point may be a vector along its axis O. Zero points are subtracted in twice the width of the wider
+    input. The scales do not change the result: they record that its scale is their product.
+    """
+    require_length(strides, 2, "strides")
+    geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
+    inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
+    return _convolved(plan_convolution(data.shape, weight.shape, *geometry), inputs, out_dtype)
+
+
+@operator("qnn.conv2d_transpose")
+def conv2d_transpose(
+    data: TensorType,
+    weight: TensorType,
+    input_zero_point: TensorType,
+    weight_zero_point: TensorType,
+    input_scale: TensorType,
+    weight_scale: TensorType,
+    *,
+    channels: Dim | None = None,
+    kernel_size: Dims | None = None,
+    strides: Ints = (1, 1),
+    output_padding: Ints = (0, 0),
+    padding: Ints = (0, 0),
+    dilation: Ints = (1, 1),
+    groups: int = 1,
+    data_layout: str = "NCHW",
+    kernel_layout: str = "IOHW",
+    out_layout: str = "",
+    out_dtype: DType = "",
+) -> Type:
+    """`nn.conv2d_transpose` of integers less their zero points, with the inputs and dtypes of `qnn.conv2d`."""
+    require_length(strides, 2, "strides")
+    geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
+    inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
+    return _convolved(plan_convolution(data.shape, weight.shape, *geometry, output_padding), inputs, out_dtype)
+
+
+@operator("qnn.dense", Fusion.ANCHOR)
+def dense(
+    data: TensorType,
+    weight: TensorType,
+    input_zero_point: TensorType,
+    weight_zero_point: TensorType,
+    input_scale: TensorType,
+    weight_scale: TensorType,
+    *,
+    units: Dim | None = None,
+    out_dtype: DType = "",
+) -> Type:
+    """`nn.dense` of integers less their zero points, as in `qnn.conv2d`. Each unit may have its own zero point."""
+    inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
+    _require_product(inputs, out_dtype, weight.shape[:1], weight.shape[:1])
+    return products.dense(data, weight, units=units, out_dtype=out_dtype)
+
+
+@operator("qnn.batch_matmul", Fusion.ANCHOR)
+def batch_matmul(
+    x: TensorType,
+    y: TensorType,
+    x_zero_point: TensorType,
+    y_zero_point: TensorType,
+    x_scale: TensorType,
+    y_scale: TensorType,
+    *,
+    out_dtype: DType = "",
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+) -> Type:
+    """`nn.batch_matmul` of integers less their zero points, as in `qnn.conv2d`. Each input has one zero point."""
+    _require_product((x, y, x_zero_point, y_zero_point, x_scale, y_scale), out_dtype)
+    return products.batch_matmul(x, y, out_dtype=out_dtype, transpose_a=transpose_a, transpose_b=transpose_b)
