@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from relay.interp.kernel import kernel, widened
+from relay.interp.kernels.layout import relayout
+from relay.interp.kernels.padding import padded
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.limits import limits
@@ -46,14 +48,14 @@ def sparse_dense(dense: Array, values: Array, indices: Array, indptr: Array, *, 
 def sparse_conv2d(
     data: Array, values: Array, indices: Array, indptr: Array, *, layout: str, kernel_size: Ints
 ) -> Array:
-    images = np.einsum(f"{layout}->CNHW", data)
-    margins = [(0, 0), (0, 0), *((size // 2, size // 2) for size in kernel_size)]
+    images = relayout(data, layout, "CNHW")
+    margins = [(size // 2, size // 2) for size in kernel_size]
     limits.check("tensor_bytes", data.nbytes * math.prod(kernel_size), "the size of the image's windows")
-    windows = sliding_window_view(np.pad(images, margins), kernel_size, axis=(2, 3))  # type: ignore[call-overload]
-    patches = np.einsum("CNHWhw->hwCNHW" if layout == "NHWC" else "CNHWhw->ChwNHW", windows)
+    windows = sliding_window_view(padded(images, margins), kernel_size, axis=(2, 3))  # type: ignore[call-overload]
+    patches = relayout(windows, "CNHWYX", "YXCNHW" if layout == "NHWC" else "CYXNHW")
     matrix = patches.reshape(math.prod(patches.shape[:3]), math.prod(images.shape[1:]))
     product = _sparse_product(values, indices, indptr, matrix)
-    return np.einsum(f"CNHW->{layout}", product.reshape(len(product), *images.shape[1:]))
+    return relayout(product.reshape(len(product), *images.shape[1:]), "CNHW", layout)
 
 
 @kernel("nn.sparse_add")

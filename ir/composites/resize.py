@@ -14,7 +14,7 @@ from relay.ir.errors import RelayError, require
 from relay.ir.interpolation import Tap
 from relay.ir.limits import limits
 from relay.ir.nodes import Expr
-from relay.ir.ops.resize import scaled_extent, spatial_axes, spatial_shape, upsampled_size
+from relay.ir.ops.resize import scaled_extent, spatial_positions, spatial_shape, upsampled_size
 from relay.ir.tensor import Array
 
 
@@ -66,7 +66,7 @@ def resize(
         data = _cast(data, "float64" if ty.dtype == "float64" else "float32")
 
     insides = {}
-    for index, axis in reversed(list(enumerate(spatial_axes(layout, rank)))):
+    for index, axis in reversed(list(enumerate(spatial_positions(layout, rank)))):
         extent, count = extents[index], size[index]
         if mode == "tf_crop_and_resize":
             start, end = np.array(roi or (0,) * 2 * rank, np.float32)[index::rank]

@@ -21,6 +21,8 @@ def affine_grid(data: Expr, *, target_shape: Ints) -> Expr:
 @composite("vision.yolo_reorg")
 def yolo_reorg(data: Expr, *, stride: int) -> Expr:
     batch, channels, height, width = tensor_type(data).concrete_shape
-    tiles = call("reshape", data, newshape=(batch, channels // stride**2, height, stride, width, stride), allowzero=True)
+    tiles = call(
+        "reshape", data, newshape=(batch, channels // stride**2, height, stride, width, stride), allowzero=True
+    )
     result = (batch, channels * stride**2, height // stride, width // stride)
     return call("reshape", call("transpose", tiles, axes=(0, 3, 5, 1, 2, 4)), newshape=result, allowzero=True)

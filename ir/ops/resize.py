@@ -7,10 +7,11 @@ from typing import Literal, TypeAlias
 from relay.ir import dims, scalars
 from relay.ir.attrs import Dims, DType, Floats
 from relay.ir.dims import ANY, Dim, Shape
-from relay.ir.errors import counted, require
+from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_rank, require_shape
 from relay.ir.ops.layout import parse_layout, transform_shape
+from relay.ir.ops.windows import require_length, spatial_axes
 from relay.ir.types import TensorType, Type
 
 Method: TypeAlias = Literal["nearest_neighbor", "linear", "bilinear", "trilinear", "cubic", "bicubic"]
@@ -40,20 +41,20 @@ the edge among the others. The prefixes of `bilinear`, `trilinear` and `bicubic`
 """
 
 
-def spatial_axes(layout: str, rank: int) -> tuple[int, ...]:
+def spatial_positions(layout: str, rank: int) -> tuple[int, ...]:
     """Where depth, height and width, or the last `rank` of them, are in `layout`."""
-    return parse_layout(layout).axes("DHW"[-rank:])
+    return parse_layout(layout).axes(spatial_axes(rank))
 
 
 def spatial_shape(data: TensorType, layout: str, rank: int) -> Shape:
-    transform_shape(data.shape, layout, "NC" + "DHW"[-rank:])
-    return tuple(data.shape[axis] for axis in spatial_axes(layout, rank))
+    transform_shape(data.shape, layout, "NC" + spatial_axes(rank))
+    return tuple(data.shape[axis] for axis in spatial_positions(layout, rank))
 
 
 def resized(data: TensorType, layout: str, size: Shape) -> TensorType:
     """The type of an image once its spatial axes have `size`."""
     shape = list(data.shape)
-    for axis, old, new in zip(spatial_axes(layout, len(size)), spatial_shape(data, layout, len(size)), size):
+    for axis, old, new in zip(spatial_positions(layout, len(size)), spatial_shape(data, layout, len(size)), size):
         require(not isinstance(new, int) or new >= 0, f"the size {dims.show(size)} is negative")
         require(old != 0 or dims.may_equal(new, 0), f"{data} has no pixels to interpolate")
         shape[axis] = new
@@ -78,7 +79,7 @@ def _resize(default_layout: str) -> Callable[..., Type]:
         out_dtype: DType = "",
     ) -> Type:
         size = size or ()
-        require(len(size) == rank, f"size must have {counted(rank, 'number')}, but has {len(size)}")
+        require_length(size, rank, "size")
         if roi is not None or coordinate_transformation_mode == "tf_crop_and_resize":
             require(roi and len(roi) == 2 * rank and math.isfinite(sum(roi)), f"roi must be {2 * rank} finite numbers")
         return resized(data, layout, size).with_dtype(out_dtype)

@@ -4,17 +4,17 @@ from typing import Literal
 
 from relay.ir.attrs import DType, Ints
 from relay.ir.dims import ANY, Dim
-from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_float, require_integer, require_shape
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.resize import Method, resized
+from relay.ir.ops.windows import require_sizes
 from relay.ir.types import TensorType, Type
 
 
 def _height_and_width(size: Ints | None, name: str) -> Ints:
     size = size or ()
-    require(len(size) == 2 and min(size) > 0, f"{name} must be two positive numbers, not {list(size)}")
+    require_sizes(size, 2, name)
     return size
 
 
