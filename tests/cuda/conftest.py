@@ -1,9 +1,12 @@
+from functools import cache
+
 import pytest
 
 from relay.cuda.targets import open_device
 from relay.ir.errors import RelayError
 
 
+@cache
 def _targets():
     try:
         open_device("cuda")
@@ -12,10 +15,10 @@ def _targets():
     return ["cuda-sim", "cuda"]
 
 
-@pytest.fixture(params=_targets())
-def target(request):
-    """The simulator, and a GPU where there is one."""
-    return request.param
+def pytest_generate_tests(metafunc):
+    """A test that takes `target` runs on the simulator, and on a GPU where there is one."""
+    if "target" in metafunc.fixturenames:
+        metafunc.parametrize("target", _targets())
 
 
 @pytest.fixture

@@ -1,0 +1,132 @@
+"""A plan on a device: its arena, its weights, and the recorded launches that each run replays."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from itertools import groupby
+from typing import TypeAlias
+
+import numpy as np
+
+from relay.cuda.arena import plan_arena
+from relay.cuda.device import Allocation, BoundLaunch, Device, Pointer
+from relay.cuda.plan import Buffer, HostCall, Launch, Plan, Step
+from relay.cuda.recent import Recent
+from relay.cuda.tensors import DeviceTensor
+from relay.ir import dtypes
+from relay.ir.nodes import Call
+from relay.ir.tensor import Array
+from relay.ir.types import TensorType
+
+Action: TypeAlias = Callable[[], None]
+OnHost: TypeAlias = Callable[[Call, list[Array]], list[Array]]
+
+_IN_PLACE_BYTES = 1 << 20
+"""An input or output this large is used where it lies. A smaller one is copied, so that one recording serves always."""
+_RECORDINGS = 8
+_ZERO = np.zeros((), np.int32)
+
+
+class Fault(Exception):
+    """A kernel met what the interpreter would report as an error."""
+
+
+class LoadedPlan:
+    """`weights` are the inputs, by position, that are the same in every run. `on_host` computes a `HostCall`."""
+
+    def __init__(self, plan: Plan, weights: Mapping[int, DeviceTensor], device: Device, on_host: OnHost) -> None:
+        self.plan, self._weights, self._device, self._on_host = plan, weights, device, on_host
+        self._varying = [(position, buffer) for position, buffer in enumerate(plan.inputs) if position not in weights]
+        self._computed = {buffer for step in plan.steps for buffer in step.writes}.intersection(plan.outputs)
+        ends = (*(buffer for _, buffer in self._varying), *self._computed)
+        self._in_place = dict.fromkeys(buffer for buffer in ends if buffer.type.nbytes >= _IN_PLACE_BYTES)
+        self._addresses = {plan.inputs[position]: weight.address for position, weight in weights.items()}
+        arena = plan_arena(plan, {*self._in_place, *self._addresses})
+        self._arena = Allocation(device, arena.nbytes)
+        for buffer, offset in arena.offsets.items():
+            self._addresses[buffer] = self._arena.address + offset
+            if buffer.constant is not None:
+                self._write(buffer, buffer.constant)
+        self._recordings: Recent[tuple[int, ...], list[Action]] = Recent(_RECORDINGS)
+        self._may_have_faulted = True
+        self._lock = threading.Lock()
+        self._perform(self._record(plan.setup))
+
+    def run(self, inputs: Sequence[Array | DeviceTensor], types: Sequence[TensorType]) -> list[DeviceTensor]:
+        """New tensors of `types`, which the device may still be computing."""
+        with self._lock:
+            borrowed = [self._receive(buffer, inputs[position]) for position, buffer in self._varying]
+            results = [DeviceTensor.empty(self._device, ty) for ty in types]
+            for buffer, result in zip(self.plan.outputs, results):
+                if buffer in self._in_place and buffer in self._computed:
+                    self._addresses[buffer] = result.address
+            key = tuple(self._addresses[buffer] for buffer in self._in_place)
+            self._perform(self._recordings.get(key, lambda: self._record(self.plan.steps)))
+            for buffer, result in zip(self.plan.outputs, results):
+                if self._addresses[buffer] != result.address:
+                    self._device.copy(result.address, self._addresses[buffer], result.type.nbytes)
+            del borrowed
+            return results
+
+    def _receive(self, buffer: Buffer, value: Array | DeviceTensor) -> DeviceTensor | None:
+        """Puts an input where the kernels will look for it. Gives the tensor that must outlive their launch."""
+        if buffer in self._in_place:
+            tensor = value if isinstance(value, DeviceTensor) else DeviceTensor.from_host(self._device, value)
+            self._addresses[buffer] = tensor.address
+            return tensor
+        if isinstance(value, DeviceTensor):
+            self._device.copy(self._addresses[buffer], value.address, buffer.type.nbytes)
+        else:
+            self._write(buffer, value)
+        return None
+
+    def _record(self, steps: Sequence[Step]) -> list[Action]:
+        """One action for each unbroken run of launches, and one for each call on the host."""
+        actions: list[Action] = []
+        for on_device, group in groupby(steps, lambda step: isinstance(step, Launch)):
+            if on_device:
+                actions.append(self._device.record([self._bind(step) for step in group if isinstance(step, Launch)]))
+            else:
+                actions += (partial(self._call_host, step) for step in group if isinstance(step, HostCall))
+        return actions
+
+    def _bind(self, launch: Launch) -> BoundLaunch:
+        at = self._addresses
+        pointers = [Pointer(at[buffer], buffer.type.nbytes) for buffer in launch.reads]
+        pointers += (Pointer(at[buffer], buffer.type.nbytes, True, buffer.constant is None) for buffer in launch.writes)
+        if launch.kernel.can_fault:
+            assert self.plan.fault
+            pointers.append(Pointer(at[self.plan.fault], _ZERO.nbytes, writable=True))
+        return BoundLaunch(launch.kernel, tuple(pointers))
+
+    def _perform(self, actions: Sequence[Action]) -> None:
+        if not actions:
+            return
+        if self.plan.fault and self._may_have_faulted:
+            self._write(self.plan.fault, _ZERO)
+        self._may_have_faulted = True
+        for action in actions:
+            action()
+        self._check_fault()
+        self._may_have_faulted = False
+
+    def _check_fault(self) -> None:
+        if self.plan.fault and self._read(self.plan.fault):
+            raise Fault
+
+    def _read(self, buffer: Buffer) -> Array:
+        array = np.empty(buffer.type.concrete_shape, dtypes.to_numpy(buffer.type.dtype))
+        self._device.download(array, self._addresses[buffer])
+        return array
+
+    def _write(self, buffer: Buffer, array: Array) -> None:
+        assert array.nbytes == buffer.type.nbytes
+        self._device.upload(self._addresses[buffer], np.ascontiguousarray(array))
+
+    def _call_host(self, step: HostCall) -> None:
+        self._check_fault()
+        results = self._on_host(step.call, [self._read(buffer) for buffer in step.reads])
+        for buffer, array in zip(step.writes, results, strict=True):
+            self._write(buffer, array)

@@ -1,0 +1,96 @@
+"""Tensors in a device's memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from relay.cuda import dlpack
+from relay.cuda.device import ALIGNMENT, Allocation, Device
+from relay.ir import dtypes
+from relay.ir.errors import RelayRuntimeError
+from relay.ir.tensor import Array
+from relay.ir.types import TensorType
+
+
+class DeviceTensor:
+    """A dense tensor on a device. `numpy()` copies it to the host, and `torch.from_dlpack` shares it."""
+
+    __slots__ = ("__weakref__", "_owner", "address", "device", "is_private", "type")
+
+    def __init__(self, device: Device, ty: TensorType, address: int, owner: object, *, is_private: bool) -> None:
+        self.device, self.type, self.address, self._owner = device, ty, address, owner
+        self.is_private = is_private
+        """Whether no other library can reach its memory, in which case it never changes."""
+
+    @classmethod
+    def empty(cls, device: Device, ty: TensorType) -> DeviceTensor:
+        memory = Allocation(device, ty.nbytes)
+        return cls(device, ty, memory.address, memory, is_private=True)
+
+    @classmethod
+    def from_host(cls, device: Device, array: Array) -> DeviceTensor:
+        tensor = cls.empty(device, TensorType(array.shape, dtypes.from_numpy(array.dtype)))
+        device.upload(tensor.address, np.ascontiguousarray(array))
+        return tensor
+
+    @classmethod
+    def from_dlpack(cls, device: Device, source: Any) -> DeviceTensor:
+        """Borrows the memory of another library's tensor, which is on `device`."""
+        try:
+            capsule = source.__dlpack__(stream=device.stream)
+        except (BufferError, RuntimeError) as error:
+            raise RelayRuntimeError(f"this {type(source).__name__} cannot be shared: {error}") from error
+        ty, address, is_dense = dlpack.unpack(capsule)
+        if not is_dense:
+            raise RelayRuntimeError(f"a {ty} on {device} must be contiguous, in row-major order")
+        tensor = cls(device, ty, address, capsule, is_private=False)
+        return tensor.copy() if address % ALIGNMENT else tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.type.concrete_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return dtypes.to_numpy(self.type.dtype)
+
+    def copy(self) -> DeviceTensor:
+        twin = DeviceTensor.empty(self.device, self.type)
+        self.device.copy(twin.address, self.address, self.type.nbytes)
+        return twin
+
+    def numpy(self) -> Array:
+        array = np.empty(self.shape, self.dtype)
+        self.device.download(array, self.address)
+        return array
+
+    asnumpy = numpy
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if copy is False:
+            raise ValueError(f"a tensor on {self.device} can only be copied to the host")
+        return np.asarray(self.numpy(), dtype)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self.device.dlpack_id
+
+    def __dlpack__(
+        self,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        if dl_device is not None and tuple(dl_device) != self.device.dlpack_id:
+            raise BufferError(f"this tensor is on {self.device}; numpy() copies it to the host")
+        tensor = self.copy() if copy else self
+        tensor.is_private = False
+        if stream not in (None, -1, self.device.stream):
+            self.device.synchronize()
+        return dlpack.pack(tensor.type, tensor.address, self.device.dlpack_id, tensor)
+
+    def __repr__(self) -> str:
+        return f"<{self.type} on {self.device}>"
