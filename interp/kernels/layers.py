@@ -1,9 +1,10 @@
-"""Fast forms of the composites that networks spend their time in. Each allocates one array and works in it."""
+"""Direct forms of some composite layers: faster, since each works in one array, or stricter about their inputs."""
 
 import numpy as np
 
 from relay.interp.kernel import kernel
 from relay.interp.kernels.elementwise import real
+from relay.ir.errors import require
 from relay.ir.tensor import Array
 
 
@@ -74,3 +75,14 @@ def log_softmax(data: Array, *, axis: int) -> Array:
     result = _below_peak(data, axis)
     result -= np.log(np.exp(result).sum(axis, keepdims=True))
     return result
+
+
+@kernel("nn.nll_loss")
+def nll_loss(predictions: Array, targets: Array, weights: Array, *, reduction: str, ignore_index: int) -> Array:
+    counts, by_class = targets != ignore_index, np.moveaxis(real(predictions), min(1, targets.ndim), -1)
+    classes = targets[counts]
+    stray = classes[(classes < 0) | (classes >= len(weights))]
+    require(not stray.size, f"the targets {stray[:5].tolist()} are not among the {len(weights)} classes")
+    losses, used = np.zeros(targets.shape, by_class.dtype), real(weights)[classes]
+    losses[counts] = -by_class[counts][np.arange(len(classes)), classes] * used
+    return losses if reduction == "none" else losses.sum() / (used.sum() if reduction == "mean" else 1)

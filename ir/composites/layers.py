@@ -6,7 +6,8 @@ from typing import Any
 from relay.ir import dims
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
-from relay.ir.composites.shaping import along, reshaped
+from relay.ir.composites.norms import aligned
+from relay.ir.composites.shapes import cut, known_size, reshape_to
 from relay.ir.nodes import Expr
 from relay.ir.ops.layers import class_axis
 from relay.ir.ops.products import packed_weight_layout
@@ -14,12 +15,12 @@ from relay.ir.ops.products import packed_weight_layout
 
 @composite("nn.bias_add")
 def bias_add(data: Expr, bias: Expr, *, axis: int) -> Expr:
-    return data + along(bias, data, axis)
+    return data + aligned(bias, data, axis)
 
 
 @composite("nn.prelu")
 def prelu(data: Expr, alpha: Expr, *, axis: int) -> Expr:
-    return call("where", call("greater", data, const_like(0, data)), data, data * along(alpha, data, axis))
+    return call("where", call("greater", data, const_like(0, data)), data, data * aligned(alpha, data, axis))
 
 
 def _below_peak(data: Expr, axis: int) -> Expr:
@@ -43,14 +44,13 @@ def log_softmax(data: Expr, *, axis: int) -> Expr:
 def batch_flatten(data: Expr) -> Expr:
     batch, *others = tensor_type(data).shape
     shape = (batch, dims.product(others))
-    return reshaped(data, shape) if dims.is_static(shape) else call("reshape", data, newshape=[0, -1])
+    return reshape_to(data, shape) if dims.is_static(shape) else call("reshape", data, newshape=[0, -1])
 
 
 @composite("nn.fifo_buffer")
 def fifo_buffer(data: Expr, buffer: Expr, *, axis: int) -> Expr:
     axis %= tensor_type(buffer).rank
-    added, length = (tensor_type(part).concrete_shape[axis] for part in (data, buffer))
-    kept = call("strided_slice", buffer, begin=[added], end=[length], strides=[1], axes=[axis])
+    kept = cut(buffer, axis, known_size(data, axis), known_size(buffer, axis))
     return call("concatenate", tuple_of([kept, data]), axis=axis)
 
 

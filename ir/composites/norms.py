@@ -6,8 +6,15 @@ from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
-from relay.ir.composites.shaping import along, reshaped
+from relay.ir.composites.shapes import reshape_to
 from relay.ir.nodes import Expr
+
+
+def aligned(vector: Expr, data: Expr, axis: int) -> Expr:
+    """`vector`, with the trailing axes that make it broadcast along `axis` of `data`."""
+    rank = tensor_type(data).rank
+    trailing = rank - 1 - axis % rank
+    return call("expand_dims", vector, axis=1, num_newaxis=trailing) if trailing else vector
 
 
 @composite("nn.batch_norm")
@@ -29,7 +36,7 @@ def batch_norm(
     shift = call("negative", moving_mean) * factor
     if center:
         shift = shift + beta
-    return tuple_of([data * along(factor, data, axis) + along(shift, data, axis), moving_mean, moving_var])
+    return tuple_of([data * aligned(factor, data, axis) + aligned(shift, data, axis), moving_mean, moving_var])
 
 
 def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
@@ -40,8 +47,8 @@ def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
 
 def _affine(data: Expr, gamma: Expr, beta: Expr, axis: int, center: bool, scale: bool) -> Expr:
     if scale:
-        data = data * along(gamma, data, axis)
-    return data + along(beta, data, axis) if center else data
+        data = data * aligned(gamma, data, axis)
+    return data + aligned(beta, data, axis) if center else data
 
 
 @composite("nn.layer_norm")
@@ -62,9 +69,9 @@ def group_norm(
 ) -> Expr:
     shape = tensor_type(data).shape
     axis %= len(shape)
-    grouped = reshaped(data, (*shape[:axis], num_groups, shape[axis] // num_groups, *shape[axis + 1 :]))
+    grouped = reshape_to(data, (*shape[:axis], num_groups, shape[axis] // num_groups, *shape[axis + 1 :]))
     axes = [other for other in range(1, len(shape) + 1) if other != axis]
-    return _affine(reshaped(_standardized(grouped, axes, epsilon), shape), gamma, beta, axis, center, scale)
+    return _affine(reshape_to(_standardized(grouped, axes, epsilon), shape), gamma, beta, axis, center, scale)
 
 
 @composite("nn.l2_normalize")
@@ -77,9 +84,9 @@ def l2_normalize(data: Expr, *, eps: float, axis: Ints | None) -> Expr:
 def lrn(data: Expr, *, size: int, axis: int, bias: float, alpha: float, beta: float) -> Expr:
     shape = tensor_type(data).shape
     axis %= len(shape)
-    squares = reshaped(data * data, (dims.product(shape[:axis]), 1, shape[axis], dims.product(shape[axis + 1 :])))
+    squares = reshape_to(data * data, (dims.product(shape[:axis]), 1, shape[axis], dims.product(shape[axis + 1 :])))
     mean = call("nn.avg_pool2d", squares, pool_size=(size, 1), padding=(size // 2, 0), count_include_pad=True)
-    return data / call("power", reshaped(mean, shape) * alpha + bias, const_like(beta, data))
+    return data / call("power", reshape_to(mean, shape) * alpha + bias, const_like(beta, data))
 
 
 @composite("nn.dropout")

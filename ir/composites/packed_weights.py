@@ -7,7 +7,7 @@ import numpy as np
 from relay.ir.build import call, const_like, tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.padding import pad_with
-from relay.ir.composites.shaping import reshaped
+from relay.ir.composites.shapes import reshape_to
 from relay.ir.nodes import Expr
 from relay.ir.ops.constraints import require_float
 from relay.ir.ops.packed_weights import winograd_axes
@@ -54,7 +54,7 @@ def winograd_weight_transform(weight: Expr, *, tile_size: int) -> Expr:
 def gemm_weight_transform(weights: Expr, *, tile_N: int, tile_K: int) -> Expr:
     ty = tensor_type(weights)
     rows, columns = math.prod(ty.concrete_shape[:3]), ty.concrete_shape[3]
-    matrix = pad_with(reshaped(weights, (rows, columns)), [(0, -rows % (4 * tile_K)), (0, -columns % tile_N)])
+    matrix = pad_with(reshape_to(weights, (rows, columns)), [(0, -rows % (4 * tile_K)), (0, -columns % tile_N)])
     rows, columns = tensor_type(matrix).concrete_shape
-    tiles = reshaped(matrix, (rows // tile_K, tile_K, columns // tile_N, tile_N))
+    tiles = reshape_to(matrix, (rows // tile_K, tile_K, columns // tile_N, tile_N))
     return call("transpose", tiles, axes=(2, 0, 3, 1) if ty.dtype in ("int8", "uint8") else (2, 0, 1, 3))

@@ -6,7 +6,7 @@ import numpy as np
 
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
-from relay.ir.composites.shaping import reshaped
+from relay.ir.composites.shapes import known_size, reshape_to
 from relay.ir.limits import limits
 from relay.ir.nodes import Expr
 from relay.ir.ops.padding import Widths
@@ -38,9 +38,10 @@ def dyn_pad(data: Expr, widths: Array, pad_value: Expr, *, pad_width: Widths | N
 
 @composite("nn.mirror_pad")
 def mirror_pad(data: Expr, *, mode: str, pad_width: Widths) -> Expr:
-    for axis, (length, width) in enumerate(zip(tensor_type(data).concrete_shape, pad_width)):
+    for axis, width in enumerate(pad_width):
         if any(width):
-            data = call("take", data, const(source_indices(length, width, mode.lower()), "int64"), axis=axis)
+            indices = source_indices(known_size(data, axis), width, mode.lower())
+            data = call("take", data, const(indices, "int64"), axis=axis)
     return data
 
 
@@ -48,7 +49,7 @@ def mirror_pad(data: Expr, *, mode: str, pad_width: Widths) -> Expr:
 def dilate(x: Expr, *, strides: Sequence[int], dilation_value: float) -> Expr:
     shape = tensor_type(x).shape
     gaps = [0 if length in (0, 1) else stride - 1 for length, stride in zip(shape, strides)]
-    alone = reshaped(x, [dim for length in shape for dim in (length, 1)])
+    alone = reshape_to(x, [dim for length in shape for dim in (length, 1)])
     followed = pad_with(alone, [width for gap in gaps for width in ((0, 0), (0, gap))], dilation_value)
-    joined = reshaped(followed, [length * (gap + 1) for length, gap in zip(shape, gaps)])
+    joined = reshape_to(followed, [length * (gap + 1) for length, gap in zip(shape, gaps)])
     return pad_with(joined, [(0, -gap) for gap in gaps])
