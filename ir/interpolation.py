@@ -42,7 +42,7 @@ def resize_positions(extent: int, size: int, mode: str) -> Array:
 
 
 def crop_positions(extent: int, size: int, start: Array, end: Array) -> Array:
-    """`size` even steps, along a new last axis, from `start` to `end`, which are 0 at the first pixel, 1 at the last."""
+    """`size` even steps, along a new last axis, from `start` to `end`, where the image spans 0 to 1."""
     start, end, last = start[..., None], end[..., None], extent - 1
     if size == 1:
         return (start + end) / 2 * last

@@ -24,7 +24,9 @@ from relay.ir.tensor import Array
 
 
 @kernel("nn.deformable_conv2d")
-def deformable_conv2d(data: Array, offset: Array, weight: Array, *, deformable_groups: int, **attrs: Any) -> Array:
+def deformable_conv2d(
+    data: Array, offset: Array, weight: Array, *, deformable_groups: int, out_dtype: str, **attrs: Any
+) -> Array:
     """Lays the windows' samples side by side as one image, which an ordinary convolution then tiles."""
     plan: Any = plan_convolution(data.shape, weight.shape, **attrs)
     (batch, channels, *extents), positions = plan.data.shape, plan.result.shape[2:]
@@ -50,15 +52,15 @@ def deformable_conv2d(data: Array, offset: Array, weight: Array, *, deformable_g
     samples[(y < 0) | (x < 0)] = 0
 
     tiled = np.moveaxis(samples, -1, 1).reshape(batch, channels, rows.size, columns.size)
-    tiling = {"strides": size, "padding": (0,), "dilation": (1, 1), "data_layout": "NCHW"}
-    result = {"out_layout": plan.result.layout, "out_dtype": result_dtype(data, attrs["out_dtype"])}
-    return convolve(tiled, weight, **attrs | tiling | result)
+    attrs.update(strides=size, padding=(0,), dilation=(1, 1), data_layout="NCHW", out_layout=plan.result.layout)
+    return convolve(tiled, weight, out_dtype=result_dtype(data, out_dtype), **attrs)
 
 
 def _tap_view(images: Array, tap: Ints, strides: Ints, extents: Ints) -> Array:
     """What the tap at `tap` reads, wherever a window that spans `extents` lies on the last two axes of `images`."""
     axes = zip(tap, images.shape[-2:], extents, strides)
-    return images[..., *(slice(at, at + max(length - extent + 1, 0), step) for at, length, extent, step in axes)]
+    rows, columns = (slice(at, at + max(length - extent + 1, 0), step) for at, length, extent, step in axes)
+    return images[..., rows, columns]
 
 
 @kernel("image.dilation2d")
@@ -106,7 +108,7 @@ def correlation(
     def compare(displaced: Ints) -> Array:
         other = _tap_view(second, displaced, (1, 1), reach)
         pixels = np.einsum("nchw,nchw->nhw", centre, other) if is_multiply else abs(centre - other).sum(axis=1)
-        return sum(_tap_view(pixels, tap, (stride1, stride1), patch) for tap in np.ndindex(patch))  # type: ignore[return-value]
+        return reduce(np.add, (_tap_view(pixels, tap, (stride1, stride1), patch) for tap in np.ndindex(patch)))
 
     shifts = range(max_displacement % stride2, reach[0], stride2)
     return np.stack(list(map(compare, product(shifts, shifts))), axis=1) / (data1.shape[1] * kernel_size**2)

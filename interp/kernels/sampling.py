@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from relay.interp.kernel import is_float, kernel, widened
+from relay.interp.kernel import converted, is_float, kernel, widened
 from relay.interp.kernels.layout import relayout
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -93,7 +93,7 @@ def crop_and_resize(
     y = crop_positions(height, crop_size[0], top, bottom)[:, :, None]
     x = crop_positions(width, crop_size[1], left, right)[:, None, :]
     crops = interpolate(images, _image_indices(box_indices, images)[:, None, None], [taps(y, method), taps(x, method)])
-    crops = crops.astype(np.float64) if out_dtype and not is_float(crops) else crops
+    crops = converted(crops, out_dtype)
     crops[~(is_within(y, 0, height - 1) & is_within(x, 0, width - 1))] = np.array(extrapolation_value)
     return relayout(crops, "NHWC", layout)
 
@@ -107,7 +107,7 @@ def _regions(rois: Array, images: Array, spatial_scale: float) -> tuple[Array, A
 
 def _pool_first_axis(image: Array, first: Array, last: Array, bins: int) -> Array:
     """The maxima of `bins` bins from pixel `first` to `last`, with the first two axes swapped. An empty bin is 0."""
-    edges = np.arange(bins + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / bins)  # type: ignore[type-var]
+    edges = np.arange(bins + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / bins)
     starts = clamped(first + np.floor(edges[:-1] + SLACK), len(image) + 1)
     ends = clamped(first + np.ceil(edges[1:] - SLACK), len(image) + 1)
     empty = np.zeros(image.shape[1:], image.dtype)

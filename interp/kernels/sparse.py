@@ -17,7 +17,7 @@ from relay.ir.tensor import Array
 
 def _entry_rows(indices: Array, indptr: Array, columns: int) -> Array:
     """Checks the structure of a matrix in compressed rows, and gives the row of each entry."""
-    lengths = np.diff(indptr.astype(np.int64))
+    lengths: Array = np.diff(indptr.astype(np.int64))
     is_sound = indptr[0] == 0 and indptr[-1] == len(indices) and (lengths >= 0).all()
     require(is_sound, f"indptr must rise from 0 to the number of entries, {len(indices)}")
     require(((indices >= 0) & (indices < columns)).all(), f"a column index is out of range for {columns} columns")
@@ -51,7 +51,7 @@ def sparse_conv2d(
     images = relayout(data, layout, "CNHW")
     margins = [(size // 2, size // 2) for size in kernel_size]
     limits.check("tensor_bytes", data.nbytes * math.prod(kernel_size), "the size of the image's windows")
-    windows = sliding_window_view(padded(images, margins), kernel_size, axis=(2, 3))  # type: ignore[call-overload]
+    windows = sliding_window_view(padded(images, margins), kernel_size, axis=(2, 3))
     patches = relayout(windows, "CNHWYX", "YXCNHW" if layout == "NHWC" else "CYXNHW")
     matrix = patches.reshape(math.prod(patches.shape[:3]), math.prod(images.shape[1:]))
     product = _sparse_product(values, indices, indptr, matrix)
@@ -73,7 +73,7 @@ def sparse_transpose(values: Array, indices: Array, indptr: Array) -> tuple[Arra
 
 
 def _inside(coordinates: Array, shape: Ints) -> Array:
-    return ((coordinates >= 0) & (coordinates < np.array(shape, np.int64))).all(axis=1)
+    return np.logical_and.reduce((coordinates >= 0) & (coordinates < np.array(shape, np.int64)), axis=1)
 
 
 @kernel("sparse_to_dense")
