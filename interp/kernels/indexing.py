@@ -1,12 +1,12 @@
 """Kernels that read and write by index."""
 
-from collections.abc import Iterable
 from math import prod
 
 import numpy as np
 
 from relay.interp.kernel import kernel, widened
 from relay.interp.kernels.elementwise import divide
+from relay.ir.attrs import Ints
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
 from relay.ir.ops.indexing import take_axes
@@ -34,7 +34,7 @@ def take(data: Array, indices: Array, *, batch_dims: int, axis: int | None, mode
     axis, batch = take_axes(data.ndim, indices.ndim, axis, batch_dims)
     positions = _positions(indices, data.shape[axis], mode)
     if not batch:
-        return data[*[slice(None)] * axis, positions]
+        return data[(slice(None),) * axis + (positions,)]
     # The axes before `axis` are indexed by grids, which broadcast with the positions.
     taken = indices.shape[batch:]
     grids = np.indices(data.shape[:axis] + (1,) * len(taken), sparse=True)[:axis]
@@ -42,7 +42,7 @@ def take(data: Array, indices: Array, *, batch_dims: int, axis: int | None, mode
 
 
 def _element_coordinates(data: Array, indices: Array, axis: int) -> tuple[Array, ...]:
-    coordinates = list(np.indices(indices.shape, sparse=True))
+    coordinates: list[Array] = list(np.indices(indices.shape, sparse=True))
     coordinates[axis] = _positions(indices, data.shape[axis])
     return tuple(coordinates)
 
@@ -63,14 +63,11 @@ def gather_nd(data: Array, indices: Array, *, batch_dims: int, index_rank: int |
     return data[np.newaxis][np.zeros(indices.shape[1:], np.intp), *_slice_coordinates(data, indices, batch_dims)]
 
 
-def _scatter(
-    data: Array, coordinates: Iterable[Array], count_shape: tuple[int, ...], updates: Array, how: str
-) -> Array:
-    """Combines `updates` into the slices at `coordinates`, which broadcast to `count_shape`."""
-    rows, indexed = np.zeros(count_shape, np.intp), 0
-    for indexed, coordinate in enumerate(coordinates, 1):
-        rows = rows * data.shape[indexed - 1] + coordinate
-    width = prod(data.shape[indexed:])
+def _scatter(data: Array, coordinates: tuple[Array, ...], shape: Ints, updates: Array, how: str) -> Array:
+    """Combines `updates` into the slices at `coordinates`, which broadcast to `shape`."""
+    rows, width = np.zeros(shape, np.intp), prod(data.shape[len(coordinates) :])
+    for coordinate, size in zip(coordinates, data.shape):
+        rows = rows * size + coordinate
     # On flat arrays NumPy is fastest, and surely applies repeated indices in order.
     positions = (rows.reshape(-1, 1) * width + np.arange(width)).ravel()
     result, updates = widened(data).flatten(), widened(updates).ravel()

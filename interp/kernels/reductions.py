@@ -24,11 +24,10 @@ def _extremes(data: Array) -> tuple[float, float]:
 def _reduction(ufunc: np.ufunc) -> Callable[..., Array]:
     def reduce(data: Array, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Array:
         data = widened(data)
-        # Without a first value, `maximum` and `minimum` cannot reduce nothing.
-        first: Any = (
-            {} if data.size or ufunc.identity is not None else {"initial": _extremes(data)[ufunc is np.minimum]}
-        )
-        return ufunc.reduce(data, reduced_axes(data.ndim, axis, exclude), keepdims=keepdims, **first)
+        axes = reduced_axes(data.ndim, axis, exclude)
+        if ufunc.identity is None and not data.size:
+            return ufunc.reduce(data, axes, keepdims=keepdims, initial=_extremes(data)[ufunc is np.minimum])
+        return ufunc.reduce(data, axes, keepdims=keepdims)
 
     return reduce
 

@@ -1,6 +1,6 @@
 """Kernels that rearrange, slice and make tensors. They return views wherever NumPy can."""
 
-from itertools import zip_longest
+from itertools import starmap, zip_longest
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,8 @@ def strided_slice(data: Array, **attrs: Any) -> Array:
 @kernel("strided_set")
 def strided_set(data: Array, v: Array, begin: Array, end: Array, strides: Array) -> Array:
     require(strides.all(), "a stride must not be zero")
-    parts = [slice(*bounds) for bounds in zip_longest(begin.tolist(), end.tolist(), strides.tolist()[: data.ndim])]
+    bounds = zip_longest(begin.tolist(), end.tolist(), strides.tolist()[: data.ndim])
+    parts = tuple(starmap(slice, bounds))
     require(len(parts) <= data.ndim, f"begin and end have more entries than the rank, {data.ndim}")
     result = np.array(data)
     target = result[*parts, ...]
@@ -65,7 +66,7 @@ def full(fill_value: Array, *, shape: Ints, dtype: str) -> Array:
 def arange(start: Array, stop: Array, step: Array, *, dtype: str) -> Array:
     length = range_length(start.item(), stop.item(), step.item())
     limits.check("tensor_bytes", length * start.itemsize, f"a range of {length:,} elements")
-    wide = np.float64 if is_float(start) else np.int64
+    wide: Any = np.float64 if is_float(start) else np.int64
     return start.astype(wide) + np.arange(length, dtype=wide) * step.astype(wide)
 
 
