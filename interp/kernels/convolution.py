@@ -78,7 +78,7 @@ def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...]
     height = windows.shape[2] * math.prod(taps)
     most = max(_LEAST_POSITIONS, _PIECE_BYTES // (height * data.itemsize))
     for samples, groups, *box in _pieces((len(data), plan.groups, *positions), most):
-        piece = windows[(samples, groups, ..., *box)]
+        piece = windows[samples, groups, *[slice(None)] * (1 + len(taps)), *box]
         yield (samples, groups, slice(None), *box), for_blas(piece.reshape(*piece.shape[:2], height, -1))
 
 

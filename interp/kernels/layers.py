@@ -48,7 +48,8 @@ def layer_norm(
 ) -> Array:
     data, length = real(data), data.shape[axis]
     result = data - data.sum(axis, keepdims=True) / length
-    variance = np.expand_dims(np.vecdot(result, result, axis=axis), axis) / length
+    rows = np.moveaxis(result, axis, -1)
+    variance = np.expand_dims(np.vecdot(rows, rows), axis) / length
     result *= 1 / np.sqrt(variance + epsilon)
     if scale:
         result *= _along(real(gamma), data, axis)

@@ -17,8 +17,9 @@ def padded(data: Array, widths: Sequence[Sequence[int]], value: Array | int = 0)
     """`data` with `value` before and after its last axes, one for each pair of `widths`. A negative width cuts."""
     if not any(map(any, widths)):
         return data
-    shape, source, target = list(data.shape), [], []
-    for axis, (before, after) in enumerate(widths, data.ndim - len(widths)):
+    first = data.ndim - len(widths)
+    shape, source, target = list(data.shape), [slice(None)] * first, [slice(None)] * first
+    for axis, (before, after) in enumerate(widths, first):
         start = max(-before, 0)
         stop = max(start, shape[axis] + min(after, 0))
         source.append(slice(start, stop))
@@ -26,7 +27,7 @@ def padded(data: Array, widths: Sequence[Sequence[int]], value: Array | int = 0)
         shape[axis] += before + after
     limits.check("tensor_bytes", math.prod(shape) * data.itemsize, "the size of the padded tensor")
     result = np.full(shape, value, data.dtype)
-    result[(..., *target)] = data[(..., *source)]
+    result[*target] = data[*source]
     return result
 
 

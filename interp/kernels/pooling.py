@@ -23,6 +23,10 @@ class Runs(NamedTuple):
         """The element of each window with the number `tap`. A window that has fewer repeats its last."""
         return self.starts + np.minimum(tap, np.maximum(self.counts - 1, 0)) * self.step
 
+    def at(self, index: slice | Array) -> Any:
+        """A subscript that applies `index` to the axis."""
+        return *[slice(None)] * self.axis, index
+
     def along(self, vector: Array, data: Array) -> Array:
         """A vector with an element for each window, shaped to broadcast against `data`."""
         return vector.reshape(-1, *[1] * (data.ndim - self.axis - 1))
@@ -50,16 +54,16 @@ def _reduce(combine: np.ufunc, data: Array, runs: Runs, empty: Any) -> Array:
     if longest == 0:
         return np.full((*data.shape[:axis], len(runs.counts), *data.shape[axis + 1 :]), empty, data.dtype)
     if len(runs.counts) <= longest:
-        spans = (slice(start, start + max(count, 1) * runs.step, runs.step) for start, count in zip(*runs[1:3]))
-        result = np.stack([combine.reduce(data[(slice(None),) * axis + (span,)], axis) for span in spans], axis)
+        spans = (slice(start, start + max(count, 1) * runs.step, runs.step) for start, count in zip(runs.starts, runs.counts))
+        result = np.stack([combine.reduce(data[runs.at(span)], axis) for span in spans], axis)
     else:
         result = data.take(runs.indices(0), axis)
         for tap in range(1, longest):
             elements = data.take(runs.indices(tap), axis)
             if combine is np.add:  # A repeated element would change a sum, but not a maximum.
-                elements[(slice(None),) * axis + (runs.counts <= tap,)] = 0
+                elements[runs.at(runs.counts <= tap)] = 0
             combine(result, elements, out=result)
-    result[(slice(None),) * axis + (runs.counts == 0,)] = empty
+    result[runs.at(runs.counts == 0)] = empty
     return result
 
 
@@ -129,7 +133,7 @@ def _spread(grad: Array, runs: Runs, length: int, maximised: Array | None = None
             elements = maximised.take(runs.indices(tap), runs.axis)
             receives = receives & unclaimed & ((elements == maxima) | (elements != elements))
             unclaimed &= ~receives
-        np.add.at(result, (slice(None),) * runs.axis + (runs.indices(tap),), np.where(receives, grad, 0))
+        np.add.at(result, runs.at(runs.indices(tap)), np.where(receives, grad, 0))
     return result
 
 

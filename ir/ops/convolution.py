@@ -173,7 +173,7 @@ def convolution_rule(rank: int, result_type: Callable[..., Type]) -> Callable[..
         weight: TensorType,
         *,
         strides: Ints = (1,) * rank,
-        padding: Ints = (0,) * max(rank, 2),
+        padding: Ints = (0, 0) if rank == 1 else (0,) * rank,
         dilation: Ints = (1,) * rank,
         groups: int = 1,
         channels: Dim | None = None,

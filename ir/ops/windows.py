@@ -23,7 +23,7 @@ class WindowAxis(NamedTuple):
         return (self.size - 1) * self.dilation + 1
 
     def positions(self, length: Dim, ceil_mode: bool = False) -> Dim:
-        """How many places the window takes along `length` elements. In `ceil_mode` the last may overhang the padding."""
+        """How many places the window takes on `length` elements. In `ceil_mode` the last may pass the padding."""
         padded = length + self.before + self.after
         count = (padded - self.extent + (self.stride - 1 if ceil_mode else 0)) // self.stride + 1
         fits = not isinstance(count, int) or count >= 0
