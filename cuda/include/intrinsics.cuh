@@ -70,4 +70,13 @@ RELAY_MMA(mma_u8s8, int, "+r", "m16n8k32.row.col.s32.u8.s8.s32")
 RELAY_MMA(mma_u8u8, int, "+r", "m16n8k32.row.col.s32.u8.u8.s32")
 #undef RELAY_MMA
 
+// Loads four matrices of eight rows of 16 bytes from shared memory. All 32 lanes must make the call together.
+// Lane 8i + r gives the address of row r of matrix i, and a lane gets word t of row g of matrix i in words[i].
+__device__ __forceinline__ void load_matrices(unsigned (&words)[4], const uint4* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"((unsigned)__cvta_generic_to_shared(row))
+               : "memory");
+}
+
 #endif

@@ -7,10 +7,13 @@ import re
 import numpy as np
 
 from relay.cuda.lowering.code import Code
+from relay.cuda.lowering.contraction import fold_scales
 from relay.cuda.lowering.families.elementwise import elementwise_kernel
+from relay.cuda.lowering.families.product import product_kernel
+from relay.cuda.lowering.families.rows import rows_kernel
 from relay.cuda.lowering.fusion import Group, fuse
 from relay.cuda.lowering.rules import rules
-from relay.cuda.lowering.tensors import Cost, Given, Host, Map, Tensor
+from relay.cuda.lowering.tensors import Cost, Given, Host, Map, Product, Rows, Tensor
 from relay.cuda.lowering.translation import Translation, in_memory
 from relay.cuda.lowering.views import unshaped
 from relay.cuda.plan import Buffer, HostCall, Launch, Plan
@@ -33,10 +36,11 @@ def lower(function: Function, *, weights: frozenset[int] = frozenset(), tf32: bo
     """
     translation = Translation(function, weights)
     outputs = [in_memory(unshaped(tensor)) for tensor in translation.outputs]
-    tensors = reachable([*translation.effects, *outputs], lambda tensor: tensor.inputs)
+    roots = [*translation.effects, *outputs]
+    fold_scales(reachable(roots, lambda tensor: tensor.inputs))
     plan = Plan(translation.inputs, [])
     buffers: dict[Tensor, Buffer] = {}
-    for group in fuse(tensors):
+    for group in fuse(reachable(roots, lambda tensor: tensor.inputs)):
         result = group.result
         steps = plan.setup if result.fixed else plan.steps
         if isinstance(result, Given):
@@ -59,8 +63,13 @@ def _launch(group: Group, buffers: dict[Tensor, Buffer], tf32: bool) -> Launch:
     first, result = group.first, group.result
     fused = reachable([result], lambda tensor: [source for source in tensor.inputs if not source.stored])
     code, name = Code(result), _name(fused)
-    assert isinstance(first, Map)
-    kernel = elementwise_kernel(code, name, first)
+    if isinstance(first, Product):
+        kernel = product_kernel(code, name, first, group, tf32)
+    elif isinstance(first, Rows):
+        kernel = rows_kernel(code, name, first, group)
+    else:
+        assert isinstance(first, Map)
+        kernel = elementwise_kernel(code, name, first)
     calls = dict.fromkeys(tensor.call for tensor in fused if tensor.call and (tensor.uses or tensor is result))
     return Launch(kernel, tuple(buffers[tensor] for tensor in code.reads), (buffers[result],), tuple(calls))
 

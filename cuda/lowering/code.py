@@ -42,7 +42,6 @@ class Code:
     def __init__(self, result: Tensor) -> None:
         self.result = result
         self.reads: dict[Tensor, str] = {}
-        self.scratch: list[tuple[str, str]] = []
         self._lines: list[str] = []
         self._names: ChainMap[Value, str] = ChainMap()
         self._count = 0
@@ -59,10 +58,14 @@ class Code:
         self._names = self._names.parents
         self.line(closing)
 
-    def declare(self, c_type: str, initial: str) -> str:
+    def fresh_name(self) -> str:
         self._count += 1
-        self.line(f"{c_type} v{self._count} = {initial};")
         return f"v{self._count}"
+
+    def declare(self, c_type: str, initial: str) -> str:
+        name = self.fresh_name()
+        self.line(f"{c_type} {name} = {initial};")
+        return name
 
     def emit(self, *values: Value) -> list[str]:
         """Computes `values` as far as this scope has not, and gives their C++ names."""
@@ -115,7 +118,7 @@ class Code:
 
     def kernel(self, name: str, header: str, blocks: int, threads: int) -> Kernel:
         parameters = [(f"const {C_TYPES[tensor.dtype]}", pointer) for tensor, pointer in self.reads.items()]
-        parameters += [(C_TYPES[self.result.dtype], "out"), *self.scratch] + [("int", "fault")] * self._can_fault
+        parameters += [(C_TYPES[self.result.dtype], "out")] + [("int", "fault")] * self._can_fault
         source = "\n".join(
             [
                 f'#include "{header}"',

@@ -11,8 +11,9 @@ from relay.cuda.lowering.indices import Point, variable
 from relay.cuda.lowering.scalars import Value
 from relay.cuda.lowering.tensors import Cost, Map, Product, Reader, Repeat, Rows, Tensor, Use, same
 
-MAX_READS = 256
+MAX_READS = 384
 """Of tensors, in the code for one element. It bounds the time to compile a kernel and the number of its parameters."""
+MAX_EPILOGUE = 60
 
 
 class Group(NamedTuple):
@@ -57,7 +58,7 @@ def fuse(tensors: Sequence[Tensor]) -> list[Group]:
     readers = readers_of(tensors)
     positions = {tensor: position for position, tensor in enumerate(tensors)}
     groups: dict[Tensor, Group] = {}
-    kept = {tensor for tensor in tensors if isinstance(tensor, Map) and tensor.stored}
+    kept = {tensor for tensor in tensors if tensor.stored}
     for tensor in tensors:
         if isinstance(tensor, Product | Rows):
             group = Group(tensor, _epilogue(tensor, readers, positions, groups, kept))
@@ -88,7 +89,7 @@ def _epilogue(
     members: list[Map] = []
     waiting: list[tuple[int, Tensor]] = []
     length, last = 0, first
-    while last not in kept and len(members) < MAX_READS // 2:
+    while last not in kept and len(members) < MAX_EPILOGUE:
         for reader in readers[last]:
             if (positions[reader], reader) not in waiting:
                 heapq.heappush(waiting, (positions[reader], reader))

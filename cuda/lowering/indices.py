@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
-from relay.cuda.lowering.scalars import FALSE, TRUE, Value, cast, every, literal, operate
+from relay.cuda.lowering.scalars import C_TYPES, FALSE, TRUE, Literal, Value, cast, every, function, literal, operate
 
 
 class Bounds(NamedTuple):
@@ -86,7 +87,7 @@ class Index(Value):
         if rest.high < divisor:
             return whole, rest
         # (4x + y) // 8 is x // 2 where y < 4.
-        for common in sorted({math.gcd(factor, divisor) for factor in rest.terms.values()} - {1}, reverse=True):
+        for common in _common_factors(rest, divisor):
             coarse, fine = _split(rest, common)
             if fine.high < common:
                 quotient, remainder = divmod(coarse, divisor // common)
@@ -102,10 +103,7 @@ class Index(Value):
         if difference.high < 0 or difference.low >= 0:
             return TRUE if difference.high < 0 else FALSE
         # Dividing by a common factor gives the elements of one vector the same condition.
-        for common in sorted(
-            {math.gcd(factor, max(difference.terms.values(), key=abs)) for factor in difference.terms.values()},
-            reverse=True,
-        ):
+        for common in _common_factors(difference, abs(difference.detail[1][0])):
             coarse, fine = _split(difference, common)
             if fine.high < common:
                 difference = coarse
@@ -114,6 +112,10 @@ class Index(Value):
 
     def __ge__(self, other: Index | int) -> Value:
         return other - self < 1
+
+    def number(self, dtype: str) -> Value:
+        """This index as an element of a tensor."""
+        return function(C_TYPES[dtype], dtype, self) if self.args else literal(self.constant, dtype)
 
     def within(self, size: int) -> Value:
         return every(self >= 0, self < size)
@@ -150,6 +152,11 @@ def _split(index: Index, divisor: int) -> tuple[Index, Index]:
     return whole, rest + -carried * divisor
 
 
+def _common_factors(index: Index, number: int) -> list[int]:
+    """What the larger terms of `index` may have in common with `number`, the greatest first."""
+    return sorted(set(accumulate(index.terms.values(), math.gcd, initial=number)) - {1}, reverse=True)
+
+
 def _rejoined(index: Index) -> Index:
     """Puts `x` in place of `x // n * n + x % n`."""
     terms = index.terms
@@ -181,8 +188,8 @@ def clamped(value: Value, size: int) -> Index:
     """The index from 0 up to `size` that is nearest to an integer."""
     if size <= 1:
         return fixed(0)
-    if isinstance(value, Index) and value.within(size) is TRUE:
-        return value
+    if isinstance(value, Literal):
+        return fixed(min(max(value.detail, 0), size - 1))
     if value.dtype not in ("int32", "int64", "uint64") or size >= 2**31:
         value = cast(value, "int64")
     nearest = operate("minimum", operate("maximum", value, 0), literal(size - 1, value.dtype))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any, Self
 from weakref import WeakValueDictionary
 
@@ -109,6 +110,24 @@ def operate(name: str, first: Value, *others: Value | float) -> Value:
     """`op::name` of scalars.cuh. The result, and any plain number, has the dtype of `first`."""
     args = [arg if isinstance(arg, Value) else literal(arg, first.dtype) for arg in (first, *others)]
     return cast(function(f"op::{name}", wide(first.dtype), *map(widened, args)), first.dtype)
+
+
+def identity(operator: str, dtype: str) -> Literal:
+    """What a fold by `operator` starts from."""
+    if operator in ("add", "multiply"):
+        return literal(operator == "multiply", dtype)
+    extremes = (
+        (-math.inf, math.inf) if dtypes.is_float(dtype) else (0, 1) if dtype == "bool" else dtypes.integer_range(dtype)
+    )
+    return literal(extremes[operator == "minimum"], dtype)
+
+
+def combined(operator: str, values: Sequence[Value]) -> Value:
+    """A balanced tree of `operator`, whose branches can run at once."""
+    if len(values) == 1:
+        return values[0]
+    middle = len(values) // 2
+    return operate(operator, combined(operator, values[:middle]), combined(operator, values[middle:]))
 
 
 def compare(lhs: Value, symbol: str, rhs: Value | float) -> Value:

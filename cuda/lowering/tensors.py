@@ -17,6 +17,7 @@ from relay.ir.traversal import reachable
 
 Item = TypeVar("Item")
 Move: TypeAlias = Callable[[Point], Point]
+Element: TypeAlias = Callable[["Reader", Point], Value]
 
 MAX_HEIGHT = 64
 """The longest chain that is fused. Reading an element recurses that deep."""
@@ -66,8 +67,8 @@ class Tensor:
     uses: Sequence[Use] = ()
     order: tuple[int, ...] = ()
     """Its axes as they lie in memory, the slowest first. Only inputs and results need be row-major."""
-    stored: bool = True
-    """Whether it has a buffer. If not, whatever reads it computes it."""
+    stored: bool = False
+    """Whether it has a buffer. A rule may insist on one, and fusion decides for the rest."""
     fixed: bool = True
     """Whether it depends only on constants and weights."""
     can_fault: bool = False
@@ -103,6 +104,7 @@ class Given(Tensor):
     """An input, a constant, or what the host computes."""
 
     buffer: Buffer
+    stored: bool = True
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -111,17 +113,17 @@ class Host(Tensor):
 
     operation: Call
     results: Sequence[Buffer]
+    stored: bool = True
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Map(Tensor):
     """A tensor whose elements are computed each by itself."""
 
-    element: Callable[[Reader, Point], Value]
+    element: Element
     cost: Cost = Cost.FREE
-    stored: bool = False
-    reshapes: bool = False
-    """Whether it is its one input in another shape."""
+    operator: str = ""
+    """What it does to its inputs, where some rewrite looks for that."""
     constant: Array | None = None
     """The one value of all its elements, if that is known."""
 
@@ -131,23 +133,27 @@ class Map(Tensor):
         # A fault must be found even if nothing reads the element that has it.
         self.stored |= self.can_fault or self.height >= MAX_HEIGHT
 
+    @property
+    def is_view(self) -> bool:
+        return self.cost is Cost.FREE and len(self.uses) <= 1
+
 
 class Fold(Protocol):
-    def __call__(self, operator: str, start: Value, element: Callable[[Reader, Point], Value]) -> Value:
-        """Combines `element` at each point of the window by `op::operator`, whose identity is `start`."""
+    def __call__(self, operator: str, dtype: str, element: Element) -> Value:
+        """Combines `element`, of `dtype`, at each point of the window: by add, multiply, maximum or minimum."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Rows(Tensor):
     """A tensor that is computed from folds over a window: a reduction, a pool or a normalisation.
 
-    `row(read, fold, point)` makes the folds for one row, and returns how to compute that row's elements. A reduction has
+    `row(fold, point)` makes the folds for one row, and returns how to compute that row's elements. A reduction has
     one element in a row. A normalisation has one for each point of the window, which lies along its axes `across`.
     """
 
     window: Extents
     across: tuple[int, ...] = ()
-    row: Callable[[Reader, Fold, Point], Callable[[Reader, Point], Value]]
+    row: Callable[[Fold, Point], Element]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -156,13 +162,12 @@ class Product(Tensor):
 
     place: Move
     """From `(batch, m, n)` to a point of this tensor."""
-    sum_dtype: str
     channel_axis: int | None = None
     """The axis, if any, whose index is `batch * N + n`."""
 
 
 class Load(Value):
-    """An element of the stored tensor `detail`. Its arguments are an offset and a guard. Unless that holds it is zero."""
+    """An element of the stored tensor `detail`. It takes an offset and a guard, and is zero unless that holds."""
 
     __slots__ = ()
 
@@ -186,6 +191,8 @@ class Reader:
     known: dict[Tensor, Value] = field(default_factory=dict)
     """In an epilogue, the one element of each tensor that is needed."""
     memo: dict[tuple[Tensor, Point, Value], Value] = field(default_factory=dict)
+    views_only: bool = False
+    """Before fusion has run, takes all but the plainest views to be stored."""
 
     def __call__(self, tensor: Tensor, point: Iterable[Index]) -> Value:
         if tensor in self.known:
@@ -195,11 +202,10 @@ class Reader:
         point = tuple(index if size > 1 else fixed(0) for index, size in zip(point, tensor.shape, strict=True))
         key = (tensor, point, self.guard)
         if key not in self.memo:
-            if tensor.stored:
-                self.memo[key] = Load("", (tensor.offset(point), self.guard), tensor.dtype, tensor)
-            else:
-                assert isinstance(tensor, Map)
+            if isinstance(tensor, Map) and not tensor.stored and (tensor.is_view or not self.views_only):
                 self.memo[key] = tensor.element(self, point)
+            else:
+                self.memo[key] = Load("", (tensor.offset(point), self.guard), tensor.dtype, tensor)
         return self.memo[key]
 
     def when(self, condition: Value) -> Reader:
@@ -217,7 +223,7 @@ def loads_in(*values: Value) -> list[Load]:
 
 
 def contiguity(values: Iterable[Value], along: Index) -> int:
-    """The longest run of neighbouring addresses that the largest tensors under `values` give to the variable `along`."""
+    """The longest `run_length` along a variable, among the loads of the largest tensors under `values`."""
     loads = loads_in(*values)
     largest = max((load.detail.size for load in loads), default=0)
     return max((run_length(load.offset, along) for load in loads if load.detail.size == largest), default=0)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from relay.cuda.lowering.rules import rules
-from relay.cuda.lowering.tensors import Given, Host, Map, Tensor, Use, constant_of
-from relay.cuda.lowering.views import filled, pointwise
+from relay.cuda.lowering.tensors import Given, Host, Tensor, Use, constant_of
+from relay.cuda.lowering.views import constant, given
 from relay.cuda.plan import Buffer
 from relay.interp.kernel import converted, kernels
-from relay.ir import build, dtypes
+from relay.ir import build
 from relay.ir.composite import composites, expand
+from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
-from relay.ir.tensor import Array
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
@@ -32,17 +33,6 @@ def flattened(nest: Nest) -> list[Tensor]:
 
 def _nested(ty: Type, items: Iterator[Any]) -> Any:
     return tuple(_nested(field, items) for field in ty.fields) if isinstance(ty, TupleType) else next(items)
-
-
-def _given(buffer: Buffer, **facts: Any) -> Given:
-    return Given(shape=buffer.type.concrete_shape, dtype=buffer.type.dtype, buffer=buffer, **facts)
-
-
-def _constant(array: Array) -> Tensor:
-    dtype = dtypes.from_numpy(array.dtype)
-    if array.size == 1:
-        return filled(array.reshape(()), array.shape, dtype)
-    return _given(Buffer(TensorType(array.shape, dtype), array))
 
 
 def _contents(nest: Nest) -> Any:
@@ -63,8 +53,8 @@ class Translation:
 
     def __init__(self, function: Function, weights: frozenset[int]) -> None:
         self.inputs = [Buffer(ty) for param in function.params for ty in tensors_in(param.checked_type)]
-        given = (_given(buffer, fixed=position in weights) for position, buffer in enumerate(self.inputs))
-        self._values: dict[Expr, Nest] = {param: _nested(param.checked_type, given) for param in function.params}
+        tensors = (given(buffer, fixed=position in weights) for position, buffer in enumerate(self.inputs))
+        self._values: dict[Expr, Nest] = {param: _nested(param.checked_type, tensors) for param in function.params}
         self.effects: list[Tensor] = []
         self.outputs = flattened(self._translate(function.body, None))
 
@@ -75,7 +65,7 @@ class Translation:
             if node in values or isinstance(node, Op):
                 continue
             if isinstance(node, Constant):
-                values[node] = _constant(node.array)
+                values[node] = constant(node.array)
             elif isinstance(node, Tuple):
                 values[node] = tuple(values[field] for field in node.fields)
             elif isinstance(node, TupleGetItem):
@@ -113,8 +103,9 @@ class Translation:
             return None
         if name in rules() and (not args or ty.nbytes > MAX_FOLDED_BYTES):
             return None
-        with np.errstate(all="ignore"):
-            return _constant(converted(np.asarray(kernels()[name](*arrays, **call.attrs)), ty.dtype))
+        with np.errstate(all="ignore"), suppress(RelayError):  # The run reports a fault, with its place.
+            return constant(converted(np.asarray(kernels()[name](*arrays, **call.attrs)), ty.dtype))
+        return None
 
     def _on_host(self, call: Call, origin: Call, args: Sequence[Tensor]) -> Nest:
         results = [Buffer(ty) for ty in tensors_in(call.checked_type)]
@@ -128,7 +119,7 @@ class Translation:
             fixed=not _has_effect(call),
         )
         self.effects.append(host)
-        return _nested(call.checked_type, (_given(buffer, uses=[Use(host)]) for buffer in results))
+        return _nested(call.checked_type, (given(buffer, uses=[Use(host)]) for buffer in results))
 
 
 def _has_effect(call: Call) -> bool:
@@ -136,10 +127,6 @@ def _has_effect(call: Call) -> bool:
 
 
 def in_memory(tensor: Tensor) -> Tensor:
-    """`tensor`, or a copy of it, stored in row-major order."""
-    if isinstance(tensor, Given):
-        return tensor
-    if not isinstance(tensor, Map):
-        tensor = pointwise(lambda value: value, tensor)  # As an epilogue this is free, and nothing can follow it.
+    """Has `tensor` stored in row-major order."""
     tensor.stored, tensor.order = True, tuple(range(tensor.rank))
     return tensor

@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from relay.cuda.lowering.indices import Extents, Point, ravel, unravel
-from relay.cuda.lowering.scalars import Value, cast, literal
-from relay.cuda.lowering.tensors import Cost, Map, Move, Reader, Repeat, Tensor, Use, inverse, permuted, same
+from relay.cuda.lowering.indices import Extents, Point, inside, ravel, unravel
+from relay.cuda.lowering.scalars import Value, cast, literal, select
+from relay.cuda.lowering.tensors import Cost, Given, Map, Move, Reader, Repeat, Tensor, Use, inverse, permuted, same
+from relay.cuda.plan import Buffer
 from relay.ir import dtypes
+from relay.ir.ops.layout import plan_relayout
+from relay.ir.tensor import Array
+from relay.ir.types import TensorType
 
 
 def filled(number: Any, shape: Extents, dtype: str) -> Tensor:
     value = literal(number, dtype)
     constant = np.asarray(number).astype(dtypes.to_numpy(dtype))
     return Map(shape=shape, dtype=dtype, element=lambda read, point: value, constant=constant)
+
+
+def given(buffer: Buffer, **facts: Any) -> Given:
+    return Given(shape=buffer.type.concrete_shape, dtype=buffer.type.dtype, buffer=buffer, **facts)
+
+
+def constant(array: Array) -> Tensor:
+    """A single number becomes a literal in the source."""
+    dtype = dtypes.from_numpy(array.dtype)
+    if array.size == 1:
+        return filled(array.reshape(()), array.shape, dtype)
+    return given(Buffer(TensorType(array.shape, dtype), np.ascontiguousarray(array)))
 
 
 def pointwise(
@@ -26,6 +43,7 @@ def pointwise(
     shape: Extents | None = None,
     cost: Cost = Cost.LIGHT,
     valid: Callable[..., Value] | None = None,
+    operator: str = "",
 ) -> Map:
     """`compute` of the elements of `inputs`, which broadcast. It is a fault if `valid` of them is false."""
     shape = np.broadcast_shapes(*(tensor.shape for tensor in inputs)) if shape is None else shape
@@ -43,6 +61,7 @@ def pointwise(
         uses=[_broadcast_use(tensor, shape) for tensor in inputs],
         element=element,
         cost=cost,
+        operator=operator,
         order=next(orders, ()),
         can_fault=valid is not None,
     )
@@ -57,18 +76,22 @@ def _broadcast_use(tensor: Tensor, shape: Extents) -> Use:
 
 
 def converted(data: Tensor, dtype: str) -> Tensor:
-    return data if dtype in ("", data.dtype) else pointwise(lambda value: value, data, dtype=dtype, cost=Cost.FREE)
+    if dtype == data.dtype:
+        return data
+    return pointwise(lambda value: value, data, dtype=dtype, cost=Cost.FREE, operator="cast")
 
 
 def broadcast(data: Tensor, shape: Extents) -> Tensor:
-    if data.size == np.prod(shape, dtype=object):
+    if isinstance(data, Map) and data.constant is not None:
+        return filled(data.constant, shape, data.dtype)
+    if data.size == math.prod(shape):
         return reshaped(data, shape)
     return pointwise(lambda value: value, data, shape=shape, cost=Cost.FREE)
 
 
 def view(data: Tensor, shape: Extents, source: Move, *, carry: Move | None = None, **facts: Any) -> Map:
     """The tensor whose element at `point` is that of `data` at `source(point)`. `carry` is the inverse, if any."""
-    repeat = Repeat.SOMETIMES if np.prod(shape, dtype=object) > data.size else Repeat.ONCE
+    repeat = Repeat.SOMETIMES if math.prod(shape) > data.size else Repeat.ONCE
     return Map(
         shape=shape,
         dtype=data.dtype,
@@ -84,21 +107,21 @@ def _reshaping(old: Extents, new: Extents) -> Move:
 
 def unshaped(data: Tensor) -> Tensor:
     """What `data` is a reshape of, or itself."""
-    return data.inputs[0] if isinstance(data, Map) and data.reshapes else data
+    return data.inputs[0] if isinstance(data, Map) and data.operator == "reshape" else data
 
 
 def reshaped(data: Tensor, shape: Sequence[int]) -> Tensor:
-    data, shape = unshaped(data), tuple(shape)
+    shape = tuple(shape)
+    data = data if data.shape == shape else unshaped(data)
     if data.shape == shape:
         return data
-    return view(data, shape, _reshaping(shape, data.shape), carry=_reshaping(data.shape, shape), reshapes=True)
+    return view(data, shape, _reshaping(shape, data.shape), carry=_reshaping(data.shape, shape), operator="reshape")
 
 
 def transposed(data: Tensor, axes: Sequence[int]) -> Tensor:
     shape, back = permuted(data.shape, axes), inverse(axes)
-    moved = [axis for axis in axes if data.shape[axis] != 1]
-    if moved == sorted(moved):
-        return reshaped(data, shape)
+    if list(axes) == sorted(axes):
+        return data
     return view(
         data,
         shape,
@@ -113,6 +136,26 @@ def along(vector: Tensor, axis: int, rank: int) -> Tensor:
     return reshaped(vector, (vector.size, *(1,) * (rank - 1 - axis % rank)))
 
 
-def replaced(items: Sequence[Any], axis: int, *new: Any) -> tuple[Any, ...]:
-    """`items` with `new` in place of the one at `axis`, which is not negative."""
-    return (*items[:axis], *new, *items[axis + 1 :])
+def padded(data: Tensor, shape: Extents, before: Sequence[int], filler: Tensor | None = None) -> Tensor:
+    """`data` at the offsets `before` in a tensor of `shape` that is otherwise the scalar `filler`, or zero."""
+    if shape == data.shape and not any(before):
+        return data
+    outside = filler or filled(0, (), data.dtype)
+
+    def element(read: Reader, point: Point) -> Value:
+        source = [index - offset for index, offset in zip(point, before)]
+        found = inside(source, data.shape)
+        return select(found, read.when(found)(data, source), read(outside, ()))
+
+    uses = [Use(data), *([Use(filler, Repeat.SOMETIMES)] if filler else [])]
+    return Map(shape=shape, dtype=data.dtype, uses=uses, element=element, order=data.order)
+
+
+def relaid(data: Tensor, source: str, target: str) -> Tensor:
+    """`data`, which has the layout `source`, in the layout `target`."""
+    if source == target:
+        return data
+    plan: Any = plan_relayout(data.shape, source, target)
+    data = reshaped(transposed(data, plan.gather), plan.whole)
+    data = padded(data, tuple(map(sum, zip(plan.whole, plan.fill))), (0,) * data.rank)
+    return transposed(reshaped(data, plan.split), plan.scatter)

@@ -29,3 +29,12 @@ RELAY_MMA(mma_s8s8, int, S8, S8)
 RELAY_MMA(mma_s8u8, int, S8, U8)
 RELAY_MMA(mma_u8s8, int, U8, S8)
 RELAY_MMA(mma_u8u8, int, U8, U8)
+
+inline void load_matrices(unsigned (&words)[4], const uint4* row) {
+  const unsigned lane = simulator::lane();
+  for (int i = 0; i < 4; ++i) {
+    const auto source = (const uint4*)__shfl_sync(~0u, (unsigned long long)row, 8 * i + lane / 4);
+    const uint4 whole = *source;  // So that its alignment is checked.
+    words[i] = lane % 4 == 0 ? whole.x : lane % 4 == 1 ? whole.y : lane % 4 == 2 ? whole.z : whole.w;
+  }
+}

@@ -32,7 +32,7 @@ _CONNECTIVES = {"logical_and": "&&", "logical_or": "||", "logical_xor": "!="}
 
 
 def _register(name: str, compute: Callable[..., Value], cost: Cost = Cost.LIGHT) -> None:
-    rule(name)(lambda result, *inputs: pointwise(compute, *inputs, dtype=result.dtype, cost=cost))
+    rule(name)(lambda result, *inputs: pointwise(compute, *inputs, dtype=result.dtype, cost=cost, operator=name))
 
 
 def _real_function(name: str, value: Value) -> Value:

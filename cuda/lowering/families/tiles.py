@@ -1,0 +1,106 @@
+"""Chooses the tile of a matrix product, by a model of an H100. An A100 differs little in what decides the choice."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import product
+from typing import NamedTuple
+
+MULTIPROCESSORS = 132
+SHARED_PACKS = 48 * 1024 // 16
+"""The most static shared memory that a block may have."""
+REGISTERS = 1 << 16
+THREADS = 256
+
+# For one multiprocessor, in clock cycles.
+_LATENCY = 700
+"""Of a load from L2 or memory."""
+_PACKS_FROM_L2, _PACKS_FROM_SHARED = 2.5, 8
+_FMAS, _MMAS = 128, 0.6
+"""Single multiply-adds, and `mma` instructions, that finish in a cycle."""
+
+
+class Problem(NamedTuple):
+    batches: int
+    rows: int
+    columns: int
+    packs: int
+    """The length of a row of an operand, in units of 16 bytes."""
+    tensor_cores: bool
+    sum_bytes: int
+    scattered: bool
+    """Whether some pack is gathered element by element, which takes more registers."""
+
+
+class Tile(NamedTuple):
+    """The parameters of `Tiling` in product.cuh."""
+
+    rows: int
+    columns: int
+    part_rows: int
+    part_columns: int
+    slices: int
+    packs: int
+
+    def threads(self, problem: Problem) -> int:
+        parts = self.rows // self.part_rows * (self.columns // self.part_columns) * self.slices
+        return parts * 32 if problem.tensor_cores else parts
+
+    def counts(self, problem: Problem) -> tuple[int, int]:
+        """How many tiles there are down the result and across it."""
+        return -(-problem.rows // self.rows), -(-problem.columns // self.columns)
+
+    @property
+    def staging_packs(self) -> int:
+        return 2 * (self.rows + self.columns) * (self.packs + 1)
+
+    def sum_packs(self, problem: Problem, rows: int) -> int:
+        return self.slices * rows * (self.columns + 4) * problem.sum_bytes // 16
+
+    def pass_rows(self, problem: Problem) -> int:
+        """How many rows of sums pass through shared memory at once."""
+        rows = self.rows
+        while self.sum_packs(problem, rows) > SHARED_PACKS:
+            rows //= 2
+        return rows
+
+    def shared_packs(self, problem: Problem) -> int:
+        return max(self.staging_packs, self.sum_packs(problem, self.pass_rows(problem)))
+
+
+def _candidates(problem: Problem) -> Iterator[Tile]:
+    if problem.tensor_cores:
+        parts, team, step = [(16, 16), (32, 16), (16, 32), (32, 32), (64, 32)], 32, 2
+    else:
+        parts, team, step = [(2, 2), (4, 4), *([(8, 4), (4, 8), (8, 8)] if problem.sum_bytes == 4 else [])], 1, 1
+    sizes = (8, 16, 32, 64, 128)
+    for rows, columns, part, slices, packs in product(sizes, sizes, parts, (1, 2, 4, 8, 16, 32), (2, 4, 8, 16, 32)):
+        tile = Tile(rows, columns, *part, slices, packs)
+        threads = tile.threads(problem)
+        if not 2 * 32 <= threads <= THREADS or packs % (step * slices) or tile.staging_packs > SHARED_PACKS:
+            continue
+        fetched = (rows + columns) * packs / threads
+        if fetched <= (4 if problem.scattered else 6) and part[0] * part[1] * packs // (team * step * slices) <= 256:
+            yield tile
+
+
+def _cycles(problem: Problem, tile: Tile) -> float:
+    threads, (down, across) = tile.threads(problem), tile.counts(problem)
+    area, staged = tile.rows * tile.columns, (tile.rows + tile.columns) * tile.packs
+    reread = area * tile.packs * (1 / tile.part_rows + 1 / tile.part_columns)
+    if problem.tensor_cores:
+        arithmetic = area / 128 * tile.packs / 2 / _MMAS
+    else:  # Threads of a warp that read the same pack share the access.
+        arithmetic, reread = area * tile.packs * 4 / min(_FMAS, threads), reread * 0.6
+    stage = max(arithmetic, (reread + staged) / _PACKS_FROM_SHARED, staged / _PACKS_FROM_L2) + 0.2 * arithmetic + 40
+    ending = area * tile.slices * problem.sum_bytes / 8 / _PACKS_FROM_SHARED + area / 8
+
+    blocks = -(-problem.batches * down * across // MULTIPROCESSORS)
+    registers = 80 + 2 * area * tile.slices // threads
+    resident = max(1, min(blocks, REGISTERS // (registers * threads), 4 * SHARED_PACKS // tile.shared_packs(problem)))
+    stages = -(-problem.packs // tile.packs)
+    return blocks * (stages * max(stage, (_LATENCY + 0.2 * stage) / resident) + ending + 2 * _LATENCY / resident)
+
+
+@lru_cache(maxsize=1024)
+def choose_tile(problem: Problem) -> Tile:
+    return min(_candidates(problem), key=lambda tile: _cycles(problem, tile))

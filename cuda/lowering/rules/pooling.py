@@ -1,0 +1,141 @@
+"""Pools, and their gradients."""
+
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from relay.cuda.lowering.indices import Extents, Point, inside, ravel
+from relay.cuda.lowering.reduction import reduction
+from relay.cuda.lowering.rules import rule
+from relay.cuda.lowering.scalars import Value, cast, compare, every, identity, literal, operate, select, wide
+from relay.cuda.lowering.tensors import Reader, Repeat, Tensor, Use
+from relay.cuda.lowering.views import along, constant, converted, pointwise
+from relay.interp.kernels.pooling import _least, _runs
+from relay.ir import dtypes
+from relay.ir.ops.pooling import plan_adaptive_pool, plan_pool
+from relay.ir.types import TensorType
+
+
+class Windows:
+    """The windows of a pool over `data`."""
+
+    def __init__(self, data: Tensor, pool: Any) -> None:
+        self.data, self.pool = data, pool
+        self.taps: Extents = (
+            tuple(axis.size for axis in pool.window) if pool.window else tuple(int(n.max()) for n in self.counts())
+        )
+
+    def counts(self, with_padding: bool = False) -> list[Any]:
+        """Along each axis, how many elements each window holds."""
+        return [runs.counts for runs in _runs(np.broadcast_to(0, self.data.shape), self.pool, with_padding)]
+
+    def per_window(self, vectors: list[Any], dtype: str) -> Tensor:
+        """The outer product of a vector for each axis, shaped to broadcast with the result."""
+        factors = [
+            along(constant((vector[:1] if len(set(vector)) == 1 else vector).astype(dtype)), axis, self.data.rank)
+            for axis, vector in zip(self.pool.axes, vectors)
+        ]
+        return reduce(partial(pointwise, partial(operate, "multiply")), factors)
+
+    def source(self, point: Point, tap: Point) -> tuple[Point, Value]:
+        """The point of the data under a tap of the window at `point`, and whether there is one."""
+        source, conditions = list(point), []
+        for number, (axis, step) in enumerate(zip(self.pool.axes, tap)):
+            length, count = self.data.shape[axis], self.pool.shape[axis]
+            if self.pool.window:
+                window = self.pool.window[number]
+                source[axis] = point[axis] * window.stride + step * window.dilation - window.before
+                conditions.append(source[axis].within(length))
+            else:
+                source[axis] = point[axis] * length // count + step
+                conditions.append(source[axis] < (point[axis] * length + length + count - 1) // count)
+        return tuple(source), every(*conditions)
+
+    def folded(self, operator: str, dtype: str, term: Callable[..., Value] | None = None, *others: Tensor) -> Tensor:
+        """Combines each window's elements, or `term(element, tap, *elements of others at the window's point)`."""
+
+        def element(read: Reader, point: Point, tap: Point) -> Value:
+            source, exists = self.source(point, tap)
+            value = read.when(exists)(self.data, source)
+            value = term(value, tap, *(read(other, point) for other in others)) if term else value
+            return select(exists, cast(value, dtype), identity(operator, dtype))
+
+        uses = [Use(self.data, Repeat.SOMETIMES), *map(Use, others)]
+        shape, order = self.pool.shape, self.data.order
+        return reduction(operator, element, window=self.taps, shape=shape, dtype=dtype, uses=uses, order=order)
+
+    def divided(self, sums: Tensor, count_include_pad: bool) -> Tensor:
+        sizes = self.per_window([np.maximum(counts, 1) for counts in self.counts(count_include_pad)], sums.dtype)
+        return pointwise(partial(operate, "divide"), sums, sizes)
+
+    def spread(self, grad: Tensor, winners: Tensor | None = None) -> Tensor:
+        """For each element of the data, the sum of `grad` over the windows that hold it, or in which it wins."""
+
+        def term(read: Reader, point: Point, tap: Point) -> Value:
+            origin, conditions = list(point), []
+            for axis, window, step in zip(self.pool.axes, self.pool.window, tap):
+                origin[axis], left = divmod(point[axis] + window.before - step * window.dilation, window.stride)
+                conditions.append(left < 1)
+            receives = every(*conditions, inside(origin, grad.shape))
+            read = read.when(receives)
+            if winners:
+                receives = every(receives, compare(read(winners, origin), "==", ravel(tap, self.taps).number("int32")))
+            return select(receives, read(grad, origin), literal(0, grad.dtype))
+
+        uses = [Use(tensor, Repeat.OFTEN) for tensor in (grad, winners) if tensor]
+        shape, order = self.data.shape, self.data.order
+        return reduction("add", term, window=self.taps, shape=shape, dtype=grad.dtype, uses=uses, order=order)
+
+
+def _sum_dtype(dtype: str) -> str:
+    return wide(dtype) if dtypes.is_float(dtype) or dtypes.bits(dtype) == 64 else "int64"
+
+
+def _maximum(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor:
+    windows = Windows(data, pool)
+    maxima, counts = converted(windows.folded("maximum", wide(data.dtype)), data.dtype), windows.counts()
+    if all(vector.all() for vector in counts):
+        return maxima
+    least = literal(_least(np.empty(0, dtypes.to_numpy(data.dtype))), data.dtype)
+    return pointwise(lambda value, held: select(held, value, least), maxima, windows.per_window(counts, "bool"))
+
+
+def _average(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor:
+    windows = Windows(data, pool)
+    return converted(windows.divided(windows.folded("add", _sum_dtype(data.dtype)), count_include_pad), data.dtype)
+
+
+def _sliding(pooling: Callable[..., Tensor], result: TensorType, data: Tensor, **attrs: Any) -> Tensor:
+    return pooling(data, plan_pool(data.shape, **attrs), attrs.get("count_include_pad", False))
+
+
+def _adaptive(pooling: Callable[..., Tensor], rank: int, result: TensorType, data: Tensor, **attrs: Any) -> Tensor:
+    return pooling(data, plan_adaptive_pool(data.shape, rank, **attrs))
+
+
+for _kind, _pooling in (("max", _maximum), ("avg", _average)):
+    for _rank in (1, 2, 3):
+        rule(f"nn.{_kind}_pool{_rank}d")(partial(_sliding, _pooling))
+        rule(f"nn.adaptive_{_kind}_pool{_rank}d")(partial(_adaptive, _pooling, _rank))
+
+
+@rule("nn.avg_pool2d_grad")
+def avg_pool2d_grad(result: TensorType, grad: Tensor, data: Tensor, *, count_include_pad: bool, **attrs: Any) -> Tensor:
+    windows = Windows(data, plan_pool(data.shape, **attrs))
+    return converted(
+        windows.spread(windows.divided(converted(grad, _sum_dtype(grad.dtype)), count_include_pad)), result.dtype
+    )
+
+
+@rule("nn.max_pool2d_grad")
+def max_pool2d_grad(result: TensorType, grad: Tensor, data: Tensor, **attrs: Any) -> Tensor:
+    windows = Windows(data, plan_pool(data.shape, **attrs))
+
+    def candidate(value: Value, tap: Point, peak: Value) -> Value:
+        loses = every(compare(value, "!=", peak), compare(value, "==", value))
+        return select(loses, identity("minimum", "int32"), ravel(tap, windows.taps).number("int32"))
+
+    winners = windows.folded("minimum", "int32", candidate, windows.folded("maximum", wide(data.dtype)))
+    return converted(windows.spread(converted(grad, wide(grad.dtype)), winners), result.dtype)
