@@ -1,1 +1,38 @@
-"""Relay: read, print, check and run it."""
+"""Relay: read, print, check, transform and run it. Each name is loaded when it is first used."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "relay.executor": "cpu create_executor device",
+    "relay.grammar.parser": "parse parse_expr",
+    "relay.interp.values": "DataValue",
+    "relay.ir.dims": "SizeVar",
+    "relay.ir.equality": "structural_equal structural_hash",
+    "relay.ir.errors": "RelayError RelayRuntimeError RelaySyntaxError RelayTypeError",
+    "relay.ir.limits": "limits",
+    "relay.ir.module": "IRModule TypeData",
+    "relay.ir.nodes": "Call Constant Constructor Expr Function GlobalVar If Let Match RefCreate RefRead RefWrite Tuple "
+    "TupleGetItem Var",
+    "relay.ir.op": "Op",
+    "relay.ir.patterns": "Clause Pattern PatternConstructor PatternTuple PatternVar PatternWildcard",
+    "relay.ir.types": "FuncType GlobalTypeVar IncompleteType RefType TensorType TupleType Type TypeCall TypeVar "
+    "scalar_type",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+_SUBMODULES = ("analysis", "transform")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBMODULES:
+        return import_module(f"relay.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'relay' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted([*_HOMES, *_SUBMODULES])

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, NoReturn, TypeAlias, Union, get_args, get_origin
 
 from relay.ir import dtypes
-from relay.ir.dims import ANY, Dim, UnknownDim
+from relay.ir.dims import Dim, DimExpr, UnknownDim
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
@@ -94,8 +94,24 @@ def _key(value: object) -> object:
     return int(value) if isinstance(value, bool) else value
 
 
+def contents(value: object) -> Iterable[object]:
+    """The values directly within an attribute's value."""
+    if isinstance(value, MetaObject | Attrs):
+        return (value.fields if isinstance(value, MetaObject) else value).values()
+    return value.operands if isinstance(value, DimExpr) else value if isinstance(value, tuple) else ()
+
+
+def nesting(value: object) -> int:
+    level, depth = [value], 0
+    while level := [part for each in level for part in contents(each)]:
+        depth += 1
+    return depth
+
+
 def freeze(value: Any) -> Any:
     """A Python or NumPy value as an attribute holds it."""
+    if isinstance(value, Attrs):
+        return value
     if hasattr(value, "tolist") and not isinstance(value, type):
         value = value.tolist()
     if isinstance(value, list | tuple | range):
@@ -139,7 +155,7 @@ _SIMPLE_KINDS: dict[object, Kind] = {
     bool: _checked("True or False", lambda value: isinstance(value, Integral) and value in (0, 1), bool),
     str: _checked("a string", lambda value: isinstance(value, str), str),
     NoneType: _checked("None", lambda value: value is None, lambda value: None),
-    UnknownDim: _checked("?", lambda value: isinstance(value, UnknownDim), lambda value: value or ANY),
+    UnknownDim: _checked("?", lambda value: isinstance(value, UnknownDim), lambda value: value),
     DType: Kind("a dtype", _dtype),
     object: Kind("any value", lambda value: value),
 }

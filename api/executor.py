@@ -1,0 +1,151 @@
+"""Running modules from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relay.inputs import arguments, as_input, omitted_constants
+from relay.interp.backend import Backend
+from relay.interp.machine import Machine
+from relay.interp.values import Closure, DataValue, Reference, Value
+from relay.ir.errors import RelayError, suggestion
+from relay.ir.inference import infer_module
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr, Function, GlobalVar, Let, Var
+from relay.ir.tensor import Tensor
+from relay.ir.traversal import Task, post_order, trampoline
+from relay.ir.variables import free_vars
+
+KINDS = ("debug", "graph", "vm")
+TARGETS = ("cpu", "llvm", "cuda", "cuda-sim")
+
+
+class Device(NamedTuple):
+    kind: str
+    index: int = 0  # type: ignore[assignment]
+
+
+def device(dev_type: str, dev_id: int = 0) -> Device:
+    return Device(_target(dev_type), dev_id)
+
+
+def cpu(dev_id: int = 0) -> Device:
+    return Device("cpu", dev_id)
+
+
+def _target(target: object) -> str:
+    # What follows the name, as in "llvm -mcpu=skylake", tunes TVM's code generator.
+    name = str(target).partition(" ")[0]
+    if name not in TARGETS:
+        raise RelayError(f"unknown target {name}{suggestion(name, TARGETS) or '; the targets are cpu, cuda, cuda-sim'}")
+    return "cpu" if name == "llvm" else name
+
+
+def create_backend(target: str, device_index: int = 0) -> Backend:
+    if _target(target) == "cpu":
+        return Backend()
+    from relay.cuda.backend import CudaBackend
+
+    return CudaBackend(_target(target), device_index)
+
+
+def create_executor(
+    kind: str = "debug",
+    mod: IRModule | None = None,
+    device: Device | None = None,
+    target: str | None = None,
+    params: Mapping[str, Any] | None = None,
+    *,
+    ctx: Device | None = None,
+) -> Executor:
+    """An executor for `mod` on `target`, which is by default that of `device`, or the CPU.
+
+    The kinds mean the same. `params` gives parameters their values once, by name, for all calls.
+    """
+    if kind not in KINDS:
+        raise RelayError(f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
+    place = device or ctx
+    name = _target(target or (place.kind if place else "cpu"))
+    if place and (place.kind == "cuda") != (name == "cuda") and name != "cuda-sim":
+        raise RelayError(f"the target {name} cannot run on the device {place.kind}")
+    return Executor(IRModule() if mod is None else mod, create_backend(name, place.index if place else 0), params)
+
+
+class Executor:
+    def __init__(self, mod: IRModule, backend: Backend, params: Mapping[str, Any] | None = None) -> None:
+        self.mod = IRModule.from_expr(mod) if isinstance(mod, Expr) else mod
+        self.backend = backend
+        self.params = dict(params or {})
+
+    def evaluate(self, expr: Expr | None = None, binds: Mapping[Var, Expr] | None = None) -> Any:
+        """Checks types, and gives `@main` as a Python function. Given `expr`, gives its value in the module instead."""
+        if expr is None or isinstance(expr, GlobalVar):
+            name = "main" if expr is None else expr.name_hint
+            self.mod.get_global_var(name)
+            return self._function(self.mod, name)
+        for var, value in (binds or {}).items():
+            expr = Let(var, value, expr)
+        # The module's own @main takes no part unless the expression calls it.
+        uses_globals = any(isinstance(node, GlobalVar) for node in post_order(expr))
+        module = self.mod.copy() if uses_globals else IRModule(type_definitions=self.mod.type_definitions)
+        name = "main"
+        while name in module:
+            name += "_"
+        module[name] = expr
+        function = self._function(module, name)
+        return function if isinstance(expr, Function) or free_vars(expr) else function()
+
+    def _function(self, module: IRModule, name: str) -> CompiledFunction:
+        typed = infer_module(module)
+        machine = Machine(typed, self.backend)
+        return CompiledFunction(machine, machine.global_function(name), self.params, omitted_constants(typed))
+
+
+class CompiledFunction:
+    """A Relay function that Python can call, with arguments by position or by name."""
+
+    def __init__(
+        self,
+        machine: Machine,
+        closure: Closure,
+        params: Mapping[str, Any] | None = None,
+        omitted: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.machine, self.closure = machine, closure
+        self.params = closure.code.function.params
+        self._omitted = omitted or {}
+        names = {param.name_hint for param in self.params} | self._omitted.keys()
+        self._bound = {name: value for name, value in (params or {}).items() if name in names}
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        module = self.machine.module
+        if self._bound:
+            # All the parameters may still be given by position, as in TVM.
+            named = named if len(args) == len(self.params) and not self._omitted else self._bound | named
+        if self._omitted:
+            given = self._omitted.keys() & named.keys()
+            self.machine.omitted = {name: as_input(named.pop(name), self._omitted[name], module) for name in given}
+        result = self.machine.call(self.closure, arguments(self.params, args, named, module))
+        return trampoline(self._export(result, {}))
+
+    def _export(self, value: Value, exported: dict[int, Any]) -> Task[Any]:
+        """`value` for the caller to keep: its tensors share memory with nothing."""
+        if isinstance(value, np.ndarray):
+            return np.array(value, order="C").view(Tensor)
+        if isinstance(value, Closure):
+            return CompiledFunction(self.machine, value)
+        if not isinstance(value, tuple | DataValue | Reference):
+            return value
+        if id(value) not in exported:
+            if isinstance(value, Reference):
+                exported[id(value)] = Reference(None)  # It may be reached again from its own content.
+                exported[id(value)].value = yield self._export(value.value, exported)
+            else:
+                fields = []
+                for field in value if isinstance(value, tuple) else value.fields:
+                    fields.append((yield self._export(field, exported)))
+                exported[id(value)] = tuple(fields) if isinstance(value, tuple) else DataValue(value.constructor, *fields)
+        return exported[id(value)]

@@ -1,0 +1,1 @@
+"""Relay text, and TVM's JSON, to nodes."""

@@ -1,0 +1,322 @@
+"""The rules for definitions and expressions. Nodes are built, and names resolved, as the parser reduces."""
+
+import re
+from typing import Any, NamedTuple
+
+from relay.grammar import prelude
+from relay.grammar.calls import is_operator, operator_call
+from relay.grammar.context import Names, Parts, values_of
+from relay.grammar.literal_rules import AttributesArgument, LiteralRules
+from relay.grammar.node_graph import AttrsNode
+from relay.grammar.scanner import longest_known_prefix
+from relay.grammar.tokens import Token, name_of
+from relay.grammar.value_rules import Attribute, ValueRules
+from relay.ir import nodes, patterns
+from relay.ir.attrs import MetaRef
+from relay.ir.errors import RelaySyntaxError, suggestion
+from relay.ir.module import IRModule, TypeData
+from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
+from relay.ir.op import Op, UnknownOp, operators
+from relay.ir.source import Span
+from relay.ir.types import GlobalTypeVar, IncompleteType, Type, TypeVar
+
+_INFIX = {
+    "*": (3, "multiply"),
+    "/": (3, "divide"),
+    "+": (2, "add"),
+    "-": (2, "subtract"),
+    "<": (1, "less"),
+    "<=": (1, "less_equal"),
+    ">": (1, "greater"),
+    ">=": (1, "greater_equal"),
+    "==": (0, "equal"),
+    "!=": (0, "not_equal"),
+}
+_FUNCTION_FOLLOWS = re.compile(r"(?:[\s(]|//[^\n]*|/\*.*?\*/)*+fn\b", re.DOTALL)
+
+
+class Binding(NamedTuple):
+    var: Var
+    value: Expr
+    span: Span | None
+    is_named: bool
+
+
+class Signature(NamedTuple):
+    type_params: list[TypeVar]
+    params: list[Var]
+    attrs: dict[str, Any]
+    ret_type: Type | None
+
+
+class Builder(LiteralRules, ValueRules):
+    """The methods have the names of the grammar's rules."""
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.defined = IRModule()
+        self.variables = Names[Expr]()
+        self.globals: dict[str, GlobalVar] = {}
+        self.constructors: dict[str, Constructor] = {}
+        self.guessed: dict[str, Token] = {}
+        """Names that were used with no definition before them. A later one makes the parser start again."""
+        self.unknown_constructors: list[Token] = []
+        self.has_old_header = False
+
+    # Definitions
+
+    def module(self, parts: Parts) -> Expr | None:
+        """The bare expression that ends the text, if there is one."""
+        for argument in self.unclaimed:
+            raise RelaySyntaxError("attributes can stand only as the last argument of an operator", argument.span)
+        return parts[-1] if parts else None
+
+    def header(self, parts: Parts) -> None:
+        (token,) = parts
+        version = token.text.split('"')[1] if token.text.startswith("#") else token.text[1:]
+        if not re.fullmatch(r"0\.0\.[1-5]", version):
+            raise self.error(f"version {version} is not known; the versions of Relay text are 0.0.1 to 0.0.5", token)
+        self.has_old_header = version != "0.0.5"
+
+    def global_head(self, parts: Parts) -> Token:
+        if name_of(parts[1]) in self.defined:
+            raise self.error(f"{parts[1].text} is defined twice", parts[1])
+        return parts[1]
+
+    def global_function(self, parts: Parts) -> None:
+        self.defined[self.global_name(parts[:1])] = self.function(parts)
+        self.variables.clear()
+
+    def data_head(self, parts: Parts) -> GlobalTypeVar:
+        header = GlobalTypeVar(parts[1].text)
+        if header in self.defined:
+            raise self.error(f"the type {header} is defined twice", parts[1])
+        return header
+
+    def constructor(self, parts: Parts) -> Parts:
+        return parts
+
+    def data_type(self, parts: Parts) -> None:
+        header, *rest = values_of(parts)
+        type_params = rest.pop(0) if isinstance(parts[1], list) else []
+        constructors = []
+        for token, *fields in rest:
+            earlier = self.constructors.get(token.text)
+            if earlier in constructors or (earlier and earlier.belong_to in self.defined):
+                raise self.error(f"the constructor {token.text} is defined twice", token)
+            constructors.append(Constructor(token.text, values_of(fields), header))
+            self.constructors[token.text] = constructors[-1]
+        self.type_variables.unwind(len(type_params))
+        self.defined[header] = TypeData(header, type_params, constructors)
+
+    def extern_type(self, parts: Parts) -> None:
+        self.data_type([*parts[1:], parts[0]])
+
+    # Bindings
+
+    def block(self, parts: Parts) -> Expr:
+        body = parts[-1]
+        for binding in parts[-3::-2]:
+            if binding:
+                body = nodes.Let(binding.var, binding.value, body, binding.span)
+                self.variables.unwind(binding.is_named)
+        return body
+
+    def braces(self, parts: Parts) -> Expr:
+        return parts[1]
+
+    def let_head(self, parts: Parts) -> tuple[Var, bool]:
+        """The variable is in scope in its own value if that is a function, or if the name means nothing else."""
+        var = parts[1]
+        is_new = longest_known_prefix(var.name_hint, self.variables) is None
+        is_early = is_new or bool(_FUNCTION_FOLLOWS.match(self.source.text, parts[2].end))
+        if is_early:
+            self.variables.bind(var.name_hint, var)
+        return var, is_early
+
+    def let(self, parts: Parts) -> Binding:
+        (var, is_bound), value = parts
+        if not is_bound:
+            self.variables.bind(var.name_hint, var)
+        self.record_name(var.name_hint, value)
+        return Binding(var, value, var.span, is_named=True)
+
+    def graph_binding(self, parts: Parts) -> None:
+        name = name_of(parts[0])
+        self.variables[name] = parts[2]
+        self.record_name(name, parts[2])
+
+    def record_name(self, name: str, value: Expr) -> None:
+        if value.span and value.children:
+            self.source.binding_names.setdefault(value.span[1:], name)
+
+    def free_variable(self, parts: Parts) -> None:
+        self.variables[parts[1].name_hint] = parts[1]
+
+    def effect(self, parts: Parts) -> Binding:
+        return Binding(Var("_", None, parts[0].span), parts[0], parts[0].span, is_named=False)
+
+    def variable(self, parts: Parts) -> Var:
+        token = parts[0]
+        device = parts[1].value if len(parts) % 2 == 0 else None
+        annotation = parts[-1] if len(parts) > 2 else None
+        return Var(name_of(token), _stated(annotation), self.span(token), device)
+
+    def device(self, parts: Parts) -> Attribute:
+        if parts[1].name != "virtual_device":
+            raise self.error(f"a variable takes a virtual_device, not {parts[1].name}", parts[1].token)
+        return parts[1]
+
+    # Functions
+
+    def function_head(self, parts: Parts) -> Parts:
+        return parts
+
+    def parameter(self, parts: Parts) -> Var:
+        self.variables.bind(parts[0].name_hint, parts[0])
+        return parts[0]
+
+    def signature(self, parts: Parts) -> Signature:
+        params = [part for part in parts if isinstance(part, Var)]
+        attrs = self.attributes([part for part in parts if isinstance(part, Attribute)])
+        if "virtual_device" in attrs and attrs["virtual_device"] is None:
+            del attrs["virtual_device"]
+        ret_type = parts[-1] if isinstance(parts[-1], Type) else None
+        return Signature(parts[0] if isinstance(parts[0], list) else [], params, attrs, _stated(ret_type))
+
+    def function(self, parts: Parts) -> Function:
+        head, (type_params, params, attrs, ret_type), body = parts
+        self.variables.unwind(len(params))
+        self.type_variables.unwind(len(type_params))
+        span = self.span(head if isinstance(head, Token) else head[0])
+        return Function(params, body, ret_type, type_params, attrs, span)
+
+    # Names and calls
+
+    def local(self, parts: Parts) -> Expr:
+        name = name_of(parts[0])
+        if name not in self.variables:
+            raise self.error(f"unknown variable {parts[0].text}{suggestion(name, self.variables, '%')}", parts[0])
+        return self.variables[name]
+
+    def global_name(self, parts: Parts) -> GlobalVar:
+        name = name_of(parts[0])
+        if name not in self.globals:
+            self.globals[name] = GlobalVar(name, self.span(parts[0]))
+        return self.globals[name]
+
+    def name(self, parts: Parts) -> Expr:
+        (token,) = parts
+        constructor = self.find_constructor(token)
+        if constructor is None:
+            return operators().get(token.text) or UnknownOp(token.text)
+        return constructor if constructor.inputs else Call(constructor, (), span=self.span(token))
+
+    def find_constructor(self, token: Token) -> Constructor | None:
+        name = token.text
+        if name in self.constructors:
+            return self.constructors[name]
+        self.guessed.setdefault(name, token)
+        constructor = None if is_operator(name) else prelude.constructor(name)
+        if constructor:
+            self.type_names.add(constructor.belong_to)
+        return constructor
+
+    def named_call(self, parts: Parts) -> Call:
+        head, span = parts[0], self.span(parts[0], parts[-1])
+        args, attrs = self.arguments(parts)
+        if head.type != "NAME":
+            callee = self.local(parts) if head.type == "LOCAL" else self.global_name(parts)
+            return Call(callee, args, attrs, span=span)
+        if constructor := self.find_constructor(head):
+            return Call(constructor, args, attrs, span=span)
+        missing = None
+        if args and isinstance(last := args[-1], AttributesArgument):
+            self.unclaimed.discard(last)
+            args.pop()
+            if isinstance(last.entry, MetaRef):
+                missing = last.entry
+            elif isinstance(last.entry, AttrsNode) and self.metadata:
+                attrs |= self.metadata.attributes(last.entry, head.text)
+            elif isinstance(last.entry, dict):
+                attrs |= last.entry
+        if is_operator(head.text) and (not missing or head.text == "arange"):
+            return operator_call(head.text, args, attrs, span, has_old_header=self.has_old_header)
+        op = UnknownOp(head.text, self.type_comment(parts[-1], to_end_of_line=True), missing)
+        return Call(op, args, attrs, span=span)
+
+    def call(self, parts: Parts) -> Call:
+        return Call(parts[0], *self.arguments(parts), span=self.span(parts[1], parts[-1]))
+
+    def arguments(self, parts: Parts) -> tuple[list[Expr], dict[str, Any]]:
+        given = parts[2:-1:2]
+        args = [part for part in given if type(part) is not Attribute]
+        if len(args) == len(given):
+            return args, {}
+        for part in given[: len(args)]:
+            if type(part) is Attribute:
+                raise self.error("attributes must come after the arguments", part.token)
+        return args, self.attributes(given[len(args) :])
+
+    # Other expressions
+
+    def infix(self, parts: Parts) -> Expr:
+        operands, pending = parts[:1], []
+        for token, operand in [*zip(parts[1::2], parts[2::2]), (None, None)]:
+            while pending and (token is None or _INFIX[pending[-1].text][0] >= _INFIX[token.text][0]):
+                operator = pending.pop()
+                operands[-2:] = [Call(Op.get(_INFIX[operator.text][1]), operands[-2:], span=self.span(operator))]
+            pending.append(token)
+            operands.append(operand)
+        return operands[0]
+
+    def negation(self, parts: Parts) -> Expr:
+        return Call(Op.get("negative"), parts[1:], span=self.span(parts[0]))
+
+    def projection(self, parts: Parts) -> Expr:
+        return nodes.TupleGetItem(parts[0], int(parts[1].text[1:]), self.span(parts[1]))
+
+    def tuple_expression(self, parts: Parts) -> Expr:
+        return nodes.Tuple(parts[1:-1:2], self.span(parts[0], parts[-1]))
+
+    def ref(self, parts: Parts) -> Expr:
+        return nodes.RefCreate(parts[2], self.span(parts[0], parts[-1]))
+
+    def ref_read(self, parts: Parts) -> Expr:
+        return nodes.RefRead(parts[2], self.span(parts[0], parts[-1]))
+
+    def ref_write(self, parts: Parts) -> Expr:
+        return nodes.RefWrite(parts[2], parts[4], self.span(parts[0], parts[-1]))
+
+    def conditional(self, parts: Parts) -> Expr:
+        return nodes.If(parts[1], parts[2], parts[4], self.span(parts[0]))
+
+    def match(self, parts: Parts) -> Expr:
+        return nodes.Match(parts[1], parts[3:-1:2], parts[0].text == "match", self.span(parts[0]))
+
+    def clause(self, parts: Parts) -> patterns.Clause:
+        names = [var.name_hint for var in parts[0].variables()]
+        if len(set(names)) < len(names):
+            raise RelaySyntaxError("the pattern binds one name twice", parts[0].span)
+        self.variables.unwind(len(names))
+        return patterns.Clause(parts[0], parts[2])
+
+    def wildcard_pattern(self, parts: Parts) -> patterns.Pattern:
+        return patterns.PatternWildcard(span=self.span(parts[0]))
+
+    def variable_pattern(self, parts: Parts) -> patterns.Pattern:
+        return patterns.PatternVar(self.parameter(parts), span=parts[0].span)
+
+    def constructor_pattern(self, parts: Parts) -> patterns.Pattern:
+        constructor = self.find_constructor(parts[0])
+        if constructor is None:
+            self.unknown_constructors.append(parts[0])
+            constructor = Constructor(parts[0].text, (), GlobalTypeVar(parts[0].text))
+        return patterns.PatternConstructor(constructor, parts[2:-1:2], span=self.span(parts[0], parts[-1]))  # type: ignore[arg-type]
+
+    def tuple_pattern(self, parts: Parts) -> patterns.Pattern:
+        return patterns.PatternTuple(parts[1:-1:2], span=self.span(parts[0], parts[-1]))  # type: ignore[arg-type]
+
+
+def _stated(annotation: Type | None) -> Type | None:
+    return None if isinstance(annotation, IncompleteType) else annotation

@@ -1,0 +1,69 @@
+"""What the rules of the grammar share while one text is parsed."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, TypeVar
+
+from relay.grammar.node_graph import NodeGraph
+from relay.grammar.tokens import Token
+from relay.ir.attrs import MetaRef
+from relay.ir.errors import RelayError, RelaySyntaxError
+from relay.ir.source import Source, Span
+from relay.ir.types import Type
+
+Meaning = TypeVar("Meaning")
+Parts = list[Any]
+"""The tokens and finished values of one rule, in order."""
+
+
+class Names(dict[str, Meaning], Generic[Meaning]):
+    """The names in scope. Assigning one is for good; `bind` lasts until `unwind`."""
+
+    def __init__(self) -> None:
+        self.shadowed: list[tuple[str, Meaning | None]] = []
+
+    def bind(self, name: str, meaning: Meaning) -> None:
+        self.shadowed.append((name, self.get(name)))
+        self[name] = meaning
+
+    def unwind(self, count: int) -> None:
+        """Undoes the last `count` bindings."""
+        for _ in range(count):
+            name, earlier = self.shadowed.pop()
+            if earlier is None:
+                self.pop(name, None)
+            else:
+                self[name] = earlier
+
+
+class Context:
+    def __init__(self, source: Source, metadata: NodeGraph | None, parse_type: Callable[[str, Any], Type]) -> None:
+        self.source = source
+        self.metadata = metadata
+        self.parse_type = parse_type
+
+    def span(self, first: Token, last: Token | None = None) -> Span:
+        return tuple.__new__(Span, (self.source, first.start, (last or first).end))
+
+    def error(self, message: str, token: Token) -> RelaySyntaxError:
+        return RelaySyntaxError(message, self.span(token))
+
+    def read(self, reader: Callable[[str], Meaning], token: Token) -> Meaning:
+        """`reader` applied to the text of `token`, where its errors are placed."""
+        try:
+            return reader(token.text)
+        except RelayError as error:
+            raise self.error(error.message, token) from None
+
+    def metadata_entry(self, token: Token) -> Any:
+        """What a `meta[key][index]` stands for: a `MetaRef` if the text does not have it."""
+        key, index = token.text[len("meta[") : -1].split("][")
+        reference = MetaRef(key.strip(), int(index))
+        metadata = self.metadata
+        if metadata is None:
+            return reference
+        return self.read(lambda _: metadata.entry(reference), token)
+
+
+def values_of(parts: Sequence[Any]) -> Parts:
+    """The parts of a rule that are not tokens."""
+    return [part for part in parts if type(part) is not Token]

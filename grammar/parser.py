@@ -1,0 +1,208 @@
+"""Text to modules and expressions."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, UnexpectedToken
+from platformdirs import user_cache_path
+
+from relay.grammar import prelude
+from relay.grammar.builder import Builder
+from relay.grammar.node_graph import NodeGraph
+from relay.grammar.scanner import END, Scanner
+from relay.grammar.syntax_errors import unexpected
+from relay.grammar.tokens import Token
+from relay.ir import dtypes
+from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.nodes import Constructor, Expr
+from relay.ir.source import Source, Span
+from relay.ir.types import TensorType, Type
+
+_METADATA_MARKS = ("#[metadata]", "METADATA:")
+_METADATA_START = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?(?:\*/|\Z)|(#\[metadata\]|\bMETADATA:)\s*', re.DOTALL)
+_SAVED_JSON = re.compile(r'\s*\{\s*"')
+_builder: ContextVar[Builder] = ContextVar("builder")
+
+
+def parse(source: str | bytes, source_name: str = "from_string", init_module: IRModule | None = None) -> IRModule:
+    """The module that Relay text, or the JSON of `tvm.ir.save_json`, stands for. Types are not checked.
+
+    A bare expression becomes `@main`. The result has the definitions of `init_module` that the text does not replace,
+    and those of the Prelude that it uses.
+    """
+    module, expr = parse_program(source, source_name, init_module)
+    if expr is not None:
+        module["main"] = expr
+    return module
+
+
+def parse_expr(source: str | bytes, source_name: str = "from_string") -> Expr:
+    """The expression that `source` consists of."""
+    expr = parse_program(source, source_name)[1]
+    if expr is None:
+        raise RelaySyntaxError(f"{source_name} has no expression outside a definition")
+    return expr
+
+
+def parse_program(
+    text: str | bytes,
+    name: str,
+    outer: IRModule | None = None,
+    variables: Mapping[str, Expr] | None = None,
+    *,
+    use_prelude: bool = True,
+) -> tuple[IRModule, Expr | None]:
+    """The definitions of `text` added to those of `outer`, and its bare expression, which may use `variables`."""
+    text = decode(text, name) if isinstance(text, bytes) else text
+    start = int(text.startswith("\ufeff"))
+    with collector_paused():
+        if _SAVED_JSON.match(text, start):
+            return _saved_program(text, start, name)
+        source, metadata = _split(text, start, name)
+        del text
+        module = outer.copy() if outer else IRModule()
+        builder, expr = _parse_module(source, metadata, _constructors(module), variables or {})
+        if builder.guessed.keys() & _constructors(builder.defined).keys():
+            known = _constructors(module) | _constructors(builder.defined)
+            builder, expr = _parse_module(source, metadata, known, variables or {})
+    for token in builder.unknown_constructors:
+        raise builder.error(f"unknown constructor {token.text}{suggestion(token.text, builder.constructors)}", token)
+    if expr is not None and "main" in builder.defined:
+        raise RelaySyntaxError("an expression outside a definition would be @main, which is defined already", expr.span)
+    module.update(builder.defined)
+    if use_prelude:
+        prelude.link(module, builder.globals, builder.type_names)
+    return module, expr
+
+
+def decode(data: bytes, name: str) -> str:
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        byte = error.object[error.start]
+        raise RelaySyntaxError(f"{name}:{line}: the text is not UTF-8 (byte 0x{byte:02x}); save it as UTF-8") from None
+
+
+def _constructors(module: IRModule) -> dict[str, Constructor]:
+    return {each.name_hint: each for data in module.type_definitions.values() for each in data.constructors}
+
+
+def _source(name: str, text: str) -> Source:
+    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def _split(text: str, start: int, name: str) -> tuple[Source, NodeGraph | None]:
+    """The program, and its metadata section if it has one."""
+    candidates = _METADATA_START.finditer(text) if any(mark in text for mark in _METADATA_MARKS) else ()
+    mark = next((candidate for candidate in candidates if candidate[1]), None)
+    if mark is None:
+        return _source(name, text[start:]), None
+    marked = _source(name, text[start : mark.end(1)])
+    try:
+        metadata = _node_graph(text, mark.end(), "the metadata section")
+    except RelayError as error:
+        raise RelaySyntaxError(error.message, Span(marked, len(marked.text) - len(mark[1]), len(marked.text))) from None
+    return Source(name, marked.text.removesuffix(mark[1])), metadata
+
+
+def _node_graph(text: str, start: int, what: str) -> NodeGraph:
+    try:
+        document, end = json.JSONDecoder().raw_decode(text, start)
+    except json.JSONDecodeError as error:
+        is_cut = error.msg.startswith("Unterminated") or not text[error.pos :].strip()
+        raise RelayError(f"{what} {'is cut short' if is_cut else 'is not valid JSON'} at line {error.lineno}") from None
+    except (RecursionError, ValueError):
+        raise RelayError(f"{what} is nested too deeply, or has a number that is too long") from None
+    if re.sub(r"//.*|/\*(?s:.*?)\*/", "", text[end:]).strip():
+        raise RelayError(f"{what} must be the last thing in the text")
+    return NodeGraph(document, what)
+
+
+def _saved_program(text: str, start: int, name: str) -> tuple[IRModule, Expr | None]:
+    try:
+        root = _node_graph(text, text.index("{", start), "the JSON").root()
+    except RelayError as error:
+        raise RelaySyntaxError(f"{name}: {error.message}") from None
+    if not isinstance(root, IRModule | Expr):
+        raise RelaySyntaxError(f"{name}: the JSON holds neither a Relay module nor an expression")
+    return (root, None) if isinstance(root, IRModule) else (IRModule(), root)
+
+
+def _parse_module(
+    source: Source, metadata: NodeGraph | None, constructors: dict[str, Constructor], variables: Mapping[str, Expr]
+) -> tuple[Builder, Expr | None]:
+    builder = Builder(source, metadata, _parse_type)
+    builder.constructors = constructors
+    builder.variables.update(variables)
+    return builder, _run(builder, source, "module")
+
+
+def _parse_type(text: str, builder: Builder) -> Type:
+    dtype = dtypes.lookup(text.strip())
+    return TensorType((), dtype) if dtype else _run(builder, Source(builder.source.name, text), "type")
+
+
+def _run(builder: Builder, source: Source, start: str) -> Any:
+    lark, scanner = _grammar()
+    parser = lark.parse_interactive(start=start)
+    state, feed = parser.parser_state, parser.parser_state.feed_token
+    tokens = scanner.scan(source, builder.variables, lambda: "IF" in state.parse_conf.states[state.position])
+    outer = _builder.set(builder)
+    token = Token(END, "", 0, 0)
+    try:
+        for token in tokens:
+            result = feed(token, token.type == END)
+    except UnexpectedToken:
+        raise _explain(source, token, start) from None
+    except RelayError as error:
+        raise RelaySyntaxError(error.message, error.span or Span(source, token.start, token.end)) from None
+    finally:
+        _builder.reset(outer)
+    return result
+
+
+def _explain(source: Source, token: Token, start: str) -> RelaySyntaxError:
+    """Parses again up to `token`, building nothing, to find all that could have stood there."""
+    lark, scanner = _grammar()
+    parser = lark.parse_interactive(start=start)
+    parser.parser_state.parse_conf.callbacks = {}
+    before: list[Token] = []
+    for earlier in scanner.scan(Source(source.name, source.text[: token.start]), (), lambda: False):
+        if earlier.type != END:
+            before.append(earlier)
+            parser.parser_state.feed_token(earlier)
+    return unexpected(source, token, before, parser.accepts(), scanner.fixed)
+
+
+class _CurrentBuilder:
+    """Lark binds its callbacks once, and these pass each reduction to the builder of the parse in progress."""
+
+    def __getattr__(self, rule: str) -> Callable[[Iterable[Any]], Any]:
+        method, current = getattr(Builder, rule), _builder.get
+        return lambda parts: method(current(), parts)
+
+
+@cache
+def _grammar() -> tuple[Lark, Scanner]:
+    folder = user_cache_path("relay-ir")
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+    lark = Lark(
+        Path(__file__).with_name("relay.lark").read_text(encoding="utf-8-sig"),
+        parser="lalr",
+        lexer="basic",
+        start=["module", "type"],
+        keep_all_tokens=True,
+        transformer=_CurrentBuilder(),
+        cache=str(folder / "grammar.lark-tables"),
+    )
+    return lark, Scanner(lark.terminals)

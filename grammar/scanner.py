@@ -1,0 +1,122 @@
+"""Cuts text into the terminals of the grammar.
+
+Lark's own lexers cannot do that here: comments nest, and where a name ends depends on which variables are in scope.
+"""
+
+import re
+from collections.abc import Callable, Container, Iterable, Iterator
+
+from lark.lexer import TerminalDef
+
+from relay.grammar.tokens import Token
+from relay.ir.errors import RelaySyntaxError
+from relay.ir.source import Source, Span
+
+END = "$END"
+_SKIPPED = r"(?:\s+|/\*[^*/]*+(?:(?:\*(?!/)|/(?!\*))[^*/]*+)*+\*/|//[^\n]*|#(?!\[)[^\n]*)*+"
+_COMMENT_EDGE = re.compile(r"/\*|\*/")
+_NAME_BREAK = re.compile(r"[./:]")
+_ASSIGNED = re.compile(r"\s*=(?![=>])")
+_ENDS_OPERAND = frozenset(
+    {"LOCAL", "GLOBAL", "NAME", "NUMBER", "META", "PROJECTION", "INTEGERS", "TENSOR_TYPE", "TRUE", "FALSE"}
+    | {"RPAR", "RBRACE", "RSQB"}
+)
+_STARTS_STATEMENT = frozenset(
+    {"LOCAL", "GLOBAL", "NAME", "NUMBER", "META", "TRUE", "FALSE", "LPAR", "LET", "FREE_VAR", "FN", "IF", "MATCH"}
+    | {"REF", "REF_READ", "REF_WRITE"}
+)
+_BEFORE_ATTRIBUTE = frozenset({"LPAR", "COMMA", "LBRACE", "TARGET"})
+_SPECIAL = frozenset({"LOCAL", "ATTRIBUTE", "NUMBER", "COMMENT", "END", "STRAY"})
+
+
+def longest_known_prefix(name: str, known: Container[str]) -> str | None:
+    """The variable that `a.0.1` or `n/2` starts with."""
+    prefixes = (name[: cut.start()] for cut in reversed(list(_NAME_BREAK.finditer(name, 0, 4096))))
+    return name if name in known else next((prefix for prefix in prefixes if prefix in known), None)
+
+
+class Scanner:
+    def __init__(self, terminals: Iterable[TerminalDef]) -> None:
+        ordered = sorted(terminals, key=lambda terminal: -terminal.priority)
+        self.fixed = {each.pattern.value: each.name for each in ordered if each.pattern.type == "str"}
+        """The terminals that have one spelling, by that spelling."""
+        marks = sorted((text for text in self.fixed if not re.match(r"\w", text)), key=len, reverse=True)
+        patterns = [
+            ("SEPARATOR", "[(),;]"),
+            *((each.name, each.pattern.value) for each in ordered if each.pattern.type == "re"),
+            ("COMMENT", r"/\*"),
+            ("MARK", "|".join(map(re.escape, marks))),
+            ("END", r"\Z"),
+            ("STRAY", "."),
+        ]
+        self._match = re.compile(f"{_SKIPPED}(?:{'|'.join(f'(?P<{name}>{text})' for name, text in patterns)})").match
+
+    def scan(
+        self, source: Source, variables: Container[str], expects_expression: Callable[[], bool]
+    ) -> Iterator[Token]:
+        """The tokens of `source`. `variables` and `expects_expression` must follow the parser's progress."""
+        text, match, fixed = source.text, self._match, self.fixed
+        previous, position, lines_end_bindings = "", 0, False
+        while previous != END:
+            found = match(text, position)
+            assert found and found.lastgroup
+            kind = found.lastgroup
+            start, end = found.span(kind)
+            word = found[kind]
+            if kind not in _SPECIAL:
+                kind = fixed.get(word, kind)
+            elif kind == "LOCAL":
+                if word[1:] not in variables and word[1] != '"' and not _ASSIGNED.match(text, end):
+                    starts_line = lines_end_bindings and previous in _ENDS_OPERAND
+                    if (starts_line or expects_expression()) and (name := longest_known_prefix(word[1:], variables)):
+                        word = f"%{name}"
+            elif kind == "ATTRIBUTE":
+                if previous not in _BEFORE_ATTRIBUTE:
+                    word = word.rstrip("= \t")
+                    kind = fixed.get(word, "NAME")
+            elif kind == "NUMBER":
+                if word[0] == "-" and previous in _ENDS_OPERAND:
+                    kind, word = fixed["-"], "-"
+            elif kind == "COMMENT":
+                position = _end_of_comment(source, start)
+                continue
+            elif kind == "END":
+                kind, start = END, position
+            else:
+                raise _stray(source, start)
+            if lines_end_bindings:
+                if previous in _ENDS_OPERAND and kind in _STARTS_STATEMENT and "\n" in text[position:start]:
+                    yield Token(fixed[";"], ";", position, position)
+                    previous = fixed[";"]
+                    continue
+            elif not previous and kind == "VERSION":
+                lines_end_bindings = word == "v0.0.1"
+            previous, position = kind, start + len(word)
+            yield tuple.__new__(Token, (kind, word, start, position))
+
+
+def _end_of_comment(source: Source, start: int) -> int:
+    depth = 0
+    for edge in _COMMENT_EDGE.finditer(source.text, start):
+        depth += 1 if edge[0] == "/*" else -1
+        if depth == 0:
+            return edge.end()
+    raise RelaySyntaxError("this comment is never closed with `*/`", Span(source, start, start + 2))
+
+
+def _stray(source: Source, start: int) -> RelaySyntaxError:
+    from unicodedata import name
+
+    char = source.text[start]
+    if char in "\"'":
+        message = "this string is not closed on its line"
+    elif char in "%@":
+        message = f"a name must follow `{char}`"
+    elif char == "#":
+        message = 'expected `#[version = "0.0.5"]` or `#[metadata]`'
+    elif char == "\0":
+        message = "the text holds a NUL character; is it binary, or saved as UTF-16?"
+    else:
+        shown = f"`{char}`" if char.isascii() and char.isprintable() else f"U+{ord(char):04X} {name(char, '')}".strip()
+        message = f"unexpected character {shown}"
+    return RelaySyntaxError(message, Span(source, start, start + 1))

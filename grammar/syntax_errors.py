@@ -1,0 +1,56 @@
+"""Says in words of the language what the parser expected."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from relay.grammar.scanner import END
+from relay.grammar.tokens import Token
+from relay.ir.errors import RelaySyntaxError
+from relay.ir.source import Source, Span
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# Whichever of these terminals is acceptable shows what kind of thing must come next.
+_PHRASES = (
+    ("DEF", "`def`, `type` or an expression"),
+    ("IF", "an expression"),
+    ("TENSOR_TYPE", "a type"),
+    ("TARGET", "an attribute's value"),
+    ("UNDERSCORE", "a pattern"),
+    ("QMARK", "a dimension"),
+    ("LOCAL", "a variable such as %x"),
+    ("GLOBAL", "a name such as @main"),
+    ("NAME", "a name"),
+    ("NUMBER", "a number"),
+    ("ATTRIBUTE", "an attribute"),
+)
+_CONTINUATIONS = frozenset({"*", "/", "+", "-", "<", "<=", ">", ">=", "==", "!=", "(", "="})
+
+
+def unexpected(
+    source: Source, token: Token, before: Iterable[Token], accepted: Collection[str], fixed: Mapping[str, str]
+) -> RelaySyntaxError:
+    """The error for `token`, which follows the tokens `before`, where the terminals `accepted` could have stood."""
+    opened: list[Token] = []
+    last = token
+    for last in before:
+        if last.text in _CLOSERS:
+            opened.append(last)
+        elif last.text in _CLOSERS.values() and opened:
+            opened.pop()
+    span = Span(source, token.start, token.end)
+    if token.type == END and opened:
+        line = Span(source, opened[-1].start, opened[-1].end).line
+        closer = _CLOSERS[opened[-1].text]
+        return RelaySyntaxError(f"the text ends before the `{closer}` for the `{opened[-1].text}` of line {line}", span)
+    if token.type == "VERSION":
+        return RelaySyntaxError("the version header must come first, and only once", span)
+    if last.text == ";" and token.text in ("}", ")", ""):
+        return RelaySyntaxError("a block must end with its result, with no `;` after it", span)
+    marks = [text for text, name in fixed.items() if name in accepted]
+    if "PROJECTION" in accepted:
+        marks = [text for text in marks if text not in _CONTINUATIONS]
+        if ";" in marks and "\n" in source.text[last.end : token.start]:
+            span = Span(source, last.end, last.end)  # What is missing belongs at the end of the line before.
+    phrase = next((phrase for terminal, phrase in _PHRASES if terminal in accepted), None)
+    wanted = "`{` or `if`" if last.text == "else" else phrase or " or ".join(f"`{text}`" for text in sorted(marks))
+    found = "the end of the text" if token.type == END else f"`{token.text[:60]}`"
+    return RelaySyntaxError(f"expected {wanted or 'the end of the text'}, but found {found}", span)

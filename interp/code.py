@@ -1,0 +1,252 @@
+"""Turns a checked function, once, into flat lists of steps over numbered registers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from operator import attrgetter, itemgetter
+from typing import Any, NamedTuple
+
+from relay.interp.values import DataValue, Reference, Value, type_of
+from relay.ir import dims
+from relay.ir.errors import RelayError
+from relay.ir.nodes import (
+    Call,
+    Constructor,
+    Expr,
+    Function,
+    If,
+    Let,
+    Match,
+    OmittedConstant,
+    RefCreate,
+    RefRead,
+    RefWrite,
+    Tuple,
+    TupleGetItem,
+    Var,
+)
+from relay.ir.op import Op
+from relay.ir.patterns import Pattern
+from relay.ir.scopes import Scope, Scopes
+from relay.ir.traversal import Task, trampoline
+from relay.ir.types import FuncType, Type, tensors_in
+
+APPLY, BRANCH, TAIL_CALL, RETURN, CALL, JUMP, MATCH, CLOSE = range(8)
+
+
+class Step(NamedTuple):
+    """
+    APPLY      `target` gets `action(*operands)`.
+    BRANCH     Go to step `action` if the operand is false.
+    JUMP       `target` gets the operand, and execution goes on at step `action`.
+    MATCH      `action` is a list of arms: a pattern, the registers of its variables, and its first step.
+    CALL       `target` gets the result of the last operand applied to the others. A TAIL_CALL returns it.
+    CLOSE      `target` gets a closure of the code `action[0]` over the registers `action[1]`, which may include it.
+    RETURN     The operand is the function's result.
+    """
+
+    kind: int
+    target: int
+    action: Any
+    operands: tuple[int, ...]
+    dead: tuple[int, ...]
+    """Registers that no later step reads."""
+    node: Expr
+
+
+@dataclass(eq=False, slots=True)
+class Code:
+    """A frame starts as the arguments, then the captured values, then a copy of `rest`."""
+
+    function: Function
+    steps: list[Step] = field(default_factory=list)
+    rest: list[Value] = field(default_factory=list)
+
+
+class Compiler:
+    """Compiles one global function and the functions within it."""
+
+    def __init__(
+        self,
+        root: Function,
+        leaf_value: Callable[[Expr], Value],
+        action_for: Callable[[Expr], Callable[..., Value] | None],
+    ) -> None:
+        """`action_for` gives what computes an operator call or omitted constant, or runs a function as a whole."""
+        self.leaf_value, self.action_for = leaf_value, action_for
+        self.scopes = Scopes(root)
+        self.blocks = self.scopes.schedule()
+        self.let_values = {node.var: node.value for node in self.scopes.order if isinstance(node, Let)}
+        self.aliases: dict[Expr, Expr] = {}
+        """A let and its variable need no register of their own."""
+        for node in self.scopes.order:
+            same = node.body if isinstance(node, Let) else self.let_values.get(node) if isinstance(node, Var) else None
+            if same is not None:
+                self.aliases[node] = self.aliases.get(same, same)
+        self.codes: dict[Function, tuple[Code, list[Expr]]] = {}
+        """Each function's code, and the nodes whose values it captures."""
+
+    def compile(self, code: Code) -> None:
+        """Fills in `code`, which is that of the root."""
+        for node in self.scopes.order:
+            if isinstance(node, Function):
+                inner = code if node is code.function else Code(node)
+                self.codes[node] = inner, _FunctionCompiler(self, inner).compile()
+
+
+@dataclass(slots=True)
+class _Draft:
+    """A step with nodes in place of registers, which are numbered last."""
+
+    kind: int
+    target: Expr | None
+    action: Any
+    operands: list[Expr]
+    node: Expr
+
+
+class _FunctionCompiler:
+    def __init__(self, outer: Compiler, code: Code) -> None:
+        self.outer, self.code, self.function = outer, code, code.function
+        self.steps: list[_Draft] = []
+        self.own: dict[Expr | None, None] = {}
+        self.used: dict[Expr, None] = {}
+
+    def compile(self) -> list[Expr]:
+        function = self.function
+        if whole := self.outer.action_for(function):
+            self.emit(APPLY, function, whole, function.params, function)
+            self.emit(RETURN, None, None, [function], function)
+        else:
+            trampoline(self.block(self.outer.scopes.inner[function][0], function.body, None))
+        params = set(function.params)
+        outside = [node for node in self.used if node not in self.own and node not in params]
+        captured = [node for node in outside if node.children or isinstance(node, Var | OmittedConstant)]
+        leaves = [node for node in outside if not (node.children or isinstance(node, Var | OmittedConstant))]
+        numbers = {key: number for number, key in enumerate([*function.params, *captured, *leaves, *self.own])}
+        self.code.rest = [*map(self.outer.leaf_value, leaves), *[None] * len(self.own)]
+        self.code.steps = self.numbered(numbers, kept=set(leaves))
+        return captured
+
+    def numbered(self, numbers: dict[Expr | None, int], kept: set[Expr]) -> list[Step]:
+        """Jumps only go forwards, so a register is dead after the last step in the list that reads it."""
+        steps, read_later = [], set[object](kept)
+        for draft in reversed(self.steps):
+            kind, target, action, operands = draft.kind, draft.target, draft.action, draft.operands
+            dead = {operand for operand in operands if operand not in read_later}
+            read_later |= dead
+            registers = tuple([numbers[operand] for operand in operands])
+            if kind == CLOSE:
+                action, registers = (action, registers), ()
+            elif kind == MATCH:
+                action = [(pattern, [numbers[var] for var in pattern.variables()], first) for pattern, first in action]
+            dead_registers = tuple([numbers[operand] for operand in dead])
+            steps.append(Step(kind, numbers[target], action, registers, dead_registers, draft.node))
+        return steps[::-1]
+
+    def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> _Draft:
+        aliases = self.outer.aliases
+        draft = _Draft(kind, target, action, [aliases.get(operand, operand) for operand in operands], node)
+        self.used.update(dict.fromkeys(draft.operands))
+        self.own[target] = None
+        self.steps.append(draft)
+        return draft
+
+    def block(self, scope: Scope, result: Expr, join: If | Match | None) -> Task[_Draft | None]:
+        """Steps that give `result` to `join`, or return it. Gives the jump that needs to know where `join` ends."""
+        nodes = [node for node in self.outer.blocks.get(scope, ()) if not isinstance(node, Let)]
+        final = self.outer.aliases.get(result, result)
+        last = next((node for node in reversed(nodes) if node.children), None)
+        for node in nodes:
+            is_tail = join is None and node is last and node is final
+            if isinstance(node, If | Match):
+                yield self.choice(node, None if is_tail else node)
+                if is_tail:
+                    return None
+            elif self.simple(node, is_tail=is_tail):
+                return None
+        if join is not None:
+            return self.emit(JUMP, join, None, [result], join)
+        self.narrow(result, self.function.ret_type, "the result", self.function)
+        self.emit(RETURN, None, None, [result], self.function)
+        return None
+
+    def choice(self, node: If | Match, join: If | Match | None) -> Task[None]:
+        scopes, jumps = self.outer.scopes.inner[node], []
+        if isinstance(node, If):
+            branch = self.emit(BRANCH, None, None, [node.cond], node)
+            jumps.append((yield self.block(scopes[0], node.true_branch, join)))
+            branch.action = len(self.steps)
+            jumps.append((yield self.block(scopes[1], node.false_branch, join)))
+        else:
+            arms: list[tuple[Pattern, int]] = []
+            self.emit(MATCH, None, arms, [node.data], node)
+            for scope, clause in zip(scopes, node.clauses):
+                self.own.update(dict.fromkeys(clause.lhs.variables()))
+                arms.append((clause.lhs, len(self.steps)))
+                jumps.append((yield self.block(scope, clause.rhs, join)))
+            self.own[node] = None
+        for jump in filter(None, jumps):
+            jump.action = len(self.steps)
+
+    def simple(self, node: Expr, *, is_tail: bool) -> bool:
+        """Steps for a node that does not branch. True if they end the function."""
+        match node:
+            case Call(op=Op()):
+                self.emit(APPLY, node, self.outer.action_for(node), node.args, node)
+            case Call(op=Constructor() as constructor):
+                self.emit(APPLY, node, partial(DataValue, constructor), node.args, node)
+            case Call(op, args):
+                if isinstance(op.known_type, FuncType):
+                    for position, (arg, expected) in enumerate(zip(args, op.known_type.arg_types), 1):
+                        self.narrow(arg, expected, f"argument {position}", node)
+                self.emit(TAIL_CALL if is_tail else CALL, node, None, node.children, node)
+                return is_tail
+            case Function():
+                code, captured = self.outer.codes[node]
+                self.emit(CLOSE, node, code, captured, node)
+            case Var() if node in self.outer.let_values:
+                self.narrow(self.outer.let_values[node], node.known_type, f"%{node.name_hint}", node)
+            case OmittedConstant():
+                self.emit(APPLY, node, self.outer.action_for(node), (), node)
+            case TupleGetItem():
+                self.emit(APPLY, node, itemgetter(node.index), node.children, node)
+            case _ if node.children:
+                self.emit(APPLY, node, _ACTIONS[type(node)], node.children, node)
+        return False
+
+    def narrow(self, value: Expr, expected: Type | None, what: str, blamed: Expr) -> None:
+        """Where a `?` meets a size that the program states, the checker had to trust it. This step does not."""
+        known = value.known_type
+        if known and expected and not known.is_static and any(_narrows(*pair) for pair in _pairs(known, expected)):
+            self.emit(APPLY, None, partial(_check, known, expected, what), [value], blamed)
+
+
+def _pairs(actual: Type, expected: Type) -> list[tuple[dims.Shape, dims.Shape]]:
+    left, right = tensors_in(actual), tensors_in(expected)
+    return [(a.shape, b.shape) for a, b in zip(left, right)] if len(left) == len(right) else []
+
+
+def _narrows(actual: dims.Shape, expected: dims.Shape) -> bool:
+    return any(isinstance(size, int) and size != known for known, size in zip(actual, expected))
+
+
+def _check(known: Type, expected: Type, what: str, value: Value) -> None:
+    actual = type_of(value, known)
+    if not all(dims.shapes_may_equal(*pair) for pair in _pairs(actual, expected)):
+        raise RelayError(f"{what} must be {expected}, but is {actual}")
+
+
+def _write(reference: Reference, value: Value) -> tuple[()]:
+    reference.value = value
+    return ()
+
+
+_ACTIONS: dict[type, Callable[..., Value]] = {
+    Tuple: lambda *fields: fields,
+    RefCreate: Reference,
+    RefRead: attrgetter("value"),
+    RefWrite: _write,
+}

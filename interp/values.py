@@ -1,0 +1,73 @@
+"""Run-time values. A tensor is an array, and a tuple is a tuple."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from relay.ir import dtypes
+from relay.ir.nodes import Constructor
+from relay.ir.types import TensorType, TupleType, Type
+
+if TYPE_CHECKING:
+    from relay.interp.code import Code
+
+Value = Any
+
+
+class DataValue:
+    """A value of a data type."""
+
+    __slots__ = ("constructor", "fields")
+
+    def __init__(self, constructor: Constructor, *fields: Value) -> None:
+        self.constructor = constructor
+        self.fields = fields
+
+    def __repr__(self) -> str:
+        from relay.interp.display import show
+
+        return show(self)
+
+
+class Reference:
+    __slots__ = ("value",)
+
+    def __init__(self, value: Value) -> None:
+        self.value = value
+
+    def __repr__(self) -> str:
+        from relay.interp.display import show
+
+        return show(self)
+
+
+class Closure:
+    """A function, with the values that it uses from outside."""
+
+    __slots__ = ("captured", "code")
+
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.captured: list[Value] = []
+
+
+def is_tensor(value: Value) -> bool:
+    return hasattr(value, "shape")
+
+
+def type_of(value: Value, declared: Type) -> Type:
+    """`declared`, with the shapes that the tensors of `value` have. Data values and functions are not looked into."""
+    if isinstance(value, tuple):
+        fields = declared.fields if isinstance(declared, TupleType) else [declared] * len(value)
+        return TupleType(map(type_of, value, fields))
+    return TensorType(value.shape, dtypes.from_numpy(value.dtype)) if is_tensor(value) else declared
+
+
+def flatten(value: Value) -> Iterator[Value]:
+    """What nested tuples hold, from left to right."""
+    if isinstance(value, tuple):
+        for field in value:
+            yield from flatten(field)
+    else:
+        yield value

@@ -1,0 +1,364 @@
+"""The typing rules of the language. Operators bring their own."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from relay.ir.attrs import Attrs
+from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
+from relay.ir.inference.coverage import missing_case
+from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
+from relay.ir.inference.solver import Solver, Waiting, instantiated
+from relay.ir.limits import limits
+from relay.ir.module import IRModule
+from relay.ir.nodes import (
+    Call,
+    Constructor,
+    Expr,
+    Function,
+    GlobalVar,
+    If,
+    Let,
+    Match,
+    OmittedConstant,
+    RefCreate,
+    RefRead,
+    RefWrite,
+    Tuple,
+    TupleGetItem,
+    Var,
+)
+from relay.ir.op import Declaration, Op, UnknownOp
+from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
+from relay.ir.scopes import Scopes
+from relay.ir.source import Span
+from relay.ir.traversal import post_order, reachable
+from relay.ir.types import BOOL, UNIT, FuncType, IncompleteType, RefType, TupleType, Type
+from relay.ir.variables import free_among
+
+
+def infer_module(module: IRModule) -> IRModule:
+    """A copy of `module` in which every node has its type, and omitted annotations are written in."""
+    return _infer(module, None)[0]
+
+
+def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
+    """`expr` with types, as `infer_module` gives them. It may have free variables, and use the globals of `module`."""
+    typed = _infer(module or IRModule(), expr)[1]
+    assert typed is not None
+    return typed
+
+
+def _infer(module: IRModule, expr: Expr | None) -> tuple[IRModule, Expr | None]:
+    solver = Solver()
+    checkers: dict[str | None, _Checker] = {}
+
+    def callees(name: str | None) -> list[str | None]:
+        root = expr if name is None else module[name]
+        assert root is not None
+        checker = checkers[name] = _Checker(root, module, solver, checkers)
+        return [node.name_hint for node in checker.order if isinstance(node, GlobalVar) and node in module]
+
+    for data in module.type_definitions.values():
+        for constructor in data.constructors:
+            constructor_type(constructor, module)
+    roots: list[str | None] = [var.name_hint for var in module] if expr is None else [None]
+    # Callees come first, so that most calls meet a type that is already known.
+    for name in reachable(roots, callees):
+        checkers[name].check(is_global=name is not None)
+    stuck = solver.finish()
+    for checker in checkers.values():
+        checker.require_known_parameters()
+    if stuck:
+        raise RelayTypeError(f"cannot infer the type of {stuck.subject}; add an annotation", stuck.span)
+    if expr is not None:
+        return module, checkers[None].annotated()
+    typed = IRModule(type_definitions=module.type_definitions)
+    for var in module:
+        function = checkers[var.name_hint].annotated()
+        typed[var.typed(function.known_type)] = function
+    return typed, None
+
+
+class _Checker:
+    """Finds the types in one global function or bare expression."""
+
+    def __init__(self, root: Expr, module: IRModule, solver: Solver, others: dict[str | None, _Checker]) -> None:
+        self.root, self.module, self.solver, self.others = root, module, solver, others
+        self.order = post_order(root)
+        self.types: dict[Expr, Type] = {}
+        self.signatures: dict[Function, FuncType] = {}
+        self.let_values: dict[Expr, Expr] = {}
+        self.consumers: dict[Expr, list[Let | Match]] = defaultdict(list)
+        """The lets and matches that bind variables to a node's value."""
+        self.has_inner_scopes = False
+        for node in self.order:
+            if isinstance(node, Let | Match | If | Function):
+                self.has_inner_scopes |= node is not root or not isinstance(node, Function)
+                if isinstance(node, Let):
+                    self.let_values[node.var] = node.value
+                if isinstance(node, Let | Match):
+                    self.consumers[node.children[0]].append(node)
+
+    def check(self, *, is_global: bool) -> None:
+        self.check_variables(is_global=is_global)
+        types = self.types
+        for node in self.order:
+            try:
+                if node not in types and (node.children or isinstance(node, Var)):
+                    types[node] = self.infer(node)
+                for consumer in self.consumers.get(node, ()):
+                    self.bind(consumer)
+                self.solver.propagate()
+            except RelayError as error:
+                raise RelayTypeError(error.message, error.span or node.span) from error.__cause__
+        types[self.root] = self.type_of(self.root)
+
+    def check_variables(self, *, is_global: bool) -> None:
+        if is_global and (free := free_among(self.order)):
+            raise RelayTypeError(f"%{free[0].name_hint} is not bound in this function", free[0].span)
+        params = self.root.params if isinstance(self.root, Function) else ()
+        is_suspect = self.has_inner_scopes or len(set(params)) < len(params)
+        if is_suspect and (misbound := Scopes(self.root, self.order).misbound()):
+            raise RelayTypeError(f"%{misbound[0].name_hint} {misbound[1]}", misbound[0].span)
+
+    def type_of(self, node: Expr) -> Type:
+        """The type of one use of `node`. Leaves other than variables have no place of their own, so they come here."""
+        if (known := self.types.get(node)) is not None:
+            return known
+        match node:
+            case Var():
+                return self.types.setdefault(node, self.infer(node))
+            case GlobalVar():
+                if node not in self.module:
+                    known_names = (var.name_hint for var in self.module)
+                    hint = suggestion(node.name_hint, known_names, "@")
+                    raise RelayTypeError(f"unknown function @{node.name_hint}{hint}")
+                return self.others[node.name_hint].signature(self.module[node])
+            case Constructor():
+                return constructor_type(node, self.module)
+            case UnknownOp():
+                raise RelayTypeError(node.problem)
+            case Op(declaration=Declaration() as declaration):
+                inputs = [IncompleteType() for _ in declaration.inputs]
+                return FuncType(inputs, self.operator(declaration, None, inputs, node.complete({}), self.root.span))
+            case OmittedConstant(known_type=None):
+                raise RelayTypeError(f"{node.reference} has neither data nor a `/* ty=... */` comment", node.span)
+        return node.known_type or UNIT
+
+    def annotation(self, annotation: Type | None, span: Span | None) -> Type:
+        try:
+            return annotated_type(annotation, self.module)
+        except RelayError as error:
+            raise error.at(span) from None
+
+    def signature(self, function: Function) -> FuncType:
+        if function not in self.signatures:
+            result = self.annotation(function.ret_type, function.span)
+            self.signatures[function] = FuncType(map(self.type_of, function.params), result, function.type_params)
+        return self.signatures[function]
+
+    def infer(self, node: Expr) -> Type:
+        unify, type_of, span = self.solver.unify, self.type_of, node.span
+        match node:
+            case Call():
+                return self.call(node)
+            case Var():
+                value = self.let_values.get(node)
+                if node.type_annotation is None and isinstance(value, Function):
+                    return self.signature(value)
+                return self.annotation(node.type_annotation, span)
+            case Tuple(fields):
+                return TupleType(map(type_of, fields))
+            case TupleGetItem(value, index):
+                field = partial(_field, index)
+                return self.solver.when_known(Waiting([type_of(value)], field, span, "this field", needs_whole=False))
+            case Function(_, body):
+                signature = self.signature(node)
+                complaint = "the function returns {actual}, but its result type is {expected}"
+                unify(signature.ret_type, type_of(body), complaint, body.span if body.children and body.span else span)
+                return signature
+            case Let(_, _, body):
+                return type_of(body)
+            case If(cond, true_branch, false_branch):
+                unify(BOOL, type_of(cond), "the condition must be a bool scalar, but is {actual}", span)
+                complaint = "the branches have different types: {expected} and {actual}"
+                return unify(type_of(true_branch), type_of(false_branch), complaint, span)
+            case Match():
+                return self.match(node)
+            case RefCreate(value):
+                return RefType(type_of(value))
+            case RefRead(ref):
+                return self.content(ref, span)
+            case RefWrite(ref, value):
+                complaint = "the reference holds {expected}, but the value written is {actual}"
+                unify(self.content(ref, span), type_of(value), complaint, span)
+                return UNIT
+        raise AssertionError(type(node))
+
+    def content(self, ref: Expr, span: Span | None) -> Type:
+        content = IncompleteType()
+        self.solver.unify(RefType(content), self.type_of(ref), "expected a reference, not {actual}", span)
+        return self.solver.head(content)
+
+    def bind(self, node: Let | Match) -> None:
+        """Gives types to the variables of a `let` or `match`, as soon as the value that they name has one."""
+        try:
+            value = self.type_of(node.children[0])
+            if isinstance(node, Match):
+                for clause in node.clauses:
+                    self.pattern(clause.lhs, value, node.span)
+            else:
+                self.define(node.var, value, node.span)
+        except RelayError as error:
+            raise error.at(node.span) from None
+
+    def define(self, var: Var, value: Type, span: Span | None) -> None:
+        if var.type_annotation is None and var not in self.types:
+            self.types[var] = value
+        else:
+            complaint = f"%{var.name_hint} is declared as {{expected}}, but its value is {{actual}}"
+            self.solver.unify(self.type_of(var), value, complaint, var.span or span)
+
+    def pattern(self, pattern: Pattern, value: Type, span: Span | None) -> None:
+        span = pattern.span or span
+        if isinstance(pattern, PatternVar):
+            self.define(pattern.var, value, span)
+        elif isinstance(pattern, PatternConstructor | PatternTuple):
+            if isinstance(pattern, PatternTuple):
+                fields: Sequence[Type] = [IncompleteType() for _ in pattern.patterns]
+                matched: Type = TupleType(fields)
+            else:
+                built = instantiated(constructor_type(pattern.constructor, self.module))
+                fields, matched = built.arg_types, built.ret_type
+                if len(fields) != len(pattern.patterns):
+                    has = f"{pattern.constructor.name_hint} has {counted(len(fields), 'field')}"
+                    raise RelayTypeError(f"{has}, but the pattern gives {len(pattern.patterns)}", span)
+            self.solver.unify(matched, value, "the pattern matches {expected}, but the value is {actual}", span)
+            for part, field in zip(pattern.patterns, fields):
+                self.pattern(part, self.solver.head(field), span)
+
+    def match(self, node: Match) -> Type:
+        result: Type = IncompleteType()
+        for clause in node.clauses:
+            complaint = "this arm gives {actual}, but those before it give {expected}"
+            result = self.solver.unify(result, self.type_of(clause.rhs), complaint, clause.lhs.span or node.span)
+        if node.complete and (missing := missing_case((clause.lhs for clause in node.clauses), self.module)):
+            raise RelayTypeError(f"the match has no arm for {missing}; add one, or write `match?`")
+        return result
+
+    def call(self, node: Call) -> Type:
+        op, args = node.op, [self.type_of(arg) for arg in node.args]
+        if isinstance(op, Op) and op.declaration:
+            return self.operator(op.declaration, node.args, args, node.attrs, node.span)
+        if isinstance(op, UnknownOp) and op.result_type:
+            return self.annotation(op.result_type, node.span)
+        callee, name = self.type_of(op), _describe(op)
+        if node.attrs and not isinstance(op, GlobalVar | Function):
+            raise RelayTypeError(f"only operators take attributes, and {name} is given {next(iter(node.attrs))}")
+        apply = partial(self.apply, name, args, node.span)
+        head = self.solver.head(callee)
+        if isinstance(head, FuncType) and head.type_params:
+            # Its holes may yet turn out to mention its type parameters, so it cannot be instantiated before.
+            return self.solver.when_known(Waiting([head], apply, node.span, "this call", guess=lambda _: True))
+        return apply([head])
+
+    def apply(self, name: str, args: list[Type], span: Span | None, callee: list[Type]) -> Type:
+        (function,) = callee
+        if isinstance(function, IncompleteType):
+            result = IncompleteType()
+            self.solver.unify(function, FuncType(args, result), f"{name} cannot be called as {{actual}}", span)
+            return result
+        if not isinstance(function, FuncType):
+            raise RelayTypeError(f"{name} is {self.solver.resolve(function)}, which cannot be called")
+        if len(args) != len(function.arg_types):
+            raise RelayTypeError(f"{name} takes {counted(len(function.arg_types), 'argument')}, not {len(args)}")
+        instance = instantiated(function)
+        for position, (parameter, arg) in enumerate(zip(instance.arg_types, args), 1):
+            complaint = f"argument {position} of {name} must be {{expected}}, but is {{actual}}"
+            cover = self.solver.unify(parameter, arg, complaint, span)
+            if function.type_params and not cover.is_static:
+                self.solver.widen(parameter, cover)
+        sizes = named_sizes(zip(function.arg_types, map(self.solver.resolve, args))) if function.has_variables else {}
+        return with_sizes(self.solver.resolve(instance.ret_type), sizes)
+
+    def operator(
+        self,
+        declaration: Declaration,
+        args: Sequence[Expr] | None,
+        types: Sequence[Type],
+        attrs: Attrs,
+        span: Span | None,
+    ) -> Type:
+        def solve(inputs: Sequence[Type]) -> Type:
+            return declaration.call_type(args, inputs, attrs) if args else declaration.result_type(inputs, attrs)
+
+        for ty in types:
+            if ty.has_holes:
+                guess = partial(self.decide, declaration, attrs, span)
+                return self.solver.when_known(Waiting(types, solve, span, f"this {declaration.name}", guess=guess))
+        return solve(types)
+
+    def decide(self, declaration: Declaration, attrs: Attrs, span: Span | None, inputs: list[Type]) -> bool:
+        """Lets an operator choose the types of inputs that nothing else determines."""
+        for ty, decided in zip(inputs[1:], declaration.decided_inputs(inputs[0], attrs)):
+            if decided and isinstance(ty, IncompleteType):
+                self.solver.unify(decided, ty, f"{declaration.name} needs {{expected}}, not {{actual}}", span)
+        takes_anything = all(annotation is Type for annotation in declaration.inputs.values())
+        return takes_anything and not any(isinstance(ty, IncompleteType) for ty in inputs)
+
+    def require_known_parameters(self) -> None:
+        for node in self.order:
+            if isinstance(node, Var) and node not in self.let_values and self.is_unknown_input(node):
+                raise RelayTypeError(f"cannot infer the type of %{node.name_hint}; add an annotation", node.span)
+
+    def is_unknown_input(self, var: Var) -> bool:
+        return isinstance(self.solver.head(self.types[var]), IncompleteType) and (
+            not isinstance(self.root, Function) or var in self.root.params
+        )
+
+    def annotated(self) -> Expr:
+        """New nodes that carry the types found."""
+        new: dict[Expr, Expr] = {}
+        for node in self.order:
+            if not node.children and not isinstance(node, Var | GlobalVar | Tuple):
+                new[node] = node
+                continue
+            try:
+                ty = self.solver.resolve(self.type_of(node))
+                if ty.size > 1:
+                    limits.check("type_size", ty.size, "the size of this type")
+            except RelayError as error:
+                raise RelayTypeError(error.message, node.span) from None
+            children = [new[child] for child in node.children]
+            copy: Expr
+            if isinstance(node, Function) and isinstance(ty, FuncType):
+                params = children[:-1]
+                copy = Function(params, children[-1], _written(ty.ret_type), node.type_params, node.attrs, node.span)  # type: ignore[arg-type]
+            elif isinstance(node, Var):
+                copy = node if node.type_annotation is ty else node.annotated(_written(ty))
+            else:
+                copy = node.with_children(children)
+            new[node] = copy.typed(ty)
+        return new[self.root]
+
+
+def _written(ty: Type) -> Type | None:
+    return None if isinstance(ty, IncompleteType) else ty
+
+
+def _field(index: int, inputs: list[Type]) -> Type:
+    (value,) = inputs
+    if not isinstance(value, TupleType):
+        raise RelayTypeError(f"only a tuple has a field .{index}, and this is {value}")
+    if not 0 <= index < len(value.fields):
+        raise RelayTypeError(f"{value} has {counted(len(value.fields), 'field')}, so there is no .{index}")
+    return value.fields[index]
+
+
+def _describe(callee: Expr) -> str:
+    if isinstance(callee, Var | GlobalVar | Constructor):
+        return {Var: "%", GlobalVar: "@"}.get(type(callee), "") + callee.name_hint
+    return "the callee"

@@ -1,0 +1,66 @@
+"""The types that a program writes down: annotations, constructors, and the named dimensions of a call."""
+
+from collections.abc import Iterable
+
+from relay.ir import dtypes
+from relay.ir.dims import ANY, Dim, DimExpr, SizeVar
+from relay.ir.errors import RelayTypeError, counted, suggestion
+from relay.ir.module import IRModule
+from relay.ir.nodes import Constructor
+from relay.ir.types import FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall
+
+
+def annotated_type(annotation: Type | None, module: IRModule) -> Type:
+    """The type that an annotation stands for, with fresh holes for what it leaves out."""
+    if annotation is None or isinstance(annotation, IncompleteType):
+        return IncompleteType()
+    if isinstance(annotation, GlobalTypeVar):
+        annotation = annotation()
+    if isinstance(annotation, TypeCall):
+        name = annotation.func.name_hint
+        if annotation.func not in module:
+            known = [*dtypes.RUNNABLE, "Tensor", *(header.name_hint for header in module.type_definitions)]
+            raise RelayTypeError(f"unknown type {name}{suggestion(name, known)}")
+        expected = len(module[annotation.func].type_vars)
+        if len(annotation.args) != expected:
+            raise RelayTypeError(f"{name} takes {counted(expected, 'type argument')}, not {len(annotation.args)}")
+    return annotation.map(lambda part: annotated_type(part, module))
+
+
+def constructor_type(constructor: Constructor, module: IRModule) -> FuncType:
+    header, name = constructor.belong_to, constructor.name_hint
+    if header not in module:
+        raise RelayTypeError(f"{name} builds the type {header}, which the module does not define")
+    data = module[header]
+    for defined in data.constructors:
+        if defined.name_hint == name:
+            fields = [annotated_type(field, module) for field in defined.inputs]
+            return FuncType(fields, header(*data.type_vars), data.type_vars)
+    raise RelayTypeError(f"the type {header} has no constructor {name}")
+
+
+def named_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Dim, Dim]:
+    """The sizes that arguments give to the named dimensions of parameters, from pairs of their types."""
+    sizes: dict[Dim, Dim] = {}
+    pending = list(pairs)
+    for parameter, argument in pending:
+        if isinstance(parameter, TensorType) and isinstance(argument, TensorType):
+            for name, size in zip(parameter.shape, argument.shape):
+                if not isinstance(name, SizeVar):
+                    continue
+                known = sizes.setdefault(name, size)
+                if isinstance(size, int):
+                    if isinstance(known, int) and known != size:
+                        raise RelayTypeError(f"the dimension {name} cannot be both {known} and {size}")
+                    sizes[name] = size
+        elif parameter.has_variables:
+            pending += zip(parameter.parts, argument.parts)
+    return sizes
+
+
+def with_sizes(ty: Type, sizes: dict[Dim, Dim]) -> Type:
+    if not ty.has_variables or not sizes:
+        return ty
+    if isinstance(ty, TensorType):
+        return ty.with_shape(ANY if isinstance(dim, DimExpr) else sizes.get(dim, dim) for dim in ty.shape)
+    return ty.map(lambda part: with_sizes(part, sizes))

@@ -1,0 +1,1 @@
+"""Relay text, from nodes."""

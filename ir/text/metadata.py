@@ -1,0 +1,120 @@
+"""Writing the metadata section: TVM's JSON list of nodes that refer to one another by index."""
+
+import json
+import struct
+from base64 import b64encode
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from relay.ir import dtypes
+from relay.ir.attrs import Attrs, MetaObject, MetaRef
+from relay.ir.dims import AnyDim, DimExpr, SizeVar
+from relay.ir.errors import RelayError
+from relay.ir.nodes import Constant
+from relay.ir.text.reflection import DTYPE_CODES, INLINE_FIELDS, TENSOR_HEADER, TENSOR_MAGIC
+from relay.ir.types import TensorType
+
+_CPU = 1
+
+
+def tensor_header(ty: TensorType) -> bytes:
+    """What precedes a tensor's data in a metadata section or a `.params` file."""
+    is_bool = ty.dtype == "bool"
+    code = DTYPE_CODES["uint" if is_bool else ty.dtype.rstrip("0123456789")]
+    fixed = TENSOR_HEADER.pack(TENSOR_MAGIC, 0, _CPU, 0, ty.rank, code, 1 if is_bool else dtypes.bits(ty.dtype), 1)
+    return fixed + struct.pack(f"<{ty.rank + 1}q", *ty.shape, ty.nbytes)
+
+
+class MetadataWriter:
+    """Numbers what text refers to as `meta[key][index]`."""
+
+    def __init__(self, missing: Iterable[MetaRef] = ()) -> None:
+        """References in `missing` keep their indices, and get null entries."""
+        self._missing = set(missing)
+        self._entries: dict[str, list[object]] = defaultdict(list)
+        self._references: dict[object, str] = {}
+        self._nodes: list[dict[str, Any]] = [{"type_key": ""}]
+        self._indices: dict[object, int] = {}
+        self._tensors: list[str] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._references)
+
+    def reference(self, key: str, value: object) -> str:
+        if value not in self._references:
+            entries = self._entries[key]
+            while MetaRef(key, len(entries)) in self._missing:
+                entries.append(None)
+            self._references[value] = f"meta[{key}][{len(entries)}]"
+            entries.append(value)
+        return self._references[value]
+
+    def section(self) -> str:
+        for reference in sorted(self._missing, key=str):
+            entries = self._entries[reference.key]
+            entries += [None] * (reference.index + 1 - len(entries))
+        root = self._node(Attrs({key: tuple(entries) for key, entries in self._entries.items()}))
+        nodes = ",\n    ".join(map(json.dumps, self._nodes))
+        tensors = ",".join(f'\n    "{tensor}"' for tensor in self._tensors)
+        return (
+            f'#[metadata]\n{{\n  "root": {root},\n  "nodes": [\n    {nodes}\n  ],\n'
+            f'  "b64ndarrays": [{tensors}\n  ],\n  "attrs": {{"tvm_version": "0.19.0"}}\n}}\n'
+        )
+
+    def _node(self, value: object) -> int:
+        if value is None or isinstance(value, MetaRef):
+            return 0
+        identity = value if isinstance(value, SizeVar | MetaObject) else object()
+        if identity not in self._indices:
+            self._nodes.append(self._encode(value))
+            self._indices[identity] = len(self._nodes) - 1
+        return self._indices[identity]
+
+    def _object(self, type_key: str, inline: dict[str, object], **nodes: object) -> dict[str, Any]:
+        fields = inline | {name: self._node(value) for name, value in nodes.items()}
+        return {"type_key": type_key, "attrs": {name: str(value) for name, value in sorted(fields.items())}}
+
+    def _encode(self, value: object) -> dict[str, Any]:
+        match value:
+            case Constant(known_type=ty):
+                self._tensors.append(b64encode(tensor_header(ty) + value.raw).decode())
+                data = {"data": len(self._tensors) - 1}
+                return self._object("relay.Constant", data, _checked_type_=None, span=None, virtual_device_=_ANYWHERE)
+            case tuple():
+                return {"type_key": "Array", "data": [self._node(element) for element in value]}
+            case Attrs():
+                return {"type_key": "Map", "keys": list(value), "data": [self._node(entry) for entry in value.values()]}
+            case str():
+                return _text_node("runtime.String", value)
+            case bool() | int():
+                dtype = "bool" if isinstance(value, bool) else "int32" if abs(value) < 2**31 else "int64"
+                return self._object("IntImm", {"dtype": dtype, "value": int(value)}, span=None)
+            case float():
+                return self._object("FloatImm", {"dtype": "float64", "value": value}, span=None)
+            case AnyDim():
+                return self._object("tir.Any", {"dtype": "int32"}, span=None)
+            case SizeVar(name, dtype, type_key):
+                annotation = MetaObject("PrimType", Attrs(dtype=dtype))
+                return self._object(type_key, {"dtype": dtype}, name=name, span=None, type_annotation=annotation)
+            case DimExpr("tir.Call", dtype, (function, *args)):
+                callee = MetaObject("Op", Attrs(name=function))
+                return self._object("tir.Call", {"dtype": dtype}, op=callee, args=tuple(args), span=None)
+            case DimExpr(type_key, dtype, operands):
+                names = ("value",) if len(operands) == 1 else ("a", "b")
+                return self._object(type_key, {"dtype": dtype}, span=None, **dict(zip(names, operands)))
+            case MetaObject("Op" | "TargetKind" as type_key, fields):
+                return _text_node(type_key, fields.name)
+            case MetaObject(type_key, fields):
+                inline = {name: entry for name, entry in fields.items() if name in INLINE_FIELDS or name == "dtype"}
+                return self._object(type_key, inline, **{name: fields[name] for name in fields if name not in inline})
+        raise RelayError(f"{value!r} cannot be written to a metadata section")
+
+
+def _text_node(type_key: str, text: str) -> dict[str, Any]:
+    if text.isascii() and text.isprintable():
+        return {"type_key": type_key, "repr_str": text}
+    return {"type_key": type_key, "repr_b64": b64encode(text.encode(errors="surrogatepass")).decode()}
+
+
+_ANYWHERE = MetaObject("VirtualDevice", Attrs(device_type_int=-1, virtual_device_id=-1, target=None, memory_scope=""))

@@ -1,0 +1,304 @@
+"""Modules and expressions as text, in TVM's layout: each operand is bound to a `%N` at its first use."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from relay.ir.attrs import MetaRef, contents
+from relay.ir.errors import RelayError
+from relay.ir.limits import limits
+from relay.ir.module import IRModule, TypeData
+from relay.ir.nodes import (
+    Call,
+    Constant,
+    Constructor,
+    Expr,
+    Function,
+    GlobalVar,
+    If,
+    Let,
+    Match,
+    OmittedConstant,
+    RefCreate,
+    RefRead,
+    RefWrite,
+    Tuple,
+    TupleGetItem,
+    Var,
+)
+from relay.ir.op import Op, UnknownOp
+from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
+from relay.ir.text import names, reflection
+from relay.ir.text.metadata import MetadataWriter
+from relay.ir.text.types import TypePrinter, tuple_text
+from relay.ir.text.values import ValuePrinter
+from relay.ir.traversal import Task, post_order, reachable, trampoline
+from relay.ir.types import TensorType, Type
+from relay.ir.variables import free_among
+
+HEADER = '#[version = "0.0.5"]\n'
+_REFERENCE_FORMS = {RefCreate: "ref", RefRead: "ref_read", RefWrite: "ref_write"}
+_LONGEST_TYPE_COMMENT = 200
+
+
+def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = True) -> str:
+    """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program."""
+    roots = [program] if isinstance(program, Expr) else list(program.functions.values())
+    orders = [post_order(root) for root in roots]
+    values = ValuePrinter(MetadataWriter(_missing_references(chain(*orders))), exact=metadata)
+    if isinstance(program, Expr):
+        parts = [_Printer(orders[0], values, ()).expression()]
+    else:
+        definitions = program.type_definitions.values()
+        reserved = [data.header.name_hint for data in definitions]
+        parts = [_data_type(data, TypePrinter(values, reserved)) for data in definitions if data.constructors]
+        for var, order in zip(program.functions, orders):
+            parts.append(_Printer(order, values, reserved).definition(var.name_hint))
+        # TVM reads nothing after an extern type.
+        parts += [_data_type(data, TypePrinter(values, reserved)) for data in definitions if not data.constructors]
+    if metadata and values.metadata:
+        parts.append(values.metadata.section())
+    return (HEADER if header else "") + "\n".join(parts)
+
+
+def _data_type(data: TypeData, types: TypePrinter) -> str:
+    head = f"type {names.word(data.header.name_hint)}{types.parameters(data.type_vars)}"
+    if not data.constructors:
+        return f"extern {head}\n"
+    lines = (
+        f"  {names.word(each.name_hint)}{f'({types.show_all(each.inputs)})' if each.inputs else ''},\n"
+        for each in data.constructors
+    )
+    return f"{head} {{\n{''.join(lines)}}}\n"
+
+
+def _missing_references(nodes: Iterable[Expr]) -> Iterator[MetaRef]:
+    """The references to left-out metadata, whose indices new entries must not take."""
+    held: set[object] = set()
+    for node in nodes:
+        if isinstance(node, Call):
+            held.add(node.attrs)
+        elif isinstance(node, Var):
+            held.update((node.type_annotation, node.virtual_device))
+        elif isinstance(node, Function):
+            held.update((node.attrs, node.ret_type))
+        elif isinstance(node, OmittedConstant):
+            held.update((node.reference, node.known_type))
+        elif isinstance(node, UnknownOp):
+            held.update((node.missing_attrs, node.result_type))
+    return (value for value in reachable(held, _contents) if isinstance(value, MetaRef))
+
+
+def _contents(value: object) -> Iterable[object]:
+    if isinstance(value, Type):
+        return () if value.is_static else value.shape if isinstance(value, TensorType) else value.parts
+    return contents(value)
+
+
+class _Printer:
+    """Prints one global function or one bare expression."""
+
+    def __init__(self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str]) -> None:
+        self.root = order[-1]
+        self.values = values
+        self.types = TypePrinter(values, type_names)
+        self.uses = Counter(chain.from_iterable(node.children for node in order))
+        self.free = free_among(order)
+        self.lines: list[str] = []
+        self.names: dict[Expr, str] = {}
+        self.namer = names.Namer()
+        self.temporaries = 0
+        self.attribute_texts: dict[tuple[Expr, int], list[str]] = {}
+
+    def definition(self, name: str) -> str:
+        assert isinstance(self.root, Function)
+        if name == "main":
+            self.keep_names(self.root.params)
+        trampoline(self.function(self.root, f"def {names.global_(name)}", "", 0, self.free))
+        return "\n".join([*self.lines, ""])
+
+    def expression(self) -> str:
+        self.keep_names([*(self.root.params if isinstance(self.root, Function) else ()), *self.free])
+        self.declare(self.free, 0)
+        trampoline(self.block(self.root, 0))
+        return "\n".join([*self.lines, ""])
+
+    def keep_names(self, inputs: Iterable[Var]) -> None:
+        """Inputs are given by name, so theirs are kept even where TVM cannot read them."""
+        for var in inputs:
+            if var.name_hint not in self.namer.taken:
+                self.namer.taken.add(var.name_hint)
+                self.names[var] = names.local(var.name_hint)
+
+    def line(self, depth: int, text: str) -> None:
+        self.lines.append("  " * depth + text)
+
+    def declare(self, free: Iterable[Var], depth: int) -> None:
+        for var in free:
+            self.line(depth, f"free_var {self.binder(var)};")
+
+    def block(self, expr: Expr, depth: int) -> Task[None]:
+        """Prints a chain of lets and its result."""
+        try:
+            # A match arm is indented twice.
+            limits.check("block_depth", depth // 2, "the nesting of blocks")
+        except RelayError as error:
+            raise error.at(expr.span) from None
+        while isinstance(expr, Let) and self.uses[expr] <= 1:
+            yield self.let(expr, depth)
+            expr = expr.body
+        yield self.inline(expr, "", "", depth)
+
+    def let(self, let: Let, depth: int) -> Task[None]:
+        head = f"let {self.binder(let.var)} = "
+        if isinstance(let.value, Function) and self.uses[let.value] > 1 and let.value not in self.names:
+            # It needs a `%N`, and must stand inside the let in case it calls itself.
+            self.line(depth, head + "(")
+            yield self.block(let.value, depth + 1)
+            self.line(depth, ");")
+        else:
+            yield self.inline(let.value, head, ";", depth)
+
+    def inline(self, expr: Expr, before: str, after: str, depth: int) -> Task[None]:
+        """Prints `expr` between `before` and `after`, preceded by bindings for the parts that need them."""
+        is_inline = expr.children and expr not in self.names and self.uses[expr] <= 1
+        for node in reachable(self.operands(expr) if is_inline else [expr], self.operands):
+            if node.children and node not in self.names:
+                name = self.temporary()
+                if isinstance(node, Function | If | Match | Let):
+                    yield self.compound(node, f"{name} = ", ";", depth)
+                else:
+                    self.line(depth, f"{name} = {self.simple(node)};")
+                self.names[node] = name
+        if is_inline and isinstance(expr, Function | If | Match | Let):
+            yield self.compound(expr, before, after, depth)
+        else:
+            self.line(depth, before + (self.simple(expr) if is_inline else self.atom(expr)) + after)
+
+    def operands(self, node: Expr) -> tuple[Expr, ...]:
+        """The parts of `node` that are bound before its own text starts."""
+        if node in self.names or isinstance(node, Function | Let):
+            return ()
+        return node.children[:1] if isinstance(node, If | Match) else node.children
+
+    def temporary(self) -> str:
+        while str(self.temporaries) in self.namer.taken:
+            self.temporaries += 1
+        self.temporaries += 1
+        return f"%{self.temporaries - 1}"
+
+    def compound(self, node: Function | If | Match | Let, before: str, after: str, depth: int) -> Task[None]:
+        if isinstance(node, Function):
+            yield self.function(node, f"{before}fn ", after, depth)
+        elif isinstance(node, If):
+            self.line(depth, f"{before}if ({self.atom(node.cond)}) {{")
+            yield self.block(node.true_branch, depth + 1)
+            self.line(depth, "} else {")
+            yield self.block(node.false_branch, depth + 1)
+            self.line(depth, "}" + after)
+        elif isinstance(node, Match):
+            # TVM reads a bound match only in parentheses.
+            before, after = (before + "(", ")" + after) if before else (before, after)
+            self.line(depth, f"{before}match{'' if node.complete else '?'} ({self.atom(node.data)}) {{")
+            for clause in node.clauses:
+                self.line(depth + 1, f"{self.pattern(clause.lhs)} => {{")
+                yield self.block(clause.rhs, depth + 2)
+                self.line(depth + 1, "},")
+            self.line(depth, "}" + after)
+        else:
+            self.line(depth, before + "(")
+            yield self.let(node, depth + 1)
+            yield self.block(node.body, depth + 1)
+            self.line(depth, ")" + after)
+
+    def function(self, node: Function, before: str, after: str, depth: int, free: Iterable[Var] = ()) -> Task[None]:
+        before += self.types.parameters(node.type_params)
+        params = ", ".join([*map(self.binder, node.params), *self.values.fields(node.attrs.items())])
+        result = "" if node.ret_type is None else f" -> {self.types.show(node.ret_type)}"
+        self.line(depth, f"{before}({params}){result} {{")
+        self.declare(free, depth + 1)
+        yield self.block(node.body, depth + 1)
+        self.line(depth, "}" + after)
+
+    def binder(self, var: Var) -> str:
+        text = self.atom(var)
+        if var.virtual_device is not None:
+            text += f" {{virtual_device={self.values.show(var.virtual_device)}}}"
+        return text if var.type_annotation is None else f"{text}: {self.types.show(var.type_annotation)}"
+
+    def pattern(self, pattern: Pattern) -> str:
+        match pattern:
+            case PatternVar(var):
+                return self.binder(var)
+            case PatternTuple(parts):
+                return tuple_text([self.pattern(part) for part in parts])
+            case PatternConstructor(constructor, parts):
+                return self.atom(constructor) + (f"({', '.join(map(self.pattern, parts))})" if parts else "")
+        return "_"
+
+    def simple(self, node: Expr) -> str:
+        """A node that has no blocks, and whose operands all have names."""
+        operands = [self.atom(child) for child in node.children]
+        if isinstance(node, Call):
+            callee = operands.pop()
+            arguments = ", ".join(operands + self.attributes(node))
+            text = callee if isinstance(node.op, Constructor) and not arguments else f"{callee}({arguments})"
+            if isinstance(node.op, UnknownOp):
+                return text + self.comment(node.op.result_type)
+        elif isinstance(node, TupleGetItem):
+            text = f"{operands[0]}.{node.index}"
+            if text[1:] in self.namer.taken or not text.startswith("%"):
+                text = f"({operands[0]}).{node.index}"
+        elif isinstance(node, Tuple):
+            text = tuple_text(operands)
+        else:
+            text = f"{_REFERENCE_FORMS[type(node)]}({', '.join(operands)})"
+        ty = node.known_type
+        return text + self.comment(ty) if ty and ty.size <= _LONGEST_TYPE_COMMENT else text
+
+    def comment(self, ty: Type | None) -> str:
+        return "" if ty is None else f" /* ty={self.types.show(ty)} */"
+
+    def attributes(self, call: Call) -> list[str]:
+        op, attrs = call.op, call.attrs
+        if isinstance(op, UnknownOp) and op.missing_attrs:
+            return [str(op.missing_attrs), *self.values.fields(attrs.items())]
+        if not (isinstance(op, Op) and op.declaration):
+            return self.values.fields(attrs.items())
+        if (op, id(attrs)) not in self.attribute_texts:
+            defaults = op.complete({})
+            shown = [
+                (name, value)
+                for name, value in attrs.items()
+                if reflection.is_needed(op.name, name) or repr(value) != repr(defaults.get(name, ...))
+            ]
+            if op.name in reflection.ATTRS_CLASSES:
+                shown.append(("attrs_type_key", reflection.ATTRS_CLASSES[op.name]))
+            # TVM leaves a call with no attributes at all without its defaults.
+            self.attribute_texts[op, id(attrs)] = self.values.fields(shown or list(attrs.items())[:1])
+        if op.name == "arange":
+            # TVM takes the length of the result from attributes that repeat the arguments.
+            bounds = [arg if isinstance(arg, Constant) and self.values.exact else None for arg in call.args]
+            return self.values.fields(zip(("start", "stop", "step"), bounds)) + self.attribute_texts[op, id(attrs)]
+        return self.attribute_texts[op, id(attrs)]
+
+    def atom(self, node: Expr) -> str:
+        if node not in self.names:
+            self.names[node] = self.leaf(node)
+        return self.names[node]
+
+    def leaf(self, node: Expr) -> str:
+        match node:
+            case Var():
+                return "%" + self.namer.fresh(node.name_hint)
+            case Constant():
+                return self.values.scalar(node) or self.values.show(node) + self.comment(node.known_type)
+            case OmittedConstant():
+                return str(node.reference) + self.comment(node.known_type)
+            case GlobalVar():
+                return names.global_(node.name_hint)
+            case Constructor():
+                return names.word(node.name_hint)
+            case Op():
+                return names.word(node.name)
+        return "()"

@@ -1,0 +1,82 @@
+"""What TVM's reflection needs to be told, or leaves unsaid, about objects in text and in metadata."""
+
+import struct
+
+TENSOR_MAGIC = 0xDD5E40F096B4A13F
+TENSOR_HEADER = struct.Struct("<QQiiiBBH")
+"""Magic, reserved, device type, device id, rank, dtype code, bits, lanes."""
+DTYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "e4m3_float": 6, "e5m2_float": 7}
+
+ATTRS_CLASSES = {
+    name: f"relay.attrs.{kind}Attrs"
+    for name, kind in {
+        "annotation.cast_hint": "CastHint",
+        "annotation.compiler_begin": "Compiler",
+        "annotation.compiler_end": "Compiler",
+        "collapse_sum_to": "InitOp",
+        "cumprod": "Scanop",
+        "cumsum": "Scanop",
+        "dft": "DFT",
+        "dyn.expand_dims": "DynExpandDims",
+        "nn.avg_pool2d_grad": "AvgPool2D",
+        "nn.contrib_dense_pack": "DensePack",
+        "nn.dilate": "Dilate",
+        "scatter_elements": "ScatterElements",
+        "scatter_nd": "ScatterND",
+        "stft": "Stft",
+        "trilu": "Trilu",
+        "unique": "Unique",
+        "vision.all_class_non_max_suppression": "AllClassNonMaximumSuppression",
+        "vision.get_valid_counts": "GetValidCounts",
+        "vision.non_max_suppression": "NonMaximumSuppression",
+        "vision.proposal": "Proposal",
+        "vision.regular_non_max_suppression": "RegularNonMaximumSuppression",
+        "vision.roi_align": "ROIAlign",
+        "vision.roi_pool": "ROIPool",
+    }.items()
+}
+"""Operators whose attributes TVM reads only with an `attrs_type_key`."""
+
+_ALWAYS_NEEDED = frozenset(
+    {"a_max", "a_min", "assert_shape", "axes", "begin", "const_shape", "crops", "debug_func", "end", "eps"}
+    | {"ignore_index", "index_map", "k", "newshape", "out_shape", "output_shape", "pad_width", "paddings", "pool_size"}
+    | {"repeats", "reps", "scale_d", "scale_h", "scale_w", "shape", "units", "dst_virtual_device", "src_virtual_device"}
+)
+_NEEDED_BY = {
+    "annotation.cast_hint": "dtype",
+    "arange": "dtype",
+    "dyn.strided_slice": "strides",
+    "expand_dims": "axis",
+    "memory.alloc_storage": "virtual_device",
+    "nn.l2_normalize": "axis",
+    "qnn.dequantize": "out_dtype",
+    "qnn.quantize": "out_dtype",
+    "qnn.simulated_dequantize": "out_dtype",
+    "strided_slice": "strides",
+    "vision.get_valid_counts": "score_threshold",
+}
+
+
+def is_needed(operator: str, attribute: str) -> bool:
+    """Whether TVM refuses a call that leaves the attribute out, although it has a default here."""
+    return attribute in _ALWAYS_NEEDED or _NEEDED_BY.get(operator) == attribute
+
+
+_BOXED = frozenset(
+    {"batch_axis", "batch_dims", "channels", "exclusive", "index_rank", "indices_or_sections", "inverse", "k"}
+    | {"lhs_end", "num_samples", "repeats", "rhs_end", "seq_axis", "stride", "units"}
+)
+_BOXED_AXIS = ("Gather", "Repeat", "Reverse", "Scanop", "Scatter", "ScatterAdd", "ScatterElements", "Stack", "Take")
+_BOXED_IN = {
+    *((f"relay.attrs.{kind}Attrs", "axis") for kind in _BOXED_AXIS),
+    ("relay.attrs.GetValidCountsAttrs", "score_threshold"),
+}
+
+
+def is_boxed(attrs_class: str, attribute: str) -> bool:
+    """Whether a scalar attribute is stored as the index of a node. The JSON does not tell that from a number."""
+    return attribute in _BOXED or (attrs_class, attribute) in _BOXED_IN
+
+
+INLINE_FIELDS = frozenset({"device_type_int", "virtual_device_id"})
+"""The fields of devices and targets that are numbers. All their others are nodes."""
