@@ -7,7 +7,9 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "relay.executor": "cpu create_executor device",
-    "relay.grammar.parser": "parse parse_expr",
+    "relay.files": "load",
+    "relay.tensor_files": "load_param_dict load_tensors save_param_dict",
+    "relay.grammar.parser": "fromtext parse parse_expr",
     "relay.interp.values": "DataValue",
     "relay.ir.dims": "SizeVar",
     "relay.ir.equality": "structural_equal structural_hash",

@@ -147,5 +147,7 @@ class CompiledFunction:
                 fields = []
                 for field in value if isinstance(value, tuple) else value.fields:
                     fields.append((yield self._export(field, exported)))
-                exported[id(value)] = tuple(fields) if isinstance(value, tuple) else DataValue(value.constructor, *fields)
+                exported[id(value)] = (
+                    tuple(fields) if isinstance(value, tuple) else DataValue(value.constructor, *fields)
+                )
         return exported[id(value)]

@@ -34,7 +34,9 @@ def _variable(identity: str, annotation: types.Type | None, device: object) -> n
 
 def _function(params: Any, body: Any, ret_type: Any, type_params: Any, attrs: Any, device: object) -> nodes.Function:
     attrs = dict(attrs or {}) | ({"virtual_device": device} if device else {})
-    return nodes.Function(params, body, None if isinstance(ret_type, types.IncompleteType) else ret_type, type_params, attrs)
+    return nodes.Function(
+        params, body, None if isinstance(ret_type, types.IncompleteType) else ret_type, type_params, attrs
+    )
 
 
 # The classes whose fields are all nodes: how to build each, and from which fields.
@@ -180,7 +182,7 @@ class NodeGraph:
                 return float(fields["value"])
             case _, "Constant":
                 return self._constant(int(fields["data"]))
-            case ("tir.Var" | "tir.SizeVar" | "Variable" | "SizeVar"), _:
+            case (("tir.Var" | "tir.SizeVar" | "Variable" | "SizeVar"), _):
                 name = self._text(fields.get("name", fields.get("name_hint")))
                 return SizeVar(name, fields["dtype"], "tir.SizeVar" if kind == "SizeVar" else "tir.Var")
             case "tir.Call", _:
@@ -189,7 +191,9 @@ class NodeGraph:
             case _, "Op":
                 return operators().get(_repr(record)) or UnknownOp(_repr(record))
             case _, "Var":
-                return _variable(*(yield self._all(fields.get(name, 0) for name in ("vid", "type_annotation", "virtual_device_"))))
+                return _variable(
+                    *(yield self._all(fields.get(name, 0) for name in ("vid", "type_annotation", "virtual_device_")))
+                )
             case _, "Call":
                 return (yield self._call(fields))
             case _, "TupleGetItem":
@@ -240,7 +244,9 @@ class NodeGraph:
             if name in declared:
                 is_node = _is_object(declared[name].annotation)
             else:
-                is_node = field.isdigit() and int(field) < len(self._nodes) and self._record(field)["type_key"] == "Array"
+                is_node = (
+                    field.isdigit() and int(field) < len(self._nodes) and self._record(field)["type_key"] == "Array"
+                )
             if is_node or (reflection.is_boxed(attrs.type_key, name) and field.isdigit()):
                 if (value := (yield self._node(field))) is not None or name not in declared:
                     values[name] = value

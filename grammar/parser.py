@@ -44,6 +44,9 @@ def parse(source: str | bytes, source_name: str = "from_string", init_module: IR
     return module
 
 
+fromtext = parse
+
+
 def parse_expr(source: str | bytes, source_name: str = "from_string") -> Expr:
     """The expression that `source` consists of."""
     expr = parse_program(source, source_name)[1]

@@ -15,6 +15,8 @@ from relay.ir.source import Source, Span
 END = "$END"
 _SKIPPED = r"(?:\s+|/\*[^*/]*+(?:(?:\*(?!/)|/(?!\*))[^*/]*+)*+\*/|//[^\n]*|#(?!\[)[^\n]*)*+"
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
+# TVM ends text that has no metadata with this notice, which people often copy without its last line.
+_CLOSING_NOTICE = re.compile(r"/\* For debugging purposes the metadata[^{}]*")
 _NAME_BREAK = re.compile(r"[./:]")
 _ASSIGNED = re.compile(r"\s*=(?![=>])")
 _ENDS_OPERAND = frozenset(
@@ -101,6 +103,8 @@ def _end_of_comment(source: Source, start: int) -> int:
         depth += 1 if edge[0] == "/*" else -1
         if depth == 0:
             return edge.end()
+    if _CLOSING_NOTICE.fullmatch(source.text, start):
+        return len(source.text)
     raise RelaySyntaxError("this comment is never closed with `*/`", Span(source, start, start + 2))
 
 

@@ -23,7 +23,9 @@ def read_tensor(data: memoryview) -> tuple[TensorType, memoryview, memoryview]:
         raise RelayError("a tensor is cut short in its header") from None
     dtype = dtypes.lookup(f"{_KINDS.get(code)}{bits}")
     if dtype is None or lanes != 1 or min(shape, default=0) < 0:
-        raise RelayError(f"a tensor has the shape {shape} and an unknown dtype (code {code}, {bits} bits, {lanes} lanes)")
+        raise RelayError(
+            f"a tensor has the shape {shape} and an unknown dtype (code {code}, {bits} bits, {lanes} lanes)"
+        )
     ty, data = TensorType(shape, dtype), data[TENSOR_HEADER.size + 8 * (rank + 1) :]
     if size != ty.nbytes:
         raise RelayError(f"{ty} takes {ty.nbytes} bytes, but its header says {size}")

@@ -7,7 +7,12 @@ from typing import NamedTuple
 from relay.ir.errors import RelaySyntaxError
 from relay.ir.text.values import SUFFIXES
 
-_DTYPES = {suffix: dtype for dtype, suffix in SUFFIXES.items()} | {"": "", "i": "int32", "i32": "int32", "f32": "float32"}
+_DTYPES = {suffix: dtype for dtype, suffix in SUFFIXES.items()} | {
+    "": "",
+    "i": "int32",
+    "i32": "int32",
+    "f32": "float32",
+}
 _NUMBER = re.compile(r"(-?(?:inf|nan|[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?))(\w*)")
 _ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{2}|u[0-9a-fA-F]{4}|U00(?:0[0-9a-fA-F]|10)[0-9a-fA-F]{4}|[0-7]{3}|.)")
 _ESCAPED = {"n": "\n", "r": "\r", "t": "\t", "0": "\0", "\\": "\\", '"': '"', "'": "'"}

@@ -48,14 +48,18 @@ class ValueRules(Context):
         return _WORDS.get(token.text, token.text)
 
     def metadata_value(self, token: Token) -> object:
-        if token.text.startswith("meta[relay.") and not token.text.startswith(("meta[relay.Constant", "meta[relay.attrs")):
+        if token.text.startswith("meta[relay.") and not token.text.startswith(
+            ("meta[relay.Constant", "meta[relay.attrs")
+        ):
             return None  # Only `arange` has expressions as attributes, and they repeat its arguments.
         value = self.metadata_entry(token)
         if isinstance(value, AttrsNode) and self.metadata:
             return Attrs(self.metadata.attributes(value, ""))
         if isinstance(value, Expr) and not isinstance(value, Constant):
             return None
-        if not isinstance(value, Constant | UnknownDim | MetaObject | MetaRef | Attrs | tuple | str | float | int | None):
+        if not isinstance(
+            value, Constant | UnknownDim | MetaObject | MetaRef | Attrs | tuple | str | float | int | None
+        ):
             raise self.error(f"{token.text} cannot be the value of an attribute", token)
         return value
 

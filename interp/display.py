@@ -60,7 +60,9 @@ def _nested(elements: Value, dtype: str) -> str:
 
 def summary(array: Array) -> str:
     """The type, a few elements from each end, and the range."""
-    first, last = (_tensor(np.array(array.flat[part])) for part in (slice(_SHOWN_OF_LARGE), slice(-_SHOWN_OF_LARGE, None)))
+    first, last = (
+        _tensor(np.array(array.flat[part])) for part in (slice(_SHOWN_OF_LARGE), slice(-_SHOWN_OF_LARGE, None))
+    )
     with np.errstate(all="ignore"):
         figures = f"min {float(array.min()):g}, max {float(array.max()):g}, mean {array.mean(dtype=np.float64):g}"
     ty = TensorType(array.shape, dtypes.from_numpy(array.dtype))

@@ -124,7 +124,9 @@ class _Canonical:
             case Var():
                 return self.type(node.type_annotation), self.value(Attrs(device=node.virtual_device).key)
             case Constant():
-                return self.type(node.known_type), bytes(node.raw) if len(node.raw) <= 64 else blake2b(node.raw).digest()
+                return self.type(node.known_type), bytes(node.raw) if len(node.raw) <= 64 else blake2b(
+                    node.raw
+                ).digest()
             case UnknownOp():
                 return node.name, self.type(node.result_type), node.missing_attrs
             case Op():

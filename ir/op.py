@@ -131,7 +131,9 @@ class Declaration:
         hints = get_type_hints(self.rule, include_extras=True)
         names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         annotations = {name: hints.get(name, object) for name in names}
-        return {name: Attribute(hint, kind_of(hint), defaults.get(name, REQUIRED)) for name, hint in annotations.items()}
+        return {
+            name: Attribute(hint, kind_of(hint), defaults.get(name, REQUIRED)) for name, hint in annotations.items()
+        }
 
     def result_type(self, inputs: Sequence[Type | float], attrs: Attrs) -> Type:
         """Applies the rule. Its errors name the operator, but have no place yet."""
@@ -234,7 +236,9 @@ def operator(
         if name in _table:
             raise RelayError(f"there is already an operator called {name}")
         summary = doc or rule.__doc__ or ""
-        _table[name] = Op(name, Declaration(name, rule, fusion, summary, decides, has_effect, reads_literals, cannot_run))
+        _table[name] = Op(
+            name, Declaration(name, rule, fusion, summary, decides, has_effect, reads_literals, cannot_run)
+        )
         return rule
 
     return declare

@@ -44,7 +44,10 @@ def apply(name, /, *inputs, target="cpu", **attrs):
     inferred = relay.transform.InferType()(module)["main"].ret_type
     result = _plain(relay.create_executor(mod=module, target=target).evaluate()(*values))
     for expected, actual in zip(tensors_in(inferred), tensors_in(type_of(result, None)), strict=True):
-        assert expected.dtype == actual.dtype and dims.shapes_may_equal(expected.shape, actual.shape), (inferred, actual)
+        assert expected.dtype == actual.dtype and dims.shapes_may_equal(expected.shape, actual.shape), (
+            inferred,
+            actual,
+        )
     return result
 
 

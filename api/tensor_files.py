@@ -1,0 +1,191 @@
+"""Files of named tensors: `.npz`, `.safetensors` and TVM's `.params`."""
+
+import json
+import mmap
+import struct
+import zipfile
+import zlib
+from collections.abc import Container, Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+
+from relay.files import PathLike, file_errors, replacing
+from relay.grammar.tensor_bytes import read_tensor
+from relay.ir import dtypes
+from relay.ir.errors import RelayError
+from relay.ir.limits import limits
+from relay.ir.tensor import Array, Tensor
+from relay.ir.text.metadata import tensor_header
+from relay.ir.types import TensorType
+
+_PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
+_COUNT = struct.Struct("<Q")
+_SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "e4m3_float8", "F8_E5M2": "e5m2_float8"} | {
+    f"{kind[0].upper()}{bits}": f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)
+}
+
+
+def load_tensors(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
+    """The tensors in a file, or only those called `names`. Those of `.safetensors` and `.params` are read-only views."""
+    readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".params": _read_params}
+    suffix = Path(path).suffix.lower()
+    if suffix not in readers:
+        raise RelayError(f"{path}: a file of named tensors must end in .npz, .safetensors or .params")
+    with file_errors(path), open(path, "rb") as file:
+        try:
+            return readers[suffix](file, _Everything() if names is None else names)
+        except RelayError as error:
+            raise RelayError(f"{path}: {error.message}") from None
+
+
+def load_array(path: PathLike) -> Array:
+    """The tensor in a `.npy` file."""
+    with file_errors(path), open(path, "rb") as file:
+        try:
+            return _read_npy(file, Path(path).stat().st_size)
+        except RelayError as error:
+            raise RelayError(f"{path}: {error.message}") from None
+
+
+def save_npz(path: PathLike, tensors: Mapping[str, Array]) -> None:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, tensor in tensors.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
+                write_npy(entry, tensor)
+
+
+def write_npy(file: IO[bytes], tensor: Array) -> None:
+    """NumPy's format has no bfloat16 or float8, so such a tensor is stored as records with one field of that name."""
+    array, dtype = np.asarray(tensor), dtypes.from_numpy(tensor.dtype)
+    if array.dtype.type.__module__ != "numpy":
+        array = array.view([(dtype, f"<u{array.itemsize}")])
+    np.lib.format.write_array(file, array, allow_pickle=False)
+
+
+def load_param_dict(param_bytes: bytes | bytearray | memoryview) -> dict[str, Tensor]:
+    """The tensors in the contents of a `.params` file."""
+    return {name: np.array(array).view(Tensor) for name, array in _parse_params(memoryview(param_bytes)).items()}
+
+
+def save_param_dict(params: Mapping[str, Any]) -> bytearray:
+    """The contents of a `.params` file that holds `params`."""
+    data = bytearray(_PARAMS_MAGIC + _COUNT.pack(0) + _COUNT.pack(len(params)))
+    for name in params:
+        data += _COUNT.pack(len(name.encode())) + name.encode()
+    data += _COUNT.pack(len(params))
+    for value in params.values():
+        array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+        dtype = dtypes.from_numpy(array.dtype)
+        data += tensor_header(TensorType(array.shape, dtype))
+        data += array.astype(dtypes.to_numpy(dtype), copy=False).tobytes()
+    return data
+
+
+class _Everything:
+    def __contains__(self, name: object) -> bool:
+        return True
+
+
+def _mapped(file: IO[bytes]) -> memoryview:
+    if not file.read(1):
+        raise RelayError("the file is empty")
+    return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+
+
+def _view(ty: TensorType, raw: memoryview) -> Array:
+    # NumPy leaves BLAS out for data that is not aligned.
+    return np.require(np.frombuffer(raw, dtypes.to_numpy(ty.dtype)).reshape(ty.concrete_shape), requirements="A")
+
+
+def _read_params(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
+    return {name: array for name, array in _parse_params(_mapped(file)).items() if name in names}
+
+
+def _parse_params(data: memoryview) -> dict[str, Array]:
+    def take(size: int) -> memoryview:
+        nonlocal data
+        if len(data) < size:
+            raise RelayError("the list of names is cut short")
+        taken, data = data[:size], data[size:]
+        return taken
+
+    def count() -> int:
+        return int(_COUNT.unpack(take(_COUNT.size))[0])
+
+    if data[:8] != _PARAMS_MAGIC:
+        raise RelayError("this does not start like TVM's .params format")
+    take(16)
+    names = [bytes(take(count())).decode(errors="replace") for _ in range(count())]
+    if count() != len(names):
+        raise RelayError(f"the number of tensors is not that of the names, {len(names)}")
+    tensors = {}
+    for name in names:
+        try:
+            ty, raw, data = read_tensor(data)
+        except RelayError as error:
+            raise RelayError(f"{name}: {error.message}") from None
+        tensors[name] = _view(ty, raw)
+    return tensors
+
+
+def _read_safetensors(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
+    # The safetensors package copies each tensor and cannot give float8 to NumPy, and the format is this small.
+    data = _mapped(file)
+    start = 8 + int.from_bytes(data[:8], "little")
+    if len(data) < start:
+        raise RelayError("the safetensors header is cut short, or this is another kind of file")
+    tensors = {}
+    try:
+        for name, entry in json.loads(bytes(data[8:start])).items():
+            if name == "__metadata__":
+                continue
+            first, last = entry["data_offsets"]
+            if not 0 <= first <= last <= len(data) - start:
+                raise RelayError(f"the file is cut short: {name} needs {start + last} bytes, and there are {len(data)}")
+            if name in names:
+                if entry["dtype"] not in _SAFETENSORS_DTYPES:
+                    raise RelayError(f"{name} has the dtype {entry['dtype']}, which Relay lacks")
+                ty = TensorType(entry["shape"], _SAFETENSORS_DTYPES[entry["dtype"]])
+                if ty.nbytes != last - first:
+                    raise RelayError(f"{name} is {ty}, which takes {ty.nbytes} bytes, but has {last - first}")
+                tensors[name] = _view(ty, data[start + first : start + last])
+    except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise RelayError(f"the safetensors header is not valid ({error!r})") from None
+    return tensors
+
+
+def _read_npz(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
+    tensors = {}
+    try:
+        with zipfile.ZipFile(file) as archive:
+            for entry in archive.infolist():
+                if (name := entry.filename.removesuffix(".npy")) in names:
+                    with archive.open(entry) as member:
+                        try:
+                            tensors[name] = _read_npy(member, entry.file_size)
+                        except RelayError as error:
+                            raise RelayError(f"{name}: {error.message}") from None
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+        raise RelayError(f"the archive is cut short or damaged ({error})") from None
+    return tensors
+
+
+def _read_npy(file: IO[bytes], size: int) -> Array:
+    npy = np.lib.format
+    try:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        needed = int(np.prod(shape, dtype=object)) * dtype.itemsize
+        limits.check("tensor_bytes", needed, f"the size of a tensor of shape {shape}")
+        if needed > size - file.tell() and not dtype.hasobject:
+            raise RelayError(f"the data is cut short: it takes {needed} bytes, and {size - file.tell()} are there")
+        file.seek(0)
+        array = npy.read_array(file, allow_pickle=False)
+    except (ValueError, TypeError, SyntaxError, TokenError) as error:
+        raise RelayError(f"this is not a tensor in NumPy's format ({error})") from None
+    if dtype.names and len(dtype.names) == 1 and dtypes.lookup(dtype.names[0]):
+        return array.view(dtypes.to_numpy(dtypes.canonical(dtype.names[0])))
+    return array

@@ -1,0 +1,5 @@
+import sys
+
+from relay.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,22 @@
+"""Prints a program in the standard form, which loses nothing and which TVM 0.19 reads wherever it can.
+
+example: relay print old.relay --types -o new.relay
+"""
+
+import argparse
+
+from relay.files import load, write_text
+from relay.ir.inference import infer_module
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    parser.add_argument("--types", action="store_true", help="check the program, and print the types found")
+    parser.add_argument("--no-metadata", action="store_true", help="leave out the metadata, and with it all weights")
+    parser.add_argument("-o", "--output", default="-", metavar="OUT", help="write to this file")
+
+
+def run(options: argparse.Namespace) -> int:
+    module = infer_module(load(options.file)) if options.types else load(options.file)
+    write_text(options.output, module.astext(show_meta_data=not options.no_metadata))
+    return 0

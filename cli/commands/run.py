@@ -1,0 +1,38 @@
+"""Runs @main and prints its result. A large tensor prints as a summary; -o saves all of it.
+
+example: relay run model.relay --inputs image.npz --inputs model.safetensors -o out.npz
+"""
+
+import argparse
+
+from relay.cli.inputs import add_input_options, gather_inputs
+from relay.executor import TARGETS, create_executor
+from relay.files import load
+from relay.interp.display import show
+from relay.interp.values import flatten, is_tensor
+from relay.ir.errors import RelayError
+from relay.ir.inference import infer_module
+from relay.tensor_files import save_npz
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    add_input_options(parser)
+    parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default cpu)")
+    parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the result as out0, out1 ..., tuples flattened")
+
+
+def run(options: argparse.Namespace) -> int:
+    module = infer_module(load(options.file))
+    main = create_executor(mod=module, target=options.target).evaluate()
+    result = main(**gather_inputs(module, options))
+    if options.output:
+        outputs = list(flatten(result))
+        if not all(map(is_tensor, outputs)):
+            raise RelayError(
+                f"only tensors and tuples of them can be saved, and the result is {module['main'].ret_type}"
+            )
+        save_npz(options.output, {f"out{index}": output for index, output in enumerate(outputs)})
+    if options.output != "-":
+        print(show(result))
+    return 0

@@ -1,0 +1,84 @@
+"""The entry point. Only the chosen command's module is imported, so that each starts quickly."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import relay
+from relay.cli.terminal import report
+from relay.ir.errors import RelayError, suggestion
+from relay.ir.limits import Limits, limits
+
+COMMANDS = {
+    "run": "run a program's @main",
+    "check": "parse and type-check programs",
+    "print": "print a program in its standard form",
+    "opt": "apply passes to a program",
+    "info": "show a program's inputs, outputs, operators and cost",
+    "diff": "show where two programs differ in structure",
+    "graph": "draw a program as DOT or SVG",
+    "compare": "run on CUDA and on the CPU, and find the first difference",
+    "lower": "generate and compile a program's CUDA kernels",
+    "test": "run golden-file tests",
+    "repl": "evaluate Relay interactively",
+}
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
+
+
+def _limit(text: str) -> tuple[str, int]:
+    name, _, value = text.partition("=")
+    if name not in Limits.__slots__ or not value.isdecimal():
+        known = ", ".join(Limits.__slots__)
+        raise argparse.ArgumentTypeError(
+            f"expected NAME=N, with NAME one of {known}{suggestion(name, Limits.__slots__)}"
+        )
+    return name, int(value)
+
+
+def _parser(chosen: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="relay",
+        description="Read, print, check and run Relay programs.",
+        epilog="`relay COMMAND --help` has each command's options. A FILE is Relay text, the JSON of "
+        "tvm.ir.save_json, or - for standard input. The exit status is 0 for success, 1 for a bad program or a "
+        "difference, and 2 for bad usage.",
+    )
+    parser.add_argument("--version", action="version", version=f"relay-ir {relay.__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, formatter_class=argparse.RawDescriptionHelpFormatter)
+        if name == chosen:
+            module = import_module(f"relay.cli.commands.{name}")
+            command.description = module.__doc__
+            module.configure(command)
+            command.add_argument(
+                "--limit",
+                type=_limit,
+                action="append",
+                default=[],
+                metavar="NAME=N",
+                help=f"change a limit: {', '.join(Limits.__slots__)}",
+            )
+            command.set_defaults(run=module.run, usage_error=command.error)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    options = _parser(argv[0] if argv else None).parse_args(argv)
+    for name, value in options.limit:
+        setattr(limits, name, value)
+    try:
+        status: int = options.run(options)
+        sys.stdout.flush()
+    except RelayError as error:
+        report(error)
+        return 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return _PIPE_CLOSED
+    return status
