@@ -15,6 +15,7 @@ from relay.ir.composites.quantization import cast, centered, is_zero, requantize
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.ops.layout import parse_layout
+from relay.ir.ops.quantization import QUANTIZED, require_dtype
 from relay.ir.tensor import Array
 
 
@@ -32,6 +33,7 @@ def _binary(
     lhs_axis: int,
     rhs_axis: int,
 ) -> Expr:
+    require_dtype(tensor_type(lhs).dtype, QUANTIZED, "the inputs")
     left, right = centered(lhs, lhs_zero_point, "int32", lhs_axis), centered(rhs, rhs_zero_point, "int32", rhs_axis)
     left_scale, right_scale = scales_along(lhs_scale, lhs, lhs_axis), scales_along(rhs_scale, rhs, rhs_axis)
     if name == "multiply":
@@ -132,6 +134,7 @@ def concatenate(
     for index, (scale, zero_point) in enumerate(zip(scales, zero_points)):
         part: Expr = project(data, index)
         if (scale, zero_point) != (output_scale, output_zero_point):
+            require_dtype(tensor_type(part).dtype, QUANTIZED, "data")
             wide = requantized(part, scale, Constant(zero_point), output_scale, Constant(output_zero_point))
             part = saturate(wide, tensor_type(part).dtype)
         parts.append(part)
@@ -156,7 +159,9 @@ def _product(
     axis = 0
     if "kernel_layout" in attrs and tensor_type(weight_zero_point).shape not in ((), (1,)):
         (axis,) = parse_layout(attrs["kernel_layout"]).axes("O")
-    return call(name, centered(data, input_zero_point, dtype), centered(weight, weight_zero_point, dtype, axis), **attrs)
+    return call(
+        name, centered(data, input_zero_point, dtype), centered(weight, weight_zero_point, dtype, axis), **attrs
+    )
 
 
 for _name in ("batch_matmul", "conv2d", "conv2d_transpose", "dense"):

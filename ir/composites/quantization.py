@@ -6,7 +6,7 @@ from relay.ir import dtypes
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.fixed_point import multiply_by_ratio
-from relay.ir.dims import Dim, Shape
+from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.tensor import Array
@@ -22,7 +22,7 @@ def is_zero(zero_point: Expr) -> bool:
     return isinstance(zero_point, Constant) and not zero_point.array.any()
 
 
-def _channel_shape(length: Dim, data: Expr, axis: int) -> Shape:
+def _channel_shape(length: Dim, data: Expr, axis: int) -> tuple[int, ...]:
     """The shape in which a vector broadcasts along `axis` of `data`."""
     rank = tensor_type(data).rank
     return () if length == 1 or not rank else (-1, *(1,) * (rank - 1 - axis % rank))
@@ -37,7 +37,7 @@ def along(parameter: Expr, data: Expr, axis: int) -> Expr:
 
 def scales_along(scale: Array, data: Expr, axis: int) -> Array:
     """`along` for a scale whose value is known."""
-    return scale.reshape(_channel_shape(scale.size, data, axis))  # type: ignore[arg-type]
+    return scale.reshape(_channel_shape(scale.size, data, axis))
 
 
 def centered(data: Expr, zero_point: Expr, dtype: str, axis: int = -1) -> Expr:

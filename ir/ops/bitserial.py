@@ -71,7 +71,9 @@ def bitserial_dense(
     if weight.rank == 3:
         rows, planes, words = weight.shape
         require_dtype(weight.dtype, _WORDS, "a packed weight")
-        require(dims.may_equal(planes, weight_bits), f"weight_bits is {weight_bits}, but the weight has {planes} planes")
+        require(
+            dims.may_equal(planes, weight_bits), f"weight_bits is {weight_bits}, but the weight has {planes} planes"
+        )
         weight = weight.with_shape((rows, words * dtypes.bits(weight.dtype)))
     return products.dense(data, weight, units=units, out_dtype=out_dtype)
 

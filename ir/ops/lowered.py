@@ -10,6 +10,7 @@ from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Constant
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_integer, require_rank
+from relay.ir.ops.shapes import shape_held_by
 from relay.ir.types import UNIT, FuncType, GlobalTypeVar, TensorType, TupleType, Type, scalar_type, tensors_in
 
 _STORAGE = GlobalTypeVar("Storage")()
@@ -84,7 +85,7 @@ def alloc_tensor(
         require_integer(const_shape.known_type, "const_shape")
         return TensorType(const_shape.array.tolist(), dtype)
     if const_shape is not None:  # Its value was left out with the metadata.
-        return TensorType((ANY for _ in range(min(shape.concrete_shape[0], 64))) if shape.rank else (), dtype)
+        return TensorType(shape_held_by(shape, "shape"), dtype)
     if assert_shape is None:
         raise RelayError("const_shape or assert_shape must be given")
     return TensorType(assert_shape, dtype)
@@ -119,7 +120,8 @@ def auto_scheduler_layout_transform(data: TensorType, *, src_layout: str, dst_la
 def meta_schedule_layout_transform(data: TensorType, *, index_map: object) -> Type:
     """Moves each element of a weight as `index_map` says. The result has a `?` for each index that the map gives."""
     indices = getattr(index_map, "fields", NO_ATTRS).get("final_indices")
-    require(isinstance(indices, tuple), "index_map must be a tir.IndexMap from the metadata section")
+    if not isinstance(indices, tuple):
+        raise RelayError("index_map must be a tir.IndexMap from the metadata section")
     return data.with_shape(ANY for _ in indices)
 
 

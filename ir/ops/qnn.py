@@ -13,7 +13,6 @@ from relay.ir.ops.pooling import plan_pool
 from relay.ir.ops.quantization import (
     BYTES,
     OPERANDS,
-    QUANTIZED,
     require_dtype,
     require_parameter,
     require_per_channel,
@@ -38,7 +37,6 @@ def _binary(
     lhs_axis: int = -1,
     rhs_axis: int = -1,
 ) -> Type:
-    require_dtype(lhs.dtype, QUANTIZED, "lhs")
     # A vector has only one axis to mean, and TVM does not look at the attribute.
     require_per_channel(lhs, lhs_scale, lhs_zero_point, lhs_axis if lhs.rank > 1 else 0, "lhs")
     require_per_channel(rhs, rhs_scale, rhs_zero_point, rhs_axis if rhs.rank > 1 else 0, "rhs")
@@ -46,12 +44,14 @@ def _binary(
     return TensorType(dims.broadcast(lhs.shape, rhs.shape), common_dtype(lhs, rhs))
 
 
+_BINARY = "They broadcast, and the result saturates. Any dtype checks, but only those of `qnn.quantize` run."
+
 for _name, _doc in {
     "add": "The sum of the inputs, each first requantized to the output's scale.",
     "subtract": "The difference of the inputs, each first requantized to the output's scale.",
     "mul": "The int32 product of the inputs less their zero points, requantized to the output's scale.",
 }.items():
-    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} They broadcast, and the result saturates.")(_binary)
+    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} {_BINARY}")(_binary)
 
 
 def _unary(
@@ -145,14 +145,15 @@ def concatenate(
     """Requantizes each tensor, which has its own scalar scale and zero point, and joins them along `axis`."""
     counts = len(data), len(input_scales), len(input_zero_points)
     require(len(set(counts)) == 1, "there are {} tensors, {} scales and {} zero points".format(*counts))
-    for tensor, scale, zero_point in zip(data, input_scales, input_zero_points):
-        require_dtype(tensor.dtype, QUANTIZED, "data")
+    for scale, zero_point in zip(input_scales, input_zero_points):
         require_per_tensor(scale, zero_point, "input")
     require_per_tensor(output_scale, output_zero_point, "output")
     return shapes.concatenate(data, axis=axis)
 
 
-def _require_product(inputs: Tensors, out_dtype: str, zero_point_lengths: Shape = (), scale_lengths: Shape = ()) -> None:
+def _require_product(
+    inputs: Tensors, out_dtype: str, zero_point_lengths: Shape = (), scale_lengths: Shape = ()
+) -> None:
     """Checks the dtypes of a product's six inputs, and the lengths that the weight's parameters may have."""
     data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale = inputs
     require_dtype(data.dtype, OPERANDS, "the first input")

@@ -51,7 +51,7 @@ def uniform(key: TensorType, low: TensorType, high: TensorType, *, out_shape: In
 
 @operator("random.normal", decides=_parameters)
 def normal(key: TensorType, mean: TensorType, scale: TensorType, *, out_shape: Ints, out_dtype: DType = "") -> Type:
-    """The next key, and normal numbers. `mean` and the deviation `scale` are scalars of `out_dtype`, as in `uniform`."""
+    """The next key, and normal numbers. `mean` and the deviation `scale` are scalars, as in `random.uniform`."""
     return _draw_floats(key, mean, scale, out_shape, out_dtype)
 
 
