@@ -46,7 +46,9 @@ def crop_positions(extent: int, size: int, start: Array, end: Array) -> Array:
     start, end, last = start[..., None], end[..., None], extent - 1
     if size == 1:
         return (start + end) / 2 * last
-    return start * last + np.arange(size, dtype=np.float32) * ((end - start) * last / (size - 1))
+    positions = start * last + np.arange(size, dtype=np.float32) * ((end - start) * last / (size - 1))
+    positions[..., -1:] = end * last  # Rounding error must not push a sample on the image's edge outside it.
+    return positions
 
 
 def is_within(positions: Array, low: float, high: float) -> Array:

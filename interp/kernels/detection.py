@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from relay.interp.kernel import kernel, widened
+from relay.interp.kernels.sampling import as_float
 from relay.ir.attrs import Floats
 from relay.ir.errors import require
 from relay.ir.tensor import Array
@@ -47,7 +48,7 @@ def _overlapping(boxes: Array, exceeds: np.ufunc, threshold: Array | float, marg
 
 def _upright(boxes: Array) -> Array:
     """The same boxes, each with its lower corner first."""
-    first, second = np.split(widened(boxes), 2, axis=-1)
+    first, second = np.split(as_float(boxes), 2, axis=-1)
     return np.concatenate([np.minimum(first, second), np.maximum(first, second)], axis=-1)
 
 
@@ -261,7 +262,7 @@ def regular_non_max_suppression(
     score_threshold: float,
 ) -> tuple[Array, ...]:
     detections, counts = np.zeros((len(boxes), max_detections, 6), np.float32), np.zeros(len(boxes), np.int32)
-    for image, corners in enumerate(widened(boxes)):
+    for image, corners in enumerate(as_float(boxes)):
         by_class = widened(scores[image]).T[scores.shape[2] - num_classes :]
         rivalry = _overlapping(corners, np.greater, iou_threshold)
         classes, kept = _select_by_class(by_class, by_class >= score_threshold, rivalry, max_detections_per_class)

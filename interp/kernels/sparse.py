@@ -87,18 +87,17 @@ def sparse_to_dense(indices: Array, values: Array, default_value: Array, *, outp
     return result
 
 
-def _dense_shape(indices: Array, shape: Array) -> Ints:
-    sizes = tuple(shape.tolist())
-    require(min(sizes, default=0) >= 0, f"the shape {list(sizes)} has a negative size")
-    require(_inside(indices, sizes).all(), f"an index is out of range for the shape {list(sizes)}")
-    return sizes
+def _sizes(shape: Array) -> Ints:
+    require((shape >= 0).all(), f"the shape {shape.tolist()} has a negative size")
+    return tuple(shape.tolist())
 
 
 @kernel("sparse_fill_empty_rows")
 def sparse_fill_empty_rows(
     indices: Array, values: Array, dense_shape: Array, default_value: Array
 ) -> tuple[Array, ...]:
-    shape = _dense_shape(indices, dense_shape)
+    shape = _sizes(dense_shape)
+    require(_inside(indices[:, :1], shape[:1]).all(), f"a row index is out of range for {shape[0]} rows")
     limits.check("tensor_bytes", 8 * shape[0] * len(shape), f"the size of the indices of {shape[0]} rows")
     was_empty = np.ones(shape[0], bool)
     was_empty[indices[:, 0]] = False
@@ -115,12 +114,15 @@ def _strides(shape: Ints) -> Array:
 
 @kernel("sparse_reshape")
 def sparse_reshape(indices: Array, prev_shape: Array, new_shape: Array) -> tuple[Array, ...]:
-    before, wanted = _dense_shape(indices, prev_shape), new_shape.tolist()
+    before, wanted = _sizes(prev_shape), new_shape.tolist()
     total, given = math.prod(before), math.prod(size for size in wanted if size != -1)
     after = tuple(total // given if size == -1 and given else size for size in wanted)
     fits = wanted.count(-1) <= 1 and min(after, default=0) >= 0 and math.prod(after) == total
     require(fits, f"the shape {list(before)} cannot become {wanted}")
     require(total < 2**63, f"the shape {list(before)} has too many elements to number")
     require(max(after, default=0) - 1 <= np.iinfo(indices.dtype).max, f"{list(after)} is too large for {indices.dtype}")
+    if after == before:
+        return indices, prev_shape
     offsets = indices.astype(np.int64) @ _strides(before)
+    require(((offsets >= 0) & (offsets < total)).all(), f"an index is out of range for the shape {list(before)}")
     return offsets[:, None] // _strides(after) % np.array(after, np.int64), np.array(after, new_shape.dtype)

@@ -65,6 +65,7 @@ def sparse_conv2d(
     (channel, height, width) for NCHW. `values` of rank 2 holds blocks one column wide.
     """
     require_rank(data, 4, "data")
+    require(0 not in (data.shape[layout.index("H")], data.shape[layout.index("W")]), f"{data} has no pixels")
     is_odd = len(kernel_size) == 2 and all(size > 0 and size % 2 for size in kernel_size)
     require(is_odd, f"kernel_size must be two positive odd numbers, not {list(kernel_size)}")
     shape = list(data.shape)
@@ -143,7 +144,10 @@ def sparse_fill_empty_rows(
 
 @operator("sparse_reshape", Fusion.INJECTIVE)
 def sparse_reshape(indices: TensorType, prev_shape: TensorType, new_shape: TensorType) -> Type:
-    """The coordinates that entries have after a reshape, and `new_shape` with its -1, if it has one, worked out."""
+    """The coordinates that entries have after a reshape, and `new_shape` with its -1, if it has one, worked out.
+
+    An entry keeps its offset in row-major order, which must be in range. An unchanged shape leaves `indices` as it is.
+    """
     _require_coordinates(indices, prev_shape, "prev_shape")
     _require_integer_vector(new_shape, "new_shape")
     return TupleType((indices.with_shape((indices.shape[0], new_shape.shape[0])), new_shape))

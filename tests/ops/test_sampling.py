@@ -50,6 +50,12 @@ def test_crop_and_resize_matches_scipy(method, order):
         assert_close(crop[..., 0], ndimage.map_coordinates(x[image, ..., 0], points, order=order, cval=7))
 
 
+def test_a_crop_of_the_whole_image_never_extrapolates():
+    x, boxes = np.ones((1, 1, 8, 14), "float32"), floats([0, 0, 1, 1], [1, 1, 0, 0], [0.4, 0.4, 0, 0])
+    for size in range(2, 30):
+        assert_close(apply("image.crop_and_resize", x, boxes, np.zeros(3, int), crop_size=[size, size]).min(), 1)
+
+
 def test_a_crop_of_one_pixel_is_the_centre():
     x = floats([0, 2], [4, 6])[None, None]
     assert apply("image.crop_and_resize", x, floats([0, 0, 1, 1]), np.array([0]), crop_size=[1, 1]).item() == 3

@@ -79,6 +79,13 @@ def test_sparse_reshape():
     assert indices.tolist() == np.argwhere(mask.reshape(10, 6)).tolist()
 
 
+def test_sparse_reshape_goes_by_offsets():
+    before, after = np.array([2, 3]), np.array([6])
+    assert apply("sparse_reshape", np.array([[0, 4]]), before, after)[0].tolist() == [[4]]
+    with pytest.raises(relay.RelayError, match="out of range"):
+        apply("sparse_reshape", np.array([[1, 3]]), before, after)
+
+
 @pytest.mark.parametrize("new_shape", [[-1, -1], [5], [4, -1], [-2, -3], [0, -1]])
 def test_an_impossible_reshape_is_refused(new_shape):
     with pytest.raises(relay.RelayError, match="cannot become"):
