@@ -17,7 +17,7 @@ _COMBINERS = {"add": np.add, "mul": np.multiply, "min": np.minimum, "max": np.ma
 
 def _positions(indices: Array, size: int, mode: str = "fast") -> Array:
     """`indices` as positions from the start of an axis of `size`, by one of `take`'s modes."""
-    indices = indices if indices.itemsize == 8 else indices.astype(np.int64)
+    indices = indices if indices.dtype == np.uint64 else indices.astype(np.int64, copy=False)
     if indices.size:
         least, greatest = int(indices.min()), int(indices.max())
         if (mode == "fast" or not size) and not -size <= least <= greatest < size:
@@ -84,7 +84,8 @@ def _scatter(data: Array, coordinates: tuple[Array, ...], shape: Ints, updates: 
 
 @kernel("scatter_elements")
 def scatter_elements(data: Array, indices: Array, updates: Array, *, axis: int, reduction: str) -> Array:
-    return _scatter(data, _element_coordinates(data, indices, axis), indices.shape, updates, reduction)
+    used = updates[tuple(map(slice, indices.shape))]
+    return _scatter(data, _element_coordinates(data, indices, axis), indices.shape, used, reduction)
 
 
 @kernel("scatter_nd")

@@ -5,7 +5,7 @@ import numpy as np
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
-from relay.ir.composites.reductions import accumulable
+from relay.ir.composites.reductions import countable
 from relay.ir.composites.shapes import along, cast_to, fields_of, known_size, reshape_to, stretch_to
 from relay.ir.nodes import Expr
 
@@ -23,7 +23,7 @@ def _coordinate(data: Expr, axis: int, like: Expr) -> Expr:
 
 @composite("one_hot")
 def one_hot(indices: Expr, on_value: Expr, off_value: Expr, *, depth: int, axis: int, dtype: str) -> Expr:
-    wanted = call("expand_dims", accumulable(indices), axis=axis)
+    wanted = call("expand_dims", countable(indices), axis=axis)
     is_on = call("equal", wanted, _positions(depth, axis, tensor_type(wanted).rank, wanted))
     dtype = dtype or tensor_type(on_value).dtype
     return call("where", is_on, cast_to(on_value, dtype), cast_to(off_value, dtype))
@@ -32,7 +32,7 @@ def one_hot(indices: Expr, on_value: Expr, off_value: Expr, *, depth: int, axis:
 @composite("sequence_mask")
 def sequence_mask(data: Expr, valid_length: Expr, *, mask_value: float, axis: int) -> Expr:
     ty = tensor_type(data)
-    lengths = along(accumulable(valid_length), 1 - axis, ty.rank)
+    lengths = along(countable(valid_length), 1 - axis, ty.rank)
     mask = const(mask_value, ty.dtype) if dtypes.is_float(ty.dtype) else cast_to(const(mask_value, "float64"), ty.dtype)
     return call("where", call("less", _coordinate(data, axis, lengths), lengths), data, mask)
 

@@ -14,11 +14,15 @@ from relay.ir.tensor import Array
 
 
 def accumulable(data: Expr) -> Expr:
-    """`data` in a dtype that is wide enough for a long sum of it, and for the count."""
+    """A float narrower than float32 as float32, in which sums of it are accumulated."""
     dtype = tensor_type(data).dtype
-    if dtypes.is_float(dtype):
-        return cast_to(data, "float32") if dtypes.bits(dtype) < 32 else data
-    return cast_to(data, "int64") if dtypes.bits(dtype) < 64 else data
+    return cast_to(data, "float32") if dtypes.is_float(dtype) and dtypes.bits(dtype) < 32 else data
+
+
+def countable(data: Expr) -> Expr:
+    """`data` in a dtype that can also hold a count or a position."""
+    dtype = tensor_type(data).dtype
+    return accumulable(data) if dtypes.is_float(dtype) or dtypes.bits(dtype) == 64 else cast_to(data, "int64")
 
 
 def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
@@ -29,10 +33,10 @@ def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
 def _average(data: Expr, axis: Ints | None, keepdims: bool, exclude: bool, discount: int = 0) -> Expr:
     shape = tensor_type(data).shape
     axes = reduced_axes(len(shape), axis, exclude)
-    count = dims.product(shape[index] for index in axes)
+    total, count = countable(_sum(data, axes, keepdims)), dims.product(shape[index] for index in axes)
     if isinstance(count, int):
-        return _sum(data, axes, keepdims) / const_like(count - discount, data)
-    return _sum(data, axes, keepdims) / (_sum(call("ones_like", data), axes, keepdims) - discount)
+        return total / const_like(count - discount, total)
+    return total / (_sum(call("ones_like", countable(data)), axes, keepdims) - discount)
 
 
 @composite("mean")

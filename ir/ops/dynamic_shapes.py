@@ -1,6 +1,7 @@
 """The forms of shape operators that take as inputs what the static ones take as attributes.
 
 Each keeps the static form's attributes, as TVM prints them, but the input overrides the attribute that it stands for.
+Such an input may have any dtype, as long as its values are whole.
 """
 
 from relay.ir import dims
@@ -8,7 +9,7 @@ from relay.ir.attrs import DType, Ints
 from relay.ir.dims import ANY
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import common_dtype, require_integer, require_shape
+from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.ops.creation import full
 from relay.ir.ops.indexing import one_hot
 from relay.ir.ops.shapes import expand_dims, inserted, require_stretches, shape_held_by
@@ -17,8 +18,7 @@ from relay.ir.ops.sorting import Wanted, topk_type
 from relay.ir.types import TensorType, Type
 
 
-def _require_one_integer(tensor: TensorType, name: str) -> None:
-    require_integer(tensor, name)
+def _require_one_number(tensor: TensorType, name: str) -> None:
     require(tensor.rank <= 1 and dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one number: {tensor}")
 
 
@@ -31,7 +31,7 @@ def reshape(data: TensorType, sizes: TensorType, *, newshape: Ints | None = (), 
 @operator("dyn.expand_dims", Fusion.INJECTIVE)
 def dynamic_expand_dims(data: TensorType, axis: TensorType, *, num_newaxis: int = 1) -> Type:
     """`expand_dims`, with `axis` as an input."""
-    _require_one_integer(axis, "axis")
+    _require_one_number(axis, "axis")
     return data.with_shape([ANY] * expand_dims(data, axis=0, num_newaxis=num_newaxis).rank)
 
 
@@ -88,7 +88,6 @@ def strided_slice(
     sliced = shape_held_by(starts, "starts")
     require(len(sliced) <= data.rank, f"{data} does not have {len(sliced)} axes to slice")
     for name, vector in (("stops", stops), ("steps", steps)):
-        require_integer(vector, name)
         require_shape(vector, starts.shape, name)
     return data.with_shape(sliced + data.shape[len(sliced) :])
 
@@ -105,7 +104,7 @@ def dynamic_one_hot(
     dtype: DType = "",
 ) -> Type:
     """`one_hot`, with the number `size` as `depth`."""
-    _require_one_integer(size, "size")
+    _require_one_number(size, "size")
     return one_hot(indices, on_value, off_value, dtype=dtype).with_shape(inserted(indices.shape, axis, ANY))
 
 
@@ -121,5 +120,5 @@ def topk(
     dtype: DType = "",
 ) -> Type:
     """`topk`, with the number `count` as `k`."""
-    _require_one_integer(count, "count")
+    _require_one_number(count, "count")
     return topk_type(data, ANY, axis, ret_type, dtype)

@@ -11,7 +11,7 @@ from relay.ir.errors import require
 from relay.ir.op import Fusion, Tensors, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
 from relay.ir.ops.creation import INDEX_DTYPE
-from relay.ir.ops.shapes import inserted, known_length, replaced
+from relay.ir.ops.shapes import fits_within, inserted, known_length, replaced
 from relay.ir.types import TensorType, Type
 
 
@@ -65,7 +65,8 @@ def gather_nd(
 ) -> TensorType:
     """The slices of `data` at the coordinates that run along the first axis of `indices`, of size `index_rank`.
 
-    The first `batch_dims` axes of `data` pair with the next axes of `indices`. Indices are read as by `gather`.
+    The first `batch_dims` axes of `data` pair with the next axes of `indices`. Indices are read as by `gather`,
+    once floats are rounded towards zero.
     """
     count = known_length(indices, "indices")
     require(index_rank in (None, count), f"index_rank is {index_rank}, but indices is {indices}")
@@ -97,17 +98,16 @@ def scatter_elements(
 ) -> Type:
     """`data` with each of `updates` combined, in row-major order, into the element that `gather` would read for it.
 
-    `updates` has the shape of `indices`, which is no longer than `data` along the other axes. "mean" averages the
-    element with one update at a time.
+    `indices` is no longer than `data` along the other axes, and no longer than `updates`, of which the rest is unused.
+    "mean" averages the element with one update at a time.
     """
     common_dtype(data, updates)
     require_integer(indices, "indices")
     require_rank(indices, data.rank, "indices")
-    require_shape(updates, indices.shape, "updates")
+    require(fits_within(indices.shape, updates.shape), f"updates, {updates}, must cover indices, {indices}")
     axis = dims.normalize_axis(axis, data.rank)
-    for size, used in zip(replaced(data.shape, axis), replaced(indices.shape, axis)):
-        if isinstance(size, int) and isinstance(used, int):
-            require(used <= size, f"indices, {indices}, may be longer than {data} only along axis {axis}")
+    fits = fits_within(replaced(indices.shape, axis), replaced(data.shape, axis))
+    require(fits, f"indices, {indices}, may be longer than {data} only along axis {axis}")
     return data
 
 
@@ -121,6 +121,7 @@ def scatter_nd(
 ) -> Type:
     """`data` with `updates` combined, in row-major order, into the slices that `gather_nd` would read."""
     common_dtype(data, updates)
+    require_integer(indices, "indices")
     require_shape(updates, gather_nd(data, indices).shape, "updates")
     return data
 

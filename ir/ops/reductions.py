@@ -45,10 +45,10 @@ _REDUCTIONS = {
     "all": "Whether no element is zero.",
     "any": "Whether some element is not zero.",
     "max": "The greatest element, or the dtype's least value if there is none. NaN wins.",
-    "mean": "The mean. For integers it rounds towards zero.",
+    "mean": "`sum` divided by the count. For integers the sum wraps, and the quotient rounds towards zero.",
     "min": "The least element, or the dtype's greatest value if there is none. NaN wins.",
     "prod": "The product. Integers wrap.",
-    "sum": "The sum. Integers wrap.",
+    "sum": "The sum. Integers wrap, and so do bools, at 2.",
 }
 for _name, _doc in _REDUCTIONS.items():
     operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}")(_reduction)

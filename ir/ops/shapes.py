@@ -10,7 +10,7 @@ from relay.ir.dims import Dim, Shape
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
 from relay.ir.op import Fusion, Tensors, operator
-from relay.ir.ops.constraints import common_dtype, require_integer, require_rank
+from relay.ir.ops.constraints import common_dtype, require_rank
 from relay.ir.types import TensorType, TupleType, Type
 
 _COPY, _INFER, _COPY_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
@@ -39,8 +39,7 @@ def stated_shape(shape: Ints) -> Ints:
 
 
 def known_length(tensor: TensorType, name: str) -> int:
-    """The size of the first axis of a tensor of integers, where it decides the rank of a result."""
-    require_integer(tensor, name)
+    """The size of the first axis of a tensor, where it decides the rank of a result."""
     length = tensor.shape[0] if tensor.shape else None
     if not isinstance(length, int):
         raise RelayError(f"{name} must have a first axis of known size, but is {tensor}")
@@ -52,6 +51,12 @@ def shape_held_by(vector: TensorType, name: str) -> Shape:
     """As much as the type of a vector of sizes tells of that shape."""
     require_rank(vector, 1, name)
     return (dims.ANY,) * known_length(vector, name)
+
+
+def fits_within(inner: Shape, outer: Shape) -> bool:
+    """Whether the two have one rank, and `inner` is not known to be longer along any axis."""
+    known = [(size, bound) for size, bound in zip(inner, outer) if isinstance(size, int) and isinstance(bound, int)]
+    return len(inner) == len(outer) and all(size <= bound for size, bound in known)
 
 
 def require_stretches(source: Shape, target: Shape) -> None:

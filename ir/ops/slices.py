@@ -11,7 +11,7 @@ from relay.ir.errors import require
 from relay.ir.limits import limits
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank
-from relay.ir.ops.shapes import replaced
+from relay.ir.ops.shapes import fits_within, replaced
 from relay.ir.types import TensorType, TupleType, Type
 
 Bounds: TypeAlias = tuple[int | None, ...]
@@ -100,10 +100,8 @@ def slice_like(data: TensorType, shape_like: TensorType, *, axes: Ints | None = 
     shape = list(data.shape)
     for axis in axes_sliced_like(data, shape_like, axes):
         require(axis < shape_like.rank, f"{shape_like} has no axis {axis}")
-        size, wanted = shape[axis], shape_like.shape[axis]
-        if isinstance(size, int) and isinstance(wanted, int):
-            require(wanted <= size, f"{shape_like} is longer than {data} along axis {axis}")
-        shape[axis] = wanted
+        shape[axis] = shape_like.shape[axis]
+    require(fits_within(tuple(shape), data.shape), f"{shape_like} is longer than {data} along a sliced axis")
     return data.with_shape(shape)
 
 
@@ -146,7 +144,6 @@ def sliding_window(data: TensorType, *, axis: int, window_shape: Ints, strides: 
     sizes = data.shape[axis:]
     require(len(window_shape) == len(strides) == len(sizes), f"window_shape and strides must have length {len(sizes)}")
     require(min(window_shape + strides) > 0, "window_shape and strides must be positive")
-    for size, width in zip(sizes, window_shape):
-        require(not isinstance(size, int) or width <= size, f"a window of {width} does not fit in a size of {size}")
+    require(fits_within(window_shape, sizes), f"a window of {dims.show(window_shape)} does not fit in {data}")
     counts = [(size - width) // stride + 1 for size, width, stride in zip(sizes, window_shape, strides)]
     return data.with_shape((*data.shape[:axis], *counts, *window_shape))

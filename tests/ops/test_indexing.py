@@ -79,6 +79,14 @@ def test_repeated_indices_apply_in_order():
     assert apply("scatter_elements", *inputs, reduction="mean").tolist() == [5, 2, 3]
 
 
+def test_updates_may_be_longer_than_indices():
+    assert apply("scatter_elements", MATRIX, ints([[2], [0]]), -MATRIX, axis=1).tolist() == [[1, 2, -1], [-4, 5, 6]]
+
+
+def test_gather_nd_takes_float_coordinates():
+    assert apply("gather_nd", MATRIX, np.array([1.0, 2.5])).item() == 6
+
+
 def test_one_hot():
     on, off = np.array(5, "float32"), np.array(1, "float32")
     assert apply("one_hot", ints([1, -1, 2]), on, off, depth=2).tolist() == [[1, 5], [1, 1], [1, 1]]
@@ -131,7 +139,7 @@ def test_index_arithmetic():
         ("gather_nd", [MATRIX, ints([0, 0, 0])], {}, "too few axes"),
         ("adv_index", [(MATRIX, ints([2]))], {}, "out of range"),
         ("scatter_elements", [MATRIX[0], ints([0, 1, 3]), MATRIX[1]], {}, "out of range"),
-        ("scatter_elements", [MATRIX[0], ints([0]), MATRIX[1]], {}, "updates must have shape"),
+        ("scatter_elements", [MATRIX[0], ints([0, 1]), MATRIX[1, :1]], {}, "must cover"),
         ("scatter_nd", [MATRIX, ints([2]), MATRIX[0]], {}, "out of range"),
         ("scatter_nd", [MATRIX, ints([0]), MATRIX[0]], {"mode": "mean"}, "mode must be"),
         ("sequence_mask", [MATRIX, ints([0, 0])], {}, "must have shape"),

@@ -153,7 +153,7 @@ def test_dynamic_forms():
     assert_close(apply("dyn.expand_dims", x, np.array(-1)), counting(2, 3, 1))
     assert_close(apply("dyn.squeeze", counting(1, 2, 1), ints(2)), counting(1, 2))
     assert apply("dyn.broadcast_to", counting(2), ints(2, 2)).tolist() == [[0, 1], [0, 1]]
-    assert apply("dyn.tile", counting(2), ints(1, 2)).tolist() == [[0, 1, 0, 1]]
+    assert apply("dyn.tile", counting(2), np.array([1.0, 2.0])).tolist() == [[0, 1, 0, 1]]
     assert apply("dyn.zeros", ints(2), dtype="int8").tolist() == [0, 0]
     assert apply("dyn.ones", ints(), dtype="int8").tolist() == 1
     assert apply("dyn.full", one, ints(1, 2)).tolist() == [[1, 1]]
@@ -227,6 +227,7 @@ def test_kernels_do_not_copy(name, attrs):
         ("arange", [np.array(0), np.array(2**60), np.array(1)], {"dtype": "int64"}, "limit"),
         ("arange", [np.array(0.0), np.array(np.inf), np.array(1.0)], {"dtype": "float64"}, "finite"),
         ("dyn.reshape", [counting(2, 3), ints(-2)], {}, "rank 1"),
+        ("dyn.tile", [counting(2), np.array([1.5])], {}, "an integer"),
         ("dyn.zeros", [ints(2**30, 2**30)], {"dtype": "int8"}, "limit"),
     ],
 )
