@@ -206,6 +206,8 @@ class NodeGraph:
                 return nodes.Constructor(self._text(fields["name_hint"]), inputs, header)
             case _, "TensorType":
                 return types.TensorType((yield self._node(fields["shape"])), dtypes.canonical(fields["dtype"]))
+            case _, "IndexMap":
+                return MetaObject(type_key, Attrs(zip(fields, (yield self._all(fields.values())))))
             case _, "TargetKind":
                 return MetaObject(type_key, Attrs(name=_repr(record)))
             case _, "VirtualDevice" | "SEScope" | "Target":
