@@ -46,8 +46,11 @@ def call_lowered(func: Type, call_args: Type, *, metadata: object = NO_ATTRS) ->
 
 
 @_calls_machine_code("vm.invoke_tvm_op", has_effect=True)
-def invoke_tvm_op(op: Type, ins: Type, outs: Type) -> Type:
-    """Calls a lowered function with the tuple `ins`, writes its results to the tuple `outs`, and gives `()`."""
+def invoke_tvm_op(op: Type, ins: Type, outs: Type, *, __dict__: object = None) -> Type:
+    """Calls a lowered function with the tuple `ins`, writes its results to the tuple `outs`, and gives `()`.
+
+    `__dict__` holds the attributes that the function had before it was lowered.
+    """
     result = _function(op).ret_type
     _require_tuple(ins, _function(op).arg_types, "ins")
     _require_tuple(outs, result.fields if isinstance(result, TupleType) else (result,), "outs")

@@ -5,6 +5,8 @@ import pytest
 from support import apply
 
 import relay
+from relay.ir.attrs import Attrs, MetaObject
+from relay.ir.dims import SizeVar
 
 MARKS = ("bitpack_start", "bitpack_end", "checkpoint", "stop_fusion", "with_funcid")
 ANNOTATIONS = {
@@ -41,7 +43,7 @@ def test_annotations_pass_tensors_tuples_and_functions(name, attrs):
     ("body", "expected"),
     [
         ("call_lowered(@double, (%x,))", "Tensor[(2, 3), float32]"),
-        ("vm.invoke_tvm_op(@double, (%x,), (%x,))", "()"),
+        ("vm.invoke_tvm_op(@double, (%x,), (%x,), __dict__=None)", "()"),
         ('vm.shape_of(%x, dtype="int64")', "Tensor[(2), int64]"),
         ("vm.reshape_tensor(%x, [6], newshape=[6])", "Tensor[(6), float32]"),
         (f'memory.alloc_tensor({STORAGE}, 0, [6], dtype="int32", assert_shape=[6])', "Tensor[(6), int32]"),
@@ -75,3 +77,12 @@ def test_names_that_tvm_only_lists():
     call = relay.Call(relay.Op.get("scatter"), inputs)
     mod = relay.IRModule.from_expr(call)
     assert relay.create_executor("debug", mod=mod).evaluate()().tolist() == [1, 2, 9]
+
+
+def test_an_index_map_survives_printing_and_gives_the_rank():
+    row, column = SizeVar("i"), SizeVar("j")
+    index_map = MetaObject("tir.IndexMap", Attrs(initial_indices=(row, column), final_indices=(column, row, 0)))
+    data = relay.Var("x", relay.TensorType((2, 3)))
+    call = relay.Call(relay.Op.get("meta_schedule_layout_transform"), [data], {"index_map": index_map})
+    module = relay.transform.InferType()(relay.parse(relay.IRModule.from_expr(relay.Function([data], call)).astext()))
+    assert str(module["main"].ret_type) == "Tensor[(?, ?, ?), float32]"
