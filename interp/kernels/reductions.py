@@ -21,18 +21,13 @@ def _extremes(data: Array) -> tuple[float, float]:
     return (False, True) if data.dtype.kind == "b" else dtypes.integer_range(data.dtype.name)
 
 
-def _wrapping(ufunc: np.ufunc, data: Array) -> np.ufunc:
-    """A bool is an integer of one bit, whose sums wrap."""
-    return np.logical_xor if ufunc is np.add and data.dtype.kind == "b" else ufunc
-
-
 def _reduction(ufunc: np.ufunc) -> Callable[..., Array]:
     def reduce(data: Array, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Array:
         data = widened(data)
         axes = reduced_axes(data.ndim, axis, exclude)
         if ufunc.identity is None and not data.size:
             return ufunc.reduce(data, axes, keepdims=keepdims, initial=_extremes(data)[ufunc is np.minimum])
-        return _wrapping(ufunc, data).reduce(data, axes, keepdims=keepdims)
+        return ufunc.reduce(data, axes, keepdims=keepdims)
 
     return reduce
 
@@ -70,7 +65,7 @@ def _scan(ufunc: np.ufunc) -> Callable[..., Array]:
         if exclusive:
             data = np.roll(data, 1, axis)
             np.moveaxis(data, axis, 0)[:1] = ufunc.identity
-        return _wrapping(ufunc, data).accumulate(data, axis, data.dtype)
+        return ufunc.accumulate(data, axis, data.dtype)
 
     return scan
 

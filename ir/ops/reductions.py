@@ -48,7 +48,7 @@ _REDUCTIONS = {
     "mean": "`sum` divided by the count. For integers the sum wraps, and the quotient rounds towards zero.",
     "min": "The least element, or the dtype's greatest value if there is none. NaN wins.",
     "prod": "The product. Integers wrap.",
-    "sum": "The sum. Integers wrap, and so do bools, at 2.",
+    "sum": "The sum. Integers wrap. For bools it is `any`.",
 }
 for _name, _doc in _REDUCTIONS.items():
     operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}")(_reduction)

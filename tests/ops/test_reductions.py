@@ -49,7 +49,7 @@ def test_dtypes_are_kept_and_narrow_ones_accumulate_wide():
     assert_close(apply("mean", np.array([-3, -4], "int32")), np.array(-3, "int32"))
     assert apply("mean", np.array([200, 100], "uint8")).item() == 44 // 2
     assert apply("mean", np.eye(16, dtype="uint8")).item() == 16 // 256
-    assert apply("sum", np.tri(3, dtype="bool"), axis=[1]).tolist() == [True, False, True]
+    assert apply("sum", np.tri(3, k=-1, dtype="bool"), axis=[1]).tolist() == [False, True, True]
     assert apply("sum", np.ones((4096, 2), "float16"), axis=[0]).tolist() == [4096, 4096]
     assert apply("mean", np.full(70_000, 2, "float16")).tolist() == 2
     assert apply("cumsum", np.ones(4096, "float16"))[-1] == 4096
