@@ -70,7 +70,8 @@ def group_norm(
     shape = tensor_type(data).shape
     axis %= len(shape)
     grouped = reshape_to(data, (*shape[:axis], num_groups, shape[axis] // num_groups, *shape[axis + 1 :]))
-    axes = [other for other in range(1, len(shape) + 1) if other != axis]
+    first = 1 if axis == len(shape) - 1 else axis
+    axes = [other for other in range(first, len(shape) + 1) if other != axis]
     return _affine(reshape_to(_standardized(grouped, axes, epsilon), shape), gamma, beta, axis, center, scale)
 
 
@@ -85,7 +86,8 @@ def lrn(data: Expr, *, size: int, axis: int, bias: float, alpha: float, beta: fl
     shape = tensor_type(data).shape
     axis %= len(shape)
     squares = reshape_to(data * data, (dims.product(shape[:axis]), 1, shape[axis], dims.product(shape[axis + 1 :])))
-    mean = call("nn.avg_pool2d", squares, pool_size=(size, 1), padding=(size // 2, 0), count_include_pad=True)
+    padding = ((size - 1) // 2, 0, size // 2, 0)
+    mean = call("nn.avg_pool2d", squares, pool_size=(size, 1), padding=padding, count_include_pad=True)
     return data / call("power", reshape_to(mean, shape) * alpha + bias, const_like(beta, data))
 
 

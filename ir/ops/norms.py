@@ -94,7 +94,10 @@ def group_norm(
     center: bool = True,
     scale: bool = True,
 ) -> Type:
-    """As `nn.layer_norm`, but `axis` divides into `num_groups`, and the moments are those of a group in one sample."""
+    """As `nn.layer_norm`, but `axis` divides into `num_groups`, and the moments are those of a group in one sample.
+
+    The axes before `axis` count the samples. If it is the last, as in NHWC, only the first does.
+    """
     [channels] = vector_along(data, axis).shape
     divides = num_groups > 0 and dims.may_equal(channels % num_groups, 0)
     require(divides, f"{channels} channels do not divide into num_groups={num_groups} groups")
@@ -114,10 +117,10 @@ def lrn(
 ) -> Type:
     """`data / (bias + alpha * s / size) ** beta`, where `s` sums the squares of `size` neighbours along `axis`.
 
-    They are centred on the element, so `size` must be odd.
+    They are centred on the element. Of an even number, as in ONNX, one more lies after it than before.
     """
     dims.normalize_axis(axis, data.rank)
-    require(size > 0 and size % 2, f"size must be positive and odd, not {size}")
+    require(size > 0, f"size must be positive, not {size}")
     return data
 
 

@@ -27,7 +27,7 @@ def _pooled_axes(shape: Shape, rank: int, layout: str, out_layout: str) -> tuple
     require(out_layout in ("", layout), f'out_layout "{out_layout}" must be empty or the same as layout "{layout}"')
     parsed = parse_layout(layout)
     axes = parsed.axes(spatial_axes(rank))
-    parsed.require_fit(shape)
+    parsed.require_fit(shape[: len(parsed.letters)])  # As in TVM, there may be more axes than the layout names.
     return axes
 
 

@@ -48,7 +48,10 @@ def test_norms_agree_with_pytorch(run, axis, center, scale):
     assert_close(ours("nn.batch_norm", MEAN, VARIANCE), want.numpy())
     assert_close(ours("nn.layer_norm"), F.layer_norm(T(X).movedim(1, -1), [6], gamma, beta, 0.1).movedim(-1, 1).numpy())
     assert_close(ours("nn.instance_norm"), F.instance_norm(T(X), weight=gamma, bias=beta, eps=0.1).numpy())
-    assert_close(ours("nn.group_norm", num_groups=3), F.group_norm(T(X), 3, gamma, beta, 0.1).numpy())
+    samples = T(X).movedim(2, 1).flatten(0, 1) if axis == 2 else T(X)
+    want = F.group_norm(samples, 3, gamma, beta, 0.1)
+    want = want.unflatten(0, (2, 4)).movedim(1, 2) if axis == 2 else want
+    assert_close(ours("nn.group_norm", num_groups=3), want.numpy())
 
 
 def test_l2_normalize_and_lrn():
@@ -56,6 +59,8 @@ def test_l2_normalize_and_lrn():
     want = F.local_response_norm(T(X), 3, 0.5, 0.75, 2).numpy()
     assert_close(apply("nn.lrn", X, size=3, alpha=0.5), want)
     assert_close(apply("nn.lrn", np.moveaxis(X, 1, 3), size=3, alpha=0.5, axis=3), np.moveaxis(want, 1, 3))
+    even = apply("nn.lrn", np.array([1.0, 2.0, 3.0]), size=2, axis=0, bias=0.0, alpha=2.0, beta=1.0)
+    assert_close(even, [1 / 5, 2 / 13, 3 / 9])
 
 
 def test_inference_leaves_data_and_moments_alone():
@@ -120,7 +125,7 @@ def test_erf_is_accurate_to_the_last_places(dtype, units):
         ("nn.bias_add", (X, BETA.astype("float32")), {}, "dtypes"),
         ("nn.softmax", (X,), {"axis": 4}, "out of range"),
         ("nn.group_norm", (X, GAMMA, BETA), {"num_groups": 4}, "do not divide"),
-        ("nn.lrn", (X,), {"size": 2}, "odd"),
+        ("nn.lrn", (X,), {"size": 0}, "positive"),
         ("nn.dropout", (X,), {"rate": 1.5}, "rate"),
         ("nn.fifo_buffer", (X, X[:1]), {}, "longer"),
         ("nn.nll_loss", (X[:, :, 0, 0], np.array([0, -1]), GAMMA), {"ignore_index": 3}, "not among the 6"),
