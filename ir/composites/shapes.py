@@ -24,11 +24,9 @@ _BEFORE_FIRST = -(2**63) + 1
 def reshape_to(data: Expr, shape: Iterable[Dim]) -> Expr:
     """`data` in `shape`, of which at most one dimension is unknown."""
     shape = tuple(shape)
-    if shape == tensor_type(data).shape:
-        return data
     sizes = [size if isinstance(size, int) else -1 for size in shape]
     require(sizes.count(-1) <= 1, f"{dims.show(shape)} has more than one dimension that is not known")
-    return call("reshape", data, newshape=sizes, allowzero=0 in sizes)
+    return data if shape == tensor_type(data).shape else call("reshape", data, newshape=sizes, allowzero=0 in sizes)
 
 
 def stretch_to(data: Expr, shape: Iterable[Dim]) -> Expr:

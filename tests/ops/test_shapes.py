@@ -168,6 +168,11 @@ def test_a_dynamic_form_expands_to_one_static_call():
     assert (static.op.name, static.args, static.attrs.newshape) == ("reshape", (x,), (0, -1))
 
 
+def test_two_unknown_shapes_are_not_taken_to_be_equal():
+    with pytest.raises(RelayError, match="not known"):
+        expand(call("reshape_like", typed(-1, -1), typed(-1, -1)))
+
+
 @pytest.mark.parametrize(
     ("name", "inputs", "attrs", "expected"),
     [
