@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from relay.ir.attrs import Attrs
 from relay.ir.dims import DimExpr, SizeVar
+from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import (
     Call,
@@ -49,6 +50,7 @@ def structural_equal(lhs: Program, rhs: Program, map_free_vars: bool = False) ->
     return isinstance(lhs, IRModule) == isinstance(rhs, IRModule) and not first_difference(lhs, rhs, map_free_vars)
 
 
+@collector_paused()
 def structural_hash(node: Program, map_free_vars: bool = False) -> int:
     """A 64-bit number that is the same for structurally equal programs, in every process."""
     digest = blake2b(digest_size=8)
@@ -57,6 +59,7 @@ def structural_hash(node: Program, map_free_vars: bool = False) -> int:
     return int.from_bytes(digest.digest())
 
 
+@collector_paused()
 def first_difference(lhs: Program, rhs: Program, map_free_vars: bool = False) -> Difference | None:
     left, right = _definitions(lhs), _definitions(rhs)
     for name in sorted(left.keys() | right.keys()):

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from relay.ir.memory import collector_paused
 from relay.ir.nodes import Expr, Match, Tuple
 from relay.ir.patterns import Clause
 from relay.ir.traversal import post_order
@@ -9,6 +10,7 @@ from relay.ir.traversal import post_order
 _PLACEHOLDER = Tuple(())
 
 
+@collector_paused()
 def reduce(root: Expr) -> tuple[Any, ...]:
     if not root.children:
         return _restore, (type(root), _state(root))
@@ -43,6 +45,7 @@ def _restore(cls: type[Expr], state: dict[str, Any]) -> Expr:
     return node
 
 
+@collector_paused()
 def _assemble(records: list[Any]) -> Expr:
     nodes: list[Expr] = []
     for record in records:

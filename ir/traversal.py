@@ -4,6 +4,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from operator import is_
 from typing import Any, TypeAlias, TypeVar
 
+from relay.ir.memory import collector_paused
 from relay.ir.nodes import Expr
 
 Node = TypeVar("Node")
@@ -49,6 +50,7 @@ def rebuilt(node: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     return node if all(map(is_, children, node.children)) else node.with_children(children)
 
 
+@collector_paused()
 def rewrite(root: Expr, rule: Callable[[Expr, Expr], Expr]) -> Expr:
     """Replaces each node, from the leaves up, by `rule(original, node with its children already replaced)`."""
     replacements: dict[Expr, Expr] = {}

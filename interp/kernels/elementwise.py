@@ -12,16 +12,12 @@ from relay.ir.tensor import Array
 _UFUNCS = {
     "abs": np.abs,
     "add": np.add,
-    "bitwise_and": np.bitwise_and,
-    "bitwise_or": np.bitwise_or,
-    "bitwise_xor": np.bitwise_xor,
     "equal": np.equal,
     "greater": np.greater,
     "greater_equal": np.greater_equal,
     "isfinite": np.isfinite,
     "isinf": np.isinf,
     "isnan": np.isnan,
-    "left_shift": np.left_shift,
     "less": np.less,
     "less_equal": np.less_equal,
     "logical_and": np.logical_and,
@@ -33,9 +29,16 @@ _UFUNCS = {
     "multiply": np.multiply,
     "negative": np.negative,
     "not_equal": np.not_equal,
-    "right_shift": np.right_shift,
     "sign": np.sign,
     "subtract": np.subtract,
+}
+_BITWISE = {
+    "bitwise_and": np.bitwise_and,
+    "bitwise_not": np.invert,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
+    "left_shift": np.left_shift,
+    "right_shift": np.right_shift,
 }
 _REAL_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "acos": np.arccos,
@@ -71,6 +74,15 @@ def _on_reals(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda data: function(real(data))
 
 
+def _on_bits(function: np.ufunc) -> Callable[..., Array]:
+    def apply(*inputs: Array) -> Array:
+        # TVM's checker lets floats through, so programs that have them are refused only when run.
+        require(not is_float(inputs[0]), f"the inputs must hold integers or bools, not {inputs[0].dtype}")
+        return function(*inputs)
+
+    return apply
+
+
 def _rounding(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda data: function(widened(data)) if is_float(data) else data
 
@@ -83,6 +95,8 @@ def round_half_away(data: Array) -> Array:
 
 for _name, _ufunc in _UFUNCS.items():
     kernel(_name)(_ufunc)
+for _name, _ufunc in _BITWISE.items():
+    kernel(_name)(_on_bits(_ufunc))
 for _name, _function in _REAL_FUNCTIONS.items():
     kernel(_name)(_on_reals(_function))
 kernel("ceil")(_rounding(np.ceil))
@@ -96,12 +110,6 @@ kernel("zeros_like")(np.zeros_like)
 @kernel("copy")
 def copy(data: Array) -> Array:
     return data
-
-
-@kernel("bitwise_not")
-def bitwise_not(data: Array) -> Array:
-    require(not is_float(data), f"the input must hold integers or bools, not {data.dtype}")
-    return np.invert(data)
 
 
 def _check_divisor(rhs: Array) -> None:

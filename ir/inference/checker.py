@@ -12,6 +12,7 @@ from relay.ir.inference.coverage import missing_case
 from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
 from relay.ir.inference.solver import Solver, Waiting, instantiated
 from relay.ir.limits import limits
+from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -51,6 +52,7 @@ def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
     return typed
 
 
+@collector_paused()
 def _infer(module: IRModule, expr: Expr | None) -> tuple[IRModule, Expr | None]:
     solver = Solver()
     checkers: dict[str | None, _Checker] = {}

@@ -24,11 +24,6 @@ def _comparison(lhs: TensorType, rhs: TensorType) -> Type:
     return _binary(lhs, rhs).with_dtype("bool")
 
 
-def _bitwise(lhs: TensorType, rhs: TensorType) -> Type:
-    require(not dtypes.is_float(lhs.dtype), f"the inputs must hold integers or bools, not {lhs.dtype}")
-    return _binary(lhs, rhs)
-
-
 _UNARY = {
     "abs": "The absolute value.",
     "acos": "The inverse cosine.",
@@ -88,8 +83,6 @@ _BINARY = {
     "subtract": "The difference. Integers wrap.",
     "trunc_divide": "The quotient, rounded towards zero.",
     "trunc_mod": "The same as `mod`.",
-}
-_BITWISE = {
     "bitwise_and": "The bits that both inputs have.",
     "bitwise_or": "The bits that either input has.",
     "bitwise_xor": "The bits that exactly one input has.",
@@ -109,7 +102,6 @@ for _family, _rule, _fusion in (
     (_UNARY, _unary, Fusion.ELEMENTWISE),
     (_PREDICATES, _predicate, Fusion.ELEMENTWISE),
     (_BINARY, _binary, Fusion.BROADCAST),
-    (_BITWISE, _bitwise, Fusion.BROADCAST),
     (_COMPARISONS, _comparison, Fusion.BROADCAST),
 ):
     for _name, _doc in _family.items():

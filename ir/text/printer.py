@@ -7,6 +7,7 @@ from itertools import chain
 from relay.ir.attrs import MetaRef, contents
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
+from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import (
     Call,
@@ -41,6 +42,7 @@ _REFERENCE_FORMS = {RefCreate: "ref", RefRead: "ref_read", RefWrite: "ref_write"
 _LONGEST_TYPE_COMMENT = 200
 
 
+@collector_paused()
 def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = True) -> str:
     """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program."""
     roots = [program] if isinstance(program, Expr) else list(program.functions.values())
