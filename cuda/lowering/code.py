@@ -16,7 +16,12 @@ from relay.ir.traversal import reachable
 
 Item = TypeVar("Item")
 
+WARP = 32
 VECTOR_BYTES = 16
+
+
+def power_of_two(least: int) -> int:
+    return 1 << max(least - 1, 0).bit_length()
 
 
 def vector_width(dtype: str) -> int:
@@ -116,14 +121,16 @@ class Code:
     def pack(self, values: Sequence[Value]) -> str:
         return f"Pack<{C_TYPES[values[0].dtype]}, {len(values)}>{{{{{', '.join(self.emit(*values))}}}}}"
 
-    def kernel(self, name: str, header: str, blocks: int, threads: int) -> Kernel:
+    def kernel(self, name: str, header: str, blocks: int, threads: int, *, greedy: bool = False) -> Kernel:
         parameters = [(f"const {C_TYPES[tensor.dtype]}", pointer) for tensor, pointer in self.reads.items()]
         parameters += [(C_TYPES[self.result.dtype], "out")] + [("int", "fault")] * self._can_fault
+        # Without a least number of blocks, the assembler spills registers to fit one more on a multiprocessor.
+        bounds = f"{threads}, 1" if greedy else threads
         source = "\n".join(
             [
                 f'#include "{header}"',
                 "",
-                f'extern "C" __global__ void __launch_bounds__({threads}) {name}(',
+                f'extern "C" __global__ void __launch_bounds__({bounds}) {name}(',
                 ",\n".join(f"    {c_type}* __restrict__ {pointer}" for c_type, pointer in parameters) + ") {",
                 *self._lines,
                 "}\n",

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from relay.cuda.lowering.code import vector_width
 from relay.cuda.lowering.fusion import readers_of
 from relay.cuda.lowering.indices import Extents, Index, Point, fixed, variable
@@ -23,7 +25,7 @@ from relay.cuda.lowering.tensors import (
     contiguity,
     loads_in,
 )
-from relay.cuda.lowering.views import converted, padded, pointwise
+from relay.cuda.lowering.views import constant, converted, padded, pointwise
 from relay.ir import dtypes
 
 Gather: TypeAlias = Callable[[Index, Index, Index], tuple[Point, Value]]
@@ -91,6 +93,10 @@ def _as_bytes(tensor: Tensor) -> tuple[Tensor, int]:
     source, zero = tensor, 0
     if source.dtype not in ("int16", "int32"):
         return tensor, 0
+    if (values := constant_of(tensor)) is not None and values.size > 1:
+        least, greatest = int(values.min(initial=0)), int(values.max(initial=0))
+        zero = min(127 - greatest, 0) + max(-128 - least, 0)
+        return (constant((values + zero).astype(np.int8)), zero) if greatest - least < 256 else (tensor, 0)
     if isinstance(source, Map) and source.operator == "subtract":
         number = constant_of(source.inputs[1])
         if number is not None and number.size == 1:

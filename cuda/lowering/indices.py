@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -36,28 +37,13 @@ def _dtype(magnitude: int) -> str:
 class Index(Value):
     """`constant` plus each of `terms` times its factor."""
 
-    __slots__ = ()
-
-    @property
-    def terms(self) -> dict[Value, int]:
-        return dict(zip(self.args, self.detail[1]))
-
-    @property
-    def constant(self) -> int:
-        return self.detail[0]
-
-    @property
-    def low(self) -> int:
-        return self.constant + sum(min(factor, 0) * term.detail.high for term, factor in self.terms.items())
-
-    @property
-    def high(self) -> int:
-        return self.constant + sum(max(factor, 0) * term.detail.high for term, factor in self.terms.items())
-
-    @property
-    def step(self) -> int:
-        """What the difference of any two of its values is a multiple of. Zero for a constant."""
-        return math.gcd(*self.detail[1])
+    __slots__ = ("constant", "high", "low", "step", "terms")
+    constant: int
+    terms: Mapping[Value, int]
+    low: int
+    high: int
+    step: int
+    """What the difference of any two of its values is a multiple of. Zero for a constant."""
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
@@ -103,7 +89,7 @@ class Index(Value):
         if difference.high < 0 or difference.low >= 0:
             return TRUE if difference.high < 0 else FALSE
         # Dividing by a common factor gives the elements of one vector the same condition.
-        for common in _common_factors(difference, abs(difference.detail[1][0])):
+        for common in _common_factors(difference, abs(difference.terms[difference.args[0]])):
             coarse, fine = _split(difference, common)
             if fine.high < common:
                 difference = coarse
@@ -127,17 +113,27 @@ Extents: TypeAlias = tuple[int, ...]
 
 def _index(terms: Mapping[Value, int], constant: int = 0) -> Index:
     ordered = sorted((item for item in terms.items() if item[1]), key=lambda item: (-abs(item[1]), item[0].detail))
-    dtype = _dtype(abs(constant) + sum(abs(factor) * term.detail.high for term, factor in ordered))
+    return _sum(tuple(ordered), constant)
+
+
+@lru_cache(maxsize=1 << 14)
+def _sum(terms: tuple[tuple[Value, int], ...], constant: int) -> Index:
+    reaches = [factor * term.detail.high for term, factor in terms]
+    dtype = _dtype(abs(constant) + sum(map(abs, reaches)))
     parts = []
-    for position, (_, factor) in enumerate(ordered):
+    for position, (_, factor) in enumerate(terms):
         name = f"{{{position}}}" if dtype == "int32" else f"int64({{{position}}})"
         parts.append(name if factor == 1 else f"{factor} * {name}")
     text = " + ".join(parts + [str(constant)] * bool(constant or not parts)).replace("+ -", "- ")
-    return Index(text, tuple(term for term, _ in ordered), dtype, (constant, tuple(factor for _, factor in ordered)))
+    index = Index(text, tuple(term for term, _ in terms), dtype)
+    index.constant, index.terms, index.step = constant, dict(terms), math.gcd(*(factor for _, factor in terms))
+    index.low = constant + sum(reach for reach in reaches if reach < 0)
+    index.high = constant + sum(reach for reach in reaches if reach > 0)
+    return index
 
 
 def _combined(lhs: Index, rhs: Index, scale: int) -> Index:
-    terms = lhs.terms
+    terms = dict(lhs.terms)
     for term, factor in rhs.terms.items():
         terms[term] = terms.get(term, 0) + factor * scale
     return _index(terms, lhs.constant + rhs.constant * scale)
@@ -166,7 +162,7 @@ def _rejoined(index: Index) -> Index:
             assert isinstance(dividend, Index)
             quotient = dividend // divisor
             if all(terms.get(part) == times * factor * divisor for part, times in quotient.terms.items()):
-                without = _combined(_index(terms | {term: 0}, index.constant), quotient, -factor * divisor)
+                without = _combined(_index({**terms, term: 0}, index.constant), quotient, -factor * divisor)
                 return _rejoined(_combined(without, dividend, factor))
     return index
 

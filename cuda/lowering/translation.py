@@ -12,7 +12,8 @@ from relay.cuda.lowering.rules import rules
 from relay.cuda.lowering.tensors import Given, Host, Tensor, Use, constant_of
 from relay.cuda.lowering.views import constant, given
 from relay.cuda.plan import Buffer
-from relay.interp.kernel import converted, kernels
+from relay.interp.kernel import kernels
+from relay.interp.operation import Operation
 from relay.ir import build
 from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
@@ -104,7 +105,7 @@ class Translation:
         if name in rules() and (not args or ty.nbytes > MAX_FOLDED_BYTES):
             return None
         with np.errstate(all="ignore"), suppress(RelayError):  # The run reports a fault, with its place.
-            return constant(converted(np.asarray(kernels()[name](*arrays, **call.attrs)), ty.dtype))
+            return constant(Operation(call).run(*arrays))
         return None
 
     def _on_host(self, call: Call, origin: Call, args: Sequence[Tensor]) -> Nest:

@@ -8,14 +8,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from relay.cuda.lowering.code import Code, vector_width
+from relay.cuda.lowering.code import WARP, Code, power_of_two, vector_width
 from relay.cuda.lowering.fusion import Group
 from relay.cuda.lowering.indices import Index, Point, fixed, index_type, unravel, variable
 from relay.cuda.lowering.scalars import C_TYPES, Value, combined, every, identity, select
 from relay.cuda.lowering.tensors import Element, Reader, Rows, contiguity, inverse, loads_in, permuted
 from relay.cuda.plan import Kernel
 
-WARP = 32
 MAX_THREADS = 512
 """It leaves each thread 128 registers."""
 MAX_IN_REGISTERS = 32
@@ -30,10 +29,6 @@ class Team(NamedTuple):
     width: int
     stride: int
     """The distance between its threads in the block: 1, or a warp where neighbouring rows are neighbours in memory."""
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()
 
 
 def _row_shape(tensor: Rows) -> tuple[int, ...]:
@@ -53,12 +48,12 @@ def _team(tensor: Rows, rows: int, count: int) -> Team:
 
     tensor.row(probe, _row_point(tensor, row))
     if contiguity(terms, column) < min(8, contiguity(terms, row)):
-        return Team(min(MAX_THREADS // WARP, _power_of_two(count // 4), _power_of_two(BUSY // rows)), 1, WARP)
+        return Team(min(MAX_THREADS // WARP, power_of_two(count // 4), power_of_two(BUSY // rows)), 1, WARP)
     widths = [vector_width(load.dtype) for load in loads_in(*terms) if load.detail.size >= rows * count]
     width = math.gcd(count, min(widths, default=4))
     vectors = count // width
     each = 1 if rows * vectors <= BUSY else max(min(4, MAX_IN_REGISTERS // width, vectors // 8), 1)
-    return Team(min(MAX_THREADS, _power_of_two(-(-vectors // each))), width, 1)
+    return Team(min(MAX_THREADS, power_of_two(-(-vectors // each))), width, 1)
 
 
 def rows_kernel(code: Code, name: str, tensor: Rows, group: Group) -> Kernel:

@@ -14,7 +14,7 @@ THREADS = 256
 # For one multiprocessor, in clock cycles.
 _LATENCY = 700
 """Of a load from L2 or memory."""
-_PACKS_FROM_L2, _PACKS_FROM_SHARED = 2.5, 8
+_PACKS_FROM_L2, _PACKS_FROM_SHARED = 1.6, 8
 _FMAS, _MMAS = 128, 0.6
 """Single multiply-adds, and `mma` instructions, that finish in a cycle."""
 
@@ -67,7 +67,7 @@ class Tile(NamedTuple):
         return max(self.staging_packs, self.sum_packs(problem, self.pass_rows(problem)))
 
 
-def _candidates(problem: Problem) -> Iterator[Tile]:
+def candidates(problem: Problem) -> Iterator[Tile]:
     if problem.tensor_cores:
         parts, team, step = [(16, 16), (32, 16), (16, 32), (32, 32), (64, 32)], 32, 2
     else:
@@ -103,4 +103,4 @@ def _cycles(problem: Problem, tile: Tile) -> float:
 
 @lru_cache(maxsize=1024)
 def choose_tile(problem: Problem) -> Tile:
-    return min(_candidates(problem), key=lambda tile: _cycles(problem, tile))
+    return min(candidates(problem), key=lambda tile: _cycles(problem, tile))

@@ -7,7 +7,7 @@ from relay.cuda.lowering.indices import Extents, Index, Point, clamped, fixed
 from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.scalars import TRUE, Literal, Value, cast, compare, every, operate, select
 from relay.cuda.lowering.tensors import Cost, Map, Reader, Repeat, Tensor, Use, constant_of
-from relay.cuda.lowering.views import reshaped
+from relay.cuda.lowering.views import reshaped, view
 from relay.ir import dtypes
 from relay.ir.ops.indexing import take_axes
 from relay.ir.types import TensorType
@@ -57,12 +57,14 @@ def _gathered(
 
 
 def taken(data: Tensor, indices: Tensor, axis: int, batch: int, mode: str) -> Tensor:
-    end = axis + indices.rank - batch
+    end, known = axis + indices.rank - batch, constant_of(indices)
+    shape = (*data.shape[:axis], *indices.shape[batch:], *data.shape[axis + 1 :])
+    if known is not None and known.size == 1 and 0 <= (only := int(known.item())) < data.shape[axis]:
+        return view(data, shape, lambda point: (*point[:axis], fixed(only), *point[end:]))
 
     def source(read: Reader, point: Point) -> Sequence[Value]:
         return (*point[:axis], read(indices, point[:batch] + point[axis:end]), *point[end:])
 
-    shape = (*data.shape[:axis], *indices.shape[batch:], *data.shape[axis + 1 :])
     return _gathered(data, indices, shape, [axis], mode, source, data.order if len(shape) == data.rank else ())
 
 
