@@ -30,7 +30,13 @@ def transpose(data: Array, *, axes: Ints | None) -> Array:
 
 @kernel("broadcast_to")
 def broadcast_to(data: Array, *, shape: Ints, dtype: str) -> Array:
-    return np.broadcast_to(data, shape)
+    # Imported models mostly broadcast to the shape that a tensor has, and `np.broadcast_to` is slow to find that out.
+    return data if data.shape == shape else np.broadcast_to(data, shape)
+
+
+@kernel("squeeze")
+def squeeze(data: Array, *, axis: Ints | None) -> Array:
+    return data.squeeze(axis)
 
 
 @kernel("concatenate")
@@ -50,7 +56,7 @@ def strided_set(data: Array, v: Array, begin: Array, end: Array, strides: Array)
     parts = tuple(starmap(slice, bounds))
     require(len(parts) <= data.ndim, f"begin and end have more entries than the rank, {data.ndim}")
     result = np.array(data)
-    target = result[*parts, ...]
+    target = result[parts] if parts else result
     require(v.shape == target.shape, f"v has shape {dims.show(v.shape)}, but the slice has {dims.show(target.shape)}")
     target[...] = v
     return result
