@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from relay.inputs import arguments, as_input, omitted_constants
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
-from relay.interp.values import Closure, DataValue, Reference, Value
+from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function, GlobalVar, Let, Var
-from relay.ir.tensor import Tensor
 from relay.ir.traversal import Task, post_order, trampoline
 from relay.ir.variables import free_vars
 
@@ -44,12 +41,12 @@ def _target(target: object) -> str:
     return "cpu" if name == "llvm" else name
 
 
-def create_backend(target: str, device_index: int = 0) -> Backend:
+def create_backend(target: str, device_index: int = 0, *, tf32: bool = False) -> Backend:
     if _target(target) == "cpu":
         return Backend()
     from relay.cuda.backend import CudaBackend
 
-    return CudaBackend(_target(target), device_index)
+    return CudaBackend(_target(target), device_index, tf32=tf32)
 
 
 def create_executor(
@@ -60,10 +57,12 @@ def create_executor(
     params: Mapping[str, Any] | None = None,
     *,
     ctx: Device | None = None,
+    tf32: bool = False,
 ) -> Executor:
     """An executor for `mod` on `target`, which is by default that of `device`, or the CPU.
 
-    The kinds mean the same. `params` gives parameters their values once, by name, for all calls.
+    The kinds mean the same. `params` gives parameters their values once, by name, for all calls; a CUDA target copies
+    them to the device and folds what depends on them alone. `tf32` lets it round the operands of float32 products.
     """
     if kind not in KINDS:
         raise RelayError(f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
@@ -71,7 +70,8 @@ def create_executor(
     name = _target(target or (place.kind if place else "cpu"))
     if place and (place.kind == "cuda") != (name == "cuda") and name != "cuda-sim":
         raise RelayError(f"the target {name} cannot run on the device {place.kind}")
-    return Executor(IRModule() if mod is None else mod, create_backend(name, place.index if place else 0), params)
+    backend = create_backend(name, place.index if place else 0, tf32=tf32)
+    return Executor(IRModule() if mod is None else mod, backend, params)
 
 
 class Executor:
@@ -117,24 +117,29 @@ class CompiledFunction:
         self.machine, self.closure = machine, closure
         self.params = closure.code.function.params
         self._omitted = omitted or {}
-        names = {param.name_hint for param in self.params} | self._omitted.keys()
-        self._bound = {name: value for name, value in (params or {}).items() if name in names}
+        inputs = {param.name_hint: param for param in self.params} | dict(self._omitted)
+        self._bound = {
+            name: machine.backend.weight(as_input(value, inputs[name], machine))
+            for name, value in (params or {}).items()
+            if name in inputs
+        }
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
-        module = self.machine.module
-        if self._bound:
-            # All the parameters may still be given by position, as in TVM.
-            named = named if len(args) == len(self.params) and not self._omitted else self._bound | named
+        machine = self.machine
         if self._omitted:
             given = self._omitted.keys() & named.keys()
-            self.machine.omitted = {name: as_input(named.pop(name), self._omitted[name], module) for name in given}
-        result = self.machine.call(self.closure, arguments(self.params, args, named, module))
-        return trampoline(self._export(result, {}))
+            machine.omitted = self._bound | {
+                name: as_input(named.pop(name), self._omitted[name], machine) for name in given
+            }
+        # All the parameters may still be given by position, as in TVM.
+        values = arguments(self.params, args, named, machine, {} if len(args) == len(self.params) else self._bound)
+        result = machine.call(self.closure, values)
+        return trampoline(self._export(result, machine.backend.exporter(values), {}))
 
-    def _export(self, value: Value, exported: dict[int, Any]) -> Task[Any]:
+    def _export(self, value: Value, export_tensor: Callable[[Value], Value], exported: dict[int, Any]) -> Task[Any]:
         """`value` for the caller to keep: its tensors share memory with nothing."""
-        if isinstance(value, np.ndarray):
-            return np.array(value, order="C").view(Tensor)
+        if is_tensor(value):
+            return export_tensor(value)
         if isinstance(value, Closure):
             return CompiledFunction(self.machine, value)
         if not isinstance(value, tuple | DataValue | Reference):
@@ -142,11 +147,11 @@ class CompiledFunction:
         if id(value) not in exported:
             if isinstance(value, Reference):
                 exported[id(value)] = Reference(None)  # It may be reached again from its own content.
-                exported[id(value)].value = yield self._export(value.value, exported)
+                exported[id(value)].value = yield self._export(value.value, export_tensor, exported)
             else:
                 fields = []
                 for field in value if isinstance(value, tuple) else value.fields:
-                    fields.append((yield self._export(field, exported)))
+                    fields.append((yield self._export(field, export_tensor, exported)))
                 exported[id(value)] = (
                     tuple(fields) if isinstance(value, tuple) else DataValue(value.constructor, *fields)
                 )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from relay.interp.machine import Machine
 from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor, type_of
 from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
@@ -21,54 +22,53 @@ def omitted_constants(module: IRModule) -> dict[str, OmittedConstant]:
     return {str(node.reference): node for node in nodes if isinstance(node, OmittedConstant)}
 
 
-def arguments(params: Sequence[Var], args: Sequence[Any], named: Mapping[str, Any], module: IRModule) -> list[Value]:
-    """A value for each parameter. Those given by position go to the parameters that are not given by name."""
+def arguments(
+    params: Sequence[Var], args: Sequence[Any], named: Mapping[str, Any], machine: Machine, bound: Mapping[str, Value]
+) -> list[Value]:
+    """A value for each parameter. Those given by position go to the ones that are neither named nor already `bound`."""
     names = {param.name_hint for param in params}
     for name in named:
         if name not in names:
             raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, names, '%')}")
-    unnamed = [param for param in params if param.name_hint not in named]
+    unnamed = [param for param in params if param.name_hint not in named and param.name_hint not in bound]
     if len(args) > len(unnamed):
         raise RelayTypeError(f"{counted(len(params), 'input')} expected, but {len(args) + len(named)} given")
     if len(args) < len(unnamed):
         first, others = unnamed[len(args)], len(unnamed) - len(args) - 1
         more = f", nor for {counted(others, 'other parameter')}" if others else ""
         raise RelayTypeError(f"no input is given for %{first.name_hint}: {first.known_type}{more}", first.span)
-    by_position = dict(zip(unnamed, args))
-    values = [
-        as_input(by_position[param] if param in by_position else named[param.name_hint], param, module)
-        for param in params
-    ]
+    given = dict(zip(unnamed, args)) | {param: named[param.name_hint] for param in params if param.name_hint in named}
+    values = [as_input(given[param], param, machine) if param in given else bound[param.name_hint] for param in params]
     declared = ((param.checked_type, value) for param, value in zip(params, values))
     named_sizes((ty, type_of(value, ty)) for ty, value in declared if ty.has_variables)
     return values
 
 
-def as_input(given: Any, node: Var | OmittedConstant, module: IRModule) -> Value:
+def as_input(given: Any, node: Var | OmittedConstant, machine: Machine) -> Value:
     """`given` as a value of the type of `node`."""
     ty = node.checked_type
     try:
-        return _tensor(given, ty) if isinstance(ty, TensorType) else trampoline(_value(given, ty, module))
+        return _tensor(given, ty, machine) if isinstance(ty, TensorType) else trampoline(_value(given, ty, machine))
     except RelayError as error:
         name = f"%{node.name_hint}" if isinstance(node, Var) else str(node.reference)
         raise RelayTypeError(f"{name} must be {ty}, but the input {error.message}", node.span) from None
 
 
-def _value(given: Any, ty: Type, module: IRModule) -> Task[Value]:
+def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     if isinstance(given, Expr) and not isinstance(given, Constant):
         from relay.executor import create_executor
 
-        given = create_executor(mod=module).evaluate(given)
+        given = create_executor(mod=machine.module).evaluate(given)
     if isinstance(ty, TensorType):
-        return _tensor(given, ty)
+        return _tensor(given, ty, machine)
     if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):
-        return (yield _fields(given, ty.fields, module))
+        return (yield _fields(given, ty.fields, machine))
     if isinstance(ty, TypeCall) and isinstance(given, DataValue) and given.constructor.belong_to is ty.func:
-        fields = constructor_type(given.constructor, module).instantiate(ty.args).arg_types
+        fields = constructor_type(given.constructor, machine.module).instantiate(ty.args).arg_types
         if len(fields) == len(given.fields):
-            return DataValue(given.constructor, *(yield _fields(given.fields, fields, module)))
+            return DataValue(given.constructor, *(yield _fields(given.fields, fields, machine)))
     if isinstance(ty, RefType) and isinstance(given, Reference):
-        return Reference((yield _value(given.value, ty.value, module)))
+        return Reference((yield _value(given.value, ty.value, machine)))
     if isinstance(ty, FuncType) and isinstance(closure := getattr(given, "closure", None), Closure):
         return closure
     if not isinstance(ty, TupleType | TypeCall | RefType | FuncType):
@@ -76,16 +76,16 @@ def _value(given: Any, ty: Type, module: IRModule) -> Task[Value]:
     raise RelayError(f"has {_describe(given)}")
 
 
-def _fields(given: Sequence[Any], types: Sequence[Type], module: IRModule) -> Task[tuple[Value, ...]]:
+def _fields(given: Sequence[Any], types: Sequence[Type], machine: Machine) -> Task[tuple[Value, ...]]:
     fields = []
     for field, ty in zip(given, types):
-        fields.append((yield _value(field, ty, module)))
+        fields.append((yield _value(field, ty, machine)))
     return tuple(fields)
 
 
-def _tensor(given: Any, ty: TensorType) -> Value:
+def _tensor(given: Any, ty: TensorType, machine: Machine) -> Value:
     if type(given) is not np.ndarray:
-        given = _as_array(given, ty)
+        given = machine.backend.borrow(given) or _as_array(given, ty)
     if given.dtype != dtypes.to_numpy(ty.dtype) and given.dtype.name == ty.dtype:
         given = given.astype(ty.dtype)  # It was stored in the other byte order.
     is_shaped = given.shape == ty.shape or dims.shapes_may_equal(tuple(given.shape), ty.shape)
@@ -97,8 +97,6 @@ def _tensor(given: Any, ty: TensorType) -> Value:
 def _as_array(given: Any, ty: TensorType) -> Value:
     if isinstance(given, Constant):
         return given.array
-    if getattr(given, "stays_on_device", False):
-        return given
     if hasattr(given, "numpy"):
         return np.asarray(given.numpy())
     if hasattr(given, "__array__"):

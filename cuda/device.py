@@ -14,6 +14,10 @@ from relay.ir.tensor import Array
 ALIGNMENT = 256
 
 
+class OutOfMemory(RelayRuntimeError):
+    """The device has no memory left."""
+
+
 class Pointer(NamedTuple):
     """An argument of a kernel. Only the address reaches a GPU; the simulator holds the kernel to the rest."""
 
@@ -60,8 +64,8 @@ class Device(ABC):
     def record(self, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
         """Compiles and loads the kernels, and gives a function that launches them in order."""
 
-    def out_of_memory(self, nbytes: int) -> RelayRuntimeError:
-        return RelayRuntimeError(f"{self} is out of memory: {nbytes:,} more bytes are needed")
+    def out_of_memory(self, nbytes: int) -> OutOfMemory:
+        return OutOfMemory(f"{self} is out of memory: {nbytes:,} more bytes are needed")
 
 
 class Allocation:

@@ -11,6 +11,10 @@ from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.types import TensorType
 
+CUDA = 2
+HOST = (1, 0)
+"""The type and index of the device that is the CPU."""
+
 _CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6, "e4m3_float": 10, "e5m2_float": 12}
 _FORMATS = {dtype: (_CODES[dtype.rstrip("0123456789")], dtypes.bits(dtype), 1) for dtype in dtypes.RUNNABLE}
 _DTYPES = {code_bits_lanes: dtype for dtype, code_bits_lanes in _FORMATS.items()}
@@ -51,7 +55,7 @@ def unpack(capsule: object) -> tuple[TensorType, int, bool]:
     header = _contents(capsule, b"dltensor").contents
     dtype = _DTYPES.get((header.code, header.bits, header.lanes))
     if dtype is None:
-        raise RelayRuntimeError(f"Relay has no dtype for DLPack's code {header.code} with {header.bits} bits")
+        raise RelayRuntimeError(f"has a dtype that Relay lacks: DLPack's code {header.code}, of {header.bits} bits")
     shape = header.shape[: header.ndim]
     is_dense, expected = True, 1
     if header.strides and 0 not in shape:

@@ -15,8 +15,8 @@ from typing import Any
 
 from cuda.bindings import driver
 
-from relay.cuda import nvrtc
-from relay.cuda.device import ALIGNMENT, BoundLaunch, Device
+from relay.cuda import dlpack, nvrtc
+from relay.cuda.device import ALIGNMENT, BoundLaunch, Device, OutOfMemory
 from relay.cuda.plan import Kernel
 from relay.ir.errors import RelayRuntimeError, counted
 from relay.ir.tensor import Array
@@ -25,10 +25,6 @@ _OLDEST_DRIVER = 13_000
 _SPARE_BYTES = 1 << 30
 _DEFAULT_STREAM = 0
 _Attribute = driver.CUdevice_attribute
-
-
-class OutOfMemory(RelayRuntimeError):
-    """The driver has no memory left."""
 
 
 def _checked(function: Any, *arguments: object) -> Any:
@@ -69,7 +65,7 @@ class Gpu(Device):
         minor = _checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
         self.name = _checked(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
         self.arch = f"sm_{major}{minor}"
-        self.dlpack_id = (2, index)
+        self.dlpack_id = (dlpack.CUDA, index)
         nvrtc.check_architecture(self.arch)
         self._context = _checked(driver.cuDevicePrimaryCtxRetain, handle)
         self._functions: dict[Kernel, Any] = {}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from typing import TypeAlias
@@ -15,13 +15,13 @@ from relay.cuda.device import Allocation, BoundLaunch, Device, Pointer
 from relay.cuda.plan import Buffer, HostCall, Launch, Plan, Step
 from relay.cuda.recent import Recent
 from relay.cuda.tensors import DeviceTensor
+from relay.interp.values import Value, flatten
 from relay.ir import dtypes
-from relay.ir.nodes import Call
+from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
-from relay.ir.types import TensorType
+from relay.ir.types import TensorType, TupleType, Type
 
 Action: TypeAlias = Callable[[], None]
-OnHost: TypeAlias = Callable[[Call, list[Array]], list[Array]]
 
 _IN_PLACE_BYTES = 1 << 20
 """An input or output this large is used where it lies. A smaller one is copied, so that one recording serves always."""
@@ -29,15 +29,13 @@ _RECORDINGS = 8
 _ZERO = np.zeros((), np.int32)
 
 
-class Fault(Exception):
-    """A kernel met what the interpreter would report as an error."""
-
-
 class LoadedPlan:
-    """`weights` are the inputs, by position, that are the same in every run. `on_host` computes a `HostCall`."""
+    """`weights` are the inputs, by position, that are the same in every run. `fall_back(call, *args)` runs on the host."""
 
-    def __init__(self, plan: Plan, weights: Mapping[int, DeviceTensor], device: Device, on_host: OnHost) -> None:
-        self.plan, self._weights, self._device, self._on_host = plan, weights, device, on_host
+    def __init__(
+        self, plan: Plan, weights: Mapping[int, DeviceTensor], device: Device, fall_back: Callable[..., Value]
+    ) -> None:
+        self.plan, self._weights, self._device, self._fall_back = plan, weights, device, fall_back
         self._varying = [(position, buffer) for position, buffer in enumerate(plan.inputs) if position not in weights]
         self._computed = {buffer for step in plan.steps for buffer in step.writes}.intersection(plan.outputs)
         ends = (*(buffer for _, buffer in self._varying), *self._computed)
@@ -114,7 +112,7 @@ class LoadedPlan:
 
     def _check_fault(self) -> None:
         if self.plan.fault and self._read(self.plan.fault):
-            raise Fault
+            raise RelayRuntimeError("a kernel met an invalid index or divisor")
 
     def _read(self, buffer: Buffer) -> Array:
         array = np.empty(buffer.type.concrete_shape, dtypes.to_numpy(buffer.type.dtype))
@@ -127,6 +125,14 @@ class LoadedPlan:
 
     def _call_host(self, step: HostCall) -> None:
         self._check_fault()
-        results = self._on_host(step.call, [self._read(buffer) for buffer in step.reads])
-        for buffer, array in zip(step.writes, results, strict=True):
+        arrays = map(self._read, step.reads)
+        result = self._fall_back(step.call, *[_nested(arg.checked_type, arrays) for arg in step.call.args])
+        for buffer, array in zip(step.writes, flatten(result), strict=True):
             self._write(buffer, array)
+
+
+def _nested(ty: Type, arrays: Iterator[Array]) -> Value:
+    if isinstance(ty, TupleType):
+        return tuple(_nested(field, arrays) for field in ty.fields)
+    assert isinstance(ty, TensorType)
+    return next(arrays).reshape(ty.concrete_shape)

@@ -2,32 +2,38 @@
 
 from __future__ import annotations
 
+from enum import Enum
 from typing import Any
 
 import numpy as np
 
 from relay.cuda import dlpack
 from relay.cuda.device import ALIGNMENT, Allocation, Device
+from relay.interp.values import Value
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType
 
 
+class Role(Enum):
+    INTERMEDIATE = "only the running program has it"
+    WEIGHT = "it is the same in every call, and no caller can reach it"
+    SHARED = "a caller has it, and may change it between calls"
+
+
 class DeviceTensor:
     """A dense tensor on a device. `numpy()` copies it to the host, and `torch.from_dlpack` shares it."""
 
-    __slots__ = ("__weakref__", "_owner", "address", "device", "is_private", "type")
+    __slots__ = ("_owner", "address", "device", "role", "type")
 
-    def __init__(self, device: Device, ty: TensorType, address: int, owner: object, *, is_private: bool) -> None:
-        self.device, self.type, self.address, self._owner = device, ty, address, owner
-        self.is_private = is_private
-        """Whether no other library can reach its memory, in which case it never changes."""
+    def __init__(self, device: Device, ty: TensorType, address: int, owner: object, role: Role) -> None:
+        self.device, self.type, self.address, self._owner, self.role = device, ty, address, owner, role
 
     @classmethod
     def empty(cls, device: Device, ty: TensorType) -> DeviceTensor:
         memory = Allocation(device, ty.nbytes)
-        return cls(device, ty, memory.address, memory, is_private=True)
+        return cls(device, ty, memory.address, memory, Role.INTERMEDIATE)
 
     @classmethod
     def from_host(cls, device: Device, array: Array) -> DeviceTensor:
@@ -41,12 +47,15 @@ class DeviceTensor:
         try:
             capsule = source.__dlpack__(stream=device.stream)
         except (BufferError, RuntimeError) as error:
-            raise RelayRuntimeError(f"this {type(source).__name__} cannot be shared: {error}") from error
+            raise RelayRuntimeError(f"cannot be shared: {error}") from error
         ty, address, is_dense = dlpack.unpack(capsule)
         if not is_dense:
-            raise RelayRuntimeError(f"a {ty} on {device} must be contiguous, in row-major order")
-        tensor = cls(device, ty, address, capsule, is_private=False)
-        return tensor.copy() if address % ALIGNMENT else tensor
+            raise RelayRuntimeError(f"is on {device}, but is not contiguous")
+        tensor = cls(device, ty, address, capsule, Role.SHARED)
+        if address % ALIGNMENT:
+            tensor = tensor.copy()
+            tensor.role = Role.SHARED
+        return tensor
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -87,10 +96,16 @@ class DeviceTensor:
         if dl_device is not None and tuple(dl_device) != self.device.dlpack_id:
             raise BufferError(f"this tensor is on {self.device}; numpy() copies it to the host")
         tensor = self.copy() if copy else self
-        tensor.is_private = False
         if stream not in (None, -1, self.device.stream):
             self.device.synchronize()
         return dlpack.pack(tensor.type, tensor.address, self.device.dlpack_id, tensor)
 
     def __repr__(self) -> str:
         return f"<{self.type} on {self.device}>"
+
+
+def on_host(value: Value) -> Value:
+    """A tensor, or a tuple of them, as NumPy arrays."""
+    if isinstance(value, tuple):
+        return tuple(map(on_host, value))
+    return value.numpy() if isinstance(value, DeviceTensor) else value

@@ -1,11 +1,15 @@
 """What the machine asks of a target. This one computes with NumPy; others override what they do differently."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+import numpy as np
+
+from relay.interp.code import Draft
 from relay.interp.operation import Operation
 from relay.interp.values import Value
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Function
+from relay.ir.nodes import Call, Constant
+from relay.ir.tensor import Tensor
 
 
 class Backend:
@@ -13,9 +17,9 @@ class Backend:
         """The checked module that the machine will run in place of `module`."""
         return module
 
-    def function(self, function: Function) -> Callable[..., Value] | None:
-        """What runs a function that captures nothing, as a whole. With None, the machine runs it step by step."""
-        return None
+    def revise(self, steps: list[Draft]) -> list[Draft]:
+        """Steps with the effect of `steps`, which are one function's. A target that fuses operators merges them here."""
+        return steps
 
     def operation(self, call: Call) -> Callable[..., Value]:
         """What computes a call of an operator from the values of its arguments."""
@@ -26,3 +30,15 @@ class Backend:
 
     def is_true(self, condition: Value) -> bool:
         return bool(condition)
+
+    def weight(self, value: Value) -> Value:
+        """An input that will be the same in every call."""
+        return value
+
+    def borrow(self, given: object) -> Value | None:
+        """A caller's tensor as a value, if it is already on the target's device."""
+        return None
+
+    def exporter(self, inputs: Sequence[Value]) -> Callable[[Value], Value]:
+        """What makes a tensor that a call with `inputs` gave into one for the caller, sharing memory with nothing."""
+        return lambda tensor: np.array(tensor, order="C").view(Tensor)

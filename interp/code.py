@@ -72,10 +72,11 @@ class Compiler:
         self,
         root: Function,
         leaf_value: Callable[[Expr], Value],
-        action_for: Callable[[Expr], Callable[..., Value] | None],
+        action_for: Callable[[Expr], Callable[..., Value]],
+        revise: Callable[[list[Draft]], list[Draft]],
     ) -> None:
-        """`action_for` gives what computes an operator call or omitted constant, or runs a function as a whole."""
-        self.leaf_value, self.action_for = leaf_value, action_for
+        """`action_for` gives what computes an operator call or omitted constant. `revise` is the backend's."""
+        self.leaf_value, self.action_for, self.revise = leaf_value, action_for, revise
         self.scopes = Scopes(root)
         self.blocks = self.scopes.schedule()
         self.let_values = {node.var: node.value for node in self.scopes.order if isinstance(node, Let)}
@@ -97,7 +98,7 @@ class Compiler:
 
 
 @dataclass(slots=True)
-class _Draft:
+class Draft:
     """A step with nodes in place of registers, which are numbered last."""
 
     kind: int
@@ -110,19 +111,17 @@ class _Draft:
 class _FunctionCompiler:
     def __init__(self, outer: Compiler, code: Code) -> None:
         self.outer, self.code, self.function = outer, code, code.function
-        self.steps: list[_Draft] = []
+        self.steps: list[Draft] = []
         self.own: dict[Expr | None, None] = {}
-        self.used: dict[Expr, None] = {}
 
     def compile(self) -> list[Expr]:
         function = self.function
-        if whole := self.outer.action_for(function):
-            self.emit(APPLY, function, whole, function.params, function)
-            self.emit(RETURN, None, None, [function], function)
-        else:
-            trampoline(self.block(self.outer.scopes.inner[function][0], function.body, None))
+        trampoline(self.block(self.outer.scopes.inner[function][0], function.body, None))
+        self.steps = self.outer.revise(self.steps)
+        self.own.update({step.target: None for step in self.steps})
+        used = {operand: None for step in self.steps for operand in step.operands}
         params = set(function.params)
-        outside = [node for node in self.used if node not in self.own and node not in params]
+        outside = [node for node in used if node not in self.own and node not in params]
         captured = [node for node in outside if node.children or isinstance(node, Var | OmittedConstant)]
         leaves = [node for node in outside if not (node.children or isinstance(node, Var | OmittedConstant))]
         numbers = {key: number for number, key in enumerate([*function.params, *captured, *leaves, *self.own])}
@@ -146,15 +145,13 @@ class _FunctionCompiler:
             steps.append(Step(kind, numbers[target], action, registers, dead_registers, draft.node))
         return steps[::-1]
 
-    def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> _Draft:
+    def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> Draft:
         aliases = self.outer.aliases
-        draft = _Draft(kind, target, action, [aliases.get(operand, operand) for operand in operands], node)
-        self.used.update(dict.fromkeys(draft.operands))
-        self.own[target] = None
+        draft = Draft(kind, target, action, [aliases.get(operand, operand) for operand in operands], node)
         self.steps.append(draft)
         return draft
 
-    def block(self, scope: Scope, result: Expr, join: If | Match | None) -> Task[_Draft | None]:
+    def block(self, scope: Scope, result: Expr, join: If | Match | None) -> Task[Draft | None]:
         """Steps that give `result` to `join`, or return it. Gives the jump that needs to know where `join` ends."""
         nodes = [node for node in self.outer.blocks.get(scope, ()) if not isinstance(node, Let)]
         final = self.outer.aliases.get(result, result)

@@ -12,7 +12,7 @@ from relay.ir.errors import RelayError, RelayRuntimeError
 from relay.ir.limits import limits
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, OmittedConstant
+from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, OmittedConstant
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 
@@ -39,7 +39,7 @@ class Machine:
 
     def _compile(self, code: Code) -> list[Step]:
         with collector_paused():
-            Compiler(code.function, self._leaf_value, self._action_for).compile(code)
+            Compiler(code.function, self._leaf_value, self._action_for, self.backend.revise).compile(code)
         return code.steps
 
     def _leaf_value(self, leaf: Expr) -> Value:
@@ -54,11 +54,9 @@ class Machine:
                 return self.backend.operation(Call(leaf, ()))
         return ()
 
-    def _action_for(self, node: Expr) -> Callable[..., Value] | None:
+    def _action_for(self, node: Expr) -> Callable[..., Value]:
         if isinstance(node, Call):
             return self.backend.operation(node)
-        if isinstance(node, Function):
-            return self.backend.function(node)
         assert isinstance(node, OmittedConstant)
         return partial(self._omitted_value, node)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from relay.cuda import dlpack
 from relay.cuda.device import ALIGNMENT, BoundLaunch, Device
 from relay.cuda.simulator import compiler
 from relay.ir.errors import RelayRuntimeError
@@ -88,7 +89,7 @@ def _check_limits(launch: BoundLaunch) -> None:
 
 
 class SimulatedDevice(Device):
-    dlpack_id = (1, 0)
+    dlpack_id = dlpack.HOST
 
     def __init__(self) -> None:
         self._memory: dict[int, Array] = {}

@@ -1,0 +1,154 @@
+"""The networks of the GPU benchmark. Each is written once, in layers that Relay builds and that PyTorch runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from relay.ir import build
+from relay.ir.nodes import Var
+from relay.ir.tensor import Array
+from relay.ir.types import TensorType
+
+
+class RelayLayers:
+    """Builds expressions, and draws a random value for each weight that they need."""
+
+    def __init__(self, dtype: str) -> None:
+        self.dtype = dtype
+        self.weights: dict[Var, Array] = {}
+        self._random = np.random.default_rng(0)
+
+    def weight(self, *shape: int, mean: float = 0) -> Var:
+        spread = 1 / math.sqrt(math.prod(shape[1:])) if shape[1:] else 0.05
+        var = Var(f"w{len(self.weights)}", TensorType(shape, self.dtype))
+        self.weights[var] = (self._random.standard_normal(shape, np.float32) * spread + mean).astype(self.dtype)
+        return var
+
+    def convolve(self, x: Any, kernel: Any, stride: int, padding: int) -> Any:
+        return build.call("nn.conv2d", x, kernel, strides=(stride,) * 2, padding=(padding,) * 4)
+
+    def batch_norm(self, x: Any, scale: Any, shift: Any, mean: Any, variance: Any) -> Any:
+        return build.project(build.call("nn.batch_norm", x, scale, shift, mean, variance), 0)
+
+    def layer_norm(self, x: Any, scale: Any, shift: Any) -> Any:
+        return build.call("nn.layer_norm", x, scale, shift)
+
+    def max_pool(self, x: Any) -> Any:
+        return build.call("nn.max_pool2d", x, pool_size=(3, 3), strides=(2, 2), padding=(1,) * 4)
+
+    def average(self, x: Any) -> Any:
+        return build.call("nn.batch_flatten", build.call("nn.global_avg_pool2d", x))
+
+    def linear(self, x: Any, matrix: Any, bias: Any) -> Any:
+        return build.call("nn.dense", x, matrix) + bias
+
+    def embed(self, tokens: Any, table: Any) -> Any:
+        return build.call("take", table, tokens, axis=0)
+
+    def relu(self, x: Any) -> Any:
+        return build.call("nn.relu", x)
+
+    def gelu(self, x: Any) -> Any:
+        return x * (build.call("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
+
+    def softmax(self, x: Any) -> Any:
+        return build.call("nn.softmax", x)
+
+    def attend(self, query: Any, key: Any, value: Any, heads: int) -> Any:
+        length, width = query.checked_type.shape
+
+        def split(x: Any, axes: tuple[int, ...]) -> Any:
+            return build.call("transpose", build.call("reshape", x, newshape=(length, heads, -1)), axes=axes)
+
+        scores = build.call("nn.batch_matmul", split(query, (1, 0, 2)), split(key, (1, 0, 2)))
+        mixed = build.call("nn.batch_matmul", self.softmax(scores / math.sqrt(width / heads)), split(value, (1, 2, 0)))
+        return build.call("reshape", build.call("transpose", mixed, axes=(1, 0, 2)), newshape=(length, width))
+
+
+class TorchLayers:
+    """PyTorch's own fused layers, on the weights that `RelayLayers` drew."""
+
+    def __init__(self, weights: Sequence[torch.Tensor]) -> None:
+        self._weights, self._used = weights, 0
+
+    def weight(self, *shape: int, mean: float = 0) -> torch.Tensor:
+        self._used += 1
+        return self._weights[self._used - 1]
+
+    def convolve(self, x: Any, kernel: Any, stride: int, padding: int) -> Any:
+        return F.conv2d(x, kernel, None, stride, padding)
+
+    def batch_norm(self, x: Any, scale: Any, shift: Any, mean: Any, variance: Any) -> Any:
+        return F.batch_norm(x, mean, variance, scale, shift)
+
+    def layer_norm(self, x: Any, scale: Any, shift: Any) -> Any:
+        return F.layer_norm(x, scale.shape, scale, shift)
+
+    def max_pool(self, x: Any) -> Any:
+        return F.max_pool2d(x, 3, 2, 1)
+
+    def average(self, x: Any) -> Any:
+        return x.mean((2, 3))
+
+    def softmax(self, x: Any) -> Any:
+        return F.softmax(x, -1)
+
+    def attend(self, query: Any, key: Any, value: Any, heads: int) -> Any:
+        split = [x.view(1, len(x), heads, -1).transpose(1, 2) for x in (query, key, value)]
+        return F.scaled_dot_product_attention(*split).transpose(1, 2).reshape(query.shape)
+
+    linear, embed, relu, gelu = map(staticmethod, (F.linear, F.embedding, F.relu, F.gelu))
+
+
+Layers = RelayLayers | TorchLayers
+
+
+def resnet(net: Layers, x: Any, *, depths: Sequence[int], bottleneck: bool, width: int = 64) -> Any:
+    def convolution(x: Any, inputs: int, outputs: int, size: int, stride: int = 1) -> Any:
+        y = net.convolve(x, net.weight(outputs, inputs, size, size), stride, size // 2)
+        return net.batch_norm(y, *[net.weight(outputs, mean=mean) for mean in (1, 0, 0, 1)])
+
+    x, channels = net.max_pool(net.relu(convolution(x, 3, width, 7, 2))), width
+    for stage, depth in enumerate(depths):
+        inner = width << stage
+        outer = 4 * inner if bottleneck else inner
+        for block in range(depth):
+            stride = 2 if stage and not block else 1
+            if bottleneck:
+                y = net.relu(convolution(x, channels, inner, 1))
+                y = convolution(net.relu(convolution(y, inner, inner, 3, stride)), inner, outer, 1)
+            else:
+                y = convolution(net.relu(convolution(x, channels, inner, 3, stride)), inner, outer, 3)
+            shortcut = x if channels == outer else convolution(x, channels, outer, 1, stride)
+            x, channels = net.relu(y + shortcut), outer
+    return net.linear(net.average(x), net.weight(1000, channels), net.weight(1000))
+
+
+def bert(net: Layers, tokens: Any, *, length: int, words: int, layers: int, width: int, heads: int) -> Any:
+    def linear(x: Any, inputs: int, outputs: int) -> Any:
+        return net.linear(x, net.weight(outputs, inputs), net.weight(outputs))
+
+    x = layer_norm(net, net.embed(tokens, net.weight(words, width)) + net.weight(length, width), width=width)
+    for _ in range(layers):
+        query, key, value = [linear(x, width, width) for _ in range(3)]
+        x = layer_norm(net, x + linear(net.attend(query, key, value, heads), width, width), width=width)
+        x = layer_norm(net, x + linear(net.gelu(linear(x, width, 4 * width)), 4 * width, width), width=width)
+    return x
+
+
+def layer_norm(net: Layers, x: Any, *, width: int) -> Any:
+    return net.layer_norm(x, net.weight(width, mean=1), net.weight(width))
+
+
+def softmax(net: Layers, x: Any) -> Any:
+    return net.softmax(x)
+
+
+def elementwise(net: Layers, x: Any) -> Any:
+    return net.relu(x * 1.5 + 0.25) * x
