@@ -41,7 +41,7 @@ _contents = ctypes.PYFUNCTYPE(POINTER(_Header), py_object, c_char_p)(("PyCapsule
 
 
 def pack(ty: TensorType, address: int, device: tuple[int, int], owner: object) -> Any:
-    """A capsule that keeps `owner` alive. NumPy makes it, for memory that it never reads, and so supplies its deleter."""
+    """A capsule that keeps `owner` alive. NumPy makes it, without reading the memory, and so supplies its deleter."""
     interface = {"version": 3, "shape": ty.shape, "typestr": f"<u{dtypes.itemsize(ty.dtype)}", "data": (address, False)}
     capsule = np.asarray(SimpleNamespace(__array_interface__=interface, owner=owner)).__dlpack__()
     header = _contents(capsule, b"dltensor").contents

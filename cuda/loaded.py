@@ -30,7 +30,7 @@ _ZERO = np.zeros((), np.int32)
 
 
 class LoadedPlan:
-    """`weights` are the inputs, by position, that are the same in every run. `fall_back(call, *args)` runs on the host."""
+    """`weights` are the inputs, by position, that never change. `fall_back(call, *args)` runs on the host."""
 
     def __init__(
         self, plan: Plan, weights: Mapping[int, DeviceTensor], device: Device, fall_back: Callable[..., Value]

@@ -18,7 +18,7 @@ class Backend:
         return module
 
     def revise(self, steps: list[Draft]) -> list[Draft]:
-        """Steps with the effect of `steps`, which are one function's. A target that fuses operators merges them here."""
+        """Steps with the effect of `steps`, which are one function's. A target may merge operators here."""
         return steps
 
     def operation(self, call: Call) -> Callable[..., Value]:
