@@ -1,17 +1,19 @@
 """Relay: read, print, check, transform and run it. Each name is loaded when it is first used."""
 
+import typing
 from importlib import import_module
-from typing import Any
 
 __version__ = "0.1.0"
 
 _EXPORTS = {
     "relay.executor": "cpu create_executor device",
+    "relay.expr": "TupleWrapper bind const var",
     "relay.files": "load",
+    "relay.op": "annotation image nn random vision",
     "relay.tensor_files": "load_param_dict load_tensors save_param_dict",
     "relay.grammar.parser": "fromtext parse parse_expr",
     "relay.interp.values": "DataValue",
-    "relay.ir.dims": "SizeVar",
+    "relay.ir.dims": "Any SizeVar",
     "relay.ir.equality": "structural_equal structural_hash",
     "relay.ir.errors": "RelayError RelayRuntimeError RelaySyntaxError RelayTypeError",
     "relay.ir.limits": "limits",
@@ -24,17 +26,19 @@ _EXPORTS = {
     "scalar_type",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-_SUBMODULES = ("analysis", "transform")
+_SUBMODULES = ("analysis", "expr", "op", "qnn", "transform")
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> typing.Any:
     if name in _SUBMODULES:
         return import_module(f"relay.{name}")
-    if name not in _HOMES:
+    if name == "__all__":
+        return __dir__()
+    if name not in _HOMES and (name.startswith("_") or name not in import_module("relay.op").__all__):
         raise AttributeError(f"module 'relay' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(_HOMES[name]), name)
+    value = globals()[name] = getattr(import_module(_HOMES.get(name, "relay.op")), name)
     return value
 
 
 def __dir__() -> list[str]:
-    return sorted([*_HOMES, *_SUBMODULES])
+    return sorted({*_HOMES, *_SUBMODULES, *import_module("relay.op").__all__})

@@ -70,6 +70,8 @@ class DimExpr(UnknownDim):
 
 
 ANY = AnyDim()
+Any = AnyDim
+"""TVM's name: `Any()` is `?`."""
 Dim: TypeAlias = int | UnknownDim
 Shape: TypeAlias = tuple[Dim, ...]
 
