@@ -65,6 +65,13 @@ def _pieces(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
             yield (*box, *[slice(None)] * (len(shape) - len(box)))
 
 
+def _unfolded(windows: Array) -> Array:
+    """A copy of overlapping windows. NumPy copies short rows twice as fast when it takes each for one element."""
+    if windows.strides[-1] != windows.itemsize:
+        return windows.copy()
+    return windows.view(f"V{windows.shape[-1] * windows.itemsize}").copy().view(windows.dtype)
+
+
 def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...], Array]]:
     """The windows of (N, C, ...) data, piece by piece, as (N, groups, C * taps, positions).
 
@@ -79,6 +86,8 @@ def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...]
     most = max(_LEAST_POSITIONS, _PIECE_BYTES // (height * data.itemsize))
     for samples, groups, *box in _pieces((len(data), plan.groups, *positions), most):
         piece = windows[samples, groups, *[slice(None)] * (1 + len(taps)), *box]
+        if math.prod(taps) > 1:
+            piece = _unfolded(piece)
         yield (samples, groups, slice(None), *box), for_blas(piece.reshape(*piece.shape[:2], height, -1))
 
 
@@ -124,7 +133,7 @@ def convolve_transposed(data: Array, weight: Array, *, out_dtype: str, **attrs: 
     limits.check("tensor_bytes", math.prod(shape) * data.itemsize, "the size of the result before padding is cut")
     result = np.zeros(shape, data.dtype)
     windows = _windows(result, plan, positions)
-    for tap in np.ndindex(taps):  # Windows overlap, but the places that one tap reaches do not.
+    for tap in np.ndindex(taps) if weight.size else ():  # Windows overlap, but the places of one tap do not.
         part = windows[(slice(None),) * 3 + tap]
         part += np.matmul(for_blas(weight[(..., *tap)].mT), rows).reshape(part.shape)
     cuts = [(-axis.before, length + axis.before - full) for axis, length, full in zip(plan.window, lengths, reach)]

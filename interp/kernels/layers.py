@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from relay.interp.kernel import kernel
+from relay.interp.kernel import is_float, kernel
 from relay.interp.kernels.elementwise import real
 from relay.ir.errors import require
 from relay.ir.tensor import Array
@@ -10,6 +10,11 @@ from relay.ir.tensor import Array
 
 def _along(vector: Array, data: Array, axis: int) -> Array:
     return vector.reshape(len(vector), *[1] * (data.ndim - 1 - axis % data.ndim))
+
+
+def _floats(data: Array) -> Array:
+    require(is_float(data), f"data must hold floats, not {data.dtype}")
+    return real(data)
 
 
 @kernel("nn.bias_add")
@@ -37,7 +42,7 @@ def batch_norm(
 ) -> tuple[Array, Array, Array]:
     factor = (real(gamma) if scale else 1) / np.sqrt(real(moving_var) + epsilon)
     shift = (real(beta) if center else 0) - real(moving_mean) * factor
-    result = real(data) * _along(factor, data, axis)
+    result = _floats(data) * _along(factor, data, axis)
     result += _along(shift, data, axis)
     return result, moving_mean, moving_var
 
@@ -46,7 +51,7 @@ def batch_norm(
 def layer_norm(
     data: Array, gamma: Array, beta: Array, *, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Array:
-    data, length = real(data), data.shape[axis]
+    data, length = _floats(data), data.shape[axis]
     result = data - data.sum(axis, keepdims=True) / length
     rows = np.moveaxis(result, axis, -1)
     variance = np.expand_dims(np.vecdot(rows, rows), axis) / length

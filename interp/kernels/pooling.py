@@ -7,6 +7,7 @@ import numpy as np
 
 from relay.interp.kernel import is_float, kernel, widened
 from relay.interp.kernels.elementwise import divide
+from relay.ir.limits import limits
 from relay.ir.ops.pooling import Pool, plan_adaptive_pool, plan_pool
 from relay.ir.tensor import Array
 
@@ -35,9 +36,11 @@ class Runs(NamedTuple):
 def _runs(data: Array, pool: Pool, with_padding: bool = False) -> list[Runs]:
     found = []
     for number, axis in enumerate(pool.axes):
-        length, positions = data.shape[axis], np.arange(pool.shape[axis])  # type: ignore[arg-type]
+        count: Any = pool.shape[axis]
+        limits.check("tensor_bytes", 8 * count, "the size of the indices of the windows")
+        length, positions = data.shape[axis], np.arange(count)
         if pool.window is None:
-            starts, stops = positions * length // len(positions), -(-(positions + 1) * length // len(positions))
+            starts, stops = positions * length // count, -(-(positions + 1) * length // count)
             found.append(Runs(axis, starts, stops - starts, 1))
             continue
         size, stride, step, before, after = pool.window[number]
@@ -54,7 +57,9 @@ def _reduce(combine: np.ufunc, data: Array, runs: Runs, empty: Any) -> Array:
     if longest == 0:
         return np.full((*data.shape[:axis], len(runs.counts), *data.shape[axis + 1 :]), empty, data.dtype)
     if len(runs.counts) <= longest:
-        spans = (slice(start, start + max(count, 1) * runs.step, runs.step) for start, count in zip(runs.starts, runs.counts))
+        spans = (
+            slice(start, start + max(count, 1) * runs.step, runs.step) for start, count in zip(runs.starts, runs.counts)
+        )
         result = np.stack([combine.reduce(data[runs.at(span)], axis) for span in spans], axis)
     else:
         result = data.take(runs.indices(0), axis)

@@ -8,6 +8,13 @@ from relay.ir.build import call, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
 from relay.ir.composites.shapes import reshape_to
 from relay.ir.nodes import Expr
+from relay.ir.ops.constraints import require_float
+
+
+def _fraction(value: float, data: Expr) -> Expr:
+    """A constant for a norm of `data`, which has no meaning in integers."""
+    require_float(tensor_type(data), "data")
+    return const_like(value, data)
 
 
 def aligned(vector: Expr, data: Expr, axis: int) -> Expr:
@@ -30,7 +37,7 @@ def batch_norm(
     center: bool,
     scale: bool,
 ) -> Expr:
-    factor = const_like(1, data) / call("sqrt", moving_var + const_like(epsilon, data))
+    factor = const_like(1, data) / call("sqrt", moving_var + _fraction(epsilon, data))
     if scale:
         factor = factor * gamma
     shift = call("negative", moving_mean) * factor
@@ -42,7 +49,7 @@ def batch_norm(
 def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
     mean = call("mean", data, axis=axes, keepdims=True)
     variance = call("variance", data, mean, axis=axes, keepdims=True)
-    return (data - mean) / call("sqrt", variance + const_like(epsilon, data))
+    return (data - mean) / call("sqrt", variance + _fraction(epsilon, data))
 
 
 def _affine(data: Expr, gamma: Expr, beta: Expr, axis: int, center: bool, scale: bool) -> Expr:
@@ -78,7 +85,7 @@ def group_norm(
 @composite("nn.l2_normalize")
 def l2_normalize(data: Expr, *, eps: float, axis: Ints | None) -> Expr:
     total = call("sum", data * data, axis=axis, keepdims=True)
-    return data / call("sqrt", call("maximum", total, const_like(eps, data)))
+    return data / call("sqrt", call("maximum", total, _fraction(eps, data)))
 
 
 @composite("nn.lrn")
@@ -88,7 +95,7 @@ def lrn(data: Expr, *, size: int, axis: int, bias: float, alpha: float, beta: fl
     squares = reshape_to(data * data, (dims.product(shape[:axis]), 1, shape[axis], dims.product(shape[axis + 1 :])))
     padding = ((size - 1) // 2, 0, size // 2, 0)
     mean = call("nn.avg_pool2d", squares, pool_size=(size, 1), padding=padding, count_include_pad=True)
-    return data / call("power", reshape_to(mean, shape) * alpha + bias, const_like(beta, data))
+    return data / call("power", reshape_to(mean, shape) * _fraction(alpha, data) + bias, const_like(beta, data))
 
 
 @composite("nn.dropout")

@@ -1,4 +1,4 @@
-"""Normalisations and dropout, as they are at inference."""
+"""Normalisations and dropout, as they are at inference. A normalisation runs only on floats."""
 
 from collections.abc import Callable
 

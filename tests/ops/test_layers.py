@@ -126,6 +126,8 @@ def test_erf_is_accurate_to_the_last_places(dtype, units):
         ("nn.softmax", (X,), {"axis": 4}, "out of range"),
         ("nn.group_norm", (X, GAMMA, BETA), {"num_groups": 4}, "do not divide"),
         ("nn.lrn", (X,), {"size": 0}, "positive"),
+        ("nn.layer_norm", (np.arange(6),) * 3, {}, "must hold floats"),
+        ("nn.l2_normalize", (np.arange(6),), {"eps": 0.1}, "must hold floats"),
         ("nn.dropout", (X,), {"rate": 1.5}, "rate"),
         ("nn.fifo_buffer", (X, X[:1]), {}, "longer"),
         ("nn.nll_loss", (X[:, :, 0, 0], np.array([0, -1]), GAMMA), {"ignore_index": 3}, "not among the 6"),
