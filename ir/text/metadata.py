@@ -12,7 +12,7 @@ from relay.ir.attrs import Attrs, MetaObject, MetaRef
 from relay.ir.dims import AnyDim, DimExpr, SizeVar
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Constant
-from relay.ir.text.reflection import DTYPE_CODES, INLINE_FIELDS, TENSOR_HEADER, TENSOR_MAGIC
+from relay.ir.text.reflection import DTYPE_CODES, TENSOR_HEADER, TENSOR_MAGIC, is_inline
 from relay.ir.types import TensorType
 
 _CPU = 1
@@ -73,7 +73,7 @@ class MetadataWriter:
 
     def _object(self, type_key: str, inline: dict[str, object], **nodes: object) -> dict[str, Any]:
         fields = inline | {name: self._node(value) for name, value in nodes.items()}
-        return {"type_key": type_key, "attrs": {name: str(value) for name, value in sorted(fields.items())}}
+        return {"type_key": type_key, "attrs": {name: _field(value) for name, value in sorted(fields.items())}}
 
     def _encode(self, value: object) -> dict[str, Any]:
         match value:
@@ -84,7 +84,7 @@ class MetadataWriter:
             case tuple():
                 return {"type_key": "Array", "data": [self._node(element) for element in value]}
             case Attrs():
-                return {"type_key": "Map", "keys": list(value), "data": [self._node(entry) for entry in value.values()]}
+                return {"type_key": "Map", "keys": list(value), "data": [self._node(_boxed(entry)) for entry in value.values()]}
             case str():
                 return _text_node("runtime.String", value)
             case bool() | int():
@@ -103,12 +103,23 @@ class MetadataWriter:
             case DimExpr(type_key, dtype, operands):
                 names = ("value",) if len(operands) == 1 else ("a", "b")
                 return self._object(type_key, {"dtype": dtype}, span=None, **dict(zip(names, operands)))
-            case MetaObject("Op" | "TargetKind" as type_key, fields):
+            case MetaObject("Op" | "TargetKind" | "runtime.BoxBool" | "runtime.BoxInt" as type_key, fields):
                 return _text_node(type_key, fields.name)
             case MetaObject(type_key, fields):
-                inline = {name: entry for name, entry in fields.items() if name in INLINE_FIELDS or name == "dtype"}
+                inline = {name: entry for name, entry in fields.items() if is_inline(type_key, name, entry)}
                 return self._object(type_key, inline, **{name: fields[name] for name in fields if name not in inline})
         raise RelayError(f"{value!r} cannot be written to a metadata section")
+
+
+def _field(value: object) -> str:
+    return str(int(value) if isinstance(value, bool) else value)
+
+
+def _boxed(value: object) -> object:
+    """The options of a target are boxed numbers, not expressions."""
+    if isinstance(value, int):
+        return MetaObject("runtime.BoxBool" if isinstance(value, bool) else "runtime.BoxInt", Attrs(name=str(value).lower()))
+    return value
 
 
 def _text_node(type_key: str, text: str) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, count
 
-from relay.ir.attrs import MetaRef, contents
+from relay.ir.attrs import Attrs, MetaObject, MetaRef, contents
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.memory import collector_paused
@@ -48,14 +48,15 @@ def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = Tr
     roots = [program] if isinstance(program, Expr) else list(program.functions.values())
     orders = [post_order(root) for root in roots]
     values = ValuePrinter(MetadataWriter(_missing_references(chain(*orders))), exact=metadata)
+    numbers = count()  # TVM cannot read a module in which two functions bind the same `%N`.
     if isinstance(program, Expr):
-        parts = [_Printer(orders[0], values, ()).expression()]
+        parts = [_Printer(orders[0], values, (), numbers).expression()]
     else:
         definitions = program.type_definitions.values()
         reserved = [data.header.name_hint for data in definitions]
         parts = [_data_type(data, TypePrinter(values, reserved)) for data in definitions if data.constructors]
         for var, order in zip(program.functions, orders):
-            parts.append(_Printer(order, values, reserved).definition(var.name_hint))
+            parts.append(_Printer(order, values, reserved, numbers).definition(var.name_hint))
         # TVM reads nothing after an extern type.
         parts += [_data_type(data, TypePrinter(values, reserved)) for data in definitions if not data.constructors]
     if metadata and values.metadata:
@@ -97,10 +98,19 @@ def _contents(value: object) -> Iterable[object]:
     return contents(value)
 
 
+def _is_valid(op: Op, attrs: Attrs) -> bool:
+    assert op.declaration
+    try:
+        op.declaration.check_attributes(attrs)
+    except RelayError:
+        return False
+    return True
+
+
 class _Printer:
     """Prints one global function or one bare expression."""
 
-    def __init__(self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str]) -> None:
+    def __init__(self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int]) -> None:
         self.root = order[-1]
         self.values = values
         self.types = TypePrinter(values, type_names)
@@ -109,7 +119,7 @@ class _Printer:
         self.lines: list[str] = []
         self.names: dict[Expr, str] = {}
         self.namer = names.Namer()
-        self.temporaries = 0
+        self.numbers = numbers
         self.attribute_texts: dict[tuple[Expr, int], list[str]] = {}
 
     def definition(self, name: str) -> str:
@@ -184,10 +194,9 @@ class _Printer:
         return node.children[:1] if isinstance(node, If | Match) else node.children
 
     def temporary(self) -> str:
-        while str(self.temporaries) in self.namer.taken:
-            self.temporaries += 1
-        self.temporaries += 1
-        return f"%{self.temporaries - 1}"
+        while (name := str(next(self.numbers))) in self.namer.taken:
+            pass
+        return f"%{name}"
 
     def compound(self, node: Function | If | Match | Let, before: str, after: str, depth: int) -> Task[None]:
         if isinstance(node, Function):
@@ -268,21 +277,25 @@ class _Printer:
         if not (isinstance(op, Op) and op.declaration):
             return self.values.fields(attrs.items())
         if (op, id(attrs)) not in self.attribute_texts:
-            defaults = op.complete({})
-            shown = [
-                (name, value)
-                for name, value in attrs.items()
-                if reflection.is_needed(op.name, name) or repr(value) != repr(defaults.get(name, ...))
-            ]
-            if op.name in reflection.ATTRS_CLASSES:
-                shown.append(("attrs_type_key", reflection.ATTRS_CLASSES[op.name]))
-            # TVM leaves a call with no attributes at all without its defaults.
-            self.attribute_texts[op, id(attrs)] = self.values.fields(shown or list(attrs.items())[:1])
+            self.attribute_texts[op, id(attrs)] = self.declared_attributes(op, attrs)
         if op.name == "arange":
             # TVM takes the length of the result from attributes that repeat the arguments.
             bounds = [arg if isinstance(arg, Constant) and self.values.exact else None for arg in call.args]
             return self.values.fields(zip(("start", "stop", "step"), bounds)) + self.attribute_texts[op, id(attrs)]
         return self.attribute_texts[op, id(attrs)]
+
+    def declared_attributes(self, op: Op, attrs: Attrs) -> list[str]:
+        if self.values.exact and reflection.needs_metadata(op.name, attrs) and _is_valid(op, attrs):
+            return [self.values.show(MetaObject(reflection.ATTRS_CLASSES[op.name], attrs))]
+        defaults = op.complete({})
+        shown = [
+            (name, value)
+            for name, value in attrs.items()
+            if reflection.is_needed(op.name, name) or repr(value) != repr(defaults.get(name, ...))
+        ]
+        if op.name in reflection.ATTRS_CLASSES and self.values.exact:
+            shown.append(("attrs_type_key", reflection.ATTRS_CLASSES[op.name]))
+        return self.values.fields(shown)
 
     def atom(self, node: Expr) -> str:
         if node not in self.names:

@@ -1,6 +1,7 @@
 """What TVM's reflection needs to be told, or leaves unsaid, about objects in text and in metadata."""
 
 import struct
+from collections.abc import Mapping
 
 TENSOR_MAGIC = 0xDD5E40F096B4A13F
 TENSOR_HEADER = struct.Struct("<QQiiiBBH")
@@ -37,6 +38,18 @@ ATTRS_CLASSES = {
 }
 """Operators whose attributes TVM reads only with an `attrs_type_key`."""
 
+
+
+def needs_metadata(operator: str, attrs: Mapping[str, object]) -> bool:
+    """Whether TVM reads these attributes right only from a metadata section.
+
+    It has two operators registered under the wrong class, and reads a boxed `True` in text as the integer 1.
+    """
+    if operator in ("cumprod", "cumsum", "dft"):
+        return bool(attrs.get("exclusive") or attrs.get("inverse"))
+    return operator in ("nn.avg_pool2d_grad", "nn.contrib_dense_pack")
+
+
 _ALWAYS_NEEDED = frozenset(
     {"a_max", "a_min", "assert_shape", "axes", "begin", "const_shape", "crops", "debug_func", "end", "eps"}
     | {"ignore_index", "index_map", "k", "newshape", "out_shape", "output_shape", "pad_width", "paddings", "pool_size"}
@@ -54,6 +67,7 @@ _NEEDED_BY = {
     "qnn.simulated_dequantize": "out_dtype",
     "strided_slice": "strides",
     "vision.get_valid_counts": "score_threshold",
+    "vision.multibox_transform_loc": "variances",  # Its default there is rounded to float32.
 }
 
 
@@ -78,5 +92,6 @@ def is_boxed(attrs_class: str, attribute: str) -> bool:
     return attribute in _BOXED or (attrs_class, attribute) in _BOXED_IN
 
 
-INLINE_FIELDS = frozenset({"device_type_int", "virtual_device_id"})
-"""The fields of devices and targets that are numbers. All their others are nodes."""
+def is_inline(type_key: str, field: str, value: object) -> bool:
+    """Whether a field of an object that we write is stored in place, and not as a node."""
+    return field.endswith("dtype") or (isinstance(value, int | float) and not is_boxed(type_key, field))
