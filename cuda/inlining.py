@@ -10,13 +10,14 @@ _LARGEST = 2_000
 """Nodes in a function that is inlined. Calls within calls could otherwise multiply a program without bound."""
 
 
+def callees(function: Function) -> list[str]:
+    return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar)]
+
+
 def inline_straight_calls(module: IRModule) -> IRModule:
     """A module with the meaning and the types of `module`, which is checked."""
     result = module.copy()
     orders: dict[Function, list[Expr] | None] = {}
-
-    def callees(name: str) -> list[str]:
-        return [node.name_hint for node in post_order(module[name]) if isinstance(node, GlobalVar)]
 
     def inline(original: Expr, node: Expr) -> Expr:
         if node is not original:
@@ -31,7 +32,7 @@ def inline_straight_calls(module: IRModule) -> IRModule:
         order = orders[callee]
         return node if order is None else _instance(callee, order, node)
 
-    for name in reachable([var.name_hint for var in module], callees):
+    for name in reachable([var.name_hint for var in module], lambda name: callees(module[name])):
         result[name] = rewrite(module[name], inline)
     return result
 

@@ -83,7 +83,7 @@ def _parts(steps: list[Draft]) -> Iterator[tuple[int, Draft | list[Draft]]]:
     fixed: set[Expr] = set()  # What follows from constants and shapes alone.
     for position, step in enumerate(steps):
         waits = not run.keys().isdisjoint(step.operands)
-        joins = _computes_tensors(step) and (waits or not isinstance(step.node, TupleGetItem))
+        joins = computes_tensors(step) and (waits or not isinstance(step.node, TupleGetItem))
         if joins:
             ends_run = any(node in run and node not in fixed for node in value_operands(step)) or _is_sized_late(step)
         else:
@@ -101,7 +101,7 @@ def _parts(steps: list[Draft]) -> Iterator[tuple[int, Draft | list[Draft]]]:
                 fixed.add(step.node)
 
 
-def _computes_tensors(step: Draft) -> bool:
+def computes_tensors(step: Draft) -> bool:
     node = step.node
     is_straight = isinstance(node, Tuple | TupleGetItem) or op_name(node) is not None
     if step.kind != APPLY or step.target is not node or not is_straight:

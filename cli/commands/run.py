@@ -19,12 +19,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
     add_input_options(parser)
     parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default cpu)")
+    parser.add_argument("--tf32", action="store_true", help="on CUDA, round float32 products' operands for speed")
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the result as out0, out1 ..., tuples flattened")
 
 
 def run(options: argparse.Namespace) -> int:
     module = infer_module(load(options.file))
-    main = create_executor(mod=module, target=options.target).evaluate()
+    main = create_executor(mod=module, target=options.target, tf32=options.tf32).evaluate()
     result = main(**gather_inputs(module, options))
     if options.output:
         outputs = list(flatten(result))

@@ -1,0 +1,78 @@
+"""The plans that a module would run, found without a device and without its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from relay.cuda.inlining import callees, inline_straight_calls
+from relay.cuda.plan import Plan
+from relay.cuda.regions import Region, computes_tensors, merge_steps
+from relay.cuda.specialization import NotStatic, specialize
+from relay.interp.code import Code, Compiler, Draft
+from relay.interp.values import Value
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
+from relay.ir.op import Op
+from relay.ir.traversal import reachable
+from relay.ir.types import TensorType, tensors_in
+
+
+class Survey(NamedTuple):
+    plans: list[Plan]
+    """One for each region whose shapes the program states."""
+    on_host: list[Call]
+    """Calls that no plan can hold, as their results' sizes depend on values."""
+    deferred: list[Call]
+    """Calls whose plans are made when they run, and their shapes are known."""
+
+
+def usual_data(params: Sequence[Var]) -> list[Var]:
+    """The parameters that are most likely not weights: the first, and the integer tensors that directly follow it."""
+
+    def is_integer(param: Var) -> bool:
+        return isinstance(param.checked_type, TensorType) and param.checked_type.dtype in ("int32", "int64")
+
+    return [*params[:1], *takewhile(is_integer, params[1:])]
+
+
+def survey(module: IRModule, data: Collection[str], *, tf32: bool = False) -> Survey:
+    """`module` is checked. Constants, and the parameters of @main that are not named in `data`, count as weights."""
+    module = inline_straight_calls(module)
+    weights = {param for param in module["main"].params if param.name_hint not in data}
+    result = Survey([], [], [])
+
+    def note(region: Region) -> Callable[..., Value]:
+        calls = [step.node for step in region.steps if isinstance(step.node, Call)]
+        types = [node.checked_type for node in region.inputs]
+        if not all(ty.is_static for ty in types) or not region.by_value.isdisjoint(region.inputs):
+            result.deferred.extend(calls)
+            return _never_run
+        is_weight = (_is_weight(node, weights) for node in region.inputs for _ in tensors_in(node.checked_type))
+        positions = frozenset(position for position, answer in enumerate(is_weight) if answer)
+        try:
+            result.plans.append(specialize(region, types, positions, tf32=tf32).plan)
+        except NotStatic:
+            (result.deferred if len(calls) > 1 else result.on_host).extend(calls)
+        except RelayError as error:
+            raise error.at(calls[0].span) from None
+        return _never_run
+
+    def revise(steps: list[Draft]) -> list[Draft]:
+        operations = (step.node for step in steps if not computes_tensors(step) and step.node is step.target)
+        result.deferred.extend(node for node in operations if isinstance(node, Call) and isinstance(node.op, Op))
+        return merge_steps(steps, note)
+
+    for name in reachable(["main"], lambda name: callees(module[name])):
+        Compiler(module[name], lambda leaf: None, lambda node: _never_run, revise).compile(Code(module[name]))
+    return result
+
+
+def _is_weight(node: Expr, parameters: Collection[Var]) -> bool:
+    return node in parameters or isinstance(node, Constant | OmittedConstant)
+
+
+def _never_run(*args: Value) -> Value:
+    raise AssertionError
