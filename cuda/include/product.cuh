@@ -32,10 +32,10 @@ template <class Tile, class Total> struct ThreadCores {
     for (int first = 0; first < Tile::packs; first += Tile::slices) {
       Elements a[Tile::part_rows];
 #pragma unroll
-      for (int i = 0; i < Tile::part_rows; ++i) a[i] = unpack(lhs[(row + i * Tile::down) * Tile::pitch + first + slice]);
+      for (int i = 0; i < Tile::part_rows; ++i) a[i] = bit_cast<Elements>(lhs[(row + i * Tile::down) * Tile::pitch + first + slice]);
 #pragma unroll
       for (int j = 0; j < Tile::part_columns; ++j) {
-        const Elements b = unpack(rhs[(column + j * Tile::across) * Tile::pitch + first + slice]);
+        const Elements b = bit_cast<Elements>(rhs[(column + j * Tile::across) * Tile::pitch + first + slice]);
 #pragma unroll
         for (int k = 0; k < int(16 / sizeof(Sum)); ++k)
 #pragma unroll
@@ -44,7 +44,7 @@ template <class Tile, class Total> struct ThreadCores {
     }
   }
 
-  static __device__ __forceinline__ Elements unpack(uint4 bits) { return bit_cast<Elements>(bits); }
+  static __device__ __forceinline__ uint4 prepared(uint4 pack) { return pack; }
 
   template <class Visit> __device__ __forceinline__ void for_each_sum(Visit visit) const {
 #pragma unroll
@@ -55,7 +55,7 @@ template <class Tile, class Total> struct ThreadCores {
 };
 
 // Each warp keeps a part as fragments of 16 by 8. One `mma` takes two packs, in the layout that intrinsics.cuh gives.
-template <class Tile, class Total, void mma(Total (&)[4], const unsigned (&)[4], const unsigned (&)[2])>
+template <class Tile, class Total, void mma(Total (&)[4], const unsigned (&)[4], const unsigned (&)[2]), bool Tf32>
 struct TensorCores {
   using Sum = Total;
   static constexpr int threads = Tile::down * Tile::across * Tile::slices * 32;
@@ -90,6 +90,12 @@ struct TensorCores {
     }
   }
 
+  // Rounding on the way into shared memory, and not as a pack arrives, lets the load overlap a stage's arithmetic.
+  static __device__ __forceinline__ uint4 prepared(uint4 pack) {
+    const auto x = bit_cast<Pack<float, 4>>(pack);
+    return Tf32 ? uint4{to_tf32(x[0]), to_tf32(x[1]), to_tf32(x[2]), to_tf32(x[3])} : pack;
+  }
+
   template <class Visit> __device__ __forceinline__ void for_each_sum(Visit visit) const {
 #pragma unroll
     for (int i = 0; i < high; ++i)
@@ -108,15 +114,15 @@ template <int64 Rows, int64 Packs, bool AlongK> struct Operand {
 };
 
 // A thread's share of one stage of an operand, on its way from global to shared memory.
-template <class Tile, class Side, int Rows, int Threads> struct Staged {
-  static constexpr int all = Rows * Tile::packs, count = (all + Threads - 1) / Threads;
+template <class Tile, class Cores, class Side, int Rows> struct Staged {
+  static constexpr int all = Rows * Tile::packs, count = (all + Cores::threads - 1) / Cores::threads;
   uint4 held[count];
 
   template <class Visit> __device__ __forceinline__ void for_each(Visit visit) {
 #pragma unroll
     for (int i = 0; i < count; ++i) {
-      const unsigned item = threadIdx.x + i * Threads;
-      if (all % Threads && item >= all) break;
+      const unsigned item = threadIdx.x + i * Cores::threads;
+      if (all % Cores::threads && item >= all) break;
       if constexpr (Side::along_k) visit(held[i], int(item / Tile::packs), int(item % Tile::packs));
       else visit(held[i], int(item % Rows), int(item / Rows));
     }
@@ -132,7 +138,7 @@ template <class Tile, class Side, int Rows, int Threads> struct Staged {
   }
 
   __device__ __forceinline__ void put(uint4* stage) {
-    for_each([&](uint4& pack, int row, int k) { stage[row * Tile::pitch + k] = pack; });
+    for_each([&](uint4& pack, int row, int k) { stage[row * Tile::pitch + k] = Cores::prepared(pack); });
   }
 };
 
@@ -149,8 +155,8 @@ __device__ __forceinline__ void tiled_product(uint4 (&shared)[SharedPacks], Inde
   static_assert(Lhs::packs == Rhs::packs && Rhs::rows % Width == 0 && Tile::columns % Width == 0);
 
   Cores cores;
-  Staged<Tile, Lhs, Tile::rows, Cores::threads> lhs;
-  Staged<Tile, Rhs, Tile::columns, Cores::threads> rhs;
+  Staged<Tile, Cores, Lhs, Tile::rows> lhs;
+  Staged<Tile, Cores, Rhs, Tile::columns> rhs;
   lhs.fetch(get_lhs, first_row, Index(0));
   rhs.fetch(get_rhs, first_column, Index(0));
 #pragma unroll 1
@@ -176,7 +182,11 @@ __device__ __forceinline__ void tiled_product(uint4 (&shared)[SharedPacks], Inde
       if (unsigned(row - top) < PassRows) sums[(cores.slice * PassRows + row - top) * sum_pitch + column] = sum;
     });
     __syncthreads();
-    for (unsigned item = threadIdx.x; item < PassRows * Tile::columns / Width; item += Cores::threads) {
+    constexpr int items = PassRows * Tile::columns / Width;
+#pragma unroll 2
+    for (int first = 0; first < items; first += Cores::threads) {
+      const unsigned item = first + threadIdx.x;
+      if (items % Cores::threads && item >= items) break;
       const int row = item / (Tile::columns / Width), column = item % (Tile::columns / Width) * Width;
       const Index m = first_row + top + row, n = first_column + column;
       if ((Lhs::rows % Tile::rows && m >= Index(Lhs::rows)) || (Rhs::rows % Tile::columns && n >= Index(Rhs::rows))) continue;

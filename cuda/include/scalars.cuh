@@ -182,11 +182,10 @@ template <class T> __device__ __forceinline__ T mod(T a, T b) {
   else return b == T(0) || (is_signed<T> && b == T(-1)) ? T(0) : T(a % b);
 }
 
-template <class T> __device__ __forceinline__ T trunc_divide(T a, T b) { return trunc(divide(a, b)); }
+template <class T> __device__ __forceinline__ T trunc_divide(T a, T b) { return divide(a, b); }
 
 template <class T> __device__ __forceinline__ T floor_divide(T a, T b) {
-  if constexpr (is_float<T>) return floor(a / b);
-  else return subtract(divide(a, b), T(mod(a, b) != T(0) && (a < T(0)) != (b < T(0))));
+  return subtract(divide(a, b), T(mod(a, b) != T(0) && (a < T(0)) != (b < T(0))));
 }
 
 template <class T> __device__ __forceinline__ T floor_mod(T a, T b) {

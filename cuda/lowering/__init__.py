@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from relay.cuda.lowering import indices
 from relay.cuda.lowering.code import Code
 from relay.cuda.lowering.contraction import fold_scales
 from relay.cuda.lowering.families.elementwise import elementwise_kernel
@@ -56,6 +57,7 @@ def lower(function: Function, *, weights: frozenset[int] = frozenset(), tf32: bo
     plan.outputs = [buffers[tensor] for tensor in outputs]
     if any(isinstance(step, Launch) and step.kernel.can_fault for step in (*plan.setup, *plan.steps)):
         plan.fault = Buffer(TensorType((), "int32"))
+    indices.forget()
     return plan
 
 

@@ -10,7 +10,7 @@ from relay.cuda.lowering.code import vector_width
 from relay.cuda.lowering.fusion import readers_of
 from relay.cuda.lowering.indices import Extents, Index, Point, fixed, variable
 from relay.cuda.lowering.reduction import reduction
-from relay.cuda.lowering.scalars import Value, cast, literal, operate, select, wide
+from relay.cuda.lowering.scalars import Value, cast, operate, wide
 from relay.cuda.lowering.tensors import (
     Cost,
     Load,
@@ -116,9 +116,7 @@ def _matrices(factor: Factor, source: Tensor, zero: int, batches: int, depth: in
 
     def element(read: Reader, point: Point) -> Value:
         origin, exists = factor.gather(*point)
-        value = read.when(exists)(source, origin)
-        is_zero_already = not zero and isinstance(value, Load)
-        return value if is_zero_already else select(exists, value, literal(zero, source.dtype))
+        return read.or_else(zero, exists, source, origin)
 
     return Map(
         shape=(batches, factor.rows, depth), dtype=source.dtype, uses=[Use(source, Repeat.OFTEN)], element=element

@@ -47,10 +47,14 @@ class Index(Value):
 
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
-            return _index(self.terms, self.constant + other)
-        return _rejoined(_combined(self, other, 1))
+            return _sum(tuple(self.terms.items()), self.constant + other) if other else self
+        if self.args and other.args:
+            return _rejoined(_combined(self, other, 1))
+        return self + other.constant if self.args else other + self.constant
 
     def __mul__(self, scale: int) -> Index:
+        if scale == 1:
+            return self
         return _index({term: factor * scale for term, factor in self.terms.items()}, self.constant * scale)
 
     __radd__ = __add__
@@ -69,6 +73,8 @@ class Index(Value):
         return divmod(self, divisor)[1]
 
     def __divmod__(self, divisor: int) -> tuple[Index, Index]:
+        if self.low >= 0 and self.high < divisor:
+            return fixed(0), self
         whole, rest = _split(self, divisor)
         if rest.high < divisor:
             return whole, rest
@@ -123,13 +129,17 @@ def _sum(terms: tuple[tuple[Value, int], ...], constant: int) -> Index:
     parts = []
     for position, (_, factor) in enumerate(terms):
         name = f"{{{position}}}" if dtype == "int32" else f"int64({{{position}}})"
-        parts.append(name if factor == 1 else f"{factor} * {name}")
+        parts.append({1: name, -1: f"-{name}"}.get(factor, f"{factor} * {name}"))
     text = " + ".join(parts + [str(constant)] * bool(constant or not parts)).replace("+ -", "- ")
     index = Index(text, tuple(term for term, _ in terms), dtype)
     index.constant, index.terms, index.step = constant, dict(terms), math.gcd(*(factor for _, factor in terms))
     index.low = constant + sum(reach for reach in reaches if reach < 0)
     index.high = constant + sum(reach for reach in reaches if reach > 0)
     return index
+
+
+forget = _sum.cache_clear
+"""Lets go of the tensors that remembered indices were loaded from."""
 
 
 def _combined(lhs: Index, rhs: Index, scale: int) -> Index:
@@ -168,7 +178,7 @@ def _rejoined(index: Index) -> Index:
 
 
 def fixed(position: int) -> Index:
-    return _index({}, position)
+    return _sum((), position)
 
 
 def variable(name: str, size: int) -> Index:

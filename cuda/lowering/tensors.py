@@ -9,7 +9,7 @@ from enum import IntEnum
 from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 from relay.cuda.lowering.indices import Extents, Index, Point, fixed, ravel, run_length, unravel
-from relay.cuda.lowering.scalars import FALSE, TRUE, Value, every, literal, negated
+from relay.cuda.lowering.scalars import FALSE, TRUE, Value, every, literal, negated, select
 from relay.cuda.plan import Buffer
 from relay.ir.nodes import Call
 from relay.ir.tensor import Array
@@ -211,6 +211,11 @@ class Reader:
     def when(self, condition: Value) -> Reader:
         """A reader for points that are in range only if `condition` holds. Otherwise what it gives means nothing."""
         return replace(self, guard=every(self.guard, condition))
+
+    def or_else(self, number: int, exists: Value, tensor: Tensor, point: Iterable[Index]) -> Value:
+        """The element at `point` if `exists` holds, and otherwise `number`."""
+        value = self.when(exists)(tensor, point)
+        return value if not number and isinstance(value, Load) else select(exists, value, literal(number, tensor.dtype))
 
     def checked(self, valid: Value, value: Value) -> Value:
         """`value`, in a kernel that reports a fault unless `valid` holds. The tensor must say that it `can_fault`."""

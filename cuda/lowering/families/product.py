@@ -7,7 +7,7 @@ from relay.cuda.lowering.code import Code, vector_width
 from relay.cuda.lowering.families.tiles import Problem, choose_tile
 from relay.cuda.lowering.fusion import Group
 from relay.cuda.lowering.indices import Index, index_type, run_length, variable
-from relay.cuda.lowering.scalars import C_TYPES, Value, cast, function, literal, select
+from relay.cuda.lowering.scalars import C_TYPES, Value, cast, literal
 from relay.cuda.lowering.tensors import Product, Reader, Tensor, contiguity
 from relay.cuda.plan import Kernel
 from relay.ir import dtypes
@@ -20,7 +20,6 @@ class Side(NamedTuple):
 
     matrices: Tensor
     dtype: str
-    as_tf32: bool
 
     @property
     def rows(self) -> int:
@@ -31,10 +30,8 @@ class Side(NamedTuple):
         read, width, values = Reader(), vector_width(self.dtype), []
         for lane in range(width):
             k = variable("k", packs) * width + lane
-            exists = k < self.matrices.shape[2]
-            value = cast(read.when(exists)(self.matrices, (batch, variable("row", self.rows), k)), self.dtype)
-            value = select(exists, value, literal(0, self.dtype))
-            values.append(function("to_tf32", "uint32", value) if self.as_tf32 else value)
+            point = (batch, variable("row", self.rows), k)
+            values.append(cast(read.or_else(0, k < self.matrices.shape[2], self.matrices, point), self.dtype))
         return values
 
     def runs(self, batch: Index) -> tuple[int, int]:
@@ -76,7 +73,7 @@ def product_kernel(code: Code, name: str, product: Product, group: Group, tf32: 
     swapped = run_length(offset, m) > run_length(offset, n)
     operands = (second, first) if swapped else (first, second)
     mma = _instruction(operands[0].dtype, operands[1].dtype, product.dtype, tf32)
-    lhs, rhs = (Side(tensor, tensor.dtype if mma else product.dtype, mma == "mma_tf32") for tensor in operands)
+    lhs, rhs = (Side(tensor, tensor.dtype if mma else product.dtype) for tensor in operands)
 
     packs = -(-min(first.shape[2], second.shape[2]) // vector_width(lhs.dtype))
     scattered = not (lhs.is_vector(batch) and rhs.is_vector(batch))
@@ -87,7 +84,11 @@ def product_kernel(code: Code, name: str, product: Product, group: Group, tf32: 
     kind, sum_type = index_type(max(lhs.rows, rhs.rows, packs) + 256), C_TYPES[product.dtype]
 
     code.line(f"using Tile = Tiling<{', '.join(map(str, tile))}>;")
-    cores = f"TensorCores<Tile, {sum_type}, {mma}>" if mma else f"ThreadCores<Tile, {sum_type}>"
+    cores = (
+        f"TensorCores<Tile, {sum_type}, {mma}, {str(mma == 'mma_tf32').lower()}>"
+        if mma
+        else f"ThreadCores<Tile, {sum_type}>"
+    )
     code.line(f"using Cores = {cores};")
     code.line(f"__shared__ uint4 shared[{tile.shared_packs(problem)}];")
     code.line(f"const int batch = blockIdx.x / {down * across};")

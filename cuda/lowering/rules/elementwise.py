@@ -52,6 +52,8 @@ def _is_infinite(value: Value) -> Value:
 
 
 def _division(name: str, result: TensorType, lhs: Tensor, rhs: Tensor) -> Tensor:
+    if dtypes.is_float(lhs.dtype) and name.endswith("_divide"):  # The quotient is first rounded to its dtype.
+        return pointwise(lambda lhs, rhs: operate(name.removesuffix("_divide"), operate("divide", lhs, rhs)), lhs, rhs)
     divisor = constant_of(rhs)
     is_safe = dtypes.is_float(rhs.dtype) or (divisor is not None and divisor.all())
     return pointwise(partial(operate, name), lhs, rhs, valid=None if is_safe else lambda _, rhs: compare(rhs, "!=", 0))

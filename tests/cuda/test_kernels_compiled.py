@@ -1,0 +1,61 @@
+"""What NVRTC makes of the kernels, which it can tell without a GPU."""
+
+import re
+
+import pytest
+from kernel_checks import plan_of
+from support import CORPUS, check, needs_corpus
+
+from relay.cuda.lowering import lower
+from relay.cuda.plan import Launch
+
+nvrtc = pytest.importorskip("relay.cuda.nvrtc")
+
+
+def accesses(text):
+    """The widths in bits of all loads and stores of global memory."""
+    found = re.findall(r"\b(?:ld|st)\.global(?:\.nc)?(?:\.v(\d))?\.[a-z](\d+)", text)
+    return {int(lanes or 1) * int(bits) for lanes, bits in found}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
+@pytest.mark.parametrize("body", ["nn.relu(%x * %x + %b)", "concatenate((%x, -%x), axis=1)"])
+def test_elementwise_kernels_move_128_bits_at_a_time(body, dtype):
+    (launch,) = plan_of(body, x=((1000, 512), dtype), b=((512,), dtype)).steps
+    assert accesses(nvrtc.ptx(launch.kernel, "sm_90")) == {128}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "result", "instruction"),
+    [
+        ("float16", "float16", "m16n8k16.row.col.f32.f16"),
+        ("bfloat16", "bfloat16", "m16n8k16.row.col.f32.bf16"),
+        ("int8", "int32", "m16n8k32.row.col.s32.s8"),
+        ("float32", "float32", "m16n8k8.row.col.f32.tf32"),
+    ],
+)
+def test_products_use_tensor_cores(dtype, result, instruction):
+    matrix = ((4096, 4096), dtype)
+    (launch,) = plan_of(f'nn.dense(%x, %w, out_dtype="{result}")', tf32=True, x=matrix, w=matrix).steps
+    text = nvrtc.ptx(launch.kernel, "sm_80")
+    assert f"mma.sync.aligned.{instruction}" in text and accesses(text) == {128}
+    assert nvrtc.compile_kernel(launch.kernel, "sm_80").spilled_bytes == 0
+
+
+@pytest.mark.parametrize("body", ["%x + %x", "nn.softmax(%x)", "transpose(%x)", "nn.dense(%x, %w)"])
+def test_tensors_past_32_bits_compile(body):
+    (launch,) = plan_of(body, x=((3_000_001, 1024), "float16"), w=((64, 1024), "float16")).steps
+    assert "int64(" in launch.kernel.source
+    assert nvrtc.compile_kernel(launch.kernel, "sm_90").spilled_bytes == 0
+
+
+@needs_corpus
+@pytest.mark.parametrize(
+    ("model", "inputs", "most"),
+    [("resnet18", 1, 26), ("minilm", 3, 75), ("small_convnet_fp16", 1, 22), ("small_qnn", 1, 10)],
+)
+def test_models_take_few_launches(model, inputs, most):
+    function = check((CORPUS / "models" / f"{model}.relay").read_text(encoding="utf-8-sig"))["main"]
+    plan = lower(function, weights=frozenset(range(inputs, len(function.params))))
+    assert all(isinstance(step, Launch) for step in plan.setup + plan.steps)
+    assert len(plan.steps) <= most
