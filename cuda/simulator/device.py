@@ -52,9 +52,8 @@ class _Library:
         rows = map(str.split, (folder / compiler.SYMBOLS).read_text(encoding="utf-8-sig").splitlines())
         symbols = {row[0]: (row[1].lower(), int(row[2], 16), int(row[3], 16)) for row in rows if len(row) == 4}
         base = self.entry(0) - symbols["kernel_0"][1]
-        data = [(base + offset, size) for kind, offset, size in symbols.values() if kind in "bdvr"]
-        shared = {start: size for start, size in data if (start - base) % compiler.SHARED_SLOT == 0}
-        self.tables = [_Range(start, size, False) for start, size in data if start not in shared]
+        shared = {base + offset: size for kind, offset, size in symbols.values() if kind == "b"}
+        self.tables = [_Range(base + offset, size, False) for kind, offset, size in symbols.values() if kind in "dr"]
         self.shared_start = min(shared, default=0)
         slots = range(self.shared_start, max(shared, default=-1) + 1, compiler.SHARED_SLOT)
         self.shared_bytes = (c_size_t * len(slots))(*(shared.get(start, 0) for start in slots))

@@ -78,17 +78,18 @@ void record(Owner* writers, Owner* readers, Access access) {
     }
   }
   if (!is_ordered(*writers)) fail("missing barrier: a %s of shared memory that another thread wrote", VERBS[access]);
-  if (access == WRITE && !is_ordered(*readers)) fail("missing barrier: a write of shared memory that another thread read");
+  if (access == WRITE && !is_ordered(*readers)) {
+    fail("missing barrier: a write of shared memory that another thread read");
+  }
   Owner owner = access == WRITE ? THREAD | current_thread : with_current_thread(*readers);
   for (size_t i = 0; i < N; ++i) (access == WRITE ? writers : readers)[i] = owner;
 }
 
 template <size_t N>
 __attribute__((noinline)) void check_shared(size_t slot, size_t offset, Access access) {
-  size_t bytes = launch.shared_bytes[slot];
-  if (offset + N > bytes) fail("out of bounds: a %s outside the shared arrays", VERBS[access]);
+  void* start = reinterpret_cast<void*>(launch.shared_start + slot * SHARED_SLOT);
   SharedArray& array = shared_arrays[slot];
-  if (array.phase != phase) begin_phase(array, reinterpret_cast<void*>(launch.shared_start + slot * SHARED_SLOT), bytes);
+  if (array.phase != phase) begin_phase(array, start, launch.shared_bytes[slot]);
   record<N>(array.writers + offset, array.readers + offset, access);
 }
 
@@ -97,16 +98,21 @@ inline bool holds(const Range& range, uintptr_t address, size_t bytes) {
 }
 
 __attribute__((noinline)) void check_global(uintptr_t address, size_t bytes, Access access) {
-  const Range* nearest = nullptr;
   for (const Range* range = launch.ranges; range < launch.ranges + launch.range_count; ++range) {
     if (holds(*range, address, bytes) && (access == READ || range->writable)) {
       recent[1] = recent[0], recent[0] = range;
       return;
     }
   }
+  // The slot before the first catches a negative index.
+  if (launch.shared_count && address - launch.shared_start + SHARED_SLOT < (launch.shared_count + 1) * SHARED_SLOT) {
+    fail("out of bounds: a %s outside the shared arrays", VERBS[access]);
+  }
   auto distance = [&](const Range* range) {
-    return address < range->start ? range->start - address : holds(*range, address, 0) ? 0 : address - range->start - range->bytes;
+    if (address < range->start) return range->start - address;
+    return holds(*range, address, 0) ? 0 : address - range->start - range->bytes;
   };
+  const Range* nearest = nullptr;
   for (const Range* range = launch.ranges; range < launch.ranges + launch.argument_count; ++range) {
     if (!nearest || distance(range) < distance(nearest)) nearest = range;
   }
@@ -122,11 +128,11 @@ inline void check(void* pointer) {
   if (address - stacks.start < stacks.bytes) return;
   if (address % N) fail("misaligned: a %s of %zu bytes, %zu past a multiple of %zu", VERBS[access], N, address % N, N);
   size_t slot = (address - launch.shared_start) / SHARED_SLOT, offset = (address - launch.shared_start) % SHARED_SLOT;
-  if (slot < launch.shared_count) {
+  if (slot < launch.shared_count && offset + N <= launch.shared_bytes[slot]) {
     // Most accesses of a matrix product read a tile that is complete, and that other warps have read already.
     const SharedArray& array = shared_arrays[slot];
-    if (access == READ && array.phase == phase && offset + N <= launch.shared_bytes[slot] &&
-        all_are<N>(array.writers + offset, NOBODY) && all_are<N>(array.readers + offset, SEVERAL_WARPS)) {
+    if (access == READ && array.phase == phase && all_are<N>(array.writers + offset, NOBODY) &&
+        all_are<N>(array.readers + offset, SEVERAL_WARPS)) {
       return;
     }
     return check_shared<N>(slot, offset, access);
