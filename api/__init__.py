@@ -8,11 +8,17 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "relay.executor": "cpu create_executor device",
     "relay.expr": "TupleWrapper bind const var",
+    "relay.expr_functor": "ExprFunctor ExprMutator ExprVisitor",
     "relay.files": "load",
     "relay.op": "annotation image nn random vision",
+    "relay.prelude": "Prelude",
+    "relay.registration": "register_op",
+    "relay.scope_builder": "ScopeBuilder",
+    "relay.ty": "TypeKind",
     "relay.tensor_files": "load_param_dict load_tensors save_param_dict",
     "relay.grammar.parser": "fromtext parse parse_expr",
     "relay.interp.values": "DataValue",
+    "relay.ir.assertions": "assert_structural_equal",
     "relay.ir.dims": "Any SizeVar",
     "relay.ir.equality": "structural_equal structural_hash",
     "relay.ir.errors": "RelayError RelayRuntimeError RelaySyntaxError RelayTypeError",
@@ -20,13 +26,28 @@ _EXPORTS = {
     "relay.ir.module": "IRModule TypeData",
     "relay.ir.nodes": "Call Constant Constructor Expr Function GlobalVar If Let Match RefCreate RefRead RefWrite Tuple "
     "TupleGetItem Var",
-    "relay.ir.op": "Op",
+    "relay.ir.op": "Op Tensors",
     "relay.ir.patterns": "Clause Pattern PatternConstructor PatternTuple PatternVar PatternWildcard",
     "relay.ir.types": "FuncType GlobalTypeVar IncompleteType RefType TensorType TupleType Type TypeCall TypeVar "
     "scalar_type",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
-_SUBMODULES = ("analysis", "expr", "op", "qnn", "transform")
+_SUBMODULES = (
+    "adt",
+    "analysis",
+    "expr",
+    "expr_functor",
+    "function",
+    "ir",
+    "loops",
+    "nd",
+    "prelude",
+    "scope_builder",
+    "ty",
+    "op",
+    "qnn",
+    "transform",
+)
 
 
 def __getattr__(name: str) -> typing.Any:

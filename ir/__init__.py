@@ -1,1 +1,24 @@
-"""The intermediate representation: nodes, types, operators and everything that works on them alone."""
+"""The intermediate representation: nodes, types, operators and everything that works on them alone.
+
+What TVM has in `tvm.ir`, such as `structural_equal`, can be had from here too, and is loaded when it is first used.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_EXPORTS = {
+    "assertions": "assert_structural_equal",
+    "attrs": "Attrs",
+    "equality": "structural_equal structural_hash",
+    "module": "IRModule TypeData",
+    "nodes": "Constructor GlobalVar",
+    "op": "Op",
+    "types": "FuncType GlobalTypeVar IncompleteType TensorType TupleType Type TypeCall TypeVar",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _EXPORTS.items():
+        if name in names.split():
+            return getattr(import_module(f"relay.ir.{module}"), name)
+    raise AttributeError(f"module 'relay.ir' has no attribute {name!r}")

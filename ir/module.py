@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, overload
 
 from relay.ir.errors import RelayError, suggestion
@@ -33,6 +33,8 @@ class IRModule:
         self.functions: dict[GlobalVar, Function] = {}
         self.type_definitions: dict[GlobalTypeVar, TypeData] = {}
         self._globals: dict[str, GlobalVar] = {}
+        self.supply: Callable[[IRModule, str], None] | None = None
+        """Is given the chance to define a name that is looked up and missing. `Prelude(mod)` sets it."""
         for name, definition in (*(functions or {}).items(), *(type_definitions or {}).items()):
             self[name] = definition
 
@@ -51,7 +53,9 @@ class IRModule:
         return module
 
     def copy(self) -> IRModule:
-        return IRModule(self.functions, self.type_definitions)
+        module = IRModule(self.functions, self.type_definitions)
+        module.supply = self.supply
+        return module
 
     __copy__ = copy
 
@@ -93,6 +97,8 @@ class IRModule:
         return iter(self.functions)
 
     def get_global_var(self, name: str) -> GlobalVar:
+        if self.supply and name not in self._globals:
+            self.supply(self, name)
         if name not in self._globals:
             raise RelayError(f"no function is called @{name}{suggestion(name, self._globals, '@')}")
         return self._globals[name]
@@ -101,6 +107,8 @@ class IRModule:
         return list(self.functions)
 
     def get_global_type_var(self, name: str) -> GlobalTypeVar:
+        if self.supply and GlobalTypeVar(name) not in self.type_definitions:
+            self.supply(self, name)
         if GlobalTypeVar(name) not in self.type_definitions:
             known = (header.name_hint for header in self.type_definitions)
             raise RelayError(f"no type is called {name}{suggestion(name, known)}")

@@ -1,0 +1,14 @@
+"""TVM's `tvm.nd`. Its arrays are NumPy arrays here."""
+
+from typing import Any
+
+import numpy as np
+
+from relay.ir.tensor import Tensor
+
+NDArray = Tensor
+
+
+def array(arr: Any, device: object = None) -> Tensor:
+    """A copy of `arr` that has `numpy()`, and whose dtype `relay.const` keeps. An executor moves it where it runs."""
+    return np.array(arr).view(Tensor)

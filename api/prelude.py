@@ -1,0 +1,75 @@
+"""The Prelude from Python. A definition joins the module when it is first asked for, with those that it uses."""
+
+from typing import Any
+
+from relay.grammar import prelude
+from relay.ir import dtypes
+from relay.ir.errors import RelayError, suggestion
+from relay.ir.module import IRModule
+from relay.ir.nodes import Constructor, GlobalVar
+from relay.ir.types import GlobalTypeVar
+
+# The attributes that older versions of TVM have for data types and constructors.
+_ALIASES = {"l": "List", "optional": "Option", "tree": "Tree"} | {
+    name.lower(): name for name in ("Cons", "Nil", "Some", "None", "Rose")
+}
+
+
+class Prelude:
+    """Hands out the Prelude's definitions: `p.map`, `p.cons`, `p.get_var("tensor_array", "float32")`.
+
+    From now on `mod` also finds them by name, as in `mod.get_type("List")`.
+    """
+
+    def __init__(self, mod: IRModule | None = None) -> None:
+        self.mod = IRModule() if mod is None else mod
+        self.mod.supply = _supply
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            if not name.startswith("_") and name != "mod":
+                return self._definition(_ALIASES.get(name, name))
+        except RelayError as error:
+            raise AttributeError(error.message) from None
+        raise AttributeError(name)
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *_ALIASES, *(var.name_hint for var in prelude.library())]
+
+    def get_name(self, canonical: str, dtype: str) -> str:
+        """The name of the version of a tensor-array definition for `dtype`."""
+        dtype = dtypes.canonical(dtype)
+        return f"tensor_{dtype}_t" if canonical == "tensor_t" else f"{canonical}_{dtype}"
+
+    def get_var(self, canonical: str, dtype: str) -> Any:
+        """A tensor-array function, a constructor such as "tensor2", or the type "tensor_t"."""
+        return self._definition(self.get_name(canonical, dtype))
+
+    def get_global_var(self, canonical: str, dtype: str) -> GlobalVar:
+        return self.get_var(canonical, dtype)
+
+    def get_type(self, canonical: str, dtype: str) -> GlobalTypeVar:
+        return self.get_var(canonical, dtype)
+
+    def get_tensor_ctor(self, canonical: str, dtype: str) -> Constructor:
+        return self.get_var(canonical, dtype)
+
+    def get_ctor(self, ty_name: str, canonical: str, dtype: str) -> Constructor:
+        return self.get_var(canonical, dtype)
+
+    def _definition(self, name: str) -> GlobalVar | Constructor | GlobalTypeVar:
+        library = prelude.library_for(name)
+        if name in library:
+            return self.mod.get_global_var(name)
+        if GlobalTypeVar(name) in library:
+            return self.mod.get_global_type_var(name)
+        constructor = prelude.constructor(name)
+        if constructor is None:
+            known = [var.name_hint for var in library]
+            raise RelayError(f"the Prelude has nothing called {name}{suggestion(name, known)}")
+        self.mod.get_global_type_var(constructor.belong_to.name_hint)
+        return constructor
+
+
+def _supply(module: IRModule, name: str) -> None:
+    prelude.link(module, [name], [GlobalTypeVar(name)])

@@ -1,0 +1,80 @@
+"""Operators of the user's own."""
+
+import re
+from collections.abc import Callable
+from typing import Any, get_type_hints
+
+import numpy as np
+
+from relay.grammar.calls import is_operator
+from relay.interp import kernel as kernel_table
+from relay.interp.values import type_of
+from relay.ir import dims
+from relay.ir.attrs import Attrs, kind_of
+from relay.ir.errors import RelayError, require
+from relay.ir.op import Fusion, Op, operator
+from relay.ir.types import IncompleteType, Type, tensors_in
+from relay.op.making import Builder, builder
+
+
+def register_op(
+    name: str, *, kernel: Callable[..., Any] | None = None, gradient: Callable[..., Any] | None = None
+) -> Callable[[Callable[..., Type]], Builder]:
+    """Declares the operator `name`, whose type rule is the decorated function, and gives its builder in its place.
+
+    The rule's positional parameters are the inputs' types, and its keyword-only parameters are the attributes. `kernel`
+    has the same parameters, with NumPy arrays as inputs.
+    """
+
+    def register(rule: Callable[..., Type]) -> Builder:
+        require(re.fullmatch(r"[a-zA-Z_]\w*(\.[a-zA-Z_]\w*)*", name, re.ASCII), f"{name!r} cannot name an operator")
+        require(not is_operator(name), f"there is already an operator called {name}")
+        _require_attribute_kinds(name, rule)
+        operator(name, Fusion.OPAQUE, cannot_run="" if kernel else "it was registered without a kernel")(rule)
+        if kernel:
+            kernel_table.kernel(name)(_checked(name, kernel))
+        build = builder(name)
+        build.__module__, build.__name__, build.__qualname__ = rule.__module__, rule.__name__, rule.__qualname__
+        return build
+
+    return register
+
+
+def _require_attribute_kinds(name: str, rule: Callable[..., Type]) -> None:
+    code, hints = rule.__code__, get_type_hints(rule, include_extras=True)
+    for key in code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]:
+        try:
+            kind_of(hints.get(key, object))
+        except KeyError:
+            choices = "int, float, bool, str, a Literal, a tuple[..., ...] of one of these, or a union"
+            raise RelayError(f"{name}: the attribute {key} must be annotated {choices}") from None
+
+
+def _checked(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+    """`kernel`, refusing results whose shapes are not the rule's: what follows them trusts the rule."""
+    declaration = Op.get(name).declaration
+    assert declaration
+
+    def run(*inputs: Any, **attrs: Any) -> Any:
+        result = _as_arrays(kernel(*map(_read_only, inputs), **attrs))
+        promised = declaration.result_type([type_of(each, IncompleteType()) for each in inputs], Attrs(attrs))
+        actual = type_of(result, IncompleteType())
+        shapes = [[tensor.shape for tensor in tensors_in(ty)] for ty in (promised, actual)]
+        agree = type(promised) is type(actual) and len(shapes[0]) == len(shapes[1])
+        require(agree and all(map(dims.shapes_may_equal, *shapes)), f"the kernel gives {actual}, not {promised}")
+        return result
+
+    return run
+
+
+def _as_arrays(result: Any) -> Any:
+    return tuple(map(_as_arrays, result)) if isinstance(result, tuple) else np.asarray(result)
+
+
+def _read_only(value: Any) -> Any:
+    """A view that a kernel cannot write through, since other operators and the caller may hold the same array."""
+    if not isinstance(value, np.ndarray):
+        return tuple(map(_read_only, value)) if isinstance(value, tuple) else value
+    view = value.view()
+    view.flags.writeable = False
+    return view
