@@ -1,0 +1,5 @@
+"""Reverse-mode differentiation."""
+
+from relay.ir.gradient.transform import gradient
+
+__all__ = ["gradient"]

@@ -1,0 +1,126 @@
+"""The backward sweep over dataflow: typed operator calls, tuples and projections."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+from relay.ir import dtypes
+from relay.ir.build import project, tensor_type, tuple_of
+from relay.ir.composite import composites
+from relay.ir.composites.shapes import cast_to, fields_of
+from relay.ir.errors import RelayError
+from relay.ir.gradient.like import narrowed, zeros_like
+from relay.ir.gradient.rule import Rule, expansion_of, rules_for
+from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
+from relay.ir.op import Op
+from relay.ir.traversal import reachable
+from relay.ir.types import TensorType, TupleType, Type
+
+Gradient: TypeAlias = "Expr | dict[int, Gradient]"
+"""That of a tuple has only the fields that are not zero."""
+
+
+def holds_floats(ty: Type) -> bool:
+    if isinstance(ty, TensorType):
+        return dtypes.is_float(ty.dtype)
+    return any(map(holds_floats, ty.parts))
+
+
+class Sweep:
+    """Carries gradients from `results` back to `sources`. It never looks past a source, or a node of `boundary`."""
+
+    def __init__(self, results: Iterable[Expr], sources: Container[Expr], boundary: Container[Expr] = ()) -> None:
+        self.sources = sources
+        self.gradients: dict[Expr, Gradient] = {}
+        self.active: dict[Expr, None] = {}
+        """The nodes that vary with the sources, in the order of evaluation."""
+        inputs: dict[Expr, Sequence[Expr]] = {}
+
+        def find_inputs(node: Expr) -> Sequence[Expr]:
+            return inputs.setdefault(node, () if node in sources or node in boundary else _differentiable_inputs(node))
+
+        for node in reachable(results, find_inputs):
+            if node in sources or any(part in self.active for part in inputs[node]):
+                self.active[node] = None
+
+    def add(self, node: Expr, gradient: Gradient) -> None:
+        """Adds to the gradient of `node`."""
+        if node in self.active:
+            self.gradients[node] = _added(self.gradients.get(node), gradient, node.checked_type)
+
+    def run(self) -> dict[Expr, Gradient]:
+        """The gradients of the sources that get one."""
+        for node in reversed(self.active):
+            if node in self.sources or node not in self.gradients:
+                continue
+            gradient = self.gradients.pop(node)
+            if isinstance(node, Call):
+                self._through_call(node, gradient)
+            elif isinstance(node, TupleGetItem):
+                self.add(node.tuple_value, {node.index: gradient})
+            else:
+                assert isinstance(gradient, dict)
+                for index, part in gradient.items():
+                    self.add(node.children[index], part)
+        return self.gradients
+
+    def _through_call(self, node: Call, gradient: Gradient) -> None:
+        assert isinstance(node.op, Op)
+        name = node.op.name
+        try:
+            if (rules := rules_for(node)) is not None:
+                self._apply(rules, node, dense(gradient, node))
+            elif (expansion := expansion_of(node)) is not None:
+                self._through_expansion(expansion, node, gradient)
+            elif name in composites():
+                raise RelayError("it has a gradient rule only where the inputs that stand for attributes are constants")
+            else:
+                raise RelayError("it has no gradient rule")
+        except RelayError as error:
+            reason = error.message.removeprefix(f"{name}: ")
+            raise RelayError(f"cannot differentiate {name}: {reason}", node.span) from error
+
+    def _apply(self, rules: Mapping[int, Rule], node: Call, grad: Expr) -> None:
+        for position, rule in rules.items():
+            if node.args[position] in self.active:
+                self.add(node.args[position], rule(grad, node, *node.args, **node.attrs))
+
+    def _through_expansion(self, expansion: Expr, node: Call, gradient: Gradient) -> None:
+        """The value still comes from the call. Of the expansion, only what the rules read is ever computed."""
+        inputs = set(reachable(node.args, lambda arg: arg.children if isinstance(arg, Tuple) else ()))
+        inner = Sweep([expansion], {each for each in inputs if each in self.active}, inputs)
+        inner.add(expansion, gradient)
+        for source, part in inner.run().items():
+            self.add(source, part)
+
+
+def _differentiable_inputs(node: Expr) -> Sequence[Expr]:
+    if not isinstance(node, Call):
+        return node.children if not isinstance(node, TupleGetItem) or holds_floats(node.checked_type) else ()
+    if not holds_floats(node.checked_type):
+        return ()
+    rules = rules_for(node)
+    return node.args if rules is None else [node.args[position] for position in rules]
+
+
+def _added(total: Gradient | None, gradient: Gradient, ty: Type) -> Gradient:
+    if isinstance(ty, TupleType):
+        assert not isinstance(total, Expr)
+        total = total or {}
+        for index, part in gradient.items() if isinstance(gradient, dict) else enumerate(fields_of(gradient)):
+            if holds_floats(ty.fields[index]):
+                total[index] = _added(total.get(index), part, ty.fields[index])
+        return total
+    assert isinstance(gradient, Expr) and isinstance(ty, TensorType) and not isinstance(total, dict)
+    assert tensor_type(gradient).rank == ty.rank
+    gradient = narrowed(cast_to(gradient, ty.dtype), ty)
+    return gradient if total is None else total + gradient
+
+
+def dense(gradient: Gradient | None, value: Expr) -> Expr:
+    """The gradient of `value` as an expression of its type."""
+    if isinstance(gradient, dict):
+        fields = range(len(value.checked_type.fields))
+        return tuple_of([dense(gradient.get(index), project(value, index)) for index in fields])
+    return zeros_like(value) if gradient is None else gradient

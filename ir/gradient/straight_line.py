@@ -1,0 +1,93 @@
+"""Programs without branches or references. Their calls are inlined, and their gradient is plain dataflow."""
+
+from collections import ChainMap
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from relay.ir.build import tuple_of
+from relay.ir.errors import RelayError
+from relay.ir.gradient.backward import Sweep, dense, holds_floats
+from relay.ir.gradient.like import narrowed, ones_like
+from relay.ir.gradient.schedule import Schedule, copied, is_plain
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, If, Match, RefCreate, RefRead, RefWrite, Var
+from relay.ir.op import Op
+from relay.ir.traversal import Task, trampoline
+
+# Inlining may be exponential, so it stops when it has copied this many nodes, and this many for each in the program.
+_LEAST_BUDGET, _BUDGET_PER_NODE = 50_000, 16
+
+_OBSTACLES = {If: "an `if`", Match: "a `match`", Constructor: "a data type"}
+_OBSTACLES |= dict.fromkeys((RefCreate, RefRead, RefWrite), "a reference")
+
+
+class NotStraightLine(RelayError):
+    """Its message says what is in the way."""
+
+
+def straight_line_gradient(module: IRModule, name: str, params: Sequence[Var]) -> Expr:
+    """The body of the gradient of the typed function `name`, in terms of `params`."""
+    for param in params:
+        if not is_plain(param.checked_type):
+            raise NotStraightLine(f"a parameter of type {param.checked_type}", param.span)
+    inliner = _Inliner(module)
+    value = trampoline(inliner.call(inliner.globals[name], params))
+    sweep = Sweep([value], {param for param in params if holds_floats(param.checked_type)})
+    sweep.add(value, ones_like(value))
+    gradients = sweep.run()
+    return tuple_of([value, tuple_of([dense(gradients.get(param), param) for param in params])])
+
+
+class _Closure(NamedTuple):
+    function: Function
+    schedule: Schedule
+    captured: ChainMap[Expr, Expr]
+
+
+class _Inliner:
+    """Runs a module on expressions in place of tensors."""
+
+    def __init__(self, module: IRModule) -> None:
+        self.globals = {var.name_hint: _Closure(module[var], Schedule(module[var]), ChainMap()) for var in module}
+        self.closures: dict[Expr, _Closure] = {}
+        """A function's value is a variable that stands for its closure, so that tuples can hold it."""
+        self.budget = _LEAST_BUDGET
+        for closure in self.globals.values():
+            self.budget += _BUDGET_PER_NODE * len(closure.schedule.order)
+            for node in closure.schedule.order:
+                part = node.op if isinstance(node, Call) else node
+                if type(part) in _OBSTACLES and not isinstance(node, Constructor):
+                    raise NotStraightLine(_OBSTACLES[type(part)], node.span)
+
+    def call(self, closure: _Closure, args: Sequence[Expr]) -> Task[Expr]:
+        function, schedule, captured = closure
+        own: dict[Expr, Expr] = {param: narrowed(arg, param.checked_type) for param, arg in zip(function.params, args)}
+        values = captured.new_child(own)
+        block = schedule.block(function)
+        self.budget -= len(block)
+        if self.budget < 0:
+            raise NotStraightLine("calls that are too many to inline", function.span)
+        for node in block:
+            if node in own or isinstance(node, Op):
+                continue
+            if isinstance(node, Function):
+                own[node] = self._value_of(_Closure(node, schedule, values))
+            elif isinstance(node, GlobalVar):
+                own[node] = self._value_of(self.globals[node.name_hint])
+            elif node in schedule.let_values and schedule.let_values[node] not in values:
+                raise NotStraightLine("recursion", node.span)
+            else:
+                operands = [own[part] if part in own else values[part] for part in schedule.operands(node)]
+                if isinstance(node, Call) and not isinstance(node.op, Op):
+                    result = yield self.call(self.closures[operands[-1]], operands[:-1])
+                    own[node] = narrowed(result, node.checked_type)
+                elif isinstance(node, Call) and not all(is_plain(operand.checked_type) for operand in operands):
+                    raise NotStraightLine("an operator that is applied to a function", node.span)
+                else:
+                    own[node] = copied(node, operands)
+        return values[function.body]
+
+    def _value_of(self, closure: _Closure) -> Expr:
+        value = Var("closure").typed(closure.function.checked_type)
+        self.closures[value] = closure
+        return value

@@ -1,0 +1,238 @@
+"""The gradient of any program. It runs on duals, and records on a tape how to carry their gradients back.
+
+A block is cut into stretches of dataflow, between its calls, branches and uses of references. A stretch computes on
+plain tensors. It adds one function to the tape, which is its backward sweep followed by the tape's earlier content.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from relay.ir.build import project, tuple_of
+from relay.ir.composites.shapes import fields_of
+from relay.ir.errors import RelayError
+from relay.ir.gradient.backward import Sweep, dense, holds_floats
+from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, Duals, accumulated, fresh_dual, read
+from relay.ir.gradient.like import map_tensors, zeros_like
+from relay.ir.gradient.schedule import Schedule, copied, is_plain
+from relay.ir.module import IRModule
+from relay.ir.nodes import (
+    Call,
+    Constant,
+    Constructor,
+    Expr,
+    Function,
+    GlobalVar,
+    If,
+    Let,
+    Match,
+    RefCreate,
+    RefRead,
+    RefWrite,
+    Tuple,
+    Var,
+)
+from relay.ir.op import Op
+from relay.ir.patterns import Clause
+from relay.ir.traversal import Task, trampoline
+from relay.ir.types import UNIT, RefType, TupleType, Type
+
+
+def taped_gradient(module: IRModule, name: str, params: Sequence[Var], duals: Duals) -> Expr:
+    """The body of the gradient of the typed function `name`, in terms of `params`."""
+    function, callees = module[name], _Callees(duals)
+    forward = _Taper(function, duals, callees).taped()
+    while callees.untaped:
+        callee = callees.untaped.pop()
+        duals.added[callees.twin(callee)] = _Taper(module[callee], duals, callees).taped()
+    lets, result_type = _Lets(), function.checked_type.ret_type
+    try:
+        tape = lets.bind("tape", RefCreate(Function([], Tuple([]), UNIT)), TAPE)
+        types = [param.checked_type for param in params]
+        args = [lets.bind("dual", duals.converted(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)]
+        result = lets.bind("result", forward(*args, tape), duals.type(result_type))
+        value = lets.bind("value", duals.converted(result, result_type, SEED))
+        lets.bind("_", read(tape)())
+        gradients = [duals.converted(*pair, GRADIENT) for pair in zip(args, types)]
+        duals.finish()
+    except RelayError as error:
+        raise RelayError(f"cannot differentiate this function: {error.message}", function.span) from None
+    return lets.around(Tuple([value, Tuple(gradients)]))
+
+
+class _Lets:
+    """A chain of `let`s in the making."""
+
+    def __init__(self) -> None:
+        self.bindings: list[tuple[Var, Expr]] = []
+
+    def bind(self, name: str, value: Expr, ty: Type | None = None) -> Var:
+        self.bindings.append((Var(name, ty), value))
+        return self.bindings[-1][0]
+
+    def around(self, body: Expr) -> Expr:
+        for var, value in reversed(self.bindings):
+            # A tail call stays one. A function keeps its name, by which it may call itself.
+            body = value if body is var and not isinstance(value, Function) else Let(var, value, body)
+        return body
+
+
+class _Callees:
+    """The global functions that taped code calls."""
+
+    def __init__(self, duals: Duals) -> None:
+        self._duals = duals
+        self._twins: dict[str, GlobalVar] = {}
+        self.untaped: list[str] = []
+
+    def twin(self, name: str) -> GlobalVar:
+        if name not in self._twins:
+            self._twins[name] = GlobalVar(self._duals.fresh_name(f"{name}_taped"))
+            self.untaped.append(name)
+        return self._twins[name]
+
+
+class _Taper:
+    """Tapes one global function and the functions within it."""
+
+    def __init__(self, function: Function, duals: Duals, callees: _Callees) -> None:
+        self.function, self.duals, self.callees = function, duals, callees
+        self.schedule = schedule = Schedule(function)
+        self.names: dict[Expr, Var] = {}
+        """The variable that holds the taped form of each node that is not dataflow."""
+        self.plain: dict[Expr, Expr] = {}
+        """The value, without references, of each node that is a tensor or a tuple of them."""
+        self.references: dict[Expr, Expr] = {}
+        """Where the gradient is summed, for each tensor among those values that has one."""
+        self.uses = Counter(part for node in schedule.order for part in schedule.operands(node))
+        self.useful: set[Expr] = set()
+        """The nodes that may get a gradient."""
+        for node in reversed(schedule.order):
+            if not self._is_dataflow(node) or (node in self.useful and holds_floats(node.checked_type)):
+                self.useful.update(schedule.operands(node))
+
+    def taped(self) -> Function:
+        return trampoline(self._function(self.function))
+
+    def _is_dataflow(self, node: Expr) -> bool:
+        if isinstance(node, Call) and not isinstance(node.op, Op):
+            return False
+        if isinstance(node, If | Match) or (isinstance(node, Var) and node not in self.schedule.let_values):
+            return False
+        return all(is_plain(each.known_type) for each in (node, *self.schedule.operands(node)))
+
+    def _function(self, node: Function) -> Task[Function]:
+        params, tape = list(map(self._name, node.params)), Var("tape", TAPE)
+        body = yield self._block(self.schedule.block(node), node.body, tape)
+        result_type = self.duals.annotation(node.checked_type.ret_type)
+        return Function([*params, tape], body, result_type, node.type_params, span=node.span)
+
+    def _block(self, nodes: Sequence[Expr], result: Expr, tape: Var) -> Task[Expr]:
+        lets = _Lets()
+        stretch: list[Expr] = []
+        for node in nodes:
+            operands = self.schedule.operands(node)
+            if self._is_dataflow(node):
+                self.plain[node] = copied(node, [self.plain[part] for part in operands])
+                stretch.append(node)
+            elif isinstance(node, Let | Var) and operands:
+                if isinstance(operands[0], Function):
+                    self.names[node] = self._name(operands[0])
+                else:
+                    self._record(stretch, lets, tape)
+                    lets.bindings.append((self._name(node), self._dual(operands[0])))
+            elif operands:
+                self._record(stretch, lets, tape)
+                lets.bindings.append((self._name(node), (yield self._taped(node, tape))))
+        self._record(stretch, lets, tape)
+        return lets.around(self._dual(result))
+
+    def _taped(self, node: Expr, tape: Var) -> Task[Expr]:
+        """The taped form of a node that is not dataflow."""
+        match node:
+            case Function():
+                return (yield self._function(node))
+            case If(cond, true_branch, false_branch):
+                then = yield self._block(self.schedule.block(node, 0), true_branch, tape)
+                otherwise = yield self._block(self.schedule.block(node, 1), false_branch, tape)
+                return If(self._dual(cond), then, otherwise, node.span)
+            case Match(data, clauses):
+                arms = []
+                for index, clause in enumerate(clauses):
+                    pattern = self.duals.pattern(clause.lhs, self._name)
+                    arms.append(
+                        Clause(pattern, (yield self._block(self.schedule.block(node, index), clause.rhs, tape)))
+                    )
+                return Match(self._dual(data), arms, node.complete, node.span)
+            case Call(Constructor() as constructor, args):
+                return Call(self.duals.constructor(constructor), map(self._dual, args), span=node.span)
+            case Call(Op() as annotation, args, attrs):  # Only annotations take more than tensors.
+                return Call(annotation, map(self._dual, args), attrs, span=node.span)
+            case Call(callee, args):
+                return Call(self._dual(callee), [*map(self._dual, args), tape], span=node.span)
+        return node.with_children(list(map(self._dual, node.children)))
+
+    def _name(self, node: Expr) -> Var:
+        if node not in self.names:
+            ty = node.checked_type
+            hint = node.name_hint if isinstance(node, Var) else "function" if isinstance(node, Function) else "dual"
+            var = self.names[node] = Var(hint, None if isinstance(node, Function) else self.duals.annotation(ty))
+            if is_plain(ty):
+                self.plain[node] = self._unpacked(var, ty)
+        return self.names[node]
+
+    def _unpacked(self, dual: Expr, ty: Type) -> Expr:
+        if isinstance(ty, TupleType):
+            return tuple_of(map(self._unpacked, fields_of(dual), ty.fields))
+        if not holds_floats(ty):
+            return dual
+        value = project(dual, 0)
+        self.references[value] = project(dual, 1)
+        return value
+
+    def _dual(self, node: Expr) -> Expr:
+        if node in self.names:
+            return self.names[node]
+        return self.callees.twin(node.name_hint) if isinstance(node, GlobalVar) else self._packed(self.plain[node])
+
+    def _packed(self, value: Expr) -> Expr:
+        if isinstance(value.checked_type, TupleType):
+            return Tuple(map(self._packed, fields_of(value)))
+        if value in self.references:
+            return Tuple([value, self.references[value]])
+        return fresh_dual(value) if holds_floats(value.checked_type) else value
+
+    def _record(self, stretch: list[Expr], lets: _Lets, tape: Var) -> None:
+        """Ends a stretch of dataflow: names the tensors that are used outside it, and puts its sweep on the tape."""
+        inner_uses = Counter(part for node in stretch for part in self.schedule.operands(node))
+        outputs: dict[Expr, Var] = {}
+        useful: dict[Expr, None] = {}
+
+        def named(tensor: Expr) -> Expr:
+            if tensor in self.references or isinstance(tensor, Var | Constant):
+                return tensor
+            if tensor not in outputs:
+                outputs[tensor] = lets.bind("value", tensor, tensor.checked_type)
+            if node in self.useful:
+                useful[tensor] = None
+            return outputs[tensor]
+
+        for node in stretch:
+            if self.uses[node] > inner_uses[node]:
+                self.plain[node] = map_tensors(self.plain[node], named)
+        stretch.clear()
+        sweep = Sweep(useful, self.references)
+        references = {}
+        for tensor in useful:
+            if tensor in sweep.active:
+                value = outputs[tensor]
+                references[value] = lets.bind("gradient", RefCreate(zeros_like(value)), RefType(value.checked_type))
+                sweep.add(tensor, read(references[value]))
+        backward = _Lets()
+        for source, gradient in sweep.run().items():
+            backward.bind("_", accumulated(self.references[source], dense(gradient, source)))
+        self.references.update(references)
+        if backward.bindings:
+            earlier = lets.bind("earlier", RefRead(tape))
+            lets.bind("_", RefWrite(tape, Function([], backward.around(earlier()), UNIT)))

@@ -1,0 +1,77 @@
+"""`gradient`, which checks a function and chooses how to differentiate it."""
+
+from relay.ir.errors import RelayError, require
+from relay.ir.gradient.duals import Duals
+from relay.ir.gradient.straight_line import NotStraightLine, straight_line_gradient
+from relay.ir.gradient.taping import taped_gradient
+from relay.ir.inference import infer_module
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
+from relay.ir.op import Op
+from relay.ir.traversal import post_order, reachable, rewrite
+from relay.ir.types import TupleType
+
+MODES = ("higher_order", "first_order")
+
+
+def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str = "higher_order") -> Function:
+    """A function with the parameters of `func` that returns `(value, (a gradient for each parameter))`.
+
+    The gradients are those of the sum of all the floats in the value. Integers and bools get zeros.
+
+    A program without branches, recursion, references or data types gives plain dataflow. Any other is refused in the
+    mode "first_order", and otherwise records a tape as it runs. `mod` holds the global functions and data types that
+    `func` uses, and gets the helpers that the result calls.
+    """
+    require(mode in MODES, f"unknown mode {mode}; the modes are {' and '.join(MODES)}")
+    mod = IRModule() if mod is None else mod
+    func = mod[func] if isinstance(func, GlobalVar) else func
+    require(isinstance(func, Function), f"only a function has a gradient, not a {type(func).__name__}")
+    if func.type_params:
+        raise RelayError("cannot differentiate a function that has type parameters", func.span)
+    with collector_paused():
+        duals = Duals(mod)
+        name = duals.fresh_name("differentiated")
+        typed = infer_module(_program(func, name, mod))
+        params = [param.annotated(param.checked_type) for param in typed[name].params]
+        try:
+            body = straight_line_gradient(typed, name, params)
+        except NotStraightLine as obstacle:
+            if mode == "first_order":
+                message = f'the mode "first_order" cannot differentiate {obstacle.message}; use "higher_order"'
+                raise RelayError(message, obstacle.span or func.span) from None
+            body = taped_gradient(typed, name, params, duals)
+    mod.update(duals.added)
+    signature = typed[name].checked_type
+    return Function(params, body, TupleType([signature.ret_type, TupleType(signature.arg_types)]), span=func.span)
+
+
+def _program(func: Function, name: str, mod: IRModule) -> IRModule:
+    """A module of `func`, called `name`, and of the functions that it reaches."""
+    program = IRModule(type_definitions=mod.type_definitions)
+
+    def callees(caller: str) -> list[str]:
+        program[caller] = rewrite(func if caller == name else mod[caller], _with_functions_for_values)
+        return [node.name_hint for node in post_order(program[caller]) if isinstance(node, GlobalVar) and node in mod]
+
+    reachable([name], callees)
+    return program
+
+
+def _with_functions_for_values(_: Expr, node: Expr) -> Expr:
+    """Wraps in a function each operator and constructor that `node` uses as a value, so that all are only called."""
+    values = node.args if isinstance(node, Call) else node.children
+    if not any(isinstance(value, Op | Constructor) for value in values):
+        return node
+    return node.with_children([*(_as_function(value, node) for value in values), *node.children[len(values) :]])
+
+
+def _as_function(value: Expr, user: Expr) -> Expr:
+    if isinstance(value, Constructor):
+        params = [Var("field") for _ in value.inputs]
+    elif isinstance(value, Op) and value.declaration:
+        params = list(map(Var, value.declaration.inputs))
+    else:
+        return value
+    return Function(params, Call(value, params, span=user.span), span=user.span)
