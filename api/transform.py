@@ -1,5 +1,6 @@
 """Passes. Each takes a module and returns a new one."""
 
+from relay.ir.gradient import gradient as gradient
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 

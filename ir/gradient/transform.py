@@ -1,9 +1,6 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
 from relay.ir.errors import RelayError, require
-from relay.ir.gradient.duals import Duals
-from relay.ir.gradient.straight_line import NotStraightLine, straight_line_gradient
-from relay.ir.gradient.taping import taped_gradient
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
@@ -24,6 +21,11 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
     mode "first_order", and otherwise records a tape as it runs. `mod` holds the global functions and data types that
     `func` uses, and gets the helpers that the result calls.
     """
+    # These load NumPy, which checking a program does without.
+    from relay.ir.gradient.duals import Duals
+    from relay.ir.gradient.straight_line import NotStraightLine, straight_line_gradient
+    from relay.ir.gradient.taping import taped_gradient
+
     require(mode in MODES, f"unknown mode {mode}; the modes are {' and '.join(MODES)}")
     mod = IRModule() if mod is None else mod
     func = mod[func] if isinstance(func, GlobalVar) else func
