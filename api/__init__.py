@@ -35,6 +35,7 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 _SUBMODULES = (
     "adt",
     "analysis",
+    "build_module",
     "expr",
     "expr_functor",
     "function",

@@ -6,7 +6,7 @@ from relay.ir.nodes import Expr, Function, If, Let, Tuple, Var
 
 
 def while_loop(cond: Callable[..., Expr], loop_vars: Iterable[Expr], loop_bodies: Callable[..., Iterable[Expr]]) -> Let:
-    """A function that replaces its arguments by `loop_bodies` of them while `cond` holds, and gives the last as a tuple.
+    """A function that replaces its arguments by `loop_bodies` of them while `cond` holds, and then gives them.
 
     `loop_vars` gives the names and types of its parameters. Call the result with the first values.
     """

@@ -34,6 +34,19 @@ _DYNAMIC: dict[str, dict[str, str | None]] = {
 }
 """The attributes that are inputs of an operator's `dyn.` form, each with the dtype that a Python value takes there."""
 
+_PLACEHOLDERS: dict[str, dict[str, object]] = {
+    "image.resize2d": {"size": (), "roi": ()},
+    "nn.pad": {"pad_width": ()},
+    "nn.upsampling": dict.fromkeys(("scale_h", "scale_w"), 0),
+    "nn.upsampling3d": dict.fromkeys(("scale_d", "scale_h", "scale_w"), 0),
+    "one_hot": {"depth": 0},
+    "squeeze": {"axis": ()},
+}
+"""What TVM's builders leave in those attributes, where it is not the default."""
+
+_KEEPS_CONSTANTS = ("expand_dims", "sparse_to_dense")
+"""The operators for which, in TVM, even a constant picks the `dyn.` form."""
+
 _PER_AXIS = ("dilation", "kernel_size", "output_padding", "output_size", "padding", "pool_size", "size", "strides")
 _SHORT_PADDING = re.compile(r"nn\.conv1d_transpose|nn\.correlation|.*_grad|image\..*|qnn\.avg_pool2d")
 """The operators whose calls keep one padding for both ends of an axis, as TVM's builders leave it."""
@@ -42,19 +55,20 @@ _SHORT_PADDING = re.compile(r"nn\.conv1d_transpose|nn\.correlation|.*_grad|image
 def make(name: str, /, *inputs: Any, **attrs: Any) -> Call:
     """A call of the operator `name`, or of its `dyn.` form if an attribute is an expression other than a constant."""
     declaration = _declaration(name)
-    if "roi" in attrs and attrs["roi"] is None:
-        attrs["roi"] = (0.0, 0.0) * _spatial_rank(name)
+    for key, value in (("exclusive", False), ("roi", (0.0, 0.0) * _spatial_rank(name))):
+        if key in attrs and attrs[key] is None:
+            attrs[key] = value
     args = list(map(as_expr, inputs))
     computed = [key for key, value in attrs.items() if is_computed(value)]
     for key in computed:
         if key not in _DYNAMIC.get(name, ()):
             raise RelayError(f"{name}: {key} must be a Python value or a constant, not an expression")
-    if computed:
+    if computed or (name in _KEEPS_CONSTANTS and any(isinstance(attrs[key], Expr) for key in _DYNAMIC[name])):
         moved = (as_expr(attrs.pop(key), dtype) for key, dtype in _DYNAMIC[name].items())
         static_inputs = dict(zip(declaration.inputs, args))
         declaration = _declaration(f"dyn.{name}")
         args = [static_inputs[key] if key in static_inputs else next(moved) for key in declaration.inputs]
-        attrs |= {key: 0 for key, each in declaration.attributes.items() if each.default is REQUIRED}
+        attrs |= _PLACEHOLDERS.get(name, {})
     values = {key: _attribute(declaration, key, value) for key, value in attrs.items()}
     return Call(Op.get(declaration.name), args, values)
 

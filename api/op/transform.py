@@ -65,7 +65,7 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: str = "float32
 
 def collapse_sum_to(data: Expr, shape: _Vector) -> Expr:
     """Sums `data` down to `shape`, which broadcasts to the shape of `data`."""
-    return make("collapse_sum_to", data, as_expr(shape, "int32"), shape=shape)
+    return make("collapse_sum_to", data, as_expr(shape, "int32"), shape=None if is_computed(shape) else shape)
 
 
 def matrix_set_diag(data: Expr, diagonal: Expr, k: int | Sequence[int] = 0, align: str = "RIGHT_LEFT") -> Expr:
