@@ -132,6 +132,11 @@ class IRModule:
 
         return astext(self, header=False, metadata=False)
 
+    def _repr_html_(self) -> str:
+        from relay.ir.text.html import highlighted
+
+        return highlighted(repr(self))
+
 
 def _text(name: str | GlobalVar | GlobalTypeVar) -> str:
     return name if isinstance(name, str) else name.name_hint

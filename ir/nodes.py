@@ -103,6 +103,11 @@ class Expr:
 
         return astext(self, header=False, metadata=False).rstrip("\n")
 
+    def _repr_html_(self) -> str:
+        from relay.ir.text.html import highlighted
+
+        return highlighted(repr(self))
+
 
 class Var(Expr):
     """A local variable. Its identity is the object; the name is only for people."""
