@@ -1,0 +1,60 @@
+"""Removes `let`s: those whose variables are not used, and those that can give way to their values."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import partial
+
+from relay.ir.module import IRModule
+from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let
+from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.scopes import Scope
+from relay.ir.traversal import reachable
+
+
+def eliminate_dead_code(module: IRModule, *, inline_once: bool = False, ignore_impurity: bool = False) -> IRModule:
+    return rewrite_module(module, partial(LetRemover, most_uses=int(inline_once)), lambda node: ignore_impurity)
+
+
+class LetRemover(Rewriter):
+    """Puts values in place of the variables that have at most `most_uses`."""
+
+    def __init__(self, subject: Subject, most_uses: float) -> None:
+        super().__init__(subject)
+        self.most_uses = most_uses
+        self.users: dict[Expr, list[Expr]] = defaultdict(list)
+        """The uses of each node that are not themselves dead."""
+        for node in reachable([subject.function], self.needs):
+            for needed in self.needs(node):
+                self.users[needed].append(node)
+        self.function_around: dict[Scope, Expr] = {}
+        for owner, inner in subject.scopes.inner.items():
+            around = owner if isinstance(owner, Function) else self.function_of(owner)
+            self.function_around.update(dict.fromkeys(inner, around))
+
+    def needs(self, node: Expr) -> Sequence[Expr]:
+        if isinstance(node, Let):
+            return (node.value, node.body) if node.value in self.subject.effects else (node.body,)
+        return (self.subject.let_values[node],) if node in self.subject.let_values else node.children
+
+    def function_of(self, node: Expr) -> Expr:
+        return self.function_around[self.subject.scopes.home[node]]
+
+    def place_of_use(self, user: Expr) -> Expr:
+        return user if isinstance(user, Function) else self.function_of(user)
+
+    def rule(self, old: Expr, node: Expr) -> Expr:
+        if isinstance(old, Let) and old.var not in self.users and old.value not in self.subject.effects:
+            return self.new[old.body]
+        value = self.subject.let_values.get(old)
+        return self.new[value] if value is not None and self.can_inline(old, value) else node
+
+    def can_inline(self, var: Expr, value: Expr) -> bool:
+        users = self.users.get(var, [])
+        is_recursive = value not in self.new
+        if not 0 < len(users) <= self.most_uses or is_recursive or var.known_type != value.known_type:
+            return False
+        if self.subject.is_pinned and value in self.subject.effects:
+            return False
+        # What only closures use would be computed again on each of their calls.
+        is_free = isinstance(value, Constant | GlobalVar | Function)
+        return is_free or any(self.place_of_use(user) is self.function_of(var) for user in users)

@@ -1,0 +1,114 @@
+"""Computes what depends only on constants and on known shapes."""
+
+from collections.abc import Callable
+from functools import partial
+from math import prod
+from typing import Any, TypeAlias
+
+from relay.ir.build import const, tuple_of
+from relay.ir.composite import composites, expand
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem
+from relay.ir.op import op_name
+from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.types import tensors_in
+
+Evaluator: TypeAlias = Callable[[Call], Any]
+"""Gives the array, or tuple of arrays, that an operator computes from constants. It may raise a RelayError."""
+
+_SMALL, _LARGE, _TOTAL = 1 << 10, 1 << 20, 1 << 27
+"""In bytes: a result that is always worth folding, the largest that is, and all large ones together."""
+_GROWTH = 8
+"""The last two bounds are at least this many times the function's own constants: a cast from int8 to float64."""
+
+
+def fold_constants(module: IRModule, evaluate: Evaluator, *, fold_qnn: bool = False) -> IRModule:
+    return rewrite_module(module, partial(Folder, evaluate=evaluate, fold_qnn=fold_qnn))
+
+
+class Folder(Rewriter):
+    def __init__(self, subject: Subject, evaluate: Evaluator, fold_qnn: bool = False) -> None:
+        super().__init__(subject)
+        self.evaluate = evaluate
+        self.kept_prefixes = ("on_device", "device_copy", *(() if fold_qnn else ("qnn.",)))
+        self.values: dict[Expr, Expr] = {}
+        """The constant, or tuple of constants, that a new node stands for."""
+        given = _GROWTH * sum(len(node.raw) for node in subject.order if isinstance(node, Constant))
+        self.largest, self.allowance = max(_LARGE, given), max(_TOTAL, _GROWTH * given)
+
+    def rule(self, old: Expr, node: Expr) -> Expr:
+        result = self.folded(old, node)
+        if result not in self.values:
+            self.note_value(result)
+        return result
+
+    def note_value(self, node: Expr) -> None:
+        if isinstance(node, Constant):
+            self.values[node] = node
+        elif isinstance(node, Tuple) and all(field in self.values for field in node.fields):
+            self.values[node] = tuple_of(self.values[field] for field in node.fields)
+        elif op_name(node) == "on_device" and node.children[0] in self.values:
+            self.values[node] = self.values[node.children[0]]
+
+    def folded(self, old: Expr, node: Expr) -> Expr:
+        match node:
+            case Call() if op_name(node) and old not in self.subject.effects:
+                return node if old in self.subject.within_primitives else self.operator(node)
+            case TupleGetItem(Tuple(fields), index):
+                return fields[index]
+            case If(cond) if isinstance(truth := self.values.get(cond), Constant):
+                return self.new[old.children[1 if truth.item() else 2]]
+        value = self.new.get(self.subject.let_values.get(old, old))
+        return value if value in self.values and not old.checked_type.has_variables else node
+
+    def operator(self, call: Call) -> Expr:
+        name = op_name(call) or ""
+        if name in ("shape_of", "vm.shape_of", "ndarray_size") and call.args[0].checked_type.is_static:
+            shape = call.args[0].checked_type.shape
+            return self.attempt(_size_constant, call, prod(shape) if name == "ndarray_size" else shape)
+        # `zeros` and `ones` are smaller as they are.
+        if not call.args or name.startswith(self.kept_prefixes) or not all(arg in self.values for arg in call.args):
+            return call
+        return self.attempt(self.computed, call)
+
+    def attempt(self, rewrite: Callable[..., Expr | None], call: Call, *args: object) -> Expr:
+        """A call that fails is left to fail when it runs, which it may never do."""
+        try:
+            return rewrite(call, *args) or call
+        except RelayError:
+            return call
+
+    def with_values(self, call: Call, positions: range | tuple[int, ...]) -> Call:
+        children = (self.values.get(arg, arg) if n in positions else arg for n, arg in enumerate(call.children))
+        return call.with_children(list(children)).typed(call.known_type)
+
+    def computed(self, call: Call) -> Expr | None:
+        call = self.with_values(call, range(len(call.args)))
+        is_sized_by_expansion = not call.checked_type.is_static and op_name(call) in composites()
+        if not self.can_afford((is_sized_by_expansion and expand(call)) or call):
+            return None
+        result = self.literal(self.evaluate(call), call)
+        if not self.can_afford(result):
+            return None
+        self.allowance -= _size(result)
+        return result
+
+    def can_afford(self, node: Expr) -> bool:
+        return _size(node) <= max(_SMALL, min(self.largest, self.allowance))
+
+    def literal(self, value: Any, call: Call) -> Expr:
+        is_tuple = isinstance(value, tuple)
+        node = tuple_of(self.literal(field, call) for field in value) if is_tuple else Constant(value, call.span)
+        self.values[node] = node
+        return node
+
+
+def _size(node: Expr) -> int:
+    return sum(tensor.nbytes for tensor in tensors_in(node.checked_type) if tensor.is_static)
+
+
+def _size_constant(call: Call, sizes: int | tuple[int, ...]) -> Constant:
+    import numpy as np
+
+    return const(np.array(sizes), call.checked_type.dtype)

@@ -1,0 +1,140 @@
+"""Runs products and convolutions in a narrower float, with the cheap operators around them."""
+
+import warnings
+from functools import partial
+
+from relay.ir import dtypes
+from relay.ir.build import call, project, tuple_of
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
+from relay.ir.op import Op
+from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module, typed_call
+from relay.ir.types import TensorType, TupleType, Type, tensors_in
+
+ALWAYS = frozenset(
+    "nn.batch_matmul nn.conv1d nn.conv1d_transpose nn.conv2d nn.conv2d_transpose nn.conv3d nn.conv3d_transpose "
+    "nn.dense nn.matmul".split()
+)
+"""Operators that gain enough to pay for casts."""
+
+FOLLOW = frozenset(
+    # What moves or chooses elements.
+    "adv_index broadcast_to broadcast_to_like concatenate copy dyn.broadcast_to dyn.expand_dims dyn.full dyn.nn.pad "
+    "dyn.reshape dyn.squeeze dyn.strided_slice dyn.tile expand_dims full gather gather_nd layout_transform "
+    "nn.batch_flatten nn.depth_to_space nn.dropout nn.mirror_pad nn.pad nn.space_to_depth ones repeat reshape "
+    "reshape_like reverse scatter_elements scatter_nd slice_like split squeeze stack strided_slice take tile "
+    "transpose where zeros "
+    # What compares them, or looks only at their shape.
+    "argmax argmin argwhere cast cast_like clip greater greater_equal less less_equal max maximum min minimum "
+    "ndarray_size shape_of "
+    # Arithmetic and activations whose results are no larger than a few times their inputs.
+    "abs add divide fast_erf fast_tanh multiply negative nn.batch_norm nn.bias_add nn.leaky_relu nn.prelu nn.relu "
+    "sigmoid sqrt subtract tanh "
+    # Small windows.
+    "image.resize2d nn.adaptive_max_pool1d nn.adaptive_max_pool2d nn.adaptive_max_pool3d nn.avg_pool1d nn.avg_pool2d "
+    "nn.avg_pool3d nn.global_max_pool2d nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.upsampling".split()
+)
+"""Operators that are safe in the narrow dtype, and use it unless an input was just computed in a wide one."""
+
+_CREATORS = ("zeros", "ones", "full", "dyn.full")
+_DTYPES = ("float16", "bfloat16", "float32", "float64")
+_REFUSE, _WARN, _IGNORE = range(3)
+
+
+def to_mixed_precision(
+    module: IRModule, dtype: str = "float16", *, missing_op_mode: int = _WARN, keep_result_dtype: bool = False
+) -> IRModule:
+    dtype = dtypes.canonical(dtype)
+    if dtype not in _DTYPES:
+        raise RelayError(f"the mixed-precision dtype must be one of {', '.join(_DTYPES)}, not {dtype}")
+    if missing_op_mode not in (_REFUSE, _WARN, _IGNORE):
+        raise RelayError(f"missing_op_mode must be 0 (refuse), 1 (warn) or 2 (ignore), not {missing_op_mode}")
+    missing: dict[str, Call] = {}
+    narrower = partial(_Narrower, dtype=dtype, keep_result_dtype=keep_result_dtype, missing=missing)
+    # Casts leave every node with its users, so no effect can move.
+    result = rewrite_module(module, narrower, ignores=lambda node: True)
+    for name, first_call in missing.items():
+        problem = f"it is not known whether {name} is safe in {dtype}"
+        if missing_op_mode == _REFUSE:
+            raise RelayError(problem, first_call.span)
+        if missing_op_mode == _WARN:
+            warnings.warn(f"{problem}, so it keeps its dtypes", stacklevel=4)
+    return result
+
+
+class _Narrower(Rewriter):
+    changes_results = True
+
+    def __init__(self, subject: Subject, dtype: str, keep_result_dtype: bool, missing: dict[str, Call]) -> None:
+        super().__init__(subject)
+        self.dtype, self.keep_result_dtype, self.missing = dtype, keep_result_dtype, missing
+        self.casts: dict[tuple[Expr, Type], Expr] = {}
+
+    def restore(self, node: Expr, ty: Type) -> Expr:
+        """`node` cast to `ty`, once for all who ask."""
+        if node.known_type == ty:
+            return node
+        if (node, ty) not in self.casts:
+            if isinstance(ty, TupleType):
+                fields = node.fields if isinstance(node, Tuple) else [project(node, n) for n in range(len(ty.fields))]
+                self.casts[node, ty] = tuple_of(map(self.restore, fields, ty.fields))
+            else:
+                assert isinstance(ty, TensorType)
+                self.casts[node, ty] = call("cast", node, dtype=ty.dtype)
+        return self.casts[node, ty]
+
+    def rule(self, old: Expr, node: Expr) -> Expr:
+        if old is self.subject.function and self.keep_result_dtype:
+            assert isinstance(old, Function)
+            return old.with_children([*old.params, self.restored(old.body)])
+        if not (isinstance(old, Call) and isinstance(old.op, Op)):
+            return node
+        if not (old.op.declaration and old.op.declaration.rule.__module__.startswith("relay.")):
+            self.missing.setdefault(old.op.name, old)
+        args = [self.new[arg] for arg in old.args]
+        if self.should_narrow(old, old.op.name, args):
+            narrow_args = [self.restore(arg, self.narrowed(arg.checked_type)) for arg in args]
+            attribute = "dtype" if old.op.name in _CREATORS else "out_dtype"
+            attrs = {attribute: self.dtype} if attribute in old.attrs and _has_floats(old) else {}
+            return typed_call(old, narrow_args, **attrs)
+        return old.with_children(list(map(self.restored, old.children))).typed(old.known_type)
+
+    def narrowed(self, ty: Type) -> Type:
+        if isinstance(ty, TensorType):
+            return ty.with_dtype(self.dtype) if ty.dtype in _DTYPES else ty
+        return ty.map(self.narrowed) if isinstance(ty, TupleType) else ty
+
+    def should_narrow(self, old: Call, name: str, args: list[Expr]) -> bool:
+        if name not in ALWAYS and name not in FOLLOW:
+            return False
+        if not (any(map(_has_floats, args)) or name in _CREATORS) or not self.holds_numbers(old, args):
+            return False
+        wide = [arg for arg in args if arg.known_type != self.narrowed(arg.checked_type)]
+        if name in ALWAYS:
+            return _has_floats(old)
+        if name in ("cast", "cast_like") or not _has_floats(old):
+            # Nothing after these would be narrower for it, so a cast would only lose precision.
+            return len(wide) < sum(map(_has_floats, args)) and (name == "cast" or not _has_floats(old)) and _given(wide)
+        return _given(wide)
+
+    def holds_numbers(self, old: Call, args: list[Expr]) -> bool:
+        """Whether the narrow dtype has the range for the call's constants and bounds."""
+        import ml_dtypes
+        import numpy as np
+
+        values = [self.subject.let_values.get(arg, arg) for arg in old.args]
+        numbers = [value.array for value in values if isinstance(value, Constant) and value.known_type.dtype in _DTYPES]
+        numbers += [np.array(value) for value in old.attrs.values() if isinstance(value, float)]
+        info = ml_dtypes.finfo(dtypes.to_numpy(self.dtype))
+        largest = (float(np.abs(array[np.isfinite(array)]).max(initial=0)) for array in numbers)
+        return all(size == 0 or float(info.smallest_subnormal) <= size <= float(info.max) for size in largest)
+
+
+def _has_floats(node: Expr) -> bool:
+    return any(tensor.dtype in _DTYPES for tensor in tensors_in(node.checked_type))
+
+
+def _given(args: list[Expr]) -> bool:
+    """Whether these are all inputs and weights, whose casts can be made once."""
+    return all(isinstance(arg, Var | Constant) for arg in args)
