@@ -44,6 +44,7 @@ _SUBMODULES = (
     "nd",
     "prelude",
     "scope_builder",
+    "testing",
     "ty",
     "op",
     "qnn",
