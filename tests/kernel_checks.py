@@ -3,8 +3,10 @@
 import numpy as np
 from support import assert_close, check, run
 
+from relay.cuda.loaded import LoadedPlan
 from relay.cuda.lowering import lower
 from relay.cuda.plan import Launch
+from relay.cuda.tensors import DeviceTensor, on_host
 from relay.ir import dtypes
 
 
@@ -36,6 +38,12 @@ def tuple_of(expressions):
 def plan_of(body, *, weights=(), tf32=False, **inputs):
     positions = frozenset(map(list(inputs).index, weights))
     return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32)
+
+
+def execute(plan, device, inputs, weights, types):
+    """The results of a plan, for which the inputs at the positions `weights` are fixed."""
+    fixed = {at: DeviceTensor.from_host(device, inputs[at]) for at in weights}
+    return [on_host(result) for result in LoadedPlan(plan, fixed, device, None).run(inputs, types)]
 
 
 def agrees(target, body, *, launches=None, rtol=None, **inputs):

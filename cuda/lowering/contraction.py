@@ -9,7 +9,7 @@ import numpy as np
 from relay.cuda.lowering.code import vector_width
 from relay.cuda.lowering.fusion import readers_of
 from relay.cuda.lowering.indices import Extents, Index, Point, fixed, variable
-from relay.cuda.lowering.reduction import reduction
+from relay.cuda.lowering.reduction import MAX_UNROLLED, reduction
 from relay.cuda.lowering.scalars import Value, cast, operate, wide
 from relay.cuda.lowering.tensors import (
     Cost,
@@ -135,6 +135,8 @@ def _sums(lhs: Tensor, rhs: Tensor, result: Result, dtype: str) -> Tensor:
             rhs = _packed(
                 rhs, rhs.shape, order=(2, 0, 1)
             )  # A depthwise weight, with its channels last like the data's.
+        elif depth > MAX_UNROLLED:
+            lhs, rhs = _streamable(lhs), _streamable(rhs)
         uses = [Use(lhs), Use(rhs)]
         return reduction("add", term, window=(depth,), shape=result.shape, dtype=dtype, uses=uses, order=result.order)
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from relay.cuda.lowering.indices import Point, variable
 from relay.cuda.lowering.scalars import Value
-from relay.cuda.lowering.tensors import Cost, Map, Product, Reader, Repeat, Rows, Tensor, Use, same
+from relay.cuda.lowering.tensors import Cost, Map, Product, Reader, Repeat, Rows, Tensor, same
 
-MAX_READS = 384
+MAX_READS = 448
 """Of tensors, in the code for one element. It bounds the time to compile a kernel and the number of its parameters."""
 MAX_EPILOGUE = 60
 
@@ -46,10 +46,11 @@ class _Path(NamedTuple):
     repeat: Repeat = Repeat.ONCE
     copies: int = 1
 
-    def through(self, reader: Tensor, use: Use, turns: dict[object, int]) -> _Path:
+    def through(self, reader: Tensor, position: int, turns: dict[object, int]) -> _Path:
+        use = reader.uses[position]
         if use.carry is same:
             return self
-        turn = turns.setdefault((self.turns, reader, use), len(turns))
+        turn = turns.setdefault((self.turns, reader, position), len(turns))
         return _Path(self.kernel, turn, max(self.repeat, use.repeat), self.copies * use.copies)
 
 
@@ -124,8 +125,8 @@ def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group]) -> None:
                 reads.update(added)
         if tensor in groups or tensor.stored:
             arriving = {_Path(groups[tensor].result if tensor in groups else tensor)}
-        for use in tensor.uses:
-            paths[use.tensor].update(path.through(tensor, use, turns) for path in arriving)
+        for position, source in enumerate(tensor.inputs):
+            paths[source].update(path.through(tensor, position, turns) for path in arriving)
 
 
 def _is_worth_inlining(tensor: Map, paths: set[_Path]) -> bool:

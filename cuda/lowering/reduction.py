@@ -10,9 +10,8 @@ from relay.cuda.lowering.tensors import Cost, Element, Fold, Map, Reader, Rows, 
 
 Term: TypeAlias = Callable[[Reader, Point, Point], Value]
 
-MAX_UNROLLED = 32
+MAX_UNROLLED = 49
 """A window of at most so many elements is written out, and then vectorises like any elementwise operator."""
-_LEAST_PART, _ENOUGH_ROWS = 4096, 2048
 
 
 def reduction(
@@ -24,8 +23,12 @@ def reduction(
     dtype: str,
     uses: Sequence[Use],
     order: tuple[int, ...] = (),
+    strided: bool = False,
 ) -> Tensor:
-    """The tensor whose element at `point` combines `term(read, point, tap)`, in `dtype`, for each tap of `window`."""
+    """The tensor whose element at `point` combines `term(read, point, tap)`, in `dtype`, for each tap of `window`.
+
+    `strided` says that neighbours in memory belong to different windows, so that few threads can share one.
+    """
     count, rows = math.prod(window), math.prod(shape)
     if count <= MAX_UNROLLED:
 
@@ -36,7 +39,8 @@ def reduction(
         copied = [use._replace(copies=use.copies * count) for use in uses]
         return Map(shape=shape, dtype=dtype, uses=copied, order=order, element=element, cost=Cost.HEAVY)
 
-    parts = min(count // _LEAST_PART, _ENOUGH_ROWS // max(rows, 1))
+    least_part, enough_rows = (256, 1 << 15) if strided else (4096, 2048)
+    parts = min(count // least_part, enough_rows // max(rows, 1), 1024)
     if parts < 8:
         return _rows(operator, term, window, shape, dtype, uses, order)
 

@@ -4,22 +4,11 @@ import random as python_random
 
 import numpy as np
 import pytest
-from kernel_checks import agrees, plan_of, program, random, tuple_of
+from kernel_checks import agrees, execute, plan_of, program, random, tuple_of
 from support import assert_close, run
 
-from relay.cuda.loaded import LoadedPlan
 from relay.cuda.lowering.families import product, tiles
-from relay.cuda.tensors import DeviceTensor
 from relay.ir.types import TensorType
-
-
-def execute(plan, device, inputs, weights, shape):
-    """The one float32 result of a plan whose last `weights` inputs are fixed."""
-    fixed = {at: DeviceTensor.from_host(device, inputs[at]) for at in range(len(inputs) - weights, len(inputs))}
-    (result,) = LoadedPlan(plan, fixed, device, None).run(inputs, [TensorType(shape)])
-    array = np.empty(shape, np.float32)
-    device.download(array, result.address)
-    return array
 
 
 @pytest.mark.parametrize(
@@ -68,7 +57,9 @@ def test_tf32_only_on_request(device):
     inputs = {"x": random(50, 72), "w": random(40, 72)}
     exact = inputs["x"].astype(np.float64) @ inputs["w"].T
     plans = [plan_of("nn.dense(%x, %w)", tf32=tf32, **inputs) for tf32 in (False, True)]
-    plain, fast = (np.abs(execute(plan, device, [*inputs.values()], 0, (50, 40)) - exact).max() for plan in plans)
+    plain, fast = (
+        np.abs(execute(plan, device, [*inputs.values()], (), [TensorType((50, 40))])[0] - exact).max() for plan in plans
+    )
     assert plain < 1e-4 < fast < 3e-2
 
 
@@ -131,7 +122,8 @@ def test_batch_norm_folds_into_the_weights(device):
     plan = plan_of(body, weights="vwgb", **inputs)
     assert len(plan.steps) == 3 and not any("op::multiply" in step.kernel.source for step in plan.steps)
     assert "load<1>" not in plan.steps[1].kernel.source
-    assert_close(execute(plan, device, [*inputs.values()], 4, (1, 8, 5, 5)), run(program(body, **inputs), **inputs))
+    result = execute(plan, device, [*inputs.values()], range(1, 5), [TensorType((1, 8, 5, 5))])[0]
+    assert_close(result, run(program(body, **inputs), **inputs))
 
 
 def test_a_convolution_that_is_read_twice_is_not_scaled(device):
@@ -139,4 +131,5 @@ def test_a_convolution_that_is_read_twice_is_not_scaled(device):
     inputs = {"x": random(1, 4, 6, 6), "w": random(8, 4, 3, 3), "g": random(8)}
     plan = plan_of(body, weights="wg", **inputs)
     assert len(plan.steps) == 1
-    assert_close(execute(plan, device, [*inputs.values()], 2, (1, 8, 4, 4)), run(program(body, **inputs), **inputs))
+    result = execute(plan, device, [*inputs.values()], (1, 2), [TensorType((1, 8, 4, 4))])[0]
+    assert_close(result, run(program(body, **inputs), **inputs))

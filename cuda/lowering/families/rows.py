@@ -79,7 +79,7 @@ def rows_kernel(code: Code, name: str, tensor: Rows, group: Group) -> Kernel:
         if steps * team.width <= MAX_IN_REGISTERS:
             yield [member * team.width + step * span + lane for step in range(steps) for lane in range(team.width)]
             return
-        code.line("#pragma unroll 4")
+        code.line(f"#pragma unroll {4 if team.width > 1 else 8}")
         with code.block(f"for ({index_type(steps)} step = 0; step < {steps}; ++step)"):
             yield [variable("step", steps) * span + member * team.width + lane for lane in range(team.width)]
 

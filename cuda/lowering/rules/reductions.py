@@ -42,6 +42,7 @@ def _reduce(name: str, result: TensorType, data: Tensor, *, axis: Ints | None, k
         dtype=wide(data.dtype),
         uses=[Use(data)],
         order=data.order,
+        strided=[axis for axis in data.order if data.shape[axis] > 1][-1:] != list(axes[-1:]),
     )
     return reshaped(converted(total, result.dtype), result.concrete_shape)
 
