@@ -33,12 +33,12 @@ class Runs(NamedTuple):
         return vector.reshape(-1, *[1] * (data.ndim - self.axis - 1))
 
 
-def _runs(data: Array, pool: Pool, with_padding: bool = False) -> list[Runs]:
+def window_runs(shape: tuple[int, ...], pool: Pool, with_padding: bool = False) -> list[Runs]:
     found = []
     for number, axis in enumerate(pool.axes):
         count: Any = pool.shape[axis]
         limits.check("tensor_bytes", 8 * count, "the size of the indices of the windows")
-        length, positions = data.shape[axis], np.arange(count)
+        length, positions = shape[axis], np.arange(count)
         if pool.window is None:
             starts, stops = positions * length // count, -(-(positions + 1) * length // count)
             found.append(Runs(axis, starts, stops - starts, 1))
@@ -72,7 +72,7 @@ def _reduce(combine: np.ufunc, data: Array, runs: Runs, empty: Any) -> Array:
     return result
 
 
-def _least(data: Array) -> Any:
+def least_value(data: Array) -> Any:
     """The least finite value of the dtype."""
     if not is_float(data):
         return np.iinfo(data.dtype).min if data.dtype.kind in "iu" else False
@@ -84,8 +84,8 @@ def _least(data: Array) -> Any:
 
 
 def _maximum(data: Array, pool: Pool) -> Array:
-    for runs in _runs(data, pool):
-        data = _reduce(np.maximum, data, runs, _least(data))
+    for runs in window_runs(data.shape, pool):
+        data = _reduce(np.maximum, data, runs, least_value(data))
     return data
 
 
@@ -96,14 +96,14 @@ def _summable(data: Array) -> Array:
 def _divided(sums: Array, data: Array, pool: Pool, count_include_pad: bool) -> Array:
     """Divides an element for each window by the number of elements that the window counts."""
     sizes = np.ones((), sums.dtype)
-    for runs in _runs(data, pool, count_include_pad):
+    for runs in window_runs(data.shape, pool, count_include_pad):
         sizes = sizes * runs.along(np.maximum(runs.counts, 1), data).astype(sums.dtype)
     return divide(sums, sizes)
 
 
 def _average(data: Array, pool: Pool, count_include_pad: bool = False) -> Array:
     sums = _summable(data)
-    for runs in _runs(data, pool):
+    for runs in window_runs(data.shape, pool):
         sums = _reduce(np.add, sums, runs, 0)
     return _divided(sums, data, pool, count_include_pad)
 
@@ -144,7 +144,7 @@ def _spread(grad: Array, runs: Runs, length: int, maximised: Array | None = None
 
 @kernel("nn.max_pool2d_grad")
 def max_pool2d_grad(grad: Array, data: Array, **attrs: Any) -> Array:
-    rows, columns = _runs(data, plan_pool(data.shape, **attrs))
+    rows, columns = window_runs(data.shape, plan_pool(data.shape, **attrs))
     grad = _spread(widened(grad), rows, data.shape[rows.axis], _reduce(np.maximum, data, columns, 0))
     return _spread(grad, columns, data.shape[columns.axis], data)
 
@@ -153,6 +153,6 @@ def max_pool2d_grad(grad: Array, data: Array, **attrs: Any) -> Array:
 def avg_pool2d_grad(grad: Array, data: Array, *, count_include_pad: bool, **attrs: Any) -> Array:
     pool = plan_pool(data.shape, **attrs)
     grad = _divided(_summable(grad), data, pool, count_include_pad)
-    for runs in _runs(data, pool):
+    for runs in window_runs(data.shape, pool):
         grad = _spread(grad, runs, data.shape[runs.axis])
     return grad

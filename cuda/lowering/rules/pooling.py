@@ -12,7 +12,7 @@ from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.scalars import Value, cast, compare, every, identity, literal, operate, select, wide
 from relay.cuda.lowering.tensors import Reader, Repeat, Tensor, Use
 from relay.cuda.lowering.views import along, constant, converted, pointwise
-from relay.interp.kernels.pooling import _least, _runs
+from relay.interp.kernels.pooling import least_value, window_runs
 from relay.ir import dtypes
 from relay.ir.ops.pooling import plan_adaptive_pool, plan_pool
 from relay.ir.types import TensorType
@@ -29,7 +29,7 @@ class Windows:
 
     def counts(self, with_padding: bool = False) -> list[Any]:
         """Along each axis, how many elements each window holds."""
-        return [runs.counts for runs in _runs(np.broadcast_to(0, self.data.shape), self.pool, with_padding)]
+        return [runs.counts for runs in window_runs(self.data.shape, self.pool, with_padding)]
 
     def per_window(self, vectors: list[Any], dtype: str) -> Tensor:
         """The outer product of a vector for each axis, shaped to broadcast with the result."""
@@ -98,7 +98,7 @@ def _maximum(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor
     maxima, counts = converted(windows.folded("maximum", wide(data.dtype)), data.dtype), windows.counts()
     if all(vector.all() for vector in counts):
         return maxima
-    least = literal(_least(np.empty(0, dtypes.to_numpy(data.dtype))), data.dtype)
+    least = literal(least_value(np.empty(0, dtypes.to_numpy(data.dtype))), data.dtype)
     return pointwise(lambda value, held: select(held, value, least), maxima, windows.per_window(counts, "bool"))
 
 
