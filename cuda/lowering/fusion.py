@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -88,15 +87,14 @@ def _epilogue(
     """The longest run of one-to-one maps after `first` of which only the last is needed elsewhere."""
     points = {first: tuple(variable(f"i{axis}", size) for axis, size in enumerate(first.shape))}
     members: list[Map] = []
-    waiting: list[tuple[int, Tensor]] = []
+    waiting: set[Tensor] = set()
     length, last = 0, first
     while last not in kept and len(members) < MAX_EPILOGUE:
-        for reader in readers[last]:
-            if (positions[reader], reader) not in waiting:
-                heapq.heappush(waiting, (positions[reader], reader))
+        waiting.update(readers[last])
         if not waiting:
             break
-        _, last = heapq.heappop(waiting)
+        last = min(waiting, key=positions.__getitem__)
+        waiting.remove(last)
         carried = {use.carry and use.carry(points[use.tensor]) for use in last.uses if use.tensor in points}
         point = carried.pop()
         if carried or point is None or not isinstance(last, Map) or last in taken or last.fixed != first.fixed:

@@ -13,6 +13,7 @@ from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 from relay.cuda.lowering.scalars import C_TYPES, FALSE, TRUE, Literal, Value, cast, every, function, literal, operate
+from relay.ir.traversal import reachable
 
 
 class Bounds(NamedTuple):
@@ -226,10 +227,11 @@ def inside(point: Iterable[Index], shape: Iterable[int]) -> Value:
 
 def run_length(offset: Index, along: Index) -> int:
     """For how many steps of the variable `along` the offset moves to a near neighbour."""
-    longest = 0
-    for term, factor in offset.terms.items():
-        source = term.args[0] if isinstance(term, Remainder) else None
-        follows = term in along.args or (isinstance(source, Index) and run_length(source, along) > 0)
-        if follows and abs(factor) <= 2:
-            longest = max(longest, term.detail.high + 1)
-    return longest
+    runs: dict[Value, int] = {}
+    for value in reachable([offset], lambda value: value.args if isinstance(value, Index | Remainder) else ()):
+        if isinstance(value, Index):
+            runs[value] = max((runs[term] for term, factor in value.terms.items() if abs(factor) <= 2), default=0)
+        else:
+            follows = runs[value.args[0]] if isinstance(value, Remainder) else value in along.args
+            runs[value] = value.detail.high + 1 if follows else 0
+    return runs[offset]

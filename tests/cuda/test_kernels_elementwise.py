@@ -123,6 +123,18 @@ def test_many_inputs_and_long_chains_are_cut(target):
     assert len(plan.steps) < 60 and len({step.kernel for step in plan.steps}) <= 4
 
 
+@pytest.mark.parametrize(
+    "step",
+    [
+        "reshape(transpose(reshape({0}, newshape=[5, 7, 6]), axes=[2, 0, 1]), newshape=[14, 15])",
+        "strided_slice(concatenate(({0}, {0}), axis=1), begin=[0, 4], end=[14, 19], strides=[1, 1])",
+    ],
+)
+def test_deep_index_maps_take_linear_time(target, step):
+    chain = "".join(f"%{n + 1} = {step.format(f'%{n}')};" for n in range(40))
+    agrees(target, f"%0 = -%x; {chain} %40", x=random(14, 15))
+
+
 def test_gathers(target):
     indices = np.random.default_rng(0).integers(-7, 7, (7, 9, 8))
     results = [f'take(%x, %i * 3i64, axis=1, mode="{mode}")' for mode in ("clip", "wrap")]

@@ -107,8 +107,17 @@ def _average(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor
     return converted(windows.divided(windows.folded("add", _sum_dtype(data.dtype)), count_include_pad), data.dtype)
 
 
-def _sliding(pooling: Callable[..., Tensor], result: TensorType, data: Tensor, **attrs: Any) -> Tensor:
-    return pooling(data, plan_pool(data.shape, **attrs), attrs.get("count_include_pad", False))
+def _planned(data: Tensor, attrs: Any) -> Any:
+    """None for a window that is nearly all padding. A kernel would visit every tap, where the host skips them."""
+    pool: Any = plan_pool(data.shape, **attrs)
+    return (
+        pool if all(window.size <= 2 * data.shape[axis] + 16 for axis, window in zip(pool.axes, pool.window)) else None
+    )
+
+
+def _sliding(pooling: Callable[..., Tensor], result: TensorType, data: Tensor, **attrs: Any) -> Tensor | None:
+    pool = _planned(data, attrs)
+    return pooling(data, pool, attrs.get("count_include_pad", False)) if pool else None
 
 
 def _adaptive(pooling: Callable[..., Tensor], rank: int, result: TensorType, data: Tensor, **attrs: Any) -> Tensor:
@@ -122,16 +131,22 @@ for _kind, _pooling in (("max", _maximum), ("avg", _average)):
 
 
 @rule("nn.avg_pool2d_grad")
-def avg_pool2d_grad(result: TensorType, grad: Tensor, data: Tensor, *, count_include_pad: bool, **attrs: Any) -> Tensor:
-    windows = Windows(data, plan_pool(data.shape, **attrs))
+def avg_pool2d_grad(
+    result: TensorType, grad: Tensor, data: Tensor, *, count_include_pad: bool, **attrs: Any
+) -> Tensor | None:
+    if not (pool := _planned(data, attrs)):
+        return None
+    windows = Windows(data, pool)
     return converted(
         windows.spread(windows.divided(converted(grad, _sum_dtype(grad.dtype)), count_include_pad)), result.dtype
     )
 
 
 @rule("nn.max_pool2d_grad")
-def max_pool2d_grad(result: TensorType, grad: Tensor, data: Tensor, **attrs: Any) -> Tensor:
-    windows = Windows(data, plan_pool(data.shape, **attrs))
+def max_pool2d_grad(result: TensorType, grad: Tensor, data: Tensor, **attrs: Any) -> Tensor | None:
+    if not (pool := _planned(data, attrs)):
+        return None
+    windows = Windows(data, pool)
 
     def candidate(value: Value, tap: Point, peak: Value) -> Value:
         loses = every(compare(value, "!=", peak), compare(value, "==", value))
