@@ -58,7 +58,7 @@ class RelayLayers:
         return x * (build.call("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
 
     def softmax(self, x: Any) -> Any:
-        return build.call("nn.softmax", x)
+        return build.call("nn.softmax", x, axis=-1)
 
     def attend(self, query: Any, key: Any, value: Any, heads: int) -> Any:
         length, width = query.checked_type.shape

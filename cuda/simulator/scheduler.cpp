@@ -188,7 +188,9 @@ unsigned lane() { return current_thread % 32; }
 
 void sync_threads(int line) {
   if (ended) fail("divergent barrier: another thread ended without coming to line %d", line);
-  if (at_barrier && line != barrier_line) fail("divergent barrier: threads wait at lines %d and %d", barrier_line, line);
+  if (at_barrier && line != barrier_line) {
+    fail("divergent barrier: threads wait at lines %d and %d", barrier_line, line);
+  }
   barrier_line = line;
   if (++at_barrier < thread_count) return pause_thread();
   at_barrier = 0;

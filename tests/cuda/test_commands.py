@@ -1,0 +1,81 @@
+"""`relay lower`, `relay compare` and the benchmark."""
+
+import json
+import re
+import sys
+
+import pytest
+from support import CORPUS, ROOT, needs_corpus
+
+from relay.cli.main import main
+
+LAYER = """def @main(%x: Tensor[(64, 64), float32], %w: Tensor[(64, 64), float32]) {
+  %0 = nn.relu(%x);
+  %1 = nn.dense(%0, exp(%w));
+  %1 - mean(%1, axis=[1], keepdims=True)
+}"""
+
+
+@pytest.fixture
+def command(tmp_path, capsys):
+    def run(name, text, *options):
+        (tmp_path / "model.relay").write_text(text)
+        status = main([name, str(tmp_path / "model.relay"), *map(str, options)])
+        return status, "".join(capsys.readouterr()).splitlines()
+
+    return run
+
+
+def test_lower_lists_and_writes_kernels(command, tmp_path):
+    status, lines = command("lower", LAYER, "--arch", "sm_80", "-o", tmp_path / "kernels")
+    rows = [line.split(maxsplit=4) for line in lines[1:-2]]
+    assert status == 0 and lines[-1] == f"{len(rows)} kernels, 0 host fallbacks"
+    assert any("nn.dense" in operators for *_, operators in rows) and not any("exp" in row[-1] for row in rows)
+    for name, registers, spills, *_ in rows:
+        source = (tmp_path / "kernels" / f"{name}.cu").read_text()
+        assert int(registers) > 0 and spills == "0" and "__global__" in source
+        assert all((tmp_path / "kernels" / header).exists() for header in re.findall(r'#include "(.*)"', source))
+
+
+def test_lower_counts_what_depends_on_data(command):
+    text = "def @main(%x: Tensor[(4), float32], %y: Tensor[(9), float32]) { (-%x, exp(%y)) }"
+    assert command("lower", text)[1][-1] == "1 kernels, 0 host fallbacks"
+    assert command("lower", text, "--data", "x", "--data", "%y")[1][-1] == "2 kernels, 0 host fallbacks"
+    assert command("lower", text, "--data", "yy") == (1, ["relay: there is no parameter %yy; did you mean %y?"])
+    assert "cannot be compiled for sm_75" in command("lower", text, "--arch", "sm_75")[1][0]
+
+
+def test_lower_names_what_it_cannot_compile(command):
+    *_, first, second, deferred, total = command("lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(sort(-%x)) }")[
+        1
+    ]
+    assert {first.split()[3], second.split()[3]} == {"sort", "argwhere"}
+    assert deferred.endswith("only at run time: negative") and total == "1 kernels, 2 host fallbacks"
+
+
+@needs_corpus
+@pytest.mark.parametrize(("model", "most"), [("resnet18", 26), ("minilm", 75)])
+def test_real_models_need_few_kernels(command, model, most):
+    _, lines = command("lower", (CORPUS / "models" / f"{model}.relay").read_text())
+    assert int(lines[-1].removesuffix(" kernels, 0 host fallbacks")) <= most
+
+
+def test_compare_agrees(command, target):
+    expected = f"{target} agrees with the CPU, in 5 operator calls and in the result"
+    assert command("compare", LAYER, "--target", target, "--fill", "random") == (0, [expected])
+
+
+def test_compare_points_at_the_first_difference(command, target):
+    status, lines = command("compare", LAYER, "--target", target, "--fill", "random", "--tf32", "--rtol", "1e-5")
+    assert status == 1 and re.search(r"model.relay:3:8: nn.dense differs: \d+ of 4096 elements", lines[0])
+
+
+def test_the_benchmark_works(target, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    import gpu
+
+    cases = ["--only=layer_norm", "--only=resnet18", "--only=bert"]
+    options = ["--tiny", "--no-compile", f"--target={target}", f"--json={tmp_path / 'results.json'}", *cases]
+    monkeypatch.setattr(sys, "argv", ["gpu.py", *options])
+    assert gpu.main() == 0
+    assert json.loads((tmp_path / "results.json").read_text())["bert"]["error"] < 1e-4
