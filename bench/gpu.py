@@ -44,7 +44,7 @@ class Case(NamedTuple):
 def cases(*, tiny: bool) -> dict[str, Case]:
     rows, width = (8, 64) if tiny else (1 << 18, 1024)  # 1 GB of float32, beside which a call's overhead is small.
     image = (1, 3, 16, 16) if tiny else (1, 3, 224, 224)
-    sizes = (8, 50, 1, 16, 2) if tiny else (128, 30522, 12, 768, 12)
+    sizes = (6, 50, 1, 16, 2) if tiny else (128, 30522, 12, 768, 12)
     bert = dict(zip(("length", "words", "layers", "width", "heads"), sizes))
     resnet = partial(networks.resnet, width=4 if tiny else 64)
     return {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -66,8 +67,9 @@ class RelayLayers:
         def split(x: Any, axes: tuple[int, ...]) -> Any:
             return build.call("transpose", build.call("reshape", x, newshape=(length, heads, -1)), axes=axes)
 
-        scores = build.call("nn.batch_matmul", split(query, (1, 0, 2)), split(key, (1, 0, 2)))
-        mixed = build.call("nn.batch_matmul", self.softmax(scores / math.sqrt(width / heads)), split(value, (1, 2, 0)))
+        multiply = partial(build.call, "nn.batch_matmul", transpose_b=True)
+        scores = multiply(split(query, (1, 0, 2)), split(key, (1, 0, 2))) / math.sqrt(width / heads)
+        mixed = multiply(self.softmax(scores), split(value, (1, 2, 0)))
         return build.call("reshape", build.call("transpose", mixed, axes=(1, 0, 2)), newshape=(length, width))
 
 

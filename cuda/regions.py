@@ -26,7 +26,7 @@ def is_embedded(node: Expr) -> bool:
 
 def value_operands(step: Draft) -> list[Expr]:
     """The operands that must be constants before the step's operator can be compiled."""
-    name = op_name(step.node)
+    name = op_name(step.node) or ""
     if name in composites():
         return [operand for position, operand in enumerate(step.operands) if position in composites()[name].known]
     declaration = Op.get(name).declaration if name else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -57,6 +58,7 @@ class Runner:
         except OutOfMemory:
             for runner in list(self._backend.runners):
                 runner._loaded.clear()
+        gc.collect()
         return self._on_device(args)
 
     def _on_device(self, args: list[Value]) -> tuple[Value, ...]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 from ctypes import POINTER, Structure, c_bool, c_char_p, c_size_t, c_uint, c_void_p
 from functools import cache
@@ -48,7 +49,8 @@ class _Library:
     """Compiled kernels, and where their shared arrays and constant tables lie."""
 
     def __init__(self, folder: Path) -> None:
-        self.code = ctypes.CDLL(str(folder / compiler.LIBRARY))
+        self.code = _load(folder / compiler.LIBRARY)
+        weakref.finalize(self, ctypes.CDLL(None).dlclose, c_void_p(self.code._handle)).atexit = False
         rows = map(str.split, (folder / compiler.SYMBOLS).read_text(encoding="utf-8-sig").splitlines())
         symbols = {row[0]: (row[1].lower(), int(row[2], 16), int(row[3], 16)) for row in rows if len(row) == 4}
         base = self.entry(0) - symbols["kernel_0"][1]
@@ -66,15 +68,21 @@ class _Library:
         grid, block = ((c_uint * 3)(*extent) for extent in (launch.kernel.grid, launch.kernel.block))
         arguments = ((_Range * len(ranges))(*ranges), len(launch.pointers), len(ranges))
         shared = (self.shared_start, self.shared_bytes, len(self.shared_bytes))
-        return _Launch(self.entry(number), grid, block, *arguments, *shared)
+        description = _Launch(self.entry(number), grid, block, *arguments, *shared)
+        description.library = self  # It stays loaded while the launch may run.
+        return description
 
 
-_library = cache(_Library)
+def _load(path: Path) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(str(path))
+    except OSError as error:
+        raise RelayRuntimeError(f"cuda-sim cannot load what it compiled: {error}") from error
 
 
 @cache
 def _simulate() -> Callable[[_Launch], bytes | None]:
-    function = ctypes.CDLL(str(compiler.runtime())).simulate
+    function = _load(compiler.runtime()).simulate
     function.argtypes, function.restype = [POINTER(_Launch)], c_char_p
     return function
 
@@ -126,7 +134,7 @@ class SimulatedDevice(Device):
         arities = {launch.kernel: len(launch.pointers) for launch in launches}
         numbers = {kernel: number for number, kernel in enumerate(arities)}
         traffic = sum(pointer.nbytes for launch in launches for pointer in launch.pointers)
-        library = _library(compiler.build(arities, optimize=traffic > _WORTH_OPTIMIZING))
+        library = _Library(compiler.build(arities, optimize=traffic > _WORTH_OPTIMIZING))
         descriptions = [library.describe(numbers[launch.kernel], launch) for launch in launches]
 
         def replay() -> None:

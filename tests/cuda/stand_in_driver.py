@@ -83,7 +83,7 @@ class StandIn:
             require(self.contexts or not method.needs_context, "INVALID_CONTEXT")
             method(*arguments)
         except Refusal as refusal:
-            return CUresult[f"CUDA_ERROR_{refusal}"]
+            return getattr(CUresult, f"CUDA_ERROR_{refusal}")
         except Exception as error:
             traceback.print_exc()
             return CUresult.CUDA_ERROR_ILLEGAL_ADDRESS if isinstance(error, RelayError) else CUresult.CUDA_ERROR_UNKNOWN

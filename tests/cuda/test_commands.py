@@ -46,10 +46,10 @@ def test_lower_counts_what_depends_on_data(command):
 
 
 def test_lower_names_what_it_cannot_compile(command):
-    *_, first, second, deferred, total = command("lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(sort(-%x)) }")[
-        1
-    ]
-    assert {first.split()[3], second.split()[3]} == {"sort", "argwhere"}
+    *_, first, second, deferred, total = command(
+        "lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(argsort(-%x)) }"
+    )[1]
+    assert {first.split()[3], second.split()[3]} == {"argsort", "argwhere"}
     assert deferred.endswith("only at run time: negative") and total == "1 kernels, 2 host fallbacks"
 
 

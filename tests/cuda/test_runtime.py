@@ -186,7 +186,7 @@ def test_a_host_fallback_is_announced_once(target, caplog):
 
 def test_a_host_call_runs_between_the_launches_of_one_plan(target, plans):
     x = floats(7)
-    assert_close(run("def @main(%x: Tensor[(7), float32]) { exp(sort(-%x)) }", x, target=target), np.exp(np.sort(-x)))
+    assert_close(run("def @main(%x: Tensor[(7), float32]) { argsort(-%x) + 1 }", x, target=target), np.argsort(-x) + 1)
     assert [[isinstance(step, Launch) for step in plan.steps] for plan in plans] == [[True, False, True]]
 
 
