@@ -22,6 +22,7 @@ _EXPORTS = {
     "relay.ir.dims": "Any SizeVar",
     "relay.ir.equality": "structural_equal structural_hash",
     "relay.ir.errors": "RelayError RelayRuntimeError RelaySyntaxError RelayTypeError",
+    "relay.ir.gradient.custom": "register_gradient",
     "relay.ir.limits": "limits",
     "relay.ir.module": "IRModule TypeData",
     "relay.ir.nodes": "Call Constant Constructor Expr Function GlobalVar If Let Match RefCreate RefRead RefWrite Tuple "

@@ -136,7 +136,7 @@ class Duals:
         if isinstance(ty, GlobalTypeVar):
             ty = ty()
         if not isinstance(ty, TypeCall):
-            raise RelayError(f"parameters and results must be made of tensors, tuples and data types, not of {ty}")
+            raise RelayError(f"a data type that it takes or returns holds {ty}")
         if not self.module[ty.func].constructors:
             return value
         if (how, ty) not in self._converters:

@@ -11,7 +11,7 @@ What it returns has the input's shape, and is converted to its dtype. No gradien
 if the operator has others. An operator that has none is differentiated as its expansion.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import TypeAlias, TypeVar
 
@@ -62,6 +62,13 @@ def equivalent(*names: str) -> Callable[[Decorated], Decorated]:
 @cache
 def _load() -> None:
     import_submodules("relay.ir.gradient.rules")
+
+
+def replace_rules(name: str, rules: Sequence[Rule]) -> None:
+    """Gives an operator a rule for each input, in place of whatever it had."""
+    _load()
+    _rules[name] = dict(enumerate(rules))
+    _only_for_unknown_sizes.discard(name)
 
 
 def rules_for(call: Call) -> Mapping[int, Rule] | None:

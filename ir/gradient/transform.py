@@ -7,7 +7,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op
 from relay.ir.traversal import post_order, reachable, rewrite
-from relay.ir.types import TupleType
+from relay.ir.types import FuncType, RefType, TupleType
 
 MODES = ("higher_order", "first_order")
 
@@ -36,6 +36,10 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
         duals = Duals(mod)
         name = duals.fresh_name("differentiated")
         typed = infer_module(_program(func, name, mod))
+        signature = typed[name].checked_type
+        for part in TupleType(signature.parts).walk():
+            if isinstance(part, FuncType | RefType):
+                raise RelayError(f"cannot differentiate a function that takes or returns {part}", func.span)
         params = [param.annotated(param.checked_type) for param in typed[name].params]
         try:
             body = straight_line_gradient(typed, name, params)
@@ -45,7 +49,6 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
                 raise RelayError(message, obstacle.span or func.span) from None
             body = taped_gradient(typed, name, params, duals)
     mod.update(duals.added)
-    signature = typed[name].checked_type
     return Function(params, body, TupleType([signature.ret_type, TupleType(signature.arg_types)]), span=func.span)
 
 
