@@ -121,16 +121,15 @@ class Code:
     def pack(self, values: Sequence[Value]) -> str:
         return f"Pack<{C_TYPES[values[0].dtype]}, {len(values)}>{{{{{', '.join(self.emit(*values))}}}}}"
 
-    def kernel(self, name: str, header: str, blocks: int, threads: int, *, greedy: bool = False) -> Kernel:
+    def kernel(self, name: str, header: str, blocks: int, threads: int) -> Kernel:
         parameters = [(f"const {C_TYPES[tensor.dtype]}", pointer) for tensor, pointer in self.reads.items()]
         parameters += [(C_TYPES[self.result.dtype], "out")] + [("int", "fault")] * self._can_fault
-        # Without a least number of blocks, the assembler spills registers to fit one more on a multiprocessor.
-        bounds = f"{threads}, 1" if greedy else threads
+        # Unless it is told that one block is enough, the assembler spills registers to fit one more.
         source = "\n".join(
             [
                 f'#include "{header}"',
                 "",
-                f'extern "C" __global__ void __launch_bounds__({bounds}) {name}(',
+                f'extern "C" __global__ void __launch_bounds__({threads}, 1) {name}(',
                 ",\n".join(f"    {c_type}* __restrict__ {pointer}" for c_type, pointer in parameters) + ") {",
                 *self._lines,
                 "}\n",

@@ -25,7 +25,7 @@ from relay.cuda.lowering.tensors import (
     contiguity,
     loads_in,
 )
-from relay.cuda.lowering.views import constant, converted, padded, pointwise
+from relay.cuda.lowering.views import constant, converted, copied, padded, pointwise
 from relay.ir import dtypes
 
 Gather: TypeAlias = Callable[[Index, Index, Index], tuple[Point, Value]]
@@ -60,6 +60,11 @@ class Result:
 
 def is_tiled(*sizes: int) -> bool:
     return min(sizes) >= _LEAST_TILED
+
+
+def is_large(dtype: str, batches: int, rows: int, columns: int, depth: int) -> bool:
+    """Whether a kernel that rearranges an operand costs less than gathering narrow elements one by one in each tile."""
+    return dtypes.bits(dtype) < 32 and min(rows, columns) >= 64 and batches * rows * columns * depth >= 1 << 30
 
 
 def contraction(lhs: Factor, rhs: Factor, batches: int, depth: int, result: Result, dtype: str) -> Tensor:
@@ -131,7 +136,7 @@ def _sums(lhs: Tensor, rhs: Tensor, result: Result, dtype: str) -> Tensor:
             batch, m, n = result.locate(point)
             return operate("multiply", cast(read(lhs, (batch, m, *k)), dtype), cast(read(rhs, (batch, n, *k)), dtype))
 
-        if batches > 1 and result.order[-1:] == (result.channel_axis,):
+        if batches > 1 and rhs.fixed and result.order[-1:] == (result.channel_axis,):
             rhs = _packed(
                 rhs, rhs.shape, order=(2, 0, 1)
             )  # A depthwise weight, with its channels last like the data's.
@@ -156,7 +161,7 @@ def _sums(lhs: Tensor, rhs: Tensor, result: Result, dtype: str) -> Tensor:
     return Product(
         shape=result.shape,
         dtype=dtype,
-        uses=[Use(_streamable(lhs)), Use(_streamable(rhs))],
+        uses=[Use(_streamable(side, is_large(side.dtype, batches, rows, columns, depth))) for side in (lhs, rhs)],
         order=result.order,
         place=result.place,
         channel_axis=result.channel_axis,
@@ -174,26 +179,24 @@ def _split(matrices: Tensor, parts: int) -> Tensor:
     return _matrices(Factor(matrices, rows, gather), matrices, 0, batches * parts, length)
 
 
-def _streamable(matrices: Tensor) -> Tensor:
-    """`matrices`, rearranged ahead of time if they are weights that cannot be loaded 128 bits at a time along `k`."""
+def _streamable(matrices: Tensor, in_each_run: bool = False) -> Tensor:
+    """`matrices`, rearranged to load 128 bits at a time along `k`, if that is done once or pays `in_each_run`."""
     batches, rows, depth = matrices.shape
     width, k = vector_width(matrices.dtype), variable("k", depth)
     value = Reader(views_only=True)(matrices, (variable("batch", batches), variable("row", rows), k))
     run = contiguity([value], k)
-    if isinstance(value, Load) and run and not run % width:
+    if (isinstance(value, Load) and run and not run % width) or not (matrices.fixed or in_each_run):
         return matrices
     return _packed(matrices, (batches, rows, -(-depth // width) * width))
 
 
-def _packed(matrices: Tensor, shape: Extents, order: tuple[int, ...] = ()) -> Tensor:
-    """A copy that is made once, if `matrices` are weights and the copy is no larger than what they are a view of."""
+def _packed(matrices: Tensor, shape: Extents, order: tuple[int, ...] = (0, 1, 2)) -> Tensor:
+    """A copy, unless it would be much larger than what `matrices` are a view of."""
     point = [variable(name, size) for name, size in zip(("batch", "row", "k"), matrices.shape)]
     loads = loads_in(Reader(views_only=True)(matrices, point))
-    if not matrices.fixed or 4 * sum(load.detail.size for load in loads) < matrices.size:
+    if 4 * sum(load.detail.size for load in loads) < matrices.size:
         return matrices
-    copy = pointwise(lambda value: value, padded(matrices, shape, (0, 0, 0)), cost=Cost.FREE, operator="pack")
-    copy.stored, copy.order = True, order or (0, 1, 2)
-    return copy
+    return copied(padded(matrices, shape, (0, 0, 0)), order)
 
 
 def _less_row_sums(sums: Tensor, matrices: Tensor, zero: int, times: int, result: Result, row_axis: int) -> Tensor:
@@ -230,7 +233,7 @@ def _fold_scale(scaled: Map, product: Product, scale: Tensor) -> None:
     is_per_channel = product.channel_axis == product.rank - scale.rank
     if not (is_per_channel and weights.fixed and scale.fixed and weights.dtype == product.dtype == "float32"):
         return
-    if isinstance(weights, Map) and weights.operator == "pack":
+    if isinstance(weights, Map) and weights.operator == "copy":
         (weights,) = weights.inputs
 
     def element(read: Reader, point: Point) -> Value:

@@ -81,6 +81,13 @@ def converted(data: Tensor, dtype: str) -> Tensor:
     return pointwise(lambda value: value, data, dtype=dtype, cost=Cost.FREE, operator="cast")
 
 
+def copied(data: Tensor, order: tuple[int, ...]) -> Tensor:
+    """`data` in a buffer of its own, with its axes in `order`."""
+    copy = pointwise(lambda value: value, data, cost=Cost.FREE, operator="copy")
+    copy.stored, copy.order = True, order
+    return copy
+
+
 def broadcast(data: Tensor, shape: Extents) -> Tensor:
     if isinstance(data, Map) and data.constant is not None:
         return filled(data.constant, shape, data.dtype)

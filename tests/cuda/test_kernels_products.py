@@ -7,7 +7,9 @@ import pytest
 from kernel_checks import agrees, execute, plan_of, program, random, tuple_of
 from support import assert_close, run
 
+from relay.cuda.lowering import contraction
 from relay.cuda.lowering.families import product, tiles
+from relay.cuda.lowering.rules import convolution
 from relay.ir.types import TensorType
 
 
@@ -133,3 +135,16 @@ def test_a_convolution_that_is_read_twice_is_not_scaled(device):
     assert len(plan.steps) == 1
     result = execute(plan, device, [*inputs.values()], (1, 2), [TensorType((1, 8, 4, 4))])[0]
     assert_close(result, run(program(body, **inputs), **inputs))
+
+
+@pytest.mark.parametrize(
+    "body", ["nn.conv2d(%x, %w, padding=[1, 1])", "nn.dense(transpose(%x, axes=[0, 2, 3, 1]), %m)"]
+)
+def test_a_large_product_first_turns_an_operand_that_it_would_gather(target, body, monkeypatch):
+    for module in (contraction, convolution):
+        monkeypatch.setattr(module, "is_large", lambda *sizes: True)
+    shapes = {"x": (2, 16, 9, 7), "w": (8, 16, 3, 3), "m": (8, 16)}
+    inputs = {name: random(*shape, dtype="float16") for name, shape in shapes.items()}
+    agrees(target, body, **inputs)
+    _, multiplication = plan_of(body, weights="wm", **inputs).steps
+    assert "load<1>" not in multiplication.kernel.source

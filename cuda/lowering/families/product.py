@@ -107,4 +107,4 @@ def product_kernel(code: Code, name: str, product: Product, group: Group, tf32: 
         code.store(finished(*((n + lane, m) if swapped else (m, n + lane)), totals[lane]) for lane in range(width))
     shapes = f"{lhs.operand(batch, packs)}, {rhs.operand(batch, packs)}, {width}, {tile.pass_rows(problem)}"
     code.line(f"tiled_product<Tile, Cores, {shapes}>(shared, first_row, first_column, lhs, rhs, finish);")
-    return code.kernel(name, "product.cuh", batches * down * across, tile.threads(problem), greedy=True)
+    return code.kernel(name, "product.cuh", batches * down * across, tile.threads(problem))

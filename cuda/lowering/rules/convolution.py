@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from relay.cuda.lowering.contraction import Factor, Gather, Result, contraction, is_tiled
+from relay.cuda.lowering.contraction import Factor, Gather, Result, contraction, is_large, is_tiled
 from relay.cuda.lowering.indices import Extents, Index, Point, inside, ravel, unravel
 from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.scalars import TRUE, Value, every
 from relay.cuda.lowering.tensors import Tensor, inverse, permuted
-from relay.cuda.lowering.views import padded, relaid, reshaped
+from relay.cuda.lowering.views import copied, padded, relaid, reshaped
 from relay.ir.ops.convolution import Arranged, plan_backward_weight, plan_convolution
 from relay.ir.ops.layout import parse_layout
 from relay.ir.types import TensorType
@@ -26,6 +26,10 @@ def _factor(source: Tensor, arranged: Arranged, rows: int, gather: Gather, shape
         return reshaped(plain, shape or plain.shape)
 
     return Factor(source, rows, gather, arrange)
+
+
+def _channels_last(rank: int) -> tuple[int, ...]:
+    return (0, *range(2, rank), 1)
 
 
 def _has_channels_last(data: Tensor, arranged: Arranged) -> bool:
@@ -64,7 +68,7 @@ def _result(plan: Any, shape: Extents, phases: Extents, channels_last: bool) -> 
         coarse, phase = zip(*map(divmod, positions, phases))
         return ravel((channel // columns, *phase), batch_shape), ravel((sample, *coarse), row_shape), channel % columns
 
-    order = permuted(inverse(axes), (0, *range(2, len(shape)), 1)) if channels_last else ()
+    order = permuted(inverse(axes), _channels_last(len(shape))) if channels_last else ()
     channel_axis = axes.index(1) if math.prod(phases) == 1 else None
     return Result(permuted(shape, axes), place, locate, order, channel_axis), layout
 
@@ -96,7 +100,13 @@ def convolve(result: TensorType, data: Tensor, weight: Tensor, **attrs: Any) -> 
     placement, layout = _result(
         plan, plan.result.shape, (1,) * len(taps), channels_last or is_tiled(rows, columns, depth)
     )
-    lhs = _factor(data, plan.data, rows, from_data)
+
+    def arrange(tensor: Tensor) -> Tensor:
+        plain = relaid(tensor, plan.data.layout, plan.data.plain)
+        worth_turning = taps_first and not channels_last and is_large(plain.dtype, groups, rows, columns, depth)
+        return copied(plain, _channels_last(plain.rank)) if worth_turning else plain
+
+    lhs = Factor(data, rows, from_data, arrange)
     rhs = _factor(weight, plan.weight, columns, from_weight, (groups, columns, inputs, *taps))
     return relaid(contraction(lhs, rhs, groups, depth, placement, result.dtype), layout, plan.result.layout)
 
