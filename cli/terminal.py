@@ -2,6 +2,10 @@
 
 import os
 import sys
+import time
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
 from typing import TextIO
 
 from relay.ir.errors import RelayError
@@ -24,3 +28,43 @@ def report(error: RelayError) -> None:
         rest[-1] = styled(rest[-1], RED, sys.stderr)
     sys.stdout.flush()
     print(styled(first if error.span else f"relay: {first}", BOLD, sys.stderr), *rest, sep="\n", file=sys.stderr)
+
+
+@contextmanager
+def progress(activity: str) -> Iterator[None]:
+    """On a terminal, shows `activity` and a clock once it has taken a second."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from threading import Event, Thread
+
+    finished, start = Event(), time.monotonic()
+
+    def tick() -> None:
+        if finished.wait(1):
+            return
+        for mark in cycle("|/-\\"):
+            print(f"{mark} {activity}, {time.monotonic() - start:.0f} s\x1b[K", end="\r", file=sys.stderr, flush=True)
+            if finished.wait(0.2):
+                break
+        print("\x1b[K", end="", file=sys.stderr, flush=True)
+
+    clock = Thread(target=tick, daemon=True)
+    clock.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        clock.join()
+
+
+def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
+    """Rows in aligned columns, those numbered in `right` flush right."""
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    lines = (
+        "  ".join(
+            cell.rjust(width) if n in right else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))
+        )
+        for row in rows
+    )
+    return "\n".join(line.rstrip() for line in lines)

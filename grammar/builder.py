@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 from relay.grammar import prelude
-from relay.grammar.calls import is_operator, operator_call
+from relay.grammar.calls import has_wide_dimensions, is_operator, operator_call
 from relay.grammar.context import Names, Parts, values_of
 from relay.grammar.literal_rules import AttributesArgument, LiteralRules
 from relay.grammar.node_graph import AttrsNode
@@ -18,7 +18,7 @@ from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op, UnknownOp, operators
 from relay.ir.source import Span
-from relay.ir.types import GlobalTypeVar, IncompleteType, Type, TypeVar
+from relay.ir.types import GlobalTypeVar, IncompleteType, TensorType, Type, TypeVar
 
 _INFIX = {
     "*": (3, "multiply"),
@@ -240,6 +240,10 @@ class Builder(LiteralRules, ValueRules):
                 attrs |= self.metadata.attributes(last.entry, head.text)
             elif isinstance(last.entry, dict):
                 attrs |= last.entry
+        if head.text in ("argmax", "argmin") and args:
+            stated = self.type_comment(parts[-1])
+            if stated.dtype == "int64" if isinstance(stated, TensorType) else has_wide_dimensions(args[0]):
+                attrs.setdefault("dtype", "int64")
         if is_operator(head.text) and (not missing or head.text == "arange"):
             return operator_call(head.text, args, attrs, span, has_old_header=self.has_old_header)
         op = UnknownOp(head.text, self.type_comment(parts[-1], to_end_of_line=True), missing)

@@ -213,7 +213,9 @@ class NodeGraph:
             case _, "VirtualDevice" | "SEScope" | "Target":
                 values = {}
                 for name, field in fields.items():
-                    values[name] = int(field) if name in ("device_type_int", "virtual_device_id") else (yield self._node(field))
+                    values[name] = (
+                        int(field) if name in ("device_type_int", "virtual_device_id") else (yield self._node(field))
+                    )
                 return devices.target(values) if kind == "Target" else devices.virtual_device(values)
         raise RelayError(f"a node of type {type_key} has no meaning in Relay")
 

@@ -15,8 +15,8 @@ mean = builder("mean")
 min = builder("min")
 prod = builder("prod")
 sum = builder("sum")
-argmax = builder("argmax", "... select_last_index")
-argmin = builder("argmin", "... select_last_index")
+argmax = builder("argmax", "data axis keepdims exclude select_last_index")
+argmin = builder("argmin", "data axis keepdims exclude select_last_index")
 
 
 def variance(

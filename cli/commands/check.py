@@ -5,7 +5,7 @@ example: relay check models/*.relay
 
 import argparse
 
-from relay.cli.terminal import report
+from relay.cli.terminal import progress, report
 from relay.files import load, source_name
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
@@ -20,7 +20,8 @@ def run(options: argparse.Namespace) -> int:
     for path in options.files:
         name = source_name(path)
         try:
-            module = infer_module(load(path))
+            with progress(f"checking {name}"):
+                module = infer_module(load(path))
         except RelayError as error:
             report(error if error.span or name in error.message else RelayError(f"{name}: {error.message}"))
             status = 1

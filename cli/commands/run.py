@@ -6,8 +6,10 @@ example: relay run model.relay --inputs image.npz --inputs model.safetensors -o 
 import argparse
 
 from relay.cli.inputs import add_input_options, gather_inputs
-from relay.executor import TARGETS, create_executor
-from relay.files import load
+from relay.cli.observers import run_observed
+from relay.cli.terminal import progress
+from relay.executor import TARGETS, Executor, create_backend
+from relay.files import load, source_name
 from relay.interp.display import show
 from relay.interp.values import flatten, is_tensor
 from relay.ir.errors import RelayError
@@ -21,12 +23,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default cpu)")
     parser.add_argument("--tf32", action="store_true", help="on CUDA, round float32 products' operands for speed")
     parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the result as out0, out1 ..., tuples flattened")
+    parser.add_argument("--profile", action="store_true", help="show the time taken by each operator and source line")
+    parser.add_argument(
+        "--dump", metavar="DIR", help="save every operator's result as NAME.npy, under its name in the program"
+    )
 
 
 def run(options: argparse.Namespace) -> int:
-    module = infer_module(load(options.file))
-    main = create_executor(mod=module, target=options.target, tf32=options.tf32).evaluate()
-    result = main(**gather_inputs(module, options))
+    with progress(f"reading {source_name(options.file)}"):
+        module = infer_module(load(options.file))
+        backend = create_backend(options.target, tf32=options.tf32)
+        inputs = gather_inputs(module, options)
+    with progress(f"running on {options.target}"):
+        if options.profile or options.dump:
+            result = run_observed(module, inputs, backend, profile=options.profile, dump=options.dump)
+        else:
+            result = Executor(module, backend).evaluate()(**inputs)
     if options.output:
         outputs = list(flatten(result))
         if not all(map(is_tensor, outputs)):

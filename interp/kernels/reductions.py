@@ -41,7 +41,9 @@ kernel("sum")(_reduction(np.add))
 
 
 def _position(find: Callable[..., Array]) -> Callable[..., Array]:
-    def search(data: Array, *, axis: Ints | None, keepdims: bool, select_last_index: bool, exclude: bool) -> Array:
+    def search(
+        data: Array, *, axis: Ints | None, keepdims: bool, select_last_index: bool, exclude: bool, dtype: str
+    ) -> Array:
         axes = reduced_axes(data.ndim, axis, exclude)
         count = prod(data.shape[index] for index in axes)
         require(count, "the axes to search are empty")

@@ -1,13 +1,13 @@
 """Reductions and scans."""
 
 from functools import lru_cache
+from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType, Ints
 from relay.ir.dims import Shape
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_rank
-from relay.ir.ops.creation import INDEX_DTYPE
 from relay.ir.ops.shapes import require_stretches, shape_held_by, stated_shape
 from relay.ir.types import TensorType, Type
 
@@ -54,8 +54,9 @@ for _name, _doc in _REDUCTIONS.items():
     operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}")(_reduction)
 
 _POSITION = (
-    "The int32 position of the first {} element, or of the last if `select_last_index`, counted in row-major order "
-    "over the reduced axes, which must not be empty.\n\n" + _AXES
+    "The position of the first {} element, or of the last if `select_last_index`, counted in row-major order "
+    "over the reduced axes, which must not be empty. `dtype` is an addition: TVM uses int64 where the first dimension "
+    "is written with `i64`, and such a call is read as having it.\n\n" + _AXES
 )
 
 
@@ -68,8 +69,9 @@ def _position(
     keepdims: bool = False,
     select_last_index: bool = False,
     exclude: bool = False,
+    dtype: Literal["int32", "int64"] = "int32",
 ) -> Type:
-    return _reduction(data, axis=axis, keepdims=keepdims, exclude=exclude).with_dtype(INDEX_DTYPE)
+    return _reduction(data, axis=axis, keepdims=keepdims, exclude=exclude).with_dtype(dtype)
 
 
 @operator("variance", Fusion.REDUCTION)

@@ -84,7 +84,11 @@ class MetadataWriter:
             case tuple():
                 return {"type_key": "Array", "data": [self._node(element) for element in value]}
             case Attrs():
-                return {"type_key": "Map", "keys": list(value), "data": [self._node(_boxed(entry)) for entry in value.values()]}
+                return {
+                    "type_key": "Map",
+                    "keys": list(value),
+                    "data": [self._node(_boxed(entry)) for entry in value.values()],
+                }
             case str():
                 return _text_node("runtime.String", value)
             case bool() | int():
@@ -118,7 +122,9 @@ def _field(value: object) -> str:
 def _boxed(value: object) -> object:
     """The options of a target are boxed numbers, not expressions."""
     if isinstance(value, int):
-        return MetaObject("runtime.BoxBool" if isinstance(value, bool) else "runtime.BoxInt", Attrs(name=str(value).lower()))
+        return MetaObject(
+            "runtime.BoxBool" if isinstance(value, bool) else "runtime.BoxInt", Attrs(name=str(value).lower())
+        )
     return value
 
 

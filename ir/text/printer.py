@@ -110,7 +110,9 @@ def _is_valid(op: Op, attrs: Attrs) -> bool:
 class _Printer:
     """Prints one global function or one bare expression."""
 
-    def __init__(self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int]) -> None:
+    def __init__(
+        self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int]
+    ) -> None:
         self.root = order[-1]
         self.values = values
         self.types = TypePrinter(values, type_names)

@@ -39,7 +39,6 @@ ATTRS_CLASSES = {
 """Operators whose attributes TVM reads only with an `attrs_type_key`."""
 
 
-
 def needs_metadata(operator: str, attrs: Mapping[str, object]) -> bool:
     """Whether TVM reads these attributes right only from a metadata section.
 

@@ -1,0 +1,57 @@
+"""Draws a program: operators with their attributes in boxes, and shapes on the edges (float32 unless said).
+
+Weights, and what is computed from them alone, are listed in the operator that uses them. SVG, PNG and PDF need
+Graphviz's `dot` on the PATH.
+
+example: relay graph model.relay -o model.svg
+"""
+
+import argparse
+import subprocess
+from pathlib import Path
+
+from relay.cli.drawing import to_dot
+from relay.cli.terminal import progress, report
+from relay.files import load, replacing
+from relay.ir.errors import RelayError
+from relay.ir.inference import infer_module
+
+_RENDERED = (".svg", ".png", ".pdf")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    parser.add_argument("-o", "--output", default="-", metavar="OUT", help="a .dot, .svg, .png or .pdf file")
+    parser.add_argument("--weights", action="store_true", help="draw every parameter and operator as a box of its own")
+
+
+def run(options: argparse.Namespace) -> int:
+    suffix = Path(options.output).suffix.lower()
+    if suffix not in ("", ".dot", ".gv", *_RENDERED):
+        options.usage_error(f"OUT must end in .dot, .svg, .png or .pdf, not {suffix}")
+    module, status = load(options.file), 0
+    try:
+        module = infer_module(module)
+    except RelayError as error:
+        report(error)
+        report(RelayError("the program does not check, so it is drawn without shapes"))
+        status = 1
+    picture = to_dot(module, fold_weights=not options.weights).encode()
+    if suffix in _RENDERED:
+        with progress("laying out the graph"):
+            picture = _render(picture, suffix[1:])
+    with replacing(options.output) as file:
+        file.write(picture)
+    return status
+
+
+def _render(dot: bytes, kind: str) -> bytes:
+    try:
+        done = subprocess.run(["dot", f"-T{kind}"], input=dot, capture_output=True)
+    except FileNotFoundError:
+        raise RelayError(
+            f"{kind.upper()} needs Graphviz's `dot`, which is not on the PATH; a .dot file does not"
+        ) from None
+    if done.returncode:
+        raise RelayError(f"Graphviz failed: {done.stderr.decode(errors='replace').strip()}")
+    return done.stdout

@@ -1,0 +1,106 @@
+"""Summarises a program: inputs, outputs, operators, bytes of parameters, multiply-accumulates, and what cannot run.
+
+The data are the first parameter and the integer tensors that directly follow it; the other parameters and the
+constants count as weights. Multiply-accumulates are those of convolutions and dense matrix products, with a loop's body
+counted once.
+
+example: relay info model.relay --json
+"""
+
+import argparse
+import json
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from relay.cli.terminal import table
+from relay.files import load
+from relay.ir import dtypes
+from relay.ir.cost import function_macs
+from relay.ir.errors import RelayError, counted
+from relay.ir.inference import infer_module
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constant, Expr, OmittedConstant
+from relay.ir.op import Op, UnknownOp
+from relay.ir.traversal import post_order
+from relay.ir.types import TupleType, tensors_in
+from relay.ir.weights import usual_data
+
+_MOST_INPUTS = 12
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    parser.add_argument("--json", action="store_true", help="print it all as JSON")
+
+
+def run(options: argparse.Namespace) -> int:
+    facts = summarize(load(options.file))
+    print(json.dumps(facts, indent=2) if options.json else _report(facts))
+    return 0 if facts["well_typed"] else 1
+
+
+def summarize(module: IRModule) -> dict[str, Any]:
+    """What can be told of a module. For one that does not check, that is less."""
+    problems, is_typed = [], True
+    try:
+        module = infer_module(module)
+    except RelayError as error:
+        problems, is_typed = [f"{error.span}: {error.message}" if error.span else error.message], False
+    nodes = post_order(*module.functions.values())
+    main = module["main"] if "main" in module else None  # noqa: SIM401
+    params, result = (main.params, main.ret_type) if main else ((), None)
+    weights = [
+        *params[len(usual_data(params)) :],
+        *(node for node in nodes if isinstance(node, Constant | OmittedConstant)),
+    ]
+    macs = function_macs(module, "main") if main and is_typed else None
+    operators = Counter(node.op.name for node in nodes if isinstance(node, Call) and isinstance(node.op, Op))
+    obstacles = [reason for reason in dict.fromkeys(_obstacles(nodes)) if not any(reason in each for each in problems)]
+    return {
+        "well_typed": is_typed,
+        "functions": [var.name_hint for var in module],
+        "inputs": [{"name": param.name_hint, "type": str(param.type_annotation or "_")} for param in params],
+        "outputs": [str(ty) for ty in (result.fields if isinstance(result, TupleType) else [result]) if ty],
+        "operators": dict(operators.most_common()),
+        "parameter_bytes": _bytes(weights),
+        "macs": macs if isinstance(macs, int) else None,
+        "cannot_run": problems + obstacles + ([] if main else ["there is no @main"]),
+    }
+
+
+def _bytes(nodes: Iterable[Expr]) -> int:
+    tensors = (tensor for node in nodes if node.known_type for tensor in tensors_in(node.known_type))
+    return sum(tensor.nbytes for tensor in tensors if tensor.is_static)
+
+
+def _obstacles(nodes: list[Expr]) -> Iterator[str]:
+    for node in nodes:
+        if isinstance(node, UnknownOp):
+            yield node.problem
+        elif isinstance(node, Op) and node.declaration and node.declaration.cannot_run:
+            yield f"{node.name}: {node.declaration.cannot_run}"
+        for tensor in tensors_in(node.known_type) if node.known_type else ():
+            if tensor.dtype not in dtypes.RUNNABLE:
+                yield f"the dtype {tensor.dtype} cannot be computed with"
+    if omitted := sum(isinstance(node, OmittedConstant) for node in nodes):
+        yield f"the data of {counted(omitted, 'constant')} is left out, and must be given as input or by --fill"
+
+
+def _report(facts: dict[str, Any]) -> str:
+    inputs = [(f"%{each['name']}", each["type"]) for each in facts["inputs"]]
+    if len(inputs) > _MOST_INPUTS:
+        inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
+    sections = {
+        f"inputs ({len(facts['inputs'])})": table(inputs),
+        "outputs": "\n".join(facts["outputs"]),
+        f"operators ({counted(sum(facts['operators'].values()), 'call')})": table(
+            [(str(count), name) for name, count in facts["operators"].items()], right=(0,)
+        ),
+        "cannot run": "\n".join(facts["cannot_run"]),
+    }
+    lines = [f"{heading}\n  " + body.replace("\n", "\n  ") for heading, body in sections.items() if body]
+    size, macs = facts["parameter_bytes"], facts["macs"]
+    lines.append(f"parameter bytes       {size:,}" + (f" ({size / 2**20:.1f} MiB)" if size >= 2**20 else ""))
+    lines.append(f"multiply-accumulates  {'not known' if macs is None else f'{macs:,}'}")
+    return "\n".join(lines)
