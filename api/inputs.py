@@ -26,21 +26,23 @@ def arguments(
     params: Sequence[Var], args: Sequence[Any], named: Mapping[str, Any], machine: Machine, bound: Mapping[str, Value]
 ) -> list[Value]:
     """A value for each parameter. Those given by position go to the ones that are neither named nor already `bound`."""
-    names = {param.name_hint for param in params}
+    wanted = [param for param in params if param.name_hint not in bound or param.name_hint in named]
+    names = {param.name_hint for param in wanted}
     for name in named:
         if name not in names:
-            raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, names, '%')}")
-    unnamed = [param for param in params if param.name_hint not in named and param.name_hint not in bound]
+            raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, [*names, *bound], '%')}")
+    unnamed = [param for param in wanted if param.name_hint not in named]
     if len(args) > len(unnamed):
         raise RelayTypeError(f"{counted(len(params), 'input')} expected, but {len(args) + len(named)} given")
     if len(args) < len(unnamed):
         first, others = unnamed[len(args)], len(unnamed) - len(args) - 1
         more = f", nor for {counted(others, 'other parameter')}" if others else ""
         raise RelayTypeError(f"no input is given for %{first.name_hint}: {first.known_type}{more}", first.span)
-    given = dict(zip(unnamed, args)) | {param: named[param.name_hint] for param in params if param.name_hint in named}
+    given = dict(zip(unnamed, args)) | {param: named[param.name_hint] for param in wanted if param.name_hint in named}
     values = [as_input(given[param], param, machine) if param in given else bound[param.name_hint] for param in params]
-    declared = ((param.checked_type, value) for param, value in zip(params, values))
-    named_sizes((ty, type_of(value, ty)) for ty, value in declared if ty.has_variables)
+    if any(param.checked_type.has_variables for param in wanted):
+        declared = ((param.checked_type, value) for param, value in zip(params, values))
+        named_sizes((ty, type_of(value, ty)) for ty, value in declared if ty.has_variables)
     return values
 
 

@@ -81,9 +81,9 @@ class CudaBackend(Backend):
         return tensor
 
     def _copied(self, tensor: Array | DeviceTensor, role: Role) -> DeviceTensor:
-        twin = tensor.copy() if isinstance(tensor, DeviceTensor) else DeviceTensor.from_host(self.device, tensor)
-        twin.role = role
-        return twin
+        if isinstance(tensor, DeviceTensor):
+            return tensor.copy(role)
+        return DeviceTensor.from_host(self.device, tensor, role)
 
     def fall_back(self, call: Call, *args: Value) -> Value:
         """Computes a call with NumPy, and says so the first time."""

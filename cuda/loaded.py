@@ -64,7 +64,7 @@ class LoadedPlan:
             self._perform(self._recordings.get(key, lambda: self._record(self.plan.steps)))
             for buffer, result in zip(self.plan.outputs, results):
                 if self._addresses[buffer] != result.address:
-                    self._device.copy(result.address, self._addresses[buffer], result.type.nbytes)
+                    self._device.copy(result.address, self._addresses[buffer], result.nbytes)
             del borrowed
             return results
 
@@ -75,7 +75,7 @@ class LoadedPlan:
             self._addresses[buffer] = tensor.address
             return tensor
         if isinstance(value, DeviceTensor):
-            self._device.copy(self._addresses[buffer], value.address, buffer.type.nbytes)
+            self._device.copy(self._addresses[buffer], value.address, value.nbytes)
         else:
             self._write(buffer, value)
         return None

@@ -65,7 +65,7 @@ class Runner:
         for position in self._by_value:
             args[position] = on_host(args[position])
         contents = tuple(_contents(args[position]) for position in self._by_value)
-        key = (tuple([arg if _is_weight(arg) else _signature(arg) for arg in args]), contents)
+        key = (tuple([arg.signature if type(arg) is DeviceTensor else _signature(arg) for arg in args]), contents)
         specialized, loaded = self._loaded.get(key, lambda: self._load(args, contents))
         tensors = list(flatten(tuple(args))) if tuple in map(type, args) else args
         return _arranged(specialized.layout, tensors + loaded.run(tensors, specialized.types))
@@ -86,10 +86,9 @@ def _is_weight(value: Value) -> bool:
 
 
 def _signature(value: Value) -> Hashable:
-    """A loaded plan serves for any tensor of one shape and dtype, but only for the very weights that it was given."""
     if isinstance(value, tuple):
         return tuple(map(_signature, value))
-    return value if _is_weight(value) else (value.shape, value.dtype) if is_tensor(value) else None
+    return getattr(value, "signature", (value.shape, value.dtype)) if is_tensor(value) else None
 
 
 def _contents(value: Value) -> Hashable:

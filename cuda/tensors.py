@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from enum import Enum
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -25,19 +27,23 @@ class Role(Enum):
 class DeviceTensor:
     """A dense tensor on a device. `numpy()` copies it to the host, and `torch.from_dlpack` shares it."""
 
-    __slots__ = ("_owner", "address", "device", "role", "type")
+    __slots__ = ("_owner", "address", "device", "dtype", "nbytes", "role", "shape", "signature", "type")
 
     def __init__(self, device: Device, ty: TensorType, address: int, owner: object, role: Role) -> None:
         self.device, self.type, self.address, self._owner, self.role = device, ty, address, owner, role
+        self.shape, self.dtype = ty.concrete_shape, dtypes.to_numpy(ty.dtype)
+        self.nbytes = prod(self.shape) * self.dtype.itemsize
+        self.signature: Hashable = object() if role is Role.WEIGHT else (self.shape, self.dtype)
+        """What a loaded plan must have been made for: any tensor like this one, or else this very weight."""
 
     @classmethod
-    def empty(cls, device: Device, ty: TensorType) -> DeviceTensor:
+    def empty(cls, device: Device, ty: TensorType, role: Role = Role.INTERMEDIATE) -> DeviceTensor:
         memory = Allocation(device, ty.nbytes)
-        return cls(device, ty, memory.address, memory, Role.INTERMEDIATE)
+        return cls(device, ty, memory.address, memory, role)
 
     @classmethod
-    def from_host(cls, device: Device, array: Array) -> DeviceTensor:
-        tensor = cls.empty(device, TensorType(array.shape, dtypes.from_numpy(array.dtype)))
+    def from_host(cls, device: Device, array: Array, role: Role = Role.SHARED) -> DeviceTensor:
+        tensor = cls.empty(device, TensorType(array.shape, dtypes.from_numpy(array.dtype)), role)
         device.upload(tensor.address, np.ascontiguousarray(array))
         return tensor
 
@@ -52,22 +58,11 @@ class DeviceTensor:
         if not is_dense:
             raise RelayRuntimeError(f"is on {device}, but is not contiguous")
         tensor = cls(device, ty, address, capsule, Role.SHARED)
-        if address % ALIGNMENT:
-            tensor = tensor.copy()
-            tensor.role = Role.SHARED
-        return tensor
+        return tensor.copy() if address % ALIGNMENT else tensor
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.type.concrete_shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return dtypes.to_numpy(self.type.dtype)
-
-    def copy(self) -> DeviceTensor:
-        twin = DeviceTensor.empty(self.device, self.type)
-        self.device.copy(twin.address, self.address, self.type.nbytes)
+    def copy(self, role: Role = Role.SHARED) -> DeviceTensor:
+        twin = DeviceTensor.empty(self.device, self.type, role)
+        self.device.copy(twin.address, self.address, self.nbytes)
         return twin
 
     def numpy(self) -> Array:
