@@ -1,4 +1,4 @@
-"""Gives `dyn.*` operators their static forms. It folds constants as it goes, as each shape found may decide the next."""
+"""Gives `dyn.*` operators their static forms. It folds as it goes, since each shape found may decide the next."""
 
 from functools import partial
 

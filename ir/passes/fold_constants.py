@@ -20,7 +20,7 @@ Evaluator: TypeAlias = Callable[[Call], Any]
 _SMALL, _LARGE, _TOTAL = 1 << 10, 1 << 20, 1 << 27
 """In bytes: a result that is always worth folding, the largest that is, and all large ones together."""
 _GROWTH = 8
-"""The last two bounds are at least this many times the function's own constants: a cast from int8 to float64."""
+"""A result may also be this many times the function's own constants, and all together this many times that."""
 
 
 def fold_constants(module: IRModule, evaluate: Evaluator, *, fold_qnn: bool = False) -> IRModule:

@@ -177,9 +177,8 @@ def _outlined(members: list[Expr], replacement: Callable[[Expr], Expr]) -> Call:
     inside: dict[Expr, Expr] = {}
     params: dict[Expr, Var] = {}
     for member in members:
-        reads_literals = isinstance(member, Call) and getattr(member.op, "declaration").reads_literals
         for operand in member.args if isinstance(member, Call) else member.children:
-            if operand not in inside and not (reads_literals and isinstance(operand, Constant)):
+            if operand not in inside and not (isinstance(operand, Constant) and _reads_literals(member)):
                 inside[operand] = params[operand] = Var(f"p{len(params)}", operand.known_type)
         inside[member] = rebuilt(member, inside)
     last, attrs = members[-1], {"Primitive": 1}
@@ -188,3 +187,10 @@ def _outlined(members: list[Expr], replacement: Callable[[Expr], Expr]) -> Call:
     function = Function(params.values(), inside[last], last.known_type, attrs=attrs, span=last.span)
     function.typed(FuncType([operand.checked_type for operand in params], last.checked_type))
     return Call(function, map(replacement, params), span=last.span).typed(last.known_type)
+
+
+def _reads_literals(node: Expr) -> bool:
+    match node:
+        case Call(Op(declaration=Declaration(reads_literals=True))):
+            return True
+    return False

@@ -1,10 +1,12 @@
 """Runs products and convolutions in a narrower float, with the cheap operators around them."""
 
 import warnings
-from functools import partial
+from functools import cache, partial
+from math import inf, isfinite
 
 from relay.ir import dtypes
 from relay.ir.build import call, project, tuple_of
+from relay.ir.composite import composites
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
@@ -12,33 +14,39 @@ from relay.ir.op import Op
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module, typed_call
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
-ALWAYS = frozenset(
-    "nn.batch_matmul nn.conv1d nn.conv1d_transpose nn.conv2d nn.conv2d_transpose nn.conv3d nn.conv3d_transpose "
-    "nn.dense nn.matmul".split()
+
+def _names(*groups: str) -> frozenset[str]:
+    return frozenset(name for group in groups for name in group.split())
+
+
+ALWAYS = _names(
+    "nn.batch_matmul nn.dense nn.matmul",
+    "nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
 )
 """Operators that gain enough to pay for casts."""
 
-FOLLOW = frozenset(
+FOLLOW = _names(
     # What moves or chooses elements.
     "adv_index broadcast_to broadcast_to_like concatenate copy dyn.broadcast_to dyn.expand_dims dyn.full dyn.nn.pad "
     "dyn.reshape dyn.squeeze dyn.strided_slice dyn.tile expand_dims full gather gather_nd layout_transform "
     "nn.batch_flatten nn.depth_to_space nn.dropout nn.mirror_pad nn.pad nn.space_to_depth ones repeat reshape "
     "reshape_like reverse scatter_elements scatter_nd slice_like split squeeze stack strided_slice take tile "
-    "transpose where zeros "
+    "transpose where zeros",
     # What compares them, or looks only at their shape.
-    "argmax argmin argwhere cast cast_like clip greater greater_equal less less_equal max maximum min minimum "
-    "ndarray_size shape_of "
-    # Arithmetic and activations whose results are no larger than a few times their inputs.
+    "argmax argmin argwhere cast clip greater greater_equal less less_equal max maximum min minimum ndarray_size "
+    "shape_of",
+    # Simple arithmetic, and activations that do not grow.
     "abs add divide fast_erf fast_tanh multiply negative nn.batch_norm nn.bias_add nn.leaky_relu nn.prelu nn.relu "
-    "sigmoid sqrt subtract tanh "
+    "sigmoid sqrt subtract tanh",
     # Small windows.
     "image.resize2d nn.adaptive_max_pool1d nn.adaptive_max_pool2d nn.adaptive_max_pool3d nn.avg_pool1d nn.avg_pool2d "
-    "nn.avg_pool3d nn.global_max_pool2d nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.upsampling".split()
+    "nn.avg_pool3d nn.global_max_pool2d nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.upsampling",
 )
-"""Operators that are safe in the narrow dtype, and use it unless an input was just computed in a wide one."""
+"""Operators that use the narrow dtype unless an input was just computed in a wide one. All others keep their dtypes."""
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
-_DTYPES = ("float16", "bfloat16", "float32", "float64")
+_RANGES = {"float16": (2**-24, 65504), "bfloat16": (2**-133, 3.38e38), "float32": (2**-149, 3.4e38), "float64": (0, inf)}
+"""The least and the greatest positive number of each dtype."""
 _REFUSE, _WARN, _IGNORE = range(3)
 
 
@@ -46,8 +54,8 @@ def to_mixed_precision(
     module: IRModule, dtype: str = "float16", *, missing_op_mode: int = _WARN, keep_result_dtype: bool = False
 ) -> IRModule:
     dtype = dtypes.canonical(dtype)
-    if dtype not in _DTYPES:
-        raise RelayError(f"the mixed-precision dtype must be one of {', '.join(_DTYPES)}, not {dtype}")
+    if dtype not in _RANGES:
+        raise RelayError(f"the mixed-precision dtype must be one of {', '.join(_RANGES)}, not {dtype}")
     if missing_op_mode not in (_REFUSE, _WARN, _IGNORE):
         raise RelayError(f"missing_op_mode must be 0 (refuse), 1 (warn) or 2 (ignore), not {missing_op_mode}")
     missing: dict[str, Call] = {}
@@ -70,6 +78,7 @@ class _Narrower(Rewriter):
         super().__init__(subject)
         self.dtype, self.keep_result_dtype, self.missing = dtype, keep_result_dtype, missing
         self.casts: dict[tuple[Expr, Type], Expr] = {}
+        self.magnitude = cache(_magnitude)
 
     def restore(self, node: Expr, ty: Type) -> Expr:
         """`node` cast to `ty`, once for all who ask."""
@@ -92,49 +101,46 @@ class _Narrower(Rewriter):
             return node
         if not (old.op.declaration and old.op.declaration.rule.__module__.startswith("relay.")):
             self.missing.setdefault(old.op.name, old)
-        args = [self.new[arg] for arg in old.args]
-        if self.should_narrow(old, old.op.name, args):
-            narrow_args = [self.restore(arg, self.narrowed(arg.checked_type)) for arg in args]
+        if self.should_narrow(old, old.op.name):
+            args = [self.restore(arg, self.narrowed(arg.checked_type)) for arg in map(self.new.__getitem__, old.args)]
             attribute = "dtype" if old.op.name in _CREATORS else "out_dtype"
             attrs = {attribute: self.dtype} if attribute in old.attrs and _has_floats(old) else {}
-            return typed_call(old, narrow_args, **attrs)
+            return typed_call(old, args, **attrs)
         return old.with_children(list(map(self.restored, old.children))).typed(old.known_type)
 
     def narrowed(self, ty: Type) -> Type:
         if isinstance(ty, TensorType):
-            return ty.with_dtype(self.dtype) if ty.dtype in _DTYPES else ty
+            return ty.with_dtype(self.dtype) if ty.dtype in _RANGES else ty
         return ty.map(self.narrowed) if isinstance(ty, TupleType) else ty
 
-    def should_narrow(self, old: Call, name: str, args: list[Expr]) -> bool:
-        if name not in ALWAYS and name not in FOLLOW:
+    def should_narrow(self, old: Call, name: str) -> bool:
+        floats = [self.new[arg] for arg in old.args if _has_floats(arg)]
+        if not (name in ALWAYS or name in FOLLOW) or not (floats or name in _CREATORS):
             return False
-        if not (any(map(_has_floats, args)) or name in _CREATORS) or not self.holds_numbers(old, args):
+        takes_float_sizes = name in composites() and any(_has_floats(old.args[n]) for n in composites()[name].known)
+        if takes_float_sizes or not self.has_range_for(old, name):
             return False
-        wide = [arg for arg in args if arg.known_type != self.narrowed(arg.checked_type)]
         if name in ALWAYS:
             return _has_floats(old)
-        if name in ("cast", "cast_like") or not _has_floats(old):
-            # Nothing after these would be narrower for it, so a cast would only lose precision.
-            return len(wide) < sum(map(_has_floats, args)) and (name == "cast" or not _has_floats(old)) and _given(wide)
-        return _given(wide)
+        wide = [arg for arg in floats if arg.known_type != self.narrowed(arg.checked_type)]
+        if (name == "cast" or not _has_floats(old)) and wide == floats:
+            return False  # Nothing before it or after it would be narrow, so a cast would only lose precision.
+        return all(isinstance(arg, Var | Constant) for arg in wide)
 
-    def holds_numbers(self, old: Call, args: list[Expr]) -> bool:
-        """Whether the narrow dtype has the range for the call's constants and bounds."""
-        import ml_dtypes
-        import numpy as np
+    def has_range_for(self, old: Call, name: str) -> bool:
+        """Whether the narrow dtype can hold the call's constants and bounds."""
+        values = (self.subject.let_values.get(arg, arg) for arg in old.args if _has_floats(arg) or name in _CREATORS)
+        sizes = [self.magnitude(value) for value in values if isinstance(value, Constant)]
+        sizes += (abs(value) for value in old.attrs.values() if isinstance(value, float) and isfinite(value))
+        least, greatest = _RANGES[self.dtype]
+        return all(size == 0 or least <= size <= greatest for size in sizes)
 
-        values = [self.subject.let_values.get(arg, arg) for arg in old.args]
-        numbers = [value.array for value in values if isinstance(value, Constant) and value.known_type.dtype in _DTYPES]
-        numbers += [np.array(value) for value in old.attrs.values() if isinstance(value, float)]
-        info = ml_dtypes.finfo(dtypes.to_numpy(self.dtype))
-        largest = (float(np.abs(array[np.isfinite(array)]).max(initial=0)) for array in numbers)
-        return all(size == 0 or float(info.smallest_subnormal) <= size <= float(info.max) for size in largest)
+
+def _magnitude(constant: Constant) -> float:
+    import numpy as np
+
+    return float(np.abs(constant.array[np.isfinite(constant.array)]).max(initial=0))
 
 
 def _has_floats(node: Expr) -> bool:
-    return any(tensor.dtype in _DTYPES for tensor in tensors_in(node.checked_type))
-
-
-def _given(args: list[Expr]) -> bool:
-    """Whether these are all inputs and weights, whose casts can be made once."""
-    return all(isinstance(arg, Var | Constant) for arg in args)
+    return any(tensor.dtype in _RANGES for tensor in tensors_in(node.checked_type))
