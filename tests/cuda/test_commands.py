@@ -8,6 +8,7 @@ import pytest
 from support import CORPUS, ROOT, needs_corpus
 
 from relay.cli.main import main
+from relay.cuda.lowering.rules import rules
 
 LAYER = """def @main(%x: Tensor[(64, 64), float32], %w: Tensor[(64, 64), float32]) {
   %0 = nn.relu(%x);
@@ -45,11 +46,12 @@ def test_lower_counts_what_depends_on_data(command):
     assert "cannot be compiled for sm_75" in command("lower", text, "--arch", "sm_75")[1][0]
 
 
-def test_lower_names_what_it_cannot_compile(command):
-    *_, first, second, deferred, total = command(
-        "lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(argsort(-%x)) }"
-    )[1]
-    assert {first.split()[3], second.split()[3]} == {"argsort", "argwhere"}
+def test_lower_names_what_it_cannot_compile(command, monkeypatch):
+    monkeypatch.delitem(rules(), "abs")
+    *_, first, second, deferred, total = command("lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(abs(-%x)) }")[
+        1
+    ]
+    assert {first.split()[3], second.split()[3]} == {"abs", "argwhere"}
     assert deferred.endswith("only at run time: negative") and total == "1 kernels, 2 host fallbacks"
 
 

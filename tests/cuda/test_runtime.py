@@ -11,6 +11,7 @@ from support import assert_close, run
 
 import relay
 from relay.cuda import loaded, runner
+from relay.cuda.lowering.rules import rules
 from relay.cuda.plan import Launch
 from relay.cuda.tensors import DeviceTensor
 
@@ -184,9 +185,12 @@ def test_a_host_fallback_is_announced_once(target, caplog):
     assert caplog.messages == ["test.relay:2:2: argwhere has no CUDA kernel here, so it runs on the host"]
 
 
-def test_a_host_call_runs_between_the_launches_of_one_plan(target, plans):
+def test_a_host_call_runs_between_the_launches_of_one_plan(target, plans, monkeypatch):
+    monkeypatch.delitem(rules(), "cos")
     x = floats(7)
-    assert_close(run("def @main(%x: Tensor[(7), float32]) { argsort(-%x) + 1 }", x, target=target), np.argsort(-x) + 1)
+    assert_close(
+        run("def @main(%x: Tensor[(7), float32]) { exp(cos(%x + 1f)) }", x, target=target), np.exp(np.cos(x + 1))
+    )
     assert [[isinstance(step, Launch) for step in plan.steps] for plan in plans] == [[True, False, True]]
 
 
