@@ -42,7 +42,7 @@ def constructor(name: str) -> Constructor | None:
 
 def link(module: IRModule, functions: Iterable[str] = (), types: Iterable[GlobalTypeVar] = ()) -> None:
     """Adds to `module` those of the named definitions that it lacks and the Prelude has, and all that they use."""
-    own = {var.name_hint for var in module if not _is_from_prelude(module[var])}
+    own = {var.name_hint for var in module if not is_from_prelude(module[var])}
 
     def unshadowed(name: str) -> str:
         # The Prelude's functions keep calling one another where the module has its own function of that name.
@@ -68,7 +68,7 @@ def link(module: IRModule, functions: Iterable[str] = (), types: Iterable[Global
     reachable(sorted(headers, key=str), field_types)
 
 
-def _is_from_prelude(function: Function) -> bool:
+def is_from_prelude(function: Function) -> bool:
     return function.span is not None and function.span.source.name in ("prelude.relay", "tensor_array.relay")
 
 
