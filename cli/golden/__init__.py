@@ -1,0 +1,1 @@
+"""Golden tests: Relay files whose comments give inputs and expectations."""

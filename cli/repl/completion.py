@@ -1,0 +1,65 @@
+"""Completes commands, files, variables, functions, operators and attributes."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from prompt_toolkit.completion import CompleteEvent, Completer, Completion, PathCompleter
+from prompt_toolkit.document import Document
+
+from relay.cli.repl.entries import Nesting
+from relay.cli.repl.session import Session
+from relay.cli.repl.shell import COMMANDS
+from relay.executor import TARGETS
+from relay.grammar import prelude
+from relay.ir import dtypes
+from relay.ir.op import operators
+from relay.ir.text.names import KEYWORDS, global_, local
+
+_FILE_ARGUMENT = re.compile(r"\s*:(?:load|save)\s+(.*)")
+
+
+class RelayCompleter(Completer):
+    def __init__(self, session: Session) -> None:
+        self.session = session
+
+    def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterable[Completion]:
+        text = document.text_before_cursor
+        if argument := _FILE_ARGUMENT.fullmatch(text):
+            return PathCompleter(expanduser=True).get_completions(Document(argument[1]), complete_event)
+        if command := re.fullmatch(r"\s*(:\w*)", text):
+            word, candidates = command[1], {f":{name}": each.summary for name, each in COMMANDS.items()}
+        elif target := re.fullmatch(r"\s*:target\s+(\S*)", text):
+            word, candidates = target[1], dict.fromkeys(TARGETS, "")
+        else:
+            word = re.split(r"[^\w.%@]|(?=[%@])", text)[-1]
+            before = text.removesuffix(word)
+            attributes = {name: about for name, about in _attributes(before) if name.startswith(word)}
+            candidates = attributes if attributes and not word else attributes | dict(self._names(word, before))
+        return [
+            Completion(name, -len(word), display_meta=candidates[name]) for name in candidates if name.startswith(word)
+        ]
+
+    def _names(self, word: str, before: str) -> Iterator[tuple[str, str]]:
+        """Names of the kind of `word`, each with a few words about it."""
+        modules = (prelude.library(), self.session.definitions.own)
+        if word.startswith("%"):
+            yield from ((name, "") for name in re.findall(r"%[\w.]+", before))
+            yield from ((local(name), str(var.checked_type)) for name, var in self.session.variables.items())
+        elif word.startswith("@"):
+            yield from ((name, "") for name in re.findall(r"@[\w.]+", before))
+            yield from ((global_(var.name_hint), "") for module in reversed(modules) for var in module)
+        else:
+            for name, op in sorted(operators().items(), key=lambda item: (len(item[0]), item[0])):
+                yield name, op.declaration.doc.strip().partition("\n")[0] if op.declaration else ""
+            for data in (data for module in modules for data in module.type_definitions.values()):
+                yield from ((each.name_hint, str(data.header)) for each in data.constructors)
+                yield data.header.name_hint, "type"
+            yield from ((name, "") for name in (*sorted(KEYWORDS), *dtypes.RUNNABLE))
+
+
+def _attributes(before: str) -> Iterator[tuple[str, str]]:
+    """The attributes of the operator whose next argument starts after `before`."""
+    brackets = Nesting().after(before).brackets
+    op = operators().get(brackets[-1][1]) if brackets and before.rstrip().endswith(("(", ",")) else None
+    if op and op.declaration:
+        yield from ((f"{name}=", each.kind.description) for name, each in op.declaration.attributes.items())

@@ -1,0 +1,104 @@
+"""Cuts what is typed into entries, and finds the names that an entry binds. Both work on text that may not parse."""
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from pygments.token import Comment, Name, Punctuation, Whitespace
+
+from relay.grammar.lexer import RelayLexer
+
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+_TAKES_FILE = re.compile(r"\s*:(?:l|s)")
+_DEFINITION = re.compile(r"(?:\s|//.*)*+(?:def|type|extern)\b")
+_lexer = RelayLexer()
+
+
+class Entry(NamedTuple):
+    text: str
+    line: int = 1
+    """The number of its first line."""
+
+
+class Nesting:
+    """The brackets and comments that are open, in text that is read a line at a time."""
+
+    def __init__(self) -> None:
+        self.brackets: list[tuple[str, str]] = []
+        """Each bracket, with the word before it."""
+        self.comments = 0
+        self.is_mismatched = False
+
+    def read(self, text: str) -> Iterator[tuple[object, str]]:
+        """The tokens that are neither space nor comment."""
+        previous = ""
+        for _, kind, word in _lexer.get_tokens_unprocessed(text, ("root", *["comment"] * self.comments)):
+            if kind is Comment.Multiline:
+                self.comments += (word == "/*") - (word == "*/")
+            elif kind is not Whitespace and kind not in Comment:
+                yield kind, word
+                if kind is Punctuation and word in _CLOSERS:
+                    self.brackets.append((word, previous))
+                elif kind is Punctuation and word in _CLOSERS.values():
+                    self.is_mismatched |= not self.brackets or _CLOSERS[self.brackets.pop()[0]] != word
+                previous = word
+
+    def after(self, text: str) -> "Nesting":
+        for _ in self.read(text):
+            pass
+        return self
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self.brackets or self.comments) and not self.is_mismatched
+
+
+def is_unfinished(text: str) -> bool:
+    return not _TAKES_FILE.match(text) and Nesting().after(text).is_open
+
+
+def entries(lines: Iterable[str]) -> Iterator[Entry]:
+    """An entry ends with the first line at whose end nothing is open."""
+    held: list[str] = []
+    nesting, first = Nesting(), 1
+    for line in lines:
+        held.append(line.rstrip("\r\n"))
+        if _TAKES_FILE.match(held[0]) or not nesting.after(line).is_open:
+            yield Entry("\n".join(held), first)
+            held, nesting, first = [], Nesting(), first + len(held)
+    if held:
+        yield Entry("\n".join(held), first)
+
+
+def pasted_entries(text: str) -> list[Entry]:
+    """Definitions that follow one another are one entry here, so that they may call each other."""
+    groups: list[list[Entry]] = []
+    for entry in entries(text.split("\n")):
+        continues = _DEFINITION.match(entry.text) or not any(Nesting().read(entry.text))
+        if groups and continues and _DEFINITION.match(groups[-1][0].text):
+            groups[-1].append(entry)
+        else:
+            groups.append([entry])
+    return [Entry("\n".join(entry.text for entry in group), group[0].line) for group in groups]
+
+
+class Outline(NamedTuple):
+    bound: list[str]
+    """The variables that are bound outside all brackets, as they are spelt."""
+    has_result: bool
+    """Whether the text ends with neither a binding nor a `;`."""
+    has_semicolon: bool
+    """Whether it ends with a `;`."""
+
+
+def outline(text: str) -> Outline:
+    nesting = Nesting()
+    outermost = [token for token in nesting.read(text) if not nesting.brackets]
+    words = ["", "", *(word for _, word in outermost), ""]
+    bound, has_result = {}, True
+    for (kind, word), earlier, before, after in zip(outermost, words, words[1:], words[3:]):
+        if kind is Name.Variable and (earlier != "=" if before == "let" else after == "="):
+            bound[word], has_result = None, False
+        elif word == ";":
+            has_result = bool(after)
+    return Outline(list(bound), has_result, words[-2] == ";")

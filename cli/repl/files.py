@@ -1,0 +1,88 @@
+"""Saves and loads sessions.
+
+Variables are saved as a function that returns their values, with their names in its `Variables` attribute. It is
+`@main` if the session has none, so that `relay run` shows them.
+"""
+
+from pathlib import Path
+
+import numpy as np
+
+from relay.cli.repl.session import Outcome, Session, Typed
+from relay.files import read_text, write_text
+from relay.grammar.parser import parse
+from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
+from relay.ir.text.names import local
+from relay.ir.traversal import Task, trampoline
+from relay.ir.types import UNIT, TupleType
+from relay.tensor_files import load_array, load_tensors
+
+_NAMES = "Variables"
+
+
+def save(session: Session, path: Path) -> None:
+    saved: dict[str, Expr] = {}
+    made: dict[int, Expr | None] = {}
+    for name in session.variables:
+        try:
+            saved[name] = trampoline(_expression(session.lookup(name).value, made))
+        except RelayError as error:
+            session.warn(f"{local(name)} is not saved, as {error}")
+            made = {key: expr for key, expr in made.items() if expr is not None}
+    module = session.definitions.own.copy()
+    if saved:
+        holder = "variables" if "main" in module else "main"
+        while holder in module:
+            holder += "_"
+        types = TupleType(session.lookup(name).type for name in saved)
+        module[holder] = Function([], Tuple(saved.values()), types, attrs={_NAMES: tuple(saved)})
+    write_text(path, module.astext())
+
+
+def _expression(value: Value, made: dict[int, Expr | None]) -> Task[Expr]:
+    """What evaluates to `value`. Parts that are shared stay so, which keeps two names for one reference."""
+    if id(value) in made:
+        if (known := made[id(value)]) is None:
+            raise RelayError("it holds a cycle of references")
+        return known
+    made[id(value)] = None
+    expr: Expr
+    if is_tensor(value):
+        expr = Constant(np.asarray(value))
+    elif isinstance(value, Reference):
+        expr = RefCreate((yield _expression(value.value, made)))
+    elif isinstance(value, tuple | DataValue):
+        fields = []
+        for field in value if isinstance(value, tuple) else value.fields:
+            fields.append((yield _expression(field, made)))
+        expr = Tuple(fields) if isinstance(value, tuple) else Call(value.constructor, fields)
+    else:
+        raise RelayError("it holds a function; one that is defined with `def` is saved")
+    made[id(value)] = expr
+    return expr
+
+
+def load(session: Session, path: Path) -> Outcome:
+    """Takes on the definitions and saved variables of a program, or makes variables of a file's tensors."""
+    suffix = path.suffix.lower()
+    if suffix in (".npy", ".npz", ".safetensors", ".params"):
+        tensors = {path.stem: load_array(path)} if suffix == ".npy" else load_tensors(path)
+        # Copies, as a file that is mapped into memory may be overwritten while the session goes on.
+        session.bind([(name, Typed(np.array(tensor), type_of(tensor, UNIT))) for name, tensor in tensors.items()])
+        return Outcome(IRModule(), list(tensors), None)
+    own = session.definitions.own
+    parsed = parse(read_text(path), str(path), own)
+    for var, function in session.definitions.news_in(parsed).functions.items():
+        if names := _saved_names(function):
+            del parsed[var]
+            return session.apply(parsed, Call(function, []), names)
+    return session.apply(parsed, None, [])
+
+
+def _saved_names(function: Function) -> list[str]:
+    names, ty = function.attrs.get(_NAMES), function.ret_type
+    fits = isinstance(names, tuple) and isinstance(ty, TupleType) and len(names) == len(ty.fields)
+    return list(map(str, names or ())) if fits else []

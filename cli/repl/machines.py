@@ -1,0 +1,61 @@
+"""Runs entries, while values outlive the definitions and the target that they were made with."""
+
+from collections.abc import Callable
+
+from relay.cuda.tensors import on_host
+from relay.executor import create_backend
+from relay.interp.backend import Backend
+from relay.interp.code import Code
+from relay.interp.machine import Machine
+from relay.interp.values import Closure, Value
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Expr, Function
+
+
+class _HostBackend(Backend):
+    """The CPU, for values that an earlier target may have left on its device."""
+
+    def operation(self, call: Call) -> Callable[..., Value]:
+        run = super().operation(call)
+        return lambda *args: run(*on_host(args))
+
+    def is_true(self, condition: Value) -> bool:
+        return bool(on_host(condition))
+
+
+class _RetiringMachine(Machine):
+    def retire(self) -> None:
+        """Compiles what this machine's closures may yet call, which another would bind to its own definitions."""
+        while waiting := [closure.code for closure in self._globals.values() if not closure.code.steps]:
+            for code in waiting:
+                self._compile(code)
+
+
+class Machines:
+    """Keeps one machine, with all that it has compiled, until the definitions or the target change."""
+
+    def __init__(self) -> None:
+        self.target = "cpu"
+        self._backends: dict[str, Backend] = {"cpu": _HostBackend()}
+        self._machine: _RetiringMachine | None = None
+        self._module: IRModule | None = None
+
+    def choose(self, target: str) -> None:
+        target = "cpu" if target == "llvm" else target
+        if target not in self._backends:
+            backend = create_backend(target)
+            if len(self._backends) > 1:
+                raise RelayError("cuda and cuda-sim cannot share values, so a session can use only one of them")
+            self._backends[target] = backend
+        self.target = target
+
+    def call(self, function: Expr, args: list[Value], module: IRModule) -> Value:
+        """Applies a checked function that may use the globals of `module`."""
+        assert isinstance(function, Function)
+        backend = self._backends[self.target]
+        if self._machine is None or self._module is not module or self._machine.backend is not backend:
+            if self._machine:
+                self._machine.retire()
+            self._machine, self._module = _RetiringMachine(module, backend), module
+        return self._machine.call(Closure(Code(function)), args)

@@ -1,0 +1,130 @@
+"""What a REPL remembers, and how an entry changes it. An entry takes effect only once all of it has succeeded."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+from relay.cli.repl.definitions import Definitions
+from relay.cli.repl.entries import Entry, outline
+from relay.cli.repl.machines import Machines
+from relay.grammar.parser import parse_program
+from relay.grammar.tokens import Token, name_of
+from relay.interp.values import Value
+from relay.ir.equality import structural_equal
+from relay.ir.errors import RelayError, RelaySyntaxError, RelayTypeError
+from relay.ir.inference import infer_expr
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr, Function, Let, Tuple, Var
+from relay.ir.text.names import local
+from relay.ir.types import FuncType, RefType, Type
+from relay.ir.variables import free_vars
+
+
+class Typed(NamedTuple):
+    value: Value
+    type: Type
+
+
+class Outcome(NamedTuple):
+    defined: IRModule
+    bound: list[str]
+    result: Typed | None
+
+
+class Session:
+    def __init__(self, source_name: str, warn: Callable[[str], None]) -> None:
+        self.source_name, self.warn = source_name, warn
+        self.definitions = Definitions(IRModule(), IRModule())
+        self.variables: dict[str, Var] = {}
+        self.values: dict[Var, Value] = {}
+        self.machines = Machines()
+
+    def evaluate(self, entry: Entry) -> Outcome:
+        spelt, has_result, has_semicolon = outline(entry.text)
+        if spelt or not has_result:
+            # A last line that gathers the variables makes a whole program of an entry that ends with a binding.
+            ending = f"\n{'' if has_semicolon else ';'}({''.join(f'{name},' for name in spelt)})"
+            parsed, block = self._parse(entry, ending)
+            assert block is not None
+            expr: Expr | None = _with_result(block) if has_result else block
+        else:
+            parsed, expr = self._parse(entry)
+            expr = expr and Tuple([expr])
+        return self.apply(parsed, expr, [name_of(Token("LOCAL", name, 0, 0)) for name in spelt])
+
+    def apply(self, parsed: IRModule, expr: Expr | None, names: list[str]) -> Outcome:
+        """Takes on the definitions of `parsed`. `expr` is a tuple of the values of `names`, and perhaps a result."""
+        defined, definitions = self.definitions.news_in(parsed), self.definitions.extended(parsed)
+        outdated = self._outdated(defined)
+        fields: list[Typed] = []
+        if expr is not None:
+            used = free_vars(expr)
+            for var in used:
+                if var not in self.values or var in outdated:
+                    raise RelayError(f"{local(var.name_hint)} has no value; give it one with `let`", var.span)
+            function = infer_expr(Function(used, expr, span=expr.span), definitions.checked)
+            types = function.checked_type.ret_type.fields
+            for name, ty in zip(names, types):
+                _require_settled(name, ty, definitions, expr)
+            values = self.machines.call(function, [self.values[var] for var in used], definitions.checked)
+            fields = list(map(Typed, values, types))
+        self.definitions = definitions
+        for var in outdated:
+            del self.values[var], self.variables[var.name_hint]
+            self.warn(f"{local(var.name_hint)} is forgotten, as its type is redefined")
+        self.bind(zip(names, fields))
+        return Outcome(defined, names, fields[-1] if len(fields) > len(names) else None)
+
+    def bind(self, bindings: Iterable[tuple[str, Typed]]) -> None:
+        for name, (value, ty) in bindings:
+            if name in self.variables:
+                del self.values[self.variables.pop(name)]
+            var = self.variables[name] = Var(name, ty).typed(ty)
+            self.values[var] = value
+
+    def lookup(self, name: str) -> Typed:
+        return Typed(self.values[self.variables[name]], self.variables[name].checked_type)
+
+    def type_of(self, entry: Entry) -> Type:
+        parsed, expr = self._parse(entry)
+        if expr is None:
+            raise RelayError("only an expression has a type")
+        return infer_expr(expr, self.definitions.extended(parsed).checked).checked_type
+
+    def _parse(self, entry: Entry, ending: str = "") -> tuple[IRModule, Expr | None]:
+        text = "\n" * (entry.line - 1) + entry.text
+        try:
+            return parse_program(text + ending, self.source_name, self.definitions.own, self.variables)
+        except RelaySyntaxError as error:
+            if not ending or (error.span and error.span.start < len(text)):
+                raise
+            self._parse(entry)  # This tells of the fault without quoting a line that the user never wrote.
+            raise
+
+    def _outdated(self, defined: IRModule) -> list[Var]:
+        """The variables whose values were made for a data type that `defined` changes."""
+        before = self.definitions.checked
+        changed = {
+            header
+            for header, data in defined.type_definitions.items()
+            if header in before and not structural_equal(data, before[header])
+        }
+        candidates = self.values if changed else ()
+        return [var for var in candidates if changed.intersection(self.definitions.types_within(var.checked_type))]
+
+
+def _with_result(block: Expr) -> Expr:
+    """`block`, which ends in `EXPRESSION; (VARIABLES)`, with that expression's value added to the tuple."""
+    lets = []
+    while isinstance(block, Let):
+        lets.append(block)
+        block = block.body
+    block = Tuple([*block.children, lets[-1].var])
+    for let in reversed(lets):
+        block = Let(let.var, let.value, block, let.span)
+    return block
+
+
+def _require_settled(name: str, ty: Type, definitions: Definitions, expr: Expr) -> None:
+    """Each later entry would fill a hole in its own way, which is safe for `Nil` but not for `ref(Nil)`."""
+    if ty.has_holes and any(isinstance(part, FuncType | RefType) for part in definitions.types_within(ty)):
+        raise RelayTypeError(f"the type of {local(name)} is only known to be {ty}; add an annotation", expr.span)
