@@ -129,6 +129,7 @@ def dyn_resize2d(data: Expr, new_size: Array, region: Array, **attrs: Any) -> Ex
 def _static_upsampling(name: str, data: Expr, *scales: Array, **attrs: Any) -> Expr:
     extents = spatial_shape(tensor_type(data), attrs["layout"], len(scales))
     for axis, extent, scale in zip("dhw"[-len(scales) :], extents, map(float, scales)):
+        require(isinstance(extent, int) or scale.is_integer(), f"a scale of {scale} needs the size of the input")
         # The static form rounds a size that ends in a half to even, so it is given the scale of the size rounded up.
         if isinstance(extent, int) and (size := scaled_extent(extent, scale)) % 2 == 0.5:
             scale = math.ceil(size) / extent
