@@ -23,7 +23,7 @@ class LetRemover(Rewriter):
         self.most_uses = most_uses
         self.users: dict[Expr, list[Expr]] = defaultdict(list)
         """The uses of each node that are not themselves dead."""
-        for node in reachable([subject.function], self.needs):
+        for node in reachable(subject.order[-1:], self.needs):
             for needed in self.needs(node):
                 self.users[needed].append(node)
         self.function_around: dict[Scope, Expr] = {}

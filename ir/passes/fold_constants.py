@@ -1,6 +1,6 @@
 """Computes what depends only on constants and on known shapes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
 from math import prod
 from typing import Any, TypeAlias
@@ -9,9 +9,9 @@ from relay.ir.build import const, tuple_of
 from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem
+from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem, Var
 from relay.ir.op import op_name
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import Rewriter, Subject, fits, rewrite_module, typed_call
 from relay.ir.types import tensors_in
 
 Evaluator: TypeAlias = Callable[[Call], Any]
@@ -59,8 +59,9 @@ class Folder(Rewriter):
                 return fields[index]
             case If(cond) if isinstance(truth := self.values.get(cond), Constant):
                 return self.new[old.children[1 if truth.item() else 2]]
-        value = self.new.get(self.subject.let_values.get(old, old))
-        return value if value in self.values and not old.checked_type.has_variables else node
+            case Var() if (value := self.new.get(self.subject.let_values.get(old, old), old)) in self.values:
+                return value if fits(value.checked_type, old.checked_type) else node
+        return node
 
     def operator(self, call: Call) -> Expr:
         name = op_name(call) or ""
@@ -79,9 +80,8 @@ class Folder(Rewriter):
         except RelayError:
             return call
 
-    def with_values(self, call: Call, positions: range | tuple[int, ...]) -> Call:
-        children = (self.values.get(arg, arg) if n in positions else arg for n, arg in enumerate(call.children))
-        return call.with_children(list(children)).typed(call.known_type)
+    def with_values(self, call: Call, positions: Container[int]) -> Call:
+        return typed_call(call, [self.values.get(a, a) if n in positions else a for n, a in enumerate(call.args)])
 
     def computed(self, call: Call) -> Expr | None:
         call = self.with_values(call, range(len(call.args)))

@@ -11,7 +11,7 @@ from functools import partial, reduce
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, TupleGetItem, Var
 from relay.ir.op import Declaration, Fusion, Op, op_name
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import Rewriter, Subject, reads_literals, rewrite_module
 from relay.ir.scopes import Scope
 from relay.ir.traversal import rebuilt
 from relay.ir.types import FuncType, TensorType, TupleType
@@ -178,7 +178,7 @@ def _outlined(members: list[Expr], replacement: Callable[[Expr], Expr]) -> Call:
     params: dict[Expr, Var] = {}
     for member in members:
         for operand in member.args if isinstance(member, Call) else member.children:
-            if operand not in inside and not (isinstance(operand, Constant) and _reads_literals(member)):
+            if operand not in inside and not (isinstance(operand, Constant) and reads_literals(member)):
                 inside[operand] = params[operand] = Var(f"p{len(params)}", operand.known_type)
         inside[member] = rebuilt(member, inside)
     last, attrs = members[-1], {"Primitive": 1}
@@ -187,10 +187,3 @@ def _outlined(members: list[Expr], replacement: Callable[[Expr], Expr]) -> Call:
     function = Function(params.values(), inside[last], last.known_type, attrs=attrs, span=last.span)
     function.typed(FuncType([operand.checked_type for operand in params], last.checked_type))
     return Call(function, map(replacement, params), span=last.span).typed(last.known_type)
-
-
-def _reads_literals(node: Expr) -> bool:
-    match node:
-        case Call(Op(declaration=Declaration(reads_literals=True))):
-            return True
-    return False

@@ -130,15 +130,15 @@ def _on_each_function(transform: Callable[..., Function]) -> Callable[[IRModule,
 def _decorated(
     target: Any, method: str, lift: Callable[..., Any], opt_level: int, name: str | None, required: Iterable[str] | None
 ) -> Pass | type[Pass]:
-    name = name or target.__name__
+    title: str = name or target.__name__
     if not isinstance(target, type):
-        return Pass(lift(target), opt_level, name, required)
+        return Pass(lift(target), opt_level, title, required)
 
     @wraps(target, updated=())
     class ClassPass(Pass):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             self._instance = target(*args, **kwargs)
-            super().__init__(lift(getattr(self._instance, method)), opt_level, name, required)
+            super().__init__(lift(getattr(self._instance, method)), opt_level, title, required)
 
         def __getattr__(self, attribute: str) -> Any:
             return getattr(object.__getattribute__(self, "_instance"), attribute)

@@ -45,7 +45,12 @@ FOLLOW = _names(
 """Operators that use the narrow dtype unless an input was just computed in a wide one. All others keep their dtypes."""
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
-_RANGES = {"float16": (2**-24, 65504), "bfloat16": (2**-133, 3.38e38), "float32": (2**-149, 3.4e38), "float64": (0, inf)}
+_RANGES = {
+    "float16": (2**-24, 65504),
+    "bfloat16": (2**-133, 3.38e38),
+    "float32": (2**-149, 3.4e38),
+    "float64": (0, inf),
+}
 """The least and the greatest positive number of each dtype."""
 _REFUSE, _WARN, _IGNORE = range(3)
 

@@ -11,7 +11,7 @@ from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
-from relay.ir.op import Op
+from relay.ir.op import Declaration, Op
 from relay.ir.passes.a_normal_form import with_names, within_primitives
 from relay.ir.passes.effects import Effects, let_values
 from relay.ir.passes.manager import map_functions
@@ -73,7 +73,7 @@ class Rewriter:
     def restored(self, old: Expr, declared: Type | None = None) -> Expr:
         """What replaces `old`, with its old type unless it goes to a place `declared` with one that it fits."""
         node = self.new[old]
-        if node.known_type == old.known_type or (declared and _fits(node.checked_type, declared)):
+        if node.known_type == old.known_type or (declared and fits(node.checked_type, declared)):
             return node
         return self.restore(node, old.checked_type)
 
@@ -102,7 +102,8 @@ class Rewriter:
             return typed_call(old, args)
         except RelayError:
             # It would fail if it were run. Sizes that the checker cannot see leave that for the run to find.
-            args = [self.restore(self.new[arg], arg.checked_type) for arg in old.args]
+            hides = reads_literals(old)
+            args = [self.restore(self.new[arg], arg.checked_type) if hides else self.restored(arg) for arg in old.args]
             return old.with_children([*args, old.op]).typed(old.known_type)
 
     def _retyped(self, old: Expr, children: list[Expr]) -> Expr:
@@ -117,7 +118,7 @@ class Rewriter:
                 return old.with_children(children).typed(self.new[body].known_type)
             case If() if children[1].known_type == children[2].known_type:
                 return old.with_children(children).typed(children[1].known_type)
-            case Function(params, body) if old in self._free_functions:
+            case Function(params, body) if old in self._free_functions and old.ret_type == body.known_type:
                 result = self.new[body].checked_type
                 ty = FuncType(old.checked_type.arg_types, result, old.type_params)
                 return Function(params, self.new[body], result, old.type_params, old.attrs, old.span).typed(ty)
@@ -138,8 +139,8 @@ class Rewriter:
         order, root = self.subject.order, self.subject.function
         operands = {child for node in order for child in (node.args if isinstance(node, Call) else node.children)}
         inner = (node for node in order[:-1] if isinstance(node, Function) and node not in operands)
-        free = {function for function in inner if not function.checked_type.has_variables}
-        return {*free, root} if self.subject.is_entry else {*free}
+        free: set[Expr] = {function for function in inner if not function.checked_type.has_variables}
+        return free | {root} if self.subject.is_entry else free
 
 
 def typed_call(call: Call, args: Sequence[Expr], **attrs: object) -> Call:
@@ -149,11 +150,20 @@ def typed_call(call: Call, args: Sequence[Expr], **attrs: object) -> Call:
     return node.typed(call.op.declaration.call_type(args, [arg.checked_type for arg in args], node.attrs))
 
 
-def _fits(ty: Type, declared: Type) -> bool:
+def reads_literals(node: Expr) -> bool:
+    """Whether the node's type depends on which of its arguments are constants."""
+    match node:
+        case Call(Op(declaration=Declaration(reads_literals=True))):
+            return True
+    return False
+
+
+def fits(ty: Type, declared: Type) -> bool:
+    """Whether a value of `ty` is accepted where `declared`, which has the same form, is asked for."""
     if isinstance(ty, TensorType) and isinstance(declared, TensorType) and not declared.has_variables:
         return ty.dtype == declared.dtype and dims.shapes_may_equal(ty.shape, declared.shape)
     if isinstance(ty, TupleType) and isinstance(declared, TupleType):
-        return all(map(_fits, ty.fields, declared.fields))
+        return all(map(fits, ty.fields, declared.fields))
     return ty == declared
 
 
