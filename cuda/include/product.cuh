@@ -32,7 +32,8 @@ template <class Tile, class Total> struct ThreadCores {
     for (int first = 0; first < Tile::packs; first += Tile::slices) {
       Elements a[Tile::part_rows];
 #pragma unroll
-      for (int i = 0; i < Tile::part_rows; ++i) a[i] = bit_cast<Elements>(lhs[(row + i * Tile::down) * Tile::pitch + first + slice]);
+      for (int i = 0; i < Tile::part_rows; ++i)
+        a[i] = bit_cast<Elements>(lhs[(row + i * Tile::down) * Tile::pitch + first + slice]);
 #pragma unroll
       for (int j = 0; j < Tile::part_columns; ++j) {
         const Elements b = bit_cast<Elements>(rhs[(column + j * Tile::across) * Tile::pitch + first + slice]);
@@ -129,11 +130,14 @@ template <class Tile, class Cores, class Side, int Rows> struct Staged {
   }
 
   // Past the last row it repeats that row, whose sums are dropped. Past the last pack there are zeros.
-  template <class Index, class Fetch> __device__ __forceinline__ void fetch(Fetch get, Index first_row, Index first_pack) {
+  template <class Index, class Fetch>
+  __device__ __forceinline__ void fetch(Fetch get, Index first_row, Index first_pack) {
     for_each([&](uint4& pack, int row, int k) {
-      const Index at = Side::rows % Rows && first_row + row >= Index(Side::rows) ? Index(Side::rows - 1) : first_row + row;
+      constexpr Index last = Side::rows - 1;
+      const Index at = Side::rows % Rows && first_row + row > last ? last : first_row + row;
       pack = uint4{};
-      if (Side::packs % Tile::packs == 0 || first_pack + k < Index(Side::packs)) pack = bit_cast<uint4>(get(at, first_pack + k));
+      if (Side::packs % Tile::packs == 0 || first_pack + k < Index(Side::packs))
+        pack = bit_cast<uint4>(get(at, first_pack + k));
     });
   }
 
@@ -189,7 +193,8 @@ __device__ __forceinline__ void tiled_product(uint4 (&shared)[SharedPacks], Inde
       if (items % Cores::threads && item >= items) break;
       const int row = item / (Tile::columns / Width), column = item % (Tile::columns / Width) * Width;
       const Index m = first_row + top + row, n = first_column + column;
-      if ((Lhs::rows % Tile::rows && m >= Index(Lhs::rows)) || (Rhs::rows % Tile::columns && n >= Index(Rhs::rows))) continue;
+      if ((Lhs::rows % Tile::rows && m >= Index(Lhs::rows)) || (Rhs::rows % Tile::columns && n >= Index(Rhs::rows)))
+        continue;
       Pack<Sum, Width> total = {};
 #pragma unroll
       for (int slice = 0; slice < Tile::slices; ++slice)

@@ -90,7 +90,7 @@ template <class To, class From> __device__ __forceinline__ To cast(From x) {
   else if constexpr (is_same<To, bfloat16>) return to_bfloat16(float(x));
   else if constexpr (is_float8<To>) return to_float8<To>(float(x));
   else if constexpr (is_float<From> && !is_float<To> && !is_same<To, bool>) {
-    // Through int64, from which it wraps. Out of that range a GPU would saturate, where the interpreter gives the least.
+    // Through int64, from which it wraps. Past that range a GPU would saturate, where x86 gives the least.
     if (is_same<To, uint64> && x >= 0 && x < From(0x1p64)) return To(uint64(x));
     return To(x > From(-0x1p63) && x < From(0x1p63) ? uint64(int64(x)) : 1ull << 63);
   } else return To(x);
@@ -136,7 +136,7 @@ template <class T> __device__ __forceinline__ T square(T x) { return multiply(x,
 template <class T> __device__ __forceinline__ T cube(T x) { return multiply(square(x), x); }
 template <class T> __device__ __forceinline__ T maximum(T a, T b) { return a > b || a != a ? a : b; }
 template <class T> __device__ __forceinline__ T minimum(T a, T b) { return a < b || a != a ? a : b; }
-template <class T> __device__ __forceinline__ T sign(T x) { return x > T(0) ? T(1) : x < T(0) ? T(-1) : x != x ? x : T(0); }
+template <class T> __device__ __forceinline__ T sign(T x) { return x != x ? x : T((x > T(0)) - (x < T(0))); }
 template <class T> __device__ __forceinline__ T bitwise_and(T a, T b) { return a & b; }
 template <class T> __device__ __forceinline__ T bitwise_or(T a, T b) { return a | b; }
 template <class T> __device__ __forceinline__ T bitwise_xor(T a, T b) { return a ^ b; }

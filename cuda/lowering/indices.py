@@ -173,8 +173,8 @@ def _rejoined(index: Index) -> Index:
             assert isinstance(dividend, Index)
             quotient = dividend // divisor
             if all(terms.get(part) == times * factor * divisor for part, times in quotient.terms.items()):
-                without = _combined(_index({**terms, term: 0}, index.constant), quotient, -factor * divisor)
-                return _rejoined(_combined(without, dividend, factor))
+                rest = _combined(_index({**terms, term: 0}, index.constant), quotient, -factor * divisor)
+                return _rejoined(_combined(rest, dividend, factor))
     return index
 
 
@@ -221,6 +221,17 @@ def unravel(offset: Index, shape: Sequence[int]) -> Point:
     return (offset, *reversed(point)) if shape else ()
 
 
+def moved(point: Point, axes: Iterable[int], indices: Iterable[Index]) -> Point:
+    """`point` with `indices` along `axes`."""
+    changes = dict(zip(axes, indices))
+    return tuple(changes.get(axis, index) for axis, index in enumerate(point))
+
+
+def without(shape: Extents, axes: Sequence[int]) -> Extents:
+    """`shape` with a size of 1 along `axes`."""
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
 def inside(point: Iterable[Index], shape: Iterable[int]) -> Value:
     return every(*(index.within(size) for index, size in zip(point, shape, strict=True)))
 
@@ -228,7 +239,8 @@ def inside(point: Iterable[Index], shape: Iterable[int]) -> Value:
 def run_length(offset: Index, along: Index) -> int:
     """For how many steps of the variable `along` the offset moves to a near neighbour."""
     runs: dict[Value, int] = {}
-    for value in reachable([offset], lambda value: value.args if isinstance(value, Index | Remainder) else ()):
+    root: Value = offset
+    for value in reachable([root], lambda value: value.args if isinstance(value, Index | Remainder) else ()):
         if isinstance(value, Index):
             runs[value] = max((runs[term] for term, factor in value.terms.items() if abs(factor) <= 2), default=0)
         else:

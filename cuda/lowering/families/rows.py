@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from relay.cuda.lowering.code import WARP, Code, power_of_two, vector_width
 from relay.cuda.lowering.fusion import Group
-from relay.cuda.lowering.indices import Index, Point, fixed, index_type, unravel, variable
+from relay.cuda.lowering.indices import Index, Point, fixed, index_type, moved, unravel, variable, without
 from relay.cuda.lowering.scalars import C_TYPES, Value, combined, every, identity, select
 from relay.cuda.lowering.tensors import Element, Reader, Rows, contiguity, inverse, loads_in, permuted
 from relay.cuda.plan import Kernel
@@ -31,12 +31,8 @@ class Team(NamedTuple):
     """The distance between its threads in the block: 1, or a warp where neighbouring rows are neighbours in memory."""
 
 
-def _row_shape(tensor: Rows) -> tuple[int, ...]:
-    return tuple(1 if axis in tensor.across else size for axis, size in enumerate(tensor.shape))
-
-
 def _row_point(tensor: Rows, row: Index) -> Point:
-    return permuted(unravel(row, permuted(_row_shape(tensor), tensor.order)), inverse(tensor.order))
+    return permuted(unravel(row, permuted(without(tensor.shape, tensor.across), tensor.order)), inverse(tensor.order))
 
 
 def _team(tensor: Rows, rows: int, count: int) -> Team:
@@ -57,7 +53,7 @@ def _team(tensor: Rows, rows: int, count: int) -> Team:
 
 
 def rows_kernel(code: Code, name: str, tensor: Rows, group: Group) -> Kernel:
-    rows, count = math.prod(_row_shape(tensor)), math.prod(tensor.window)
+    rows, count = math.prod(without(tensor.shape, tensor.across)), math.prod(tensor.window)
     team = _team(tensor, rows, count)
     threads = max(team.size * team.stride, 128)
     per_block, span = threads // team.size, team.size * team.width
@@ -103,9 +99,7 @@ def rows_kernel(code: Code, name: str, tensor: Rows, group: Group) -> Kernel:
 
     def finished(column: Index) -> tuple[Index, Value]:
         tap, guarded = unravel(column, tensor.window), read.when(column < count)
-        across = dict(zip(tensor.across, tap))
-        at = tuple(across.get(axis, index) for axis, index in enumerate(point))
-        at, value = group.finish(guarded, at, element(guarded, tap))
+        at, value = group.finish(guarded, moved(point, tensor.across, tap), element(guarded, tap))
         return group.result.offset(at), value
 
     if tensor.across:

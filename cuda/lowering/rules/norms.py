@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeAlias
 
-from relay.cuda.lowering.indices import Point
+from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.scalars import Value, literal, operate, real
 from relay.cuda.lowering.tensors import Element, Fold, Reader, Rows, Tensor, Use, permuted
@@ -23,8 +23,7 @@ def _normalised(data: Tensor, axes: Ints, normalise: Normalise) -> Tensor:
 
     def row(fold: Fold, point: Point) -> Element:
         def element(read: Reader, tap: Point) -> Value:
-            within = dict(zip(across, tap))
-            return read(data, (within.get(axis, index) for axis, index in enumerate(point)))
+            return read(data, moved(point, across, tap))
 
         return normalise(lambda operator, term: fold(operator, data.dtype, term), element)
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from relay.cuda.lowering.indices import Index, Point
+from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.reduction import reduction
 from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.scalars import Value, compare, every, identity, literal, negated, select, wide, widened
@@ -13,10 +13,6 @@ from relay.ir.types import TensorType
 MAX_PAIRS = 1 << 26
 
 
-def _at(point: Point, axis: int, index: Index) -> Point:
-    return (*point[:axis], index, *point[axis + 1 :])
-
-
 def _scan(
     operator: str, result: TensorType, data: Tensor, *, axis: int | None, exclusive: bool | None, **_: object
 ) -> Tensor | None:
@@ -25,7 +21,7 @@ def _scan(
 
     def term(read: Reader, point: Point, tap: Point) -> Value:
         counts = tap[0] < point[along] + (0 if exclusive else 1)
-        return select(counts, widened(read(data, _at(point, along, tap[0]))), identity(operator, dtype))
+        return select(counts, widened(read(data, moved(point, [along], tap))), identity(operator, dtype))
 
     if data.size * data.shape[along] > MAX_PAIRS:
         return None
@@ -47,12 +43,12 @@ def argsort(result: TensorType, data: Tensor, *, axis: int, is_ascend: bool, dty
     axis %= data.rank
 
     def precedes(read: Reader, point: Point, tap: Point) -> Value:
-        other, mine = read(data, _at(point, axis, tap[0])), read(data, point)
+        other, mine = read(data, moved(point, [axis], tap)), read(data, point)
         lhs, rhs = (other, mine) if is_ascend else (mine, other)
         return select(tap[0] < point[axis], negated(_is_less(rhs, lhs)), _is_less(lhs, rhs))
 
     def claim(read: Reader, point: Point, tap: Point) -> Value:
-        belongs = compare(read(ranks, _at(point, axis, tap[0])), "==", point[axis].number("int32"))
+        belongs = compare(read(ranks, moved(point, [axis], tap)), "==", point[axis].number("int32"))
         return select(belongs, tap[0].number("int32"), literal(0, "int32"))
 
     if data.size * data.shape[axis] > MAX_PAIRS:

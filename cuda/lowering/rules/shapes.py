@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from relay.cuda.lowering.indices import Point
+from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.rules.indexing import taken
 from relay.cuda.lowering.scalars import Value, select
@@ -77,7 +77,7 @@ def _joined(parts: list[Tensor], axis: int) -> Tensor:
         index, value = point[axis], None
         for part in parts:
             found = index.within(part.shape[axis])
-            mine = read.when(found)(part, (*point[:axis], index, *point[axis + 1 :]))
+            mine = read.when(found)(part, moved(point, [axis], [index]))
             value = mine if value is None else select(found, mine, value)
             index -= part.shape[axis]
         assert value is not None
