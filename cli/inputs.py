@@ -113,7 +113,7 @@ def _filled(ty: Type, fill: str, generator: np.random.Generator) -> Any:
         return np.full(shape, fill == "ones", dtype)
     if not dtypes.is_float(ty.dtype):
         return generator.integers(_RANDOM_INTEGERS, size=shape, dtype=dtype)
-    # Vectors are positive, as variances must be. Other tensors shrink with their rows, so that deep networks stay finite.
+    # Vectors are positive, as variances must be. Other tensors shrink with their rows, to keep networks finite.
     uniform = generator.random(shape, np.float32)
     spread = np.float32(max(1, uniform[:1].size) ** -0.5) if len(shape) > 1 else None
     return np.asarray(uniform if spread is None else (2 * uniform - 1) * spread, dtype)

@@ -265,13 +265,19 @@ class Builder(LiteralRules, ValueRules):
     # Other expressions
 
     def infix(self, parts: Parts) -> Expr:
-        operands, pending = parts[:1], []
-        for token, operand in [*zip(parts[1::2], parts[2::2]), (None, None)]:
-            while pending and (token is None or _INFIX[pending[-1].text][0] >= _INFIX[token.text][0]):
-                operator = pending.pop()
-                operands[-2:] = [Call(Op.get(_INFIX[operator.text][1]), operands[-2:], span=self.span(operator))]
+        operands: list[Expr] = parts[:1]
+        pending: list[Token] = []
+
+        def apply_pending(level: int) -> None:
+            while pending and _INFIX[pending[-1].text][0] >= level:
+                token = pending.pop()
+                operands[-2:] = [Call(Op.get(_INFIX[token.text][1]), operands[-2:], span=self.span(token))]
+
+        for token, operand in zip(parts[1::2], parts[2::2]):
+            apply_pending(_INFIX[token.text][0])
             pending.append(token)
             operands.append(operand)
+        apply_pending(0)
         return operands[0]
 
     def negation(self, parts: Parts) -> Expr:

@@ -157,7 +157,8 @@ def _parse_type(text: str, builder: Builder) -> Type:
 def _run(builder: Builder, source: Source, start: str) -> Any:
     lark, scanner = _grammar()
     parser = lark.parse_interactive(start=start)
-    state, feed = parser.parser_state, parser.parser_state.feed_token
+    state: Any = parser.parser_state  # Lark reads only a token's `type`, so ours need not be its slower kind.
+    feed = state.feed_token
     tokens = scanner.scan(source, builder.variables, lambda: "IF" in state.parse_conf.states[state.position])
     outer = _builder.set(builder)
     token = Token(END, "", 0, 0)
@@ -177,12 +178,13 @@ def _explain(source: Source, token: Token, start: str) -> RelaySyntaxError:
     """Parses again up to `token`, building nothing, to find all that could have stood there."""
     lark, scanner = _grammar()
     parser = lark.parse_interactive(start=start)
-    parser.parser_state.parse_conf.callbacks = {}
+    state: Any = parser.parser_state
+    state.parse_conf.callbacks = {}
     before: list[Token] = []
     for earlier in scanner.scan(Source(source.name, source.text[: token.start]), (), lambda: False):
         if earlier.type != END:
             before.append(earlier)
-            parser.parser_state.feed_token(earlier)
+            state.feed_token(earlier)
     return unexpected(source, token, before, parser.accepts(), scanner.fixed)
 
 

@@ -41,9 +41,9 @@ def composites() -> Mapping[str, Composite]:
 
 
 def expand(call: Call) -> Expr | None:
-    """A call with typed arguments, one level simpler. None if it is no composite, or needs a value that is not known."""
+    """A call with typed arguments, one level simpler. None if it is no composite, or needs an unknown value."""
     name = op_name(call)
-    if name not in composites():
+    if name is None or name not in composites():
         return None
     define, known = _table[name]
     inputs = [_value(arg) if position in known else arg for position, arg in enumerate(call.args)]

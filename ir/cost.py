@@ -32,7 +32,7 @@ def call_macs(call: Call) -> Dim:
 
 
 def function_macs(module: IRModule, name: str) -> Dim:
-    """Those of one call of a global of a typed module. Both branches of an `if` count, and a loop's body counts once."""
+    """Those of one call of a typed global. Both branches of an `if` count, and a loop's body counts once."""
     named = {node.var: node.value for node in post_order(*module.functions.values()) if isinstance(node, Let)}
 
     def calls(function: Expr) -> list[Call]:

@@ -35,8 +35,8 @@ class IRModule:
         self._globals: dict[str, GlobalVar] = {}
         self.supply: Callable[[IRModule, str], None] | None = None
         """Is given the chance to define a name that is looked up and missing. `Prelude(mod)` sets it."""
-        for name, definition in (*(functions or {}).items(), *(type_definitions or {}).items()):
-            self[name] = definition
+        self.update(functions or {})
+        self.update(type_definitions or {})
 
     @classmethod
     def from_expr(
@@ -59,10 +59,11 @@ class IRModule:
 
     __copy__ = copy
 
-    def update(self, other: IRModule | Mapping[Any, Function]) -> None:
-        added = other if isinstance(other, IRModule) else IRModule(other)
-        for name, definition in (*added.functions.items(), *added.type_definitions.items()):
-            self[name] = definition
+    def update(self, other: IRModule | Mapping[Any, Function | TypeData]) -> None:
+        tables = (other.functions, other.type_definitions) if isinstance(other, IRModule) else (other,)
+        for table in tables:
+            for name, definition in table.items():
+                self[name] = definition
 
     def update_func(self, var: GlobalVar, func: Function) -> None:
         self[var] = func

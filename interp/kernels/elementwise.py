@@ -155,7 +155,8 @@ def power(lhs: Array, rhs: Array) -> Array:
 
 @kernel("nn.relu")
 def relu(data: Array) -> Array:
-    return np.maximum(data, data.dtype.type(0))
+    # With a scalar, NumPy's `clip` has a vectorised loop and its `maximum` has not.
+    return data.clip(0, np.inf) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
 
 
 @kernel("nn.leaky_relu")

@@ -4,7 +4,7 @@ import json
 import struct
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from relay.ir import dtypes
@@ -71,8 +71,8 @@ class MetadataWriter:
             self._indices[identity] = len(self._nodes) - 1
         return self._indices[identity]
 
-    def _object(self, type_key: str, inline: dict[str, object], **nodes: object) -> dict[str, Any]:
-        fields = inline | {name: self._node(value) for name, value in nodes.items()}
+    def _object(self, type_key: str, inline: Mapping[str, object], **nodes: object) -> dict[str, Any]:
+        fields = dict(inline) | {name: self._node(value) for name, value in nodes.items()}
         return {"type_key": type_key, "attrs": {name: _field(value) for name, value in sorted(fields.items())}}
 
     def _encode(self, value: object) -> dict[str, Any]:

@@ -1,0 +1,222 @@
+import json
+import re
+
+import numpy as np
+import pytest
+from support import CORPUS, check, needs_corpus, run
+
+import relay
+
+PROGRAM = """#[version = "0.0.5"]
+// größe
+def @main(%x: Tensor[(2), float32]) {
+  %0 = add(%x, 1f); /* a /* nested */ comment */
+  multiply(%0, %0)
+}
+"""
+
+
+def same(left, right):
+    return relay.structural_equal(relay.parse(left), relay.parse(right))
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        PROGRAM.replace("\n", "\r\n"),
+        PROGRAM.replace("\n", "\r"),
+        "\ufeff" + PROGRAM,
+        ("\ufeff" + PROGRAM).encode(),
+        PROGRAM.replace("  ", "\t"),
+        PROGRAM.replace(" ", "\u00a0"),
+        PROGRAM.partition("\n")[2],
+        "// #[metadata] in a comment\n" + PROGRAM.rstrip(),
+    ],
+)
+def test_files_as_people_save_them(variant):
+    assert same(variant, PROGRAM)
+
+
+def test_a_metadata_section_survives_crlf_and_a_bom():
+    text = relay.parse("[1f, 2f]").astext()
+    assert run("\ufeff" + text.replace("\n", "\r\n")).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("1 + 2 * 3 < 4 == True", "equal(less(add(1, multiply(2, 3)), 4), True)"),
+        ("1 - 2 - 3", "subtract(subtract(1, 2), 3)"),
+        ("-(1) * -2", "multiply(negative(1), -2)"),
+        ("if (True) { 1 } else if (False) { 2 } else { 3 }", "if True { 1 } else { if False { 2 } else { 3 } }"),
+        ("let %a = let %b = 1; %b; %a", "let %a = (let %b = 1; %b); %a"),
+        ("let %a = 1; let %a = %a + 1; %a", "let %a = 1; let %b = %a + 1; %b"),
+        ("let %a = (1,); let %a.0 = %a.0; %a.0", "let %a = (1,); let %b = (%a).0; %b"),
+        ('fn (%"a b": int32) { %"a b" }', "fn (%x: int32) { %x }"),
+        ("fn (%x:0: int32, %/a/b: int32) { %x:0/%/a/b }", "fn (%x: int32, %y: int32) { %x / %y }"),
+        ("fn (%x: Tensor[(-1, 2i64,), float32]) { %x }", "fn (%x: Tensor[(?, 2), float32]) { %x }"),
+        ("sum(1, axis=(0, 1), keepdims=(bool)1)", "sum(1, axis=[0i64, 1], keepdims=True)"),
+        ("sum(1, axis=(nullptr))", "sum(1)"),
+        ("(0 /* ty=int64 */, 1f /* float16 */, 2 /* two */, 4294967296)", "(0i64, 1f16, 2, 4294967296i64)"),
+        ("[1, 2.5]", "[1f, 2.5f]"),
+        ("def @main() { Late } type T { Late }", "type T { Late } def @main() { Late() }"),
+    ],
+)
+def test_two_spellings_of_one_program(typed, plain):
+    assert same(typed, plain)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("nn.pad(1f, pad_width=[], pad_value=2f)", "nn.pad(1f, 2f, pad_width=[])"),
+        ("reshape(1, newshape=[1], reverse=True)", "contrib_reverse_reshape(1, newshape=[1])"),
+        ("scatter_add(1, 2, 3, axis=0)", 'scatter_elements(1, 2, 3, reduction="add")'),
+        ('nn.upsampling(1, scale=2, method="BILINEAR")', 'nn.upsampling(1, scale_h=2f, scale_w=2f, method="bilinear")'),
+        (
+            'image.resize(1, size=[2, 2], method="bicubic", align_corners=True)',
+            'image.resize2d(1, size=[2, 2], method="cubic", coordinate_transformation_mode="align_corners")',
+        ),
+        ("qnn.dense(1, 2, input_zero_point=3, kernel_zero_point=4)", "qnn.dense(1, 2, 3, 4, 1f, 1f)"),
+        (
+            "qnn.requantize(1, input_scale=2f, input_zero_point=3, output_scale=4f, output_zero_point=5)",
+            "qnn.requantize(1, 2f, 3, 4f, 5)",
+        ),
+        ("v0.0.4 nn.batch_matmul(1, 2)", "nn.batch_matmul(1, 2, transpose_b=True)"),
+        ("stop_fusion(1)", "annotation.stop_fusion(1)"),
+        ("on_device(1, device_type=2)", "on_device(1, virtual_device=VirtualDevice(device_type=2))"),
+        ("argmax(1) /* ty=int64 */", 'argmax(1, dtype="int64")'),
+        ("fn (%x: Tensor[(2i64), int8]) { argmin(-%x) }", 'fn (%x: Tensor[(2), int8]) { argmin(-%x, dtype="int64") }'),
+        ("v0.0.1\nlet %t = (1,)\n%0 = 2 # two\n%t.0", "let %t = (1,); %t.0"),
+    ],
+)
+def test_older_dialects(old, new):
+    assert same(old, new)
+
+
+@pytest.mark.parametrize(
+    ("text", "place", "message"),
+    [
+        ("add(1 2)", "1:7", "expected `)` or `,`, but found `2`"),
+        ("def @f() {\n  %0 = 1\n  %0\n}", "2:9", "expected `;`, but found `%0`"),
+        ("def @f() {\n  add(1, 2)\n", "2:12", "the text ends before the `}` for the `{` of line 1"),
+        ("def @f() { 1; }", "1:15", "a block must end with its result"),
+        ("def f() { 1 }", "1:5", "expected a name such as @main"),
+        ("fn (%x: ) { %x }", "1:9", "expected a type"),
+        ("if (True) { 1 }", "1:16", "expected `else`"),
+        ("sum(1, axis=)", "1:13", "expected an attribute's value"),
+        ("match (1) { 1 => 2 }", "1:13", "expected a pattern"),
+        ("fn (%count: int32) { %cuont }", "1:22", "unknown variable %cuont; did you mean %count?"),
+        ("type T { Left } match (Left) { Lfet => 1 }", "1:32", "unknown constructor Lfet; did you mean Left?"),
+        ("def @f() { 1 } def @f() { 2 }", "1:20", "@f is defined twice"),
+        ("type T { A, A }", "1:13", "the constructor A is defined twice"),
+        ("sum(1, axis=[0], axis=[1])", "1:18", "given twice"),
+        ("sum(axis=[0], 1)", "1:5", "attributes must come after the arguments"),
+        ("[[1, 2], [3]]", "1:10", "the same shape"),
+        ("[1i8, 2f]", "1:1", "differ in dtype"),
+        ("1e99f", "1:1", "too large for float32"),
+        ("12x", "1:1", "unknown suffix"),
+        ("1 /* open", "1:3", "never closed"),
+        ('cast(1, dtype="int8)', "1:15", "string is not closed"),
+        ("cast(1, dtype=\u201cint8\u201d)", "1:15", "LEFT DOUBLE QUOTATION MARK"),
+        ('#[version = "0.0.9"] 1', "1:1", "version 0.0.9 is not known"),
+        ("fn (%x: Tensor[(2), flaot32]) { %x }", "1:9", "unknown dtype flaot32; did you mean float32?"),
+        ("fn (%x: Tensor[(-2), float32]) { %x }", "1:17", "-2 cannot be the size"),
+        ("(meta[relay.attrs.X][0], 1)", "1:2", "only as the last argument"),
+    ],
+)
+def test_one_mistake_gets_one_located_message(text, place, message):
+    with pytest.raises(relay.RelaySyntaxError) as raised:
+        relay.parse(text, "f.relay")
+    assert str(raised.value).startswith(f"f.relay:{place}: ")
+    assert message in raised.value.message
+    assert not re.search(r"\b[A-Z_]{4,}\b", raised.value.message.replace(message, "").replace("U+201C", ""))
+
+
+def test_an_error_quotes_its_line_with_carets():
+    with pytest.raises(relay.RelayError) as raised:
+        check("def @main() {\n  1 + nn.rleu(2)\n}")
+    assert str(raised.value).splitlines() == [
+        "test.relay:2:7: unknown operator nn.rleu; did you mean nn.relu?",
+        "    1 + nn.rleu(2)",
+        "        ^^^^^^^^^^",
+    ]
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_text_that_is_not_utf8(encoding):
+    with pytest.raises(relay.RelaySyntaxError, match="not UTF-8"):
+        relay.parse(PROGRAM.encode(encoding))
+
+
+def _damaged(change):
+    program, _, section = relay.parse("[1f, 2f]").astext().partition("#[metadata]")
+    document = json.loads(section)
+    change(document)
+    return f"{program}#[metadata]\n{json.dumps(document)}"
+
+
+def _constant(document):
+    return next(node for node in document["nodes"] if node["type_key"] == "relay.Constant")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (relay.parse("[1f]").astext()[:-40], "metadata section is cut short"),
+        (relay.parse("[1f]").astext() + "def @f() { 1 }", "must be the last thing"),
+        (relay.parse("[1f]").astext().replace("Constant][0]", "Constant][1]"), "no entry for meta[relay.Constant][1]"),
+        (_damaged(lambda d: d.update(root=99)), "refers to node 99"),
+        (_damaged(lambda d: d.update(b64ndarrays=[])), "refers to tensor 0"),
+        (_damaged(lambda d: d.update(b64ndarrays=[d["b64ndarrays"][0][:-4]])), "is cut short: it takes 8 bytes"),
+        (_damaged(lambda d: d.update(b64ndarrays=["AAAA" * 20])), "does not start with TVM's header"),
+        (_damaged(lambda d: _constant(d).pop("attrs")), "'data' is missing"),
+        (_damaged(lambda d: _constant(d).update(type_key="Array", data=[d["nodes"].index(_constant(d))])), "itself"),
+    ],
+    ids=lambda value: value[:30] if "[version" not in value else "",
+)
+def test_a_bad_metadata_section_names_its_fault(text, message):
+    with pytest.raises(relay.RelaySyntaxError) as raised:
+        relay.parse(text)
+    assert message in raised.value.message and raised.value.span
+
+
+def test_left_out_constants_keep_their_indices_beside_real_ones():
+    module = relay.parse("[1f, 2f] + meta[relay.Constant][0] /* ty=Tensor[(2), float32] */")
+    again = relay.parse(module.astext())
+    assert relay.structural_equal(module, again)
+    main = relay.create_executor(mod=again).evaluate()
+    assert main(**{"meta[relay.Constant][0]": np.float32([10, 20])}).tolist() == [11, 22]
+
+
+def test_an_unknown_operator_checks_by_its_comment_and_never_runs():
+    text = "def @main(%x: int8) { vendor.op(%x, lanes=4) /* ty=Tensor[(4), int8] */ }"
+    assert str(check(relay.parse(text).astext())["main"].ret_type) == "Tensor[(4), int8]"
+    with pytest.raises(relay.RelayRuntimeError, match=r"unknown operator vendor\.op"):
+        run(text, 1)
+
+
+def test_printing_follows_tvms_layout():
+    text = "def @main(%a.b: float32) { let %x.y = exp(-%a.b); if (%x.y > 1f) { (%x.y, 0.1f) } else { (2f, 1e-9f) } }"
+    assert relay.parse(text).astext().splitlines() == [
+        '#[version = "0.0.5"]',
+        "def @main(%a.b: float32) {",
+        "  %0 = negative(%a.b);",
+        "  let %x_y = exp(%0);",
+        "  %1 = greater(%x_y, 1f);",
+        "  if (%1) {",
+        "    (%x_y, 0.1f)",
+        "  } else {",
+        "    (2f, 1e-09f)",
+        "  }",
+        "}",
+    ]
+
+
+@needs_corpus
+def test_a_module_saved_as_json_is_the_module_of_its_text():
+    saved, text = (relay.load(CORPUS / "models" / f"small_convnet.{suffix}") for suffix in ("tvm.json", "relay"))
+    inputs = np.load(CORPUS / "models" / "small_convnet.npz")
+    results = [relay.create_executor(mod=module).evaluate()(inputs["data"]) for module in (saved, text)]
+    np.testing.assert_allclose(results[0][0], inputs["out0"], rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(results[0][0], results[1][0], rtol=1e-5)
