@@ -6,7 +6,6 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "relay.difference": "assert_structural_equal",
     "relay.executor": "cpu create_executor device",
     "relay.expr": "TupleWrapper bind const var",
     "relay.expr_functor": "ExprFunctor ExprMutator ExprVisitor",

@@ -85,7 +85,7 @@ class _Canonical:
     def __init__(self, map_free_vars: bool) -> None:
         self.map_free_vars = map_free_vars
         self.symbols: dict[object, int] = {}
-        self.types: dict[int, object] = {}
+        self.types: dict[int, tuple[Type, object]] = {}
 
     def records(self, root: object) -> Iterator[tuple[object, Expr | Type | TypeData | Attrs]]:
         if isinstance(root, Expr):
@@ -154,8 +154,8 @@ class _Canonical:
         if id(ty) not in self.types:
             form = self._type_form(ty)
             # A digest keeps the form of a type with much sharing as small as the type is.
-            self.types[id(ty)] = form if ty.size < 16 else blake2b(ascii(form).encode()).digest()
-        return self.types[id(ty)]
+            self.types[id(ty)] = ty, form if ty.size < 16 else blake2b(ascii(form).encode()).digest()
+        return self.types[id(ty)][1]
 
     def _type_form(self, ty: Type) -> object:
         match ty:
@@ -168,7 +168,9 @@ class _Canonical:
             case TypeCall(func, args):
                 return func.name_hint, *map(self.type, args)
             case FuncType():
-                return "->", tuple(map(self.type, ty.type_params)), *map(self.type, ty.parts)
+                # The parameters are bound here, whatever else the same objects may be the parameters of.
+                bound = ty.instantiate(GlobalTypeVar(f"{ty.depth}.{n}") for n in range(len(ty.type_params)))
+                return "->", len(ty.type_params), *map(self.type, bound.parts)
         return f"<{type(ty).__name__}>", *map(self.type, ty.parts)
 
     def value(self, value: object) -> object:

@@ -94,6 +94,7 @@ class Generator:
                 write = relay.Let(self.var(), relay.RefWrite(cell, part()), relay.RefRead(cell))
                 node = relay.Let(cell, relay.RefCreate(part()), write)
             case 7:
+                var = self.var(INT)
                 arms = [
                     relay.Clause(relay.PatternConstructor(self.just, [relay.PatternVar(var)]), part(var)),
                     relay.Clause(relay.PatternWildcard(), part()),

@@ -122,7 +122,7 @@ def test_older_dialects(old, new):
         ('#[version = "0.0.9"] 1', "1:1", "version 0.0.9 is not known"),
         ("fn (%x: Tensor[(2), flaot32]) { %x }", "1:9", "unknown dtype flaot32; did you mean float32?"),
         ("fn (%x: Tensor[(-2), float32]) { %x }", "1:17", "-2 cannot be the size"),
-        ("(meta[relay.attrs.X][0], 1)", "1:2", "only as the last argument"),
+        ("(meta[relay.attrs.XAttrs][0], 1)", "1:2", "only as the last argument"),
     ],
 )
 def test_one_mistake_gets_one_located_message(text, place, message):
