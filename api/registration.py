@@ -1,7 +1,8 @@
 """Operators of the user's own."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -9,7 +10,10 @@ import numpy as np
 from relay.grammar.calls import is_operator
 from relay.interp import kernel as kernel_table
 from relay.interp.values import type_of
-from relay.ir import dims
+from relay.ir import build, dims
+from relay.ir.gradient.rule import rule as gradient_rule
+from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
+from relay.ir.traversal import reachable
 from relay.ir.attrs import Attrs, kind_of
 from relay.ir.errors import RelayError, require
 from relay.ir.op import Fusion, Op, operator
@@ -23,7 +27,8 @@ def register_op(
     """Declares the operator `name`, whose type rule is the decorated function, and gives its builder in its place.
 
     The rule's positional parameters are the inputs' types, and its keyword-only parameters are the attributes. `kernel`
-    has the same parameters, with NumPy arrays as inputs.
+    has the same parameters, with NumPy arrays as inputs. `gradient(call, grad)` builds, from a call and the gradient of
+    its result, a list with the gradient of each input.
     """
 
     def register(rule: Callable[..., Type]) -> Builder:
@@ -33,9 +38,11 @@ def register_op(
         operator(name, Fusion.OPAQUE, cannot_run="" if kernel else "it was registered without a kernel")(rule)
         if kernel:
             kernel_table.kernel(name)(_checked(name, kernel))
-        build = builder(name)
-        build.__module__, build.__name__, build.__qualname__ = rule.__module__, rule.__name__, rule.__qualname__
-        return build
+        if gradient:
+            _register_gradient(name, rule.__code__.co_argcount, gradient)
+        made = builder(name)
+        made.__module__, made.__name__, made.__qualname__ = rule.__module__, rule.__name__, rule.__qualname__
+        return made
 
     return register
 
@@ -59,12 +66,49 @@ def _checked(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
         result = _as_arrays(kernel(*map(_read_only, inputs), **attrs))
         promised = declaration.result_type([type_of(each, IncompleteType()) for each in inputs], Attrs(attrs))
         actual = type_of(result, IncompleteType())
-        shapes = [[tensor.shape for tensor in tensors_in(ty)] for ty in (promised, actual)]
-        agree = type(promised) is type(actual) and len(shapes[0]) == len(shapes[1])
-        require(agree and all(map(dims.shapes_may_equal, *shapes)), f"the kernel gives {actual}, not {promised}")
+        require(_alike(promised, actual), f"the kernel gives {actual}, not {promised}")
         return result
 
     return run
+
+
+def _register_gradient(name: str, input_count: int, gradient: Callable[..., Any]) -> None:
+    @lru_cache(maxsize=1)
+    def gradients(call: Call, grad: Expr) -> list[Expr]:
+        built = gradient(call, grad)
+        is_list = isinstance(built, list | tuple) and all(isinstance(each, Expr) for each in built)
+        require(is_list and len(built) == input_count, f"the gradient of {name} must be one expression for each input")
+        _record_types(built)
+        for each, arg in zip(built, call.args):
+            require(_alike(each.checked_type, arg.checked_type), f"the gradient of {name} gives {each.checked_type} for {arg.checked_type}")
+        return list(built)
+
+    def of_input(position: int, grad: Expr, call: Call, /, *inputs: Expr, **attrs: Any) -> Expr:
+        return gradients(call, grad)[position]
+
+    for position in range(input_count):
+        gradient_rule(name, wrt=position)(partial(of_input, position))
+
+
+def _record_types(roots: Iterable[Expr]) -> None:
+    """Gives their types to the nodes that builders have added on top of typed ones."""
+    for node in reachable(roots, lambda node: () if node.known_type else node.children):
+        if node.known_type or isinstance(node, Op):
+            continue
+        if isinstance(node, Call) and isinstance(node.op, Op):
+            node.typed(build.call(node.op.name, *node.args, **node.attrs).checked_type)
+        elif isinstance(node, Tuple):
+            node.typed(build.tuple_of(node.fields).checked_type)
+        elif isinstance(node, TupleGetItem):
+            node.typed(build.project(node.tuple_value, node.index).checked_type)
+        else:
+            raise RelayError(f"a gradient is built from operators and tuples, not a {type(node).__name__}")
+
+
+def _alike(left: Type, right: Type) -> bool:
+    """Whether two tensors, or tuples of them, can have the same shapes."""
+    shapes = [[tensor.shape for tensor in tensors_in(ty)] for ty in (left, right)]
+    return type(left) is type(right) and len(shapes[0]) == len(shapes[1]) and all(map(dims.shapes_may_equal, *shapes))
 
 
 def _as_arrays(result: Any) -> Any:

@@ -85,7 +85,9 @@ OTHER_CUBES = {
     "let %s = %1; ref_write(%r, 7'); %s * %0 }",
     "prelude": "def @main(%x: f64) { @foldl(multiply, 1', @map(abs, Cons(%x, Cons(%x, Cons(-%x, Nil))))) }",
     "iterate": "def @main(%x: f64) { @iterate(fn (%y: f64) { %y * %x }, 2)(%x) }",
-    "constructor as a value": "def @main(%x: f64) { match? @hd(@map(Some, Cons(%x, Nil))) { Some(%y) => %y * %x * %y } }",
+    "constructor as a value": """def @main(%x: f64) {
+        match? @hd(@map(Some, Cons(%x, Nil))) { Some(%y) => %y * %x * %y }
+    }""",
     "own data types": """
         type Term { Number(f64), Product(Terms), Applied(fn (f64) -> f64, Term) }
         type Terms { More(Term, Terms), Done }
@@ -97,9 +99,11 @@ OTHER_CUBES = {
                 Applied(%f, %inner) => %f(@value(%inner)),
             }
         }
-        def @main(%x: f64) { @value(Applied(fn (%y: f64) { %y * %x }, Product(More(Number(%x), More(Number(%x), Done))))) }
+        def @main(%x: f64) {
+            @value(Applied(fn (%y: f64) { %y * %x }, Product(More(Number(%x), More(Number(%x), Done)))))
+        }
     """,
-    "tuple pattern": "def @main(%x: f64) { match (%x, Some((%x * %x, 2))) { (%a, Some((%b, _))) => %a * %b, _ => 0' } }",
+    "patterns": "def @main(%x: f64) { match (%x, Some((%x * %x, 2))) { (%a, Some((%b, _))) => %a * %b, _ => %x } }",
     "annotated closure": "def @main(%x: f64) { on_device(fn (%y: f64) { %y * %x })(%x) * %x }",
     "returned recursion": """def @main(%x: f64) {
         let %make = fn () { let %f = fn (%n: int32) -> f64 { if (%n > 0) { %x * %f(%n - 1) } else { 1' } }; %f };
@@ -172,6 +176,25 @@ def test_shapes_that_change_in_a_loop():
         def @main(%x: Tensor[(1), f64]) { let %three: Tensor[(3), f64] = @grow(%x, %x, 2); squeeze(%three) }"""
     )
     assert_close(run(differentiated(mod), np.float64([2])), ([8, 4, 2], ([17],)))
+
+
+@pytest.mark.parametrize("branches", [False, True])
+def test_named_dimensions(branches):
+    ty = relay.TensorType((relay.SizeVar("n"), 2), "float64")
+    x, y, z = (relay.Var(name, ty) for name in "xyz")
+    body = relay.Function([z], relay.mean(z * y, axis=0))(x * x)
+    mod = relay.IRModule.from_expr(
+        relay.Function([x, y], relay.If(relay.const(True), body, -body) if branches else body)
+    )
+    data = np.arange(8.0).reshape(4, 2)
+    assert_close(run(differentiated(mod), data, data)[1], (data * data / 2, data * data / 4))
+
+
+def test_deeply_nested_branches():
+    x = y = relay.var("x", shape=(), dtype="float64")
+    for _ in range(1_100):
+        y = relay.If(x > 0, y + x, x)
+    assert_close(relay.create_executor().evaluate(gradient(relay.Function([x], y)))(np.float64(1))[1], (1_101,))
 
 
 def test_tensor_arrays():

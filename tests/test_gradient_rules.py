@@ -76,7 +76,7 @@ SHAPES = [
     'nn.pad(<3?,3>, <>, pad_width=[[2, 1], [0, 2]], pad_mode="reflect")',
     'nn.pad(<2,3?>, 0, pad_width=[[2, 1], [0, 2]], pad_mode="edge")',
     "nn.mirror_pad(<3?,2>, pad_width=[[2, 1], [0, 2]])",
-    "nn.dilate(<2,3>, strides=[2, 3])",
+    "nn.dilate(<2?,3?>, strides=[2, 3])",
     "nn.depth_to_space(<1,4,1,2>, block_size=2)",
     "nn.space_to_batch_nd(<1,2,4,1>, block_shape=[2, 2], paddings=[[0, 0], [1, 1]])",
     'nn.upsampling(<1,1,2,2>, scale_h=2, scale_w=2, method="bilinear")',
@@ -106,6 +106,7 @@ INDEXING = [
     "scatter_nd(<3?,2>, [[0, 2, 0]], <3?,2>)",
     'scatter_elements(<3?,3>, [[0, 0], [2, 1]], <2,2?>, axis=1, reduction="add")',
     "scatter_elements(<3?,3>, [[0, 0], [2, 1]], <2,2?>, axis=1)",
+    'scatter_elements(<3,3>, [[0, 0], [2, 1]], <3?,4?>, reduction="add")',
     'one_hot([0, 2, 5], <>, <>, depth=3, dtype="float64")',
     'dyn.one_hot([0, 2, 5], <>, <>, abs(3), dtype="float64")',
     "sparse_to_dense([0, 2], <2>, <>, output_shape=[4])",
@@ -204,7 +205,7 @@ def program(case, unknown_sizes=False):
 
 
 def bent(function, pick=lambda result: result):
-    """The sum of the sines of a result, which gives each element its own gradient and has no derivative that is zero."""
+    """The sum of the sines of a result. Each element gets its own gradient, and no derivative is zero."""
 
     def total(value, ty):
         if isinstance(ty, relay.TupleType):

@@ -111,7 +111,7 @@ class Duals:
     def _header(self, header: GlobalTypeVar) -> GlobalTypeVar:
         if header not in self._headers:
             self._headers[header] = header
-            parts = reachable([header], self._parts)
+            parts: list[Type] = reachable([header], self._parts)
             if any(isinstance(part, FuncType) or (not part.parts and holds_floats(part)) for part in parts):
                 self._headers[header] = GlobalTypeVar(self.fresh_name(f"{header.name_hint}_dual"))
                 self._undefined.append(header)

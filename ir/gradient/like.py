@@ -3,7 +3,7 @@
 Where the shape is known it is written out, so that the other tensor need not be kept for the backward pass.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
@@ -61,6 +61,11 @@ def summed_like(data: Expr, like: Expr) -> Expr:
 
 def sliced_like(data: Expr, like: Expr) -> Expr:
     return data if _is_surely_shaped_like(data, like) else call("slice_like", data, like)
+
+
+def every(data: Expr, axes: Sequence[int], starts: Sequence[int], strides: Sequence[int]) -> Expr:
+    """`start::stride` along each of `axes`."""
+    return call("strided_slice", data, begin=starts, end=[2**63 - 1] * len(axes), strides=strides, axes=axes)
 
 
 def summed(data: Expr, axes: Ints, *, keepdims: bool = True) -> Expr:

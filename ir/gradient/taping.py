@@ -223,7 +223,7 @@ class _Taper:
                 self.plain[node] = map_tensors(self.plain[node], named)
         stretch.clear()
         sweep = Sweep(useful, self.references)
-        references = {}
+        references: dict[Expr, Expr] = {}
         for tensor in useful:
             if tensor in sweep.active:
                 value = outputs[tensor]

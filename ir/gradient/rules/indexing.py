@@ -7,7 +7,7 @@ from relay.ir.build import call, const, tensor_type, tuple_of
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
-from relay.ir.gradient.like import counting, reshaped_like, size_of, stretched_like, zeros_like
+from relay.ir.gradient.like import counting, reshaped_like, size_of, sliced_like, stretched_like, zeros_like
 from relay.ir.gradient.rule import equivalent, no_gradient, rule
 from relay.ir.nodes import Call, Expr
 
@@ -101,7 +101,9 @@ def scatter_updates(grad: Expr, result: Call, data: Expr, indices: Expr, updates
         return by_positions(grad, result, 2, (0, 2))
     rank = tensor_type(data).rank
     others = [other for other in range(rank) if other != axis % rank]
-    return call("gather", call("slice_like", grad, indices, axes=others) if others else grad, indices, axis=axis)
+    gathered = call("gather", call("slice_like", grad, indices, axes=others) if others else grad, indices, axis=axis)
+    used = sliced_like(updates, indices)
+    return by_positions(gathered, used, 0) if isinstance(used, Call) and used is not updates else gathered
 
 
 @equivalent("dyn.topk")

@@ -11,13 +11,11 @@ from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import known_size
-from relay.ir.gradient.like import sliced_like, zeros_like
+from relay.ir.gradient.like import every, sliced_like, zeros_like
 from relay.ir.gradient.rule import equivalent, rule
 from relay.ir.nodes import Call, Expr
 from relay.ir.ops.pooling import plan_adaptive_pool, plan_pool
 from relay.ir.ops.windows import WindowAxis
-
-_PAST_THE_END = 2**63 - 1
 
 
 @rule("nn.avg_pool2d", "nn.max_pool2d")
@@ -42,9 +40,8 @@ def max_pool2d_grad(grad: Expr, result: Call, pooled_grad: Expr, data: Expr, **a
     data, grad = pad_with(data, widths, math.nan), pad_with(grad, widths)
     for tap in product(*(reversed(range(size)) for size in attrs["pool_size"])):
         begin = [index * along.dilation for index, along in zip(tap, window)]
-        cut = partial(call, "strided_slice", begin=begin, end=[_PAST_THE_END] * 2, strides=attrs["strides"], axes=axes)
-        wins = call("equal", sliced_like(cut(data), maxima), maxima)
-        picked = call("where", wins, sliced_like(cut(grad), maxima), picked)
+        value, part = (sliced_like(every(each, axes, begin, attrs["strides"]), maxima) for each in (data, grad))
+        picked = call("where", call("equal", value, maxima), part, picked)
     return picked
 
 

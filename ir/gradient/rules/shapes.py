@@ -8,7 +8,7 @@ from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import cast_to, fields_of
-from relay.ir.gradient.like import counting, reshaped_like, size_of, sliced_like, stretched_like, summed_like
+from relay.ir.gradient.like import counting, every, reshaped_like, size_of, sliced_like, stretched_like, summed_like
 from relay.ir.gradient.rule import rule
 from relay.ir.gradient.rules.indexing import by_positions
 from relay.ir.nodes import Call, Expr
@@ -90,6 +90,11 @@ def strided_slice(grad: Expr, result: Call, data: Expr, **attrs: Any) -> Expr:
     if any(stride > 1 for stride in strides):
         grad = call("nn.dilate", grad, strides=strides)
     return pad_with(grad, [(read[0], size - 1 - read[-1]) if read else (0, size) for read, size in zip(ranges, shape)])
+
+
+@rule("nn.dilate")
+def dilate(grad: Expr, result: Call, data: Expr, *, strides: Ints, dilation_value: float) -> Expr:
+    return every(grad, range(len(strides)), [0] * len(strides), strides)
 
 
 @rule("nn.pad")
