@@ -143,18 +143,29 @@ def _saved_program(text: str, start: int, name: str) -> tuple[IRModule, Expr | N
 def _parse_module(
     source: Source, metadata: NodeGraph | None, constructors: dict[str, Constructor], variables: Mapping[str, Expr]
 ) -> tuple[Builder, Expr | None]:
-    builder = Builder(source, metadata, _parse_type)
-    builder.constructors = constructors
-    builder.variables.update(variables)
-    return builder, _run(builder, source, "module")
+    def attempt(seen: list[Token] | None) -> tuple[Builder, Expr | None]:
+        builder = Builder(source, metadata, _parse_type)
+        builder.constructors = dict(constructors)
+        builder.variables.update(variables)
+        return builder, _run(builder, source, "module", seen)
+
+    with suppress(UnexpectedToken):
+        return attempt(None)
+    seen: list[Token] = []  # Keeping every token costs memory, so it is done only to explain an error.
+    with suppress(UnexpectedToken):
+        attempt(seen)
+    raise _explain(source, seen)
 
 
 def _parse_type(text: str, builder: Builder) -> Type:
     dtype = dtypes.lookup(text.strip())
-    return TensorType((), dtype) if dtype else _run(builder, Source(builder.source.name, text), "type")
+    try:
+        return TensorType((), dtype) if dtype else _run(builder, Source(builder.source.name, text), "type")
+    except UnexpectedToken:
+        raise RelaySyntaxError(f"{text} is not a type") from None
 
 
-def _run(builder: Builder, source: Source, start: str) -> Any:
+def _run(builder: Builder, source: Source, start: str, seen: list[Token] | None = None) -> Any:
     lark, scanner = _grammar()
     parser = lark.parse_interactive(start=start)
     state: Any = parser.parser_state  # Lark reads only a token's `type`, so ours need not be its slower kind.
@@ -164,9 +175,9 @@ def _run(builder: Builder, source: Source, start: str) -> Any:
     token = Token(END, "", 0, 0)
     try:
         for token in tokens:
+            if seen is not None:
+                seen.append(token)
             result = feed(token, token.type == END)
-    except UnexpectedToken:
-        raise _explain(source, token, start) from None
     except RelayError as error:
         raise RelaySyntaxError(error.message, error.span or Span(source, token.start, token.end)) from None
     finally:
@@ -174,18 +185,16 @@ def _run(builder: Builder, source: Source, start: str) -> Any:
     return result
 
 
-def _explain(source: Source, token: Token, start: str) -> RelaySyntaxError:
-    """Parses again up to `token`, building nothing, to find all that could have stood there."""
+def _explain(source: Source, tokens: list[Token]) -> RelaySyntaxError:
+    """Parses all but the last token, building nothing, to find what could have stood in its place."""
     lark, scanner = _grammar()
-    parser = lark.parse_interactive(start=start)
+    parser = lark.parse_interactive(start="module")
     state: Any = parser.parser_state
     state.parse_conf.callbacks = {}
-    before: list[Token] = []
-    for earlier in scanner.scan(Source(source.name, source.text[: token.start]), (), lambda: False):
-        if earlier.type != END:
-            before.append(earlier)
-            state.feed_token(earlier)
-    return unexpected(source, token, before, parser.accepts(), scanner.fixed)
+    *before, last = tokens
+    for token in before:
+        state.feed_token(token)
+    return unexpected(source, last, before, parser.accepts(), scanner.fixed)
 
 
 class _CurrentBuilder:

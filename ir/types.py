@@ -16,7 +16,7 @@ _interned: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 
 
 class Type:
-    """A type. Its depth is limited, so functions over types may recurse."""
+    """A type. Its depth and size are limited, so functions over types may recurse."""
 
     __slots__ = ("__weakref__", "depth", "has_holes", "has_variables", "is_static", "parts", "size")
     _fields: ClassVar[tuple[str, ...]] = ()
@@ -37,11 +37,13 @@ class Type:
             if not isinstance(part, Type):
                 raise RelayError(f"{part!r} is not a type")
         depth = 1 + max((part.depth for part in parts), default=0)
+        size = 1 + sum(part.size for part in parts)
         limits.check("type_depth", depth, "the nesting of this type")
+        limits.check("type_size", size, "the size of this type")
         derived = {
             "parts": parts,
             "depth": depth,
-            "size": 1 + sum(part.size for part in parts),
+            "size": size,
             "has_holes": any(part.has_holes for part in parts),
             "has_variables": any(part.has_variables for part in parts),
             "is_static": all(part.is_static for part in parts),
@@ -85,7 +87,7 @@ class Type:
     def __repr__(self) -> str:
         from relay.ir.text.types import TypePrinter
 
-        return TypePrinter().show(self) if self.size <= limits.type_size else f"<a type of {self.size} parts>"
+        return TypePrinter().show(self)
 
 
 def _dimension(dim: Dim | SupportsIndex) -> Dim:

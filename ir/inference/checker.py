@@ -11,7 +11,6 @@ from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.inference.coverage import missing_case
 from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
 from relay.ir.inference.solver import Solver, Waiting, instantiated
-from relay.ir.limits import limits
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
@@ -330,8 +329,6 @@ class _Checker:
                 continue
             try:
                 ty = self.solver.resolve(self.type_of(node))
-                if ty.size > 1:
-                    limits.check("type_size", ty.size, "the size of this type")
             except RelayError as error:
                 raise RelayTypeError(error.message, node.span) from None
             children = [new[child] for child in node.children]

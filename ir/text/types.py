@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from relay.ir import dtypes
-from relay.ir.limits import limits
 from relay.ir.text import names
 from relay.ir.text.values import ValuePrinter
 from relay.ir.types import FuncType, GlobalTypeVar, RefType, TensorType, TupleType, Type, TypeCall, TypeVar
@@ -25,7 +24,6 @@ class TypePrinter:
     def show(self, ty: Type) -> str:
         # By identity, since generic function types that are equal may name their parameters differently.
         if id(ty) not in self._shown:
-            limits.check("type_size", ty.size, "the size of this type")
             self._shown[id(ty)] = ty, self._text(ty)
         return self._shown[id(ty)][1]
 
