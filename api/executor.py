@@ -89,10 +89,10 @@ class Executor:
         for var, value in (binds or {}).items():
             expr = Let(var, value, expr)
         # The module's own @main takes no part unless the expression calls it.
-        uses_globals = any(isinstance(node, GlobalVar) for node in post_order(expr))
-        module = self.mod.copy() if uses_globals else IRModule(type_definitions=self.mod.type_definitions)
+        called = {node.name_hint for node in post_order(expr) if isinstance(node, GlobalVar)}
+        module = self.mod.copy() if called else IRModule(type_definitions=self.mod.type_definitions)
         name = "main"
-        while name in module:
+        while name in module or name in called:
             name += "_"
         module[name] = expr
         function = self._function(module, name)

@@ -11,12 +11,12 @@ from relay.grammar.calls import is_operator
 from relay.interp import kernel as kernel_table
 from relay.interp.values import type_of
 from relay.ir import build, dims
-from relay.ir.gradient.rule import rule as gradient_rule
-from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
-from relay.ir.traversal import reachable
 from relay.ir.attrs import Attrs, kind_of
 from relay.ir.errors import RelayError, require
+from relay.ir.gradient.rule import rule as gradient_rule
+from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Fusion, Op, operator
+from relay.ir.traversal import reachable
 from relay.ir.types import IncompleteType, Type, tensors_in
 from relay.op.making import Builder, builder
 
@@ -80,7 +80,10 @@ def _register_gradient(name: str, input_count: int, gradient: Callable[..., Any]
         require(is_list and len(built) == input_count, f"the gradient of {name} must be one expression for each input")
         _record_types(built)
         for each, arg in zip(built, call.args):
-            require(_alike(each.checked_type, arg.checked_type), f"the gradient of {name} gives {each.checked_type} for {arg.checked_type}")
+            require(
+                _alike(each.checked_type, arg.checked_type),
+                f"the gradient of {name} gives {each.checked_type} for {arg.checked_type}",
+            )
         return list(built)
 
     def of_input(position: int, grad: Expr, call: Call, /, *inputs: Expr, **attrs: Any) -> Expr:

@@ -29,7 +29,7 @@ _SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "e4m3_floa
 
 
 def load_tensors(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
-    """The tensors in a file, or only those called `names`. Those of `.safetensors` and `.params` are read-only views."""
+    """The tensors in a file, or only those called `names`. `.safetensors` and `.params` give read-only views."""
     readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".params": _read_params}
     suffix = Path(path).suffix.lower()
     if suffix not in readers:

@@ -1,7 +1,7 @@
 """Builds ResNet-18 with the Python builders, loads its weights from Hugging Face, and classifies a photo.
 
-    pip install 'relay-ir[examples]'
-    python examples/resnet18.py [PHOTO] [--target cuda]
+pip install 'relay-ir[examples]'
+python examples/resnet18.py [PHOTO] [--target cuda]
 """
 
 import argparse

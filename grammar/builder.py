@@ -1,6 +1,7 @@
 """The rules for definitions and expressions. Nodes are built, and names resolved, as the parser reduces."""
 
 import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from relay.grammar import prelude
@@ -56,6 +57,8 @@ class Builder(LiteralRules, ValueRules):
         super().__init__(*args)
         self.defined = IRModule()
         self.variables = Names[Expr]()
+        self.outer_variables: Mapping[str, Expr] = {}
+        """Those that the text may use without binding them."""
         self.globals: dict[str, GlobalVar] = {}
         self.constructors: dict[str, Constructor] = {}
         self.guessed: dict[str, Token] = {}
@@ -85,7 +88,11 @@ class Builder(LiteralRules, ValueRules):
 
     def global_function(self, parts: Parts) -> None:
         self.defined[self.global_name(parts[:1])] = self.function(parts)
+        self.reset_variables()
+
+    def reset_variables(self) -> None:
         self.variables.clear()
+        self.variables.update(self.outer_variables)
 
     def data_head(self, parts: Parts) -> GlobalTypeVar:
         header = GlobalTypeVar(parts[1].text)

@@ -145,8 +145,8 @@ def _parse_module(
 ) -> tuple[Builder, Expr | None]:
     def attempt(seen: list[Token] | None) -> tuple[Builder, Expr | None]:
         builder = Builder(source, metadata, _parse_type)
-        builder.constructors = dict(constructors)
-        builder.variables.update(variables)
+        builder.constructors, builder.outer_variables = dict(constructors), variables
+        builder.reset_variables()
         return builder, _run(builder, source, "module", seen)
 
     with suppress(UnexpectedToken):

@@ -9,8 +9,44 @@ from relay.ir import dtypes
 
 INT = relay.scalar_type("int32")
 AWKWARD = [
-    *("x", "x", "x.0", "x.0.1", "0", "1", "7up", "", "_", "a b", "a/b", "a/", "/a", "a//b", "a/*b", "a::b", "a:0", "a:b"),
-    *("if", "ref", "True", "inff", "meta", "größe", "尺寸", 'q"q', "b\\", "l\nm", "\r", "\0", "\x85", "%", "*/", "\ud800"),
+    *(
+        "x",
+        "x",
+        "x.0",
+        "x.0.1",
+        "0",
+        "1",
+        "7up",
+        "",
+        "_",
+        "a b",
+        "a/b",
+        "a/",
+        "/a",
+        "a//b",
+        "a/*b",
+        "a::b",
+        "a:0",
+        "a:b",
+    ),
+    *(
+        "if",
+        "ref",
+        "True",
+        "inff",
+        "meta",
+        "größe",
+        "尺寸",
+        'q"q',
+        "b\\",
+        "l\nm",
+        "\r",
+        "\0",
+        "\x85",
+        "%",
+        "*/",
+        "\ud800",
+    ),
     "#[metadata]",
 ]
 FLOATS = [0.0, -0.0, 0.1, 1 / 3, 1e-45, 5e-324, 1e300, 16777217.0, float("inf"), -float("inf"), float("nan")]
@@ -99,7 +135,9 @@ class Generator:
                     relay.Clause(relay.PatternConstructor(self.just, [relay.PatternVar(var)]), part(var)),
                     relay.Clause(relay.PatternWildcard(), part()),
                 ]
-                node = relay.Match(self.just(part()) if rng.random() < 0.7 else self.nothing(), arms, self.either(True, False))
+                node = relay.Match(
+                    self.just(part()) if rng.random() < 0.7 else self.nothing(), arms, self.either(True, False)
+                )
             case _:
                 node = call("clip", part(), a_min=self.either(-0.0, 0.0), a_max=rng.choice([1 / 3, 1e300, 99.0]))
         known.append(node)

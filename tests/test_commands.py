@@ -168,7 +168,9 @@ def test_a_limit_is_an_option(command, monkeypatch):
 
 
 def test_checking_does_not_load_numpy(command):
-    script = "import sys; from relay.cli.main import main; main(['check', 'm.relay']); assert 'numpy' not in sys.modules"
+    script = (
+        "import sys; from relay.cli.main import main; main(['check', 'm.relay']); assert 'numpy' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

@@ -10,7 +10,9 @@ from relay.ir.composite import composites
 from relay.ir.op import operators
 
 BUILT_IN = {
-    name: op.declaration for name, op in operators().items() if op.declaration.rule.__module__.startswith("relay.ir.ops")
+    name: op.declaration
+    for name, op in operators().items()
+    if op.declaration.rule.__module__.startswith("relay.ir.ops")
 }
 
 
@@ -29,9 +31,18 @@ def test_every_operator_is_documented_and_runs_or_says_why_not():
 def test_the_table_has_tvms_operators_and_attributes():
     theirs = json.loads((CORPUS / "operators.json").read_text(encoding="utf-8"))["operators"]
     assert BUILT_IN.keys() == theirs.keys()
-    differing = {name for name, facts in theirs.items() if list(facts.get("attrs", ())) != list(BUILT_IN[name].attributes)}
+    differing = {
+        name for name, facts in theirs.items() if list(facts.get("attrs", ())) != list(BUILT_IN[name].attributes)
+    }
     # docs/compatibility.md explains these.
-    assert differing == {"arange", "argmax", "argmin", "relay.op.annotation.simulated_quantize", "scatter", "vm.invoke_tvm_op"}
+    assert differing == {
+        "arange",
+        "argmax",
+        "argmin",
+        "relay.op.annotation.simulated_quantize",
+        "scatter",
+        "vm.invoke_tvm_op",
+    }
 
 
 @pytest.mark.parametrize(

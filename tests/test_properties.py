@@ -91,7 +91,9 @@ def damaged(text, rng):
     pieces = re.findall(r"\w+|\W", text)
     for _ in range(rng.choice([1, 1, 2, 4])):
         at = rng.randrange(len(pieces))
-        other = rng.choice([*rng.choices(pieces, k=8), "0", "-1", "99", "None", "?", "[", '"', "\\", "meta[A][0]", "()"])
+        other = rng.choice(
+            [*rng.choices(pieces, k=8), "0", "-1", "99", "None", "?", "[", '"', "\\", "meta[A][0]", "()"]
+        )
         pieces[at : at + 1] = rng.choice([[], [other], [pieces[at], other], [other, pieces[at]]])
     return "".join(pieces[: rng.randrange(len(pieces))] if rng.random() < 0.05 else pieces)
 

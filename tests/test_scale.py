@@ -78,7 +78,10 @@ def test_endless_recursion_stops(monkeypatch):
         ("sum(1, axis=" + "[" * 5000 + "]" * 5000 + ")", "type_depth"),
         ("match (1) { " + "(" * 5000 + "_" + ",)" * 5000 + " => 1 }", "type_depth"),
         ("%0 = 1;" + "%0 = (%0, %0);" * 60 + "%0", "type_size"),
-        ("%0 = Nil;" + "%0 = (%0, %0);" * 60 + "%1 = Nil;" + "%1 = (%1, %1);" * 60 + "if True {%0} else {%1}", "type_size"),
+        (
+            "%0 = Nil;" + "%0 = (%0, %0);" * 60 + "%1 = Nil;" + "%1 = (%1, %1);" * 60 + "if True {%0} else {%1}",
+            "type_size",
+        ),
         ('ones(shape=[100000, 100000, 100000], dtype="float32")', "tensor_bytes"),
         ('def @f(%n: int64) { arange(0i64, %n, 1i64, dtype="int64") } @f(100000000000000)', "tensor_bytes"),
     ],

@@ -57,7 +57,7 @@ def test_a_file_cut_anywhere_is_refused(suffix, tmp_path):
     data = path.read_bytes()
     for length in range(0, len(data), 3):
         (cut := tmp_path / f"{length}{suffix}").write_bytes(data[:length])
-        with pytest.raises(relay.RelayError, match="cut short|empty|does not start"):
+        with pytest.raises(relay.RelayError, match=r"cut short|empty|does not start"):
             relay.load_tensors(cut)
 
 
@@ -78,7 +78,9 @@ def test_an_npz_is_neither_unpickled_nor_believed_about_its_size(tmp_path):
     np.savez(tmp_path / "objects.npz", a=np.array([{}]))
     with pytest.raises(relay.RelayError, match="pickle"):
         relay.load_tensors(tmp_path / "objects.npz")
-    np.lib.format.write_array_header_1_0(header := io.BytesIO(), {"descr": "<f4", "fortran_order": False, "shape": (2**30,)})
+    np.lib.format.write_array_header_1_0(
+        header := io.BytesIO(), {"descr": "<f4", "fortran_order": False, "shape": (2**30,)}
+    )
     with zipfile.ZipFile(tmp_path / "huge.npz", "w") as archive:
         archive.writestr("a.npy", header.getvalue())
     with pytest.raises(relay.RelayError, match="a: the data is cut short"):

@@ -7,8 +7,8 @@ example: relay diff before.relay after.relay
 
 import argparse
 
-from relay.ir.assertions import StructuralDifference, assert_structural_equal
 from relay.files import load
+from relay.ir.assertions import StructuralDifference, assert_structural_equal
 from relay.ir.inference import infer_module
 
 

@@ -10,7 +10,7 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import GlobalVar
 from relay.ir.traversal import post_order, reachable
-from relay.ir.types import Type, TypeCall
+from relay.ir.types import GlobalTypeVar, Type, TypeCall
 from relay.ir.variables import free_vars
 
 
@@ -45,7 +45,8 @@ class Definitions:
 
     def extended(self, parsed: IRModule) -> Definitions:
         """These definitions and the new ones of `parsed`, checked together."""
-        news, needed = self.news_in(parsed), (*parsed.functions, *parsed.type_definitions)
+        news = self.news_in(parsed)
+        needed: list[GlobalVar | GlobalTypeVar] = [*parsed.functions, *parsed.type_definitions]
         if not news.functions and not news.type_definitions and all(name in self.checked for name in needed):
             return self
         for var, function in news.functions.items():

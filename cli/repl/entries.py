@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from pygments.token import Comment, Name, Punctuation, Whitespace
+from pygments.token import Comment, Name, Operator, Punctuation, Whitespace
 
 from relay.grammar.lexer import RelayLexer
 
@@ -71,15 +71,23 @@ def entries(lines: Iterable[str]) -> Iterator[Entry]:
 
 
 def pasted_entries(text: str) -> list[Entry]:
-    """Definitions that follow one another are one entry here, so that they may call each other."""
+    """Definitions that follow one another are one entry here, so that they may call each other.
+
+    So is a line that ends with an operator and the line after it.
+    """
     groups: list[list[Entry]] = []
     for entry in entries(text.split("\n")):
         continues = _DEFINITION.match(entry.text) or not any(Nesting().read(entry.text))
-        if groups and continues and _DEFINITION.match(groups[-1][0].text):
+        if groups and ((continues and _DEFINITION.match(groups[-1][0].text)) or _dangles(groups[-1][-1])):
             groups[-1].append(entry)
         else:
             groups.append([entry])
     return [Entry("\n".join(entry.text for entry in group), group[0].line) for group in groups]
+
+
+def _dangles(entry: Entry) -> bool:
+    kinds = [kind for kind, _ in Nesting().read(entry.text)]
+    return kinds[-1:] == [Operator] and not _TAKES_FILE.match(entry.text)
 
 
 class Outline(NamedTuple):
@@ -95,7 +103,8 @@ def outline(text: str) -> Outline:
     nesting = Nesting()
     outermost = [token for token in nesting.read(text) if not nesting.brackets]
     words = ["", "", *(word for _, word in outermost), ""]
-    bound, has_result = {}, True
+    bound: dict[str, None] = {}
+    has_result = True
     for (kind, word), earlier, before, after in zip(outermost, words, words[1:], words[3:]):
         if kind is Name.Variable and (earlier != "=" if before == "let" else after == "="):
             bound[word], has_result = None, False

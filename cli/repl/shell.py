@@ -102,7 +102,7 @@ class Shell:
         for module in (self.session.definitions.own, prelude.library_for(name.removeprefix("@"))):
             parts = {f"@{var.name_hint}": IRModule({var: module[var]}) for var in module}
             for header, data in module.type_definitions.items():
-                names = (each.name_hint for each in (header, *data.constructors))
+                names = [header.name_hint, *(each.name_hint for each in data.constructors)]
                 parts |= dict.fromkeys(names, IRModule(None, {header: data}))
             if name in parts:
                 self.write(repr(parts[name]).rstrip("\n"))

@@ -61,7 +61,7 @@ def test_editing(terminal):
     assert repl.enter("%n + 1\r}") == "@f: fn (int32) -> int32"
     repl.type("nn.leaky_r\t", until="elu")
     repl.type("(%we\t", until="ight")
-    repl.type(", al\t", until="pha")
+    repl.type(", alp\t", until="ha")
     assert repl.enter("0.5f)") == "[-0.5f, 2f] /* ty=Tensor[(2), float32] */"
     assert "unknown function @g" in repl.enter("@g(1)")
     assert repl.enter("@f(1) +\x1b\r2") == "4 /* ty=int32 */"

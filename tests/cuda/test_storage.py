@@ -2,7 +2,7 @@
 
 import subprocess
 import sys
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pytest
@@ -25,7 +25,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 def test_a_chain_needs_room_for_two_buffers():
     buffers = [Buffer(TensorType((1000,))) for _ in range(50)]
-    steps = [Launch(KERNEL, (read,), (written,), ()) for read, written in zip(buffers, buffers[1:])]
+    steps = [Launch(KERNEL, (read,), (written,), ()) for read, written in pairwise(buffers)]
     assert plan_arena(Plan(buffers[:1], buffers[-1:], steps)).nbytes == 2 * 4096
 
 
