@@ -12,7 +12,7 @@ from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Expr, Function, GlobalVar, Let, Var
+from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let, Var
 from relay.ir.traversal import Task, post_order, trampoline
 from relay.ir.variables import free_vars
 
@@ -22,7 +22,12 @@ TARGETS = ("cpu", "llvm", "cuda", "cuda-sim")
 
 class Device(NamedTuple):
     kind: str
-    index: int = 0  # type: ignore[assignment]
+    device_id: int = 0
+
+    @property
+    def device_type(self) -> int:
+        """DLPack's number for it."""
+        return 2 if self.kind == "cuda" else 1
 
 
 def device(dev_type: str, dev_id: int = 0) -> Device:
@@ -70,7 +75,7 @@ def create_executor(
     name = _target(target or (place.kind if place else "cpu"))
     if place and (place.kind == "cuda") != (name == "cuda") and name != "cuda-sim":
         raise RelayError(f"the target {name} cannot run on the device {place.kind}")
-    backend = create_backend(name, place.index if place else 0, tf32=tf32)
+    backend = create_backend(name, place.device_id if place else 0, tf32=tf32)
     return Executor(IRModule() if mod is None else mod, backend, params)
 
 
@@ -80,14 +85,14 @@ class Executor:
         self.backend = backend
         self.params = dict(params or {})
 
-    def evaluate(self, expr: Expr | None = None, binds: Mapping[Var, Expr] | None = None) -> Any:
+    def evaluate(self, expr: Expr | None = None, binds: Mapping[Var, Any] | None = None) -> Any:
         """Checks types, and gives `@main` as a Python function. Given `expr`, gives its value in the module instead."""
         if expr is None or isinstance(expr, GlobalVar):
             name = "main" if expr is None else expr.name_hint
             self.mod.get_global_var(name)
             return self._function(self.mod, name)
         for var, value in (binds or {}).items():
-            expr = Let(var, value, expr)
+            expr = Let(var, value if isinstance(value, Expr) else Constant(value), expr)
         # The module's own @main takes no part unless the expression calls it.
         called = {node.name_hint for node in post_order(expr) if isinstance(node, GlobalVar)}
         module = self.mod.copy() if called else IRModule(type_definitions=self.mod.type_definitions)

@@ -5,6 +5,7 @@ from typing import Any
 from relay.grammar import prelude
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, suggestion
+from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, GlobalVar
 from relay.ir.types import GlobalTypeVar
@@ -72,4 +73,10 @@ class Prelude:
 
 
 def _supply(module: IRModule, name: str) -> None:
+    before = set(module)
     prelude.link(module, [name], [GlobalTypeVar(name)])
+    if added := [var for var in module if var not in before]:
+        # TVM's users read `mod[p.map].checked_type` at once, when their own functions may not yet be well typed.
+        linked = {var: function for var, function in module.functions.items() if prelude.is_from_prelude(function)}
+        typed = infer_module(IRModule(linked, module.type_definitions))
+        module.update({var: typed[var] for var in added})

@@ -72,7 +72,7 @@ def check_grad(
         inputs = [_normal(param.checked_type, mean, 10 * eps if scale is None else scale) for param in func.params]
     tested = [n for n, each in enumerate(inputs) if test_inputs is None or any(each is t for t in test_inputs)]
     require(tested, "there is no gradient to test: test_inputs must be some of the very objects in inputs")
-    backward, differences = gradient(func, mode=mode), _Differences(func, inputs)
+    backward, differences = gradient(func, mode=mode), _Differences(func, inputs, mode)
     for target, device in target_devices or [("cpu", None)]:
         _, grads = create_executor(executor_kind, device=device, target=target).evaluate(backward)(*inputs)
         for n in tested:
@@ -104,9 +104,10 @@ def _is_float(tensor: Array) -> bool:
 
 
 class _Differences:
-    """Finite differences of the sum of a function's floats, around its own copy of the inputs."""
+    """Finite differences of the sum that `gradient` differentiates, around its own copy of the inputs."""
 
-    def __init__(self, func: Function, inputs: Sequence[Any]) -> None:
+    def __init__(self, func: Function, inputs: Sequence[Any], mode: str) -> None:
+        self._summed = slice(1 if mode == "higher_order" else None)
         try:
             precise = run_infer_type(rewrite(func, _in_float64))
         except RelayError:
@@ -123,7 +124,8 @@ class _Differences:
         centre, results = tensor[index], []
         for shifted in (centre + step, centre - step):
             tensor[index] = shifted
-            results.append([each.astype(np.float64) for each in _tensors(self._run(*self.inputs)) if _is_float(each)])
+            summed = _tensors(self._run(*self.inputs))[self._summed]
+            results.append([each.astype(np.float64) for each in summed if _is_float(each)])
         tensor[index] = centre
         return sum(float(np.sum(above - below)) for above, below in zip(*results)) / (2 * step)
 

@@ -37,7 +37,11 @@ class TypeKind(IntEnum):
     """The `kind` that `TypeVar` and `GlobalTypeVar` accept. Their class already tells it, so it is not kept."""
 
     Type = 0
+    ShapeVar = 1
+    BaseType = 2
+    Constraint = 4
     AdtHandle = 5
+    TypeData = 6
 
 
 def is_dynamic(tensor_type: Type) -> bool:

@@ -24,6 +24,10 @@ class DataValue:
         self.constructor = constructor
         self.fields = fields
 
+    @property
+    def tag(self) -> int:
+        return self.constructor.tag
+
     def __repr__(self) -> str:
         from relay.interp.display import show
 

@@ -214,6 +214,11 @@ class Constructor(Expr):
         _set(self, "inputs", tuple(inputs))
         _set(self, "belong_to", belong_to)
 
+    @property
+    def tag(self) -> int:
+        """A number that differs from every other constructor's."""
+        return int.from_bytes(repr((self.belong_to.name_hint, self.name_hint)).encode())
+
 
 class Callee(Expr):
     """An expression that gives meaning to the attributes of its calls: an operator."""

@@ -139,16 +139,23 @@ def test_a_recursive_main_may_be_replaced_by_its_gradient():
     assert_close(run(differentiated(mod), np.float64(2), 5), (32, (80, 0)))
 
 
-@pytest.mark.parametrize("body", ["VALUE", "if (%flag) { VALUE } else { VALUE }"])
-def test_every_float_of_the_result_counts_and_other_parameters_get_zeros(body):
+@pytest.mark.parametrize(
+    ("body", "mode", "expected"),
+    [
+        ("VALUE", "first_order", [3, 5]),
+        ("VALUE", "higher_order", [2, 4]),
+        ("if (%flag) { VALUE } else { VALUE }", "higher_order", [2, 4]),
+    ],
+)
+def test_the_mode_says_which_fields_count_and_other_parameters_get_zeros(body, mode, expected):
     value = '(%p.0 * %p.0, (%p.1, %p.0, 2f), cast(%p.1, dtype="float32"))'
     mod = parse(
         "def @main(%p: (Tensor[(2), float32], int32), %flag: bool, %idle: Tensor[(?), float32]) "
         f"{{ {body.replace('VALUE', value)} }}"
     )
-    result, grads = run(differentiated(mod), (np.float32([1, 2]), 3), True, np.ones(3, np.float32))
+    result, grads = run(differentiated(mod, mode), (np.float32([1, 2]), 3), True, np.ones(3, np.float32))
     assert_close(result, ([1, 4], (3, [1, 2], 2), 3))
-    assert_close(grads, (([3, 5], 0), False, [0, 0, 0]))
+    assert_close(grads, ((expected, 0), False, [0, 0, 0]))
 
 
 def test_data_types_as_parameters_and_results():

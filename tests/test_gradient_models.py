@@ -80,6 +80,6 @@ def test_a_step_along_the_gradient_of_an_imported_model_gains_what_it_promises(n
 
     def total(step):
         result = forward(*((x + grad * (step / norm)).astype(x.dtype) for x, grad in zip(inputs, grads)))
-        return sum(part.sum(dtype=np.float64) for part in (result if isinstance(result, tuple) else [result]))
+        return (result[0] if isinstance(result, tuple) else result).sum(dtype=np.float64)
 
     assert (total(1e-2) - total(-1e-2)) / 2e-2 == pytest.approx(norm, rel=2e-2)

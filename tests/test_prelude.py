@@ -84,6 +84,8 @@ def test_python_gets_definitions_under_both_sets_of_names():
     assert p.get_var("tensor2", "int32") is p.get_tensor_ctor("tensor2", "int32")
     assert p.get_type("tensor_t", "int32") in mod
     assert relay.create_executor(mod=mod).evaluate(p.length(cons(relay.const(1), nil()))) == 1
+    assert mod[p.sum].checked_type.ret_type == relay.scalar_type("int32")
+    assert relay.create_executor(mod=mod).evaluate(nil()).tag == nil.tag != cons.tag
     with pytest.raises(relay.RelayError, match="did you mean tensor_array_read_int32"):
         p.get_var("tensor_array_raed", "int32")
 

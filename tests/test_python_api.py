@@ -70,6 +70,16 @@ def test_while_loop_grows_a_tensor():
     assert evaluate(loop(relay.const(1), relay.const([0])))[1].tolist() == [0, 1, 4, 9]
 
 
+def test_binds_take_arrays():
+    x = relay.var("x", shape=(2,), dtype="float64")
+    assert relay.create_executor().evaluate(x + x, binds={x: np.array([1.0, 2.0])}).tolist() == [2, 4]
+
+
+def test_an_expression_cannot_call_a_main_that_is_not_there():
+    with pytest.raises(relay.RelayTypeError, match="unknown function @main"):
+        evaluate(relay.GlobalVar("main")())
+
+
 def test_types_and_text():
     x = relay.var("x", shape=(2, 3))
     typed = run_infer_type(relay.nn.dense(x, relay.var("w"), units=5))

@@ -51,6 +51,7 @@ def _seeded(dual: Expr) -> Expr:
 
 
 TO_DUAL = Conversion("to_dual", True, fresh_dual)
+VALUE = Conversion("value", False, lambda dual: project(dual, 0))
 SEED = Conversion("seed", False, _seeded)
 """Gives the value, and adds ones to its gradient."""
 GRADIENT = Conversion("gradient", False, lambda dual: read(project(dual, 1)), zeros_like)

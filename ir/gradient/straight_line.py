@@ -1,7 +1,7 @@
 """Programs without branches or references. Their calls are inlined, and their gradient is plain dataflow."""
 
 from collections import ChainMap
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from relay.ir.build import tuple_of
@@ -25,15 +25,18 @@ class NotStraightLine(RelayError):
     """Its message says what is in the way."""
 
 
-def straight_line_gradient(module: IRModule, name: str, params: Sequence[Var]) -> Expr:
-    """The body of the gradient of the typed function `name`, in terms of `params`."""
+def straight_line_gradient(
+    module: IRModule, name: str, params: Sequence[Var], objective: Callable[[Expr], Expr]
+) -> Expr:
+    """The body of the gradient of the typed function `name`, in terms of `params`. `objective` picks from its value."""
     for param in params:
         if not is_plain(param.checked_type):
             raise NotStraightLine(f"a parameter of type {param.checked_type}", param.span)
     inliner = _Inliner(module)
     value = trampoline(inliner.call(inliner.globals[name], params))
-    sweep = Sweep([value], {param for param in params if holds_floats(param.checked_type)})
-    sweep.add(value, ones_like(value))
+    summed = objective(value)
+    sweep = Sweep([summed], {param for param in params if holds_floats(param.checked_type)})
+    sweep.add(summed, ones_like(summed))
     gradients = sweep.run()
     return tuple_of([value, tuple_of([dense(gradients.get(param), param) for param in params])])
 

@@ -13,7 +13,7 @@ from relay.ir.build import project, tuple_of
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import Sweep, dense, holds_floats
-from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, Duals, accumulated, fresh_dual, read
+from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, VALUE, Duals, accumulated, fresh_dual, read
 from relay.ir.gradient.like import map_tensors, zeros_like
 from relay.ir.gradient.schedule import Schedule, copied, is_plain
 from relay.ir.module import IRModule
@@ -52,7 +52,10 @@ def taped_gradient(module: IRModule, name: str, params: Sequence[Var], duals: Du
         types = [param.checked_type for param in params]
         args = [lets.bind("dual", duals.converted(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)]
         result = lets.bind("result", forward(*args, tape), duals.type(result_type))
-        value = lets.bind("value", duals.converted(result, result_type, SEED))
+        value = lets.bind("value", duals.converted(result, result_type, VALUE))
+        while isinstance(result_type, TupleType) and result_type.fields:
+            result, result_type = project(result, 0), result_type.fields[0]
+        lets.bind("_", duals.converted(result, result_type, SEED))
         lets.bind("_", read(tape)())
         gradients = [duals.converted(*pair, GRADIENT) for pair in zip(args, types)]
         duals.finish()

@@ -1,5 +1,6 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
+from relay.ir.build import project
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
@@ -15,7 +16,8 @@ MODES = ("higher_order", "first_order")
 def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str = "higher_order") -> Function:
     """A function with the parameters of `func` that returns `(value, (a gradient for each parameter))`.
 
-    The gradients are those of the sum of all the floats in the value. Integers and bools get zeros.
+    The gradients are those of the sum of the floats in the value. Integers and bools get zeros. As in TVM, the mode
+    "higher_order" takes only the first field of a value that is a tuple, and "first_order" takes them all.
 
     A program without branches, recursion, references or data types gives plain dataflow. Any other is refused in the
     mode "first_order", and otherwise records a tape as it runs. `mod` holds the global functions and data types that
@@ -41,8 +43,9 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
             if isinstance(part, FuncType | RefType):
                 raise RelayError(f"cannot differentiate a function that takes or returns {part}", func.span)
         params = [param.annotated(param.checked_type) for param in typed[name].params]
+        objective = _first_field if mode == "higher_order" else lambda value: value
         try:
-            body = straight_line_gradient(typed, name, params)
+            body = straight_line_gradient(typed, name, params, objective)
         except NotStraightLine as obstacle:
             if mode == "first_order":
                 message = f'the mode "first_order" cannot differentiate {obstacle.message}; use "higher_order"'
@@ -50,6 +53,12 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
             body = taped_gradient(typed, name, params, duals)
     mod.update(duals.added)
     return Function(params, body, TupleType([signature.ret_type, TupleType(signature.arg_types)]), span=func.span)
+
+
+def _first_field(value: Expr) -> Expr:
+    while isinstance(value.known_type, TupleType) and value.known_type.fields:
+        value = project(value, 0)
+    return value
 
 
 def _program(func: Function, name: str, mod: IRModule) -> IRModule:
