@@ -19,7 +19,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import gpu_networks as networks
+import networks
 import torch
 
 import relay

@@ -68,7 +68,7 @@ def gather_inputs(module: IRModule, options: argparse.Namespace) -> dict[str, An
         generator = np.random.default_rng(abs(options.seed))
         for name in missing:
             try:
-                inputs[name] = _filled(wanted[name].checked_type, options.fill, generator)
+                inputs[name] = filled(wanted[name].checked_type, options.fill, generator)
             except RelayError as error:
                 raise RelayTypeError(f"cannot make up {name}: {error.message}", wanted[name].span) from None
     elif missing and isinstance(node := wanted[missing[0]], Var):
@@ -101,9 +101,9 @@ def _typed(array: Any, wanted: Var | OmittedConstant) -> Any:
     return array
 
 
-def _filled(ty: Type, fill: str, generator: np.random.Generator) -> Any:
+def filled(ty: Type, fill: str, generator: np.random.Generator) -> Any:
     if isinstance(ty, TupleType):
-        return tuple(_filled(field, fill, generator) for field in ty.fields)
+        return tuple(filled(field, fill, generator) for field in ty.fields)
     if not isinstance(ty, TensorType):
         raise RelayError(f"it is {ty}, and only tensors and tuples can be filled")
     ty = ty.with_shape(dim if isinstance(dim, int) else 1 for dim in ty.shape)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from itertools import takewhile
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from relay.cuda.inlining import callees, inline_straight_calls
@@ -17,7 +16,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
 from relay.ir.op import Op
 from relay.ir.traversal import reachable
-from relay.ir.types import TensorType, tensors_in
+from relay.ir.types import tensors_in
 
 
 class Survey(NamedTuple):
@@ -27,15 +26,6 @@ class Survey(NamedTuple):
     """Calls that no plan can hold, as their results' sizes depend on values."""
     deferred: list[Call]
     """Calls whose plans are made when they run, and their shapes are known."""
-
-
-def usual_data(params: Sequence[Var]) -> list[Var]:
-    """The parameters that are most likely not weights: the first, and the integer tensors that directly follow it."""
-
-    def is_integer(param: Var) -> bool:
-        return isinstance(param.checked_type, TensorType) and param.checked_type.dtype in ("int32", "int64")
-
-    return [*params[:1], *takewhile(is_integer, params[1:])]
 
 
 def survey(module: IRModule, data: Collection[str], *, tf32: bool = False) -> Survey:

@@ -1,4 +1,4 @@
-"""The networks of the GPU benchmark. Each is written once, in layers that Relay builds and that PyTorch runs."""
+"""The networks of the benchmarks. Each is written once, in layers that Relay builds and that PyTorch runs."""
 
 from __future__ import annotations
 
