@@ -41,7 +41,7 @@ def _call(function: Any, *arguments: object) -> list[Any]:
     try:
         status, *results = function(*arguments)
     except RuntimeError as error:
-        raise RelayError(f"NVRTC cannot be loaded; pip install 'relay-ir[cuda]' ({error})") from error
+        raise RelayError(f"NVRTC cannot be loaded; install relay-ir with its `cuda` extra ({error})") from error
     if status:
         raise RelayError(f"{function.__name__} failed with {status.name}")
     return results

@@ -15,7 +15,7 @@ def needing_cuda_extra() -> Iterator[None]:
         yield
     except ImportError as error:
         raise RelayRuntimeError(
-            f"NVIDIA's CUDA packages are missing ({error}): pip install 'relay-ir[cuda]'"
+            f"NVIDIA's CUDA packages are missing ({error}): install relay-ir with its `cuda` extra"
         ) from error
 
 

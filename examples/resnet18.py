@@ -1,6 +1,6 @@
 """Builds ResNet-18 with the Python builders, loads its weights from Hugging Face, and classifies a photo.
 
-pip install 'relay-ir[examples]'
+pip install '.[examples]'
 python examples/resnet18.py [PHOTO] [--target cuda]
 """
 

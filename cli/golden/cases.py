@@ -168,10 +168,10 @@ class _Run:
                     raise RelayError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
                 is_file = text.endswith(".npy")
                 inputs[name] = load_array(folder / text) if is_file else literal_input(text, wanted[name], module)
-        for name in wanted:
-            if name not in inputs:
-                message = f"the program is well typed, but to run it needs `// input: %{name} = VALUE`"
-                raise _BrokenTest(RelayError(message, wanted[name].span))
+        for param in module["main"].params:
+            if param.name_hint not in inputs:
+                message = f"the program is well typed, but to run it needs `// input: %{param.name_hint} = VALUE`"
+                raise _BrokenTest(RelayError(message, param.span))
         return inputs
 
 

@@ -18,7 +18,7 @@ from relay.ir.tensor import Array
 
 _PIECE_BYTES = 1 << 20
 """How much of the windows is copied out for one product, so that it is still in the cache when BLAS reads it."""
-_LEAST_POSITIONS = 256
+_LEAST_POSITIONS = 1024
 """BLAS repacks the weights for each product, which pays only over this many positions."""
 
 
