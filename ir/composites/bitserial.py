@@ -7,7 +7,7 @@ import numpy as np
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
-from relay.ir.composites.quantization import cast
+from relay.ir.composites.shapes import cast_to
 from relay.ir.nodes import Expr
 
 
@@ -35,7 +35,7 @@ def _reshaped(data: Expr, shape: list[int]) -> Expr:
 def bitpack(data: Expr, *, bits: int, pack_axis: int, bit_axis: int, pack_type: str, name: str) -> Expr:
     rank, width = tensor_type(data).rank, dtypes.bits(pack_type)
     pack_axis, bit_axis = dims.normalize_axis(pack_axis, rank), dims.normalize_axis(bit_axis, rank + 1)
-    planes = _bits_at(cast(data, pack_type), range(bits), bit_axis)
+    planes = _bits_at(cast_to(data, pack_type), range(bits), bit_axis)
     pack_axis += bit_axis <= pack_axis
     shape = list(tensor_type(planes).concrete_shape)
     shape[pack_axis : pack_axis + 1] = shape[pack_axis] // width, width
@@ -52,7 +52,7 @@ def _unpacked(weight: Expr) -> Expr:
 def _operand(data: Expr, bits: int, *, signed: bool = False) -> Expr:
     """The number that the low `bits` spell. If `signed`, a clear bit counts as -1 where it would be 0."""
     mask = 2**bits - 1
-    value = call("bitwise_and", cast(data, "int16"), const(mask, "int16"))
+    value = call("bitwise_and", cast_to(data, "int16"), const(mask, "int16"))
     return value * 2 - mask if signed else value
 
 
@@ -70,7 +70,7 @@ def bitserial_dense(
 ) -> Expr:
     weight = _operand(_unpacked(weight) if tensor_type(weight).rank == 3 else weight, weight_bits, signed=unipolar)
     product = call("nn.dense", _operand(data, data_bits), weight, out_dtype="int64")
-    return cast(product, out_dtype or tensor_type(data).dtype)
+    return cast_to(product, out_dtype or tensor_type(data).dtype)
 
 
 @composite("nn.bitserial_conv2d")
@@ -86,4 +86,4 @@ def bitserial_conv2d(
     **geometry: Any,
 ) -> Expr:
     operands = _operand(data, activation_bits), _operand(weight, weight_bits, signed=unipolar)
-    return cast(call("nn.conv2d", *operands, out_dtype="int64", **geometry), out_dtype or tensor_type(data).dtype)
+    return cast_to(call("nn.conv2d", *operands, out_dtype="int64", **geometry), out_dtype or tensor_type(data).dtype)

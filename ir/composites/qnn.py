@@ -11,7 +11,8 @@ from relay.ir import dtypes
 from relay.ir.build import call, const, project, tensor_type, tuple_of
 from relay.ir.composite import composite
 from relay.ir.composites.fixed_point import multiply_by_ratio
-from relay.ir.composites.quantization import cast, centered, is_zero, requantized, rescaled, saturate, scales_along
+from relay.ir.composites.quantization import centered, is_zero, requantized, rescaled, saturate, scales_along
+from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.ops.layout import parse_layout
@@ -55,7 +56,7 @@ def hardswish(data: Expr) -> Expr:
 
 def _erf(data: Expr) -> Expr:
     """In float64, so that the result is the nearest float32."""
-    return cast(call("erf", cast(data, "float64")), "float32")
+    return cast_to(call("erf", cast_to(data, "float64")), "float32")
 
 
 def _by_table(
@@ -69,8 +70,9 @@ def _by_table(
     """Looks up each byte in a table of `function`, which constant folding works out ahead of time."""
     dtype = tensor_type(data).dtype
     real = call("qnn.dequantize", const(np.arange(256), dtype), scale, zero_point, out_dtype="float32")
-    table = call("qnn.quantize", function(real), output_scale, output_zero_point, out_dtype=dtype)
-    return call("take", table, cast(data, "uint8"), axis=0)
+    divisor = call("reshape", output_scale, newshape=[1])  # TVM truly divides here, as it does by any vector.
+    table = call("qnn.quantize", function(real), divisor, output_zero_point, out_dtype=dtype)
+    return call("take", table, cast_to(data, "uint8"), axis=0)
 
 
 for _name in ("abs", "exp", "hardswish", "log", "rsqrt", "sigmoid", "sqrt", "tanh"):
@@ -85,7 +87,7 @@ def leaky_relu(
     require(math.isfinite(alpha), f"alpha must be finite, not {alpha}")
     positive = requantized(data, scale, zero_point, output_scale, output_zero_point)
     negative = multiply_by_ratio(positive, alpha) + multiply_by_ratio(output_zero_point, 1 - alpha)
-    result = call("where", call("less", cast(data, "int32"), zero_point), negative, positive)
+    result = call("where", call("less", cast_to(data, "int32"), zero_point), negative, positive)
     return saturate(result, tensor_type(data).dtype)
 
 
@@ -102,7 +104,7 @@ def softmax(
     if 0 in tensor_type(data).shape:
         return data
     one = math.floor(float(np.float32(1) / scale) + 0.5)
-    steps = cast(data, "int32")
+    steps = cast_to(data, "int32")
     below_max = steps - call("max", steps, axis=[axis], keepdims=True)
     exponent = below_max + _shifted_right(below_max, 1) - _shifted_right(below_max, 4)  # Times log2(e), nearly.
     halvings = call("clip", exponent / -one, a_min=0, a_max=20)

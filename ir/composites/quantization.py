@@ -6,16 +6,13 @@ from relay.ir import dtypes
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.fixed_point import multiply_by_ratio
+from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.tensor import Array
 
 _SIMULATED_DTYPES = ("", "int8", "uint8", "int32")
-
-
-def cast(data: Expr, dtype: str) -> Expr:
-    return data if tensor_type(data).dtype == dtype else call("cast", data, dtype=dtype)
 
 
 def is_zero(zero_point: Expr) -> bool:
@@ -32,7 +29,7 @@ def along(parameter: Expr, data: Expr, axis: int) -> Expr:
     """A scale or a zero point, in the dtype of `data`, and shaped to broadcast along its `axis`."""
     for length in tensor_type(parameter).shape:
         parameter = call("reshape", parameter, newshape=_channel_shape(length, data, axis))
-    return cast(parameter, tensor_type(data).dtype)
+    return cast_to(parameter, tensor_type(data).dtype)
 
 
 def scales_along(scale: Array, data: Expr, axis: int) -> Array:
@@ -42,7 +39,7 @@ def scales_along(scale: Array, data: Expr, axis: int) -> Array:
 
 def centered(data: Expr, zero_point: Expr, dtype: str, axis: int = -1) -> Expr:
     """`data - zero_point` in `dtype`."""
-    data = cast(data, dtype)
+    data = cast_to(data, dtype)
     return data if is_zero(zero_point) else data - along(zero_point, data, axis)
 
 
@@ -52,10 +49,10 @@ def saturate(data: Expr, dtype: str) -> Expr:
         return data
     low, high = dtypes.integer_range(dtype)
     if not dtypes.is_float(tensor_type(data).dtype):
-        return cast(call("clip", data, a_min=low, a_max=high), dtype)
+        return cast_to(call("clip", data, a_min=low, a_max=high), dtype)
     if dtype == "int32":
-        data = cast(data, "float64")  # In float32 the greatest int32 rounds up, out of range.
-    return cast(_bounded(data, const_like(low, data), const_like(high, data)), dtype)
+        data = cast_to(data, "float64")  # In float32 the greatest int32 rounds up, out of range.
+    return cast_to(_bounded(data, const_like(low, data), const_like(high, data)), dtype)
 
 
 def _bounded(data: Expr, low: Expr, high: Expr) -> Expr:
@@ -103,29 +100,32 @@ def requantize(
         data = centered(data, input_zero_point, "int32", axis)
         return saturate(rescaled(data, scale, output_scale, output_zero_point, halves_away=halves_away), out_dtype)
     data = centered(data, input_zero_point, compute_dtype, axis) * const(_ratio(scale, output_scale), compute_dtype)
-    data += cast(output_zero_point, compute_dtype)
+    data += cast_to(output_zero_point, compute_dtype)
     if halves_away:  # Not `round`: the sum rounds too, which can move a result by one.
         return saturate(call("trunc", data + call("sign", data) * 0.5), out_dtype)
     return saturate(call("floor", data + 0.5), out_dtype)
 
 
-def _unbounded(data: Expr, scale: Expr, zero_point: Expr, axis: int) -> Expr:
-    return call("round", data / along(scale, data, axis)) + along(zero_point, data, axis)
+def _unbounded(steps: Expr, zero_point: Expr, axis: int) -> Expr:
+    return call("round", steps) + along(zero_point, steps, axis)
 
 
 @composite("qnn.quantize")
 def quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
-    return saturate(_unbounded(data, output_scale, output_zero_point, axis), out_dtype)
+    scale = along(output_scale, data, axis)
+    # TVM's compiler multiplies by the reciprocal of a scalar, which moves some results that lie near a half.
+    steps = data / scale if tensor_type(output_scale).rank else data * (1 / scale)
+    return saturate(_unbounded(steps, output_zero_point, axis), out_dtype)
 
 
 @composite("qnn.dequantize")
 def dequantize(data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
-    steps = cast(centered(data, input_zero_point, "int32", axis), "float32")
+    steps = cast_to(centered(data, input_zero_point, "int32", axis), "float32")
     real = steps * along(input_scale, steps, axis)
     if out_dtype == "float32":
         return real
     greatest = float(np.finfo(out_dtype).max)
-    return cast(call("clip", real, a_min=-greatest, a_max=greatest), out_dtype)
+    return cast_to(call("clip", real, a_min=-greatest, a_max=greatest), out_dtype)
 
 
 def _simulated_dtype(code: Array) -> str:
@@ -139,7 +139,8 @@ def simulated_quantize(data: Expr, out_dtype: Array, output_scale: Expr, output_
     if not dtype:
         return data
     low, high = dtypes.integer_range(dtype)
-    return call("clip", _unbounded(data, output_scale, output_zero_point, axis), a_min=low, a_max=high)
+    steps = data / along(output_scale, data, axis)
+    return call("clip", _unbounded(steps, output_zero_point, axis), a_min=low, a_max=high)
 
 
 @composite("qnn.simulated_dequantize", known=(1,))

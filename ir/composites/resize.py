@@ -10,16 +10,13 @@ from relay.ir import dims, interpolation
 from relay.ir.attrs import Dims, Floats
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
+from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import RelayError, require
 from relay.ir.interpolation import Tap
 from relay.ir.limits import limits
 from relay.ir.nodes import Expr
 from relay.ir.ops.resize import scaled_extent, spatial_positions, spatial_shape, upsampled_size
 from relay.ir.tensor import Array
-
-
-def _cast(data: Expr, dtype: str) -> Expr:
-    return data if tensor_type(data).dtype == dtype else call("cast", data, dtype=dtype)
 
 
 def _along(vector: Array, axis: int, data: Expr) -> Array:
@@ -63,7 +60,7 @@ def resize(
     limits.check("tensor_bytes", 8 * max(size), f"the size of the indices of {max(size)} pixels")
     rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
     if method != "nearest_neighbor":
-        data = _cast(data, "float64" if ty.dtype == "float64" else "float32")
+        data = cast_to(data, "float64" if ty.dtype == "float64" else "float32")
 
     insides = {}
     for index, axis in reversed(list(enumerate(spatial_positions(layout, rank)))):
@@ -81,7 +78,7 @@ def resize(
             terms = interpolation.without_outside(terms, extent)
         data = _mix(data, axis, terms, extent)
 
-    data = _cast(data, out_dtype or ty.dtype)
+    data = cast_to(data, out_dtype or ty.dtype)
     for axis, inside in insides.items():
         if not inside.all():
             data = call("where", const(_along(inside, axis, data), "bool"), data, const_like(extrapolation_value, data))

@@ -51,7 +51,7 @@ def taped_gradient(module: IRModule, name: str, params: Sequence[Var], duals: Du
         tape = lets.bind("tape", RefCreate(Function([], Tuple([]), UNIT)), TAPE)
         types = [param.checked_type for param in params]
         args = [lets.bind("dual", duals.converted(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)]
-        result = lets.bind("result", forward(*args, tape), duals.type(result_type))
+        result: Expr = lets.bind("result", forward(*args, tape), duals.type(result_type))
         value = lets.bind("value", duals.converted(result, result_type, VALUE))
         while isinstance(result_type, TupleType) and result_type.fields:
             result, result_type = project(result, 0), result_type.fields[0]

@@ -34,7 +34,7 @@ def test_everything_passes_against_the_stand_in():
 
 @pytest.mark.parametrize(
     ("preparation", "complaint"),
-    [("pass", "the target cuda (needs|finds)"), ("sys.modules['cuda.bindings'] = None", r"relay-ir\[cuda\]")],
+    [("pass", "the target cuda (needs|finds)"), ("sys.modules['cuda.bindings'] = None", "its `cuda` extra")],
 )
 def test_what_is_missing_is_named(preparation, complaint):
     check = f"pytest.raises(relay.RelayError, relay.create_executor, target='cuda').match({complaint!r})"

@@ -102,6 +102,18 @@ def test_quantize_saturates(dtype):
     assert result.tolist() == [low, low, 3, high, high]
 
 
+@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+@pytest.mark.parametrize(("scale", "expected"), [(f32(0.04), 73), (f32([0.04]), 74)])
+def test_quantize_divides_only_by_a_vector(target, scale, expected):
+    """The answers are TVM 0.19's. In float32 the quotient is 73.5, and the product with the reciprocal is just less."""
+    data = f32([98]) * f32(0.03)
+    assert apply("qnn.quantize", data, scale, i32(0), out_dtype="int8", target=target) == [expected]
+
+
+def test_a_table_divides_by_its_scale():
+    assert apply("qnn.abs", np.int8([-98]), f32(0.03), i32(0), f32(0.04), i32(0)) == [74]
+
+
 def test_dequantize_saturates_in_float16():
     assert apply("qnn.dequantize", i32([-(10**6), 3]), *UNIT, out_dtype="float16").tolist() == [-65504, 3]
 
