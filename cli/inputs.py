@@ -107,7 +107,8 @@ def filled(ty: Type, fill: str, generator: np.random.Generator) -> Any:
     if not isinstance(ty, TensorType):
         raise RelayError(f"it is {ty}, and only tensors and tuples can be filled")
     ty = ty.with_shape(dim if isinstance(dim, int) else 1 for dim in ty.shape)
-    limits.check("tensor_bytes", ty.nbytes, f"the size of {ty}")
+    # NumPy refuses huge dimensions even in an empty array.
+    limits.check("tensor_bytes", ty.with_shape(dim or 1 for dim in ty.shape).nbytes, f"the size of {ty}")
     shape, dtype = ty.concrete_shape, dtypes.to_numpy(ty.dtype)
     if fill != "random":
         return np.full(shape, fill == "ones", dtype)

@@ -76,6 +76,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except RelayError as error:
         report(error)
         return 1
+    except RecursionError:
+        if limits.type_depth <= Limits().type_depth:
+            raise
+        report(RelayError(f"type_depth={limits.type_depth} lets in more nesting than Python's stack can hold"))
+        return 1
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:

@@ -9,8 +9,9 @@ from relay.ir.nodes import Call, Expr, Var
 from relay.ir.op import UnknownOp, operators
 from relay.ir.source import Span
 
-_WIDE_ANNOTATION = re.compile(r":\s*Tensor\[\(\d+i64")
-_WIDE_SHAPE = re.compile(r"shape=\[-?\d+i64")
+# A longer number may need its suffix, and then the suffix tells nothing.
+_WIDE_ANNOTATION = re.compile(r":\s*Tensor\[\(\d{1,9}i64")
+_WIDE_SHAPE = re.compile(r"shape=\[-?\d{1,9}i64")
 # The last is `argmax`'s own, and keeps the search from passing over one chain again and again.
 _SHAPE_MARKS = {"shape", "newshape", "select_last_index"}
 

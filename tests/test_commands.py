@@ -167,6 +167,17 @@ def test_a_limit_is_an_option(command, monkeypatch):
     assert "limit of 10 " in command("run", "m.relay", "--fill", "ones", "--limit", "tensor_bytes=10")[2]
 
 
+def test_a_limit_raised_past_pythons_stack_is_explained(command, monkeypatch):
+    monkeypatch.setattr(relay.limits, "type_depth", relay.limits.type_depth)
+    status, _, message = command("run", "-", "--limit", "type_depth=9000", stdin="(" * 3000 + "1" + ",)" * 3000)
+    assert status == 1 and "more nesting than Python's stack can hold" in message
+
+
+def test_fill_refuses_a_huge_empty_tensor(command):
+    text = f"fn (%x: Tensor[(0, {2**62}), float32]) {{ %x }}"
+    assert "tensor_bytes" in command("run", "-", "--fill", "zeros", stdin=text)[2]
+
+
 def test_checking_does_not_load_numpy(command):
     script = (
         "import sys; from relay.cli.main import main; main(['check', 'm.relay']); assert 'numpy' not in sys.modules"

@@ -82,6 +82,7 @@ def test_endless_recursion_stops(monkeypatch):
             "%0 = Nil;" + "%0 = (%0, %0);" * 60 + "%1 = Nil;" + "%1 = (%1, %1);" * 60 + "if True {%0} else {%1}",
             "type_size",
         ),
+        ("fn (%shape: Tensor[(2147483647), int32]) { dyn.sparse_to_dense(0, 1, 0, %shape) }", "type_size"),
         ('ones(shape=[100000, 100000, 100000], dtype="float32")', "tensor_bytes"),
         ('def @f(%n: int64) { arange(0i64, %n, 1i64, dtype="int64") } @f(100000000000000)', "tensor_bytes"),
     ],
@@ -90,6 +91,11 @@ def test_endless_recursion_stops(monkeypatch):
 def test_past_a_limit_a_program_is_refused(text, limit):
     with pytest.raises(relay.RelayError, match=rf"relay\.limits\.{limit}"):
         run(text)
+
+
+def test_a_dimension_that_needs_64_bits_does_not_change_argmax_when_printed():
+    module = relay.parse("argmax(broadcast_to(1f, shape=[3000000000, 2]), axis=[1])")
+    assert relay.structural_equal(relay.parse(module.astext()), module)
 
 
 def test_a_limit_can_be_raised(monkeypatch):

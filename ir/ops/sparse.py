@@ -8,6 +8,7 @@ from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
+from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType, TupleType, Type
 
 
@@ -116,7 +117,7 @@ def dyn_sparse_to_dense(
 ) -> Type:
     """`sparse_to_dense` with the shape as an input."""
     _require_integer_vector(output_shape, "output_shape")
-    return _scattered(indices, values, default_value, (ANY,) * output_shape.concrete_shape[0])
+    return _scattered(indices, values, default_value, (ANY,) * known_length(output_shape, "output_shape"))
 
 
 def _require_coordinates(indices: TensorType, shape: TensorType, shape_name: str) -> None:
