@@ -10,7 +10,7 @@ from relay.interp.code import APPLY, BRANCH, CALL, CLOSE, JUMP, MATCH, RETURN, C
 from relay.interp.values import Closure, DataValue, Value
 from relay.ir.errors import RelayError, RelayRuntimeError
 from relay.ir.limits import limits
-from relay.ir.memory import collector_paused
+from relay.ir.memory import collector_paused, reuse_freed_buffers
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, OmittedConstant
 from relay.ir.op import Op
@@ -21,6 +21,7 @@ class Machine:
     """Runs the functions of a module whose types have been inferred."""
 
     def __init__(self, module: IRModule, backend: Backend) -> None:
+        reuse_freed_buffers()
         self.backend = backend
         self.module = backend.prepare(module)
         self.omitted: dict[str, Value] = {}
