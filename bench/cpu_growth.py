@@ -98,9 +98,9 @@ def scale(work: Path) -> Iterator[list[str]]:
     yield ["Program", "Time", "Memory", "At 10 times the size", "Memory", "Time grows", "Memory grows"]
     for name, (write, size) in SHAPES.items():
         found = []
-        for scaled in (size, 10 * size):
+        for scaled, runs in ((size, 6), (10 * size, 2)):  # The best of short runs would be luckier than that of long.
             (path := work / "scaled.relay").write_text(write(scaled), encoding="utf-8")
-            found.append(min(_measured("exercise", path) for _ in range(2)))
+            found.append(np.mean([_measured("exercise", path) for _ in range(runs)], axis=0))
         cells = [cell for seconds, peak in found for cell in (f"{seconds:.2f} s", f"{peak / MB:.0f} MB")]
         yield [f"{size:,} {name}", *cells, *(f"{large / small:.1f}x" for small, large in zip(*found))]
 
