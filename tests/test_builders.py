@@ -54,7 +54,7 @@ def test_help_shows_the_real_parameters():
         (relay.split(X, 2, axis=1)[-1], "split(%x, indices_or_sections=2, axis=1).1"),
         (relay.nn.dropout(X, 0.25), "nn.dropout(%x, rate=0.25).0"),
         (-(X + X) / relay.const(2.0), "divide(negative(add(%x, %x)), 2f)"),
-        (relay.const(1) <= N, "greater_equal(%n, 1)"),
+        (N * N >= -N, "greater_equal(multiply(%n, %n), negative(%n))"),
         (X.astype("int8"), 'cast(%x, dtype="int8")'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
