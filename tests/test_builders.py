@@ -34,7 +34,7 @@ def test_every_builder_has_tvms_signature():
 
 def test_help_shows_the_real_parameters():
     text = pydoc.render_doc(relay.nn.conv2d, renderer=pydoc.plaintext)
-    assert "conv2d(data, weight, strides=(1, 1), padding=(0, 0)" in text
+    assert "conv2d(data,weight,strides=(1,1),padding=(0,0)" in "".join(text.split())
     with pytest.raises(TypeError, match=r"conv2d\(\) got an unexpected keyword argument 'stride'"):
         relay.nn.conv2d(X, W, stride=2)
 
