@@ -1,8 +1,7 @@
 """Operators of the user's own."""
 
 import re
-from collections.abc import Callable, Iterable
-from functools import lru_cache, partial
+from collections.abc import Callable
 from typing import Any, get_type_hints
 
 import numpy as np
@@ -10,25 +9,22 @@ import numpy as np
 from relay.grammar.calls import is_operator
 from relay.interp import kernel as kernel_table
 from relay.interp.values import type_of
-from relay.ir import build, dims
+from relay.ir import dims
 from relay.ir.attrs import Attrs, kind_of
 from relay.ir.errors import RelayError, require
-from relay.ir.gradient.rule import rule as gradient_rule
-from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
+from relay.ir.gradient.custom import UserRule, register_gradient
 from relay.ir.op import Fusion, Op, operator
-from relay.ir.traversal import reachable
 from relay.ir.types import IncompleteType, Type, tensors_in
 from relay.op.making import Builder, builder
 
 
 def register_op(
-    name: str, *, kernel: Callable[..., Any] | None = None, gradient: Callable[..., Any] | None = None
+    name: str, *, kernel: Callable[..., Any] | None = None, gradient: UserRule | None = None
 ) -> Callable[[Callable[..., Type]], Builder]:
     """Declares the operator `name`, whose type rule is the decorated function, and gives its builder in its place.
 
     The rule's positional parameters are the inputs' types, and its keyword-only parameters are the attributes. `kernel`
-    has the same parameters, with NumPy arrays as inputs. `gradient(call, grad)` builds, from a call and the gradient of
-    its result, a list with the gradient of each input.
+    has the same parameters, with NumPy arrays as inputs. `gradient` is a rule as `register_gradient` takes it.
     """
 
     def register(rule: Callable[..., Type]) -> Builder:
@@ -39,7 +35,7 @@ def register_op(
         if kernel:
             kernel_table.kernel(name)(_checked(name, kernel))
         if gradient:
-            _register_gradient(name, rule.__code__.co_argcount, gradient)
+            register_gradient(name, gradient)
         made = builder(name)
         made.__module__, made.__name__, made.__qualname__ = rule.__module__, rule.__name__, rule.__qualname__
         return made
@@ -70,42 +66,6 @@ def _checked(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
         return result
 
     return run
-
-
-def _register_gradient(name: str, input_count: int, gradient: Callable[..., Any]) -> None:
-    @lru_cache(maxsize=1)
-    def gradients(call: Call, grad: Expr) -> list[Expr]:
-        built = gradient(call, grad)
-        is_list = isinstance(built, list | tuple) and all(isinstance(each, Expr) for each in built)
-        require(is_list and len(built) == input_count, f"the gradient of {name} must be one expression for each input")
-        _record_types(built)
-        for each, arg in zip(built, call.args):
-            require(
-                _alike(each.checked_type, arg.checked_type),
-                f"the gradient of {name} gives {each.checked_type} for {arg.checked_type}",
-            )
-        return list(built)
-
-    def of_input(position: int, grad: Expr, call: Call, /, *inputs: Expr, **attrs: Any) -> Expr:
-        return gradients(call, grad)[position]
-
-    for position in range(input_count):
-        gradient_rule(name, wrt=position)(partial(of_input, position))
-
-
-def _record_types(roots: Iterable[Expr]) -> None:
-    """Gives their types to the nodes that builders have added on top of typed ones."""
-    for node in reachable(roots, lambda node: () if node.known_type else node.children):
-        if node.known_type or isinstance(node, Op):
-            continue
-        if isinstance(node, Call) and isinstance(node.op, Op):
-            node.typed(build.call(node.op.name, *node.args, **node.attrs).checked_type)
-        elif isinstance(node, Tuple):
-            node.typed(build.tuple_of(node.fields).checked_type)
-        elif isinstance(node, TupleGetItem):
-            node.typed(build.project(node.tuple_value, node.index).checked_type)
-        else:
-            raise RelayError(f"a gradient is built from operators and tuples, not a {type(node).__name__}")
 
 
 def _alike(left: Type, right: Type) -> bool:
