@@ -22,6 +22,11 @@ def omitted_constants(module: IRModule) -> dict[str, OmittedConstant]:
     return {str(node.reference): node for node in nodes if isinstance(node, OmittedConstant)}
 
 
+def named_inputs(module: IRModule) -> dict[str, Var | OmittedConstant]:
+    """All that a caller of @main can give by name: its parameters, and the omitted constants."""
+    return {**{param.name_hint: param for param in module["main"].params}, **omitted_constants(module)}
+
+
 def arguments(
     params: Sequence[Var], args: Sequence[Any], named: Mapping[str, Any], machine: Machine, bound: Mapping[str, Value]
 ) -> list[Value]:

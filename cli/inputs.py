@@ -10,7 +10,7 @@ import numpy as np
 
 from relay.executor import create_executor
 from relay.grammar.parser import parse_program
-from relay.inputs import omitted_constants
+from relay.inputs import named_inputs
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.limits import limits
@@ -53,8 +53,7 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
 
 def gather_inputs(module: IRModule, options: argparse.Namespace) -> dict[str, Any]:
     """The inputs of a checked module's @main, by name."""
-    wanted: dict[str, Var | OmittedConstant] = {param.name_hint: param for param in module["main"].params}
-    wanted |= omitted_constants(module)
+    wanted = named_inputs(module)
     inputs: dict[str, Any] = {}
     for path in options.inputs:
         inputs |= {name: _typed(array, wanted[name]) for name, array in load_tensors(path, wanted).items()}

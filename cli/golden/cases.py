@@ -14,14 +14,13 @@ from relay.cli.golden.values import Tolerance, difference
 from relay.cli.inputs import literal_input
 from relay.executor import Executor, create_backend, create_executor
 from relay.grammar.parser import parse, parse_program
-from relay.inputs import omitted_constants
+from relay.inputs import named_inputs
 from relay.interp.display import show
 from relay.interp.values import Value, flatten
 from relay.ir.equality import first_difference
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import OmittedConstant, Var
 from relay.tensor_files import load_array, load_tensors
 
 _PLACE = re.compile(r"(?:line ([0-9]{1,9})|(anywhere)):\s*")
@@ -153,8 +152,7 @@ class _Run:
         return Executor(module, self.backend).evaluate()(**self.inputs(module))
 
     def inputs(self, module: IRModule) -> dict[str, Any]:
-        wanted: dict[str, Var | OmittedConstant] = {param.name_hint: param for param in module["main"].params}
-        wanted |= omitted_constants(module)
+        wanted = named_inputs(module)
         folder, inputs = self.golden.path.parent, dict[str, Any]()
         for directive in self.case.all("input", "inputs"):
             with _reading(directive):
