@@ -9,6 +9,7 @@ import numpy as np
 from relay import nd
 from relay.executor import Device, create_executor
 from relay.ir import dtypes
+from relay.ir.build import first_field
 from relay.ir.errors import RelayError, require
 from relay.ir.gradient import gradient
 from relay.ir.inference import infer_module
@@ -107,7 +108,9 @@ class _Differences:
     """Finite differences of the sum that `gradient` differentiates, around its own copy of the inputs."""
 
     def __init__(self, func: Function, inputs: Sequence[Any], mode: str) -> None:
-        self._summed = slice(1 if mode == "higher_order" else None)
+        if mode == "higher_order":
+            summed, summed_type = first_field(func.body, func.checked_type.ret_type)
+            func = run_infer_type(Function(func.params, summed, summed_type))
         try:
             precise = run_infer_type(rewrite(func, _in_float64))
         except RelayError:
@@ -124,7 +127,7 @@ class _Differences:
         centre, results = tensor[index], []
         for shifted in (centre + step, centre - step):
             tensor[index] = shifted
-            summed = _tensors(self._run(*self.inputs))[self._summed]
+            summed = _tensors(self._run(*self.inputs))
             results.append([each.astype(np.float64) for each in summed if _is_float(each)])
         tensor[index] = centre
         return sum(float(np.sum(above - below)) for above, below in zip(*results)) / (2 * step)

@@ -9,7 +9,7 @@ from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
-from relay.ir.types import TensorType, TupleType
+from relay.ir.types import TensorType, TupleType, Type
 
 
 def call(name: str, /, *args: Expr, **attrs: Any) -> Call:
@@ -68,6 +68,13 @@ def tuple_of(fields: Iterable[Expr]) -> Tuple:
 def project(tuple_value: Expr, index: int) -> TupleGetItem:
     ty = tuple_value.known_type
     return TupleGetItem(tuple_value, index).typed(ty.fields[index] if isinstance(ty, TupleType) else None)
+
+
+def first_field(value: Expr, ty: Type) -> tuple[Expr, Type]:
+    """The innermost first field of `value`, whose tuples nest as in `ty`, and the part of `ty` that goes with it."""
+    while isinstance(ty, TupleType) and ty.fields:
+        value, ty = project(value, 0), ty.fields[0]
+    return value, ty
 
 
 def tensor_type(expr: Expr) -> TensorType:

@@ -156,6 +156,15 @@ def test_a_malformed_rule_is_refused(product, fgradient, message):
         gradient(product)
 
 
+@pytest.mark.parametrize("body", ["{0}", "if (sum(%x) > 0f) {{ {0} }} else {{ {0} }}"])
+@pytest.mark.parametrize(("value", "slope"), [("((%x * 2f, %x), %x)", 2), ("((), %x)", 0), ("(1, %x)", 0)])
+def test_check_grad_and_gradient_take_the_same_field_of_a_tuple(body, value, slope):
+    func = relay.parse(f"fn (%x: Tensor[(2), float32]) {{ {body.format(value)} }}")["main"]
+    _, (found,) = relay.create_executor().evaluate(gradient(func))([1, 2])
+    assert found.tolist() == [slope, slope]
+    check_grad(func)
+
+
 def test_check_grad_refuses_to_check_nothing():
     x = relay.var("x", shape=(relay.Any(),))
     with pytest.raises(relay.RelayError, match="inputs must be given"):

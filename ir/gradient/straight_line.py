@@ -1,10 +1,10 @@
 """Programs without branches or references. Their calls are inlined, and their gradient is plain dataflow."""
 
 from collections import ChainMap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from relay.ir.build import tuple_of
+from relay.ir.build import first_field, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import Sweep, dense, holds_floats
 from relay.ir.gradient.like import narrowed, ones_like
@@ -25,16 +25,14 @@ class NotStraightLine(RelayError):
     """Its message says what is in the way."""
 
 
-def straight_line_gradient(
-    module: IRModule, name: str, params: Sequence[Var], objective: Callable[[Expr], Expr]
-) -> Expr:
-    """The body of the gradient of the typed function `name`, in terms of `params`. `objective` picks from its value."""
+def straight_line_gradient(module: IRModule, name: str, params: Sequence[Var], every_field: bool) -> Expr:
+    """The body of the gradient of the typed function `name`, in terms of `params`."""
     for param in params:
         if not is_plain(param.checked_type):
             raise NotStraightLine(f"a parameter of type {param.checked_type}", param.span)
     inliner = _Inliner(module)
     value = trampoline(inliner.call(inliner.globals[name], params))
-    summed = objective(value)
+    summed = value if every_field else first_field(value, value.checked_type)[0]
     sweep = Sweep([summed], {param for param in params if holds_floats(param.checked_type)})
     sweep.add(summed, ones_like(summed))
     gradients = sweep.run()

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from relay.ir.build import project, tuple_of
+from relay.ir.build import first_field, project, tuple_of
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import Sweep, dense, holds_floats
@@ -51,11 +51,9 @@ def taped_gradient(module: IRModule, name: str, params: Sequence[Var], duals: Du
         tape = lets.bind("tape", RefCreate(Function([], Tuple([]), UNIT)), TAPE)
         types = [param.checked_type for param in params]
         args = [lets.bind("dual", duals.converted(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)]
-        result: Expr = lets.bind("result", forward(*args, tape), duals.type(result_type))
+        result = lets.bind("result", forward(*args, tape), duals.type(result_type))
         value = lets.bind("value", duals.converted(result, result_type, VALUE))
-        while isinstance(result_type, TupleType) and result_type.fields:
-            result, result_type = project(result, 0), result_type.fields[0]
-        lets.bind("_", duals.converted(result, result_type, SEED))
+        lets.bind("_", duals.converted(*first_field(result, result_type), SEED))
         lets.bind("_", read(tape)())
         gradients = [duals.converted(*pair, GRADIENT) for pair in zip(args, types)]
         duals.finish()

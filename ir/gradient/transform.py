@@ -1,6 +1,5 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
-from relay.ir.build import project
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
@@ -43,9 +42,8 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
             if isinstance(part, FuncType | RefType):
                 raise RelayError(f"cannot differentiate a function that takes or returns {part}", func.span)
         params = [param.annotated(param.checked_type) for param in typed[name].params]
-        objective = _first_field if mode == "higher_order" else lambda value: value
         try:
-            body = straight_line_gradient(typed, name, params, objective)
+            body = straight_line_gradient(typed, name, params, every_field=mode == "first_order")
         except NotStraightLine as obstacle:
             if mode == "first_order":
                 message = f'the mode "first_order" cannot differentiate {obstacle.message}; use "higher_order"'
@@ -53,12 +51,6 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
             body = taped_gradient(typed, name, params, duals)
     mod.update(duals.added)
     return Function(params, body, TupleType([signature.ret_type, TupleType(signature.arg_types)]), span=func.span)
-
-
-def _first_field(value: Expr) -> Expr:
-    while isinstance(value.known_type, TupleType) and value.known_type.fields:
-        value = project(value, 0)
-    return value
 
 
 def _program(func: Function, name: str, mod: IRModule) -> IRModule:
