@@ -6,16 +6,16 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "relay.executor": "cpu create_executor device",
+    "relay.runtime.executor": "cpu create_executor device",
     "relay.expr": "TupleWrapper bind const var",
     "relay.expr_functor": "ExprFunctor ExprMutator ExprVisitor",
-    "relay.files": "load",
+    "relay.runtime.files": "load",
     "relay.op": "annotation image nn random vision",
     "relay.prelude": "Prelude",
     "relay.registration": "register_op",
     "relay.scope_builder": "ScopeBuilder",
     "relay.ty": "TypeKind",
-    "relay.tensor_files": "load_param_dict load_tensors save_param_dict",
+    "relay.runtime.tensor_files": "load_param_dict load_tensors save_param_dict",
     "relay.grammar.parser": "fromtext parse parse_expr",
     "relay.interp.values": "DataValue",
     "relay.ir.assertions": "assert_structural_equal",

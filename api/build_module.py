@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from relay.executor import create_executor
 from relay.expr import bind
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Constant, Expr, Function, Var
+from relay.runtime.executor import create_executor
 
 __all__ = ["bind_params_by_name", "create_executor"]
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from relay import nd
-from relay.executor import Device, create_executor
 from relay.ir import dtypes
 from relay.ir.build import first_field
 from relay.ir.errors import RelayError, require
@@ -19,6 +18,7 @@ from relay.ir.op import op_name
 from relay.ir.tensor import Array, Tensor
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.types import TensorType, TupleType, Type
+from relay.runtime.executor import Device, create_executor
 
 __all__ = ["check_grad", "count_ops", "gradient", "rand", "run_infer_type", "run_opt_pass"]
 

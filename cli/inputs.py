@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from relay.executor import create_executor
 from relay.grammar.parser import parse_program
-from relay.inputs import named_inputs
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, OmittedConstant, Var
 from relay.ir.types import TensorType, TupleType, Type
-from relay.tensor_files import load_array, load_tensors
+from relay.runtime.executor import create_executor
+from relay.runtime.inputs import named_inputs
+from relay.runtime.tensor_files import load_array, load_tensors
 
 _RANDOM_INTEGERS = 2
 """Random integers are 0 or 1, which are valid as indices, masks and token ids alike."""

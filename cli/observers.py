@@ -9,14 +9,14 @@ from typing import Any
 from urllib.parse import quote
 
 from relay.cli.terminal import table
-from relay.executor import Executor
-from relay.files import file_errors, replacing
 from relay.interp.backend import Backend
 from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
-from relay.tensor_files import write_npy
+from relay.runtime.executor import Executor
+from relay.runtime.files import file_errors, replacing
+from relay.runtime.tensor_files import write_npy
 
 Observer = Callable[[Call, Value, float], None]
 _SLOWEST_LINES = 15

@@ -10,9 +10,9 @@ from safetensors.numpy import save_file
 from support import CORPUS, needs_corpus
 
 import relay
-from relay.files import replacing
 from relay.ir import dtypes
-from relay.tensor_files import save_npz
+from relay.runtime.files import replacing
+from relay.runtime.tensor_files import save_npz
 
 TENSORS = {f"größe.{dtype}": random_tensor(random.Random(dtype), dtype) for dtype in dtypes.RUNNABLE}
 NATIVE = {name: np.array(array) for name, array in TENSORS.items() if array.dtype.type.__module__ == "numpy"}

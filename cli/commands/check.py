@@ -6,9 +6,9 @@ example: relay check models/*.relay
 import argparse
 
 from relay.cli.terminal import progress, report
-from relay.files import load, source_name
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
+from relay.runtime.files import load, source_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -9,10 +9,10 @@ import argparse
 
 from relay.cli.inputs import add_input_options, gather_inputs
 from relay.cuda.comparison import TOLERANCE, ComparingBackend, Difference
-from relay.executor import Executor, create_executor
-from relay.files import load
 from relay.ir.errors import RelayError, counted
 from relay.ir.inference import infer_module
+from relay.runtime.executor import Executor, create_executor
+from relay.runtime.files import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,9 +7,9 @@ example: relay diff before.relay after.relay
 
 import argparse
 
-from relay.files import load
 from relay.ir.assertions import StructuralDifference, assert_structural_equal
 from relay.ir.inference import infer_module
+from relay.runtime.files import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from relay.cli.drawing import to_dot
 from relay.cli.terminal import progress, report
-from relay.files import load, replacing
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
+from relay.runtime.files import load, replacing
 
 _RENDERED = (".svg", ".png", ".pdf")
 

@@ -14,7 +14,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from relay.cli.terminal import table
-from relay.files import load
 from relay.ir import dtypes
 from relay.ir.cost import function_macs
 from relay.ir.errors import RelayError, counted
@@ -25,6 +24,7 @@ from relay.ir.op import Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import TupleType, tensors_in
 from relay.ir.weights import usual_data
+from relay.runtime.files import load
 
 _MOST_INPUTS = 12
 

@@ -13,12 +13,12 @@ from pathlib import Path
 from relay.cuda.plan import HostCall, Kernel, Launch, Step
 from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
-from relay.files import file_errors, load, write_text
 from relay.ir.errors import RelayError, counted, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.nodes import Call, Var
 from relay.ir.op import Op
 from relay.ir.weights import usual_data
+from relay.runtime.files import file_errors, load, write_text
 
 _MOST_OPERATORS = 8
 

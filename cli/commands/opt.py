@@ -5,8 +5,8 @@ example: relay opt model.relay -p SimplifyInference,FoldConstant -o folded.relay
 
 import argparse
 
-from relay.files import load, write_text
 from relay.ir.errors import RelayError
+from relay.runtime.files import load, write_text
 from relay.transform import PASSES, Pass, pass_named
 
 

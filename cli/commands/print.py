@@ -5,8 +5,8 @@ example: relay print old.relay --types -o new.relay
 
 import argparse
 
-from relay.files import load, write_text
 from relay.ir.inference import infer_module
+from relay.runtime.files import load, write_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

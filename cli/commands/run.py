@@ -8,13 +8,13 @@ import argparse
 from relay.cli.inputs import add_input_options, gather_inputs
 from relay.cli.observers import run_observed
 from relay.cli.terminal import progress
-from relay.executor import TARGETS, Executor, create_backend
-from relay.files import load, source_name
 from relay.interp.display import show
 from relay.interp.values import flatten, is_tensor
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
-from relay.tensor_files import save_npz
+from relay.runtime.executor import TARGETS, Executor, create_backend
+from relay.runtime.files import load, source_name
+from relay.runtime.tensor_files import save_npz
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -12,16 +12,16 @@ from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
 from relay.cli.golden.listing import listing
 from relay.cli.golden.values import Tolerance, difference
 from relay.cli.inputs import literal_input
-from relay.executor import Executor, create_backend, create_executor
 from relay.grammar.parser import parse, parse_program
-from relay.inputs import named_inputs
 from relay.interp.display import show
 from relay.interp.values import Value, flatten
 from relay.ir.equality import first_difference
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.tensor_files import load_array, load_tensors
+from relay.runtime.executor import Executor, create_backend, create_executor
+from relay.runtime.inputs import named_inputs
+from relay.runtime.tensor_files import load_array, load_tensors
 
 _PLACE = re.compile(r"(?:line ([0-9]{1,9})|(anywhere)):\s*")
 _LARGEST_LITERAL = 2000

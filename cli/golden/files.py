@@ -8,9 +8,9 @@ from pathlib import Path
 
 from relay.cli.golden.cases import Failure
 from relay.cli.golden.directives import CONTINUATION, Directive, Golden, parse_golden
-from relay.files import file_errors, write_text
 from relay.grammar.parser import decode
 from relay.ir.errors import RelayError
+from relay.runtime.files import file_errors, write_text
 
 SUFFIXES = (".relay", ".rly")
 

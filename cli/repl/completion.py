@@ -9,11 +9,11 @@ from prompt_toolkit.document import Document
 from relay.cli.repl.entries import Nesting
 from relay.cli.repl.session import Session
 from relay.cli.repl.shell import COMMANDS
-from relay.executor import TARGETS
 from relay.grammar import prelude
 from relay.ir import dtypes
 from relay.ir.op import operators
 from relay.ir.text.names import KEYWORDS, global_, local
+from relay.runtime.executor import TARGETS
 
 _FILE_ARGUMENT = re.compile(r"\s*:(?:load|save)\s+(.*)")
 

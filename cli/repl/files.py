@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from relay.cli.repl.session import Outcome, Session, Typed
-from relay.files import read_text, write_text
 from relay.grammar.parser import parse
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir.errors import RelayError
@@ -18,7 +17,8 @@ from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
 from relay.ir.text.names import local
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import UNIT, TupleType
-from relay.tensor_files import load_array, load_tensors
+from relay.runtime.files import read_text, write_text
+from relay.runtime.tensor_files import load_array, load_tensors
 
 _NAMES = "Variables"
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 from relay.cuda.tensors import on_host
-from relay.executor import create_backend
 from relay.interp.backend import Backend
 from relay.interp.code import Code
 from relay.interp.machine import Machine
@@ -11,6 +10,7 @@ from relay.interp.values import Closure, Value
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
+from relay.runtime.executor import create_backend
 
 
 class _HostBackend(Backend):

@@ -63,7 +63,7 @@ def as_input(given: Any, node: Var | OmittedConstant, machine: Machine) -> Value
 
 def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     if isinstance(given, Expr) and not isinstance(given, Constant):
-        from relay.executor import create_executor
+        from relay.runtime.executor import create_executor
 
         given = create_executor(mod=machine.module).evaluate(given)
     if isinstance(ty, TensorType):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from relay.inputs import arguments, as_input, omitted_constants
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
 from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor
@@ -15,6 +14,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let, Var
 from relay.ir.traversal import Task, post_order, trampoline
 from relay.ir.variables import free_vars
+from relay.runtime.inputs import arguments, as_input, omitted_constants
 
 KINDS = ("debug", "graph", "vm")
 TARGETS = ("cpu", "llvm", "cuda", "cuda-sim")

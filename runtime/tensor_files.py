@@ -12,7 +12,6 @@ from typing import IO, Any
 
 import numpy as np
 
-from relay.files import PathLike, file_errors, replacing
 from relay.grammar.tensor_bytes import read_tensor
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
@@ -20,6 +19,7 @@ from relay.ir.limits import limits
 from relay.ir.tensor import Array, Tensor
 from relay.ir.text.metadata import tensor_header
 from relay.ir.types import TensorType
+from relay.runtime.files import PathLike, file_errors, replacing
 
 _PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _COUNT = struct.Struct("<Q")

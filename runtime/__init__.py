@@ -1,0 +1,1 @@
+"""Running modules, and the files that programs and tensors are kept in."""
