@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relay.cuda.chips import Chip
 from relay.cuda.lowering import lower
 from relay.cuda.plan import Plan
 from relay.cuda.regions import SHAPE_READERS, Region
@@ -34,7 +35,9 @@ class Specialized(NamedTuple):
     """The region's outputs, with each tensor as its position among the plan's inputs followed by its outputs."""
 
 
-def specialize(region: Region, inputs: Sequence[Type | Value], weights: frozenset[int], *, tf32: bool) -> Specialized:
+def specialize(
+    region: Region, inputs: Sequence[Type | Value], weights: frozenset[int], *, tf32: bool, chip: Chip | None = None
+) -> Specialized:
     """`inputs` has a static type for each of the region's inputs, or the value of one that is needed `by_value`."""
     params: list[Var] = []
     exprs = {node: _input(given, params) for node, given in zip(region.inputs, inputs)}
@@ -44,7 +47,7 @@ def specialize(region: Region, inputs: Sequence[Type | Value], weights: frozense
     places: dict[Expr, int] = {param: position for position, param in enumerate(params)}
     layout = tuple(_layout(exprs[output], places) for output in region.outputs)
     body = build.tuple_of(list(places)[len(params) :])
-    plan = lower(Function(params, body, body.checked_type), weights=weights, tf32=tf32)
+    plan = lower(Function(params, body, body.checked_type), weights=weights, tf32=tf32, chip=chip)
     return Specialized(plan, tensors_in(body.checked_type), layout)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from relay.cuda.chips import Chip
 from relay.cuda.inlining import callees, inline_straight_calls
 from relay.cuda.plan import Plan
 from relay.cuda.regions import Region, computes_tensors, merge_steps
@@ -28,7 +29,7 @@ class Survey(NamedTuple):
     """Calls whose plans are made when they run, and their shapes are known."""
 
 
-def survey(module: IRModule, data: Collection[str], *, tf32: bool = False) -> Survey:
+def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = False) -> Survey:
     """`module` is checked. Constants, and the parameters of @main that are not named in `data`, count as weights."""
     module = inline_straight_calls(module)
     weights = {param for param in module["main"].params if param.name_hint not in data}
@@ -43,7 +44,7 @@ def survey(module: IRModule, data: Collection[str], *, tf32: bool = False) -> Su
         is_weight = (_is_weight(node, weights) for node in region.inputs for _ in tensors_in(node.checked_type))
         positions = frozenset(position for position, answer in enumerate(is_weight) if answer)
         try:
-            result.plans.append(specialize(region, types, positions, tf32=tf32).plan)
+            result.plans.append(specialize(region, types, positions, tf32=tf32, chip=chip).plan)
         except NotStatic:
             (result.deferred if len(calls) > 1 else result.on_host).extend(calls)
         except RelayError as error:

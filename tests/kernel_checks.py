@@ -3,6 +3,7 @@
 import numpy as np
 from support import assert_close, check, run
 
+from relay.cuda.chips import DEFAULT_ARCH, typical
 from relay.cuda.loaded import LoadedPlan
 from relay.cuda.lowering import lower
 from relay.cuda.plan import Launch
@@ -35,9 +36,9 @@ def tuple_of(expressions):
     return f"({', '.join(expressions)},)"
 
 
-def plan_of(body, *, weights=(), tf32=False, **inputs):
+def plan_of(body, *, weights=(), tf32=False, arch=DEFAULT_ARCH, **inputs):
     positions = frozenset(map(list(inputs).index, weights))
-    return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32)
+    return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32, chip=typical(arch))
 
 
 def execute(plan, device, inputs, weights, types):

@@ -10,6 +10,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from relay.cuda.chips import DEFAULT_ARCH, typical
 from relay.cuda.plan import HostCall, Kernel, Launch, Step
 from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
@@ -25,7 +26,7 @@ _MOST_OPERATORS = 8
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
-    parser.add_argument("--arch", default="sm_90", help="the GPU architecture, sm_80 or later (default sm_90)")
+    parser.add_argument("--arch", default=DEFAULT_ARCH, help="the architecture, from sm_75 (default %(default)s)")
     parser.add_argument("--data", action="append", metavar="NAME", help="a parameter that is not a weight; repeatable")
     parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
     parser.add_argument("-o", "--output", metavar="DIR", help="write each kernel's .cu file, and the headers, here")
@@ -35,9 +36,10 @@ def run(options: argparse.Namespace) -> int:
     with needing_cuda_extra():
         from relay.cuda import nvrtc
 
+    chip = typical(options.arch)
     nvrtc.check_architecture(options.arch)
     module = infer_module(load(options.file))
-    plans, on_host, deferred = survey(module, _data(module["main"].params, options.data), tf32=options.tf32)
+    plans, on_host, deferred = survey(module, _data(module["main"].params, options.data), chip, tf32=options.tf32)
     setup, steps = [step for plan in plans for step in plan.setup], [step for plan in plans for step in plan.steps]
     compiled = nvrtc.compile_kernels((launch.kernel for launch in _launches([*steps, *setup])), options.arch)
     width = len(str(len(compiled)))

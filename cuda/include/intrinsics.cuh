@@ -1,4 +1,4 @@
-// All the inline PTX that kernels use. It needs sm_80 and no header of the toolkit.
+// All the inline PTX that kernels use. It needs sm_75 and no header of the toolkit.
 // simulator/intrinsics.h is its twin for the host, and takes its place by defining the same guard.
 #ifndef RELAY_INTRINSICS
 #define RELAY_INTRINSICS
@@ -30,11 +30,16 @@ __device__ __forceinline__ float16 to_float16(double x) {
 
 __device__ __forceinline__ bfloat16 to_bfloat16(float x) {
   bfloat16 narrow;
+#if __CUDA_ARCH__ >= 800
   asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(x));
+#else
+  const unsigned bits = __float_as_uint(x);
+  narrow.bits = x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+#endif
   return narrow;
 }
 
-// An operand of mma_tf32: ten bits of mantissa, ties away from zero.
+// An operand of mma_tf32: ten bits of mantissa, ties away from zero. From sm_80.
 __device__ __forceinline__ unsigned to_tf32(float x) {
   unsigned narrow;
   asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(narrow) : "f"(x));
@@ -43,8 +48,8 @@ __device__ __forceinline__ unsigned to_tf32(float x) {
 
 // Warp matrix products: C[16][8] += A[16][K] * transpose(B[8][K]). All 32 lanes must make the same call together.
 //
-//   mma_f16, mma_bf16                          K = 16, float sums
-//   mma_tf32                                   K = 8,  float sums
+//   mma_f16, mma_bf16                          K = 16, float sums; mma_bf16 from sm_80
+//   mma_tf32                                   K = 8,  float sums; from sm_80
 //   mma_s8s8, mma_s8u8, mma_u8s8, mma_u8u8     K = 32, int sums that wrap; A's type is named first
 //
 // A row of A or of B is always eight 32-bit words. A word holds K / 8 consecutive elements, the first in its lowest
@@ -54,6 +59,7 @@ __device__ __forceinline__ unsigned to_tf32(float x) {
 //   a[2] = word t + 4 of A[g]      a[3] = word t + 4 of A[g + 8]      b[1] = word t + 4 of B[g]
 //
 //   c[0] = C[g][2t]      c[1] = C[g][2t + 1]      c[2] = C[g + 8][2t]      c[3] = C[g + 8][2t + 1]
+#if __CUDA_ARCH__ >= 800
 #define RELAY_MMA(name, Sum, constraint, variant)                                                         \
   __device__ __forceinline__ void name(Sum (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {     \
     asm volatile("mma.sync.aligned." variant " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
@@ -69,6 +75,30 @@ RELAY_MMA(mma_s8u8, int, "+r", "m16n8k32.row.col.s32.s8.u8.s32")
 RELAY_MMA(mma_u8s8, int, "+r", "m16n8k32.row.col.s32.u8.s8.s32")
 RELAY_MMA(mma_u8u8, int, "+r", "m16n8k32.row.col.s32.u8.u8.s32")
 #undef RELAY_MMA
+#else
+// Turing's instructions take half as much along k, and those for bytes also half the rows.
+__device__ __forceinline__ void mma_f16(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+#pragma unroll
+  for (int k = 0; k < 2; ++k)
+    asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+                 : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+                 : "r"(a[2 * k]), "r"(a[2 * k + 1]), "r"(b[k]));
+}
+
+#define RELAY_MMA(name, variant)                                                                      \
+  __device__ __forceinline__ void name(int (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) { \
+    _Pragma("unroll") for (int i = 0; i < 4; ++i)                                                     \
+      asm volatile("mma.sync.aligned." variant " {%0, %1}, {%2}, {%3}, {%0, %1};"                     \
+                   : "+r"(c[i % 2 * 2]), "+r"(c[i % 2 * 2 + 1])                                       \
+                   : "r"(a[i]), "r"(b[i / 2]));                                                       \
+  }
+
+RELAY_MMA(mma_s8s8, "m8n8k16.row.col.s32.s8.s8.s32")
+RELAY_MMA(mma_s8u8, "m8n8k16.row.col.s32.s8.u8.s32")
+RELAY_MMA(mma_u8s8, "m8n8k16.row.col.s32.u8.s8.s32")
+RELAY_MMA(mma_u8u8, "m8n8k16.row.col.s32.u8.u8.s32")
+#undef RELAY_MMA
+#endif
 
 // Loads four matrices of eight rows of 16 bytes from shared memory. All 32 lanes must make the call together.
 // Lane 8i + r gives the address of row r of matrix i, and a lane gets word t of row g of matrix i in words[i].

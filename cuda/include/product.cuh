@@ -94,7 +94,8 @@ struct TensorCores {
   // Rounding on the way into shared memory, and not as a pack arrives, lets the load overlap a stage's arithmetic.
   static __device__ __forceinline__ uint4 prepared(uint4 pack) {
     const auto x = bit_cast<Pack<float, 4>>(pack);
-    return Tf32 ? uint4{to_tf32(x[0]), to_tf32(x[1]), to_tf32(x[2]), to_tf32(x[3])} : pack;
+    if constexpr (Tf32) return {to_tf32(x[0]), to_tf32(x[1]), to_tf32(x[2]), to_tf32(x[3])};
+    else return pack;
   }
 
   template <class Visit> __device__ __forceinline__ void for_each_sum(Visit visit) const {

@@ -6,6 +6,7 @@ import re
 
 import numpy as np
 
+from relay.cuda.chips import Chip, typical
 from relay.cuda.lowering import indices
 from relay.cuda.lowering.code import Code
 from relay.cuda.lowering.contraction import fold_scales
@@ -30,11 +31,15 @@ def has_rule(name: str) -> bool:
     return name in rules()
 
 
-def lower(function: Function, *, weights: frozenset[int] = frozenset(), tf32: bool = False) -> Plan:
+def lower(
+    function: Function, *, weights: frozenset[int] = frozenset(), tf32: bool = False, chip: Chip | None = None
+) -> Plan:
     """The plan for a typed function of static shapes that holds only operator calls, constants, tuples and projections.
 
     `weights` are the positions in `Plan.inputs` that seldom change. With `tf32`, float32 products use tensor cores.
+    The kernels suit `chip`, and may use what its architecture has.
     """
+    chip = chip or typical()
     translation = Translation(function, weights)
     outputs = [in_memory(unshaped(tensor)) for tensor in translation.outputs]
     roots = [*translation.effects, *outputs]
@@ -50,7 +55,7 @@ def lower(function: Function, *, weights: frozenset[int] = frozenset(), tf32: bo
             steps.append(HostCall(result.operation, tuple(map(buffers.__getitem__, result.inputs)), (*result.results,)))
         elif result.size:
             buffers[result] = Buffer(TensorType(result.shape, result.dtype))
-            steps.append(_launch(group, buffers, tf32))
+            steps.append(_launch(group, buffers, chip, tf32))
         else:
             empty = np.empty(result.shape, dtypes.to_numpy(result.dtype))
             buffers[result] = Buffer(TensorType(result.shape, result.dtype), empty)
@@ -61,12 +66,12 @@ def lower(function: Function, *, weights: frozenset[int] = frozenset(), tf32: bo
     return plan
 
 
-def _launch(group: Group, buffers: dict[Tensor, Buffer], tf32: bool) -> Launch:
+def _launch(group: Group, buffers: dict[Tensor, Buffer], chip: Chip, tf32: bool) -> Launch:
     first, result = group.first, group.result
     fused = reachable([result], lambda tensor: [source for source in tensor.inputs if not source.stored])
     code, name = Code(result), _name(fused)
     if isinstance(first, Product):
-        kernel = product_kernel(code, name, first, group, tf32)
+        kernel = product_kernel(code, name, first, group, chip, tf32)
     elif isinstance(first, Rows):
         kernel = rows_kernel(code, name, first, group)
     else:

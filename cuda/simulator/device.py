@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import threading
 import weakref
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 
 from relay.cuda import dlpack
+from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
 from relay.cuda.device import ALIGNMENT, BoundLaunch, Device
 from relay.cuda.simulator import compiler
 from relay.ir.errors import RelayRuntimeError
@@ -103,6 +105,11 @@ class SimulatedDevice(Device):
 
     def __str__(self) -> str:
         return "cuda-sim"
+
+    @property
+    def chip(self) -> Chip:
+        """The GPU whose kernels it runs."""
+        return typical(os.environ.get("RELAY_SIM_ARCH") or DEFAULT_ARCH)
 
     def allocate(self, nbytes: int) -> int:
         try:

@@ -43,7 +43,7 @@ def test_lower_counts_what_depends_on_data(command):
     assert command("lower", text)[1][-1] == "1 kernels, 0 host fallbacks"
     assert command("lower", text, "--data", "x", "--data", "%y")[1][-1] == "2 kernels, 0 host fallbacks"
     assert command("lower", text, "--data", "yy") == (1, ["relay: there is no parameter %yy; did you mean %y?"])
-    assert "cannot be compiled for sm_75" in command("lower", text, "--arch", "sm_75")[1][0]
+    assert "cannot be compiled for sm_70" in command("lower", text, "--arch", "sm_70")[1][0]
 
 
 def test_lower_names_what_it_cannot_compile(command, monkeypatch):

@@ -39,7 +39,7 @@ def test_dtypes_and_transposes(target, lhs, rhs, result):
 def test_any_tile_gives_the_same_sums(target, dtype, monkeypatch):
     rng = python_random.Random(0)
 
-    def any_tile(problem):
+    def any_tile(problem, chip):
         candidates = sorted(tiles.candidates(problem), key=lambda tile: tile.rows * tile.columns * tile.slices)
         return rng.choice(candidates[-10:] if problem.rows % 2 else candidates)
 

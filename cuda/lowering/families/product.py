@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from relay.cuda.chips import Chip
 from relay.cuda.lowering.code import Code, vector_width
 from relay.cuda.lowering.families.tiles import Problem, choose_tile
 from relay.cuda.lowering.fusion import Group
@@ -49,16 +50,16 @@ class Side(NamedTuple):
         return f"Operand<{self.rows}, {packs}, {str(self.is_vector(batch) or along >= down).lower()}>"
 
 
-def _instruction(lhs: str, rhs: str, sum_dtype: str, tf32: bool) -> str | None:
+def _instruction(lhs: str, rhs: str, sum_dtype: str, chip: Chip, tf32: bool) -> str | None:
     """The tensor-core function of intrinsics.cuh for these operands, if there is one."""
     if lhs in ("int8", "uint8") and sum_dtype == "int32":
         return f"mma_{_MMA_TYPES[lhs]}{_MMA_TYPES[rhs]}"
-    if lhs in ("float16", "bfloat16"):
+    if lhs == "float16" or (lhs == "bfloat16" and chip.capability >= 80):
         return f"mma_{_MMA_TYPES[lhs]}"
-    return "mma_tf32" if tf32 and lhs == "float32" else None
+    return "mma_tf32" if tf32 and lhs == "float32" and chip.capability >= 80 else None
 
 
-def product_kernel(code: Code, name: str, product: Product, group: Group, tf32: bool) -> Kernel:
+def product_kernel(code: Code, name: str, product: Product, group: Group, chip: Chip, tf32: bool) -> Kernel:
     first, second = product.inputs
     batches = first.shape[0]
     batch = variable("batch", batches)
@@ -72,13 +73,13 @@ def product_kernel(code: Code, name: str, product: Product, group: Group, tf32: 
     offset, _ = finished(m, n, literal(0, product.dtype))
     swapped = run_length(offset, m) > run_length(offset, n)
     operands = (second, first) if swapped else (first, second)
-    mma = _instruction(operands[0].dtype, operands[1].dtype, product.dtype, tf32)
+    mma = _instruction(operands[0].dtype, operands[1].dtype, product.dtype, chip, tf32)
     lhs, rhs = (Side(tensor, tensor.dtype if mma else product.dtype) for tensor in operands)
 
     packs = -(-min(first.shape[2], second.shape[2]) // vector_width(lhs.dtype))
     scattered = not (lhs.is_vector(batch) and rhs.is_vector(batch))
     problem = Problem(batches, lhs.rows, rhs.rows, packs, bool(mma), dtypes.itemsize(product.dtype), scattered)
-    tile = choose_tile(problem)
+    tile = choose_tile(problem, chip)
     down, across = tile.counts(problem)
     width = math.gcd(rhs.rows, 8, vector_width(group.result.dtype))
     kind, sum_type = index_type(max(lhs.rows, rhs.rows, packs) + 256), C_TYPES[product.dtype]

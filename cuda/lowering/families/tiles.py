@@ -1,22 +1,19 @@
-"""Chooses the tile of a matrix product, by a model of an H100. An A100 differs little in what decides the choice."""
+"""Chooses the tile of a matrix product, by a model of the chip."""
 
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-MULTIPROCESSORS = 132
-SHARED_PACKS = 48 * 1024 // 16
-"""The most static shared memory that a block may have."""
-REGISTERS = 1 << 16
+from relay.cuda.chips import BLOCK_SHARED_BYTES, Chip
+
+SHARED_PACKS = BLOCK_SHARED_BYTES // 16
 THREADS = 256
 
 # For one multiprocessor, in clock cycles.
 _LATENCY = 700
 """Of a load from L2 or memory."""
 _PACKS_FROM_L2, _PACKS_FROM_SHARED = 1.6, 8
-_FMAS, _MMAS = 128, 0.6
-"""Single multiply-adds, and `mma` instructions, that finish in a cycle."""
 
 
 class Problem(NamedTuple):
@@ -83,24 +80,24 @@ def candidates(problem: Problem) -> Iterator[Tile]:
             yield tile
 
 
-def _cycles(problem: Problem, tile: Tile) -> float:
+def _cycles(problem: Problem, tile: Tile, chip: Chip) -> float:
     threads, (down, across) = tile.threads(problem), tile.counts(problem)
     area, staged = tile.rows * tile.columns, (tile.rows + tile.columns) * tile.packs
     reread = area * tile.packs * (1 / tile.part_rows + 1 / tile.part_columns)
     if problem.tensor_cores:
-        arithmetic = area / 128 * tile.packs / 2 / _MMAS
+        arithmetic = area / 128 * tile.packs / 2 / chip.mmas
     else:  # Threads of a warp that read the same pack share the access.
-        arithmetic, reread = area * tile.packs * 4 / min(_FMAS, threads), reread * 0.6
+        arithmetic, reread = area * tile.packs * 4 / min(chip.fmas, threads), reread * 0.6
     stage = max(arithmetic, (reread + staged) / _PACKS_FROM_SHARED, staged / _PACKS_FROM_L2) + 0.2 * arithmetic + 40
     ending = area * tile.slices * problem.sum_bytes / 8 / _PACKS_FROM_SHARED + area / 8
 
-    blocks = -(-problem.batches * down * across // MULTIPROCESSORS)
+    blocks = -(-problem.batches * down * across // chip.multiprocessors)
     registers = 80 + 2 * area * tile.slices // threads
-    resident = max(1, min(blocks, REGISTERS // (registers * threads), 4 * SHARED_PACKS // tile.shared_packs(problem)))
+    resident = max(1, min(blocks, chip.resident_blocks(threads, registers, 16 * tile.shared_packs(problem))))
     stages = -(-problem.packs // tile.packs)
     return blocks * (stages * max(stage, (_LATENCY + 0.2 * stage) / resident) + ending + 2 * _LATENCY / resident)
 
 
 @lru_cache(maxsize=1024)
-def choose_tile(problem: Problem) -> Tile:
-    return min(candidates(problem), key=lambda tile: _cycles(problem, tile))
+def choose_tile(problem: Problem, chip: Chip) -> Tile:
+    return min(candidates(problem), key=lambda tile: _cycles(problem, tile, chip))
