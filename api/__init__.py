@@ -39,6 +39,7 @@ _SUBMODULES = (
     "build_module",
     "expr",
     "expr_functor",
+    "frontend",
     "function",
     "ir",
     "loops",

@@ -1,0 +1,1 @@
+"""Models in and out. Each format needs an extra, so its module is loaded when it is first used."""
