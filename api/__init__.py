@@ -29,6 +29,7 @@ _EXPORTS = {
     "TupleGetItem Var",
     "relay.ir.op": "Op Tensors",
     "relay.ir.patterns": "Clause Pattern PatternConstructor PatternTuple PatternVar PatternWildcard",
+    "relay.ir.source": "SourceName Span",
     "relay.ir.types": "FuncType GlobalTypeVar IncompleteType RefType TensorType TupleType Type TypeCall TypeVar "
     "scalar_type",
 }

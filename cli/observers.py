@@ -14,6 +14,7 @@ from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
+from relay.ir.source import TextSpan
 from relay.runtime.executor import Executor
 from relay.runtime.files import file_errors, replacing
 from relay.runtime.tensor_files import write_npy
@@ -77,7 +78,9 @@ class Profile:
 
 
 def _place(call: Call) -> str:
-    return f"{call.span.source.name}:{call.span.line} {op_name(call)}" if call.span else str(op_name(call))
+    span = call.span
+    place = f"{span.source.name}:{span.line}" if isinstance(span, TextSpan) else span
+    return f"{place} {op_name(call)}" if span else str(op_name(call))
 
 
 class Dump:
@@ -91,7 +94,7 @@ class Dump:
 
     def __call__(self, call: Call, result: Value, seconds: float) -> None:
         span = call.span
-        name = span and (span.binding_name or f"line{span.line}.{op_name(call)}")
+        name = span and (span.binding_name or (span.layer if not span.line else f"line{span.line}.{op_name(call)}"))
         # Quoting keeps a name such as `../x` inside the folder.
         name = quote(name or str(op_name(call)), safe="")[:_LONGEST_NAME]
         for field, tensor in enumerate(flatten(result)):

@@ -9,6 +9,7 @@ from itertools import cycle
 from typing import TextIO
 
 from relay.ir.errors import RelayError
+from relay.ir.source import TextSpan
 
 BOLD, RED, GREEN = "1", "1;31", "1;32"
 
@@ -24,7 +25,7 @@ def styled(text: str, style: str, stream: TextIO) -> str:
 def report(error: RelayError) -> None:
     """Shows an error on standard error."""
     first, *rest = str(error).split("\n")
-    if error.span:
+    if isinstance(error.span, TextSpan):
         rest[-1] = styled(rest[-1], RED, sys.stderr)
     sys.stdout.flush()
     print(styled(first if error.span else f"relay: {first}", BOLD, sys.stderr), *rest, sep="\n", file=sys.stderr)

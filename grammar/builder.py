@@ -18,7 +18,7 @@ from relay.ir.errors import RelaySyntaxError, suggestion
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op, UnknownOp, operators
-from relay.ir.source import Span
+from relay.ir.source import Span, TextSpan
 from relay.ir.types import GlobalTypeVar, IncompleteType, TensorType, Type, TypeVar
 
 _INFIX = {
@@ -154,7 +154,7 @@ class Builder(LiteralRules, ValueRules):
         self.record_name(name, parts[2])
 
     def record_name(self, name: str, value: Expr) -> None:
-        if value.span and value.children:
+        if isinstance(value.span, TextSpan) and value.children:
             self.source.binding_names.setdefault(value.span[1:], name)
 
     def free_variable(self, parts: Parts) -> None:
@@ -167,7 +167,7 @@ class Builder(LiteralRules, ValueRules):
         token = parts[0]
         device = parts[1].value if len(parts) % 2 == 0 else None
         annotation = parts[-1] if len(parts) > 2 else None
-        return Var(name_of(token), _stated(annotation), self.span(token), device)
+        return Var(name_of(token), _stated(annotation), self.head_span(token), device)
 
     def device(self, parts: Parts) -> Attribute:
         if parts[1].name != "virtual_device":
@@ -195,7 +195,7 @@ class Builder(LiteralRules, ValueRules):
         head, (type_params, params, attrs, ret_type), body = parts
         self.variables.unwind(len(params))
         self.type_variables.unwind(len(type_params))
-        span = self.span(head if isinstance(head, Token) else head[0])
+        span = self.head_span(head if isinstance(head, Token) else head[0])
         return Function(params, body, ret_type, type_params, attrs, span)
 
     # Names and calls
@@ -306,10 +306,10 @@ class Builder(LiteralRules, ValueRules):
         return nodes.RefWrite(parts[2], parts[4], self.span(parts[0], parts[-1]))
 
     def conditional(self, parts: Parts) -> Expr:
-        return nodes.If(parts[1], parts[2], parts[4], self.span(parts[0]))
+        return nodes.If(parts[1], parts[2], parts[4], self.head_span(parts[0]))
 
     def match(self, parts: Parts) -> Expr:
-        return nodes.Match(parts[1], parts[3:-1:2], parts[0].text == "match", self.span(parts[0]))
+        return nodes.Match(parts[1], parts[3:-1:2], parts[0].text == "match", self.head_span(parts[0]))
 
     def clause(self, parts: Parts) -> patterns.Clause:
         names = [var.name_hint for var in parts[0].variables()]

@@ -7,7 +7,7 @@ from relay.grammar.upgrades import UPGRADES, OldCall
 from relay.ir.attrs import Attrs
 from relay.ir.nodes import Call, Expr, Var
 from relay.ir.op import UnknownOp, operators
-from relay.ir.source import Span
+from relay.ir.source import Span, TextSpan
 
 # A longer number may need its suffix, and then the suffix tells nothing.
 _WIDE_ANNOTATION = re.compile(r":\s*Tensor\[\(\d{1,9}i64")
@@ -24,7 +24,7 @@ def has_wide_dimensions(tensor: Expr) -> bool:
     """Whether the text last gave this tensor's shape with `i64`, from which TVM's `argmax` takes its dtype."""
     while tensor.children and not (isinstance(tensor, Call) and tensor.attrs.keys() & _SHAPE_MARKS):
         tensor = tensor.children[0]
-    if tensor.span is None:
+    if not isinstance(tensor.span, TextSpan):
         return False
     source, start, end = tensor.span
     return bool(

@@ -7,7 +7,7 @@ from relay.grammar.node_graph import NodeGraph
 from relay.grammar.tokens import Token
 from relay.ir.attrs import MetaRef
 from relay.ir.errors import RelayError, RelaySyntaxError
-from relay.ir.source import Source, Span
+from relay.ir.source import Source, TextSpan
 from relay.ir.types import Type
 
 Meaning = TypeVar("Meaning")
@@ -40,9 +40,17 @@ class Context:
         self.source = source
         self.metadata = metadata
         self.parse_type = parse_type
+        self.position = 0
+        """The end of the last token taken, which is that of the rule being reduced."""
 
-    def span(self, first: Token, last: Token | None = None) -> Span:
-        return tuple.__new__(Span, (self.source, first.start, (last or first).end))
+    def span(self, first: Token, last: Token | None = None) -> TextSpan:
+        return tuple.__new__(TextSpan, (self.source, first.start, (last or first).end))
+
+    def head_span(self, head: Token) -> TextSpan:
+        """The span of the rule being reduced, where errors mark only its first word. Its comment follows its last."""
+        if self.source.has_labels:
+            self.source.node_ends[head.end] = self.position
+        return self.span(head)
 
     def error(self, message: str, token: Token) -> RelaySyntaxError:
         return RelaySyntaxError(message, self.span(token))

@@ -92,7 +92,7 @@ class LiteralRules(TypeRules):
         (token,) = parts
         entry = self.metadata_entry(token)
         if isinstance(entry, Constant):
-            return entry
+            return entry if entry.span else entry.placed(self.span(token))
         if isinstance(entry, AttrsNode | Attrs) or (isinstance(entry, MetaRef) and entry.key.endswith("Attrs")):
             argument = AttributesArgument(entry, self.span(token))
             self.unclaimed.add(argument)

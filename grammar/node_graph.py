@@ -20,6 +20,7 @@ from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.module import IRModule, TypeData
 from relay.ir.op import Op, UnknownOp, operators
+from relay.ir.source import Label, SourceName
 from relay.ir.text import reflection
 from relay.ir.traversal import Task, trampoline
 
@@ -82,14 +83,14 @@ class AttrsNode:
 class NodeGraph:
     """Builds the nodes of a JSON document on demand, each once."""
 
-    def __init__(self, document: Any, what: str) -> None:
-        self._what = what
+    def __init__(self, document: Any, what: str, file: str) -> None:
+        self._what, self._file = what, file
         if not (isinstance(document, dict) and isinstance(document.get("nodes"), list) and "root" in document):
             raise RelayError(f'{what} must be a JSON object with "root" and "nodes"')
         self._document, self._nodes = document, document["nodes"]
         self._built: dict[int, Any] = {0: None}
         self._sizes: dict[int, int] = {}
-        self._tensors: dict[int, nodes.Constant] = {}
+        self._tensors: dict[int, tuple[types.TensorType, memoryview]] = {}
         self._path: dict[int, int] = {}
         """The nodes being built, with the number of lists and tables seen so far within each."""
 
@@ -132,6 +133,8 @@ class NodeGraph:
             record = self._record(index)
             self._path[index] = 0
             value = self._built[index] = yield self._build(record)
+            if isinstance(value, nodes.Expr) and not isinstance(value, Op):
+                value.placed((yield self._node(record["attrs"].get("span", 0))))
             if isinstance(value, tuple | Attrs | MetaObject | DimExpr):
                 # Such values are walked by recursion, and in full, so both depth and sharing must be small.
                 self._sizes[index] = self._path[index] + 1
@@ -174,6 +177,14 @@ class NodeGraph:
                 return Attrs(zip(record["keys"], values)) if "keys" in record else Attrs(zip(values[::2], values[1::2]))
             case _, "String":
                 return _repr(record)
+            case _, "SourceName":
+                return SourceName(_repr(record))
+            case _, "Span":
+                name = yield self._node(fields.get("source_name", fields.get("source", 0)))
+                line, end_line, column, end_column = (int(fields.get(each, 0)) for each in reflection.SPAN_FIELDS)
+                return Label(name, line, end_line, column, end_column, self._file)
+            case _, "SequentialSpan":
+                return next(reversed((yield self._node(fields["spans"]))), None)
             case _, "BoxInt" | "BoxFloat" | "BoxBool":
                 return _repr(record) == "true" if kind == "BoxBool" else _number(_repr(record))
             case _, "IntImm" | "UIntImm":
@@ -226,9 +237,8 @@ class NodeGraph:
                 raise RelayError(f"it refers to tensor {index}, but there are {len(encoded)}")
             # The text is let go at once, so that large weights are not held twice.
             text, encoded[index] = encoded[index], None
-            ty, raw, _ = read_tensor(memoryview(binascii.a2b_base64(text)))
-            self._tensors[index] = nodes.Constant.from_bytes(ty, raw)
-        return self._tensors[index]
+            self._tensors[index] = read_tensor(memoryview(binascii.a2b_base64(text)))[:2]
+        return nodes.Constant.from_bytes(*self._tensors[index])
 
     def _call(self, fields: dict[str, str]) -> Task[nodes.Call]:
         op, args, attrs = yield self._all((fields["op"], fields["args"], fields.get("attrs", 0)))

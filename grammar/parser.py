@@ -23,7 +23,7 @@ from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr
-from relay.ir.source import Source, Span
+from relay.ir.source import Source, TextSpan
 from relay.ir.types import TensorType, Type
 
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
@@ -111,13 +111,15 @@ def _split(text: str, start: int, name: str) -> tuple[Source, NodeGraph | None]:
         return _source(name, text[start:]), None
     marked = _source(name, text[start : mark.end(1)])
     try:
-        metadata = _node_graph(text, mark.end(), "the metadata section")
+        metadata = _node_graph(text, mark.end(), "the metadata section", name)
     except RelayError as error:
-        raise RelaySyntaxError(error.message, Span(marked, len(marked.text) - len(mark[1]), len(marked.text))) from None
+        raise RelaySyntaxError(
+            error.message, TextSpan(marked, len(marked.text) - len(mark[1]), len(marked.text))
+        ) from None
     return Source(name, marked.text.removesuffix(mark[1])), metadata
 
 
-def _node_graph(text: str, start: int, what: str) -> NodeGraph:
+def _node_graph(text: str, start: int, what: str, file: str) -> NodeGraph:
     try:
         document, end = json.JSONDecoder().raw_decode(text, start)
     except json.JSONDecodeError as error:
@@ -127,12 +129,12 @@ def _node_graph(text: str, start: int, what: str) -> NodeGraph:
         raise RelayError(f"{what} is nested too deeply, or has a number that is too long") from None
     if re.sub(r"//.*|/\*(?s:.*?)\*/", "", text[end:]).strip():
         raise RelayError(f"{what} must be the last thing in the text")
-    return NodeGraph(document, what)
+    return NodeGraph(document, what, file)
 
 
 def _saved_program(text: str, start: int, name: str) -> tuple[IRModule, Expr | None]:
     try:
-        root = _node_graph(text, text.index("{", start), "the JSON").root()
+        root = _node_graph(text, text.index("{", start), "the JSON", name).root()
     except RelayError as error:
         raise RelaySyntaxError(f"{name}: {error.message}") from None
     if not isinstance(root, IRModule | Expr):
@@ -171,17 +173,19 @@ def _run(builder: Builder, source: Source, start: str, seen: list[Token] | None 
     state: Any = parser.parser_state  # Lark reads only a token's `type`, so ours need not be its slower kind.
     feed = state.feed_token
     tokens = scanner.scan(source, builder.variables, lambda: "IF" in state.parse_conf.states[state.position])
-    outer = _builder.set(builder)
+    outer, position = _builder.set(builder), builder.position
     token = Token(END, "", 0, 0)
     try:
         for token in tokens:
             if seen is not None:
                 seen.append(token)
             result = feed(token, token.type == END)
+            builder.position = token.end
     except RelayError as error:
-        raise RelaySyntaxError(error.message, error.span or Span(source, token.start, token.end)) from None
+        raise RelaySyntaxError(error.message, error.span or TextSpan(source, token.start, token.end)) from None
     finally:
         _builder.reset(outer)
+        builder.position = position
     return result
 
 

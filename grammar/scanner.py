@@ -10,7 +10,7 @@ from lark.lexer import TerminalDef
 
 from relay.grammar.tokens import Token
 from relay.ir.errors import RelaySyntaxError
-from relay.ir.source import Source, Span
+from relay.ir.source import Source, TextSpan
 
 END = "$END"
 _SKIPPED = r"(?:\s+|/\*[^*/]*+(?:(?:\*(?!/)|/(?!\*))[^*/]*+)*+\*/|//[^\n]*|#(?!\[)[^\n]*)*+"
@@ -105,7 +105,7 @@ def _end_of_comment(source: Source, start: int) -> int:
             return edge.end()
     if _CLOSING_NOTICE.fullmatch(source.text, start):
         return len(source.text)
-    raise RelaySyntaxError("this comment is never closed with `*/`", Span(source, start, start + 2))
+    raise RelaySyntaxError("this comment is never closed with `*/`", TextSpan(source, start, start + 2))
 
 
 def _stray(source: Source, start: int) -> RelaySyntaxError:
@@ -123,4 +123,4 @@ def _stray(source: Source, start: int) -> RelaySyntaxError:
     else:
         shown = f"`{char}`" if char.isascii() and char.isprintable() else f"U+{ord(char):04X} {name(char, '')}".strip()
         message = f"unexpected character {shown}"
-    return RelaySyntaxError(message, Span(source, start, start + 1))
+    return RelaySyntaxError(message, TextSpan(source, start, start + 1))

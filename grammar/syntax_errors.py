@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from relay.grammar.scanner import END
 from relay.grammar.tokens import Token
 from relay.ir.errors import RelaySyntaxError
-from relay.ir.source import Source, Span
+from relay.ir.source import Source, TextSpan
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # Whichever of these terminals is acceptable shows what kind of thing must come next.
@@ -36,9 +36,9 @@ def unexpected(
             opened.append(last)
         elif last.text in _CLOSERS.values() and opened:
             opened.pop()
-    span = Span(source, token.start, token.end)
+    span = TextSpan(source, token.start, token.end)
     if token.type == END and opened:
-        line = Span(source, opened[-1].start, opened[-1].end).line
+        line = TextSpan(source, opened[-1].start, opened[-1].end).line
         closer = _CLOSERS[opened[-1].text]
         return RelaySyntaxError(f"the text ends before the `{closer}` for the `{opened[-1].text}` of line {line}", span)
     if token.type == "VERSION":
@@ -49,7 +49,7 @@ def unexpected(
     if "PROJECTION" in accepted:
         marks = [text for text in marks if text not in _CONTINUATIONS]
         if ";" in marks and "\n" in source.text[last.end : token.start]:
-            span = Span(source, last.end, last.end)  # What is missing belongs at the end of the line before.
+            span = TextSpan(source, last.end, last.end)  # What is missing belongs at the end of the line before.
     phrase = next((phrase for terminal, phrase in _PHRASES if terminal in accepted), None)
     wanted = "`{` or `if`" if last.text == "else" else phrase or " or ".join(f"`{text}`" for text in sorted(marks))
     found = "the end of the text" if token.type == END else f"`{token.text[:60]}`"

@@ -86,8 +86,11 @@ class TypeRules(Context):
         comment = _TYPE_COMMENT.match(self.source.text, token.end)
         if comment is None or (comment[3] and not to_end_of_line):
             return None
+        stated = (comment[2] or comment[4] or "").partition("span=")[0]
+        if not stated:
+            return None
         try:
-            ty = self.parse_type((comment[2] or comment[4] or "").partition(" span=")[0], self)
+            ty = self.parse_type(stated, self)
         except RelayError:
             return None
         # Any single word would pass for the name of a data type, so only `ty=` says that it is one.

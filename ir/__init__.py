@@ -13,6 +13,7 @@ _EXPORTS = {
     "module": "IRModule TypeData",
     "nodes": "Constructor GlobalVar",
     "op": "Op",
+    "source": "SourceName Span",
     "types": "FuncType GlobalTypeVar IncompleteType TensorType TupleType Type TypeCall TypeVar",
 }
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
 from relay.ir.op import ARITHMETIC_FAULTS, import_submodules, op_name
+from relay.ir.traversal import hand_down_span
 
 Definition = TypeVar("Definition", bound=Callable[..., Expr])
 
@@ -49,8 +50,9 @@ def expand(call: Call) -> Expr | None:
     inputs = [_value(arg) if position in known else arg for position, arg in enumerate(call.args)]
     if any(value is None for value in inputs):
         return None
+    operands = {*call.args, *(field for arg in call.args if isinstance(arg, Tuple) for field in arg.fields)}
     try:
-        return define(*inputs, **call.attrs)
+        return hand_down_span(call, define(*inputs, **call.attrs), operands)
     except (RelayError, *ARITHMETIC_FAULTS) as error:
         raise RelayTypeError(f"{name}: {error}", call.span) from error
 

@@ -20,7 +20,7 @@ class RelayError(Exception):
         return self
 
     def __str__(self) -> str:
-        return self.message if self.span is None else f"{self.span}: {self.message}\n{self.span.excerpt()}"
+        return self.message if self.span is None else self.span.describe(self.message)
 
 
 class RelaySyntaxError(RelayError):

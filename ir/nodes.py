@@ -56,6 +56,11 @@ class Expr:
         _set(self, "known_type", ty)
         return self
 
+    def placed(self, span: Span | None) -> Self:
+        """Records the span of a node that was just built."""
+        _set(self, "span", span)
+        return self
+
     @property
     def checked_type(self) -> Any:
         if self.known_type is None:

@@ -5,7 +5,7 @@ from operator import is_
 from typing import Any, TypeAlias, TypeVar
 
 from relay.ir.memory import collector_paused
-from relay.ir.nodes import Expr
+from relay.ir.nodes import Constant, Expr
 
 Node = TypeVar("Node")
 Result = TypeVar("Result")
@@ -57,6 +57,19 @@ def rewrite(root: Expr, rule: Callable[[Expr, Expr], Expr]) -> Expr:
     for node in post_order(root):
         replacements[node] = rule(node, rebuilt(node, replacements))
     return replacements[root]
+
+
+def hand_down_span(original: Expr, replacement: Expr, existing: set[Expr]) -> Expr:
+    """Gives the span of `original`, and so its layer, to what was built to replace it. That then joins `existing`."""
+    pending = [replacement]
+    while pending:
+        node = pending.pop()
+        if node not in existing:
+            existing.add(node)
+            pending += node.children
+            if node.span is None and (node.children or (node is replacement and isinstance(node, Constant))):
+                node.placed(original.span)
+    return replacement
 
 
 def trampoline(task: Task[Result]) -> Result:

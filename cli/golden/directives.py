@@ -10,7 +10,7 @@ from pygments.token import Comment, Whitespace
 
 from relay.grammar.lexer import RelayLexer
 from relay.ir.errors import RelayError
-from relay.ir.source import Source, Span
+from relay.ir.source import Source, TextSpan
 
 SETTINGS = ("input", "inputs", "passes", "tolerance")
 EXPECTATIONS = ("expect", "expect-type", "expect-text", "expect-error")
@@ -28,7 +28,7 @@ _DATA = re.compile(r"%\S+\s*=|=|\[+-?\d|[ar]tol=|(?:-?\d[\w.+-]*|True|False|\S+\
 class Directive:
     name: str
     value: str
-    span: Span
+    span: TextSpan
     """Its first line."""
     start: int
     end: int
@@ -124,7 +124,7 @@ def _directives(text: str, name: str) -> Iterator[Directive]:
     while pending:
         comment = pending.pop()
         line_end = source.line_starts[comment.line] - 1
-        span = Span(source, line_end - len(comment.text), line_end)
+        span = TextSpan(source, line_end - len(comment.text), line_end)
         head = _DIRECTIVE.match(comment.text)
         if head is None:
             if meant := _misspelt(comment.text):

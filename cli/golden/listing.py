@@ -1,4 +1,4 @@
-"""A module as `expect-text` holds it: with no header and no type comments, and with tensors as literals."""
+"""A module as `expect-text` holds it: with no header and no comments, and with tensors as literals."""
 
 import re
 from hashlib import sha256
@@ -7,6 +7,7 @@ from relay.interp.display import show
 from relay.ir.attrs import MetaRef
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant
+from relay.ir.text.printer import astext
 from relay.ir.traversal import rewrite
 
 _MOST_ELEMENTS = 200
@@ -26,4 +27,5 @@ def listing(module: IRModule) -> str:
     bare = IRModule(type_definitions=module.type_definitions)
     for var in module:
         bare[var] = rewrite(module[var], plain)
-    return re.sub(r"meta\[golden\.Literal\]\[(\d+)\]", lambda mark: literals[int(mark[1])], repr(bare)).strip("\n")
+    text = astext(bare, header=False, metadata=False, labels=False)
+    return re.sub(r"meta\[golden\.Literal\]\[(\d+)\]", lambda mark: literals[int(mark[1])], text).strip("\n")

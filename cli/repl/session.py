@@ -14,6 +14,7 @@ from relay.ir.errors import RelayError, RelaySyntaxError, RelayTypeError
 from relay.ir.inference import infer_expr
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function, Let, Tuple, Var
+from relay.ir.source import TextSpan
 from relay.ir.text.names import local
 from relay.ir.types import FuncType, RefType, Type
 from relay.ir.variables import free_vars
@@ -95,7 +96,7 @@ class Session:
         try:
             return parse_program(text + ending, self.source_name, self.definitions.own, self.variables)
         except RelaySyntaxError as error:
-            if not ending or (error.span and error.span.start < len(text)):
+            if not ending or (isinstance(error.span, TextSpan) and error.span.start < len(text)):
                 raise
             self._parse(entry)  # This tells of the fault without quoting a line that the user never wrote.
             raise

@@ -24,6 +24,4 @@ class _Specializer(Folder):
 
     def static_form(self, call: Call, name: str) -> Expr | None:
         node = expand(self.with_values(call, composites()[name].known))
-        if isinstance(node, Call):
-            return typed_call(Call(node.op, node.args, node.attrs, span=call.span), node.args)
-        return node
+        return typed_call(node, node.args) if isinstance(node, Call) else node

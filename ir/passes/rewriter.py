@@ -15,6 +15,7 @@ from relay.ir.op import Declaration, Op
 from relay.ir.passes.a_normal_form import with_names, within_primitives
 from relay.ir.passes.effects import Effects, let_values
 from relay.ir.passes.manager import map_functions
+from relay.ir.traversal import hand_down_span
 from relay.ir.types import FuncType, TensorType, TupleType, Type
 
 
@@ -40,7 +41,8 @@ class Rewriter:
     """A subclass gives a `rule`, which may replace a node by one of another type.
 
     The new type flows on through operators, tuples, `let`s and `if`s as far as they accept it. Where it cannot go on,
-    `restore` brings the old type back. A rule that replaces the variable of a `let` removes the `let`.
+    `restore` brings the old type back. A rule that replaces the variable of a `let` removes the `let`. The nodes
+    that a rule builds need no spans: they get that of the node that they replace.
     """
 
     changes_results = False
@@ -62,10 +64,11 @@ class Rewriter:
         return Let(var, node, var, node.span).typed(ty)
 
     def run(self) -> Function:
+        existing = set(self.subject.order)
         for old in self.subject.order:
             node = self.rebuilt[old] = self._rebuild(old)
             is_removed = isinstance(old, Let) and self._is_replaced(old.var)
-            self.new[old] = node if is_removed else self.rule(old, node)
+            self.new[old] = hand_down_span(old, node if is_removed else self.rule(old, node), existing)
         result = self.new[self.subject.function]
         assert isinstance(result, Function)
         return result

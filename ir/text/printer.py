@@ -43,20 +43,20 @@ _LONGEST_TYPE_COMMENT = 200
 
 
 @collector_paused()
-def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = True) -> str:
+def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = True, labels: bool = True) -> str:
     """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program."""
     roots = [program] if isinstance(program, Expr) else list(program.functions.values())
     orders = [post_order(root) for root in roots]
     values = ValuePrinter(MetadataWriter(_missing_references(chain(*orders))), exact=metadata)
     numbers = count()  # TVM cannot read a module in which two functions bind the same `%N`.
     if isinstance(program, Expr):
-        parts = [_Printer(orders[0], values, (), numbers).expression()]
+        parts = [_Printer(orders[0], values, (), numbers, labels).expression()]
     else:
         definitions = program.type_definitions.values()
         reserved = [data.header.name_hint for data in definitions]
         parts = [_data_type(data, TypePrinter(values, reserved)) for data in definitions if data.constructors]
         for var, order in zip(program.functions, orders):
-            parts.append(_Printer(order, values, reserved, numbers).definition(var.name_hint))
+            parts.append(_Printer(order, values, reserved, numbers, labels).definition(var.name_hint))
         # TVM reads nothing after an extern type.
         parts += [_data_type(data, TypePrinter(values, reserved)) for data in definitions if not data.constructors]
     if metadata and values.metadata:
@@ -111,7 +111,7 @@ class _Printer:
     """Prints one global function or one bare expression."""
 
     def __init__(
-        self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int]
+        self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int], labels: bool
     ) -> None:
         self.root = order[-1]
         self.values = values
@@ -122,6 +122,7 @@ class _Printer:
         self.names: dict[Expr, str] = {}
         self.namer = names.Namer()
         self.numbers = numbers
+        self.shows_labels = labels
         self.attribute_texts: dict[tuple[Expr, int], list[str]] = {}
 
     def definition(self, name: str) -> str:
@@ -201,14 +202,15 @@ class _Printer:
         return f"%{name}"
 
     def compound(self, node: Function | If | Match | Let, before: str, after: str, depth: int) -> Task[None]:
+        comment = self.comment(node)
         if isinstance(node, Function):
-            yield self.function(node, f"{before}fn ", after, depth)
+            yield self.function(node, f"{before}fn ", comment + after, depth)
         elif isinstance(node, If):
             self.line(depth, f"{before}if ({self.atom(node.cond)}) {{")
             yield self.block(node.true_branch, depth + 1)
             self.line(depth, "} else {")
             yield self.block(node.false_branch, depth + 1)
-            self.line(depth, "}" + after)
+            self.line(depth, "}" + comment + after)
         elif isinstance(node, Match):
             # TVM reads a bound match only in parentheses.
             before, after = (before + "(", ")" + after) if before else (before, after)
@@ -217,7 +219,7 @@ class _Printer:
                 self.line(depth + 1, f"{self.pattern(clause.lhs)} => {{")
                 yield self.block(clause.rhs, depth + 2)
                 self.line(depth + 1, "},")
-            self.line(depth, "}" + after)
+            self.line(depth, "}" + comment + after)
         else:
             self.line(depth, before + "(")
             yield self.let(node, depth + 1)
@@ -237,7 +239,9 @@ class _Printer:
         text = self.atom(var)
         if var.virtual_device is not None:
             text += f" {{virtual_device={self.values.show(var.virtual_device)}}}"
-        return text if var.type_annotation is None else f"{text}: {self.types.show(var.type_annotation)}"
+        if var.type_annotation is not None:
+            text += f": {self.types.show(var.type_annotation)}"
+        return text + self.comment(var)
 
     def pattern(self, pattern: Pattern) -> str:
         match pattern:
@@ -257,7 +261,7 @@ class _Printer:
             arguments = ", ".join(operands + self.attributes(node))
             text = callee if isinstance(node.op, Constructor) and not arguments else f"{callee}({arguments})"
             if isinstance(node.op, UnknownOp):
-                return text + self.comment(node.op.result_type)
+                return text + self.comment(node, node.op.result_type)
         elif isinstance(node, TupleGetItem):
             text = f"{operands[0]}.{node.index}"
             if text[1:] in self.namer.taken or not text.startswith("%"):
@@ -267,10 +271,12 @@ class _Printer:
         else:
             text = f"{_REFERENCE_FORMS[type(node)]}({', '.join(operands)})"
         ty = node.known_type
-        return text + self.comment(ty) if ty and ty.size <= _LONGEST_TYPE_COMMENT else text
+        return text + self.comment(node, ty if ty and ty.size <= _LONGEST_TYPE_COMMENT else None)
 
-    def comment(self, ty: Type | None) -> str:
-        return "" if ty is None else f" /* ty={self.types.show(ty)} */"
+    def comment(self, node: Expr, ty: Type | None = None) -> str:
+        label = self.shows_labels and node.span and node.span.label
+        facts = (f" ty={self.types.show(ty)}" if ty else "") + (f" span={label.text}" if label else "")
+        return facts and f" /*{facts} */"
 
     def attributes(self, call: Call) -> list[str]:
         op, attrs = call.op, call.attrs
@@ -309,13 +315,15 @@ class _Printer:
             case Var():
                 return "%" + self.namer.fresh(node.name_hint)
             case Constant():
-                return self.values.scalar(node) or self.values.show(node) + self.comment(node.known_type)
+                if literal := self.values.scalar(node):
+                    return literal + self.comment(node)
+                return self.values.show(node) + self.comment(node, node.known_type)
             case OmittedConstant():
-                return str(node.reference) + self.comment(node.known_type)
+                return str(node.reference) + self.comment(node, node.known_type)
             case GlobalVar():
                 return names.global_(node.name_hint)
             case Constructor():
                 return names.word(node.name_hint)
             case Op():
                 return names.word(node.name)
-        return "()"
+        return "()" + self.comment(node)

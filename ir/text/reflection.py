@@ -7,6 +7,7 @@ TENSOR_MAGIC = 0xDD5E40F096B4A13F
 TENSOR_HEADER = struct.Struct("<QQiiiBBH")
 """Magic, reserved, device type, device id, rank, dtype code, bits, lanes."""
 DTYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "e4m3_float": 6, "e5m2_float": 7}
+SPAN_FIELDS = ("line", "end_line", "column", "end_column")
 
 ATTRS_CLASSES = {
     name: f"relay.attrs.{kind}Attrs"
