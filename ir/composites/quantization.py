@@ -112,9 +112,7 @@ def _unbounded(steps: Expr, zero_point: Expr, axis: int) -> Expr:
 
 @composite("qnn.quantize")
 def quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
-    scale = along(output_scale, data, axis)
-    # TVM's compiler multiplies by the reciprocal of a scalar, which moves some results that lie near a half.
-    steps = data / scale if tensor_type(output_scale).rank else data * (1 / scale)
+    steps = data / along(output_scale, data, axis)
     return saturate(_unbounded(steps, output_zero_point, axis), out_dtype)
 
 

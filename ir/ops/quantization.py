@@ -52,8 +52,7 @@ def quantize(
     """`round(data / scale) + zero_point` in float32, saturated to `out_dtype`: int32, or an integer of 8 or 16 bits.
 
     Here and in the other `qnn` operators, a scale is float32 and a zero point is int32. Each is a scalar, or where
-    there is an `axis`, it may be a vector along that axis. NaN becomes the greatest integer. With a scalar scale, the
-    quotient is `data * (1 / scale)`.
+    there is an `axis`, it may be a vector along that axis. NaN becomes the greatest integer.
     """
     require_dtype(data.dtype, ["float32"], "data")
     require_dtype(out_dtype, QUANTIZED, "out_dtype")

@@ -103,11 +103,12 @@ def test_quantize_saturates(dtype):
 
 
 @pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
-@pytest.mark.parametrize(("scale", "expected"), [(f32(0.04), 73), (f32([0.04]), 74)])
-def test_quantize_divides_only_by_a_vector(target, scale, expected):
-    """The answers are TVM 0.19's. In float32 the quotient is 73.5, and the product with the reciprocal is just less."""
-    data = f32([98]) * f32(0.03)
-    assert apply("qnn.quantize", data, scale, i32(0), out_dtype="int8", target=target) == [expected]
+@pytest.mark.parametrize("shape", [(), (1,)])
+def test_quantize_divides_by_its_scale(target, shape):
+    """In float32 the quotients are 73.5 and -127.49999. Products with the reciprocal fall across the half."""
+    for data, scale, zero_point, expected in (f32(98) * f32(0.03), 0.04, 0, 74), (-2.5, f32(5) / f32(255), 153, 26):
+        inputs = f32([data]), np.full(shape, scale, f32), i32(zero_point)
+        assert apply("qnn.quantize", *inputs, out_dtype="uint8", target=target) == [expected]
 
 
 def test_a_table_divides_by_its_scale():
