@@ -235,6 +235,19 @@ def test_fuse_ops(body, expected):
     assert_close(evaluate(fused, x, True), evaluate(module, x, True))
 
 
+@pytest.mark.parametrize("body", ["({})", "concatenate(({}))"])
+def test_the_text_of_a_fused_split_is_linear(body):
+    def fused(ways):
+        users = "".join(f"exp(%0.{n})," for n in range(ways))
+        split = f"%0 = split(%x, indices_or_sections={ways});"
+        return transform.FuseOps()(function(f"%x: Tensor[({ways}), float32]", split + body.format(users)))
+
+    small, large = fused(200), fused(400)
+    assert len(large.astext()) < 2.6 * len(small.astext())
+    x = np.linspace(0, 1, 200, dtype="float32")
+    assert_close(np.ravel(evaluate(small, x)), np.exp(x))
+
+
 def test_fusion_follows_its_level_and_limit():
     module = function(X, "abs(tanh(log(exp(%x))))")
     assert groups(transform.FuseOps(fuse_opt_level=0)(module)) == ["exp", "log", "tanh", "abs"]

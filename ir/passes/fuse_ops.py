@@ -6,7 +6,7 @@ So a group has one result, that of its last node.
 
 from collections import defaultdict
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, TupleGetItem, Var
@@ -14,12 +14,14 @@ from relay.ir.op import Declaration, Fusion, Op, op_name
 from relay.ir.passes.rewriter import Rewriter, Subject, reads_literals, rewrite_module
 from relay.ir.scopes import Scope
 from relay.ir.traversal import rebuilt
-from relay.ir.types import FuncType, TensorType, TupleType
+from relay.ir.types import FuncType, TensorType, TupleType, Type
 
 LARGEST_GROUP = 256
 
 _TUPLE = 7
 """The class of a tuple, which is fused only on its way into an operator."""
+_WIDEST_TUPLE_PARAMETER = 8
+"""A group takes single fields of a wider tuple, or each of the N users of a split would state all N types."""
 _INLINE_DTYPES = ("bool", "int32", "int64", "float32", "float64")
 _RESHAPES = {"reshape", "dyn.reshape", "contrib_reverse_reshape", "expand_dims", "squeeze", "nn.batch_flatten"}
 
@@ -62,9 +64,9 @@ class _Partition:
                 return Fusion.OPAQUE if is_sized_by_values else declaration.fusion
             case Constant(known_type=TensorType((), dtype)) if dtype in _INLINE_DTYPES:
                 return Fusion.ELEMENTWISE
-            case Tuple() if _holds_only_tensors(node):
+            case Tuple() if _holds_only_tensors(node.known_type):
                 return _TUPLE
-            case TupleGetItem(value) if _holds_only_tensors(value):
+            case TupleGetItem(value) if _holds_only_tensors(value.known_type):
                 return Fusion.INJECTIVE
         return None
 
@@ -151,9 +153,16 @@ class _Partition:
                 if self.kind[root] == Fusion.ANCHOR:
                     self.kind[target] = Fusion.ANCHOR
 
+    def reads_wide_tuple(self, node: Expr) -> bool:
+        """Whether `node` is a field of a wide tuple from outside its group."""
+        match node:
+            case TupleGetItem(Expr(known_type=TupleType(fields)) as value) if len(fields) > _WIDEST_TUPLE_PARAMETER:
+                return value not in self.kind or self.root(value) is not self.root(node)
+        return False
 
-def _holds_only_tensors(node: Expr) -> bool:
-    ty = node.known_type
+
+@lru_cache(maxsize=64)
+def _holds_only_tensors(ty: Type | None) -> bool:
     return isinstance(ty, TupleType) and all(isinstance(field, TensorType) for field in ty.fields)
 
 
@@ -163,7 +172,8 @@ class _Fuser(Rewriter):
         partition = _Partition(subject, largest_group)
         self.groups: dict[Expr, list[Expr]] = defaultdict(list)
         for node in partition.kind:
-            self.groups[partition.root(node)].append(node)
+            if not partition.reads_wide_tuple(node):
+                self.groups[partition.root(node)].append(node)
 
     def rule(self, old: Expr, node: Expr) -> Expr:
         if op_name(old) == "annotation.stop_fusion":
