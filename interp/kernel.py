@@ -2,7 +2,8 @@
 
 A kernel has its operator's signature. Its inputs are arrays (or tuples of them) that have passed the type rule, and its
 attributes are complete. It must not write to an input, but may return one or a view of one. The interpreter converts
-the result to the dtype that the type rule gives, so a kernel may compute in a wider one.
+the result to the dtype that the type rule gives, so a kernel may compute in a wider one. 4-bit integers arrive as
+8-bit ones.
 """
 
 from collections.abc import Callable, Mapping
@@ -37,7 +38,13 @@ def kernels() -> Mapping[str, Callable[..., Any]]:
 
 
 def is_float(array: Array) -> bool:
-    return array.dtype.kind not in "biu"
+    return array.dtype.kind not in "biu" and array.dtype.type.__name__ not in dtypes.NIBBLES
+
+
+def unpacked(array: Array) -> Array:
+    """4-bit integers as 8-bit ones, for which NumPy has arithmetic."""
+    name = array.dtype.type.__name__
+    return array.astype(name.replace("4", "8")) if name in dtypes.NIBBLES else array
 
 
 def widened(array: Array) -> Array:

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from relay.interp.kernel import kernels
+from relay.interp.kernel import kernels, unpacked
 from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import build, dtypes
 from relay.ir.attrs import Attrs
@@ -54,6 +54,8 @@ class Operation:
         self.dtypes = _dtypes(result)
         if op.name in kernels():
             self.compute = partial(kernels()[op.name], **self.attrs) if self.attrs else kernels()[op.name]
+            if any(tensor.dtype in dtypes.NIBBLES for ty in types for tensor in tensors_in(ty)):
+                self.compute = partial(_on_bytes, self.compute)
         elif op.name in composites():
             self.compute = partial(_run_composite, op, self.attrs, types)
         else:
@@ -66,6 +68,16 @@ class Operation:
         inputs = [arg.item() if is_tensor(arg) and not arg.shape else type_of(arg, _OPAQUE) for arg in args]
         _check_size(self.op.declaration.result_type(inputs, self.attrs))
         return compute(*args)
+
+
+def _on_bytes(compute: Callable[..., Value], *args: Value) -> Value:
+    return compute(*map(_unpacked, args))
+
+
+def _unpacked(value: Value) -> Value:
+    if isinstance(value, tuple):
+        return tuple(map(_unpacked, value))
+    return unpacked(value) if is_tensor(value) else value
 
 
 def _signature(value: Value) -> object:

@@ -12,7 +12,11 @@ if TYPE_CHECKING:
     import numpy as np
 
 _NATIVE = ("bool", *(f"{sign}int{n}" for sign in ("", "u") for n in (8, 16, 32, 64)), "float16", "float32", "float64")
-_ML_DTYPES = {"bfloat16": "bfloat16", "e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
+NIBBLES = ("int4", "uint4")
+"""Each element is stored in the low half of a byte of its own."""
+_ML_DTYPES = {"bfloat16": "bfloat16", "e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"} | {
+    name: name for name in NIBBLES
+}
 _ALIASES = {"int": "int32", "uint": "uint32", "float": "float32", "uint1": "bool"} | {
     theirs: ours for ours, theirs in _ML_DTYPES.items()
 }

@@ -31,9 +31,9 @@ class Tap(NamedTuple):
     weight: Array
 
 
-def resize_positions(extent: int, size: int, mode: str) -> Array:
-    """Where the samples lie when an axis of `extent` pixels is resized to `size`."""
-    samples, ratio = np.arange(size, dtype=np.float32), extent / max(size, 1)
+def resize_positions(extent: int, size: float, mode: str) -> Array:
+    """Where the samples lie when an axis of `extent` pixels is resized to `size`. A fraction only sets the scale."""
+    samples, ratio = np.arange(int(size), dtype=np.float32), extent / max(size, 1)
     if mode == "align_corners" or (mode == "pytorch_half_pixel" and size == 1):
         return samples * ((extent - 1) / max(size - 1, 1))
     if mode == "asymmetric":
@@ -41,13 +41,14 @@ def resize_positions(extent: int, size: int, mode: str) -> Array:
     return (samples + 0.5) * ratio - (0 if mode == "tf_half_pixel_for_nn" else 0.5)
 
 
-def crop_positions(extent: int, size: int, start: Array, end: Array) -> Array:
+def crop_positions(extent: int, size: float, start: Array, end: Array) -> Array:
     """`size` even steps, along a new last axis, from `start` to `end`, where the image spans 0 to 1."""
     start, end, last = start[..., None], end[..., None], extent - 1
     if size == 1:
         return (start + end) / 2 * last
-    positions = start * last + np.arange(size, dtype=np.float32) * ((end - start) * last / (size - 1))
-    positions[..., -1:] = end * last  # Rounding error must not push a sample on the image's edge outside it.
+    positions = start * last + np.arange(int(size), dtype=np.float32) * ((end - start) * last / (size - 1))
+    if size == int(size):  # Rounding error must not push a sample on the image's edge outside it.
+        positions[..., -1:] = end * last
     return positions
 
 

@@ -17,7 +17,7 @@ def pack(value: float, dtype: str) -> bytes:
         low, high = dtypes.integer_range(dtype)
         if not low <= value <= high:
             raise RelayError(f"{value} does not fit {dtype}, which holds {low} to {high}")
-        return int(value).to_bytes(dtypes.itemsize(dtype), "little", signed=low < 0)
+        return (int(value) % (high - low + 1)).to_bytes(dtypes.itemsize(dtype), "little")
     try:
         if dtype in _FLOAT_FORMATS:
             return struct.pack(_FLOAT_FORMATS[dtype], value)
@@ -30,7 +30,8 @@ def unpack(raw: bytes | memoryview, dtype: str) -> float:
     if dtype == "bool":
         return bool(raw[0])
     if dtypes.is_integer(dtype):
-        return int.from_bytes(raw, "little", signed=not dtypes.is_unsigned(dtype))
+        low, high = dtypes.integer_range(dtype)
+        return (int.from_bytes(raw, "little") - low) % (high - low + 1) + low
     if dtype in _FLOAT_FORMATS:
         return float(struct.unpack(_FLOAT_FORMATS[dtype], raw)[0])
     import numpy as np

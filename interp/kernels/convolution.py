@@ -11,6 +11,7 @@ from relay.interp.kernel import kernel
 from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import padded
 from relay.interp.kernels.products import factors, for_blas, result_dtype, rounded
+from relay.interp.summation import accumulator, summed
 from relay.ir.limits import limits
 from relay.ir.ops.convolution import Arranged, Convolution, plan_backward_weight, plan_convolution
 from relay.ir.ops.layout import ceil_divide
@@ -111,10 +112,11 @@ def backward_weight(grad: Array, data: Array, *, out_dtype: str, **attrs: Any) -
     grad = _plain(grad, plan.result)
     grad, data = factors(grad, _plain(data, plan.data), len(grad) * math.prod(grad.shape[2:]), dtype)
     grad = _grouped(grad, plan.groups)
-    result = np.zeros((*grad.shape[1:3], math.prod(_static(plan.weight.shape[1:]))), grad.dtype)
+    result = accumulator(np.zeros((*grad.shape[1:3], math.prod(_static(plan.weight.shape[1:]))), grad.dtype))
     for index, columns in _columns(data, plan):
         part = grad[index]
-        result[index[1]] += np.matmul(for_blas(part.reshape(*part.shape[:3], columns.shape[-1])), columns.mT).sum(0)
+        by_sample = np.matmul(for_blas(part.reshape(*part.shape[:3], columns.shape[-1])), columns.mT)
+        result[index[1]] += summed(by_sample, [0])
     return _stored(result, plan.weight, dtype)
 
 

@@ -186,7 +186,7 @@ def cast_like(data: Array, dtype_like: Array) -> Array:
 
 @kernel("reinterpret")
 def reinterpret(data: Array, *, dtype: str) -> Array:
-    return data.view(dtypes.to_numpy(dtype))
+    return data if dtype in dtypes.NIBBLES else data.view(dtypes.to_numpy(dtype))
 
 
 @kernel("where")

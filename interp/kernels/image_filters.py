@@ -14,6 +14,7 @@ from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import padded
 from relay.interp.kernels.products import result_dtype
 from relay.interp.kernels.sampling import as_float, interpolate
+from relay.interp.summation import summed
 from relay.ir.attrs import Ints
 from relay.ir.interpolation import taps
 from relay.ir.limits import limits
@@ -107,8 +108,8 @@ def correlation(
 
     def compare(displaced: Ints) -> Array:
         other = _tap_view(second, displaced, (1, 1), reach)
-        pixels = np.einsum("nchw,nchw->nhw", centre, other) if is_multiply else abs(centre - other).sum(axis=1)
-        return reduce(np.add, (_tap_view(pixels, tap, (stride1, stride1), patch) for tap in np.ndindex(patch)))
+        pixels = summed(centre * other if is_multiply else abs(centre - other), [1])
+        return summed(np.stack([_tap_view(pixels, tap, (stride1, stride1), patch) for tap in np.ndindex(patch)]), [0])
 
     shifts = range(max_displacement % stride2, reach[0], stride2)
     return np.stack(list(map(compare, product(shifts, shifts))), axis=1) / (data1.shape[1] * kernel_size**2)

@@ -6,6 +6,7 @@ import numpy as np
 
 from relay.interp.kernel import kernel, widened
 from relay.interp.kernels.elementwise import divide
+from relay.interp.summation import accumulator
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
@@ -70,7 +71,8 @@ def _scatter(data: Array, coordinates: tuple[Array, ...], shape: Ints, updates: 
         rows = rows * size + coordinate
     # On flat arrays NumPy is fastest, and surely applies repeated indices in order.
     positions = (rows.reshape(-1, 1) * width + np.arange(width)).ravel()
-    result, updates = widened(data).flatten(), widened(updates).ravel()
+    result = accumulator(data).ravel() if how == "add" else widened(data).flatten()
+    updates = updates.astype(result.dtype, copy=False).ravel()
     if how == "update":
         result[positions] = updates
     elif how == "mean":

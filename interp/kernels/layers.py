@@ -4,6 +4,7 @@ import numpy as np
 
 from relay.interp.kernel import is_float, kernel
 from relay.interp.kernels.elementwise import real
+from relay.interp.summation import summed
 from relay.ir.errors import require
 from relay.ir.tensor import Array
 
@@ -52,9 +53,8 @@ def layer_norm(
     data: Array, gamma: Array, beta: Array, *, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Array:
     data, length = _floats(data), data.shape[axis]
-    result = data - data.sum(axis, keepdims=True) / length
-    rows = np.moveaxis(result, axis, -1)
-    variance = np.expand_dims(np.vecdot(rows, rows), axis) / length
+    result = data - summed(data, [axis], keepdims=True) / length
+    variance = summed(np.square(result), [axis], keepdims=True) / length
     result *= 1 / np.sqrt(variance + epsilon)
     if scale:
         result *= _along(real(gamma), data, axis)
@@ -72,14 +72,14 @@ def _below_peak(data: Array, axis: int) -> Array:
 def softmax(data: Array, *, axis: int) -> Array:
     result = _below_peak(data, axis)
     np.exp(result, out=result)
-    result /= result.sum(axis, keepdims=True)
+    result /= summed(result, [axis], keepdims=True)
     return result
 
 
 @kernel("nn.log_softmax")
 def log_softmax(data: Array, *, axis: int) -> Array:
     result = _below_peak(data, axis)
-    result -= np.log(np.exp(result).sum(axis, keepdims=True))
+    result -= np.log(summed(np.exp(result), [axis], keepdims=True))
     return result
 
 
@@ -91,4 +91,6 @@ def nll_loss(predictions: Array, targets: Array, weights: Array, *, reduction: s
     require(not stray.size, f"the targets {stray[:5].tolist()} are not among the {len(weights)} classes")
     losses, used = np.zeros(targets.shape, by_class.dtype), real(weights)[classes]
     losses[counts] = -by_class[counts][np.arange(len(classes)), classes] * used
-    return losses if reduction == "none" else losses.sum() / (used.sum() if reduction == "mean" else 1)
+    if reduction == "none":
+        return losses
+    return summed(losses, range(losses.ndim)) / (summed(used, [0]) if reduction == "mean" else 1)

@@ -7,6 +7,7 @@ import numpy as np
 
 from relay.interp.kernel import is_float, kernel, widened
 from relay.interp.kernels.elementwise import divide
+from relay.interp.summation import accumulator, in_pairs, summed
 from relay.ir.limits import limits
 from relay.ir.ops.pooling import Pool, plan_adaptive_pool, plan_pool
 from relay.ir.tensor import Array
@@ -60,14 +61,17 @@ def _reduce(combine: np.ufunc, data: Array, runs: Runs, empty: Any) -> Array:
         spans = (
             slice(start, start + max(count, 1) * runs.step, runs.step) for start, count in zip(runs.starts, runs.counts)
         )
-        result = np.stack([combine.reduce(data[runs.at(span)], axis) for span in spans], axis)
+        reduce = summed if combine is np.add else combine.reduce
+        result = np.stack([reduce(data[runs.at(span)], (axis,)) for span in spans], axis)
     else:
-        result = data.take(runs.indices(0), axis)
-        for tap in range(1, longest):
-            elements = data.take(runs.indices(tap), axis)
+
+        def elements(tap: int) -> Array:
+            taken = data.take(runs.indices(tap), axis)
             if combine is np.add:  # A repeated element would change a sum, but not a maximum.
-                elements[runs.at(runs.counts <= tap)] = 0
-            combine(result, elements, out=result)
+                taken[runs.at(runs.counts <= tap)] = 0
+            return taken
+
+        result = in_pairs(combine, elements, range(longest))
     result[runs.at(runs.counts == 0)] = empty
     return result
 
@@ -145,14 +149,14 @@ def _spread(grad: Array, runs: Runs, length: int, maximised: Array | None = None
 @kernel("nn.max_pool2d_grad")
 def max_pool2d_grad(grad: Array, data: Array, **attrs: Any) -> Array:
     rows, columns = window_runs(data.shape, plan_pool(data.shape, **attrs))
-    grad = _spread(widened(grad), rows, data.shape[rows.axis], _reduce(np.maximum, data, columns, 0))
+    grad = _spread(accumulator(grad), rows, data.shape[rows.axis], _reduce(np.maximum, data, columns, 0))
     return _spread(grad, columns, data.shape[columns.axis], data)
 
 
 @kernel("nn.avg_pool2d_grad")
 def avg_pool2d_grad(grad: Array, data: Array, *, count_include_pad: bool, **attrs: Any) -> Array:
     pool = plan_pool(data.shape, **attrs)
-    grad = _divided(_summable(grad), data, pool, count_include_pad)
+    grad = accumulator(_divided(_summable(grad), data, pool, count_include_pad))
     for runs in window_runs(data.shape, pool):
         grad = _spread(grad, runs, data.shape[runs.axis])
     return grad

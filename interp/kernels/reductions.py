@@ -8,6 +8,7 @@ import numpy as np
 
 from relay.interp.kernel import is_float, kernel, widened
 from relay.interp.kernels.elementwise import cast
+from relay.interp.summation import accumulator, summed
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -37,7 +38,11 @@ kernel("any")(_reduction(np.logical_or))
 kernel("max")(_reduction(np.maximum))
 kernel("min")(_reduction(np.minimum))
 kernel("prod")(_reduction(np.multiply))
-kernel("sum")(_reduction(np.add))
+
+
+@kernel("sum")
+def total(data: Array, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Array:
+    return summed(data, reduced_axes(data.ndim, axis, exclude), keepdims=keepdims)
 
 
 def _position(find: Callable[..., Array]) -> Callable[..., Array]:
@@ -61,13 +66,13 @@ kernel("argmin")(_position(np.argmin))
 
 def _scan(ufunc: np.ufunc) -> Callable[..., Array]:
     def scan(data: Array, *, axis: int | None, dtype: str, exclusive: bool | None) -> Array:
-        data = widened(cast(data, dtype=dtype) if dtype else data)
+        data = accumulator(cast(data, dtype=dtype) if dtype else data)
         if axis is None:
             data, axis = data.ravel(), 0
         if exclusive:
             data = np.roll(data, 1, axis)
             np.moveaxis(data, axis, 0)[:1] = ufunc.identity
-        return ufunc.accumulate(data, axis, data.dtype)
+        return ufunc.accumulate(data, axis, data.dtype, out=data)
 
     return scan
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from relay.interp.kernel import converted, is_float, kernel, widened
 from relay.interp.kernels.layout import relayout
+from relay.interp.summation import summed
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.interpolation import ROUNDINGS, SLACK, Tap, clamped, crop_positions, is_within, taps
@@ -147,5 +148,5 @@ def roi_align(
         y = y[:, :, None, None]
         samples = interpolate(images, index, [taps(y, "linear"), taps(x, "linear")])
         samples[~(is_within(y, -1, height) & is_within(x, -1, width))] = 0
-        result[region] = samples.mean(axis=(1, 3)) if mode == "avg" else samples.max(axis=(1, 3))
+        result[region] = summed(samples, (1, 3)) / math.prod(counts) if mode == "avg" else samples.max(axis=(1, 3))
     return relayout(result, "NHWC", layout)

@@ -9,6 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from relay.interp.kernel import kernel, widened
 from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import padded
+from relay.interp.summation import accumulator
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.limits import limits
@@ -60,8 +61,8 @@ def sparse_conv2d(
 
 @kernel("nn.sparse_add")
 def sparse_add(dense: Array, values: Array, indices: Array, indptr: Array) -> Array:
-    result = dense.copy()
-    np.add.at(result, (_entry_rows(indices, indptr, dense.shape[1]), indices), values)
+    result = accumulator(dense)
+    np.add.at(result, (_entry_rows(indices, indptr, dense.shape[1]), indices), accumulator(values))
     return result
 
 

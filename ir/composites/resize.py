@@ -39,10 +39,16 @@ def _mix(data: Expr, axis: int, terms: list[Tap], extent: int) -> Expr:
 @composite("image.resize1d")
 @composite("image.resize2d")
 @composite("image.resize3d")
-def resize(
+def resize(data: Expr, *, size: Dims, **attrs: Any) -> Expr:
+    if not dims.is_static(size):
+        raise RelayError(f"the size {dims.show(size)} must be known")
+    return _resampled(data, size=size, **attrs)
+
+
+def _resampled(
     data: Expr,
     *,
-    size: Dims,
+    size: Floats,
     roi: Floats | None,
     layout: str,
     method: str,
@@ -55,9 +61,9 @@ def resize(
 ) -> Expr:
     ty, rank, mode = tensor_type(data), len(size), coordinate_transformation_mode
     extents = spatial_shape(ty, layout, rank)
-    if not (dims.is_static(extents) and dims.is_static(size)):
-        raise RelayError(f"the sizes {dims.show(extents)} and {dims.show(size)} must be known")
-    limits.check("tensor_bytes", 8 * max(size), f"the size of the indices of {max(size)} pixels")
+    if not dims.is_static(extents):
+        raise RelayError(f"the size of the input, {dims.show(extents)}, must be known")
+    limits.check("tensor_bytes", 8 * int(max(size)), f"the size of the indices of {max(size)} pixels")
     rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
     if method != "nearest_neighbor":
         data = cast_to(data, "float64" if ty.dtype == "float64" else "float32")
@@ -69,8 +75,8 @@ def resize(
             start, end = np.array(roi or (0,) * 2 * rank, np.float32)[index::rank]
             positions = interpolation.crop_positions(extent, count, start, end)
             insides[axis] = interpolation.is_within(positions, 0, extent - 1)
-        elif (method, mode, rank) == ("nearest_neighbor", "asymmetric", 2) and count and count % extent == 0:
-            positions = np.arange(count) // (count // extent)
+        elif (method, mode) == ("nearest_neighbor", "asymmetric") and count and count % extent == 0:
+            positions = np.arange(count) / (count // extent)  # In float32, a far pixel may fall short of its place.
         else:
             positions = interpolation.resize_positions(extent, count, mode)
         terms = interpolation.taps(positions, method, rounding=rounding, alpha=cubic_alpha)
@@ -120,7 +126,12 @@ def upsampling3d(
 @composite("dyn.image.resize2d", known=[1, 2])
 def dyn_resize2d(data: Expr, new_size: Array, region: Array, **attrs: Any) -> Expr:
     require(np.isfinite(new_size).all(), f"the size {new_size.tolist()} is not finite")
-    return call("image.resize2d", data, **attrs | {"size": tuple(map(int, new_size)), "roi": region.astype(float)})
+    require((new_size >= 0).all(), f"the size {new_size.tolist()} is negative")
+    static = call("image.resize2d", data, **attrs | {"size": tuple(map(int, new_size)), "roi": region.astype(float)})
+    if all(size == int(size) for size in new_size):
+        return static
+    # The static form cannot hold a fraction. The copy is for a resize that changes nothing, which must still be a call.
+    return call("copy", _resampled(data, **attrs | {"size": tuple(map(float, new_size)), "roi": region.tolist()}))
 
 
 def _static_upsampling(name: str, data: Expr, *scales: Array, **attrs: Any) -> Expr:

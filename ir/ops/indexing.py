@@ -78,12 +78,16 @@ def gather_nd(
 
 @operator("adv_index", Fusion.INJECTIVE)
 def adv_index(inputs: Tensors) -> Type:
-    """NumPy's `data[i, j, ...]` for the tuple `(data, i, j, ...)`, whose indices broadcast together."""
+    """NumPy's `data[i, j, ...]` for the tuple `(data, i, j, ...)`, whose indices broadcast together.
+
+    A bool index is not a mask: False is 0 and True is 1.
+    """
     require(len(inputs) > 1, "the tuple must hold a tensor and at least one index")
     data, *indices = inputs
     require(len(indices) <= data.rank, f"{data} has too few axes for {len(indices)} indices")
     for index in indices:
-        require_integer(index, "an index")
+        if index.dtype != "bool":
+            require_integer(index, "an index")
     return data.with_shape(dims.broadcast(*(index.shape for index in indices)) + data.shape[len(indices) :])
 
 

@@ -6,13 +6,14 @@ from typing import Literal
 from relay.ir import dims
 from relay.ir.attrs import DType
 from relay.ir.dims import Dim
+from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_float, require_integer
 from relay.ir.types import TensorType, Type, scalar_type
 
 BYTES = ("int8", "uint8")
-OPERANDS = (*BYTES, "int16", "uint16")
+OPERANDS = (*NIBBLES, *BYTES, "int16", "uint16")
 QUANTIZED = (*OPERANDS, "int32")
 
 
@@ -49,7 +50,7 @@ def _channels(data: TensorType, parameter: TensorType, axis: int) -> Dim:
 def quantize(
     data: TensorType, output_scale: TensorType, output_zero_point: TensorType, *, out_dtype: DType, axis: int = -1
 ) -> Type:
-    """`round(data / scale) + zero_point` in float32, saturated to `out_dtype`: int32, or an integer of 8 or 16 bits.
+    """`round(data / scale) + zero_point` in float32, saturated to `out_dtype`: int32, or an integer of 4 to 16 bits.
 
     Here and in the other `qnn` operators, a scale is float32 and a zero point is int32. Each is a scalar, or where
     there is an `axis`, it may be a vector along that axis. NaN becomes the greatest integer.

@@ -35,9 +35,9 @@ Along an axis that goes from `m` to `n` pixels, pixel `x` of the result is the i
 
 The edge pixels extend outwards, except that `tf_crop_and_resize` gives `extrapolation_value` outside the image.
 `nearest_neighbor` rounds the position by `rounding_method`, where "" is `round` (halves away from zero) for
-`align_corners` and otherwise `floor`; `image.resize2d` always takes the floor when `asymmetric` enlarges an axis by a
-whole factor. `cubic` is Keys' kernel with `cubic_alpha`, and `cubic_exclude` shares out the weight of the pixels beyond
-the edge among the others. The prefixes of `bilinear`, `trilinear` and `bicubic` change nothing.
+`align_corners` and otherwise `floor`. `cubic` is Keys' kernel with `cubic_alpha`, and `cubic_exclude` shares out the
+weight of the pixels beyond the edge among the others. The prefixes of `bilinear`, `trilinear` and `bicubic` change
+nothing.
 """
 
 
@@ -109,7 +109,10 @@ def dyn_resize2d(
     extrapolation_value: float = 0.0,
     out_dtype: DType = "",
 ) -> Type:
-    """`image.resize2d` with `size` and `roi` as inputs. The attributes of those names must be empty."""
+    """`image.resize2d` with `size` and `roi` as inputs. The attributes of those names must be empty.
+
+    A size may have a fraction. 2.4 gives 2 pixels, at the positions for `n` = 2.4, as ONNX's Resize by a scale does.
+    """
     require(not size and not roi, "size and roi are inputs, so the attributes must be empty")
     require_shape(new_size, (2,), "new_size")
     require_shape(region, (4,), "region")

@@ -7,7 +7,8 @@ from typing import TypeAlias
 
 from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.rules import rule
-from relay.cuda.lowering.scalars import Value, literal, operate, real
+from relay.cuda.lowering.rules.reductions import accumulator
+from relay.cuda.lowering.scalars import Value, cast, literal, operate, real
 from relay.cuda.lowering.tensors import Element, Fold, Reader, Rows, Tensor, Use, permuted
 from relay.cuda.lowering.views import along, converted, filled, pointwise, reshaped
 from relay.ir.attrs import Ints
@@ -20,14 +21,18 @@ Normalise: TypeAlias = Callable[[Callable[[str, Element], Value], Element], Elem
 def _normalised(data: Tensor, axes: Ints, normalise: Normalise) -> Tensor:
     data = converted(data, real(data.dtype))
     across = tuple(sorted((axis % data.rank for axis in axes), key=data.order.index))
+    window = permuted(data.shape, across)
 
     def row(fold: Fold, point: Point) -> Element:
         def element(read: Reader, tap: Point) -> Value:
             return read(data, moved(point, across, tap))
 
-        return normalise(lambda operator, term: fold(operator, data.dtype, term), element)
+        def folded(operator: str, term: Element) -> Value:
+            dtype = accumulator(data, across, math.prod(window)) if operator == "add" else data.dtype
+            return cast(fold(operator, dtype, lambda read, tap: cast(term(read, tap), dtype)), data.dtype)
 
-    window = permuted(data.shape, across)
+        return normalise(folded, element)
+
     return Rows(
         shape=data.shape, dtype=data.dtype, uses=[Use(data)], order=data.order, window=window, across=across, row=row
     )

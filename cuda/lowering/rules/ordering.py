@@ -5,7 +5,8 @@ from functools import partial
 from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.reduction import reduction
 from relay.cuda.lowering.rules import rule
-from relay.cuda.lowering.scalars import Value, compare, every, identity, literal, negated, select, wide, widened
+from relay.cuda.lowering.rules.reductions import accumulator
+from relay.cuda.lowering.scalars import Value, cast, compare, every, identity, literal, negated, select
 from relay.cuda.lowering.tensors import Reader, Repeat, Tensor, Use
 from relay.cuda.lowering.views import converted, reshaped
 from relay.ir.types import TensorType
@@ -16,12 +17,13 @@ MAX_PAIRS = 1 << 26
 def _scan(
     operator: str, result: TensorType, data: Tensor, *, axis: int | None, exclusive: bool | None, **_: object
 ) -> Tensor | None:
-    data, dtype = reshaped(converted(data, result.dtype), result.concrete_shape), wide(result.dtype)
+    data = reshaped(converted(data, result.dtype), result.concrete_shape)
     along = (axis or 0) % data.rank
+    dtype = accumulator(data, (along,), data.shape[along])
 
     def term(read: Reader, point: Point, tap: Point) -> Value:
         counts = tap[0] < point[along] + (0 if exclusive else 1)
-        return select(counts, widened(read(data, moved(point, [along], tap))), identity(operator, dtype))
+        return select(counts, cast(read(data, moved(point, [along], tap)), dtype), identity(operator, dtype))
 
     if data.size * data.shape[along] > MAX_PAIRS:
         return None

@@ -1,5 +1,6 @@
 """Pools, and their gradients."""
 
+import math
 from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from relay.cuda.lowering.indices import Extents, Point, inside, ravel
 from relay.cuda.lowering.reduction import reduction
 from relay.cuda.lowering.rules import rule
+from relay.cuda.lowering.rules.reductions import accumulator
 from relay.cuda.lowering.scalars import Value, cast, compare, every, identity, literal, operate, select, wide
 from relay.cuda.lowering.tensors import Reader, Repeat, Tensor, Use
 from relay.cuda.lowering.views import along, constant, converted, pointwise
@@ -104,7 +106,8 @@ def _maximum(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor
 
 def _average(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor:
     windows = Windows(data, pool)
-    return converted(windows.divided(windows.folded("add", _sum_dtype(data.dtype)), count_include_pad), data.dtype)
+    dtype = _sum_dtype(accumulator(data, pool.axes, math.prod(windows.taps)))
+    return converted(windows.divided(windows.folded("add", dtype), count_include_pad), data.dtype)
 
 
 def _planned(data: Tensor, attrs: Any) -> Any:

@@ -9,25 +9,41 @@ from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.scalars import Value, compare, every, identity, select, wide, widened
 from relay.cuda.lowering.tensors import Element, Fold, Reader, Rows, Tensor, Use, permuted
 from relay.cuda.lowering.views import converted, reshaped
+from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.ops.reductions import reduced_axes
 from relay.ir.types import TensorType
 
 _OPERATORS = {"all": "minimum", "any": "maximum", "max": "maximum", "min": "minimum", "prod": "multiply", "sum": "add"}
 
+_LONGEST_STRIDED_SUM, _LONGEST_SUM = 1 << 9, 1 << 17
+"""In a longer sum, a thread may have so many terms to add one after another that float32 drifts."""
+
+
+def _is_strided(data: Tensor, axes: Ints) -> bool:
+    """Whether neighbours in memory belong to different reductions over `axes`."""
+    return all(axis not in axes for axis in [axis for axis in data.order if data.shape[axis] > 1][-1:])
+
+
+def accumulator(data: Tensor, axes: Ints, count: int) -> str:
+    """The dtype in which to add `count` elements that lie along `axes`."""
+    is_long = count > (_LONGEST_STRIDED_SUM if _is_strided(data, axes) else _LONGEST_SUM)
+    return "float64" if is_long and dtypes.is_float(data.dtype) else wide(data.dtype)
+
 
 def _reduce(name: str, result: TensorType, data: Tensor, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Tensor:
     axes = tuple(sorted(reduced_axes(data.rank, axis, exclude), key=data.order.index))
     data = converted(data, "bool") if name in ("all", "any") else data
+    window = permuted(data.shape, axes)
     total = reduction(
         _OPERATORS[name],
         lambda read, point, tap: read(data, moved(point, axes, tap)),
-        window=permuted(data.shape, axes),
+        window=window,
         shape=without(data.shape, axes),
-        dtype=wide(data.dtype),
+        dtype=accumulator(data, axes, math.prod(window)) if name == "sum" else wide(data.dtype),
         uses=[Use(data)],
         order=data.order,
-        strided=[axis for axis in data.order if data.shape[axis] > 1][-1:] != list(axes[-1:]),
+        strided=_is_strided(data, axes),
     )
     return reshaped(converted(total, result.dtype), result.concrete_shape)
 
