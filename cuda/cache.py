@@ -1,17 +1,19 @@
-"""Compiled code on disk. An entry appears whole or not at all, so processes may share the folder and be killed."""
+"""Where compiled kernels are kept."""
 
-import hashlib
 import os
+import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from platformdirs import user_cache_path
 
+from relay.ir.cache import cache_entry
 from relay.ir.errors import RelayRuntimeError
 
 INCLUDE = Path(__file__).parent / "include"
+
+_DEFAULT_MEGABYTES = "256"
 
 
 @cache
@@ -21,16 +23,12 @@ def sources(folder: Path, *patterns: str) -> tuple[str, ...]:
 
 
 def cached(kind: str, key: Iterable[str], build: Callable[[Path], object]) -> Path:
-    """The folder that `build` fills, unless it has already done so for `key`, which is all that it depends on."""
+    """A folder with the files that `build` makes for `key`, which is all that it depends on. Open them at once."""
     root = Path(os.environ.get("RELAY_CACHE_DIR") or user_cache_path("relay-ir")).absolute() / kind
-    entry = root / hashlib.sha256("\0".join(key).encode()).hexdigest()[:32]
+    megabytes = os.environ.get("RELAY_CACHE_MB") or _DEFAULT_MEGABYTES
+    if not re.fullmatch(r"[0-9]{1,12}", megabytes):
+        raise RelayRuntimeError(f"RELAY_CACHE_MB must be a whole number of megabytes, not {megabytes!r}")
     try:
-        if not entry.is_dir():
-            root.mkdir(parents=True, exist_ok=True)
-            with TemporaryDirectory(prefix="partial-", dir=root) as partial:
-                build(Path(partial))
-                os.rename(partial, entry)
+        return cache_entry(root, key, build, int(megabytes))
     except OSError as error:
-        if not entry.is_dir():  # Otherwise another process got there first, with the same contents.
-            raise RelayRuntimeError(f"cannot keep compiled kernels in {root}: {error} (set RELAY_CACHE_DIR)") from error
-    return entry
+        raise RelayRuntimeError(f"cannot keep compiled kernels in {root}: {error} (set RELAY_CACHE_DIR)") from error

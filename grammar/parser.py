@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from lark import Lark, UnexpectedToken
+from lark import __version__ as lark_version
 from platformdirs import user_cache_path
 
 from relay.grammar import prelude
@@ -19,6 +21,7 @@ from relay.grammar.scanner import END, Scanner
 from relay.grammar.syntax_errors import unexpected
 from relay.grammar.tokens import Token
 from relay.ir import dtypes
+from relay.ir.cache import cache_entry
 from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
@@ -211,16 +214,16 @@ class _CurrentBuilder:
 
 @cache
 def _grammar() -> tuple[Lark, Scanner]:
-    folder = user_cache_path("relay-ir")
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-    lark = Lark(
-        Path(__file__).with_name("relay.lark").read_text(encoding="utf-8-sig"),
-        parser="lalr",
-        lexer="basic",
-        start=["module", "type"],
-        keep_all_tokens=True,
-        transformer=_CurrentBuilder(),
-        cache=str(folder / "grammar.lark-tables"),
-    )
+    text = Path(__file__).with_name("relay.lark").read_text(encoding="utf-8-sig")
+    options: dict[str, Any] = {"parser": "lalr", "lexer": "basic", "start": ["module", "type"], "keep_all_tokens": True}
+
+    def load(folder: Path | None) -> Lark:
+        return Lark(text, **options, transformer=_CurrentBuilder(), cache=str(folder / "tables") if folder else False)
+
+    # Lark pickles its tables, so they stay out of RELAY_CACHE_DIR, which other users may write.
+    root, key = user_cache_path("relay-ir") / "grammar", (text, repr(options), lark_version, sys.version)
+    try:
+        lark = load(cache_entry(root, key, load, megabytes=8))
+    except OSError:
+        lark = load(None)
     return lark, Scanner(lark.terminals)

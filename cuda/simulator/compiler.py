@@ -1,10 +1,12 @@
 """Compiles kernels, and the library that runs them, with the host's C++ compiler."""
 
+import ctypes
 import os
 import re
 import shlex
 import subprocess
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -18,6 +20,7 @@ LIBRARY, SYMBOLS = "library.so", "symbols.txt"
 _HERE = Path(__file__).parent
 _INCLUDE_LINE = re.compile(r"^#include .*\n", re.MULTILINE)
 _FLAGS = ("-std=c++17", "-fPIC", "-pipe", "-march=native", f"-DSHARED_SLOT={SHARED_SLOT}")
+_RUNTIME_FLAGS = ("-O3", "-shared", "-fno-semantic-interposition", "-fno-exceptions", "-Wl,-soname,relay-simulator.so")
 _KERNEL_FLAGS = (
     # What a GPU does.
     *("-fwrapv", "-fsigned-char", "-fno-strict-aliasing", "-fno-math-errno", "-ffp-contract=off"),
@@ -43,12 +46,23 @@ def _compile(*arguments: str | Path, text: str = "") -> str:
 
 
 @cache
-def runtime() -> Path:
-    """The scheduler and the memory checks."""
+def _runtime_key() -> tuple[str, ...]:
     compiler_and_processor = _compile("-dM", "-E", "-xc++", "-")
-    flags = ("-O3", "-shared", "-fno-semantic-interposition", "-fno-exceptions", *map(str, sorted(_HERE.glob("*.cpp"))))
-    key = (compiler_and_processor, *_FLAGS, *sources(_HERE, "*.h", "*.cpp"))
-    return cached("simulator", key, lambda folder: _compile(*flags, "-o", folder / LIBRARY)) / LIBRARY
+    return (compiler_and_processor, *_FLAGS, *_RUNTIME_FLAGS, *sources(_HERE, "*.h", "*.cpp"))
+
+
+def _runtime_file() -> Path:
+    arguments = (*_RUNTIME_FLAGS, *map(str, sorted(_HERE.glob("*.cpp"))))
+    return cached("simulator", _runtime_key(), lambda folder: _compile(*arguments, "-o", folder / LIBRARY)) / LIBRARY
+
+
+@cache
+def runtime() -> Path:
+    """The scheduler and the memory checks. They stay loaded, under this path and their soname, if the file goes."""
+    path = _runtime_file()
+    with suppress(OSError):  # Whoever needs the library will fail to load it too, and say so.
+        ctypes.CDLL(str(path))
+    return path
 
 
 def build(arities: Mapping[Kernel, int], *, optimize: bool) -> Path:
@@ -59,11 +73,13 @@ def build(arities: Mapping[Kernel, int], *, optimize: bool) -> Path:
     def fill(folder: Path) -> None:
         code = folder / "kernels.o"
         _compile(*flags, "-include", _HERE / "cuda.h", "-I", INCLUDE, "-xc++", "-c", "-", "-o", code, text=unit)
-        _compile("-shared", "-nostdlib", "-Wl,-z,noseparate-code", code, runtime(), "-lgcc", "-o", folder / LIBRARY)
+        inputs = (code, _runtime_file(), "-lgcc")
+        _compile("-shared", "-nostdlib", "-Wl,-z,noseparate-code", *inputs, "-o", folder / LIBRARY)
         code.unlink()
         (folder / SYMBOLS).write_text(_run("nm", "--portability", "--defined-only", folder / LIBRARY), encoding="utf-8")
 
-    return cached("simulator", (str(runtime()), *flags, unit, *sources(INCLUDE, "*.cuh")), fill)
+    runtime()
+    return cached("simulator", (*_runtime_key(), *flags, unit, *sources(INCLUDE, "*.cuh")), fill)
 
 
 def _translation_unit(arities: Mapping[Kernel, int]) -> str:
