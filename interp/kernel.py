@@ -7,34 +7,32 @@ the result to the dtype that the type rule gives, so a kernel may compute in a w
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 
 from relay.ir import dtypes
-from relay.ir.op import import_submodules
+from relay.ir.op import Meanings
 from relay.ir.tensor import Array
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-_table: dict[str, Callable[..., Any]] = {}
+KERNELS = Meanings[Callable[..., Any]]("a kernel for", "relay.interp.kernels")
 
 
 def kernel(*names: str) -> Callable[[Kernel], Kernel]:
     """Registers the decorated function as the meaning of the operators `names`."""
 
     def register(function: Kernel) -> Kernel:
-        _table.update(dict.fromkeys(names, function))
+        for name in names:
+            KERNELS.add(name, function)
         return function
 
     return register
 
 
-@cache
 def kernels() -> Mapping[str, Callable[..., Any]]:
-    import_submodules("relay.interp.kernels")
-    return _table
+    return KERNELS.entries
 
 
 def is_float(array: Array) -> bool:

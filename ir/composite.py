@@ -1,12 +1,11 @@
 """Operators that are defined by simpler ones, from which they get their meaning, gradient and CUDA kernels."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
-from relay.ir.op import ARITHMETIC_FAULTS, import_submodules, op_name
+from relay.ir.op import ARITHMETIC_FAULTS, Meanings, op_name
 from relay.ir.traversal import hand_down_span
 
 Definition = TypeVar("Definition", bound=Callable[..., Expr])
@@ -18,7 +17,7 @@ class Composite(NamedTuple):
     """The positions of the inputs whose values the definition needs."""
 
 
-_table: dict[str, Composite] = {}
+COMPOSITES = Meanings[Composite]("a definition of", "relay.ir.composites")
 
 
 def composite(name: str, *, known: Sequence[int] = ()) -> Callable[[Definition], Definition]:
@@ -29,16 +28,14 @@ def composite(name: str, *, known: Sequence[int] = ()) -> Callable[[Definition],
     """
 
     def register(define: Definition) -> Definition:
-        _table[name] = Composite(define, tuple(known))
+        COMPOSITES.add(name, Composite(define, tuple(known)))
         return define
 
     return register
 
 
-@cache
 def composites() -> Mapping[str, Composite]:
-    import_submodules("relay.ir.composites")
-    return _table
+    return COMPOSITES.entries
 
 
 def expand(call: Call) -> Expr | None:
@@ -46,7 +43,7 @@ def expand(call: Call) -> Expr | None:
     name = op_name(call)
     if name is None or name not in composites():
         return None
-    define, known = _table[name]
+    define, known = COMPOSITES[name]
     inputs = [_value(arg) if position in known else arg for position, arg in enumerate(call.args)]
     if any(value is None for value in inputs):
         return None

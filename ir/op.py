@@ -7,47 +7,34 @@ attributes with their defaults, its body is the type rule and its docstring is i
     def bias_add(data: TensorType, bias: TensorType, *, axis: int = 1) -> Type:
         "Adds a vector along `axis`."
 
-An input is annotated `TensorType`, `Tensors` (a tuple of tensors) or `Type` (anything). An attribute's annotation says
-which values it takes (`relay.ir.attrs.kind_of`). Given concrete shapes, the same rule is the run-time check.
+An input is annotated `TensorType`, `NonZero`, `Tensors` (a tuple of tensors) or `Type` (anything). An attribute's
+annotation says which values it takes (`relay.ir.attrs.kind_of`). Given concrete shapes, the same rule is the run-time
+check.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from enum import IntEnum
-from functools import cache, cached_property, lru_cache
-from importlib import import_module
-from typing import Any, NamedTuple, TypeAlias, TypeVar, get_type_hints
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
 
-from relay.ir.attrs import Attrs, Kind, MetaRef, freeze, kind_of
-from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
-from relay.ir.nodes import Call, Callee, Constant, Expr
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.attrs import NO_ATTRS, Attrs, MetaRef, freeze
+from relay.ir.declaration import ARITHMETIC_FAULTS as ARITHMETIC_FAULTS
+from relay.ir.declaration import REQUIRED as REQUIRED
+from relay.ir.declaration import Decision, completed
+from relay.ir.declaration import Declaration as Declaration
+from relay.ir.declaration import Fusion as Fusion
+from relay.ir.declaration import NonZero as NonZero
+from relay.ir.declaration import NonZeros as NonZeros
+from relay.ir.declaration import Precision as Precision
+from relay.ir.declaration import Tensors as Tensors
+from relay.ir.declaration import Twin as Twin
+from relay.ir.dims import Dim
+from relay.ir.errors import RelayTypeError, suggestion
+from relay.ir.nodes import Call, Callee, Expr
+from relay.ir.registry import Entry, Registry
+from relay.ir.types import Type
 
-Tensors: TypeAlias = tuple[TensorType, ...]
 Rule = TypeVar("Rule", bound=Callable[..., Type])
-Decision: TypeAlias = Callable[..., Sequence[Type | None]]
-
-REQUIRED = object()
-ARITHMETIC_FAULTS = (ArithmeticError, IndexError, ValueError)
-"""What Python and NumPy raise for sizes and indices that make no sense. Reported like a broken constraint."""
-
-
-class Fusion(IntEnum):
-    """How an operator's result depends on its inputs, from the easiest to fuse to the hardest."""
-
-    ELEMENTWISE = 0
-    BROADCAST = 1
-    INJECTIVE = 2
-    REDUCTION = 3
-    ANCHOR = 4
-    OPAQUE = 8
-
-
-class Attribute(NamedTuple):
-    annotation: object
-    kind: Kind
-    default: Any
 
 
 class Op(Callee):
@@ -70,7 +57,7 @@ class Op(Callee):
 
     def complete(self, attrs: Mapping[str, Any]) -> Attrs:
         given = attrs if isinstance(attrs, Attrs) else freeze(dict(attrs))
-        return _complete(self.declaration, given) if self.declaration else given
+        return completed(self.declaration, given) if self.declaration else given
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Op.get, (self.name,)
@@ -101,117 +88,20 @@ class UnknownOp(Op):
         return UnknownOp, (self.name, self.result_type, self.missing_attrs)
 
 
-class Declaration:
-    """What `@operator` records. The signature is read on first use, which keeps start-up short."""
-
-    def __init__(
-        self,
-        name: str,
-        rule: Callable[..., Type],
-        fusion: Fusion,
-        doc: str,
-        decides: Decision | None,
-        has_effect: bool,
-        reads_literals: bool,
-        cannot_run: str,
-    ) -> None:
-        self.name, self.rule, self.fusion, self.doc = name, rule, fusion, doc
-        self.decides, self.has_effect = decides, has_effect
-        self.reads_literals, self.cannot_run = reads_literals, cannot_run
-
-    @cached_property
-    def inputs(self) -> dict[str, object]:
-        """The annotation of each input, by name."""
-        code, hints = self.rule.__code__, get_type_hints(self.rule)
-        return {name: hints.get(name, TensorType) for name in code.co_varnames[: code.co_argcount]}
-
-    @cached_property
-    def attributes(self) -> dict[str, Attribute]:
-        code, defaults = self.rule.__code__, self.rule.__kwdefaults__ or {}
-        hints = get_type_hints(self.rule, include_extras=True)
-        names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-        annotations = {name: hints.get(name, object) for name in names}
-        return {
-            name: Attribute(hint, kind_of(hint), defaults.get(name, REQUIRED)) for name, hint in annotations.items()
-        }
-
-    def result_type(self, inputs: Sequence[Type | float], attrs: Attrs) -> Type:
-        """Applies the rule. Its errors name the operator, but have no place yet."""
-        try:
-            return _result_type(self, tuple(inputs), attrs)
-        except (RelayError, *ARITHMETIC_FAULTS) as error:
-            raise RelayTypeError(f"{self.name}: {error}") from error
-
-    def call_type(self, args: Sequence[Expr], types: Sequence[Type], attrs: Attrs) -> Type:
-        """The type of a call whose arguments `args` have `types`."""
-        if not self.reads_literals:
-            return self.result_type(types, attrs)
-        return self.result_type([_literal(arg, ty) for arg, ty in zip(args, types)], attrs)
-
-    def decided_inputs(self, first: Type, attrs: Attrs) -> Sequence[Type | None]:
-        """The types that the inputs after the first must have, as far as the first and the attributes tell."""
-        if self.decides is None or not isinstance(first, TensorType):
-            return ()
-        try:
-            self.check_attributes(attrs)
-            return self.decides(first, **attrs)
-        except (RelayError, *ARITHMETIC_FAULTS) as error:
-            raise RelayTypeError(f"{self.name}: {error}") from error
-
-    def check_attributes(self, attrs: Attrs) -> None:
-        for name, value in attrs.items():
-            if name not in self.attributes:
-                raise RelayError(f"there is no attribute {name}{suggestion(name, self.attributes)}")
-            kind = self.attributes[name].kind
-            try:
-                kind.convert(value)
-            except ValueError:
-                from relay.ir.text.values import ValuePrinter
-
-                raise RelayError(f"{name} must be {kind.description}, not {ValuePrinter().show(value)}") from None
-        for name in self.attributes:
-            if name not in attrs:
-                raise RelayError(f"the attribute {name} must be given")
+OPERATORS = Registry[Op]("an operator called", "relay.ir.ops")
+_meanings: list[Meanings[Any]] = []
 
 
-def _literal(arg: Expr, ty: Type) -> Type | float:
-    return arg.item() if isinstance(arg, Constant) and not arg.known_type.shape else ty
+class Meanings(Registry[Entry], Generic[Entry]):
+    """Something for each of some operators, such as its kernel. It is forgotten if the operator is declared again."""
 
+    def __init__(self, noun: str, package: str) -> None:
+        super().__init__(noun, package)
+        _meanings.append(self)
 
-@lru_cache(maxsize=4096)
-def _complete(declaration: Declaration, given: Attrs) -> Attrs:
-    """Adds defaults and puts values in their usual form. What is wrong stays as it is, for the checker to report."""
-    attrs = {}
-    for name, attribute in declaration.attributes.items():
-        value = given.get(name, attribute.default)
-        if value is not REQUIRED:
-            try:
-                attrs[name] = attribute.kind.convert(value)
-            except ValueError:
-                attrs[name] = value
-    return Attrs(attrs | {name: value for name, value in given.items() if name not in attrs})
-
-
-@lru_cache(maxsize=8192)
-def _result_type(declaration: Declaration, inputs: tuple[Type | float, ...], attrs: Attrs) -> Type:
-    expected = declaration.inputs
-    if len(inputs) != len(expected):
-        raise RelayError(f"takes {counted(len(expected), 'input')} ({', '.join(expected)}), but is given {len(inputs)}")
-    declaration.check_attributes(attrs)
-    return declaration.rule(*map(_input, expected, expected.values(), inputs), **attrs)
-
-
-def _input(name: str, annotation: object, ty: Type | float) -> object:
-    if annotation == Tensors:
-        if not (isinstance(ty, TupleType) and all(isinstance(field, TensorType) for field in ty.fields)):
-            raise RelayError(f"{name} must be a tuple of tensors, not {ty}")
-        return ty.fields
-    if annotation is not Type and isinstance(ty, Type) and not isinstance(ty, TensorType):
-        raise RelayError(f"{name} must be a tensor, not {ty}")
-    return ty
-
-
-_table: dict[str, Op] = {}
+    def add(self, name: str, entry: Entry) -> None:
+        Op.get(name)
+        super().add(name, entry)
 
 
 def operator(
@@ -223,42 +113,44 @@ def operator(
     has_effect: bool = False,
     reads_literals: bool = False,
     cannot_run: str = "",
+    spatial_rank: int = 0,
+    short_padding: bool = False,
+    instead_of_none: Mapping[str, Any] = NO_ATTRS,
+    twin: Twin | None = None,
+    macs: Callable[..., Dim] | None = None,
+    precision: Precision | None = None,
+    is_quantized: bool = False,
 ) -> Callable[[Rule], Rule]:
-    """Declares an operator whose type rule is the decorated function.
+    """Declares an operator whose type rule is the decorated function. `Declaration` explains the other arguments.
 
-    `doc` replaces the docstring where several operators share a rule. `decides(first_input, **attrs)` gives the types
-    of the other inputs (None for one that it cannot tell), for when they have no annotation. Passes never fold, merge
-    or drop a call that `has_effect`. A rule that `reads_literals` gets a number in place of the type of a scalar whose
-    value is known. `cannot_run` is the reason why the operator has no kernel.
+    `doc` replaces the docstring where several operators share a rule.
     """
+    facts = dict(locals())
 
     def declare(rule: Rule) -> Rule:
-        if name in _table:
-            raise RelayError(f"there is already an operator called {name}")
-        summary = doc or rule.__doc__ or ""
-        _table[name] = Op(
-            name, Declaration(name, rule, fusion, summary, decides, has_effect, reads_literals, cannot_run)
-        )
+        declaration = Declaration(**facts | {"rule": rule, "doc": doc or rule.__doc__ or ""})
+        op = OPERATORS.get(name) or Op(name, declaration)
+        OPERATORS.add(name, op)
+        if op.declaration is not declaration:
+            # Programs hold the `Op`, so they follow the new declaration as a whole.
+            object.__setattr__(op, "declaration", declaration)
+            for table in _meanings:
+                table.discard(name)
         return rule
 
     return declare
 
 
-def import_submodules(package: str) -> None:
-    """Runs the registrations in every module of `package`."""
-    from pkgutil import iter_modules
-
-    for module in iter_modules(import_module(package).__path__):
-        import_module(f"{package}.{module.name}")
-
-
-@cache
 def operators() -> Mapping[str, Op]:
     """Every operator, by name."""
-    import_submodules("relay.ir.ops")
-    return _table
+    return OPERATORS.entries
 
 
 def op_name(expr: Expr) -> str | None:
     """The name of the declared operator that `expr` calls, if it calls one."""
     return expr.op.name if isinstance(expr, Call) and type(expr.op) is Op else None
+
+
+def declaration_of(expr: Expr) -> Declaration | None:
+    """The declaration of the operator that `expr` calls, if it calls a declared one."""
+    return expr.op.declaration if isinstance(expr, Call) and isinstance(expr.op, Op) else None

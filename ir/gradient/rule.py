@@ -17,7 +17,8 @@ from typing import TypeAlias, TypeVar
 
 from relay.ir.composite import expand
 from relay.ir.nodes import Call, Expr
-from relay.ir.op import import_submodules, op_name
+from relay.ir.op import op_name
+from relay.ir.registry import import_submodules
 from relay.ir.types import TupleType
 
 Rule: TypeAlias = Callable[..., Expr]

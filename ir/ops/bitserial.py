@@ -7,7 +7,7 @@ from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops import products
 from relay.ir.ops.constraints import require_integer
-from relay.ir.ops.convolution import plan_convolution
+from relay.ir.ops.convolution import convolution_macs, plan_convolution
 from relay.ir.ops.quantization import require_dtype
 from relay.ir.ops.windows import require_length
 from relay.ir.types import TensorType, Type
@@ -78,7 +78,7 @@ def bitserial_dense(
     return products.dense(data, weight, units=units, out_dtype=out_dtype)
 
 
-@operator("nn.bitserial_conv2d", Fusion.ANCHOR)
+@operator("nn.bitserial_conv2d", Fusion.ANCHOR, spatial_rank=2, macs=convolution_macs)
 def bitserial_conv2d(
     data: TensorType,
     weight: TensorType,

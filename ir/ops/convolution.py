@@ -8,8 +8,8 @@ from relay.ir import dims
 from relay.ir.attrs import Dims, DType, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
-from relay.ir.ops.layout import transform_shape
+from relay.ir.op import Fusion, Precision, operator
+from relay.ir.ops.layout import parse_layout, transform_shape
 from relay.ir.ops.windows import Window, make_window, require_length, spatial_axes
 from relay.ir.types import TensorType, Type
 
@@ -238,6 +238,24 @@ def _weight_gradient(
     return TensorType(plan.weight.stored_shape, out_dtype or grad.dtype)
 
 
+def _macs(image: TensorType, layout: str, weight: TensorType) -> Dim:
+    """Every weight meets every position of `image`."""
+    sizes = zip(parse_layout(layout).letters, image.shape)
+    return dims.product(size for axis, size in sizes if axis not in "Cc") * dims.product(weight.shape)
+
+
+def convolution_macs(result: TensorType, data: Type, weight: TensorType, *others: Type, **attrs: Any) -> Dim:
+    return _macs(result, attrs.get("out_layout") or attrs["data_layout"], weight)
+
+
+def transposed_macs(result: Type, data: TensorType, weight: TensorType, *others: Type, **attrs: Any) -> Dim:
+    return _macs(data, attrs["data_layout"], weight)
+
+
+def _weight_gradient_macs(weight: TensorType, grad: TensorType, data: Type, **attrs: Any) -> Dim:
+    return _macs(grad, attrs["data_layout"], weight)
+
+
 _CONVOLUTION = """Slides `weight`, unflipped, over the zero-padded `data`, and sums the products.
 
 `padding` is one number, one for each axis, or all befores and then all afters. Channels divide into `groups` that do
@@ -248,9 +266,17 @@ _TRANSPOSED = """The gradient of `nn.conv{0}d` with respect to its data: each el
 `padding` is cut from the result, and `output_padding` is added to the end of each axis."""
 
 for _rank in (1, 2, 3):
-    _declare = partial(operator, fusion=Fusion.ANCHOR, decides=partial(implied_weight, rank=_rank))
-    _declare(f"nn.conv{_rank}d", doc=_CONVOLUTION)(convolution_rule(_rank, _convolved))
-    _declare(f"nn.conv{_rank}d_transpose", doc=_TRANSPOSED.format(_rank))(_transposed_rule(_rank))
+    _declare = partial(
+        operator,
+        fusion=Fusion.ANCHOR,
+        decides=partial(implied_weight, rank=_rank),
+        spatial_rank=_rank,
+        precision=Precision.ALWAYS,
+    )
+    _declare(f"nn.conv{_rank}d", doc=_CONVOLUTION, macs=convolution_macs)(convolution_rule(_rank, _convolved))
+    _declare(
+        f"nn.conv{_rank}d_transpose", doc=_TRANSPOSED.format(_rank), short_padding=_rank == 1, macs=transposed_macs
+    )(_transposed_rule(_rank))
 
 for _name in ("nn.contrib_conv2d_NCHWc", "nn.contrib_depthwise_conv2d_NCHWc"):
     operator(
@@ -258,6 +284,8 @@ for _name in ("nn.contrib_conv2d_NCHWc", "nn.contrib_depthwise_conv2d_NCHWc"):
         Fusion.ANCHOR,
         doc="`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels.",
         decides=partial(implied_weight, rank=2),
+        spatial_rank=2,
+        macs=convolution_macs,
     )(convolution_rule(2, _convolved))
 
 operator(
@@ -267,4 +295,6 @@ operator(
 
 `data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the weight.
 `kernel_size` must be given.""",
+    spatial_rank=2,
+    macs=_weight_gradient_macs,
 )(convolution_rule(2, _weight_gradient))

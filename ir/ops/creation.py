@@ -6,7 +6,7 @@ from relay.ir import dtypes
 from relay.ir.attrs import DType, Ints
 from relay.ir.dims import ANY
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, NonZero, Precision, operator
 from relay.ir.ops.constraints import require_rank
 from relay.ir.ops.shapes import stated_shape
 from relay.ir.types import TensorType, Type
@@ -15,14 +15,14 @@ INDEX_DTYPE = "int32"
 """The dtype of positions and sizes, where no attribute chooses another."""
 
 
-@operator("zeros", Fusion.ELEMENTWISE, doc="A tensor of zeros.")
-@operator("ones", Fusion.ELEMENTWISE, doc="A tensor of ones.")
+@operator("zeros", Fusion.ELEMENTWISE, doc="A tensor of zeros.", precision=Precision.FOLLOW)
+@operator("ones", Fusion.ELEMENTWISE, doc="A tensor of ones.", precision=Precision.FOLLOW)
 def filled(*, shape: Ints, dtype: DType = "") -> Type:
     require(dtype, "dtype must be given")
     return TensorType(stated_shape(shape), dtype)
 
 
-@operator("full", Fusion.ELEMENTWISE)
+@operator("full", Fusion.ELEMENTWISE, precision=Precision.FOLLOW)
 def full(fill_value: TensorType, *, shape: Ints, dtype: DType = "") -> TensorType:
     """A tensor filled with a scalar, which is converted to `dtype` if that is given."""
     require_rank(fill_value, 0, "fill_value")
@@ -47,7 +47,7 @@ def range_length(start: float, stop: float, step: float) -> int:
 
 
 @operator("arange", reads_literals=True)
-def arange(start: TensorType | float, stop: TensorType | float, step: TensorType | float, *, dtype: DType) -> Type:
+def arange(start: TensorType | float, stop: TensorType | float, step: NonZero | float, *, dtype: DType) -> Type:
     """`start`, `start + step` and so on, short of `stop`. These are scalars of `dtype`, and `step` is not zero.
 
     The length is `?` unless all three are constants.
@@ -64,13 +64,13 @@ def arange(start: TensorType | float, stop: TensorType | float, step: TensorType
     return TensorType([range_length(start, stop, step)], dtype)
 
 
-@operator("shape_of")
+@operator("shape_of", precision=Precision.FOLLOW)
 def shape_of(data: TensorType, *, dtype: DType = "") -> Type:
     """The shape, as a vector of `dtype` or else int32. That of a scalar is empty."""
     return TensorType([data.rank], dtype or INDEX_DTYPE)
 
 
-@operator("ndarray_size", Fusion.INJECTIVE)
+@operator("ndarray_size", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def ndarray_size(data: TensorType, *, dtype: DType = "") -> Type:
     """The number of elements, as a scalar of `dtype` or else int32."""
     return TensorType((), dtype or INDEX_DTYPE)

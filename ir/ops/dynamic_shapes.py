@@ -5,10 +5,10 @@ Such an input may have any dtype, as long as its values are whole.
 """
 
 from relay.ir import dims
-from relay.ir.attrs import DType, Ints
+from relay.ir.attrs import Attrs, DType, Ints
 from relay.ir.dims import ANY
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, NonZero, Precision, Twin, operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.ops.creation import full
 from relay.ir.ops.indexing import one_hot
@@ -22,20 +22,27 @@ def _require_one_number(tensor: TensorType, name: str) -> None:
     require(tensor.rank <= 1 and dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one number: {tensor}")
 
 
-@operator("dyn.reshape", Fusion.INJECTIVE)
+@operator("dyn.reshape", Fusion.INJECTIVE, twin=Twin("reshape", ("newshape",)), precision=Precision.FOLLOW)
 def reshape(data: TensorType, sizes: TensorType, *, newshape: Ints | None = (), allowzero: bool = False) -> Type:
     """`reshape`, with the vector `sizes` as `newshape`. The result's rank is the length of that vector."""
     return data.with_shape(shape_held_by(sizes, "sizes"))
 
 
-@operator("dyn.expand_dims", Fusion.INJECTIVE)
+@operator(
+    "dyn.expand_dims",
+    Fusion.INJECTIVE,
+    twin=Twin("expand_dims", ("axis",), takes_constants=True),
+    precision=Precision.FOLLOW,
+)
 def dynamic_expand_dims(data: TensorType, axis: TensorType, *, num_newaxis: int = 1) -> Type:
     """`expand_dims`, with `axis` as an input."""
     _require_one_number(axis, "axis")
     return data.with_shape([ANY] * expand_dims(data, axis=0, num_newaxis=num_newaxis).rank)
 
 
-@operator("dyn.squeeze", Fusion.INJECTIVE)
+@operator(
+    "dyn.squeeze", Fusion.INJECTIVE, twin=Twin("squeeze", ("axis",), left=Attrs(axis=())), precision=Precision.FOLLOW
+)
 def squeeze(data: TensorType, axes: TensorType, *, axis: Ints | None = None) -> Type:
     """`squeeze`, with the vector `axes` as `axis`."""
     count = len(shape_held_by(axes, "axes"))
@@ -43,8 +50,8 @@ def squeeze(data: TensorType, axes: TensorType, *, axis: Ints | None = None) -> 
     return data.with_shape([ANY] * (data.rank - count))
 
 
-@operator("dyn.broadcast_to", Fusion.BROADCAST)
-def broadcast_to(data: TensorType, sizes: TensorType, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+@operator("dyn.broadcast_to", Fusion.BROADCAST, twin=Twin("broadcast_to", ("shape",)), precision=Precision.FOLLOW)
+def broadcast_to(data: TensorType, sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     """`broadcast_to`, with the vector `sizes` as `shape`."""
     result = TensorType(shape_held_by(sizes, "sizes"), dtype or data.dtype)
     common_dtype(data, result)
@@ -52,31 +59,40 @@ def broadcast_to(data: TensorType, sizes: TensorType, *, shape: Ints | None = No
     return result
 
 
-@operator("dyn.tile", Fusion.INJECTIVE)
-def tile(data: TensorType, counts: TensorType, *, reps: Ints | None = ()) -> Type:
+@operator("dyn.tile", Fusion.INJECTIVE, twin=Twin("tile", ("reps",)), precision=Precision.FOLLOW)
+def tile(data: TensorType, counts: NonZero, *, reps: Ints | None = ()) -> Type:
     """`tile`, with the vector `counts` as `reps`."""
     return data.with_shape([ANY] * max(data.rank, len(shape_held_by(counts, "counts"))))
 
 
-@operator("dyn.zeros", Fusion.ELEMENTWISE, doc="`zeros`, with the vector `sizes` as `shape`.")
-@operator("dyn.ones", Fusion.ELEMENTWISE, doc="`ones`, with the vector `sizes` as `shape`.")
-def filled(sizes: TensorType, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+@operator(
+    "dyn.zeros", Fusion.ELEMENTWISE, doc="`zeros`, with the vector `sizes` as `shape`.", twin=Twin("zeros", ("shape",))
+)
+@operator(
+    "dyn.ones", Fusion.ELEMENTWISE, doc="`ones`, with the vector `sizes` as `shape`.", twin=Twin("ones", ("shape",))
+)
+def filled(sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     require(dtype, "dtype must be given")
     return TensorType(shape_held_by(sizes, "sizes"), dtype)
 
 
-@operator("dyn.full", Fusion.ELEMENTWISE)
-def dynamic_full(fill_value: TensorType, sizes: TensorType, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+@operator("dyn.full", Fusion.ELEMENTWISE, twin=Twin("full", ("shape",)), precision=Precision.FOLLOW)
+def dynamic_full(fill_value: TensorType, sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     """`full`, with the vector `sizes` as `shape`."""
     return full(fill_value, shape=(), dtype=dtype).with_shape(shape_held_by(sizes, "sizes"))
 
 
-@operator("dyn.strided_slice", Fusion.INJECTIVE)
+@operator(
+    "dyn.strided_slice",
+    Fusion.INJECTIVE,
+    twin=Twin("strided_slice", ("begin", "end", "strides")),
+    precision=Precision.FOLLOW,
+)
 def strided_slice(
     data: TensorType,
     starts: TensorType,
-    stops: TensorType,
-    steps: TensorType,
+    stops: NonZero,
+    steps: NonZero,
     *,
     begin: Ints | None = None,
     end: Ints | None = None,
@@ -92,12 +108,12 @@ def strided_slice(
     return data.with_shape(sliced + data.shape[len(sliced) :])
 
 
-@operator("dyn.one_hot", Fusion.ANCHOR)
+@operator("dyn.one_hot", Fusion.ANCHOR, twin=Twin("one_hot", ("depth",), left=Attrs(depth=0)))
 def dynamic_one_hot(
     indices: TensorType,
     on_value: TensorType,
     off_value: TensorType,
-    size: TensorType,
+    size: NonZero,
     *,
     depth: int = 1,
     axis: int = -1,
@@ -108,10 +124,10 @@ def dynamic_one_hot(
     return one_hot(indices, on_value, off_value, dtype=dtype).with_shape(inserted(indices.shape, axis, ANY))
 
 
-@operator("dyn.topk")
+@operator("dyn.topk", twin=Twin("topk", ("k",)))
 def topk(
     data: TensorType,
-    count: TensorType,
+    count: NonZero,
     *,
     k: int | None = None,
     axis: int = -1,

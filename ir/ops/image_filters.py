@@ -8,7 +8,7 @@ from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_rank, require_shape
-from relay.ir.ops.convolution import Convolution, implied_weight, plan_convolution
+from relay.ir.ops.convolution import Convolution, convolution_macs, implied_weight, plan_convolution
 from relay.ir.ops.layout import transform_shape
 from relay.ir.ops.windows import Window, make_window, require_length
 from relay.ir.types import TensorType, Type
@@ -30,7 +30,13 @@ def _implied_offset_and_weight(data: TensorType, *, deformable_groups: int, **at
     return [data.with_shape(_offset_shape(plan, deformable_groups)), weight]
 
 
-@operator("nn.deformable_conv2d", Fusion.ANCHOR, decides=_implied_offset_and_weight)
+def _deformable_macs(result: TensorType, data: Type, offset: Type, weight: TensorType, **attrs: object) -> Dim:
+    return convolution_macs(result, data, weight, **attrs)
+
+
+@operator(
+    "nn.deformable_conv2d", Fusion.ANCHOR, decides=_implied_offset_and_weight, spatial_rank=2, macs=_deformable_macs
+)
 def deformable_conv2d(
     data: TensorType,
     offset: TensorType,
@@ -66,7 +72,7 @@ def dilation_window(size: Shape, strides: Ints, dilations: Ints, padding: Ints) 
     return make_window(size, strides, dilations, padding)
 
 
-@operator("image.dilation2d", Fusion.ANCHOR)
+@operator("image.dilation2d", Fusion.ANCHOR, spatial_rank=2, short_padding=True)
 def dilation2d(
     data: TensorType,
     weight: TensorType,
@@ -87,7 +93,7 @@ def dilation2d(
     return TensorType(transform_shape(shape, "NCHW", data_layout), out_dtype or data.dtype)
 
 
-@operator("nn.correlation", Fusion.ANCHOR)
+@operator("nn.correlation", Fusion.ANCHOR, spatial_rank=2, short_padding=True)
 def correlation(
     data1: TensorType,
     data2: TensorType,

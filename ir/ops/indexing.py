@@ -8,7 +8,7 @@ from typing import Literal
 from relay.ir import dims
 from relay.ir.attrs import DType
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Tensors, operator
+from relay.ir.op import Fusion, Precision, Tensors, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
 from relay.ir.ops.creation import INDEX_DTYPE
 from relay.ir.ops.shapes import fits_within, inserted, known_length, replaced
@@ -23,7 +23,7 @@ def take_axes(data_rank: int, indices_rank: int, axis: int, batch_dims: int) -> 
     return axis, batch
 
 
-@operator("take", Fusion.INJECTIVE)
+@operator("take", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def take(
     data: TensorType,
     indices: TensorType,
@@ -46,7 +46,7 @@ def take(
     return data.with_shape(replaced(data.shape, axis, *indices.shape[batch:]))
 
 
-@operator("gather", Fusion.INJECTIVE)
+@operator("gather", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def gather(data: TensorType, indices: TensorType, *, axis: int) -> Type:
     """For each element of `indices`, the element of `data` at the same place but for that index along `axis`.
 
@@ -59,7 +59,7 @@ def gather(data: TensorType, indices: TensorType, *, axis: int) -> Type:
     return data.with_shape(indices.shape)
 
 
-@operator("gather_nd", Fusion.INJECTIVE)
+@operator("gather_nd", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def gather_nd(
     data: TensorType, indices: TensorType, *, batch_dims: int = 0, index_rank: int | None = None
 ) -> TensorType:
@@ -76,7 +76,7 @@ def gather_nd(
     return data.with_shape(indices.shape[1:] + data.shape[batch_dims + count :])
 
 
-@operator("adv_index", Fusion.INJECTIVE)
+@operator("adv_index", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def adv_index(inputs: Tensors) -> Type:
     """NumPy's `data[i, j, ...]` for the tuple `(data, i, j, ...)`, whose indices broadcast together.
 
@@ -91,7 +91,7 @@ def adv_index(inputs: Tensors) -> Type:
     return data.with_shape(dims.broadcast(*(index.shape for index in indices)) + data.shape[len(indices) :])
 
 
-@operator("scatter_elements")
+@operator("scatter_elements", precision=Precision.FOLLOW)
 def scatter_elements(
     data: TensorType,
     indices: TensorType,
@@ -115,7 +115,7 @@ def scatter_elements(
     return data
 
 
-@operator("scatter_nd")
+@operator("scatter_nd", precision=Precision.FOLLOW)
 def scatter_nd(
     data: TensorType,
     indices: TensorType,
@@ -211,7 +211,7 @@ def matrix_set_diag(
     return data
 
 
-@operator("argwhere")
+@operator("argwhere", precision=Precision.FOLLOW)
 def argwhere(condition: TensorType) -> Type:
     """A row of int32 coordinates for each element that is not zero, in row-major order."""
     return TensorType((dims.ANY, condition.rank), INDEX_DTYPE)

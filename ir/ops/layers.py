@@ -4,20 +4,20 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_float, require_integer, require_rank, require_shape
 from relay.ir.ops.norms import decide_vectors, require_vectors
 from relay.ir.types import TensorType, Type
 
 
-@operator("nn.bias_add", Fusion.BROADCAST, decides=decide_vectors(1))
+@operator("nn.bias_add", Fusion.BROADCAST, decides=decide_vectors(1), precision=Precision.FOLLOW)
 def bias_add(data: TensorType, bias: TensorType, *, axis: int = 1) -> Type:
     """Adds a vector along `axis`."""
     require_vectors(data, axis, bias=bias)
     return data
 
 
-@operator("nn.prelu", Fusion.BROADCAST, decides=decide_vectors(1))
+@operator("nn.prelu", Fusion.BROADCAST, decides=decide_vectors(1), precision=Precision.FOLLOW)
 def prelu(data: TensorType, alpha: TensorType, *, axis: int = 1) -> Type:
     """`data` where it is positive, and elsewhere `alpha * data`, with the vector `alpha` along `axis`."""
     require_vectors(data, axis, alpha=alpha)
@@ -32,7 +32,7 @@ def softmax(data: TensorType, *, axis: int = -1) -> Type:
     return data
 
 
-@operator("nn.batch_flatten", Fusion.INJECTIVE)
+@operator("nn.batch_flatten", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def batch_flatten(data: TensorType) -> Type:
     """Joins all axes after the first into one."""
     require(data.rank > 0, f"data must have rank 1 or more, but is {data}")

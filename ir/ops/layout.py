@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from relay.ir import dims
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.types import TensorType, Type
 
 Size = TypeVar("Size", int, Dim)
@@ -108,7 +108,7 @@ def plan_relayout(shape: Shape, source: str, target: str) -> Relayout:
     )
 
 
-@operator("layout_transform", Fusion.INJECTIVE)
+@operator("layout_transform", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def layout_transform(data: TensorType, *, src_layout: str, dst_layout: str) -> Type:
     """Rearranges `data` from one layout to another with the same axes. Zeros fill a last block that is not full."""
     return data.with_shape(transform_shape(data.shape, src_layout, dst_layout))

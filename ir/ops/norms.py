@@ -5,7 +5,7 @@ from collections.abc import Callable
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -26,7 +26,7 @@ def require_vectors(data: TensorType, axis: int, **vectors: TensorType) -> None:
         common_dtype(data, vector)
 
 
-@operator("nn.batch_norm", Fusion.ANCHOR, decides=decide_vectors(4))
+@operator("nn.batch_norm", Fusion.ANCHOR, decides=decide_vectors(4), precision=Precision.FOLLOW)
 def batch_norm(
     data: TensorType,
     gamma: TensorType,
@@ -124,7 +124,7 @@ def lrn(
     return data
 
 
-@operator("nn.dropout", has_effect=True)
+@operator("nn.dropout", has_effect=True, precision=Precision.FOLLOW)
 def dropout(data: TensorType, *, rate: float = 0.5) -> Type:
     """A tuple of `data` and a mask of ones: at inference nothing is dropped."""
     require(0 <= rate <= 1, f"rate must be from 0 to 1, not {rate}")

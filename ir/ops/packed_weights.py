@@ -106,11 +106,14 @@ _PRIVATE = "the form of its weight is private to the TVM back end that made it"
 for _rank in (2, 3):
     _prefix = f"nn.contrib_conv{_rank}d_winograd"
     operator(f"{_prefix}_weight_transform", Fusion.ANCHOR)(_winograd_weight_rule(_rank))
-    operator(f"{_prefix}_without_weight_transform", Fusion.ANCHOR, cannot_run=_PRIVATE)(_winograd_rule(_rank))
+    operator(f"{_prefix}_without_weight_transform", Fusion.ANCHOR, cannot_run=_PRIVATE, spatial_rank=_rank)(
+        _winograd_rule(_rank)
+    )
 
 operator(
     "nn.contrib_conv2d_gemm_without_weight_transform",
     Fusion.ANCHOR,
+    spatial_rank=2,
     doc="A convolution whose weight is already cut into tiles. It needs `channels` and `kernel_size`.",
     cannot_run=_PRIVATE,
 )(convolution_rule(2, _convolved))

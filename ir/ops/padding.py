@@ -3,10 +3,10 @@
 from typing import Literal, TypeAlias
 
 from relay.ir import dims
-from relay.ir.attrs import Ints
+from relay.ir.attrs import Attrs, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, Twin, operator
 from relay.ir.ops.constraints import require_integer, require_shape
 from relay.ir.ops.windows import require_length, require_sizes
 from relay.ir.types import TensorType, Type
@@ -34,7 +34,7 @@ def _require_source(data: TensorType, shape: Shape) -> None:
     require(all(old != 0 or new == 0 for old, new in zip(data.shape, shape)), f"{data} has no elements to repeat")
 
 
-@operator("nn.pad", Fusion.INJECTIVE)
+@operator("nn.pad", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def pad(data: TensorType, pad_value: TensorType, *, pad_width: Widths, pad_mode: PadMode = "constant") -> Type:
     """Extends each axis by its pair in `pad_width`, before and after. A negative width cuts.
 
@@ -48,7 +48,12 @@ def pad(data: TensorType, pad_value: TensorType, *, pad_width: Widths, pad_mode:
     return data.with_shape(shape)
 
 
-@operator("dyn.nn.pad", Fusion.INJECTIVE)
+@operator(
+    "dyn.nn.pad",
+    Fusion.INJECTIVE,
+    twin=Twin("nn.pad", ("pad_width",), left=Attrs(pad_width=())),
+    precision=Precision.FOLLOW,
+)
 def dyn_pad(
     data: TensorType,
     widths: TensorType,
@@ -65,7 +70,7 @@ def dyn_pad(
     return data.with_shape([dims.ANY] * data.rank)
 
 
-@operator("nn.mirror_pad", Fusion.INJECTIVE)
+@operator("nn.mirror_pad", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def mirror_pad(data: TensorType, *, mode: Literal["SYMMETRIC", "REFLECT"] = "SYMMETRIC", pad_width: Widths) -> Type:
     """Extends each axis with its mirror image. "SYMMETRIC" repeats the edge, and "REFLECT" does not."""
     shape = padded_shape(data.shape, pad_width, "pad_width")

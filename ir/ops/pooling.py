@@ -1,13 +1,14 @@
 """Pools: the maximum or the average of each window."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 from relay.ir import dims
 from relay.ir.attrs import Dims, Ints
 from relay.ir.dims import Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.windows import Window, make_window, require_length, require_sizes, spatial_axes
@@ -137,7 +138,7 @@ def _pool_gradient(grad: TensorType, data: TensorType, *geometry: Any) -> Type:
     return data
 
 
-@operator("nn.max_pool2d_grad", Fusion.ANCHOR)
+@operator("nn.max_pool2d_grad", Fusion.ANCHOR, spatial_rank=2, short_padding=True)
 def max_pool2d_grad(
     grad: TensorType,
     data: TensorType,
@@ -154,7 +155,7 @@ def max_pool2d_grad(
     return _pool_gradient(grad, data, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
 
 
-@operator("nn.avg_pool2d_grad", Fusion.ANCHOR)
+@operator("nn.avg_pool2d_grad", Fusion.ANCHOR, spatial_rank=2, short_padding=True)
 def avg_pool2d_grad(
     grad: TensorType,
     data: TensorType,
@@ -177,11 +178,14 @@ _ADAPTIVE = """The {} of windows that are spread evenly, so that the spatial axe
 That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap."""
 
 for _rank in (1, 2, 3):
-    operator(f"nn.max_pool{_rank}d", Fusion.ANCHOR)(_max_pool_rule(_rank))
-    operator(f"nn.avg_pool{_rank}d", Fusion.ANCHOR)(_avg_pool_rule(_rank))
-for _kind, _word in (("max", "maximum"), ("avg", "average")):
-    operator(f"nn.global_{_kind}_pool2d", Fusion.ANCHOR, doc=f"The {_word} over H and W, which get size 1.")(
-        _global_rule
-    )
+    _declare = partial(operator, fusion=Fusion.ANCHOR, spatial_rank=_rank, precision=Precision.FOLLOW)
+    _declare(f"nn.max_pool{_rank}d")(_max_pool_rule(_rank))
+    _declare(f"nn.avg_pool{_rank}d")(_avg_pool_rule(_rank))
+# An average over a whole image is a long sum, which a narrow float would spoil.
+for _kind, _word, _precision in (("max", "maximum", Precision.FOLLOW), ("avg", "average", Precision.NEVER)):
+    _declare = partial(operator, fusion=Fusion.ANCHOR, precision=_precision)
+    _declare(f"nn.global_{_kind}_pool2d", doc=f"The {_word} over H and W, which get size 1.")(_global_rule)
     for _rank in (1, 2, 3):
-        operator(f"nn.adaptive_{_kind}_pool{_rank}d", Fusion.ANCHOR, doc=_ADAPTIVE.format(_word))(_adaptive_rule(_rank))
+        _declare(f"nn.adaptive_{_kind}_pool{_rank}d", doc=_ADAPTIVE.format(_word), spatial_rank=_rank)(
+            _adaptive_rule(_rank)
+        )

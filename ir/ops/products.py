@@ -4,7 +4,7 @@ from relay.ir import dims
 from relay.ir.attrs import DType
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.ops.constraints import require_rank
 from relay.ir.ops.layout import transform_shape
 from relay.ir.types import TensorType, Type
@@ -29,7 +29,11 @@ def _matrix_for(
     return [a.with_shape(_oriented((_oriented(a.shape, transpose_a)[-1], units), transpose_b))]
 
 
-@operator("nn.matmul", Fusion.ANCHOR, decides=_matrix_for)
+def product_macs(result: TensorType, a: TensorType, *others: Type, transpose_a: bool = False, **_: object) -> Dim:
+    return dims.product(result.shape) * _oriented(a.shape, transpose_a)[-1]
+
+
+@operator("nn.matmul", Fusion.ANCHOR, decides=_matrix_for, macs=product_macs, precision=Precision.ALWAYS)
 def matmul(
     tensor_a: TensorType,
     tensor_b: TensorType,
@@ -48,7 +52,7 @@ def matmul(
     return TensorType((*outer, units if isinstance(units, int) else columns), out_dtype or tensor_a.dtype)
 
 
-@operator("nn.dense", Fusion.ANCHOR, decides=_matrix_for)
+@operator("nn.dense", Fusion.ANCHOR, decides=_matrix_for, macs=product_macs, precision=Precision.ALWAYS)
 def dense(data: TensorType, weight: TensorType, *, units: Dim | None = None, out_dtype: DType = "") -> Type:
     """The product of `data`, (..., K), and the transpose of `weight`, (units, K)."""
     return matmul(data, weight, units=units, out_dtype=out_dtype, transpose_b=True)
@@ -59,7 +63,7 @@ def packed_weight_layout(weight: TensorType, weight_layout: str) -> str:
     return f"NC{weight.shape[2]}n" if weight_layout == "NC" and weight.rank == 3 else weight_layout
 
 
-@operator("nn.contrib_dense_pack", Fusion.ANCHOR)
+@operator("nn.contrib_dense_pack", Fusion.ANCHOR, macs=product_macs)
 def dense_pack(
     data: TensorType, weight: TensorType, *, units: Dim | None = None, out_dtype: DType = "", weight_layout: str = "NC"
 ) -> Type:
@@ -70,7 +74,7 @@ def dense_pack(
     return dense(data, weight.with_shape(plain), units=units, out_dtype=out_dtype)
 
 
-@operator("nn.batch_matmul", Fusion.ANCHOR)
+@operator("nn.batch_matmul", Fusion.ANCHOR, macs=product_macs, precision=Precision.ALWAYS)
 def batch_matmul(
     tensor_a: TensorType,
     tensor_b: TensorType,

@@ -4,10 +4,10 @@ from relay.ir import dims
 from relay.ir.attrs import Dims, DType, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Tensors, operator
+from relay.ir.op import Fusion, NonZero, NonZeros, Tensors, operator
 from relay.ir.ops import products, shapes
 from relay.ir.ops.constraints import common_dtype, require_float
-from relay.ir.ops.convolution import Convolution, plan_convolution
+from relay.ir.ops.convolution import Convolution, convolution_macs, plan_convolution, transposed_macs
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.pooling import plan_pool
 from relay.ir.ops.quantization import (
@@ -27,11 +27,11 @@ _ACCUMULATORS = ("int16", "int32", "int64")
 def _binary(
     lhs: TensorType,
     rhs: TensorType,
-    lhs_scale: TensorType,
+    lhs_scale: NonZero,
     lhs_zero_point: TensorType,
-    rhs_scale: TensorType,
+    rhs_scale: NonZero,
     rhs_zero_point: TensorType,
-    output_scale: TensorType,
+    output_scale: NonZero,
     output_zero_point: TensorType,
     *,
     lhs_axis: int = -1,
@@ -51,11 +51,11 @@ for _name, _doc in {
     "subtract": "The difference of the inputs, each first requantized to the output's scale.",
     "mul": "The int32 product of the inputs less their zero points, requantized to the output's scale.",
 }.items():
-    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} {_BINARY}")(_binary)
+    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} {_BINARY}", is_quantized=True)(_binary)
 
 
 def _unary(
-    data: TensorType, scale: TensorType, zero_point: TensorType, output_scale: TensorType, output_zero_point: TensorType
+    data: TensorType, scale: NonZero, zero_point: TensorType, output_scale: NonZero, output_zero_point: TensorType
 ) -> TensorType:
     require_dtype(data.dtype, BYTES, "data")
     require_per_tensor(scale, zero_point, "input")
@@ -68,6 +68,7 @@ for _name in ("abs", "erf", "exp", "hardswish", "log", "rsqrt", "sigmoid", "sqrt
         f"qnn.{_name}",
         Fusion.ELEMENTWISE if _name == "tanh" else Fusion.OPAQUE,
         doc=f"`qnn.dequantize`, `{_name}` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.",
+        is_quantized=True,
     )(_unary)
 
 
@@ -78,12 +79,12 @@ def hardswish(data: TensorType) -> Type:
     return data
 
 
-@operator("qnn.leaky_relu")
+@operator("qnn.leaky_relu", is_quantized=True)
 def leaky_relu(
     data: TensorType,
-    input_scale: TensorType,
+    input_scale: NonZero,
     input_zero_point: TensorType,
-    output_scale: TensorType,
+    output_scale: NonZero,
     output_zero_point: TensorType,
     *,
     alpha: float = 0.25,
@@ -92,12 +93,12 @@ def leaky_relu(
     return _unary(data, input_scale, input_zero_point, output_scale, output_zero_point)
 
 
-@operator("qnn.softmax")
+@operator("qnn.softmax", is_quantized=True)
 def softmax(
     data: TensorType,
-    scale: TensorType,
+    scale: NonZero,
     zero_point: TensorType,
-    output_scale: TensorType,
+    output_scale: NonZero,
     output_zero_point: TensorType,
     *,
     axis: int = -1,
@@ -108,12 +109,12 @@ def softmax(
     return _unary(data, scale, zero_point, output_scale, output_zero_point)
 
 
-@operator("qnn.avg_pool2d", Fusion.ANCHOR)
+@operator("qnn.avg_pool2d", Fusion.ANCHOR, spatial_rank=2, short_padding=True, is_quantized=True)
 def avg_pool2d(
     data: TensorType,
-    input_scale: TensorType,
+    input_scale: NonZero,
     input_zero_point: TensorType,
-    output_scale: TensorType,
+    output_scale: NonZero,
     output_zero_point: TensorType,
     *,
     pool_size: Ints,
@@ -132,12 +133,12 @@ def avg_pool2d(
     return data.with_shape(pool.shape)
 
 
-@operator("qnn.concatenate", Fusion.INJECTIVE)
+@operator("qnn.concatenate", Fusion.INJECTIVE, is_quantized=True)
 def concatenate(
     data: Tensors,
-    input_scales: Tensors,
+    input_scales: NonZeros,
     input_zero_points: Tensors,
-    output_scale: TensorType,
+    output_scale: NonZero,
     output_zero_point: TensorType,
     *,
     axis: int = 0,
@@ -172,14 +173,14 @@ def _convolved(plan: Convolution, inputs: Tensors, out_dtype: str) -> Type:
     return TensorType(plan.result.stored_shape, out_dtype)
 
 
-@operator("qnn.conv2d", Fusion.ANCHOR)
+@operator("qnn.conv2d", Fusion.ANCHOR, spatial_rank=2, macs=convolution_macs, is_quantized=True)
 def conv2d(
     data: TensorType,
     weight: TensorType,
     input_zero_point: TensorType,
     weight_zero_point: TensorType,
-    input_scale: TensorType,
-    weight_scale: TensorType,
+    input_scale: NonZero,
+    weight_scale: NonZero,
     *,
     strides: Ints = (1, 1),
     padding: Ints = (0, 0),
@@ -203,14 +204,14 @@ def conv2d(
     return _convolved(plan_convolution(data.shape, weight.shape, *geometry), inputs, out_dtype)
 
 
-@operator("qnn.conv2d_transpose")
+@operator("qnn.conv2d_transpose", spatial_rank=2, macs=transposed_macs, is_quantized=True)
 def conv2d_transpose(
     data: TensorType,
     weight: TensorType,
     input_zero_point: TensorType,
     weight_zero_point: TensorType,
-    input_scale: TensorType,
-    weight_scale: TensorType,
+    input_scale: NonZero,
+    weight_scale: NonZero,
     *,
     channels: Dim | None = None,
     kernel_size: Dims | None = None,
@@ -231,14 +232,14 @@ def conv2d_transpose(
     return _convolved(plan_convolution(data.shape, weight.shape, *geometry, output_padding), inputs, out_dtype)
 
 
-@operator("qnn.dense", Fusion.ANCHOR)
+@operator("qnn.dense", Fusion.ANCHOR, macs=products.product_macs, is_quantized=True)
 def dense(
     data: TensorType,
     weight: TensorType,
     input_zero_point: TensorType,
     weight_zero_point: TensorType,
-    input_scale: TensorType,
-    weight_scale: TensorType,
+    input_scale: NonZero,
+    weight_scale: NonZero,
     *,
     units: Dim | None = None,
     out_dtype: DType = "",
@@ -249,14 +250,14 @@ def dense(
     return products.dense(data, weight, units=units, out_dtype=out_dtype)
 
 
-@operator("qnn.batch_matmul", Fusion.ANCHOR)
+@operator("qnn.batch_matmul", Fusion.ANCHOR, macs=products.product_macs, is_quantized=True)
 def batch_matmul(
     x: TensorType,
     y: TensorType,
     x_zero_point: TensorType,
     y_zero_point: TensorType,
-    x_scale: TensorType,
-    y_scale: TensorType,
+    x_scale: NonZero,
+    y_scale: NonZero,
     *,
     out_dtype: DType = "",
     transpose_a: bool = False,

@@ -8,7 +8,7 @@ from relay.ir.attrs import DType
 from relay.ir.dims import Dim
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, NonZero, operator
 from relay.ir.ops.constraints import require_float, require_integer
 from relay.ir.types import TensorType, Type, scalar_type
 
@@ -46,9 +46,9 @@ def _channels(data: TensorType, parameter: TensorType, axis: int) -> Dim:
     return data.shape[dims.normalize_axis(axis, data.rank)]
 
 
-@operator("qnn.quantize", Fusion.ELEMENTWISE)
+@operator("qnn.quantize", Fusion.ELEMENTWISE, is_quantized=True)
 def quantize(
-    data: TensorType, output_scale: TensorType, output_zero_point: TensorType, *, out_dtype: DType, axis: int = -1
+    data: TensorType, output_scale: NonZero, output_zero_point: TensorType, *, out_dtype: DType, axis: int = -1
 ) -> Type:
     """`round(data / scale) + zero_point` in float32, saturated to `out_dtype`: int32, or an integer of 4 to 16 bits.
 
@@ -61,9 +61,9 @@ def quantize(
     return data.with_dtype(out_dtype)
 
 
-@operator("qnn.dequantize", Fusion.ELEMENTWISE)
+@operator("qnn.dequantize", Fusion.ELEMENTWISE, is_quantized=True)
 def dequantize(
-    data: TensorType, input_scale: TensorType, input_zero_point: TensorType, *, out_dtype: DType, axis: int = -1
+    data: TensorType, input_scale: NonZero, input_zero_point: TensorType, *, out_dtype: DType, axis: int = -1
 ) -> Type:
     """`(data - zero_point) * scale` in float32, saturated to `out_dtype`: float32 or float16."""
     require_dtype(data.dtype, QUANTIZED, "data")
@@ -72,12 +72,12 @@ def dequantize(
     return data.with_dtype(out_dtype)
 
 
-@operator("qnn.requantize", Fusion.ELEMENTWISE)
+@operator("qnn.requantize", Fusion.ELEMENTWISE, is_quantized=True)
 def requantize(
     data: TensorType,
-    input_scale: TensorType,
+    input_scale: NonZero,
     input_zero_point: TensorType,
-    output_scale: TensorType,
+    output_scale: NonZero,
     output_zero_point: TensorType,
     *,
     axis: int = -1,
@@ -106,19 +106,19 @@ def _simulated(data: TensorType, code: TensorType, scale: TensorType, zero_point
     return data
 
 
-@operator("qnn.simulated_quantize", Fusion.ELEMENTWISE)
+@operator("qnn.simulated_quantize", Fusion.ELEMENTWISE, is_quantized=True)
 def simulated_quantize(
-    data: TensorType, out_dtype: TensorType, output_scale: TensorType, output_zero_point: TensorType, *, axis: int = -1
+    data: TensorType, out_dtype: TensorType, output_scale: NonZero, output_zero_point: TensorType, *, axis: int = -1
 ) -> Type:
     """`qnn.quantize` that stays in floats. `out_dtype` is 1 for int8, 2 for uint8, 3 for int32, or 0 for no change."""
     return _simulated(data, out_dtype, output_scale, output_zero_point, axis)
 
 
-@operator("qnn.simulated_dequantize", Fusion.ELEMENTWISE)
+@operator("qnn.simulated_dequantize", Fusion.ELEMENTWISE, is_quantized=True)
 def simulated_dequantize(
     data: TensorType,
     in_dtype: TensorType,
-    input_scale: TensorType,
+    input_scale: NonZero,
     input_zero_point: TensorType,
     *,
     out_dtype: DType = "",
@@ -136,7 +136,7 @@ def _float32_scalars(data: TensorType, **attrs: object) -> list[Type]:
 @operator("relay.op.annotation.simulated_quantize", Fusion.ELEMENTWISE, decides=_float32_scalars)
 def calibrated_quantize(
     data: TensorType,
-    dom_scale: TensorType,
+    dom_scale: NonZero,
     clip_min: TensorType,
     clip_max: TensorType,
     *,

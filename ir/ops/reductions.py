@@ -6,7 +6,7 @@ from typing import Literal
 from relay.ir import dims
 from relay.ir.attrs import DType, Ints
 from relay.ir.dims import Shape
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_rank
 from relay.ir.ops.shapes import require_stretches, shape_held_by, stated_shape
 from relay.ir.types import TensorType, Type
@@ -51,7 +51,8 @@ _REDUCTIONS = {
     "sum": "The sum. Integers wrap. For bools it is `any`.",
 }
 for _name, _doc in _REDUCTIONS.items():
-    operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}")(_reduction)
+    _precision = Precision.FOLLOW if _name in ("max", "min") else Precision.NEVER
+    operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}", precision=_precision)(_reduction)
 
 _POSITION = (
     "The position of the first {} element, or of the last if `select_last_index`, counted in row-major order "
@@ -60,8 +61,8 @@ _POSITION = (
 )
 
 
-@operator("argmax", Fusion.REDUCTION, doc=_POSITION.format("greatest"))
-@operator("argmin", Fusion.REDUCTION, doc=_POSITION.format("least"))
+@operator("argmax", Fusion.REDUCTION, doc=_POSITION.format("greatest"), precision=Precision.FOLLOW)
+@operator("argmin", Fusion.REDUCTION, doc=_POSITION.format("least"), precision=Precision.FOLLOW)
 def _position(
     data: TensorType,
     *,
@@ -115,8 +116,8 @@ _SCAN = (
 )
 
 
-@operator("cumsum", doc=_SCAN.format("sums"))
-@operator("cumprod", doc=_SCAN.format("products"))
+@operator("cumsum", doc=_SCAN.format("sums"), instead_of_none={"exclusive": False})
+@operator("cumprod", doc=_SCAN.format("products"), instead_of_none={"exclusive": False})
 def _scan(data: TensorType, *, axis: int | None = None, dtype: DType = "", exclusive: bool | None = False) -> Type:
     if axis is None:
         return TensorType([dims.product(data.shape)], dtype or data.dtype)

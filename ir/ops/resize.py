@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Literal, TypeAlias
 
 from relay.ir import dims, scalars
-from relay.ir.attrs import Dims, DType, Floats
+from relay.ir.attrs import Attrs, Dims, DType, Floats
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, NonZero, Precision, Twin, operator
 from relay.ir.ops.constraints import require_rank, require_shape
 from relay.ir.ops.layout import parse_layout, transform_shape
 from relay.ir.ops.windows import require_length, spatial_axes
@@ -87,15 +87,29 @@ def _resize(default_layout: str) -> Callable[..., Type]:
     return resize
 
 
-operator("image.resize1d", Fusion.INJECTIVE, doc="`image.resize2d` for one spatial axis.")(_resize("NCW"))
-operator("image.resize2d", Fusion.INJECTIVE, doc=_RESIZE_DOC)(_resize("NCHW"))
-operator("image.resize3d", Fusion.INJECTIVE, doc="`image.resize2d` for three spatial axes.")(_resize("NCDHW"))
+for _rank in (1, 2, 3):
+    operator(
+        f"image.resize{_rank}d",
+        Fusion.INJECTIVE,
+        doc={
+            1: "`image.resize2d` for one spatial axis.",
+            2: _RESIZE_DOC,
+            3: "`image.resize2d` for three spatial axes.",
+        }[_rank],
+        spatial_rank=_rank,
+        instead_of_none={"roi": (0.0, 0.0) * _rank},
+        precision=Precision.FOLLOW if _rank == 2 else Precision.NEVER,
+    )(_resize("NC" + spatial_axes(_rank)))
 
 
-@operator("dyn.image.resize2d", Fusion.INJECTIVE)
+@operator(
+    "dyn.image.resize2d",
+    Fusion.INJECTIVE,
+    twin=Twin("image.resize2d", ("size", "roi"), ("int64", "float32"), Attrs(size=(), roi=())),
+)
 def dyn_resize2d(
     data: TensorType,
-    new_size: TensorType,
+    new_size: NonZero,
     region: TensorType,
     *,
     size: Dims | None = None,
@@ -136,7 +150,7 @@ def upsampled_size(data: TensorType, layout: str, scales: Floats) -> Shape:
     return tuple(map(upsampled, spatial_shape(data, layout, len(scales)), scales))
 
 
-@operator("nn.upsampling", Fusion.INJECTIVE)
+@operator("nn.upsampling", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def upsampling(
     data: TensorType,
     *,
@@ -171,11 +185,15 @@ def _upsampled_by_inputs(data: TensorType, layout: str, *scales: TensorType) -> 
     return resized(data, layout, (ANY,) * len(scales))
 
 
-@operator("dyn.nn.upsampling", Fusion.INJECTIVE)
+@operator(
+    "dyn.nn.upsampling",
+    Fusion.INJECTIVE,
+    twin=Twin("nn.upsampling", ("scale_h", "scale_w"), ("float64",) * 2, Attrs(scale_h=0, scale_w=0)),
+)
 def dyn_upsampling(
     data: TensorType,
-    height_scale: TensorType,
-    width_scale: TensorType,
+    height_scale: NonZero,
+    width_scale: NonZero,
     *,
     scale_h: float,
     scale_w: float,
@@ -187,12 +205,18 @@ def dyn_upsampling(
     return _upsampled_by_inputs(data, layout, height_scale, width_scale)
 
 
-@operator("dyn.nn.upsampling3d", Fusion.INJECTIVE)
+@operator(
+    "dyn.nn.upsampling3d",
+    Fusion.INJECTIVE,
+    twin=Twin(
+        "nn.upsampling3d", ("scale_d", "scale_h", "scale_w"), ("float64",) * 3, Attrs(scale_d=0, scale_h=0, scale_w=0)
+    ),
+)
 def dyn_upsampling3d(
     data: TensorType,
-    depth_scale: TensorType,
-    height_scale: TensorType,
-    width_scale: TensorType,
+    depth_scale: NonZero,
+    height_scale: NonZero,
+    width_scale: NonZero,
     *,
     scale_d: float,
     scale_h: float,

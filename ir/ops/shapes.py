@@ -9,7 +9,7 @@ from relay.ir.attrs import DType, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
-from relay.ir.op import Fusion, Tensors, operator
+from relay.ir.op import Fusion, Precision, Tensors, operator
 from relay.ir.ops.constraints import common_dtype, require_rank
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -117,7 +117,7 @@ def _split_dimension(size: Dim, outer: int, inner: int) -> Shape:
     return size // inner if outer == _INFER else outer, size // outer if inner == _INFER else inner
 
 
-@operator("reshape", Fusion.INJECTIVE)
+@operator("reshape", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def reshape(data: TensorType, *, newshape: Ints, allowzero: bool = False) -> Type:
     """The same elements, in row-major order, in a shape of the same size.
 
@@ -134,7 +134,7 @@ def reverse_reshape(data: TensorType, *, newshape: Ints, allowzero: bool = False
     return data.with_shape(reshaped(data.shape[::-1], newshape[::-1], allowzero)[::-1])
 
 
-@operator("reshape_like", Fusion.INJECTIVE)
+@operator("reshape_like", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def reshape_like(
     data: TensorType,
     shape_like: TensorType,
@@ -153,7 +153,7 @@ def reshape_like(
     return data.with_shape(shape)
 
 
-@operator("expand_dims", Fusion.BROADCAST)
+@operator("expand_dims", Fusion.BROADCAST, precision=Precision.FOLLOW)
 def expand_dims(data: TensorType, *, axis: int, num_newaxis: int = 1) -> TensorType:
     """Inserts `num_newaxis` dimensions of size 1 before `axis`. -1 puts them last."""
     require(num_newaxis >= 0, f"num_newaxis must not be negative, but is {num_newaxis}")
@@ -161,7 +161,7 @@ def expand_dims(data: TensorType, *, axis: int, num_newaxis: int = 1) -> TensorT
     return data.with_shape(inserted(data.shape, axis, *(1,) * num_newaxis))
 
 
-@operator("squeeze", Fusion.INJECTIVE)
+@operator("squeeze", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def squeeze(data: TensorType, *, axis: Ints | None = None) -> TensorType:
     """Removes the dimensions `axis`, which must have size 1. None removes all that do, and needs a known shape."""
     if axis is None:
@@ -181,13 +181,13 @@ def permutation(rank: int, axes: Ints | None) -> Ints:
     return dims.normalize_axes(axes, rank)
 
 
-@operator("transpose", Fusion.INJECTIVE)
+@operator("transpose", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def transpose(data: TensorType, *, axes: Ints | None = None) -> Type:
     """Puts the axes in the order `axes`, which names each once. None reverses them."""
     return data.with_shape(data.shape[axis] for axis in permutation(data.rank, axes))
 
 
-@operator("broadcast_to", Fusion.BROADCAST)
+@operator("broadcast_to", Fusion.BROADCAST, precision=Precision.FOLLOW)
 def broadcast_to(data: TensorType, *, shape: Ints, dtype: DType = "") -> Type:
     """Stretches to `shape` by NumPy's rule. `dtype` is empty or the input's."""
     common_dtype(data, data.with_dtype(dtype))
@@ -195,7 +195,7 @@ def broadcast_to(data: TensorType, *, shape: Ints, dtype: DType = "") -> Type:
     return data.with_shape(shape)
 
 
-@operator("broadcast_to_like", Fusion.BROADCAST)
+@operator("broadcast_to_like", Fusion.BROADCAST, precision=Precision.FOLLOW)
 def broadcast_to_like(data: TensorType, broadcast_type: TensorType) -> Type:
     """Stretches to the shape of `broadcast_type`, which has the same dtype."""
     common_dtype(data, broadcast_type)
@@ -203,7 +203,7 @@ def broadcast_to_like(data: TensorType, broadcast_type: TensorType) -> Type:
     return broadcast_type
 
 
-@operator("tile", Fusion.BROADCAST)
+@operator("tile", Fusion.BROADCAST, precision=Precision.FOLLOW)
 def tile(data: TensorType, *, reps: Ints) -> TensorType:
     """Repeats the whole tensor `reps[i]` times along axis i. The shorter of shape and `reps` gets ones in front."""
     require(all(count >= 0 for count in reps), f"reps must not be negative, but is {list(reps)}")
@@ -211,7 +211,7 @@ def tile(data: TensorType, *, reps: Ints) -> TensorType:
     return data.with_shape(size * count for size, count in pairs)
 
 
-@operator("repeat", Fusion.BROADCAST)
+@operator("repeat", Fusion.BROADCAST, precision=Precision.FOLLOW)
 def repeat(data: TensorType, *, repeats: int, axis: int | None = None) -> TensorType:
     """Repeats each element `repeats` times along `axis`. None flattens the input first."""
     require(repeats >= 0, f"repeats must not be negative, but is {repeats}")
@@ -240,7 +240,7 @@ def _shapes(tensors: Tensors) -> str:
     return ", ".join(dict.fromkeys(dims.show(tensor.shape) for tensor in tensors))
 
 
-@operator("concatenate", Fusion.INJECTIVE)
+@operator("concatenate", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def concatenate(data: Tensors, *, axis: int = 0) -> Type:
     """Joins a tuple of tensors along `axis`. They agree in dtype, rank and every other dimension."""
     dtype = dtype_of_all(data)
@@ -252,7 +252,7 @@ def concatenate(data: Tensors, *, axis: int = 0) -> Type:
     return TensorType(inserted(others, axis, sum(tensor.shape[axis] for tensor in data)), dtype)
 
 
-@operator("stack", Fusion.INJECTIVE)
+@operator("stack", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def stack(data: Tensors, *, axis: int = 0) -> Type:
     """Joins a tuple of tensors of one type along a new axis."""
     dtype = dtype_of_all(data)

@@ -9,7 +9,7 @@ from relay.ir.attrs import Ints
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
 from relay.ir.limits import limits
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, NonZero, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank
 from relay.ir.ops.shapes import fits_within, replaced
 from relay.ir.types import TensorType, TupleType, Type
@@ -60,7 +60,7 @@ def _sliced_size(size: Dim, part: slice) -> Dim:
     return size if not part.start and part.stop is None and part.step in (None, 1) else ANY
 
 
-@operator("strided_slice", Fusion.INJECTIVE)
+@operator("strided_slice", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def strided_slice(
     data: TensorType,
     *,
@@ -80,7 +80,7 @@ def strided_slice(
 
 
 @operator("strided_set", Fusion.INJECTIVE)
-def strided_set(data: TensorType, v: TensorType, begin: TensorType, end: TensorType, strides: TensorType) -> Type:
+def strided_set(data: TensorType, v: TensorType, begin: TensorType, end: TensorType, strides: NonZero) -> Type:
     """`data` with `v` in place of Python's `begin:end:stride` along the first axes. `v` has the shape of that slice."""
     common_dtype(data, v)
     require_rank(v, data.rank, "v")
@@ -94,7 +94,7 @@ def axes_sliced_like(data: TensorType, shape_like: TensorType, axes: Ints | None
     return tuple(range(min(data.rank, shape_like.rank))) if axes is None else dims.normalize_axes(axes, data.rank)
 
 
-@operator("slice_like", Fusion.INJECTIVE)
+@operator("slice_like", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def slice_like(data: TensorType, shape_like: TensorType, *, axes: Ints | None = None) -> TensorType:
     """The start of `data`, cut to the sizes of `shape_like` along `axes`. None means every axis that both have."""
     shape = list(data.shape)
@@ -118,7 +118,7 @@ def split_points(size: Dim, indices_or_sections: int | Ints) -> tuple[Dim, ...]:
     return points
 
 
-@operator("split", Fusion.INJECTIVE)
+@operator("split", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def split(data: TensorType, *, indices_or_sections: int | Ints, axis: int = 0) -> Type:
     """A tuple of pieces along `axis`: a number of equal sections, or those between ascending indices."""
     axis = dims.normalize_axis(axis, data.rank)
@@ -126,7 +126,7 @@ def split(data: TensorType, *, indices_or_sections: int | Ints, axis: int = 0) -
     return TupleType(data.with_shape(replaced(data.shape, axis, stop - start)) for start, stop in pieces)
 
 
-@operator("reverse", Fusion.INJECTIVE)
+@operator("reverse", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def reverse(data: TensorType, *, axis: int | None = None) -> Type:
     """Reverses the order along `axis`. None reverses every axis."""
     if axis is not None:

@@ -5,7 +5,7 @@ from typing import Literal
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, Precision, operator
 from relay.ir.ops.layout import transform_shape
 from relay.ir.ops.padding import Widths, padded_shape
 from relay.ir.ops.windows import require_sizes
@@ -17,7 +17,7 @@ def _image_shape(data: TensorType, block_size: int, layout: str) -> dims.Shape:
     return transform_shape(data.shape, layout, "NCHW")
 
 
-@operator("nn.depth_to_space", Fusion.INJECTIVE)
+@operator("nn.depth_to_space", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def depth_to_space(
     data: TensorType, *, block_size: int = 1, layout: str = "NCHW", mode: Literal["DCR", "CRD", "CDR"] = "DCR"
 ) -> Type:
@@ -31,7 +31,7 @@ def depth_to_space(
     return data.with_shape(transform_shape(shape, "NCHW", layout))
 
 
-@operator("nn.space_to_depth", Fusion.INJECTIVE)
+@operator("nn.space_to_depth", Fusion.INJECTIVE, precision=Precision.FOLLOW)
 def space_to_depth(
     data: TensorType, *, block_size: int = 1, layout: str = "NCHW", mode: Literal["DCR", ""] = "DCR"
 ) -> Type:

@@ -6,7 +6,7 @@ from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
-from relay.ir.op import Fusion, operator
+from relay.ir.op import Fusion, NonZero, Twin, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
 from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType, TupleType, Type
@@ -111,9 +111,9 @@ def sparse_to_dense(indices: TensorType, values: TensorType, default_value: Tens
     return _scattered(indices, values, default_value, output_shape)
 
 
-@operator("dyn.sparse_to_dense")
+@operator("dyn.sparse_to_dense", twin=Twin("sparse_to_dense", ("output_shape",), takes_constants=True))
 def dyn_sparse_to_dense(
-    indices: TensorType, values: TensorType, default_value: TensorType, output_shape: TensorType
+    indices: TensorType, values: TensorType, default_value: TensorType, output_shape: NonZero
 ) -> Type:
     """`sparse_to_dense` with the shape as an input."""
     _require_integer_vector(output_shape, "output_shape")

@@ -5,27 +5,28 @@ type rule. It returns the result in the same form, or None to leave the call to 
 """
 
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, TypeVar
 
-from relay.ir.op import import_submodules
+from relay.ir.op import Meanings
 
 Rule = TypeVar("Rule", bound=Callable[..., Any])
 
-_table: dict[str, Callable[..., Any]] = {}
+_RULES = Meanings[Callable[..., Any]]("a CUDA rule for", __name__)
 
 
 def rule(*names: str) -> Callable[[Rule], Rule]:
     """Registers the decorated function as the CUDA rule of the operators `names`."""
 
     def register(function: Rule) -> Rule:
-        _table.update(dict.fromkeys(names, function))
+        for name in names:
+            _RULES.add(name, function)
         return function
 
     return register
 
 
-@cache
 def rules() -> Mapping[str, Callable[..., Any]]:
-    import_submodules(__name__)
-    return _table
+    return _RULES.entries
+
+
+_RULES.load_built_ins()
