@@ -6,10 +6,11 @@ from importlib import import_module
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "relay.runtime.executor": "cpu create_executor device",
+    "relay.runtime.executor": "create_executor",
+    "relay.runtime.targets": "cpu device",
     "relay.expr": "TupleWrapper bind const var",
     "relay.expr_functor": "ExprFunctor ExprMutator ExprVisitor",
-    "relay.runtime.files": "load",
+    "relay.runtime.formats": "load",
     "relay.op": "annotation image nn random vision",
     "relay.prelude": "Prelude",
     "relay.registration": "register_op",
@@ -61,7 +62,7 @@ def __getattr__(name: str) -> typing.Any:
     if name == "__all__":
         return __dir__()
     if name not in _HOMES and (name.startswith("_") or name not in import_module("relay.op").__all__):
-        raise AttributeError(f"module 'relay' has no attribute {name!r}")
+        raise import_module("relay.left_out").missing_name(__name__, name)
     value = globals()[name] = getattr(import_module(_HOMES.get(name, "relay.op")), name)
     return value
 

@@ -13,7 +13,7 @@ from relay.ir import dims
 from relay.ir.attrs import Attrs, kind_of
 from relay.ir.errors import RelayError, require
 from relay.ir.gradient.custom import UserRule, register_gradient
-from relay.ir.op import Fusion, Op, operator
+from relay.ir.op import OPERATORS, Fusion, Op, operator
 from relay.ir.types import IncompleteType, Type, tensors_in
 from relay.op.making import Builder, builder
 
@@ -29,7 +29,10 @@ def register_op(
 
     def register(rule: Callable[..., Type]) -> Builder:
         require(re.fullmatch(r"[a-zA-Z_]\w*(\.[a-zA-Z_]\w*)*", name, re.ASCII), f"{name!r} cannot name an operator")
-        require(not is_operator(name), f"there is already an operator called {name}")
+        require(
+            not is_operator(name) or (name in OPERATORS and not OPERATORS.is_built_in(name)),
+            f"there is already an operator called {name}",
+        )
         _require_attribute_kinds(name, rule)
         operator(name, Fusion.OPAQUE, cannot_run="" if kernel else "it was registered without a kernel")(rule)
         if kernel:

@@ -18,7 +18,8 @@ from relay.ir.op import op_name
 from relay.ir.tensor import Array, Tensor
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.types import TensorType, TupleType, Type
-from relay.runtime.executor import Device, create_executor
+from relay.runtime.executor import create_executor
+from relay.runtime.targets import Device
 
 __all__ = ["check_grad", "count_ops", "gradient", "rand", "run_infer_type", "run_opt_pass"]
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import relay
+from relay.cli.programs import add_reading_options
 from relay.cli.terminal import report
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.limits import Limits, limits
@@ -53,6 +54,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             module = import_module(f"relay.cli.commands.{name}")
             command.description = module.__doc__
             module.configure(command)
+            add_reading_options(command)
             command.add_argument(
                 "--limit",
                 type=_limit,

@@ -8,7 +8,6 @@ from functools import cache, partial
 from weakref import WeakSet
 
 from relay.cuda import dlpack
-from relay.cuda.inlining import inline_straight_calls
 from relay.cuda.regions import Region, is_embedded, merge_steps
 from relay.cuda.runner import Runner
 from relay.cuda.targets import open_device
@@ -20,6 +19,7 @@ from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Var
 from relay.ir.op import op_name
+from relay.ir.passes.inlining import inline_straight_calls
 from relay.ir.tensor import Array, Tensor
 
 

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from relay.cuda.chips import Chip
-from relay.cuda.inlining import callees, inline_straight_calls
 from relay.cuda.plan import Plan
 from relay.cuda.regions import Region, computes_tensors, merge_steps
 from relay.cuda.specialization import NotStatic, specialize
@@ -16,6 +15,7 @@ from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
 from relay.ir.op import Op
+from relay.ir.passes.inlining import callees, inline_straight_calls
 from relay.ir.traversal import reachable
 from relay.ir.types import tensors_in
 

@@ -157,3 +157,9 @@ def _action(node: Expr) -> Callable[..., Value]:
         return lambda fields: fields[node.index]
     assert isinstance(node, Tuple), node
     return lambda *fields: fields
+
+
+def constant_value(expr: Expr) -> Value:
+    """What `straight_line` gives for an expression with no inputs."""
+    with np.errstate(all="ignore"):
+        return straight_line((), expr)()

@@ -7,18 +7,19 @@ from typing import Any
 
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
+from relay.ir.making import declared, make
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.types import TensorType, TupleType, Type
 
 
 def call(name: str, /, *args: Expr, **attrs: Any) -> Call:
-    """A call of the operator `name`. If the arguments have types and these do not suit it, that is an error."""
-    op = Op.get(name)
-    node = Call(op, args, attrs)
-    types = [arg.known_type for arg in args if arg.known_type is not None]
-    if op.declaration and len(types) == len(args):
-        node.typed(op.declaration.call_type(args, types, node.attrs))
+    """`make`, with a type if the arguments have theirs. If these do not suit the operator, that is an error."""
+    node = make(name, *args, **attrs)
+    types = [arg.known_type for arg in node.args if arg.known_type is not None]
+    if len(types) == len(node.args):
+        assert isinstance(node.op, Op)
+        node.typed(declared(node.op).call_type(node.args, types, node.attrs))
     return node
 
 
@@ -40,7 +41,7 @@ def binary(name: str, lhs: Expr | float, rhs: Expr | float) -> Call:
     """What `+`, `<` and the like build. A number takes the dtype of the other operand."""
     like = lhs if isinstance(lhs, Expr) else rhs
     assert isinstance(like, Expr)
-    node = Call(Op.get(name), [_operand(lhs, like), _operand(rhs, like)])
+    node = make(name, _operand(lhs, like), _operand(rhs, like))
     try:
         return call(name, *node.args)
     except RelayError:

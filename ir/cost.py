@@ -1,34 +1,18 @@
 """Multiply-accumulates: the usual measure of a network's work."""
 
-from relay.ir import dims
 from relay.ir.dims import Dim
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
-from relay.ir.op import op_name
-from relay.ir.ops.layout import parse_layout
+from relay.ir.op import declaration_of
 from relay.ir.traversal import post_order, reachable
-from relay.ir.types import TensorType
-
-_MATRIX_PRODUCTS = ("dense", "matmul", "batch_matmul", "contrib_dense_pack")
 
 
 def call_macs(call: Call) -> Dim:
     """Those of one typed call of a convolution or a dense matrix product. Other operators count as none."""
-    name, attrs = op_name(call) or "", call.attrs
-    tensors = [node.known_type for node in (call, *call.args) if isinstance(node.known_type, TensorType)]
-    if name.partition(".")[2] in _MATRIX_PRODUCTS and len(tensors) > 2:
-        result, data = tensors[:2]
-        return dims.product(result.shape) * data.shape[-2 if attrs.get("transpose_a") else -1]
-    if "conv" not in name or "data_layout" not in attrs or "transform" in name or len(tensors) < 3:
+    declaration = declaration_of(call)
+    if not (declaration and declaration.macs):
         return 0
-    result, data, weight = tensors[0], tensors[1], tensors[3 if "deformable" in name else 2]
-    if name.endswith("backward_weight"):
-        result, weight = data, result
-    # Every weight meets every position of the result, or of the input if the convolution is transposed.
-    is_transposed = name.endswith("_transpose")
-    layout = attrs.data_layout if is_transposed else attrs.get("out_layout") or attrs.data_layout
-    sizes = zip(parse_layout(layout).letters, (data if is_transposed else result).shape)
-    return dims.product(size for axis, size in sizes if axis not in "Cc") * dims.product(weight.shape)
+    return declaration.macs(call.checked_type, *(arg.checked_type for arg in call.args), **call.attrs)
 
 
 def function_macs(module: IRModule, name: str) -> Dim:

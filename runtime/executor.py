@@ -3,55 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
 from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let, Var
 from relay.ir.traversal import Task, post_order, trampoline
 from relay.ir.variables import free_vars
 from relay.runtime.inputs import arguments, as_input, omitted_constants
+from relay.runtime.targets import TARGETS, Device, create_backend, target_name
 
 KINDS = ("debug", "graph", "vm")
-TARGETS = ("cpu", "llvm", "cuda", "cuda-sim")
-
-
-class Device(NamedTuple):
-    kind: str
-    device_id: int = 0
-
-    @property
-    def device_type(self) -> int:
-        """DLPack's number for it."""
-        return 2 if self.kind == "cuda" else 1
-
-
-def device(dev_type: str, dev_id: int = 0) -> Device:
-    return Device(_target(dev_type), dev_id)
-
-
-def cpu(dev_id: int = 0) -> Device:
-    return Device("cpu", dev_id)
-
-
-def _target(target: object) -> str:
-    # What follows the name, as in "llvm -mcpu=skylake", tunes TVM's code generator.
-    name = str(target).partition(" ")[0]
-    if name not in TARGETS:
-        raise RelayError(f"unknown target {name}{suggestion(name, TARGETS) or '; the targets are cpu, cuda, cuda-sim'}")
-    return "cpu" if name == "llvm" else name
-
-
-def create_backend(target: str, device_index: int = 0, *, tf32: bool = False) -> Backend:
-    if _target(target) == "cpu":
-        return Backend()
-    from relay.cuda.backend import CudaBackend
-
-    return CudaBackend(_target(target), device_index, tf32=tf32)
 
 
 def create_executor(
@@ -72,8 +38,8 @@ def create_executor(
     if kind not in KINDS:
         raise RelayError(f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
     place = device or ctx
-    name = _target(target or (place.kind if place else "cpu"))
-    if place and (place.kind == "cuda") != (name == "cuda") and name != "cuda-sim":
+    name = target_name(target or (place.kind if place else "cpu"))
+    if place and place.kind not in TARGETS[name].devices:
         raise RelayError(f"the target {name} cannot run on the device {place.kind}")
     backend = create_backend(name, place.device_id if place else 0, tf32=tf32)
     return Executor(IRModule() if mod is None else mod, backend, params)

@@ -1,4 +1,4 @@
-"""Reading programs, and writing any file whole or not at all."""
+"""Reading text, and writing any file whole or not at all."""
 
 import os
 import stat
@@ -8,9 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from relay.grammar.parser import decode, parse
+from relay.grammar.parser import decode
 from relay.ir.errors import RelayError
-from relay.ir.module import IRModule
 
 PathLike = str | os.PathLike[str]
 
@@ -33,11 +32,6 @@ def read_text(path: PathLike) -> str:
     """The text of a file, or of standard input for `-`."""
     with file_errors(path):
         return decode(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), source_name(path))
-
-
-def load(path: PathLike) -> IRModule:
-    """The module in a file of Relay text, or of `tvm.ir.save_json`. Types are not checked."""
-    return parse(read_text(path), source_name(path))
 
 
 @contextmanager

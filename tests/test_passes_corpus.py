@@ -70,7 +70,7 @@ def test_passes_keep_results(case):
     with np.load(f"{path}.npz") as arrays:
         args = [argument(tree, arrays) for tree in case["args"]]
     before = results(module, args)
-    for name in PASSES:
+    for name in filter(PASSES.is_built_in, PASSES):
         after = pass_named(name)(module)
         if relay.structural_equal(after, module):
             continue

@@ -3,8 +3,9 @@
 from typing import Any
 
 from relay.expr import TupleWrapper
+from relay.ir.making import make
 from relay.ir.nodes import Expr
-from relay.op.making import builder, make, publish
+from relay.op.making import builder, publish
 
 argsort = builder("argsort", is_ascend=1, dtype="int32")
 searchsorted = builder("searchsorted")

@@ -3,9 +3,10 @@
 from typing import Any
 
 from relay.expr import TupleWrapper
+from relay.ir.making import make
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED
-from relay.op.making import builder, make, publish
+from relay.op.making import builder, publish
 
 _TRANSPOSED = "data weight strides padding dilation groups ... output_padding out_dtype"
 _BACKWARD = (

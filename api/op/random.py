@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from relay.expr import const
 from relay.ir.errors import require
+from relay.ir.making import as_expr, make
 from relay.ir.nodes import Constant, Expr
 from relay.ir.op import REQUIRED
-from relay.op.making import as_expr, builder, make, publish
+from relay.op.making import builder, publish
 
 multinomial = builder("random.multinomial", num_samples=REQUIRED)
 threefry_generate = builder("random.threefry_generate", "key shape:out_shape")

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from relay.expr import TupleWrapper
+from relay.ir.making import make
 from relay.ir.nodes import Expr, Tuple
-from relay.op.making import builder, make, publish
+from relay.op.making import builder, publish
 
 _Axes = int | Sequence[int] | None
 

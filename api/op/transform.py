@@ -7,9 +7,10 @@ from typing import Any
 from relay.expr import TupleWrapper, const
 from relay.ir.attrs import freeze
 from relay.ir.errors import require
+from relay.ir.making import as_expr, is_computed, make
 from relay.ir.nodes import Constant, Expr, Tuple
 from relay.ir.op import REQUIRED
-from relay.op.making import as_expr, builder, is_computed, make, publish
+from relay.op.making import builder, publish
 
 _Vector = Sequence[int] | Expr
 

@@ -1,9 +1,10 @@
 """Builders of the `qnn.` operators."""
 
 from relay.ir.errors import require
+from relay.ir.making import make
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED
-from relay.op.making import builder, make, publish
+from relay.op.making import builder, publish
 
 _SCALES = "input_zero_point kernel_zero_point:weight_zero_point input_scale kernel_scale:weight_scale"
 _SIMULATED_DTYPES = ("disable", "int8", "uint8", "int32")

@@ -5,10 +5,11 @@ example: relay check models/*.relay
 
 import argparse
 
+from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
-from relay.runtime.files import load, source_name
+from relay.runtime.files import source_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
         name = source_name(path)
         try:
             with progress(f"checking {name}"):
-                module = infer_module(load(path))
+                module = infer_module(open_model(path, options).frozen())
         except RelayError as error:
             report(error if error.span or name in error.message else RelayError(f"{name}: {error.message}"))
             status = 1

@@ -7,9 +7,9 @@ example: relay diff before.relay after.relay
 
 import argparse
 
+from relay.cli.programs import open_model
 from relay.ir.assertions import StructuralDifference, assert_structural_equal
 from relay.ir.inference import infer_module
-from relay.runtime.files import load
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    modules = [load(options.first), load(options.second)]
+    modules = [open_model(options.first, options).frozen(), open_model(options.second, options).frozen()]
     first, second = map(infer_module, modules) if options.types else modules
     try:
         assert_structural_equal(first, second)

@@ -11,10 +11,11 @@ import subprocess
 from pathlib import Path
 
 from relay.cli.drawing import to_dot
+from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
-from relay.runtime.files import load, replacing
+from relay.runtime.files import replacing
 
 _RENDERED = (".svg", ".png", ".pdf")
 
@@ -29,7 +30,7 @@ def run(options: argparse.Namespace) -> int:
     suffix = Path(options.output).suffix.lower()
     if suffix not in ("", ".dot", ".gv", *_RENDERED):
         options.usage_error(f"OUT must end in .dot, .svg, .png or .pdf, not {suffix}")
-    module, status = load(options.file), 0
+    module, status = open_model(options.file, options).frozen(), 0
     try:
         module = infer_module(module)
     except RelayError as error:

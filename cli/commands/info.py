@@ -13,6 +13,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from relay.cli.programs import open_model
 from relay.cli.terminal import table
 from relay.ir import dtypes
 from relay.ir.cost import function_macs
@@ -24,7 +25,6 @@ from relay.ir.op import Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import TupleType, tensors_in
 from relay.ir.weights import usual_data
-from relay.runtime.files import load
 
 _MOST_INPUTS = 12
 
@@ -35,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    facts = summarize(load(options.file))
+    facts = summarize(open_model(options.file, options).frozen())
     print(json.dumps(facts, indent=2) if options.json else _report(facts))
     return 0 if facts["well_typed"] else 1
 

@@ -10,6 +10,7 @@ import argparse
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from relay.cli.programs import open_model
 from relay.cuda.chips import DEFAULT_ARCH, typical
 from relay.cuda.plan import HostCall, Kernel, Launch, Step
 from relay.cuda.survey import survey
@@ -19,7 +20,7 @@ from relay.ir.inference import infer_module
 from relay.ir.nodes import Call, Var
 from relay.ir.op import Op
 from relay.ir.weights import usual_data
-from relay.runtime.files import file_errors, load, write_text
+from relay.runtime.files import file_errors, write_text
 
 _MOST_OPERATORS = 8
 
@@ -38,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
 
     chip = typical(options.arch)
     nvrtc.check_architecture(options.arch)
-    module = infer_module(load(options.file))
+    module = infer_module(open_model(options.file, options).frozen())
     plans, on_host, deferred = survey(module, _data(module["main"].params, options.data), chip, tf32=options.tf32)
     setup, steps = [step for plan in plans for step in plan.setup], [step for plan in plans for step in plan.steps]
     compiled = nvrtc.compile_kernels((launch.kernel for launch in _launches([*steps, *setup])), options.arch)

@@ -5,8 +5,9 @@ example: relay opt model.relay -p SimplifyInference,FoldConstant -o folded.relay
 
 import argparse
 
+from relay.cli.programs import open_model
 from relay.ir.errors import RelayError
-from relay.runtime.files import load, write_text
+from relay.runtime.files import write_text
 from relay.transform import PASSES, Pass, pass_named
 
 
@@ -26,13 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="extend",
         type=_passes,
         metavar="A,B",
-        help=f"some of {', '.join(PASSES)}",
+        help=f"some of {', '.join(sorted(PASSES))}",
     )
     parser.add_argument("-o", "--output", default="-", metavar="OUT", help="write to this file")
 
 
 def run(options: argparse.Namespace) -> int:
-    module = load(options.file)
+    module = open_model(options.file, options).frozen()
     for transform in options.passes:
         module = transform(module)
     write_text(options.output, module.astext())

@@ -5,8 +5,9 @@ example: relay print old.relay --types -o new.relay
 
 import argparse
 
+from relay.cli.programs import open_model
 from relay.ir.inference import infer_module
-from relay.runtime.files import load, write_text
+from relay.runtime.files import write_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    module = infer_module(load(options.file)) if options.types else load(options.file)
+    module = open_model(options.file, options).frozen()
+    if options.types:
+        module = infer_module(module)
     write_text(options.output, module.astext(show_meta_data=not options.no_metadata))
     return 0

@@ -13,7 +13,7 @@ from pathlib import Path
 from relay.cli.repl import files
 from relay.cli.repl.entries import entries
 from relay.cli.repl.shell import Shell
-from relay.runtime.executor import TARGETS
+from relay.runtime.targets import TARGETS
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -7,13 +7,15 @@ import argparse
 
 from relay.cli.inputs import add_input_options, gather_inputs
 from relay.cli.observers import run_observed
+from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.interp.display import show
 from relay.interp.values import flatten, is_tensor
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
-from relay.runtime.executor import TARGETS, Executor, create_backend
-from relay.runtime.files import load, source_name
+from relay.runtime.executor import Executor
+from relay.runtime.files import source_name
+from relay.runtime.targets import TARGETS, create_backend
 from relay.runtime.tensor_files import save_npz
 
 
@@ -31,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     with progress(f"reading {source_name(options.file)}"):
-        module = infer_module(load(options.file))
+        module = infer_module(open_model(options.file, options).frozen())
         backend = create_backend(options.target, tf32=options.tf32)
         inputs = gather_inputs(module, options)
     with progress(f"running on {options.target}"):

@@ -26,7 +26,7 @@ from relay.cli.golden.directives import Golden
 from relay.cli.golden.files import accept, describe, golden_files, read_golden
 from relay.cli.terminal import BOLD, GREEN, RED, styled
 from relay.ir.errors import RelayError
-from relay.runtime.executor import TARGETS, create_backend
+from relay.runtime.targets import TARGETS, create_backend
 
 _UPDATE_ROUNDS = 2
 """An expectation that gains lines moves the program, and with it the line that an `expect-error` names."""

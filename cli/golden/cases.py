@@ -19,8 +19,9 @@ from relay.ir.equality import first_difference
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.runtime.executor import Executor, create_backend, create_executor
+from relay.runtime.executor import Executor, create_executor
 from relay.runtime.inputs import named_inputs
+from relay.runtime.targets import create_backend
 from relay.runtime.tensor_files import load_array, load_tensors
 
 _PLACE = re.compile(r"(?:line ([0-9]{1,9})|(anywhere)):\s*")

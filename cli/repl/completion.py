@@ -13,7 +13,7 @@ from relay.grammar import prelude
 from relay.ir import dtypes
 from relay.ir.op import operators
 from relay.ir.text.names import KEYWORDS, global_, local
-from relay.runtime.executor import TARGETS
+from relay.runtime.targets import TARGETS
 
 _FILE_ARGUMENT = re.compile(r"\s*:(?:load|save)\s+(.*)")
 

@@ -10,7 +10,7 @@ from relay.interp.values import Closure, Value
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
-from relay.runtime.executor import create_backend
+from relay.runtime.targets import create_backend
 
 
 class _HostBackend(Backend):

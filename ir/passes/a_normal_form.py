@@ -11,12 +11,15 @@ from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, If, Let, Matc
 from relay.ir.op import Op
 from relay.ir.passes.effects import Effects, let_values
 from relay.ir.passes.manager import map_functions
+from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import post_order, rebuilt
 
 
+@register_pass(opt_level=1)
 @collector_paused()
-def to_a_normal_form(module: IRModule) -> IRModule:
+def ToANormalForm(module: IRModule) -> IRModule:
+    """Binds every intermediate value with a `let`, in the order of evaluation."""
     effects = Effects(infer_module(module))
 
     def convert(function: Function) -> Function:

@@ -7,10 +7,13 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.table import register_pass
 
 
-def eliminate_common_subexpressions(module: IRModule, skips: Callable[[Expr], object] | None = None) -> IRModule:
-    return rewrite_module(module, partial(_Merger, skips=skips))
+@register_pass(opt_level=3)
+def EliminateCommonSubexpr(module: IRModule, fskip: Callable[[Expr], object] | None = None) -> IRModule:
+    """Merges equal operator calls and projections, but for those that `fskip` accepts."""
+    return rewrite_module(module, partial(_Merger, skips=fskip))
 
 
 class _Merger(Rewriter):

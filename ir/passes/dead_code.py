@@ -7,11 +7,14 @@ from functools import partial
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope
 from relay.ir.traversal import reachable
 
 
-def eliminate_dead_code(module: IRModule, *, inline_once: bool = False, ignore_impurity: bool = False) -> IRModule:
+@register_pass(opt_level=1)
+def DeadCodeElimination(module: IRModule, inline_once: bool = False, ignore_impurity: bool = False) -> IRModule:
+    """Removes unused `let`s, and with `inline_once` those used once. With `ignore_impurity`, effects go as well."""
     return rewrite_module(module, partial(LetRemover, most_uses=int(inline_once)), lambda node: ignore_impurity)
 
 

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Container
 from functools import partial
 from math import prod
-from typing import Any, TypeAlias
+from pkgutil import resolve_name
+from typing import Any
 
 from relay.ir.build import const, tuple_of
 from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
+from relay.ir.making import declared
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem, Var
-from relay.ir.op import op_name
+from relay.ir.op import Op, op_name
 from relay.ir.passes.rewriter import Rewriter, Subject, fits, rewrite_module, typed_call
+from relay.ir.passes.table import register_pass
 from relay.ir.types import tensors_in
-
-Evaluator: TypeAlias = Callable[[Call], Any]
-"""Gives the array, or tuple of arrays, that an operator computes from constants. It may raise a RelayError."""
 
 _SMALL, _LARGE, _TOTAL = 1 << 10, 1 << 20, 1 << 27
 """In bytes: a result that is always worth folding, the largest that is, and all large ones together."""
@@ -23,15 +23,22 @@ _GROWTH = 8
 """A result may also be this many times the function's own constants, and all together this many times that."""
 
 
-def fold_constants(module: IRModule, evaluate: Evaluator, *, fold_qnn: bool = False) -> IRModule:
-    return rewrite_module(module, partial(Folder, evaluate=evaluate, fold_qnn=fold_qnn))
+@register_pass(opt_level=2)
+def FoldConstant(module: IRModule, fold_qnn: bool = False) -> IRModule:
+    """Computes what depends only on constants and known shapes. `qnn.*` operators stay, unless `fold_qnn`."""
+    return rewrite_module(module, partial(Folder, fold_qnn=fold_qnn))
+
+
+def evaluate(expr: Expr) -> Any:
+    """The array, or tuple of arrays, that operators compute from constants. It may raise a RelayError."""
+    # The one place where `ir` needs the interpreter, which is built on it. It is loaded only when there is work for it.
+    return resolve_name("relay.interp.operation:constant_value")(expr)
 
 
 class Folder(Rewriter):
-    def __init__(self, subject: Subject, evaluate: Evaluator, fold_qnn: bool = False) -> None:
+    def __init__(self, subject: Subject, fold_qnn: bool = False) -> None:
         super().__init__(subject)
-        self.evaluate = evaluate
-        self.kept_prefixes = ("on_device", "device_copy", *(() if fold_qnn else ("qnn.",)))
+        self.fold_qnn = fold_qnn
         self.values: dict[Expr, Expr] = {}
         """The constant, or tuple of constants, that a new node stands for."""
         given = _GROWTH * sum(len(node.raw) for node in subject.order if isinstance(node, Constant))
@@ -69,7 +76,9 @@ class Folder(Rewriter):
             shape = call.args[0].checked_type.shape
             return self.attempt(_size_constant, call, prod(shape) if name == "ndarray_size" else shape)
         # `zeros` and `ones` are smaller as they are.
-        if not call.args or name.startswith(self.kept_prefixes) or not all(arg in self.values for arg in call.args):
+        if not call.args or name in ("on_device", "device_copy") or not all(arg in self.values for arg in call.args):
+            return call
+        if declared(Op.get(name)).is_quantized and not self.fold_qnn:
             return call
         return self.attempt(self.computed, call)
 
@@ -88,7 +97,7 @@ class Folder(Rewriter):
         is_sized_by_expansion = not call.checked_type.is_static and op_name(call) in composites()
         if not self.can_afford((is_sized_by_expansion and expand(call)) or call):
             return None
-        result = self.literal(self.evaluate(call), call)
+        result = self.literal(evaluate(call), call)
         if not self.can_afford(result):
             return None
         self.allowance -= _size(result)

@@ -5,16 +5,17 @@ So a group has one result, that of its last node.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
 from functools import lru_cache, partial, reduce
 
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, TupleGetItem, Var
+from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Declaration, Fusion, Op, op_name
-from relay.ir.passes.rewriter import Rewriter, Subject, reads_literals, rewrite_module
+from relay.ir.passes.manager import PassContext
+from relay.ir.passes.outlining import outlined
+from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope
-from relay.ir.traversal import rebuilt
-from relay.ir.types import FuncType, TensorType, TupleType, Type
+from relay.ir.types import TensorType, TupleType, Type
 
 LARGEST_GROUP = 256
 
@@ -26,7 +27,12 @@ _INLINE_DTYPES = ("bool", "int32", "int64", "float32", "float64")
 _RESHAPES = {"reshape", "dyn.reshape", "contrib_reverse_reshape", "expand_dims", "squeeze", "nn.batch_flatten"}
 
 
-def fuse_ops(module: IRModule, *, largest_group: int = LARGEST_GROUP) -> IRModule:
+@register_pass(opt_level=0)
+def FuseOps(module: IRModule, fuse_opt_level: int = -1) -> IRModule:
+    """Groups operators into functions marked `Primitive`. At level 0 each is alone, and -1 is the context's level."""
+    context = PassContext.current()
+    level = context.opt_level if fuse_opt_level == -1 else fuse_opt_level
+    largest_group = context.config.get("relay.FuseOps.max_depth", LARGEST_GROUP) if level else 1
     return rewrite_module(module, partial(_Fuser, largest_group=largest_group))
 
 
@@ -59,7 +65,7 @@ class _Partition:
                 if declaration.name in ("on_device", "annotation.stop_fusion"):
                     return None
                 is_sized_by_values = not node.checked_type.is_static and (
-                    declaration.name.startswith("dyn.") or all(arg.checked_type.is_static for arg in args)
+                    declaration.twin or all(arg.checked_type.is_static for arg in args)
                 )
                 return Fusion.OPAQUE if is_sized_by_values else declaration.fusion
             case Constant(known_type=TensorType((), dtype)) if dtype in _INLINE_DTYPES:
@@ -179,21 +185,8 @@ class _Fuser(Rewriter):
         if op_name(old) == "annotation.stop_fusion":
             return node.children[0]
         members = self.groups.get(old, [])
-        return _outlined(members, self.new.__getitem__) if any(map(op_name, members)) else node
-
-
-def _outlined(members: list[Expr], replacement: Callable[[Expr], Expr]) -> Call:
-    """A call of a function that computes the last of `members`."""
-    inside: dict[Expr, Expr] = {}
-    params: dict[Expr, Var] = {}
-    for member in members:
-        for operand in member.args if isinstance(member, Call) else member.children:
-            if operand not in inside and not (isinstance(operand, Constant) and reads_literals(member)):
-                inside[operand] = params[operand] = Var(f"p{len(params)}", operand.known_type)
-        inside[member] = rebuilt(member, inside)
-    last, attrs = members[-1], {"Primitive": 1}
-    if all(op_name(member) in _RESHAPES for member in members):
-        attrs["relay.reshape_only"] = 1
-    function = Function(params.values(), inside[last], last.known_type, attrs=attrs, span=last.span)
-    function.typed(FuncType([operand.checked_type for operand in params], last.checked_type))
-    return Call(function, map(replacement, params), span=last.span).typed(last.known_type)
+        if not any(map(op_name, members)):
+            return node
+        only_reshapes = all(op_name(member) in _RESHAPES for member in members)
+        attrs = {"Primitive": 1, "relay.reshape_only": 1} if only_reshapes else {"Primitive": 1}
+        return outlined(members, self.new.__getitem__, attrs)

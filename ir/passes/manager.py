@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
-from functools import partial, wraps
 from typing import Any, NamedTuple, Self
 
 from relay.ir.errors import RelayError
@@ -96,51 +95,3 @@ def map_functions(module: IRModule, transform: Callable[[Function], Function]) -
         if not (function.attrs.get("Compiler") or function.attrs.get("SkipOptimization")):
             result[var] = transform(function)
     return infer_module(result)
-
-
-def module_pass(
-    pass_func: Any = None, opt_level: int = 0, name: str | None = None, required: Iterable[str] | None = None
-) -> Any:
-    """Makes a pass of a function `(mod, ctx) -> mod`, or of a class with such a method `transform_module`."""
-    if pass_func is None:
-        return partial(module_pass, opt_level=opt_level, name=name, required=required)
-    return _decorated(pass_func, "transform_module", lambda transform: transform, opt_level, name, required)
-
-
-def function_pass(
-    pass_func: Any = None, opt_level: int = 0, name: str | None = None, required: Iterable[str] | None = None
-) -> Any:
-    """Makes a pass of a function `(func, mod, ctx) -> func`, or of a class with such a method `transform_function`.
-
-    It is given each function of the module, with types.
-    """
-    if pass_func is None:
-        return partial(function_pass, opt_level=opt_level, name=name, required=required)
-    return _decorated(pass_func, "transform_function", _on_each_function, opt_level, name, required)
-
-
-def _on_each_function(transform: Callable[..., Function]) -> Callable[[IRModule, PassContext], IRModule]:
-    def transform_module(module: IRModule, context: PassContext) -> IRModule:
-        typed = infer_module(module)
-        return map_functions(typed, lambda function: transform(function, typed, context))
-
-    return transform_module
-
-
-def _decorated(
-    target: Any, method: str, lift: Callable[..., Any], opt_level: int, name: str | None, required: Iterable[str] | None
-) -> Pass | type[Pass]:
-    title: str = name or target.__name__
-    if not isinstance(target, type):
-        return Pass(lift(target), opt_level, title, required)
-
-    @wraps(target, updated=())
-    class ClassPass(Pass):
-        def __init__(self, *args: Any, **kwargs: Any) -> None:
-            self._instance = target(*args, **kwargs)
-            super().__init__(lift(getattr(self._instance, method)), opt_level, title, required)
-
-        def __getattr__(self, attribute: str) -> Any:
-            return getattr(object.__getattribute__(self, "_instance"), attribute)
-
-    return ClassPass

@@ -10,39 +10,11 @@ from relay.ir.composite import composites
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
-from relay.ir.op import Op
+from relay.ir.op import OPERATORS, Op, Precision
+from relay.ir.passes.manager import PassContext
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module, typed_call
+from relay.ir.passes.table import register_pass
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
-
-
-def _names(*groups: str) -> frozenset[str]:
-    return frozenset(name for group in groups for name in group.split())
-
-
-ALWAYS = _names(
-    "nn.batch_matmul nn.dense nn.matmul",
-    "nn.conv1d nn.conv2d nn.conv3d nn.conv1d_transpose nn.conv2d_transpose nn.conv3d_transpose",
-)
-"""Operators that gain enough to pay for casts."""
-
-FOLLOW = _names(
-    # What moves or chooses elements.
-    "adv_index broadcast_to broadcast_to_like concatenate copy dyn.broadcast_to dyn.expand_dims dyn.full dyn.nn.pad "
-    "dyn.reshape dyn.squeeze dyn.strided_slice dyn.tile expand_dims full gather gather_nd layout_transform "
-    "nn.batch_flatten nn.depth_to_space nn.dropout nn.mirror_pad nn.pad nn.space_to_depth ones repeat reshape "
-    "reshape_like reverse scatter_elements scatter_nd slice_like split squeeze stack strided_slice take tile "
-    "transpose where zeros",
-    # What compares them, or looks only at their shape.
-    "argmax argmin argwhere cast clip greater greater_equal less less_equal max maximum min minimum ndarray_size "
-    "shape_of",
-    # Simple arithmetic, and activations that do not grow.
-    "abs add divide fast_erf fast_tanh multiply negative nn.batch_norm nn.bias_add nn.leaky_relu nn.prelu nn.relu "
-    "sigmoid sqrt subtract tanh",
-    # Small windows.
-    "image.resize2d nn.adaptive_max_pool1d nn.adaptive_max_pool2d nn.adaptive_max_pool3d nn.avg_pool1d nn.avg_pool2d "
-    "nn.avg_pool3d nn.global_max_pool2d nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.upsampling",
-)
-"""Operators that use the narrow dtype unless an input was just computed in a wide one. All others keep their dtypes."""
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
 _RANGES = {
@@ -55,10 +27,15 @@ _RANGES = {
 _REFUSE, _WARN, _IGNORE = range(3)
 
 
-def to_mixed_precision(
-    module: IRModule, dtype: str = "float16", *, missing_op_mode: int = _WARN, keep_result_dtype: bool = False
-) -> IRModule:
-    dtype = dtypes.canonical(dtype)
+@register_pass(opt_level=0)
+def ToMixedPrecision(module: IRModule, mixed_precision_type: str = "float16", missing_op_mode: int = _WARN) -> IRModule:
+    """Runs products, convolutions and the cheap operators around them in `mixed_precision_type`.
+
+    An operator that is not built in and declares no `precision` is refused if `missing_op_mode` is 0, and left as it is
+    if 1 (with a warning) or 2.
+    """
+    keep_result_dtype = PassContext.current().config.get("relay.ToMixedPrecision.keep_orig_output_dtype", False)
+    dtype = dtypes.canonical(mixed_precision_type)
     if dtype not in _RANGES:
         raise RelayError(f"the mixed-precision dtype must be one of {', '.join(_RANGES)}, not {dtype}")
     if missing_op_mode not in (_REFUSE, _WARN, _IGNORE):
@@ -104,9 +81,10 @@ class _Narrower(Rewriter):
             return old.with_children([*old.params, self.restored(old.body)])
         if not (isinstance(old, Call) and isinstance(old.op, Op)):
             return node
-        if not (old.op.declaration and old.op.declaration.rule.__module__.startswith("relay.")):
+        precision = old.op.declaration.precision if old.op.declaration else None
+        if precision is None and not (old.op.declaration and OPERATORS.is_built_in(old.op.name)):
             self.missing.setdefault(old.op.name, old)
-        if self.should_narrow(old, old.op.name):
+        if self.should_narrow(old, old.op.name, precision):
             args = [self.restore(arg, self.narrowed(arg.checked_type)) for arg in map(self.new.__getitem__, old.args)]
             attribute = "dtype" if old.op.name in _CREATORS else "out_dtype"
             attrs = {attribute: self.dtype} if attribute in old.attrs and _has_floats(old) else {}
@@ -118,14 +96,14 @@ class _Narrower(Rewriter):
             return ty.with_dtype(self.dtype) if ty.dtype in _RANGES else ty
         return ty.map(self.narrowed) if isinstance(ty, TupleType) else ty
 
-    def should_narrow(self, old: Call, name: str) -> bool:
+    def should_narrow(self, old: Call, name: str, precision: Precision | None) -> bool:
         floats = [self.new[arg] for arg in old.args if _has_floats(arg)]
-        if not (name in ALWAYS or name in FOLLOW) or not (floats or name in _CREATORS):
+        if precision in (None, Precision.NEVER) or not (floats or name in _CREATORS):
             return False
         takes_float_sizes = name in composites() and any(_has_floats(old.args[n]) for n in composites()[name].known)
         if takes_float_sizes or not self.has_range_for(old, name):
             return False
-        if name in ALWAYS:
+        if precision is Precision.ALWAYS:
             return _has_floats(old)
         wide = [arg for arg in floats if arg.known_type != self.narrowed(arg.checked_type)]
         if (name == "cast" or not _has_floats(old)) and wide == floats:

@@ -6,11 +6,14 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import op_name
 from relay.ir.passes.rewriter import Rewriter, rewrite_module
+from relay.ir.passes.table import register_pass
 
 _EXPANDED = {"nn.batch_norm", "nn.dropout", "nn.group_norm", "nn.instance_norm", "nn.l2_normalize", "nn.layer_norm"}
 
 
-def simplify_inference(module: IRModule) -> IRModule:
+@register_pass(opt_level=0)
+def SimplifyInference(module: IRModule) -> IRModule:
+    """Writes batch, layer, instance, group and L2 normalisation as arithmetic, and removes dropout."""
     return rewrite_module(module, _Simplifier, ignores=lambda node: op_name(node) == "nn.dropout")
 
 

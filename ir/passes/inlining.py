@@ -14,8 +14,11 @@ def callees(function: Function) -> list[str]:
     return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar)]
 
 
-def inline_straight_calls(module: IRModule) -> IRModule:
-    """A module with the meaning and the types of `module`, which is checked."""
+def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> IRModule:
+    """A module with the meaning and the types of `module`, which is checked.
+
+    With `keep_compilers`, a function that is marked as another `Compiler`'s is still called.
+    """
     result = module.copy()
     orders: dict[Function, list[Expr] | None] = {}
 
@@ -25,7 +28,7 @@ def inline_straight_calls(module: IRModule) -> IRModule:
         if not isinstance(node, Call):
             return node
         callee = result[node.op] if isinstance(node.op, GlobalVar) else node.op
-        if not isinstance(callee, Function):
+        if not isinstance(callee, Function) or (keep_compilers and callee.attrs.get("Compiler")):
             return node
         if callee not in orders:
             orders[callee] = _straight_order(callee)

@@ -1,0 +1,39 @@
+"""Putting values in the place of variables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from relay.ir.errors import RelayError
+from relay.ir.nodes import Constant, Expr, Function, Var
+from relay.ir.traversal import post_order, rewrite
+from relay.ir.variables import bound_by, free_vars
+
+
+def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
+    """`expr` with each variable of `binds` replaced by its value.
+
+    A function loses the parameters that are replaced, and gains one for each free variable that the values bring.
+    """
+    for key, value in binds.items():
+        if not isinstance(key, Var) or not isinstance(value, Expr):
+            raise RelayError(f"bind maps variables to expressions, not {type(key).__name__} to {type(value).__name__}")
+    body = expr.body if isinstance(expr, Function) else expr
+    for variable in (variable for node in post_order(body) for variable in bound_by(node)):
+        if variable in binds:
+            raise RelayError(f"%{variable.name_hint} cannot be replaced: it is bound within the expression")
+    replaced = rewrite(body, lambda original, node: binds.get(original, node))  # type: ignore[call-overload]
+    if not isinstance(expr, Function):
+        return replaced
+    kept = [param for param in expr.params if param not in binds]
+    known = {*kept, *free_vars(expr)}
+    return expr.with_children([*kept, *(each for each in free_vars(replaced) if each not in known), replaced])
+
+
+def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Expr:
+    """`func` with each parameter that `params` names replaced by a constant. Other entries are ignored."""
+    named: dict[str, Var] = {}
+    for param in func.params:
+        if param.name_hint in params and named.setdefault(param.name_hint, param) is not param:
+            raise RelayError(f"two parameters are called %{param.name_hint}", param.span)
+    values = {param: params[name] for name, param in named.items()}
+    return bind(func, {param: each if isinstance(each, Expr) else Constant(each) for param, each in values.items()})

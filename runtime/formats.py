@@ -1,0 +1,62 @@
+"""Opening and saving a program in any format. The suffix of a file decides which."""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from relay.grammar.parser import parse
+from relay.ir.binding import bind_params_by_name
+from relay.ir.module import IRModule
+from relay.runtime.files import PathLike, read_text, source_name
+
+
+class Model(NamedTuple):
+    module: IRModule
+    params: Mapping[str, Any]
+    """The values that the file gives to parameters of @main, by name."""
+
+    def frozen(self) -> IRModule:
+        """The module with those values as constants."""
+        if not self.params:
+            return self.module
+        module = self.module.copy()
+        module["main"] = bind_params_by_name(module["main"], self.params)
+        return module
+
+
+class Reading(NamedTuple):
+    """What a user may say about how a file is read."""
+
+    shapes: Mapping[str, Sequence[int]] | None = None
+    """The shapes of inputs, by name."""
+    rounding: str = "tflite"
+    """Whose arithmetic a quantized TFLite model gets."""
+
+
+def _read_relay(path: PathLike, reading: Reading) -> Model:
+    return Model(parse(read_text(path), source_name(path)), {})
+
+
+def _read_onnx(path: PathLike, reading: Reading) -> Model:
+    from relay.frontend import from_onnx
+
+    return Model(*from_onnx(path, reading.shapes))
+
+
+def _read_tflite(path: PathLike, reading: Reading) -> Model:
+    from relay.frontend import from_tflite
+
+    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
+
+
+READERS: dict[str, Callable[[PathLike, Reading], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}
+"""A file with any other suffix is Relay text, or TVM's JSON."""
+
+
+def load_model(path: PathLike, reading: Reading | None = None) -> Model:
+    return READERS.get(Path(path).suffix.lower(), _read_relay)(path, reading or Reading())
+
+
+def load(path: PathLike) -> IRModule:
+    """The module in a file of Relay text, TVM's JSON, ONNX or TFLite, with its weights. Types are not checked."""
+    return load_model(path).frozen()

@@ -1,0 +1,73 @@
+"""The table of targets, and the devices that they run on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from relay.ir.errors import RelayError, suggestion
+
+if TYPE_CHECKING:
+    from relay.interp.backend import Backend
+
+
+class TargetEntry(NamedTuple):
+    create: Callable[[int, bool], Backend]
+    """Makes a backend, given the index of a device and whether products may round to TF32."""
+    devices: tuple[str, ...]
+    """The kinds of device that a caller may name with it."""
+
+
+def _numpy(device_index: int, tf32: bool) -> Backend:
+    from relay.interp.backend import Backend
+
+    return Backend()
+
+
+def _cuda(name: str, device_index: int, tf32: bool) -> Backend:
+    from relay.cuda.backend import CudaBackend
+
+    return CudaBackend(name, device_index, tf32=tf32)
+
+
+_CPU = TargetEntry(_numpy, ("cpu", "cuda-sim"))
+TARGETS = {
+    "cpu": _CPU,
+    "llvm": _CPU,
+    "cuda": TargetEntry(partial(_cuda, "cuda"), ("cuda",)),
+    "cuda-sim": TargetEntry(partial(_cuda, "cuda-sim"), ("cpu", "cuda", "cuda-sim")),
+}
+
+
+def target_name(target: object) -> str:
+    """The name of a target in the table: the first, if it has several."""
+    # What follows the name, as in "llvm -mcpu=skylake", tunes TVM's code generator.
+    name = str(target).partition(" ")[0]
+    if name not in TARGETS:
+        raise RelayError(
+            f"unknown target {name}{suggestion(name, TARGETS) or '; the targets are ' + ', '.join(TARGETS)}"
+        )
+    return next(first for first, entry in TARGETS.items() if entry is TARGETS[name])
+
+
+def create_backend(target: object, device_index: int = 0, *, tf32: bool = False) -> Backend:
+    return TARGETS[target_name(target)].create(device_index, tf32)
+
+
+class Device(NamedTuple):
+    kind: str
+    device_id: int = 0
+
+    @property
+    def device_type(self) -> int:
+        """DLPack's number for it."""
+        return 2 if self.kind == "cuda" else 1
+
+
+def device(dev_type: str, dev_id: int = 0) -> Device:
+    return Device(target_name(dev_type), dev_id)
+
+
+def cpu(dev_id: int = 0) -> Device:
+    return Device("cpu", dev_id)
