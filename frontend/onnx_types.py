@@ -1,0 +1,41 @@
+"""The element types that ONNX and Relay share."""
+
+from onnx import TensorProto
+
+from relay.ir.errors import RelayError
+
+ELEMENT_TYPES: dict[str, int] = {
+    "bool": TensorProto.BOOL,
+    "int4": TensorProto.INT4,
+    "int8": TensorProto.INT8,
+    "int16": TensorProto.INT16,
+    "int32": TensorProto.INT32,
+    "int64": TensorProto.INT64,
+    "uint4": TensorProto.UINT4,
+    "uint8": TensorProto.UINT8,
+    "uint16": TensorProto.UINT16,
+    "uint32": TensorProto.UINT32,
+    "uint64": TensorProto.UINT64,
+    "e4m3_float8": TensorProto.FLOAT8E4M3FN,
+    "e5m2_float8": TensorProto.FLOAT8E5M2,
+    "bfloat16": TensorProto.BFLOAT16,
+    "float16": TensorProto.FLOAT16,
+    "float32": TensorProto.FLOAT,
+    "float64": TensorProto.DOUBLE,
+}
+"""ONNX's number for each Relay dtype that it has."""
+_DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
+
+
+def to_element_type(dtype: str) -> int:
+    if dtype not in ELEMENT_TYPES:
+        raise RelayError(f"ONNX has no element type for {dtype}")
+    return ELEMENT_TYPES[dtype]
+
+
+def to_dtype(element_type: int) -> str:
+    if element_type not in _DTYPES:
+        is_named = element_type in TensorProto.DataType.values()
+        name = TensorProto.DataType.Name(element_type) if is_named else f"element type {element_type}"
+        raise RelayError(f"Relay has no dtype for ONNX's {name}")
+    return _DTYPES[element_type]
