@@ -1,13 +1,13 @@
 """The entry point. Only the chosen command's module is imported, so that each starts quickly."""
 
 import argparse
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 import relay
 from relay.cli.programs import add_reading_options
+from relay.cli.streams import abandon_unwritten, prepare_streams
 from relay.cli.terminal import report
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.limits import Limits, limits
@@ -67,25 +67,34 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    argv = sys.argv[1:] if argv is None else argv
-    options = _parser(argv[0] if argv else None).parse_args(argv)
-    for name, value in options.limit:
-        setattr(limits, name, value)
+def _run(argv: Sequence[str]) -> int:
     try:
-        status: int = options.run(options)
-        sys.stdout.flush()
-    except RelayError as error:
-        report(error)
-        return 1
+        options = _parser(argv[0] if argv else None).parse_args(argv)
+        for name, value in options.limit:
+            setattr(limits, name, value)
+        return int(options.run(options))
     except RecursionError:
         if limits.type_depth <= Limits().type_depth:
             raise
-        report(RelayError(f"type_depth={limits.type_depth} lets in more nesting than Python's stack can hold"))
-        return 1
+        raise RelayError(f"type_depth={limits.type_depth} lets in more nesting than Python's stack can hold") from None
+    finally:
+        sys.stdout.flush()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    prepare_streams()
+    try:
+        return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
         return _PIPE_CLOSED
-    return status
+    except RelayError as error:
+        report(error)
+    except MemoryError:
+        report(RelayError("out of memory"))
+    except OSError as error:
+        report(RelayError(f"cannot use {error.filename or 'a standard stream'}: {error.strerror or error}"))
+    finally:
+        abandon_unwritten()
+    return 1

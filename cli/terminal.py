@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import TextIO
 
@@ -27,8 +27,10 @@ def report(error: RelayError) -> None:
     first, *rest = str(error).split("\n")
     if isinstance(error.span, TextSpan):
         rest[-1] = styled(rest[-1], RED, sys.stderr)
-    sys.stdout.flush()
-    print(styled(first if error.span else f"relay: {first}", BOLD, sys.stderr), *rest, sep="\n", file=sys.stderr)
+    with suppress(OSError):
+        sys.stdout.flush()
+    with suppress(OSError):  # There is nowhere left to say so, and the exit status still tells.
+        print(styled(first if error.span else f"relay: {first}", BOLD, sys.stderr), *rest, sep="\n", file=sys.stderr)
 
 
 @contextmanager
