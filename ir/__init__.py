@@ -12,7 +12,7 @@ _EXPORTS = {
     "equality": "structural_equal structural_hash",
     "module": "IRModule TypeData",
     "nodes": "Constructor GlobalVar",
-    "op": "Op",
+    "op": "Op register_op_attr",
     "source": "SourceName Span",
     "types": "FuncType GlobalTypeVar IncompleteType TensorType TupleType Type TypeCall TypeVar",
 }

@@ -29,31 +29,62 @@ from relay.ir.declaration import Precision as Precision
 from relay.ir.declaration import Tensors as Tensors
 from relay.ir.declaration import Twin as Twin
 from relay.ir.dims import Dim
-from relay.ir.errors import RelayTypeError, suggestion
+from relay.ir.errors import RelayTypeError, require, suggestion
 from relay.ir.nodes import Call, Callee, Expr
 from relay.ir.registry import Entry, Registry
 from relay.ir.types import Type
 
 Rule = TypeVar("Rule", bound=Callable[..., Type])
 
+_DECLARED = {"TOpPattern": "fusion", "TOpIsStateful": "has_effect"}
+"""TVM's names for fields of a `Declaration`."""
+
 
 class Op(Callee):
     """An operator. One that is not in the table is an `UnknownOp`."""
 
-    __slots__ = ("declaration", "name")
+    __slots__ = ("_attached", "declaration", "name")
     name: str
     declaration: Declaration | None
+    _attached: dict[str, tuple[Any, int]]
 
     def __init__(self, name: str, declaration: Declaration | None) -> None:
         self._initialize((), None)
         object.__setattr__(self, "name", name)
         object.__setattr__(self, "declaration", declaration)
+        object.__setattr__(self, "_attached", {})
 
     @staticmethod
     def get(name: str) -> Op:
         if name not in operators():
             raise RelayTypeError(f"unknown operator {name}{suggestion(name, operators())}")
         return operators()[name]
+
+    @staticmethod
+    def list_op_names() -> list[str]:
+        return list(operators())
+
+    @property
+    def num_inputs(self) -> int:
+        return len(self.declaration.inputs) if self.declaration else -1
+
+    def get_attr(self, attr_name: str) -> Any:
+        """What `set_attr` attached under that name, or else the declared fact that TVM calls so, or else None."""
+        if attr_name in self._attached:
+            return self._attached[attr_name][0]
+        return getattr(self.declaration, _DECLARED[attr_name], None) if attr_name in _DECLARED else None
+
+    def has_attr(self, attr_name: str) -> bool:
+        return self.get_attr(attr_name) is not None
+
+    def set_attr(self, attr_name: str, value: Any, plevel: int = 10) -> None:
+        """Attaches a fact or a hook for passes to read, unless one of that name has a higher `plevel`."""
+        require(value is not None, f"{attr_name} of {self.name} cannot be set to None; use reset_attr")
+        if plevel >= self._attached.get(attr_name, (None, plevel))[1]:
+            self._attached[attr_name] = value, plevel
+
+    def reset_attr(self, attr_name: str) -> None:
+        self._attached.pop(attr_name, None)
 
     def complete(self, attrs: Mapping[str, Any]) -> Attrs:
         given = attrs if isinstance(attrs, Attrs) else freeze(dict(attrs))
@@ -139,6 +170,17 @@ def operator(
         return rule
 
     return declare
+
+
+def register_op_attr(op_name: str, attr_key: str, value: Any = None, level: int = 10) -> Any:
+    """`Op.set_attr` by the operator's name. Without a `value`, it decorates a function that is to be the value."""
+    op = Op.get(op_name)
+
+    def register(value: Entry) -> Entry:
+        op.set_attr(attr_key, value, level)
+        return value
+
+    return register if value is None else register(value)
 
 
 def operators() -> Mapping[str, Op]:
