@@ -26,8 +26,8 @@ import numpy as np
 from cpu_timings import LOOP_TURNS
 
 import relay
-from relay.cli.inputs import filled
 from relay.cli.terminal import table
+from relay.runtime.filling import filled
 
 HERE = Path(__file__).parent
 _ROUNDS, _TOO_LONG_TO_REPEAT = 5, 20

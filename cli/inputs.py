@@ -1,26 +1,32 @@
-"""The options that give a program its inputs, which `run` and `compare` share."""
+"""The options that give a program its inputs, which the commands that run one share."""
 
 import argparse
 import json
+import os
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from relay.cli.programs import open_model
 from relay.grammar.parser import parse_program
+from relay.interp.values import map_tensors, type_of
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelayTypeError, suggestion
-from relay.ir.limits import limits
+from relay.ir.inference import infer_module
+from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, OmittedConstant, Var
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.python_values import constant_array
+from relay.ir.types import IncompleteType, TensorType
+from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
-from relay.runtime.inputs import named_inputs
-from relay.runtime.tensor_files import load_array, load_tensors
-
-_RANDOM_INTEGERS = 2
-"""Random integers are 0 or 1, which are valid as indices, masks and token ids alike."""
+from relay.runtime.filling import made_up_inputs
+from relay.runtime.formats import READERS, Model
+from relay.runtime.inputs import inputs_in_file, named_inputs
+from relay.runtime.tensor_files import load_array, mapped_tensors
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -51,32 +57,72 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="the seed of --fill random (default 0)")
 
 
-def gather_inputs(module: IRModule, options: argparse.Namespace) -> dict[str, Any]:
-    """The inputs of a checked module's @main, by name."""
+def given_inputs(model: Model, options: argparse.Namespace) -> dict[str, Any]:
+    """The inputs of @main, by name, that the model's file, `--inputs` and `--input` give."""
+    module, inputs = model.module, dict(model.params)
     wanted = named_inputs(module)
-    inputs: dict[str, Any] = {}
     for path in options.inputs:
-        inputs |= {name: _typed(array, wanted[name]) for name, array in load_tensors(path, wanted).items()}
+        inputs |= {name: _typed(array, wanted[name]) for name, array in inputs_in_file(path, module).items()}
     for name, text in options.input:
+        (name,) = as_printed({name: text}, names_before_printing(module["main"], module.functions.values()))
         if name not in wanted:
             raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
         is_file = Path(text).suffix.lower() == ".npy"
         inputs[name] = _typed(load_array(text), wanted[name]) if is_file else literal_input(text, wanted[name], module)
-    missing = [name for name in wanted if name not in inputs]
+    return inputs
+
+
+def checked_with(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
+    """`module` with types. Where the program does not tell a parameter's, that of its input serves."""
+    try:
+        return infer_module(module)
+    except RelayTypeError:
+        bare = [param.name_hint for param in module["main"].params if param.known_type is None]
+        if not inputs.keys() & bare:
+            raise
+    values = {name: map_tensors(inputs[name], _as_tensor) for name in bare if name in inputs}
+    types = {name: type_of(value, IncompleteType()) for name, value in values.items()}
+    module = module.copy()
+    module["main"] = with_input_types(module["main"], types)
+    return infer_module(module)
+
+
+def _as_tensor(value: Any) -> Any:
+    return constant_array(value, None) if isinstance(value, int | float | list) else value
+
+
+def ready_to_run(path: str, options: argparse.Namespace) -> tuple[IRModule, dict[str, Any]]:
+    """A file's checked module, and all the inputs of its @main."""
+    model = open_model(path, options)
+    if "main" not in model.module:
+        infer_module(model.module)  # A fault in what is there says more than that @main is not.
+    inputs = given_inputs(model, options)
+    module = checked_with(model.module, inputs)
+    return module, inputs | missing_inputs(module, inputs, options)
+
+
+def missing_inputs(module: IRModule, given: Container[str], options: argparse.Namespace) -> dict[str, Any]:
+    """What `--fill` makes up for a checked module. Without it, a parameter that has no input is an error."""
+    wanted = named_inputs(module)
+    missing = [name for name in wanted if name not in given]
     if options.fill:
-        generator = np.random.default_rng(abs(options.seed))
-        for name in missing:
-            try:
-                inputs[name] = filled(wanted[name].checked_type, options.fill, generator)
-            except RelayError as error:
-                raise RelayTypeError(f"cannot make up {name}: {error.message}", wanted[name].span) from None
-    elif missing and isinstance(node := wanted[missing[0]], Var):
-        unused = [name for path in options.inputs for name in load_tensors(path) if name not in wanted]
+        return made_up_inputs(module, missing, options.fill, options.seed)
+    if missing and isinstance(node := wanted[missing[0]], Var):
+        unused = [name for path in options.inputs for name in mapped_tensors(path) if name not in wanted]
         others = f" (nor for {len(missing) - 1} more)" if len(missing) > 1 else ""
         hint = suggestion(node.name_hint, unused).replace("did you mean", "the files have").removesuffix("?")
         message = f"no input is given for %{node.name_hint}: {node.checked_type}{others}"
         raise RelayTypeError(message + (hint or "; use --inputs, --input or --fill"), node.span)
-    return inputs
+    return {}
+
+
+def require_spared(output: str, options: argparse.Namespace) -> None:
+    """Refuses to write tensors over the program, over any other, or over a file of `--inputs`."""
+    if Path(output).suffix.lower() in (".relay", ".json", *READERS):
+        options.usage_error(f"{output} would be a program; save tensors as .npz, .npy, .safetensors or .params")
+    for path in options.file, *options.inputs:
+        if os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output):
+            options.usage_error(f"{output} is read by this command, and would be lost; write to another file")
 
 
 def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:
@@ -98,22 +144,3 @@ def _typed(array: Any, wanted: Var | OmittedConstant) -> Any:
     if is_bare and isinstance(ty, TensorType) and (dtype := dtypes.to_numpy(ty.dtype)).kind == "V":
         return array.view(dtype) if dtype.itemsize == array.itemsize else array
     return array
-
-
-def filled(ty: Type, fill: str, generator: np.random.Generator) -> Any:
-    if isinstance(ty, TupleType):
-        return tuple(filled(field, fill, generator) for field in ty.fields)
-    if not isinstance(ty, TensorType):
-        raise RelayError(f"it is {ty}, and only tensors and tuples can be filled")
-    ty = ty.with_shape(dim if isinstance(dim, int) else 1 for dim in ty.shape)
-    # NumPy refuses huge dimensions even in an empty array.
-    limits.check("tensor_bytes", ty.with_shape(dim or 1 for dim in ty.shape).nbytes, f"the size of {ty}")
-    shape, dtype = ty.concrete_shape, dtypes.to_numpy(ty.dtype)
-    if fill != "random":
-        return np.full(shape, fill == "ones", dtype)
-    if not dtypes.is_float(ty.dtype):
-        return generator.integers(_RANDOM_INTEGERS, size=shape, dtype=dtype)
-    # Vectors are positive, as variances must be. Other tensors shrink with their rows, to keep networks finite.
-    uniform = generator.random(shape, np.float32)
-    spread = np.float32(max(1, uniform[:1].size) ** -0.5) if len(shape) > 1 else None
-    return np.asarray(uniform if spread is None else (2 * uniform - 1) * spread, dtype)

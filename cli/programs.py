@@ -3,6 +3,10 @@
 import argparse
 
 from relay.cli.terminal import progress
+from relay.grammar.parser import parse_expr
+from relay.ir.errors import RelayError
+from relay.ir.nodes import Function
+from relay.ir.types import Type
 from relay.runtime.files import PathLike, source_name
 from relay.runtime.formats import Model, Reading, load_model
 
@@ -15,6 +19,18 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     return name.removeprefix("%"), tuple(map(int, parts))
 
 
+def _input_type(text: str) -> tuple[str, Type]:
+    name, _, spelt = text.rpartition("=")
+    try:
+        function = parse_expr(f"fn (%input: {spelt}) {{ () }}")
+    except RelayError as error:
+        raise argparse.ArgumentTypeError(f"{spelt!r} is not a type: {error.message}") from None
+    types = [param.known_type for param in function.params] if isinstance(function, Function) else []
+    if not name or len(types) != 1 or types[0] is None:
+        raise argparse.ArgumentTypeError(f"expected NAME='Tensor[(1, 3), float32]', not {text!r}")
+    return name.removeprefix("%"), types[0]
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--shape",
@@ -25,6 +41,14 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         help="the shape of an input whose sizes the program leaves unknown",
     )
     parser.add_argument(
+        "--input-type",
+        action="append",
+        default=[],
+        type=_input_type,
+        metavar="NAME=TYPE",
+        help="the type of an input that has no annotation, such as x='Tensor[(1, 3), int8]'",
+    )
+    parser.add_argument(
         "--rounding",
         choices=["tflite", "tvm"],
         default="tflite",
@@ -32,6 +56,10 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def reading(options: argparse.Namespace) -> Reading:
+    return Reading(dict(options.shape), options.rounding, dict(options.input_type))
+
+
 def open_model(path: PathLike, options: argparse.Namespace) -> Model:
     with progress(f"reading {source_name(path)}"):
-        return load_model(path, Reading(dict(options.shape) or None, options.rounding))
+        return load_model(path, reading(options))

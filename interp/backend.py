@@ -6,7 +6,7 @@ import numpy as np
 
 from relay.interp.code import Draft
 from relay.interp.operation import Operation
-from relay.interp.values import Value
+from relay.interp.values import Value, unchanging
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant
 from relay.ir.tensor import Tensor
@@ -32,8 +32,8 @@ class Backend:
         return bool(condition)
 
     def weight(self, value: Value) -> Value:
-        """An input that will be the same in every call."""
-        return value
+        """A tensor that will be the same in every call, in memory that no caller can change."""
+        return unchanging(value)
 
     def borrow(self, given: object) -> Value | None:
         """A caller's tensor as a value, if it is already on the target's device."""

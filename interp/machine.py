@@ -1,6 +1,7 @@
 """The machine that runs a module. It keeps its own call stack, and a tail call reuses its caller's place on it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextvars import ContextVar
 from functools import partial
 
 import numpy as np
@@ -16,6 +17,8 @@ from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, Omitted
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 
+_omitted: ContextVar[Mapping[str, Value]] = ContextVar("omitted_constants")
+
 
 class Machine:
     """Runs the functions of a module whose types have been inferred."""
@@ -24,8 +27,6 @@ class Machine:
         reuse_freed_buffers()
         self.backend = backend
         self.module = backend.prepare(module)
-        self.omitted: dict[str, Value] = {}
-        """The values of constants whose data the text left out, by name."""
         self._globals: dict[str, Closure] = {}
 
     def global_function(self, name: str) -> Closure:
@@ -34,9 +35,14 @@ class Machine:
             self._globals[name] = Closure(Code(self.module[name]))
         return self._globals[name]
 
-    def call(self, callee: Value, args: Sequence[Value]) -> Value:
-        with np.errstate(all="ignore"):
-            return self._run(callee, list(args)) if isinstance(callee, Closure) else callee(*args)
+    def call(self, callee: Value, args: Sequence[Value], omitted: Mapping[str, Value] | None = None) -> Value:
+        """`omitted` has, by name, the values for this call of the constants whose data the text left out."""
+        token = _omitted.set(omitted or {})
+        try:
+            with np.errstate(all="ignore"):
+                return self._run(callee, list(args)) if isinstance(callee, Closure) else callee(*args)
+        finally:
+            _omitted.reset(token)
 
     def _compile(self, code: Code) -> list[Step]:
         with collector_paused():
@@ -63,9 +69,9 @@ class Machine:
 
     def _omitted_value(self, node: OmittedConstant) -> Value:
         name = str(node.reference)
-        if name not in self.omitted:
+        if name not in _omitted.get():
             raise RelayError(f"{name} has no data, as the metadata section is left out; give an input of that name")
-        return self.omitted[name]
+        return _omitted.get()[name]
 
     def _run(self, closure: Closure, args: list[Value]) -> Value:
         code = closure.code

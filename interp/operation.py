@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,28 +21,35 @@ from relay.ir.types import IncompleteType, TensorType, TupleType, Type, tensors_
 _OPAQUE = IncompleteType()
 
 
+class _Plan(NamedTuple):
+    signature: object
+    compute: Callable[..., Value]
+    dtypes: object
+
+
 class Operation:
     """One call in a program. It remembers what the last shapes that it met led to."""
 
-    __slots__ = ("attrs", "compute", "dtypes", "op", "signature")
+    __slots__ = ("attrs", "op", "plan")
 
     def __init__(self, call: Call) -> None:
         assert isinstance(call.op, Op)
         self.op, self.attrs = call.op, call.attrs
-        self.signature: object = None
+        self.plan: _Plan | None = None
+        """It is replaced as a whole, since threads with inputs of other shapes may share the call."""
 
     def run(self, *args: Value) -> Value:
         signature = [(arg.shape, arg.dtype) if type(arg) is np.ndarray else _signature(arg) for arg in args]
-        if signature != self.signature:
-            self._specialize(args)
-            self.signature = signature
+        plan = self.plan
+        if plan is None or signature != plan.signature:
+            plan = self.plan = self._specialize(args, signature)
         try:
-            result = self.compute(*args)
+            result = plan.compute(*args)
         except (RelayError, TypeError, *ARITHMETIC_FAULTS) as error:
             raise RelayError(f"{self.op.name}: {str(error).removeprefix(f'{self.op.name}: ')}") from error
-        return np.asarray(result, self.dtypes) if isinstance(self.dtypes, np.dtype) else _converted(result, self.dtypes)
+        return np.asarray(result, plan.dtypes) if isinstance(plan.dtypes, np.dtype) else _converted(result, plan.dtypes)
 
-    def _specialize(self, args: Sequence[Value]) -> None:
+    def _specialize(self, args: Sequence[Value], signature: object) -> _Plan:
         op, declaration = self.op, self.op.declaration
         if declaration is None:
             assert isinstance(op, UnknownOp)
@@ -51,17 +59,17 @@ class Operation:
         types = tuple([type_of(arg, _OPAQUE) for arg in args])
         result = declaration.result_type(types, self.attrs)
         _check_size(result)
-        self.dtypes = _dtypes(result)
         if op.name in kernels():
-            self.compute = partial(kernels()[op.name], **self.attrs) if self.attrs else kernels()[op.name]
+            compute = partial(kernels()[op.name], **self.attrs) if self.attrs else kernels()[op.name]
             if any(tensor.dtype in dtypes.NIBBLES for ty in types for tensor in tensors_in(ty)):
-                self.compute = partial(_on_bytes, self.compute)
+                compute = partial(_on_bytes, compute)
         elif op.name in composites():
-            self.compute = partial(_run_composite, op, self.attrs, types)
+            compute = partial(_run_composite, op, self.attrs, types)
         else:
             raise RelayError(f"{op.name} has no kernel, so it cannot run")
         if declaration.reads_literals:
-            self.compute = partial(self._sized_by_values, self.compute)
+            compute = partial(self._sized_by_values, compute)
+        return _Plan(signature, compute, _dtypes(result))
 
     def _sized_by_values(self, compute: Callable[..., Value], *args: Value) -> Value:
         assert self.op.declaration

@@ -34,6 +34,8 @@ def summed(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array
 def _innermost_row(data: Array, by_stride: list[int], axes: Ints) -> Ints:
     """Those of `axes` that NumPy takes as one innermost loop, since they go through memory in even steps."""
     step = data.strides[by_stride[0]]
+    if any(abs(data.strides[axis]) == step for axis in by_stride[1:]):
+        return ()  # Windows overlap, and NumPy may take either axis first.
     for count, axis in enumerate(by_stride):
         if axis not in axes or not 0 < data.strides[axis] == step:
             return tuple(by_stride[:count])

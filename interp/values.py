@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from relay.ir import dtypes
 from relay.ir.nodes import Constructor
+from relay.ir.tensor import Array
+from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, TupleType, Type
 
 if TYPE_CHECKING:
@@ -75,3 +79,32 @@ def flatten(value: Value) -> Iterator[Value]:
             yield from flatten(field)
     else:
         yield value
+
+
+def unchanging(array: Array) -> Array:
+    """`array` if its memory is a `bytes` object, which nothing can write to, and otherwise a copy of it in one."""
+    owner: object = array
+    while (base := getattr(owner, "base", getattr(owner, "obj", None))) is not None:
+        owner = base
+    return array if type(owner) is bytes else np.frombuffer(array.tobytes(), array.dtype).reshape(array.shape)
+
+
+def map_tensors(value: Value, change: Callable[[Value], Value]) -> Value:
+    """A copy of `value` in which `change` has replaced each tensor, and was applied to each function too."""
+    copies: dict[int, Value] = {}
+
+    def copy(part: Value) -> Task[Value]:
+        if not isinstance(part, tuple | DataValue | Reference):
+            return change(part)
+        if id(part) not in copies:
+            if isinstance(part, Reference):
+                copies[id(part)] = Reference(None)  # It may be reached again from its own content.
+                copies[id(part)].value = yield copy(part.value)
+            else:
+                fields = []
+                for field in part if isinstance(part, tuple) else part.fields:
+                    fields.append((yield copy(field)))
+                copies[id(part)] = tuple(fields) if isinstance(part, tuple) else DataValue(part.constructor, *fields)
+        return copies[id(part)]
+
+    return change(value) if is_tensor(value) else trampoline(copy(value))

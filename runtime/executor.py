@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
-from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor
+from relay.interp.values import Closure, Value, is_tensor, map_tensors, unchanging
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let, Var
-from relay.ir.traversal import Task, post_order, trampoline
+from relay.ir.python_values import foreign_array
+from relay.ir.traversal import post_order
+from relay.ir.types import FuncType
 from relay.ir.variables import free_vars
-from relay.runtime.inputs import arguments, as_input, omitted_constants
+from relay.ir.weights import as_printed, names_before_printing
+from relay.runtime.inputs import arguments, as_input, omitted_constants, require_distinct, types_within
 from relay.runtime.targets import TARGETS, Device, create_backend, target_name
 
 KINDS = ("debug", "graph", "vm")
@@ -32,8 +37,8 @@ def create_executor(
 ) -> Executor:
     """An executor for `mod` on `target`, which is by default that of `device`, or the CPU.
 
-    The kinds mean the same. `params` gives parameters their values once, by name, for all calls; a CUDA target copies
-    them to the device and folds what depends on them alone. `tf32` lets it round the operands of float32 products.
+    The kinds mean the same. `params` gives parameters their values once, by name, for all calls. They are copied,
+    and what depends on them alone is computed once. `tf32` lets it round the operands of float32 products.
     """
     if kind not in KINDS:
         raise RelayError(f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
@@ -49,7 +54,7 @@ class Executor:
     def __init__(self, mod: IRModule, backend: Backend, params: Mapping[str, Any] | None = None) -> None:
         self.mod = IRModule.from_expr(mod) if isinstance(mod, Expr) else mod
         self.backend = backend
-        self.params = dict(params or {})
+        self.params = {name: map_tensors(value, self._owned) for name, value in (params or {}).items()}
 
     def evaluate(self, expr: Expr | None = None, binds: Mapping[Var, Any] | None = None) -> Any:
         """Checks types, and gives `@main` as a Python function. Given `expr`, gives its value in the module instead."""
@@ -69,10 +74,22 @@ class Executor:
         function = self._function(module, name)
         return function if isinstance(expr, Function) or free_vars(expr) else function()
 
+    def _owned(self, given: Any) -> Any:
+        """A tensor, or a list of numbers, that the caller can no longer change."""
+        if isinstance(given, Expr):
+            return given
+        if borrowed := self.backend.borrow(given):
+            return self.backend.weight(borrowed)
+        if isinstance(given, list):
+            return [each if isinstance(each, Real) else map_tensors(each, self._owned) for each in given]
+        array = foreign_array(given)
+        return given if array is None or array.dtype.hasobject else unchanging(array)
+
     def _function(self, module: IRModule, name: str) -> CompiledFunction:
         typed = infer_module(module)
         machine = Machine(typed, self.backend)
-        return CompiledFunction(machine, machine.global_function(name), self.params, omitted_constants(typed))
+        printed = names_before_printing(typed[name], typed.functions.values())
+        return CompiledFunction(machine, machine.global_function(name), self.params, omitted_constants(typed), printed)
 
 
 class CompiledFunction:
@@ -84,46 +101,55 @@ class CompiledFunction:
         closure: Closure,
         params: Mapping[str, Any] | None = None,
         omitted: Mapping[str, Any] | None = None,
+        printed: Mapping[str, str] | None = None,
     ) -> None:
         self.machine, self.closure = machine, closure
         self.params = closure.code.function.params
-        self._omitted = omitted or {}
+        self._omitted, self._printed = omitted or {}, printed or {}
         inputs = {param.name_hint: param for param in self.params} | dict(self._omitted)
+        params = as_printed(params or {}, self._printed)
+        if params and self.params and not params.keys() & inputs.keys():
+            logging.getLogger("relay").warning("relay: no entry of params, such as %r, names a parameter", min(params))
+        require_distinct(self.params, params)
         self._bound = {
-            name: machine.backend.weight(as_input(value, inputs[name], machine))
-            for name, value in (params or {}).items()
-            if name in inputs
+            name: self._kept(as_input(value, inputs[name], machine)) for name, value in params.items() if name in inputs
         }
+        self._constants = {name: self._bound[name] for name in self._omitted if name in self._bound}
+        self._keeps_inputs = bool(closure.captured) or _deals_in_functions(closure.code.function, machine.module)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
-        machine = self.machine
-        if self._omitted:
-            given = self._omitted.keys() & named.keys()
-            machine.omitted = self._bound | {
-                name: as_input(named.pop(name), self._omitted[name], machine) for name in given
-            }
+        machine, named = self.machine, as_printed(named, self._printed) if self._printed else named
+        given = {
+            name: as_input(named.pop(name), node, machine) for name, node in self._omitted.items() if name in named
+        }
         # All the parameters may still be given by position, as in TVM.
         values = arguments(self.params, args, named, machine, {} if len(args) == len(self.params) else self._bound)
-        result = machine.call(self.closure, values)
-        return trampoline(self._export(result, machine.backend.exporter(values), {}))
+        export_tensor = machine.backend.exporter(values)
+        if self._keeps_inputs:
+            values, given = list(map(self._kept, values)), {name: self._kept(each) for name, each in given.items()}
+        constants = self._constants | given
 
-    def _export(self, value: Value, export_tensor: Callable[[Value], Value], exported: dict[int, Any]) -> Task[Any]:
-        """`value` for the caller to keep: its tensors share memory with nothing."""
-        if is_tensor(value):
-            return export_tensor(value)
-        if isinstance(value, Closure):
-            return CompiledFunction(self.machine, value)
-        if not isinstance(value, tuple | DataValue | Reference):
-            return value
-        if id(value) not in exported:
-            if isinstance(value, Reference):
-                exported[id(value)] = Reference(None)  # It may be reached again from its own content.
-                exported[id(value)].value = yield self._export(value.value, export_tensor, exported)
-            else:
-                fields = []
-                for field in value if isinstance(value, tuple) else value.fields:
-                    fields.append((yield self._export(field, export_tensor, exported)))
-                exported[id(value)] = (
-                    tuple(fields) if isinstance(value, tuple) else DataValue(value.constructor, *fields)
-                )
-        return exported[id(value)]
+        def export(part: Value) -> Any:
+            """For the caller to keep: a tensor shares memory with nothing."""
+            if not isinstance(part, Closure):
+                return export_tensor(part) if is_tensor(part) else part
+            function = CompiledFunction(machine, part)
+            function._constants = constants
+            return function
+
+        return map_tensors(machine.call(self.closure, values, constants), export)
+
+    def as_value(self) -> Value:
+        """The function as an input of another, which may belong to another module."""
+        constants = self._constants
+        return (lambda *args: self.machine.call(self.closure, args, constants)) if constants else self.closure
+
+    def _kept(self, value: Value) -> Value:
+        return map_tensors(value, lambda part: self.machine.backend.weight(part) if is_tensor(part) else part)
+
+
+def _deals_in_functions(function: Function, module: IRModule) -> bool:
+    """Whether a function may go in or come out, for only a closure can hold on to an input after the call."""
+    signature = function.checked_type
+    types = types_within([*signature.arg_types, signature.ret_type], module)
+    return bool(signature.type_params) or any(isinstance(ty, FuncType) for ty in types)

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 from relay.grammar.parser import parse
 from relay.ir.binding import bind_params_by_name
+from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
+from relay.ir.types import TensorType, Type
 from relay.runtime.files import PathLike, read_text, source_name
 
 
@@ -31,6 +33,8 @@ class Reading(NamedTuple):
     """The shapes of inputs, by name."""
     rounding: str = "tflite"
     """Whose arithmetic a quantized TFLite model gets."""
+    types: Mapping[str, Type] | None = None
+    """The types of inputs, by name."""
 
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
@@ -54,7 +58,18 @@ READERS: dict[str, Callable[[PathLike, Reading], Model]] = {".onnx": _read_onnx,
 
 
 def load_model(path: PathLike, reading: Reading | None = None) -> Model:
-    return READERS.get(Path(path).suffix.lower(), _read_relay)(path, reading or Reading())
+    reading = reading or Reading()
+    types = dict(reading.types or {})
+    # An importer folds what it can, so it is told of every shape before it starts.
+    shapes = {name: ty.concrete_shape for name, ty in types.items() if isinstance(ty, TensorType) and ty.is_static}
+    shapes |= {name: tuple(shape) for name, shape in (reading.shapes or {}).items()}
+    model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, reading._replace(shapes=shapes or None))
+    if shapes or types:
+        main = model.module["main"]
+        dtypes = {param.name_hint: getattr(param.known_type, "dtype", "float32") for param in main.params}
+        shaped = {name: TensorType(shape, dtypes.get(name, "float32")) for name, shape in shapes.items()}
+        model.module["main"] = with_input_types(main, shaped | types)
+    return model
 
 
 def load(path: PathLike) -> IRModule:

@@ -1,19 +1,25 @@
 """Checks the values that a caller gives against a function's parameters."""
 
-from collections.abc import Mapping, Sequence
+import logging
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from relay.interp.machine import Machine
-from relay.interp.values import Closure, DataValue, Reference, Value, is_tensor, type_of
+from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
+from relay.ir.files import PathLike
 from relay.ir.inference.signatures import constructor_type, named_sizes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
-from relay.ir.traversal import Task, post_order, trampoline
-from relay.ir.types import FuncType, RefType, TensorType, TupleType, Type, TypeCall
+from relay.ir.python_values import exact_array, foreign_array
+from relay.ir.tensor import Array
+from relay.ir.traversal import Task, post_order, reachable, trampoline
+from relay.ir.types import FuncType, GlobalTypeVar, RefType, TensorType, TupleType, Type, TypeCall
+from relay.ir.weights import as_printed, names_before_printing
+from relay.runtime.tensor_files import mapped_tensors
 
 
 def omitted_constants(module: IRModule) -> dict[str, OmittedConstant]:
@@ -36,6 +42,7 @@ def arguments(
     for name in named:
         if name not in names:
             raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, [*names, *bound], '%')}")
+    require_distinct(wanted, named)
     unnamed = [param for param in wanted if param.name_hint not in named]
     if len(args) > len(unnamed):
         raise RelayTypeError(f"{counted(len(params), 'input')} expected, but {len(args) + len(named)} given")
@@ -49,6 +56,25 @@ def arguments(
         declared = ((param.checked_type, value) for param, value in zip(params, values))
         named_sizes((ty, type_of(value, ty)) for ty, value in declared if ty.has_variables)
     return values
+
+
+def require_distinct(params: Sequence[Var], names: Container[str]) -> None:
+    """Variables built in Python may share a name, which then cannot say which of them is meant."""
+    first: dict[str, Var] = {}
+    for param in params:
+        if param.name_hint in names and first.setdefault(param.name_hint, param) is not param:
+            raise RelayTypeError(f"two parameters are called %{param.name_hint}; give them by position", param.span)
+
+
+def types_within(types: Iterable[Type], module: IRModule) -> list[Type]:
+    """The types of all that values of `types` can hold, and the names of the data types among them."""
+
+    def parts(outer: Type) -> list[Type]:
+        if isinstance(outer, GlobalTypeVar) and outer in module:
+            return [field for constructor in module[outer].constructors for field in constructor.inputs]
+        return [outer.func, *outer.args] if isinstance(outer, TypeCall) else list(outer.parts)
+
+    return reachable(types, parts)
 
 
 def as_input(given: Any, node: Var | OmittedConstant, machine: Machine) -> Value:
@@ -76,8 +102,8 @@ def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
             return DataValue(given.constructor, *(yield _fields(given.fields, fields, machine)))
     if isinstance(ty, RefType) and isinstance(given, Reference):
         return Reference((yield _value(given.value, ty.value, machine)))
-    if isinstance(ty, FuncType) and isinstance(closure := getattr(given, "closure", None), Closure):
-        return closure
+    if isinstance(ty, FuncType) and hasattr(given, "as_value"):
+        return given.as_value()
     if not isinstance(ty, TupleType | TypeCall | RefType | FuncType):
         return given  # A type variable takes anything.
     raise RelayError(f"has {_describe(given)}")
@@ -104,21 +130,9 @@ def _tensor(given: Any, ty: TensorType, machine: Machine) -> Value:
 def _as_array(given: Any, ty: TensorType) -> Value:
     if isinstance(given, Constant):
         return given.array
-    if hasattr(given, "numpy"):
-        return np.asarray(given.numpy())
-    if hasattr(given, "__array__"):
-        return np.asarray(given)
-    if hasattr(given, "__dlpack__"):
-        return np.from_dlpack(given)
-    # Python's numbers and lists have no dtype of their own, so they take the parameter's if that loses nothing.
-    try:
-        array = np.array(given)
-    except ValueError:
-        raise RelayError("is a list whose rows differ in length") from None
-    if array.dtype.kind not in "biuf":
-        raise RelayError(f"is {_describe(given)}")
-    converted = array.astype(dtypes.to_numpy(ty.dtype))
-    return converted if dtypes.is_float(ty.dtype) or np.array_equal(converted, array) else array
+    # Python's numbers and lists have no dtype of their own, so they take the parameter's.
+    array = foreign_array(given)
+    return exact_array(given, ty.dtype) if array is None else array
 
 
 def _describe(given: Any) -> str:
@@ -127,3 +141,12 @@ def _describe(given: Any) -> str:
     if isinstance(given, DataValue):
         return f"a {given.constructor.name_hint} with {counted(len(given.fields), 'field')}"
     return f"a tuple of {len(given)}" if isinstance(given, tuple) else f"a Python {type(given).__name__}"
+
+
+def inputs_in_file(path: PathLike, module: IRModule) -> dict[str, Array]:
+    """Views of the tensors in a file that are inputs of @main. The user is told if there is none."""
+    wanted, printed = named_inputs(module), names_before_printing(module["main"], module.functions.values())
+    tensors = as_printed(mapped_tensors(path, wanted.keys() | printed.keys()), printed)
+    if not tensors:
+        logging.getLogger("relay").warning("relay: %s gives nothing: none of its tensors is named as an input", path)
+    return tensors

@@ -8,14 +8,17 @@ import zlib
 from collections.abc import Container, Mapping
 from pathlib import Path
 from tokenize import TokenError
+from types import SimpleNamespace
 from typing import IO, Any
 
 import numpy as np
 
 from relay.grammar.tensor_bytes import read_tensor
+from relay.interp.values import unchanging
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
+from relay.ir.python_values import foreign_array
 from relay.ir.tensor import Array, Tensor
 from relay.ir.text.metadata import tensor_header
 from relay.ir.types import TensorType
@@ -29,7 +32,13 @@ _SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "e4m3_floa
 
 
 def load_tensors(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
-    """The tensors in a file, or only those called `names`. `.safetensors` and `.params` give read-only views."""
+    """The tensors in a file, or only those called `names`. They no longer depend on the file."""
+    tensors = mapped_tensors(path, names)
+    return {name: array if array.flags.writeable else unchanging(array) for name, array in tensors.items()}
+
+
+def mapped_tensors(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
+    """As `load_tensors`, but views of the file where the format allows. Using one after the file shrank is fatal."""
     readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".params": _read_params}
     suffix = Path(path).suffix.lower()
     if suffix not in readers:
@@ -50,19 +59,58 @@ def load_array(path: PathLike) -> Array:
             raise RelayError(f"{path}: {error.message}") from None
 
 
-def save_npz(path: PathLike, tensors: Mapping[str, Array]) -> None:
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+def save_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
+    """The suffix decides the format. With one that names none, such as that of `-`, it is `.npz`."""
+    writers = {".npy": _write_one, ".params": _write_params, ".safetensors": _write_safetensors}
+    with replacing(path) as file:
+        writers.get(Path(path).suffix.lower(), _write_npz)(file, tensors)
+
+
+def _write_one(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
+    if len(tensors) != 1:
+        raise RelayError(f"a .npy file holds one tensor, and there are {len(tensors)}; use .npz")
+    write_npy(file, *tensors.values())
+
+
+def _forwards_only(file: IO[bytes]) -> Any:
+    """Where it can seek, `zipfile` goes back to fill in sizes. That ruins what goes to a stream that appends."""
+    return SimpleNamespace(write=file.write, flush=file.flush)
+
+
+def _write_npz(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
+    with zipfile.ZipFile(_forwards_only(file), "w") as archive:
         for name, tensor in tensors.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 write_npy(entry, tensor)
 
 
+def _write_params(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
+    file.write(save_param_dict(tensors))
+
+
+def _write_safetensors(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
+    codes, header, end = {dtype: code for code, dtype in _SAFETENSORS_DTYPES.items()}, {}, 0
+    for name, tensor in tensors.items():
+        if (dtype := dtypes.from_numpy(tensor.dtype)) not in codes:
+            raise RelayError(f"{name} is {dtype}, which safetensors lacks; use .npz")
+        header[name] = {"dtype": codes[dtype], "shape": tensor.shape, "data_offsets": (end, end := end + tensor.nbytes)}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(_COUNT.pack(len(text)) + text)
+    for tensor in tensors.values():
+        file.write(tensor.tobytes())
+
+
 def write_npy(file: IO[bytes], tensor: Array) -> None:
     """NumPy's format has no bfloat16 or float8, so such a tensor is stored as records with one field of that name."""
-    array, dtype = np.asarray(tensor), dtypes.from_numpy(tensor.dtype)
+    array = np.asarray(tensor)
     if array.dtype.type.__module__ != "numpy":
-        array = array.view([(dtype, f"<u{array.itemsize}")])
-    np.lib.format.write_array(file, array, allow_pickle=False)
+        array = array.view(_record(array.dtype))
+    np.lib.format.write_array(_forwards_only(file), array, allow_pickle=False)
+
+
+def _record(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return np.dtype([(dtypes.from_numpy(dtype), f"<u{dtype.itemsize}")])
 
 
 def load_param_dict(param_bytes: bytes | bytearray | memoryview) -> dict[str, Tensor]:
@@ -77,7 +125,7 @@ def save_param_dict(params: Mapping[str, Any]) -> bytearray:
         data += _COUNT.pack(len(name.encode())) + name.encode()
     data += _COUNT.pack(len(params))
     for value in params.values():
-        array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+        array = np.asarray(value) if (array := foreign_array(value)) is None else array
         dtype = dtypes.from_numpy(array.dtype)
         data += tensor_header(TensorType(array.shape, dtype))
         data += array.astype(dtypes.to_numpy(dtype), copy=False).tobytes()
@@ -186,6 +234,10 @@ def _read_npy(file: IO[bytes], size: int) -> Array:
         array = npy.read_array(file, allow_pickle=False)
     except (ValueError, TypeError, SyntaxError, TokenError) as error:
         raise RelayError(f"this is not a tensor in NumPy's format ({error})") from None
-    if dtype.names and len(dtype.names) == 1 and dtypes.lookup(dtype.names[0]):
-        return array.view(dtypes.to_numpy(dtypes.canonical(dtype.names[0])))
-    return array
+    if dtype.names is None:
+        return array
+    # The only records that are tensors are those of `write_npy`.
+    meant = dtypes.to_numpy(dtype.names[0]) if dtype.names[:1] and dtype.names[0] in dtypes.RUNNABLE else None
+    if meant is None or meant.type.__module__ == "numpy" or dtype != _record(meant):
+        raise RelayError(f"it holds records, {dtype}, and not numbers")
+    return array.view(meant)

@@ -60,7 +60,8 @@ def random_tensor(rng, dtype):
         with np.errstate(all="ignore"):
             return np.full(shape, rng.choice(FLOATS)).astype(numpy_dtype)
     raw = rng.randbytes(int(np.prod(shape)) * numpy_dtype.itemsize)
-    return np.frombuffer(bytes(byte & 1 for byte in raw) if dtype == "bool" else raw, numpy_dtype).reshape(shape)
+    mask = {"bool": 1, "int4": 15, "uint4": 15}.get(dtype, 255)
+    return np.frombuffer(bytes(byte & mask for byte in raw), numpy_dtype).reshape(shape)
 
 
 class Generator:

@@ -1,8 +1,12 @@
 """Helpers that the tests share."""
 
+import signal
+import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pexpect
 import pytest
 
 import relay
@@ -68,3 +72,9 @@ def assert_close(actual, expected, rtol=None):
     sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
     atol = rtol * max(np.median(sizes) if sizes.size else 0, 1e-2)
     np.testing.assert_allclose(actual.astype(np.float64), expected, rtol, atol)
+
+
+def spawn(arguments, **options):
+    """Python on a terminal of its own. It hears Ctrl-C even where the tests ignore that, as a background job does."""
+    listen = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    return pexpect.spawn(sys.executable, arguments, 120, encoding="utf-8", preexec_fn=listen, **options)

@@ -7,9 +7,9 @@ import sys
 from xml.etree import ElementTree
 
 import numpy as np
-import pexpect
 import pytest
 from safetensors.numpy import save_file
+from support import spawn
 
 import relay
 from relay.cli.main import COMMANDS, main
@@ -188,13 +188,13 @@ def test_checking_does_not_load_numpy(command):
 def test_a_terminal_gets_colour_and_progress(command, tmp_path):
     def start(*argv, **env):
         environment = {name: value for name, value in os.environ.items() if name != "NO_COLOR"} | env
-        return pexpect.spawn(sys.executable, ["-m", "relay.cli", *argv], env=environment, timeout=60)
+        return spawn(["-m", "relay.cli", *argv], env=environment)
 
-    assert b"\x1b[1m" in start("check", "none.relay").read()
-    assert b"\x1b[1m" not in start("check", "none.relay", NO_COLOR="1").read()
+    assert "\x1b[1m" in start("check", "none.relay").read()
+    assert "\x1b[1m" not in start("check", "none.relay", NO_COLOR="1").read()
     (tmp_path / "loop.relay").write_text("def @main() -> int32 { @main() }")
     looping = start("run", "loop.relay")
     looping.expect("running on cpu, \\d+ s")
     looping.sendintr()
-    assert b"Traceback" not in looping.read()
+    assert "Traceback" not in looping.read()
     assert looping.wait() == 130

@@ -82,7 +82,7 @@ LEFT, RIGHT = np.zeros((3, 2), np.float32), (np.zeros(3, np.int8),)
         ([LEFT, RIGHT, 1], {}, "2 inputs expected, but 3 given"),
         ([LEFT.T, RIGHT], {}, "%left must be Tensor[(n, 2), float32], but the input is Tensor[(2, 3), float32]"),
         ([LEFT.astype("float64"), RIGHT], {}, "the input is Tensor[(3, 2), float64]"),
-        ([LEFT, ([1, 2, 300],)], {}, "the input is Tensor[(3), int64]"),
+        ([LEFT, ([1, 2, 300],)], {}, "the number 300, which int8 cannot hold"),
         ([LEFT, "text"], {}, "a Python str"),
         ([LEFT[:2], RIGHT], {}, "n cannot be both 2 and 3"),
     ],

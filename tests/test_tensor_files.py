@@ -12,7 +12,7 @@ from support import CORPUS, needs_corpus
 import relay
 from relay.ir import dtypes
 from relay.runtime.files import replacing
-from relay.runtime.tensor_files import save_npz
+from relay.runtime.tensor_files import save_tensors
 
 TENSORS = {f"größe.{dtype}": random_tensor(random.Random(dtype), dtype) for dtype in dtypes.RUNNABLE}
 NATIVE = {name: np.array(array) for name, array in TENSORS.items() if array.dtype.type.__module__ == "numpy"}
@@ -34,7 +34,7 @@ def test_reading(suffix, tmp_path):
 
 
 def test_every_dtype_survives_our_own_files(tmp_path):
-    save_npz(tmp_path / "t.npz", TENSORS)
+    save_tensors(tmp_path / "t.npz", TENSORS)
     assert contents(relay.load_tensors(tmp_path / "t.npz")) == contents(TENSORS)
     assert contents(relay.load_param_dict(relay.save_param_dict(TENSORS))) == contents(TENSORS)
 

@@ -7,11 +7,9 @@ example: relay compare model.relay --target cuda-sim --fill random
 
 import argparse
 
-from relay.cli.inputs import add_input_options, gather_inputs
-from relay.cli.programs import open_model
+from relay.cli.inputs import add_input_options, ready_to_run
 from relay.cuda.comparison import TOLERANCE, ComparingBackend, Difference
 from relay.ir.errors import RelayError, counted
-from relay.ir.inference import infer_module
 from relay.runtime.executor import Executor, create_executor
 
 
@@ -29,8 +27,7 @@ def run(options: argparse.Namespace) -> int:
         options.usage_error("--rtol must be a finite number that is not negative")
     backend = ComparingBackend(options.target, tf32=options.tf32)
     backend.rtol = options.rtol
-    module = infer_module(open_model(options.file, options).frozen())
-    inputs = gather_inputs(module, options)
+    module, inputs = ready_to_run(options.file, options)
     expected = create_executor(mod=module).evaluate()(**inputs)
     try:
         result = Executor(module, backend).evaluate()(**inputs)

@@ -5,18 +5,16 @@ example: relay run model.relay --inputs image.npz --inputs model.safetensors -o 
 
 import argparse
 
-from relay.cli.inputs import add_input_options, gather_inputs
+from relay.cli.inputs import add_input_options, ready_to_run, require_spared
 from relay.cli.observers import run_observed
-from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.interp.display import show
 from relay.interp.values import flatten, is_tensor
 from relay.ir.errors import RelayError
-from relay.ir.inference import infer_module
+from relay.ir.files import descriptor_named
 from relay.runtime.executor import Executor
-from relay.runtime.files import source_name
 from relay.runtime.targets import TARGETS, create_backend
-from relay.runtime.tensor_files import save_npz
+from relay.runtime.tensor_files import save_tensors
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +22,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_input_options(parser)
     parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default cpu)")
     parser.add_argument("--tf32", action="store_true", help="on CUDA, round float32 products' operands for speed")
-    parser.add_argument("-o", "--output", metavar="OUT.npz", help="save the result as out0, out1 ..., tuples flattened")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT.npz",
+        help="save the result as out0, out1 ..., tuples flattened, in a .npz, .npy, .safetensors or .params file",
+    )
     parser.add_argument("--profile", action="store_true", help="show the time taken by each operator and source line")
     parser.add_argument(
         "--dump", metavar="DIR", help="save every operator's result as NAME.npy, under its name in the program"
@@ -32,10 +35,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with progress(f"reading {source_name(options.file)}"):
-        module = infer_module(open_model(options.file, options).frozen())
-        backend = create_backend(options.target, tf32=options.tf32)
-        inputs = gather_inputs(module, options)
+    if options.output:
+        require_spared(options.output, options)
+    module, inputs = ready_to_run(options.file, options)
+    backend = create_backend(options.target, tf32=options.tf32)
     with progress(f"running on {options.target}"):
         if options.profile or options.dump:
             result = run_observed(module, inputs, backend, profile=options.profile, dump=options.dump)
@@ -47,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
             raise RelayError(
                 f"only tensors and tuples of them can be saved, and the result is {module['main'].ret_type}"
             )
-        save_npz(options.output, {f"out{index}": output for index, output in enumerate(outputs)})
-    if options.output != "-":
+        save_tensors(options.output, {f"out{index}": output for index, output in enumerate(outputs)})
+    if not options.output or descriptor_named(options.output) != 1:
         print(show(result))
     return 0

@@ -20,7 +20,7 @@ from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.runtime.executor import Executor, create_executor
-from relay.runtime.inputs import named_inputs
+from relay.runtime.inputs import inputs_in_file, named_inputs
 from relay.runtime.targets import create_backend
 from relay.runtime.tensor_files import load_array, load_tensors
 
@@ -158,7 +158,7 @@ class _Run:
         for directive in self.case.all("input", "inputs"):
             with _reading(directive):
                 if directive.name == "inputs":
-                    inputs |= load_tensors(folder / directive.value, wanted)
+                    inputs |= inputs_in_file(folder / directive.value, module)
                     continue
                 name, equals, text = (part.strip() for part in directive.value.removeprefix("%").partition("="))
                 if not equals:

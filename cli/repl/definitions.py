@@ -9,8 +9,8 @@ from relay.ir.errors import RelayTypeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import GlobalVar
-from relay.ir.traversal import post_order, reachable
-from relay.ir.types import GlobalTypeVar, Type, TypeCall
+from relay.ir.traversal import post_order
+from relay.ir.types import GlobalTypeVar, Type
 from relay.ir.variables import free_vars
 
 
@@ -66,14 +66,3 @@ class Definitions:
                         f"{owner} and {header} cannot both have the constructor {constructor.name_hint}"
                     )
         return Definitions(own, library_types, parsed)
-
-    def types_within(self, ty: Type) -> list[Type]:
-        """The types of all that a value of type `ty` can hold, and the names of the data types among them."""
-
-        def parts(outer: Type) -> list[Type]:
-            data = self.checked.type_definitions.get(outer)  # type: ignore[call-overload]
-            if data:
-                return [field for constructor in data.constructors for field in constructor.inputs]
-            return [outer.func, *outer.args] if isinstance(outer, TypeCall) else list(outer.parts)
-
-        return reachable([ty], parts)

@@ -18,6 +18,7 @@ from relay.ir.source import TextSpan
 from relay.ir.text.names import local
 from relay.ir.types import FuncType, RefType, Type
 from relay.ir.variables import free_vars
+from relay.runtime.inputs import types_within
 
 
 class Typed(NamedTuple):
@@ -110,7 +111,7 @@ class Session:
             if header in before and not structural_equal(data, before[header])
         }
         candidates = self.values if changed else ()
-        return [var for var in candidates if changed.intersection(self.definitions.types_within(var.checked_type))]
+        return [var for var in candidates if changed.intersection(types_within([var.checked_type], before))]
 
 
 def _with_result(block: Expr) -> Expr:
@@ -127,5 +128,5 @@ def _with_result(block: Expr) -> Expr:
 
 def _require_settled(name: str, ty: Type, definitions: Definitions, expr: Expr) -> None:
     """Each later entry would fill a hole in its own way, which is safe for `Nil` but not for `ref(Nil)`."""
-    if ty.has_holes and any(isinstance(part, FuncType | RefType) for part in definitions.types_within(ty)):
+    if ty.has_holes and any(isinstance(part, FuncType | RefType) for part in types_within([ty], definitions.checked)):
         raise RelayTypeError(f"the type of {local(name)} is only known to be {ty}; add an annotation", expr.span)

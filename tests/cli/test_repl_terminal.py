@@ -6,6 +6,7 @@ import sys
 
 import pexpect
 import pytest
+from support import spawn
 
 # prompt-toolkit turns bracketed paste on when it starts to read keys, and off when it has a line.
 READING, HAS_READ = "\x1b[?2004h", "\x1b[?2004l"
@@ -17,7 +18,7 @@ class Terminal:
         inherited = {name: value for name, value in os.environ.items() if name != "NO_COLOR"}
         own = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1", "XDG_STATE_HOME": str(home), **environment}
         arguments = ["-m", "relay.cli", "repl"]
-        self.child = pexpect.spawn(sys.executable, arguments, 120, cwd=home, env=inherited | own, encoding="utf-8")
+        self.child = spawn(arguments, cwd=home, env=inherited | own)
         self.child.expect_exact(READING)
 
     def type(self, keys, until):

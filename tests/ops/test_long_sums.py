@@ -117,5 +117,8 @@ def test_sums_inside_vision_operators():
     region = {"pooled_size": [1, 1], "spatial_scale": 1.0, "sample_ratio": 300}
     assert_accurate(apply("vision.roi_align", terms(1, 2, 2, 2), np.float32([[0, 0, 0, 1, 1]]), **region), TERM)
     samples = np.ones((20000, 2, 1, 1), "float32")
-    weight = apply("nn.conv2d_backward_weight", samples * np.float32(TERM), samples, kernel_size=[1, 1], channels=2)
+    layouts = {"kernel_layout": "NCHW", "out_layout": "OIHW"}
+    weight = apply(
+        "nn.conv2d_backward_weight", samples * np.float32(TERM), samples, kernel_size=[1, 1], channels=2, **layouts
+    )
     assert_accurate(weight, 20000 * TERM)
