@@ -7,6 +7,13 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "relay.runtime.executor": "create_executor",
+    "relay.base": "astext pretty_print",
+    "relay.build_module": "build build_config",
+    "relay.container": "Array Map String convert make_node",
+    "relay.target": "Target",
+    "relay.tir": "FloatImm IntImm",
+    "relay.type_functor": "TypeFunctor TypeMutator TypeVisitor",
+    "relay.runtime.built": "GraphModule VirtualMachine",
     "relay.runtime.targets": "cpu device",
     "relay.expr": "TupleWrapper bind const var",
     "relay.expr_functor": "ExprFunctor ExprMutator ExprVisitor",
@@ -28,7 +35,7 @@ _EXPORTS = {
     "relay.ir.module": "IRModule TypeData",
     "relay.ir.nodes": "Call Constant Constructor Expr Function GlobalVar If Let Match RefCreate RefRead RefWrite Tuple "
     "TupleGetItem Var",
-    "relay.ir.op": "Op Tensors",
+    "relay.ir.op": "Op Tensors register_op_attr",
     "relay.ir.patterns": "Clause Pattern PatternConstructor PatternTuple PatternVar PatternWildcard",
     "relay.ir.source": "SourceName Span",
     "relay.ir.types": "FuncType GlobalTypeVar IncompleteType RefType TensorType TupleType Type TypeCall TypeVar "
@@ -38,7 +45,15 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.s
 _SUBMODULES = (
     "adt",
     "analysis",
+    "base",
     "build_module",
+    "container",
+    "graph_executor",
+    "runtime",
+    "target",
+    "tir",
+    "type_functor",
+    "vm",
     "expr",
     "expr_functor",
     "frontend",

@@ -1,6 +1,41 @@
-"""What TVM's `relay.build_module` has that needs no compiler."""
+"""TVM's `relay.build_module`, as a front of the executor."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from relay.ir.binding import bind_params_by_name
+from relay.ir.module import IRModule
+from relay.ir.nodes import Function
+from relay.ir.passes.infer_type import InferType
+from relay.ir.passes.manager import PassContext
+from relay.runtime.built import Built
 from relay.runtime.executor import create_executor
+from relay.target import Target
 
-__all__ = ["bind_params_by_name", "create_executor"]
+__all__ = ["bind_params_by_name", "build", "build_config", "create_executor"]
+
+
+def build(
+    ir_mod: IRModule | Function,
+    target: Target | str | None = None,
+    target_host: object = None,
+    executor: object = None,
+    runtime: object = None,
+    workspace_memory_pools: object = None,
+    constant_memory_pools: object = None,
+    params: Mapping[str, Any] | None = None,
+    mod_name: str = "default",
+) -> Built:
+    """Checks types, and gives what `GraphModule` runs. The arguments that steer TVM's code generator change nothing."""
+    return Built(InferType()(_module(ir_mod)), target or Target.current() or "cpu", params or {}, mod_name)
+
+
+def build_config(
+    opt_level: int = 2, required_pass: Iterable[str] | None = None, disabled_pass: Iterable[str] | None = None
+) -> PassContext:
+    """An older name for `PassContext`."""
+    return PassContext(opt_level=opt_level, required_pass=required_pass or (), disabled_pass=disabled_pass or ())
+
+
+def _module(program: IRModule | Function) -> IRModule:
+    return program.copy() if isinstance(program, IRModule) else IRModule.from_expr(program)

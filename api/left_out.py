@@ -4,10 +4,9 @@ _NO_COMPILER = "there is no TE, TIR or schedule here; give an operator a NumPy k
 
 _ADVICE = {
     "relay": {
-        "backend build_config optimize": "there is no code generator; use relay.create_executor, or relay.transform",
         "quantize": "quantize the model in its own framework, and import it with relay.frontend",
         "data_dep_optimization": "build the sparse weights yourself, and call relay.nn.sparse_dense",
-        "collage te tir topi": _NO_COMPILER,
+        "collage te topi": _NO_COMPILER,
     },
     "relay.op": {
         "register_compute register_schedule register_strategy register_shape_func strategy OpStrategy": _NO_COMPILER,

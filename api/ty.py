@@ -1,7 +1,5 @@
 """Types, under the names that TVM's `relay.ty` gives them."""
 
-from enum import IntEnum
-
 from relay.ir.dims import Any
 from relay.ir.types import (
     FuncType,
@@ -12,6 +10,7 @@ from relay.ir.types import (
     TupleType,
     Type,
     TypeCall,
+    TypeKind,
     TypeVar,
     scalar_type,
 )
@@ -31,17 +30,6 @@ __all__ = [
     "is_dynamic",
     "scalar_type",
 ]
-
-
-class TypeKind(IntEnum):
-    """The `kind` that `TypeVar` and `GlobalTypeVar` accept. Their class already tells it, so it is not kept."""
-
-    Type = 0
-    ShapeVar = 1
-    BaseType = 2
-    Constraint = 4
-    AdtHandle = 5
-    TypeData = 6
 
 
 def is_dynamic(tensor_type: Type) -> bool:

@@ -33,6 +33,15 @@ class Attrs(dict[str, Any]):
         except KeyError:
             raise AttributeError(name) from None
 
+    def get_int(self, key: str) -> Any:
+        """The attribute `key`. As in TVM, it is not converted, so this gives None or a float as they are."""
+        return getattr(self, key)
+
+    get_str = get_int
+
+    def get_int_tuple(self, key: str) -> Ints:
+        return tuple(getattr(self, key))
+
     @property
     def key(self) -> tuple[object, ...]:
         """What equality sees: entries in order of name, floats by their bits."""

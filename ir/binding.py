@@ -7,6 +7,7 @@ from relay.ir.errors import RelayError
 from relay.ir.nodes import Constant, Expr, Function, Var
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.variables import bound_by, free_vars
+from relay.ir.weights import as_printed, names_before_printing
 
 
 def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
@@ -31,6 +32,7 @@ def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Expr:
     """`func` with each parameter that `params` names replaced by a constant. Other entries are ignored."""
+    params = as_printed(params, names_before_printing(func))
     named: dict[str, Var] = {}
     for param in func.params:
         if param.name_hint in params and named.setdefault(param.name_hint, param) is not param:

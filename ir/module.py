@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from pkgutil import resolve_name
 from typing import Any, overload
 
 from relay.ir.errors import RelayError, suggestion
@@ -122,6 +123,22 @@ class IRModule:
         """A data type's name, followed by its constructors."""
         header = self.get_global_type_var(name)
         return (header, *self[header].constructors)
+
+    def get_constructor(self, tag: int) -> Constructor:
+        for data in self.type_definitions.values():
+            for constructor in data.constructors:
+                if constructor.tag == tag:
+                    return constructor
+        raise RelayError(f"no constructor has the tag {tag}")
+
+    def functions_items(self) -> list[tuple[GlobalVar, Function]]:
+        """The functions, in order of name."""
+        return sorted(self.functions.items(), key=lambda item: item[0].name_hint)
+
+    def import_from_std(self, file_to_import: str) -> None:
+        """Adds the definitions of "prelude.rly", "nat.rly" or "core.rly"."""
+        # They are text, and the parser is built on `ir`.
+        resolve_name("relay.grammar.standard_library:import_from_std")(self, file_to_import)
 
     def astext(self, show_meta_data: bool = True) -> str:
         from relay.ir.text.printer import astext

@@ -10,7 +10,7 @@ from relay.ir import dtypes, scalars
 from relay.ir.attrs import NO_ATTRS, Attrs, MetaRef, freeze
 from relay.ir.errors import RelayError
 from relay.ir.source import Span
-from relay.ir.types import GlobalTypeVar, TensorType, Type, TypeVar
+from relay.ir.types import FuncType, GlobalTypeVar, TensorType, Type, TypeVar
 
 if TYPE_CHECKING:
     from relay.ir.patterns import Clause
@@ -135,6 +135,11 @@ class Var(Expr):
         _set(self, "type_annotation", type_annotation)
         _set(self, "virtual_device", virtual_device)
 
+    @property
+    def vid(self) -> Var:
+        """What identifies the variable, which in TVM is an object apart."""
+        return self
+
     def annotated(self, ty: Type | None) -> Var:
         """A new variable like this one, of type `ty`."""
         return Var(self.name_hint, ty, self.span, self.virtual_device)
@@ -185,9 +190,9 @@ class Constant(Expr):
 
     @property
     def data(self) -> Tensor:
-        from relay.ir.tensor import Tensor
+        from relay.ir.tensor import NamedDTypeTensor
 
-        return self.array.view(Tensor)
+        return self.array.view(NamedDTypeTensor)
 
     def item(self) -> float:
         """The value of a constant that has one element."""
@@ -237,12 +242,12 @@ class Callee(Expr):
 class Call(Expr):
     """A call. For an operator, `attrs` has every attribute, with defaults for those not given."""
 
-    __slots__ = ("args", "attrs", "op", "type_args")
+    __slots__ = ("args", "attrs", "given_type_args", "op")
     __match_args__ = ("op", "args", "attrs")
     op: Expr
     args: tuple[Expr, ...]
     attrs: Attrs
-    type_args: tuple[Type, ...]
+    given_type_args: tuple[Type, ...]
 
     def __init__(
         self,
@@ -257,10 +262,20 @@ class Call(Expr):
         _set(self, "op", op)
         _set(self, "args", args)
         _set(self, "attrs", op.complete(attrs or NO_ATTRS) if isinstance(op, Callee) else freeze(attrs or NO_ATTRS))
-        _set(self, "type_args", tuple(type_args) if type_args else ())
+        _set(self, "given_type_args", tuple(type_args) if type_args else ())
 
     def with_children(self, children: Sequence[Expr]) -> Call:
-        return Call(children[-1], children[:-1], self.attrs, self.type_args, self.span)
+        return Call(children[-1], children[:-1], self.attrs, self.given_type_args, self.span)
+
+    @property
+    def type_args(self) -> tuple[Type, ...]:
+        """Once types are known: those of an operator's arguments, or what a function's type parameters stand for."""
+        types, callee = [arg.known_type for arg in self.args if arg.known_type], self.op.known_type
+        if self.known_type is None or len(types) < len(self.args):
+            return self.given_type_args
+        if isinstance(callee, FuncType):
+            return callee.arguments_for(FuncType(types, self.known_type))
+        return tuple(types) if isinstance(self.op, Callee) else self.given_type_args
 
 
 class Tuple(Expr):
@@ -337,6 +352,12 @@ class Function(Expr):
     def with_attr(self, attr_key_or_dict: str | Mapping[str, Any], attr_value: object = None) -> Function:
         added = {attr_key_or_dict: attr_value} if isinstance(attr_key_or_dict, str) else attr_key_or_dict
         return Function(self.params, self.body, self.ret_type, self.type_params, {**self.attrs, **added}, self.span)
+
+    with_attrs = with_attr
+
+    def without_attr(self, attr_key: str) -> Function:
+        kept = {key: value for key, value in self.attrs.items() if key != attr_key}
+        return Function(self.params, self.body, self.ret_type, self.type_params, kept, self.span)
 
 
 class Let(Expr):

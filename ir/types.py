@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import IntEnum
 from typing import Any, ClassVar, Self, SupportsIndex
 from weakref import WeakValueDictionary
 
@@ -15,12 +16,24 @@ from relay.ir.limits import limits
 _interned: WeakValueDictionary[tuple[object, ...], Any] = WeakValueDictionary()
 
 
+class TypeKind(IntEnum):
+    """What a type variable may stand for. Only `analysis.check_kind` looks at it."""
+
+    Type = 0
+    ShapeVar = 1
+    BaseType = 2
+    Constraint = 4
+    AdtHandle = 5
+    TypeData = 6
+
+
 class Type:
     """A type. Its depth and size are limited, so functions over types may recurse."""
 
     __slots__ = ("__weakref__", "depth", "has_holes", "has_variables", "is_static", "parts", "size")
     _fields: ClassVar[tuple[str, ...]] = ()
 
+    kind = TypeKind.Type
     parts: tuple[Type, ...]
     depth: int
     size: int
@@ -151,11 +164,11 @@ class TupleType(Type):
 class TypeVar(Type):
     """A type parameter of a function or a data type. Two are the same only if they are one object."""
 
-    __slots__ = _fields = ("name_hint",)
+    __slots__ = _fields = ("name_hint", "kind")
     name_hint: str
 
-    def __new__(cls, name_hint: str, kind: object = None) -> Self:
-        return cls._create((name_hint,), has_variables=True)
+    def __new__(cls, name_hint: str, kind: TypeKind | None = None) -> Self:
+        return cls._create((name_hint, kind or TypeKind.Type), has_variables=True)
 
 
 class FuncType(Type):
@@ -183,6 +196,15 @@ class FuncType(Type):
         bindings = dict(zip(self.type_params, arguments))
         return FuncType([substitute(arg, bindings) for arg in self.arg_types], substitute(self.ret_type, bindings))
 
+    def arguments_for(self, instance: FuncType) -> tuple[Type, ...]:
+        """The types that `instance` has where this type has its type parameters."""
+        found: dict[Type, Type] = {}
+        pending = list(zip(self.parts, instance.parts))
+        for general, special in pending:
+            found.setdefault(general, special)
+            pending += zip(general.parts, special.parts)
+        return tuple(found.get(param) or IncompleteType() for param in self.type_params)
+
     def __eq__(self, other: object) -> bool:
         """The names of type parameters do not count."""
         if isinstance(other, FuncType) and 0 < len(self.type_params) == len(other.type_params):
@@ -209,6 +231,7 @@ class GlobalTypeVar(Type):
 
     __slots__ = _fields = ("name_hint",)
     name_hint: str
+    kind = TypeKind.AdtHandle
 
     def __new__(cls, name_hint: str, kind: object = None) -> Self:
         return cls._intern((name_hint,))

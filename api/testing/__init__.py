@@ -13,15 +13,35 @@ from relay.ir.errors import RelayError, require
 from relay.ir.gradient import gradient
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
+from relay.ir.networks import create_workload
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
 from relay.ir.op import op_name
 from relay.ir.tensor import Array, Tensor
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.types import TensorType, TupleType, Type
 from relay.runtime.executor import create_executor
-from relay.runtime.targets import Device
+from relay.runtime.targets import Device, cpu
+from relay.testing import mlp, mobilenet, resnet, vgg
+from relay.testing.nat import count, make_nat_expr, make_nat_value
 
-__all__ = ["check_grad", "count_ops", "gradient", "rand", "run_infer_type", "run_opt_pass"]
+__all__ = [
+    "assert_allclose",
+    "check_grad",
+    "count",
+    "count_ops",
+    "create_workload",
+    "enabled_targets",
+    "gradient",
+    "make_nat_expr",
+    "make_nat_value",
+    "mlp",
+    "mobilenet",
+    "rand",
+    "resnet",
+    "run_infer_type",
+    "run_opt_pass",
+    "vgg",
+]
 
 
 def run_opt_pass(expr: Expr, opt_pass: Callable[[IRModule], IRModule], import_prelude: bool = False) -> Any:
@@ -43,6 +63,17 @@ def run_infer_type(expr: Expr) -> Any:
 def rand(dtype: str, *shape: int) -> Tensor:
     """A tensor drawn evenly from [0, 1) by NumPy's global generator."""
     return nd.array(np.random.random(shape).astype(dtypes.to_numpy(dtypes.canonical(dtype))))
+
+
+def assert_allclose(actual: Any, desired: Any, rtol: float = 1e-7, atol: float = 1e-7) -> None:
+    """NumPy's, except that the shapes must be equal."""
+    np.testing.assert_equal(np.shape(actual), np.shape(desired), "the shapes differ")
+    np.testing.assert_allclose(np.asarray(actual), np.asarray(desired), rtol, atol)
+
+
+def enabled_targets() -> list[tuple[str, Device]]:
+    """The targets that every machine has, each with its device."""
+    return [("llvm", cpu())]
 
 
 def count_ops(expr: Expr) -> Counter[str]:

@@ -1,0 +1,11 @@
+"""TVM's `tvm.contrib.graph_executor`."""
+
+from relay.runtime.built import Built, GraphModule
+from relay.runtime.targets import Device
+
+__all__ = ["GraphModule", "create"]
+
+
+def create(graph_json_str: object, libmod: Built, device: Device | None = None) -> GraphModule:
+    """Loads the `graph, lib` that `relay.build` gave."""
+    return libmod[libmod.libmod_name](device)

@@ -1,0 +1,1 @@
+"""Questions about programs. `relay.analysis` has their public names."""
