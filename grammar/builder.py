@@ -1,16 +1,16 @@
 """The rules for definitions and expressions. Nodes are built, and names resolved, as the parser reduces."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from relay.grammar import prelude
-from relay.grammar.calls import has_wide_dimensions, is_operator, operator_call
+from relay.grammar import omissions, prelude
+from relay.grammar.calls import is_operator, operator_call
 from relay.grammar.context import Names, Parts, values_of
 from relay.grammar.literal_rules import AttributesArgument, LiteralRules
 from relay.grammar.node_graph import AttrsNode
 from relay.grammar.scanner import longest_known_prefix
-from relay.grammar.tokens import Token, name_of
+from relay.grammar.tokens import Token, name_of, unquote
 from relay.grammar.value_rules import Attribute, ValueRules
 from relay.ir import nodes, patterns
 from relay.ir.attrs import MetaRef
@@ -19,7 +19,7 @@ from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op, UnknownOp, operators
 from relay.ir.source import Span, TextSpan
-from relay.ir.types import GlobalTypeVar, IncompleteType, TensorType, Type, TypeVar
+from relay.ir.types import GlobalTypeVar, IncompleteType, Type, TypeVar
 
 _INFIX = {
     "*": (3, "multiply"),
@@ -65,6 +65,8 @@ class Builder(LiteralRules, ValueRules):
         """Names that were used with no definition before them. A later one makes the parser start again."""
         self.unknown_constructors: list[Token] = []
         self.has_old_header = False
+        self.global_calls: list[tuple[Call, dict[str, TypeVar]]] = []
+        """The calls that mention a global, each with the type variables in scope there."""
 
     # Definitions
 
@@ -106,15 +108,15 @@ class Builder(LiteralRules, ValueRules):
     def data_type(self, parts: Parts) -> None:
         header, *rest = values_of(parts)
         type_params = rest.pop(0) if isinstance(parts[1], list) else []
-        constructors = []
+        constructors: dict[str, Constructor] = {}
         for token, *fields in rest:
             earlier = self.constructors.get(token.text)
-            if earlier in constructors or (earlier and earlier.belong_to in self.defined):
+            if token.text in constructors or (earlier and earlier.belong_to in self.defined):
                 raise self.error(f"the constructor {token.text} is defined twice", token)
-            constructors.append(Constructor(token.text, values_of(fields), header))
-            self.constructors[token.text] = constructors[-1]
+            constructors[token.text] = Constructor(token.text, values_of(fields), header)
+        self.constructors |= constructors
         self.type_variables.unwind(len(type_params))
-        self.defined[header] = TypeData(header, type_params, constructors)
+        self.defined[header] = TypeData(header, type_params, constructors.values())
 
     def extern_type(self, parts: Parts) -> None:
         self.data_type([*parts[1:], parts[0]])
@@ -229,32 +231,60 @@ class Builder(LiteralRules, ValueRules):
             self.type_names.add(constructor.belong_to)
         return constructor
 
+    def end_of_name(self, token: Token) -> int:
+        """Old printers followed a constructor that is used as a value with its field types, which are passed over."""
+        constructor = self.find_constructor(token)
+        fields = constructor and omissions.field_types(constructor).match(self.source.text, token.end)
+        if not fields:
+            return token.end
+        # `Some(A)` is a call if `A` is a constructor too.
+        words = (token._replace(text=word.strip()) for word in fields[0][1:-1].split(","))
+        return token.end if all(map(self.find_constructor, words)) else fields.end()
+
     def named_call(self, parts: Parts) -> Call:
         head, span = parts[0], self.span(parts[0], parts[-1])
         args, attrs = self.arguments(parts)
-        if head.type != "NAME":
-            callee = self.local(parts) if head.type == "LOCAL" else self.global_name(parts)
-            return Call(callee, args, attrs, span=span)
-        if constructor := self.find_constructor(head):
-            return Call(constructor, args, attrs, span=span)
+        if head.type == "STRING":
+            op = UnknownOp(self.read(unquote, head), self.type_comment(span, to_end_of_line=True))
+            call = Call(op, args, attrs, span=span)
+        elif head.type != "NAME":
+            call = Call(self.local(parts) if head.type == "LOCAL" else self.global_name(parts), args, attrs, span=span)
+        elif constructor := self.find_constructor(head):
+            call = Call(constructor, args, attrs, span=span)
+        else:
+            call = self.operator_call(head.text, args, attrs, span)
+        if self.globals and GlobalVar in map(type, call.children):
+            self.global_calls.append((call, dict(self.type_variables)))
+        return call
+
+    def operator_call(self, name: str, args: list[Expr], attrs: dict[str, Any], span: TextSpan) -> Call:
         missing = None
         if args and isinstance(last := args[-1], AttributesArgument):
             self.unclaimed.discard(last)
             args.pop()
             if isinstance(last.entry, MetaRef):
-                missing = last.entry
+                stated = omissions.attributes(name, args, last.entry, self.type_comment(span, to_end_of_line=True))
+                attrs |= stated or {}
+                missing = last.entry if stated is None else None
             elif isinstance(last.entry, AttrsNode) and self.metadata:
-                attrs |= self.metadata.attributes(last.entry, head.text)
+                attrs |= self.metadata.attributes(last.entry, name)
             elif isinstance(last.entry, dict):
                 attrs |= last.entry
-        if head.text in ("argmax", "argmin") and args:
-            stated = self.type_comment(parts[-1])
-            if stated.dtype == "int64" if isinstance(stated, TensorType) else has_wide_dimensions(args[0]):
-                attrs.setdefault("dtype", "int64")
-        if is_operator(head.text) and (not missing or head.text == "arange"):
-            return operator_call(head.text, args, attrs, span, has_old_header=self.has_old_header)
-        op = UnknownOp(head.text, self.type_comment(parts[-1], to_end_of_line=True), missing)
-        return Call(op, args, attrs, span=span)
+        if missing or not is_operator(name):
+            return Call(UnknownOp(name, self.type_comment(span, to_end_of_line=True), missing), args, attrs, span=span)
+        if name in omissions.IMPLIED:
+            attrs = omissions.IMPLIED[name](self, args, attrs, span) | attrs
+        return operator_call(name, args, attrs, span, has_old_header=self.has_old_header)
+
+    def state_absent_calls(self, is_defined: Callable[[str], bool]) -> None:
+        """Keeps the type comments of calls that mention a global which was printed apart."""
+        for call, type_variables in self.global_calls:
+            assert isinstance(call.span, TextSpan)
+            if not all(is_defined(part.name_hint) for part in call.children if isinstance(part, GlobalVar)):
+                self.type_variables.update(type_variables)
+                if stated := self.type_comment(call.span, to_end_of_line=True):
+                    self.source.stated_types[call.span[1:]] = stated
+                self.type_variables.clear()
 
     def call(self, parts: Parts) -> Call:
         return Call(parts[0], *self.arguments(parts), span=self.span(parts[1], parts[-1]))

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from relay.grammar.context import Parts
 from relay.grammar.node_graph import AttrsNode
+from relay.grammar.tensor_bytes import GREATEST_RANK
 from relay.grammar.tokens import Token, number
 from relay.grammar.type_rules import TypeRules
 from relay.ir import dtypes, scalars
@@ -77,6 +78,8 @@ class LiteralRules(TypeRules):
 
     def tensor_literal(self, parts: Parts) -> Constant:
         shape, tokens, first, last = parts[0]
+        if len(shape) > GREATEST_RANK:
+            raise self.error(f"this tensor has {len(shape)} axes, and the most is {GREATEST_RANK}", first)
         elements = [self.element(token) for token in tokens]
         stated = sorted({dtype for _, dtype in elements if dtype})
         if len(stated) > 1 or (stated == ["bool"] and not all(dtype for _, dtype in elements)):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import binascii
 import re
 from collections.abc import Callable
+from types import NoneType
 from typing import Any, get_args, get_origin
 
 from relay.grammar import devices
@@ -274,7 +275,7 @@ class NodeGraph:
 def _is_object(annotation: object) -> bool:
     """Whether TVM holds an attribute of this annotation as a node: a list or a device."""
     options = get_args(annotation)
-    if annotation is object or get_origin(annotation) is tuple:
+    if annotation in (object, NoneType) or get_origin(annotation) is tuple:
         return True
     return any(get_origin(option) is tuple for option in options)
 

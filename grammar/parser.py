@@ -28,6 +28,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr
 from relay.ir.source import Source, TextSpan
 from relay.ir.types import TensorType, Type
+from relay.ir.variables import as_function
 
 _METADATA_MARKS = ("#[metadata]", "METADATA:")
 _METADATA_START = re.compile(r'"(?:[^"\\\n]|\\.)*"|//[^\n]*|/\*.*?(?:\*/|\Z)|(#\[metadata\]|\bMETADATA:)\s*', re.DOTALL)
@@ -43,7 +44,7 @@ def parse(source: str | bytes, source_name: str = "from_string", init_module: IR
     """
     module, expr = parse_program(source, source_name, init_module)
     if expr is not None:
-        module["main"] = expr
+        module["main"] = as_function(expr)
     return module
 
 
@@ -84,6 +85,7 @@ def parse_program(
     if expr is not None and "main" in builder.defined:
         raise RelaySyntaxError("an expression outside a definition would be @main, which is defined already", expr.span)
     module.update(builder.defined)
+    builder.state_absent_calls(lambda name: name in module or (use_prelude and name in prelude.library_for(name)))
     if use_prelude:
         prelude.link(module, builder.globals, builder.type_names)
     return module, expr
@@ -148,17 +150,22 @@ def _saved_program(text: str, start: int, name: str) -> tuple[IRModule, Expr | N
 def _parse_module(
     source: Source, metadata: NodeGraph | None, constructors: dict[str, Constructor], variables: Mapping[str, Expr]
 ) -> tuple[Builder, Expr | None]:
-    def attempt(seen: list[Token] | None) -> tuple[Builder, Expr | None]:
+    def attempt(seen: list[Token] | None = None) -> tuple[Builder, Expr | None]:
         builder = Builder(source, metadata, _parse_type)
         builder.constructors, builder.outer_variables = dict(constructors), variables
         builder.reset_variables()
-        return builder, _run(builder, source, "module", seen)
+        return builder, _run(builder, source, "module", seen, lines_end_bindings=lines_end_bindings)
 
-    with suppress(UnexpectedToken):
-        return attempt(None)
+    lines_end_bindings = False
+    try:
+        return attempt()
+    except (UnexpectedToken, RelaySyntaxError) as error:
+        lines_end_bindings = _grammar()[1].has_only_unended_bindings(source)
+        if isinstance(error, RelaySyntaxError) and not lines_end_bindings:
+            raise
     seen: list[Token] = []  # Keeping every token costs memory, so it is done only to explain an error.
     with suppress(UnexpectedToken):
-        attempt(seen)
+        return attempt(seen)
     raise _explain(source, seen)
 
 
@@ -170,12 +177,20 @@ def _parse_type(text: str, builder: Builder) -> Type:
         raise RelaySyntaxError(f"{text} is not a type") from None
 
 
-def _run(builder: Builder, source: Source, start: str, seen: list[Token] | None = None) -> Any:
+def _run(
+    builder: Builder, source: Source, start: str, seen: list[Token] | None = None, *, lines_end_bindings: bool = False
+) -> Any:
     lark, scanner = _grammar()
     parser = lark.parse_interactive(start=start)
     state: Any = parser.parser_state  # Lark reads only a token's `type`, so ours need not be its slower kind.
     feed = state.feed_token
-    tokens = scanner.scan(source, builder.variables, lambda: "IF" in state.parse_conf.states[state.position])
+    tokens = scanner.scan(
+        source,
+        builder.variables,
+        lambda: "IF" in state.parse_conf.states[state.position],
+        builder.end_of_name,
+        lines_end_bindings=lines_end_bindings,
+    )
     outer, position = _builder.set(builder), builder.position
     token = Token(END, "", 0, 0)
     try:

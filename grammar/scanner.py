@@ -5,6 +5,8 @@ Lark's own lexers cannot do that here: comments nest, and where a name ends depe
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
+from operator import attrgetter
 
 from lark.lexer import TerminalDef
 
@@ -28,7 +30,7 @@ _STARTS_STATEMENT = frozenset(
     | {"REF", "REF_READ", "REF_WRITE"}
 )
 _BEFORE_ATTRIBUTE = frozenset({"LPAR", "COMMA", "LBRACE", "TARGET"})
-_SPECIAL = frozenset({"LOCAL", "ATTRIBUTE", "NUMBER", "COMMENT", "END", "STRAY"})
+_SPECIAL = frozenset({"LOCAL", "NAME", "ATTRIBUTE", "NUMBER", "COMMENT", "END", "STRAY"})
 
 
 def longest_known_prefix(name: str, known: Container[str]) -> str | None:
@@ -54,11 +56,20 @@ class Scanner:
         self._match = re.compile(f"{_SKIPPED}(?:{'|'.join(f'(?P<{name}>{text})' for name, text in patterns)})").match
 
     def scan(
-        self, source: Source, variables: Container[str], expects_expression: Callable[[], bool]
+        self,
+        source: Source,
+        variables: Container[str],
+        expects_expression: Callable[[], bool],
+        end_of_name: Callable[[Token], int] = attrgetter("end"),
+        *,
+        lines_end_bindings: bool = False,
     ) -> Iterator[Token]:
-        """The tokens of `source`. `variables` and `expects_expression` must follow the parser's progress."""
+        """The tokens of `source`. `variables` and `expects_expression` must follow the parser's progress.
+
+        `end_of_name` may make a name that is followed by a parenthesis take in more of the text.
+        """
         text, match, fixed = source.text, self._match, self.fixed
-        previous, position, lines_end_bindings = "", 0, False
+        previous, position, line_ends_statement = "", 0, lines_end_bindings
         while previous != END:
             found = match(text, position)
             assert found and found.lastgroup
@@ -67,34 +78,58 @@ class Scanner:
             word = found[kind]
             if kind not in _SPECIAL:
                 kind = fixed.get(word, kind)
+                if word == ";":
+                    line_ends_statement = lines_end_bindings
+            elif kind == "NAME":
+                kind = fixed.get(word, kind)
+                if (
+                    kind == "NAME"
+                    and text[end : end + 2] != "(%"
+                    and text.startswith("(", end)
+                    and expects_expression()
+                ):
+                    end = end_of_name(Token(kind, word, start, end))
             elif kind == "LOCAL":
                 if word[1:] not in variables and word[1] != '"' and not _ASSIGNED.match(text, end):
-                    starts_line = lines_end_bindings and previous in _ENDS_OPERAND
+                    starts_line = line_ends_statement and previous in _ENDS_OPERAND
                     if (starts_line or expects_expression()) and (name := longest_known_prefix(word[1:], variables)):
-                        word = f"%{name}"
+                        word, end = f"%{name}", start + 1 + len(name)
             elif kind == "ATTRIBUTE":
                 if previous not in _BEFORE_ATTRIBUTE:
                     word = word.rstrip("= \t")
-                    kind = fixed.get(word, "NAME")
+                    kind, end = fixed.get(word, "NAME"), start + len(word)
             elif kind == "NUMBER":
                 if word[0] == "-" and previous in _ENDS_OPERAND:
-                    kind, word = fixed["-"], "-"
+                    kind, word, end = fixed["-"], "-", start + 1
             elif kind == "COMMENT":
                 position = _end_of_comment(source, start)
                 continue
             elif kind == "END":
-                kind, start = END, position
+                kind, start, end = END, position, position
             else:
                 raise _stray(source, start)
-            if lines_end_bindings:
+            if line_ends_statement:
                 if previous in _ENDS_OPERAND and kind in _STARTS_STATEMENT and "\n" in text[position:start]:
                     yield Token(fixed[";"], ";", position, position)
-                    previous = fixed[";"]
+                    previous, line_ends_statement = fixed[";"], lines_end_bindings
                     continue
+            elif kind == "FREE_VAR":
+                line_ends_statement = True  # Old printers ended it with no `;`.
             elif not previous and kind == "VERSION":
-                lines_end_bindings = word == "v0.0.1"
-            previous, position = kind, start + len(word)
-            yield tuple.__new__(Token, (kind, word, start, position))
+                line_ends_statement = lines_end_bindings = word == "v0.0.1"
+            previous, position = kind, end
+            yield tuple.__new__(Token, (kind, word, start, end))
+
+    def has_only_unended_bindings(self, source: Source) -> bool:
+        """Whether text has no header, and has bindings of which none ends with `;`, as the first printers left it."""
+        has_bindings, is_declaration = False, False
+        with suppress(RelaySyntaxError):
+            for token in self.scan(source, (), bool):
+                if token.type == "VERSION" or (token.text == ";" and not is_declaration):
+                    return False
+                has_bindings |= token.text == "="
+                is_declaration = token.type == "FREE_VAR" or (is_declaration and token.text != ";")
+        return has_bindings
 
 
 def _end_of_comment(source: Source, start: int) -> int:

@@ -1,10 +1,13 @@
 """Says in words of the language what the parser expected."""
 
 from collections.abc import Collection, Iterable, Mapping
+from itertools import pairwise
 
 from relay.grammar.scanner import END
 from relay.grammar.tokens import Token
 from relay.ir.errors import RelaySyntaxError
+from relay.ir.inference.readings import naming_advice
+from relay.ir.op import operators
 from relay.ir.source import Source, TextSpan
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
@@ -30,10 +33,12 @@ def unexpected(
 ) -> RelaySyntaxError:
     """The error for `token`, which follows the tokens `before`, where the terminals `accepted` could have stood."""
     opened: list[Token] = []
+    callees: dict[Token, str] = {}
     last = token
-    for last in before:
+    for earlier, last in pairwise([token, *before]):
         if last.text in _CLOSERS:
             opened.append(last)
+            callees[last] = earlier.text if last.text == "(" else ""
         elif last.text in _CLOSERS.values() and opened:
             opened.pop()
     span = TextSpan(source, token.start, token.end)
@@ -45,6 +50,9 @@ def unexpected(
         return RelaySyntaxError("the version header must come first, and only once", span)
     if last.text == ";" and token.text in ("}", ")", ""):
         return RelaySyntaxError("a block must end with its result, with no `;` after it", span)
+    if last.type == "STRING" and token.text in (",", ")") and opened and callees[opened[-1]] in operators():
+        advice = naming_advice(operators()[callees[opened[-1]]].declaration)
+        return RelaySyntaxError(f"a string cannot be an input{advice}", TextSpan(source, last.start, last.end))
     marks = [text for text, name in fixed.items() if name in accepted]
     if "PROJECTION" in accepted:
         marks = [text for text in marks if text not in _CONTINUATIONS]

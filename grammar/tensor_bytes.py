@@ -9,14 +9,15 @@ from relay.ir.text.reflection import DTYPE_CODES, TENSOR_HEADER, TENSOR_MAGIC
 from relay.ir.types import TensorType
 
 _KINDS = {code: kind for kind, code in DTYPE_CODES.items()}
-_GREATEST_RANK = 64
+GREATEST_RANK = 64
+"""As in NumPy."""
 
 
 def read_tensor(data: memoryview) -> tuple[TensorType, memoryview, memoryview]:
     """The type and the bytes of the tensor at the start of `data`, and what follows it."""
     try:
         magic, _, _, _, rank, code, bits, lanes = TENSOR_HEADER.unpack_from(data)
-        if magic != TENSOR_MAGIC or not 0 <= rank <= _GREATEST_RANK:
+        if magic != TENSOR_MAGIC or not 0 <= rank <= GREATEST_RANK:
             raise RelayError("a tensor does not start with TVM's header")
         *shape, size = struct.unpack_from(f"<{rank + 1}q", data, TENSOR_HEADER.size)
     except struct.error:

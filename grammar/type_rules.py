@@ -10,6 +10,7 @@ from relay.ir import dtypes
 from relay.ir.attrs import MetaRef
 from relay.ir.dims import ANY, Dim, SizeVar, UnknownDim
 from relay.ir.errors import RelayError
+from relay.ir.source import TextSpan
 from relay.ir.types import FuncType, GlobalTypeVar, IncompleteType, RefType, TensorType, TupleType, Type, TypeVar
 
 _TYPE_COMMENT = re.compile(r"[ \t]*(?:/\*\s*(ty=)?((?:[^*]|\*(?!/))*)\*/|;?[ \t]*(?://|#)[ \t]*(ty=)([^\n]*))")
@@ -81,9 +82,9 @@ class TypeRules(Context):
             self.type_variables.bind(name, TypeVar(name))
         return [self.type_variables[name] for name in names]
 
-    def type_comment(self, token: Token, *, to_end_of_line: bool = False) -> Type | None:
-        """The type in a comment that directly follows `token`, if it has one."""
-        comment = _TYPE_COMMENT.match(self.source.text, token.end)
+    def type_comment(self, place: Token | TextSpan, *, to_end_of_line: bool = False) -> Type | None:
+        """The type in a comment that directly follows `place`, if it has one."""
+        comment = _TYPE_COMMENT.match(self.source.text, place.end)
         if comment is None or (comment[3] and not to_end_of_line):
             return None
         stated = (comment[2] or comment[4] or "").partition("span=")[0]

@@ -21,14 +21,6 @@ class OldCall:
 Upgrade = Callable[[OldCall], None]
 
 
-def _renamed(name: str, **attrs: object) -> Upgrade:
-    def upgrade(call: OldCall) -> None:
-        call.name = name
-        call.attrs |= attrs
-
-    return upgrade
-
-
 def _defaults(**attrs: object) -> Upgrade:
     return lambda call: call.attrs.update(attrs | call.attrs)
 
@@ -122,21 +114,18 @@ _QNN_PRODUCT = _now_inputs(2, input_zero_point=None, kernel_zero_point=None, inp
 _QNN_BINARY = _now_inputs(2, lhs_scale=None, lhs_zero_point=None, rhs_scale=None, rhs_zero_point=None, **_OUTPUT)
 
 UPGRADES: dict[str, tuple[Upgrade, ...]] = {
-    "_contrib_reverse_reshape": (_renamed("contrib_reverse_reshape"), _reshape),
+    "_contrib_reverse_reshape": (_reshape,),
     "arange": (_arange,),
     "broadcast_to": (_repeated_inputs(1, "shape"),),
-    "contrib.adaptive_avg_pool2d": (_renamed("nn.adaptive_avg_pool2d"),),
-    "contrib.adaptive_max_pool2d": (_renamed("nn.adaptive_max_pool2d"),),
-    "contrib.ndarray_size": (_renamed("ndarray_size"),),
     "contrib_reverse_reshape": (_reshape,),
     "device_copy": (
         _devices(src_dev_type="src_virtual_device", dst_dev_type="dst_virtual_device"),
         _devices(src_se_scope="src_virtual_device", dst_se_scope="dst_virtual_device"),
     ),
-    "dyn.image.resize": (_renamed("dyn.image.resize2d"), _resize, _region_of_interest),
+    "dyn.image.resize": (_resize, _region_of_interest),
     "dyn.reshape": (_reshape,),
     "full": (_repeated_inputs(1, "shape"),),
-    "image.resize": (_renamed("image.resize2d"), _sampling, _resize),
+    "image.resize": (_sampling, _resize),
     "nn.batch_matmul": (_batch_matmul,),
     "nn.pad": (_now_inputs(1, pad_value=0),),
     "nn.upsampling": (_sampling,),
@@ -151,9 +140,7 @@ UPGRADES: dict[str, tuple[Upgrade, ...]] = {
     "qnn.quantize": (_now_inputs(1, **_OUTPUT),),
     "qnn.requantize": (_now_inputs(1, **_INPUT, **_OUTPUT),),
     "reshape": (_reshape, _repeated_inputs(1, "newshape")),
-    "scatter": (_renamed("scatter_elements"),),
-    "scatter_add": (_renamed("scatter_elements", reduction="add"),),
-    "stop_fusion": (_renamed("annotation.stop_fusion"),),
+    "scatter_add": (_defaults(reduction="add"),),
     "strided_slice": (_repeated_inputs(1, "begin"),),
     "topk": (_repeated_inputs(1, "k"),),
     "vision.get_valid_counts": (_now_inputs(1, score_threshold=0),),

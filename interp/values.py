@@ -10,7 +10,7 @@ import numpy as np
 from relay.ir import dtypes
 from relay.ir.nodes import Constructor
 from relay.ir.tensor import Array
-from relay.ir.traversal import Task, trampoline
+from relay.ir.traversal import Task, reachable, trampoline
 from relay.ir.types import TensorType, TupleType, Type
 
 if TYPE_CHECKING:
@@ -32,10 +32,41 @@ class DataValue:
     def tag(self) -> int:
         return self.constructor.tag
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a flat list, since `pickle` would recurse along a long one."""
+        values: dict[int, Value] = {id(self): self}
+
+        def parts(key: int) -> list[int]:
+            fields = _fields(values[key])
+            values.update((id(field), field) for field in fields)
+            return list(map(id, fields))
+
+        numbers = {key: number for number, key in enumerate(reachable([id(self)], parts))}
+        records: list[tuple[Any, list[int] | None]] = []
+        for value in map(values.__getitem__, numbers):
+            fields = [numbers[id(field)] for field in _fields(value)]
+            if isinstance(value, DataValue):
+                records.append((value.constructor, fields))
+            else:
+                records.append((tuple, fields) if fields else (value, None))
+        return _assemble, (records,)
+
     def __repr__(self) -> str:
         from relay.interp.display import show
 
         return show(self)
+
+
+def _fields(value: Value) -> tuple[Value, ...]:
+    return value.fields if isinstance(value, DataValue) else value if isinstance(value, tuple) else ()
+
+
+def _assemble(records: list[tuple[Any, list[int] | None]]) -> Value:
+    values: list[Value] = []
+    for head, fields in records:
+        parts = [values[number] for number in fields or ()]
+        values.append(head if fields is None else tuple(parts) if head is tuple else DataValue(head, *parts))
+    return values[-1]
 
 
 class Reference:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from hashlib import blake2b
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
-from relay.ir.attrs import Attrs
+from relay.ir.attrs import Attrs, contents
 from relay.ir.dims import DimExpr, SizeVar
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule, TypeData
@@ -25,9 +26,9 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple
-from relay.ir.traversal import post_order
+from relay.ir.traversal import post_order, reachable
 from relay.ir.types import FuncType, GlobalTypeVar, TensorType, Type, TypeCall, TypeVar
-from relay.ir.variables import free_among
+from relay.ir.variables import bound_by, free_among
 
 Program: TypeAlias = IRModule | Expr | Type | TypeData | Attrs
 
@@ -44,8 +45,8 @@ class Difference(NamedTuple):
 def structural_equal(lhs: Program, rhs: Program, map_free_vars: bool = False) -> bool:
     """Whether two programs are the same but for the names of bound variables, spans and inferred types.
 
-    Sharing counts, except that of constants and projections. Free variables must be the same objects, unless
-    `map_free_vars`.
+    Sharing counts, except that of constants and projections. Unless `map_free_vars`, free variables must be the same
+    objects, and so must the type variables and named dimensions that no function, `let` or pattern introduces.
     """
     return isinstance(lhs, IRModule) == isinstance(rhs, IRModule) and not first_difference(lhs, rhs, map_free_vars)
 
@@ -65,7 +66,7 @@ def first_difference(lhs: Program, rhs: Program, map_free_vars: bool = False) ->
     for name in sorted(left.keys() | right.keys()):
         if name not in left or name not in right:
             return Difference(name, left.get(name), right.get(name))
-        sides = (_Canonical(map_free_vars).records(side[name]) for side in (left, right))
+        sides = (_Canonical(map_free_vars, is_definition=bool(name)).records(side[name]) for side in (left, right))
         for (left_record, left_node), (right_record, right_node) in zip_longest(*sides, fillvalue=(None, None)):
             if left_record != right_record:
                 return Difference(name or None, left_node, right_node)
@@ -82,8 +83,11 @@ def _definitions(program: Program) -> dict[str, Expr | Type | TypeData | Attrs]:
 class _Canonical:
     """Numbers the nodes, types and symbols of one definition in the order in which they are met."""
 
-    def __init__(self, map_free_vars: bool) -> None:
+    def __init__(self, map_free_vars: bool, *, is_definition: bool = False) -> None:
         self.map_free_vars = map_free_vars
+        self.maps_symbols = map_free_vars or is_definition
+        """A module's definition owns all its symbols, as its text does."""
+        self.order: list[Expr] = []
         self.symbols: dict[object, int] = {}
         self.types: dict[int, tuple[Type, object]] = {}
 
@@ -91,6 +95,7 @@ class _Canonical:
         if isinstance(root, Expr):
             yield from self.expression(root)
         elif isinstance(root, TypeData):
+            self.maps_symbols = True
             constructors = tuple((each.name_hint, *map(self.type, each.inputs)) for each in root.constructors)
             yield (root.header.name_hint, constructors, *map(self.type, root.type_vars)), root
         elif isinstance(root, Type):
@@ -99,7 +104,7 @@ class _Canonical:
             yield self.value(root.key if isinstance(root, Attrs) else root), root  # type: ignore[misc]
 
     def expression(self, root: Expr) -> Iterator[tuple[object, Expr]]:
-        order = post_order(root)
+        order = self.order = post_order(root)
         free = set() if self.map_free_vars else set(free_among(order))
         numbers: dict[Expr, object] = {}
         projections: dict[object, int] = {}
@@ -118,6 +123,13 @@ class _Canonical:
                 count += 1
                 yield record, node
         yield numbers[root], root
+
+    @cached_property
+    def bound_symbols(self) -> set[object]:
+        """The type parameters of functions, and what the annotations of bound variables mention."""
+        binders = [var.type_annotation for node in self.order for var in bound_by(node)]
+        parameters = [each for node in self.order if isinstance(node, Function) for each in node.type_params]
+        return set(reachable([*binders, *parameters], _mentioned))
 
     def payload(self, node: Expr) -> object:
         """All that counts of a node, apart from its class and its children."""
@@ -177,10 +189,16 @@ class _Canonical:
         if isinstance(value, tuple):
             return tuple([part if type(part) in (int, str) else self.value(part) for part in value])
         if isinstance(value, SizeVar | TypeVar):
+            if not self.maps_symbols and value not in self.bound_symbols:
+                return "<free>", id(value)
             return "<symbol>", self.symbols.setdefault(value, len(self.symbols))
         if isinstance(value, DimExpr):
             return value.type_key, self.value(value.operands)
         return self.payload(value) if isinstance(value, Constant) else value
+
+
+def _mentioned(value: object) -> Iterable[object]:
+    return value.shape if isinstance(value, TensorType) else value.parts if isinstance(value, Type) else contents(value)
 
 
 def _pattern(pattern: Pattern) -> object:

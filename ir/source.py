@@ -9,7 +9,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from relay.ir.types import Type
 
 _COMMENT = re.compile(r"[ \t]*/\*(.*?)\*/", re.DOTALL)
 _LABEL = re.compile(r"(.*):(-?[0-9]{1,10}):(-?[0-9]{1,10})\s*", re.DOTALL)
@@ -24,6 +27,8 @@ class Source:
         self.binding_names: dict[tuple[int, int], str] = {}
         self.node_ends: dict[int, int] = {}
         """Where a node ends, by the end of its span, for those whose span is only their first word."""
+        self.stated_types: dict[tuple[int, int], Type] = {}
+        """The type comments of calls that mention a global which the text does not define."""
 
     @cached_property
     def line_starts(self) -> list[int]:
@@ -62,6 +67,11 @@ class Span:
         """The name of the model's layer. A label with a line names a text that TVM once parsed, and no layer."""
         label = self.label
         return label.source_name.name if label and label.source_name and not label.line else None
+
+    @property
+    def stated_type(self) -> Type | None:
+        """The type of a call whose callee was printed apart, from its comment."""
+        return None
 
     def same_as(self, other: object) -> bool:
         return self is other
@@ -145,6 +155,10 @@ class TextSpan(_Range, Span):  # type: ignore[misc]
     @property
     def binding_name(self) -> str | None:  # type: ignore[override]
         return self.source.binding_names.get((self.start, self.end))
+
+    @property
+    def stated_type(self) -> Type | None:
+        return self.source.stated_types.get((self.start, self.end))
 
     @property
     def label(self) -> Label | None:  # type: ignore[override]

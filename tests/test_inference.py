@@ -1,5 +1,5 @@
 import pytest
-from support import check
+from support import check, run
 
 import relay
 
@@ -32,6 +32,10 @@ import relay
             "def @main(%x: Tensor[(?), int32]) { Cons([1, 2], Cons(%x, Nil)) }",
             "fn (Tensor[(?), int32]) -> List[Tensor[(?), int32]]",
         ),
+        ("def @main(%s: Storage[]) { %s }", "fn (Storage[]) -> Storage[]"),
+        ("def @main(%n: int64) { (1 - sum(%n), where(True, %n, 0)) }", "fn (int64) -> (int64, int64)"),
+        ("def @main(%n: int64) { stack((%n, -1), axis=0) }", "fn (int64) -> Tensor[(2), int64]"),
+        ("def @f(%n) { %0 = 2; (%n * %0, %0) } def @main() { @f(1i64) }", "fn () -> (int64, int32)"),
         ("def @f(%x: Tensor[(n), int32]) { -%x } def @main() { @f([1, 2]) }", "fn () -> Tensor[(2), int32]"),
     ],
 )
@@ -53,6 +57,11 @@ def test_inferred_type(text, expected):
         ("def @main() { let %x: int8 = 1; %x }", "%x is declared as int8, but its value is int32"),
         ("def @f(%x: int8) { %x } def @main() { @f(1) }", "argument 1 of @f must be int8, but is int32"),
         ("def @main() { let %x = 1; %x(2) }", "%x is int32, which cannot be called"),
+        ("def @main() { 1i64 + 1i32 }", "int64 and int32 differ"),
+        ("def @main() { 1i64 + 1 /* ty=int32 */ }", "int64 and int32 differ"),
+        ("def @main() { 1i8 + 1 }", "int8 and int32 differ"),
+        ("def @main() { reshape(1, [1, 1]) }", "is given 2; attributes are given by name: newshape="),
+        ("def @main() { cast(1, int8) }", "attributes are given by name: dtype="),
         ("def @main() { (1, 2).2 }", "has 2 fields, so there is no .2"),
         ("def @main() { if (1) { 1 } else { 2 } }", "must be a bool scalar, but is int32"),
         ("def @main() { let %f = fn (%x) { %x(%x) }; 1 }", "no type can contain itself"),
@@ -88,3 +97,41 @@ def test_a_variable_bound_twice_is_refused():
     module = relay.IRModule.from_expr(relay.Function([x], relay.Function([x], x)(x)))
     with pytest.raises(relay.RelayTypeError, match="%x is bound twice"):
         relay.transform.InferType()(module)
+
+
+def test_only_text_has_integers_of_unstated_width():
+    assert run("fn (%n: int64) { %n * 2 }", 2**40) == 2**41
+    with pytest.raises(relay.RelayTypeError, match="int64 and int32 differ"):
+        relay.transform.InferType()(relay.IRModule.from_expr(relay.var("n", "int64") + relay.const(2)))
+
+
+def test_an_operator_that_is_registered_after_parsing_takes_its_meaning():
+    module = relay.parse(
+        "def @main(%x: float32) { late.scale(%x) /* ty=float32 */ + late.scale(%x, by=3) /* float32 */}"
+    )
+    checked_before = relay.transform.InferType()(module)
+
+    @relay.register_op("late.scale", kernel=lambda data, *, by: data * by)
+    def scale(data: relay.TensorType, *, by: float = 2.0):
+        """A multiple."""
+        return data
+
+    for each in module, checked_before:
+        assert relay.create_executor(mod=each).evaluate()(1.0) == 5
+
+
+def test_free_sizes_and_type_variables_equal_only_themselves():
+    n, m, a, b = relay.SizeVar("n"), relay.SizeVar("n"), relay.TypeVar("A"), relay.TypeVar("A")
+    wide = [relay.TupleType([each] * 20) for each in (a, b)]
+    returning = [relay.Function([], relay.const(1), relay.TensorType([each])) for each in (n, m)]
+    for left, right in [(a, b), wide, returning, (relay.TensorType([n, m]), relay.TensorType([m, n]))]:
+        assert relay.structural_equal(left, left) and not relay.structural_equal(left, right)
+        assert relay.structural_equal(left, right, map_free_vars=True)
+
+    def identity(ty, *type_params):
+        x = relay.Var("x", ty)
+        return relay.Function([x], x, ty, type_params)
+
+    assert relay.structural_equal(identity(a, a), identity(b, b))
+    assert relay.structural_equal(identity(relay.TensorType([n, m])), identity(relay.TensorType([m, n])))
+    assert not relay.structural_equal(identity(relay.TensorType([n, n])), identity(relay.TensorType([m, n])))

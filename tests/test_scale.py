@@ -102,3 +102,22 @@ def test_a_limit_can_be_raised(monkeypatch):
     text = "(" * 120 + "1" + ",)" * 120
     monkeypatch.setattr(relay.limits, "type_depth", 150)
     assert check(text)["main"].ret_type.depth == 121
+
+
+def test_a_long_list_is_pickled():
+    node = run("def @f(%n: int32) { if (%n == 0) { Nil } else { Cons((%n, ()), @f(%n - 1)) } } @f(10000)")
+    node, counts = pickle.loads(pickle.dumps(node)), []
+    while node.fields:
+        (count, _), node = node.fields
+        counts.append(int(count))
+    assert counts == list(range(10000, 0, -1))
+    literal = relay.parse("Cons(1, " * LENGTH + "Nil" + ")" * LENGTH)
+    assert relay.structural_equal(pickle.loads(pickle.dumps(literal)), literal)
+
+
+def test_a_match_with_many_constructors():
+    data = f"type T {{ {', '.join(f'C{n}' for n in range(LENGTH))} }}"
+    arms = "".join(f"C{n} => {n}," for n in range(1, LENGTH))
+    assert run(f"{data} match (C77) {{ {arms} C0 => 0 }}") == 77
+    with pytest.raises(relay.RelayTypeError, match="no arm for C0;"):
+        check(f"{data} match (C77) {{ {arms} }}")

@@ -88,6 +88,20 @@ def test_two_spellings_of_one_program(typed, plain):
         ("argmax(1) /* ty=int64 */", 'argmax(1, dtype="int64")'),
         ("fn (%x: Tensor[(2i64), int8]) { argmin(-%x) }", 'fn (%x: Tensor[(2), int8]) { argmin(-%x, dtype="int64") }'),
         ("v0.0.1\nlet %t = (1,)\n%0 = 2 # two\n%t.0", "let %t = (1,); %t.0"),
+        ("v0.0.4\nfree_var %t: (int8,)\nfree_var %u\n(%t.0,\n%u)", "free_var %t: (int8,); free_var %u; (%t.0, %u)"),
+        ("fn () {\n  free_var %x: int8\n  %0 = %x;\n  %0\n}", "fn () { free_var %x: int8; %x }"),
+        ("free_var %x: int8;\n%0 = -%x\n(%0, %0)", "free_var %x: int8; %0 = -%x; (%0, %0)"),
+        ("let %a = 1 // one;\nnn.batch_matmul(%a, %a)", "let %a = 1; nn.batch_matmul(%a, %a, transpose_b=False)"),
+        ("(Cons(A, List[A]), Some(A), Cons(A, List[A])(1, Nil))", "(Cons, Some, Cons(1, Nil))"),
+        (
+            "type T { t(Tensor[(?, 2), int8], T) } (t(Tensor[(-1, 2i64), int8], T[]))",
+            "type T { t(Tensor[(?, 2), int8], T) } t",
+        ),
+        ("type T { Wrap(int32) } Wrap(int32)", "type T { Wrap(int32) } Wrap"),
+        ("def @main() { Some(A) } type T { A }", "def @main() { Some(A()) } type T { A }"),
+        ("ones(meta[relay.attrs.InitOpAttrs][3]) /* ty=Tensor[(2), int8] */", 'ones(shape=[2], dtype="int8")'),
+        ("cast(1, meta[relay.attrs.CastAttrs][0]) // ty=float16", 'cast(1, dtype="float16")'),
+        ("dyn.zeros([2], meta[relay.attrs.InitOpAttrs][0]) /* Tensor[(?), int8] */", 'dyn.zeros([2], dtype="int8")'),
     ],
 )
 def test_older_dialects(old, new):
@@ -98,7 +112,7 @@ def test_older_dialects(old, new):
     ("text", "place", "message"),
     [
         ("add(1 2)", "1:7", "expected `)` or `,`, but found `2`"),
-        ("def @f() {\n  %0 = 1\n  %0\n}", "2:9", "expected `;`, but found `%0`"),
+        ("def @f() {\n  %0 = 1\n  %1 = %0;\n  %1\n}", "2:9", "expected `;`, but found `%1`"),
         ("def @f() {\n  add(1, 2)\n", "2:12", "the text ends before the `}` for the `{` of line 1"),
         ("def @f() { 1; }", "1:15", "a block must end with its result"),
         ("def f() { 1 }", "1:5", "expected a name such as @main"),
@@ -115,6 +129,11 @@ def test_older_dialects(old, new):
         ("[[1, 2], [3]]", "1:10", "the same shape"),
         ("[1i8, 2f]", "1:1", "differ in dtype"),
         ("1e99f", "1:1", "too large for float32"),
+        ("[" * 65 + "1" + "]" * 65, "1:1", "this tensor has 65 axes, and the most is 64"),
+        ('cast(1, "int8")', "1:9", "a string cannot be an input; attributes are given by name: dtype="),
+        ("v0.0.4\n%0 = 1\n%0", "2:7", "expected `;`"),
+        ("fn () {\n  exp(1f)\n  exp(2f)\n}", "2:10", "expected `;`"),
+        ("%0 = 1\n%1 = %0\n%2", "3:1", "unknown variable %2"),
         ("12x", "1:1", "unknown suffix"),
         ("1 /* open", "1:3", "never closed"),
         ('cast(1, dtype="int8)', "1:15", "string is not closed"),
@@ -196,6 +215,14 @@ def test_an_unknown_operator_checks_by_its_comment_and_never_runs():
         run(text, 1)
 
 
+@pytest.mark.parametrize("name", ["ethos-u", "add", "scatter", "let"])
+def test_a_quoted_callee_is_an_unknown_operator_of_any_name(name):
+    text = f'"{name}"(1, 2, lanes=4) /* ty=int8 */'
+    assert text in check(text).astext()
+    with pytest.raises(relay.RelayRuntimeError, match=f"unknown operator {name}"):
+        run(text)
+
+
 def test_printing_follows_tvms_layout():
     text = "def @main(%a.b: float32) { let %x.y = exp(-%a.b); if (%x.y > 1f) { (%x.y, 0.1f) } else { (2f, 1e-9f) } }"
     assert relay.parse(text).astext().splitlines() == [
@@ -220,3 +247,36 @@ def test_a_module_saved_as_json_is_the_module_of_its_text():
     results = [relay.create_executor(mod=module).evaluate()(inputs["data"]) for module in (saved, text)]
     np.testing.assert_allclose(results[0][0], inputs["out0"], rtol=1e-3, atol=1e-5)
     np.testing.assert_allclose(results[0][0], results[1][0], rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "ones(meta[relay.attrs.InitOpAttrs][0]) /* ty=Tensor[(?), int8] */",
+        "annotation.cast_hint(1, meta[relay.attrs.CastHintAttrs][0]) /* ty=int32 */",
+    ],
+)
+def test_left_out_attributes_that_the_type_does_not_give_stay_missing(call):
+    assert call in relay.parse(call).astext()
+    with pytest.raises(relay.RelayRuntimeError, match="the metadata section is left out"):
+        run(call)
+
+
+@pytest.mark.parametrize("second", ["%b", "-%b", "(let %c = %b; %c)", "exp(%b) /* ty=Tensor[(1, 4, 3), float32] */"])
+def test_a_type_comment_settles_whether_batch_matmul_transposes(second):
+    text = f"fn (%a: Tensor[(1, 2, 3), float32], %b: Tensor[(1, 4, 3), float32]) {{ nn.batch_matmul(%a, {second})"
+    assert relay.parse(text + " /* ty=Tensor[(1, 2, 4), float32] */ }")["main"].body.attrs.transpose_b
+    for comment in "", "/* ty=Tensor[(1, 2, 3), float32] */":
+        with pytest.raises(relay.RelayTypeError, match="they fit with transpose_b=True"):
+            check(text + comment + "}")
+
+
+@pytest.mark.parametrize("call", ["@apart(%x)", "call_lowered(@apart, (%x,))"])
+def test_a_global_printed_apart_checks_by_its_comment_and_never_runs(call):
+    text = f"def @main(%x: int8) {{ -{call} /* ty=Tensor[(4), int8] */ }}"
+    module = relay.parse(relay.parse(text).astext())
+    assert str(check(relay.transform.InferType()(module).astext())["main"].ret_type) == "Tensor[(4), int8]"
+    with pytest.raises(relay.RelayError, match="no function is called @apart"):
+        run(text, 1)
+    with pytest.raises(relay.RelayTypeError, match="unknown function @apart"):
+        check(f"def @main(%x: int8) {{ ({call} /* ty=int8 */, {call}) }}")

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from relay.ir.attrs import Attrs
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.inference.coverage import missing_case
+from relay.ir.inference.readings import has_wide_operand, naming_advice, widened, with_registered_operator
 from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
 from relay.ir.inference.solver import Solver, Waiting, instantiated
 from relay.ir.memory import collector_paused
@@ -94,6 +96,12 @@ class _Checker:
         self.let_values: dict[Expr, Expr] = {}
         self.consumers: dict[Expr, list[Let | Match]] = defaultdict(list)
         """The lets and matches that bind variables to a node's value."""
+        self.absent: dict[Expr, Type] = {}
+        """The globals that were printed apart, with what their calls' comments tell of their types."""
+        self.registered: dict[Expr, Call] = {}
+        """The calls of unknown operators, each as it reads now."""
+        self.wide_calls: set[Expr] = set()
+        """The calls whose bare integers are int64."""
         self.has_inner_scopes = False
         for node in self.order:
             if isinstance(node, Let | Match | If | Function):
@@ -144,7 +152,7 @@ class _Checker:
                 raise RelayTypeError(node.problem)
             case Op(declaration=Declaration() as declaration):
                 inputs = [IncompleteType() for _ in declaration.inputs]
-                return FuncType(inputs, self.operator(declaration, None, inputs, node.complete({}), self.root.span))
+                return FuncType(inputs, self.operator(declaration, Call(node, (), span=self.root.span), inputs))
             case OmittedConstant(known_type=None):
                 raise RelayTypeError(f"{node.reference} has neither data nor a `/* ty=... */` comment", node.span)
         return node.known_type or UNIT
@@ -251,9 +259,20 @@ class _Checker:
         return result
 
     def call(self, node: Call) -> Type:
-        op, args = node.op, [self.type_of(arg) for arg in node.args]
-        if isinstance(op, Op) and op.declaration:
-            return self.operator(op.declaration, node.args, args, node.attrs, node.span)
+        if type(node.op) is UnknownOp:
+            node = self.registered.setdefault(node, with_registered_operator(node))
+        op = node.op
+        if node.span and (stated := node.span.stated_type) and (absent := self.absent_among(node.children)):
+            result = self.annotation(stated, node.span)
+            args = [IncompleteType() if arg in absent else self.type_of(arg) for arg in node.args]
+            self.absent |= dict(zip(node.children, [*args, FuncType(args, result)]))
+            return result
+        if isinstance(op, Op) and (declaration := op.declaration):
+            if len(node.args) > len(declaration.inputs):
+                takes = f"takes {counted(len(declaration.inputs), 'input')} ({', '.join(declaration.inputs)})"
+                raise RelayTypeError(f"{op.name}: {takes}, but is given {len(node.args)}{naming_advice(declaration)}")
+            return self.operator(declaration, node, [self.type_of(arg) for arg in node.args])
+        args = [self.type_of(arg) for arg in node.args]
         if isinstance(op, UnknownOp) and op.result_type:
             return self.annotation(op.result_type, node.span)
         callee, name = self.type_of(op), _describe(op)
@@ -265,6 +284,9 @@ class _Checker:
             # Its holes may yet turn out to mention its type parameters, so it cannot be instantiated before.
             return self.solver.when_known(Waiting([head], apply, node.span, "this call", guess=lambda _: True))
         return apply([head])
+
+    def absent_among(self, nodes: Sequence[Expr]) -> list[Expr]:
+        return [node for node in nodes if isinstance(node, GlobalVar) and node not in self.module]
 
     def apply(self, name: str, args: list[Type], span: Span | None, callee: list[Type]) -> Type:
         (function,) = callee
@@ -285,22 +307,28 @@ class _Checker:
         sizes = named_sizes(zip(function.arg_types, map(self.solver.resolve, args))) if function.has_variables else {}
         return with_sizes(self.solver.resolve(instance.ret_type), sizes)
 
-    def operator(
-        self,
-        declaration: Declaration,
-        args: Sequence[Expr] | None,
-        types: Sequence[Type],
-        attrs: Attrs,
-        span: Span | None,
-    ) -> Type:
-        def solve(inputs: Sequence[Type]) -> Type:
-            return declaration.call_type(args, inputs, attrs) if args else declaration.result_type(inputs, attrs)
-
+    def operator(self, declaration: Declaration, call: Call, types: Sequence[Type]) -> Type:
         for ty in types:
             if ty.has_holes:
-                guess = partial(self.decide, declaration, attrs, span)
-                return self.solver.when_known(Waiting(types, solve, span, f"this {declaration.name}", guess=guess))
-        return solve(types)
+                solve = partial(self.operator_result, declaration, call)
+                guess = partial(self.decide, declaration, call.attrs, call.span)
+                waiting = Waiting(types, solve, call.span, f"this {declaration.name}", guess=guess)
+                return self.solver.when_known(waiting)
+        return self.operator_result(declaration, call, types)
+
+    def operator_result(self, declaration: Declaration, call: Call, types: Sequence[Type]) -> Type:
+        if not call.args:
+            return declaration.result_type(types, call.attrs)
+        try:
+            return declaration.call_type(call.args, types, call.attrs)
+        except RelayError:
+            if has_wide_operand(types):
+                args, types = zip(*map(widened, call.args, types))
+                with suppress(RelayError):
+                    result = declaration.call_type(args, types, call.attrs)
+                    self.wide_calls.add(call)
+                    return result
+            raise
 
     def decide(self, declaration: Declaration, attrs: Attrs, span: Span | None, inputs: list[Type]) -> bool:
         """Lets an operator choose the types of inputs that nothing else determines."""
@@ -328,7 +356,7 @@ class _Checker:
                 new[node] = node
                 continue
             try:
-                ty = self.solver.resolve(self.type_of(node))
+                ty = self.solver.resolve(self.types.get(node) or self.absent.get(node) or self.type_of(node))
             except RelayError as error:
                 raise RelayTypeError(error.message, node.span) from None
             children = [new[child] for child in node.children]
@@ -338,6 +366,11 @@ class _Checker:
                 copy = Function(params, children[-1], _written(ty.ret_type), node.type_params, node.attrs, node.span)  # type: ignore[arg-type]
             elif isinstance(node, Var):
                 copy = node if node.type_annotation is ty else node.annotated(_written(ty))
+            elif isinstance(node, Call):
+                call = self.registered.get(node, node)
+                if call in self.wide_calls:
+                    children[:-1] = [widened(arg, arg.known_type or UNIT)[0] for arg in children[:-1]]
+                copy = call.with_children(children if call is node else [*children[:-1], call.op])
             else:
                 copy = node.with_children(children)
             new[node] = copy.typed(ty)

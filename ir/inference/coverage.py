@@ -1,5 +1,6 @@
 """Whether the patterns of a `match` cover every value, by Maranget's method of specialising a matrix of patterns."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from relay.ir.module import IRModule
@@ -24,23 +25,28 @@ def _uncovered(rows: list[_Row], width: int, module: IRModule) -> Task[list[str]
     if any(not any(isinstance(part, PatternConstructor | PatternTuple) for part in row) for row in rows):
         return None
     forms: list[tuple[str | None, int]] = [("_", 0)]
-    for first, *_ in rows:
-        if isinstance(first, PatternTuple):
+    # The rows that ask for each form, with its fields in place of their first pattern.
+    opened: dict[str | None, list[_Row]] = defaultdict(list)
+    unspecific: list[_Row] = []
+    for first, *rest in rows:
+        if isinstance(first, PatternConstructor):
+            if not opened:
+                forms = [
+                    (each.name_hint, len(each.inputs)) for each in module[first.constructor.belong_to].constructors
+                ]
+            opened[first.constructor.name_hint].append((*first.patterns, *rest))
+        elif isinstance(first, PatternTuple):
             forms = [(None, len(first.patterns))]
-        elif isinstance(first, PatternConstructor):
-            forms = [(each.name_hint, len(each.inputs)) for each in module[first.constructor.belong_to].constructors]
+            opened[None].append((*first.patterns, *rest))
+        else:
+            unspecific.append(tuple(rest))
+    # If some form has no row of its own, the rows that take any form decide alone.
+    forms = [form for form in forms if form[0] not in opened][:1] or forms
     for name, arity in forms:
-        opened = [(*fields, *row[1:]) for row in rows if (fields := _fields(row[0], name, arity)) is not None]
-        missing = yield _uncovered(opened, arity + width - 1, module)
+        fitting = opened[name] + [(_ANYTHING,) * arity + row for row in unspecific]
+        missing = yield _uncovered(fitting, arity + width - 1, module)
         if missing is not None:
             inside = missing[:arity]
             text = tuple_text(inside) if name is None else f"{name}({', '.join(inside)})" if inside else name
             return [text, *missing[arity:]]
     return None
-
-
-def _fields(pattern: Pattern, name: str | None, arity: int) -> _Row | None:
-    """What `pattern` asks of the fields of a value built by the constructor `name`. None if it rejects the value."""
-    if isinstance(pattern, PatternConstructor):
-        return pattern.patterns if pattern.constructor.name_hint == name else None
-    return pattern.patterns if isinstance(pattern, PatternTuple) else (_ANYTHING,) * arity

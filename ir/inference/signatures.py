@@ -1,13 +1,17 @@
 """The types that a program writes down: annotations, constructors, and the named dimensions of a call."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from relay.ir import dtypes
 from relay.ir.dims import ANY, Dim, DimExpr, SizeVar
 from relay.ir.errors import RelayTypeError, counted, suggestion
-from relay.ir.module import IRModule
+from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Constructor
 from relay.ir.types import FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall
+
+_STORAGE = GlobalTypeVar("Storage")()
+"""The type of the memory of TVM's virtual machine, which needs no definition."""
 
 
 def annotated_type(annotation: Type | None, module: IRModule) -> Type:
@@ -19,6 +23,8 @@ def annotated_type(annotation: Type | None, module: IRModule) -> Type:
     if isinstance(annotation, TypeCall):
         name = annotation.func.name_hint
         if annotation.func not in module:
+            if annotation is _STORAGE:
+                return annotation
             known = [*dtypes.RUNNABLE, "Tensor", *(header.name_hint for header in module.type_definitions)]
             raise RelayTypeError(f"unknown type {name}{suggestion(name, known)}")
         expected = len(module[annotation.func].type_vars)
@@ -32,11 +38,15 @@ def constructor_type(constructor: Constructor, module: IRModule) -> FuncType:
     if header not in module:
         raise RelayTypeError(f"{name} builds the type {header}, which the module does not define")
     data = module[header]
-    for defined in data.constructors:
-        if defined.name_hint == name:
-            fields = [annotated_type(field, module) for field in defined.inputs]
-            return FuncType(fields, header(*data.type_vars), data.type_vars)
-    raise RelayTypeError(f"the type {header} has no constructor {name}")
+    if name not in _constructors(data):
+        raise RelayTypeError(f"the type {header} has no constructor {name}")
+    fields = [annotated_type(field, module) for field in _constructors(data)[name].inputs]
+    return FuncType(fields, header(*data.type_vars), data.type_vars)
+
+
+@lru_cache(maxsize=256)
+def _constructors(data: TypeData) -> dict[str, Constructor]:
+    return {each.name_hint: each for each in data.constructors}
 
 
 def named_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Dim, Dim]:

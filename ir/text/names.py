@@ -36,9 +36,13 @@ def attribute(name: str) -> str:
     return name if _WORD.fullmatch(name) else quote(name)
 
 
+def is_word(name: str) -> bool:
+    return bool(_WORD.fullmatch(name)) and name not in KEYWORDS and not _NUMBER_WORD.fullmatch(name)
+
+
 def word(name: str) -> str:
     """The name of a type, constructor or operator, which has no quoted form."""
-    if not _WORD.fullmatch(name) or name in KEYWORDS or _NUMBER_WORD.fullmatch(name):
+    if not is_word(name):
         raise RelayError(f"{quote(name)} cannot be written as the name of a type, constructor or operator")
     return name
 

@@ -262,6 +262,8 @@ class _Printer:
             text = callee if isinstance(node.op, Constructor) and not arguments else f"{callee}({arguments})"
             if isinstance(node.op, UnknownOp):
                 return text + self.comment(node, node.op.result_type)
+            if node.span and (stated := node.span.stated_type):
+                return text + self.comment(node, node.known_type or stated)
         elif isinstance(node, TupleGetItem):
             text = f"{operands[0]}.{node.index}"
             if text[1:] in self.namer.taken or not text.startswith("%"):
@@ -324,6 +326,8 @@ class _Printer:
                 return names.global_(node.name_hint)
             case Constructor():
                 return names.word(node.name_hint)
+            case UnknownOp(name=name, missing_attrs=None) if not names.is_word(name) or reflection.is_tvms(name):
+                return names.quote(name)
             case Op():
                 return names.word(node.name)
         return "()" + self.comment(node)

@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Mapping
 
+from relay.ir.op import OPERATORS
+
 TENSOR_MAGIC = 0xDD5E40F096B4A13F
 TENSOR_HEADER = struct.Struct("<QQiiiBBH")
 """Magic, reserved, device type, device id, rank, dtype code, bits, lanes."""
@@ -38,6 +40,23 @@ ATTRS_CLASSES = {
     }.items()
 }
 """Operators whose attributes TVM reads only with an `attrs_type_key`."""
+
+RENAMED = {
+    "_contrib_reverse_reshape": "contrib_reverse_reshape",
+    "contrib.adaptive_avg_pool2d": "nn.adaptive_avg_pool2d",
+    "contrib.adaptive_max_pool2d": "nn.adaptive_max_pool2d",
+    "contrib.ndarray_size": "ndarray_size",
+    "dyn.image.resize": "dyn.image.resize2d",
+    "image.resize": "image.resize2d",
+    "scatter": "scatter_elements",
+    "scatter_add": "scatter_elements",
+    "stop_fusion": "annotation.stop_fusion",
+}
+"""The names that operators had in older versions, with today's."""
+
+
+def is_tvms(operator: str) -> bool:
+    return operator in RENAMED or OPERATORS.is_built_in(operator)
 
 
 def needs_metadata(operator: str, attrs: Mapping[str, object]) -> bool:
