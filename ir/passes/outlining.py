@@ -1,10 +1,9 @@
 """Moves a group of nodes into a function of their own."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
 from relay.ir.passes.rewriter import reads_literals
-from relay.ir.traversal import rebuilt
 from relay.ir.types import FuncType
 
 
@@ -13,14 +12,33 @@ def outlined(members: Sequence[Expr], replacement: Callable[[Expr], Expr], attrs
 
     What they use from outside becomes its parameters, and `replacement` gives the argument for each.
     """
-    inside: dict[Expr, Expr] = {}
-    params: dict[Expr, Var] = {}
-    for member in members:
-        for operand in member.args if isinstance(member, Call) else member.children:
-            if operand not in inside and not (isinstance(operand, Constant) and reads_literals(member)):
-                inside[operand] = params[operand] = Var(f"p{len(params)}", operand.known_type)
-        inside[member] = rebuilt(member, inside)
+    inside = {*members, *literals_read(members)}
+    used = (each for member in members for each in (member.args if isinstance(member, Call) else member.children))
+    inputs = dict.fromkeys(each for each in used if each not in inside)
+    params = {each: Var(f"p{number}", each.known_type) for number, each in enumerate(inputs)}
     last = members[-1]
-    function = Function(params.values(), inside[last], last.known_type, attrs=attrs, span=last.span)
-    function.typed(FuncType([operand.checked_type for operand in params], last.checked_type))
-    return Call(function, map(replacement, params), span=last.span).typed(last.known_type)
+    return Call(function_of(members, params, attrs), map(replacement, params), span=last.span).typed(last.known_type)
+
+
+def literals_read(members: Iterable[Expr]) -> set[Expr]:
+    """The constants that cannot become parameters, since types depend on their values."""
+    return {each for member in members if reads_literals(member) for each in member.children if type(each) is Constant}
+
+
+def function_of(members: Sequence[Expr], params: Mapping[Expr, Expr], attrs: Mapping[str, object]) -> Function:
+    """A function that computes the last of `members`, with `params` in place of what they use from outside.
+
+    Several nodes may give way to one variable. The result's type is written if those of the parameters are.
+    """
+    inside = dict(params)
+    for member in members:
+        if member not in params:
+            # Always a copy: a node that two functions shared would be computed outside both.
+            inside[member] = member.with_children([inside.get(each, each) for each in member.children])
+            inside[member].typed(member.known_type)
+    last, variables = members[-1], [var for var in dict.fromkeys(params.values()) if isinstance(var, Var)]
+    result = last.known_type if all(var.type_annotation for var in variables) else None
+    function = Function(variables, inside[last], result, attrs=attrs, span=last.span)
+    if last.known_type and all(var.known_type for var in variables):
+        function.typed(FuncType([var.checked_type for var in variables], last.known_type))
+    return function
