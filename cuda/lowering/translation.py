@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from relay.cuda.lowering.rules import rules
+from relay.cuda.lowering.scalars import C_TYPES
 from relay.cuda.lowering.tensors import Given, Host, Tensor, Use, constant_of
 from relay.cuda.lowering.views import constant, given
 from relay.cuda.plan import Buffer
@@ -89,6 +90,9 @@ class Translation:
     def _call(self, call: Call, origin: Call) -> Nest:
         name, args = op_name(call) or "", tuple(self._values[arg] for arg in call.args)
         result = self._folded(call, name, args)
+        involved: list[TensorType | Tensor] = [*tensors_in(call.checked_type), *flattened(args)]
+        if result is None and any(tensor.dtype not in C_TYPES for tensor in involved):
+            return self._on_host(call, origin, flattened(args))
         if result is None and name in rules():
             result = rules()[name](call.checked_type, *args, **call.attrs)
         if result is None and name in composites():

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from relay.cuda.lowering.indices import Extents, Point, inside, ravel, unravel
-from relay.cuda.lowering.scalars import Value, cast, literal, select
+from relay.cuda.lowering.scalars import C_TYPES, Value, cast, literal, select
 from relay.cuda.lowering.tensors import Cost, Given, Map, Move, Reader, Repeat, Tensor, Use, inverse, permuted, same
 from relay.cuda.plan import Buffer
 from relay.ir import dtypes
@@ -31,9 +31,9 @@ def given(buffer: Buffer, **facts: Any) -> Given:
 def constant(array: Array) -> Tensor:
     """A single number becomes a literal in the source."""
     dtype = dtypes.from_numpy(array.dtype)
-    if array.size == 1:
+    if array.size == 1 and dtype in C_TYPES:
         return filled(array.reshape(()), array.shape, dtype)
-    return given(Buffer(TensorType(array.shape, dtype), np.ascontiguousarray(array)))
+    return given(Buffer(TensorType(array.shape, dtype), np.asarray(array, order="C")))
 
 
 def pointwise(

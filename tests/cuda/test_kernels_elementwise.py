@@ -67,6 +67,11 @@ def test_casts(target, source):
     identical(target, tuple_of(f'cast(%x, dtype="{dtype}")' for dtype in dtypes.RUNNABLE if dtype != "uint64"), x=x)
 
 
+def test_four_bit_integers_are_left_to_the_host(target):
+    body = """%0 = cast(-%x, dtype="int4") + cast(3, dtype="int4"); (%0, -cast(transpose(%0), dtype="int32"))"""
+    identical(target, body, x=random(3, 5, dtype="int8"))
+
+
 @pytest.mark.parametrize("dtype", ["e4m3_float8", "e5m2_float8"])
 def test_every_float8_and_every_rounding_to_one(target, dtype):
     body = f'(cast(%x, dtype="float32"), cast(%y, dtype="{dtype}"))'
