@@ -8,6 +8,7 @@ from functools import cache, partial
 from weakref import WeakSet
 
 from relay.cuda import dlpack
+from relay.cuda.memory import Pool
 from relay.cuda.regions import Region, is_embedded, merge_steps
 from relay.cuda.runner import Runner
 from relay.cuda.targets import open_device
@@ -26,6 +27,7 @@ from relay.ir.tensor import Array, Tensor
 class CudaBackend(Backend):
     def __init__(self, target: str, device_index: int = 0, *, tf32: bool = False) -> None:
         self.device, self.tf32 = open_device(target, device_index), tf32
+        self.pool = Pool(self.device)
         self.runners: WeakSet[Runner] = WeakSet()
         self._constants: dict[Constant, Value] = {}
         self._announced: set[str | None] = set()
@@ -60,13 +62,19 @@ class CudaBackend(Backend):
         """A copy, so that nothing can change it behind the plans that have folded it."""
         if isinstance(value, tuple):
             return tuple(map(self.weight, value))
-        return self._copied(value, Role.WEIGHT) if is_tensor(value) else value
+        if not is_tensor(value):
+            return value
+        copy = self._copied(value, Role.WEIGHT, None)
+        if isinstance(value, DeviceTensor):
+            self.device.synchronize()  # The caller may then change or free the original, on any stream.
+        return copy
 
     def borrow(self, given: object) -> DeviceTensor | None:
         if isinstance(given, DeviceTensor):
             return given if given.device is self.device else None
         place = given.__dlpack_device__() if hasattr(given, "__dlpack_device__") else dlpack.HOST
-        return DeviceTensor.from_dlpack(self.device, given) if dlpack.HOST != place == self.device.dlpack_id else None
+        is_here = dlpack.HOST != place == self.device.dlpack_id
+        return DeviceTensor.from_dlpack(self.device, given, self.pool) if is_here else None
 
     def exporter(self, inputs: Sequence[Value]) -> Callable[[Value], Value]:
         """Results stay on the device if the caller had an input there."""
@@ -75,15 +83,15 @@ class CudaBackend(Backend):
 
     def _share(self, tensor: Array | DeviceTensor) -> DeviceTensor:
         if not isinstance(tensor, DeviceTensor) or tensor.role is not Role.INTERMEDIATE:
-            tensor = self._copied(tensor, Role.SHARED)
+            tensor = self._copied(tensor, Role.SHARED, self.pool)
         tensor.role = Role.SHARED
         self.device.synchronize()  # The caller may then change or free the inputs, on any stream.
         return tensor
 
-    def _copied(self, tensor: Array | DeviceTensor, role: Role) -> DeviceTensor:
+    def _copied(self, tensor: Array | DeviceTensor, role: Role, pool: Pool | None) -> DeviceTensor:
         if isinstance(tensor, DeviceTensor):
-            return tensor.copy(role)
-        return DeviceTensor.from_host(self.device, tensor, role)
+            return tensor.copy(role, pool)
+        return DeviceTensor.from_host(self.device, tensor, role, pool)
 
     def fall_back(self, call: Call, *args: Value) -> Value:
         """Computes a call with NumPy, and says so the first time."""

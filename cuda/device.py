@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple, TypeAlias
 
+from relay.cuda.chips import Chip
 from relay.cuda.plan import Kernel
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
 
 ALIGNMENT = 256
+
+Replay: TypeAlias = Callable[[Sequence[int]], None]
+"""Makes recorded launches, in order. It takes an address for each slot that their pointers name."""
 
 
 class OutOfMemory(RelayRuntimeError):
@@ -26,6 +30,11 @@ class Pointer(NamedTuple):
     writable: bool = False
     fresh: bool = False
     """Whether its contents before the launch are undefined."""
+    slot: int | None = None
+    """If each replay gives the address anew, its position among those given."""
+
+    def resolved(self, addresses: Sequence[int]) -> int:
+        return self.address if self.slot is None else addresses[self.slot]
 
 
 class BoundLaunch(NamedTuple):
@@ -40,12 +49,18 @@ class Device(ABC):
     """DLPack's type of device, and its index."""
     stream: int | None = None
 
+    @property
+    @abstractmethod
+    def chip(self) -> Chip:
+        """What its kernels are to be made for."""
+
     @abstractmethod
     def allocate(self, nbytes: int) -> int:
         """The address of new memory, a multiple of `ALIGNMENT`."""
 
     @abstractmethod
-    def free(self, address: int) -> None: ...
+    def free(self, address: int) -> None:
+        """It waits for work that may use the memory, and raises nothing, since the garbage collector calls it."""
 
     @abstractmethod
     def upload(self, address: int, array: Array) -> None:
@@ -58,19 +73,16 @@ class Device(ABC):
     def copy(self, destination: int, source: int, nbytes: int) -> None: ...
 
     @abstractmethod
-    def synchronize(self) -> None: ...
+    def synchronize(self, *, all_streams: bool = False) -> None:
+        """With `all_streams`, it also waits for what other libraries have asked of the device."""
 
     @abstractmethod
-    def record(self, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
-        """Compiles and loads the kernels, and gives a function that launches them in order."""
+    def record(self, launches: Sequence[BoundLaunch]) -> Replay:
+        """Compiles and loads the kernels. They stay loaded while the result lives."""
+
+    def current(self) -> AbstractContextManager[object]:
+        """Makes this the device that other libraries see as the thread's own."""
+        return nullcontext()
 
     def out_of_memory(self, nbytes: int) -> OutOfMemory:
         return OutOfMemory(f"{self} is out of memory: {nbytes:,} more bytes are needed")
-
-
-class Allocation:
-    """Device memory that lives as long as this object."""
-
-    def __init__(self, device: Device, nbytes: int) -> None:
-        self.address = device.allocate(max(nbytes, 1))
-        weakref.finalize(self, device.free, self.address).atexit = False

@@ -6,25 +6,21 @@ All work goes to the default stream of the device's primary context, which is al
 from __future__ import annotations
 
 import ctypes
-import heapq
-import threading
 import weakref
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from cuda.bindings import driver
 
 from relay.cuda import dlpack, nvrtc
-from relay.cuda.device import ALIGNMENT, BoundLaunch, Device, OutOfMemory
+from relay.cuda.chips import Chip, typical
+from relay.cuda.device import BoundLaunch, Device, OutOfMemory, Replay
 from relay.cuda.plan import Kernel
 from relay.ir.errors import RelayRuntimeError, counted
 from relay.ir.tensor import Array
 
-_OLDEST_DRIVER = 13_000
-_SPARE_BYTES = 1 << 30
 _DEFAULT_STREAM = 0
-_Attribute = driver.CUdevice_attribute
 
 
 def _checked(function: Any, *arguments: object) -> Any:
@@ -48,12 +44,26 @@ def _find(index: int) -> Any:
     except RelayRuntimeError as error:
         raise RelayRuntimeError(f"the target cuda finds no usable GPU: {error}. {advice}") from None
     version, count = _checked(driver.cuDriverGetVersion), _checked(driver.cuDeviceGetCount)
-    if version < _OLDEST_DRIVER:
+    if version // 1000 < (needed := nvrtc.version()[0]):  # A cubin loads on any driver of its own major version.
         found = f"{version // 1000}.{version % 1000 // 10}"
-        raise RelayRuntimeError(f"the target cuda needs a driver for CUDA {_OLDEST_DRIVER // 1000}, not {found}")
+        advice = "; with this one, install relay-ir with its `cuda12` extra" if version // 1000 == 12 else ""
+        raise RelayRuntimeError(f"the target cuda needs a driver for CUDA {needed}, not {found}{advice}")
     if not 0 <= index < count:
         raise RelayRuntimeError(f"there is no GPU {index}: the driver finds {counted(count, 'GPU')}")
     return _checked(driver.cuDeviceGet, index)
+
+
+def _describe(handle: Any) -> Chip:
+    def attribute(name: str) -> int:
+        key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return _checked(driver.cuDeviceGetAttribute, key, handle)
+
+    arch = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
+    nvrtc.check_architecture(arch)
+    return typical(arch)._replace(
+        multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
+        shared_bytes=attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
+    )
 
 
 class Gpu(Device):
@@ -61,99 +71,127 @@ class Gpu(Device):
 
     def __init__(self, index: int) -> None:
         handle = _find(index)
-        major = _checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, handle)
-        minor = _checked(driver.cuDeviceGetAttribute, _Attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, handle)
         self.name = _checked(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
-        self.arch = f"sm_{major}{minor}"
         self.dlpack_id = (dlpack.CUDA, index)
-        nvrtc.check_architecture(self.arch)
+        self._chip = _describe(handle)
         self._context = _checked(driver.cuDevicePrimaryCtxRetain, handle)
-        self._functions: dict[Kernel, Any] = {}
-        self._sizes: dict[int, int] = {}
-        self._spare: defaultdict[int, list[int]] = defaultdict(list)
-        self._allocating = threading.Lock()
+        self._modules: weakref.WeakValueDictionary[Kernel, _Module] = weakref.WeakValueDictionary()
 
     def __str__(self) -> str:
         return f"GPU {self.dlpack_id[1]} ({self.name})"
 
-    def _call(self, function: Any, *arguments: object) -> Any:
-        """Calls the driver in this GPU's context, from any thread, and leaves the caller's own context current."""
+    @property
+    def chip(self) -> Chip:
+        return self._chip
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
         _checked(driver.cuCtxPushCurrent, self._context)
         try:
-            return _checked(function, *arguments)
+            yield
         finally:
             _checked(driver.cuCtxPopCurrent)
 
+    def call(self, function: Any, *arguments: object) -> Any:
+        """Calls the driver in this GPU's context, from any thread, and leaves the caller's own context current."""
+        with self.current():
+            return _checked(function, *arguments)
+
+    def release(self, function: Any, handle: object) -> None:
+        """Gives something back once no stream can be using it. A driver that fails here will fail a later call too."""
+        with suppress(RelayRuntimeError):
+            self.synchronize(all_streams=True)
+            self.call(function, handle)
+
+    def create(self, owner: object, release: Any, function: Any, *arguments: object) -> Any:
+        """The handle that `function` makes, which goes to `release` when `owner` dies."""
+        handle = self.call(function, *arguments)
+        weakref.finalize(owner, self.release, release, handle).atexit = False
+        return handle
+
     def allocate(self, nbytes: int) -> int:
-        """Freed blocks are used again, lowest first: the driver's allocator is slow, and graphs hold addresses."""
-        size = nbytes + -nbytes % ALIGNMENT
-        with self._allocating:
-            if self._spare[size]:
-                return heapq.heappop(self._spare[size])
-            if sum(each * len(blocks) for each, blocks in self._spare.items()) > _SPARE_BYTES:
-                self._release_spare_blocks()
-            for _ in range(2):
-                try:
-                    address = int(self._call(driver.cuMemAlloc, size))
-                except OutOfMemory:
-                    self._release_spare_blocks()
-                else:
-                    self._sizes[address] = size
-                    return address
-        raise self.out_of_memory(nbytes)
+        try:
+            return int(self.call(driver.cuMemAlloc, nbytes))
+        except OutOfMemory:
+            raise self.out_of_memory(nbytes) from None
 
     def free(self, address: int) -> None:
-        # The garbage collector calls this, at any time, so it takes no lock and leaves the driver alone.
-        heapq.heappush(self._spare[self._sizes[address]], address)
-
-    def _release_spare_blocks(self) -> None:
-        addresses = [blocks.pop() for blocks in self._spare.values() for _ in range(len(blocks))]
-        self.synchronize()
-        for address in addresses:
-            del self._sizes[address]
-            self._call(driver.cuMemFree, address)
+        self.release(driver.cuMemFree, address)
 
     def upload(self, address: int, array: Array) -> None:
         if array.nbytes:
-            self._call(driver.cuMemcpyHtoD, address, array.ctypes.data, array.nbytes)
+            self.call(driver.cuMemcpyHtoD, address, array.ctypes.data, array.nbytes)
 
     def download(self, array: Array, address: int) -> None:
         if array.nbytes:
-            self._call(driver.cuMemcpyDtoH, array.ctypes.data, address, array.nbytes)
+            self.call(driver.cuMemcpyDtoH, array.ctypes.data, address, array.nbytes)
 
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         if nbytes:
-            self._call(driver.cuMemcpyDtoDAsync, destination, source, nbytes, _DEFAULT_STREAM)
+            self.call(driver.cuMemcpyDtoDAsync, destination, source, nbytes, _DEFAULT_STREAM)
 
-    def synchronize(self) -> None:
-        self._call(driver.cuStreamSynchronize, _DEFAULT_STREAM)
+    def synchronize(self, *, all_streams: bool = False) -> None:
+        if all_streams:
+            self.call(driver.cuCtxSynchronize)
+        else:
+            self.call(driver.cuStreamSynchronize, _DEFAULT_STREAM)
 
-    def record(self, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
-        missing = [launch.kernel for launch in launches if launch.kernel not in self._functions]
-        for kernel, compiled in nvrtc.compile_kernels(missing, self.arch).items():
-            module = self._call(driver.cuModuleLoadData, compiled.cubin)
-            self._functions[kernel] = self._call(driver.cuModuleGetFunction, module, kernel.name.encode())
-        graph = self._capture(launches)
-        try:
-            executable = self._call(driver.cuGraphInstantiate, graph, 0)
-        finally:
-            self._call(driver.cuGraphDestroy, graph)
+    def record(self, launches: Sequence[BoundLaunch]) -> Replay:
+        modules = {kernel: module for kernel, _ in launches if (module := self._modules.get(kernel))}
+        missing = [kernel for kernel, _ in launches if kernel not in modules]
+        for kernel, compiled in nvrtc.compile_kernels(missing, self.chip.arch).items():
+            modules[kernel] = self._modules[kernel] = _Module(self, kernel, compiled.cubin)
+        return _Graph(self, [_Node(launch, modules[launch.kernel]) for launch in launches]).replay
 
-        def replay() -> None:
-            self._call(driver.cuGraphLaunch, executable, _DEFAULT_STREAM)
 
-        weakref.finalize(replay, self._call, driver.cuGraphExecDestroy, executable).atexit = False
-        return replay
+class _Module:
+    """A kernel's code, which is on the GPU while some graph has a node for it."""
 
-    def _capture(self, launches: Sequence[BoundLaunch]) -> Any:
-        # The default stream cannot capture. A non-blocking one, in relaxed mode, forbids nothing to other code.
-        stream = self._call(driver.cuStreamCreate, driver.CUstream_flags.CU_STREAM_NON_BLOCKING)
-        try:
-            self._call(driver.cuStreamBeginCapture, stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-            for kernel, pointers in launches:
-                arguments = (tuple(pointer.address for pointer in pointers), (ctypes.c_void_p,) * len(pointers))
-                function = self._functions[kernel]
-                self._call(driver.cuLaunchKernel, function, *kernel.grid, *kernel.block, 0, stream, arguments, 0)
-            return self._call(driver.cuStreamEndCapture, stream)
-        finally:
-            self._call(driver.cuStreamDestroy, stream)
+    def __init__(self, gpu: Gpu, kernel: Kernel, cubin: bytes) -> None:
+        handle = gpu.create(self, driver.cuModuleUnload, driver.cuModuleLoadData, cubin)
+        self.function = gpu.call(driver.cuModuleGetFunction, handle, kernel.name.encode())
+
+
+class _Node:
+    """A launch as the driver takes it: `params` points to a table, which points to each of `arguments`."""
+
+    def __init__(self, launch: BoundLaunch, module: _Module) -> None:
+        self.pointers, self._module, count = launch.pointers, module, len(launch.pointers)
+        self.arguments = (ctypes.c_uint64 * count)(*(pointer.address for pointer in launch.pointers))
+        self._table = (ctypes.c_void_p * count)(*(ctypes.addressof(self.arguments) + 8 * i for i in range(count)))
+        self.params = params = driver.CUDA_KERNEL_NODE_PARAMS()
+        params.func, params.kernelParams = module.function, ctypes.addressof(self._table)
+        params.gridDimX, params.gridDimY, params.gridDimZ = launch.kernel.grid
+        params.blockDimX, params.blockDimY, params.blockDimZ = launch.kernel.block
+
+
+class _Graph:
+    """A chain of launches, built once. A replay changes the arguments of those whose tensors have moved.
+
+    It is built node by node. Capturing a stream would forbid the waits that the garbage collector may make meanwhile.
+    """
+
+    def __init__(self, gpu: Gpu, nodes: Sequence[_Node]) -> None:
+        self._gpu, self._nodes = gpu, nodes
+        graph = gpu.create(self, driver.cuGraphDestroy, driver.cuGraphCreate, 0)  # It owns the nodes' handles.
+        handles: list[Any] = []
+        for node in nodes:
+            before = handles[-1:]
+            handles.append(gpu.call(driver.cuGraphAddKernelNode, graph, before, len(before), node.params))
+        self._executable = gpu.create(self, driver.cuGraphExecDestroy, driver.cuGraphInstantiate, graph, 0)
+        self._movable = {
+            node: handle
+            for node, handle in zip(nodes, handles)
+            if any(pointer.slot is not None for pointer in node.pointers)
+        }
+        self._accepted: dict[_Node, list[int]] = {}
+
+    def replay(self, addresses: Sequence[int]) -> None:
+        with self._gpu.current():
+            for node, handle in self._movable.items():
+                arguments = [pointer.resolved(addresses) for pointer in node.pointers]
+                if arguments != self._accepted.get(node):
+                    node.arguments[:] = arguments
+                    _checked(driver.cuGraphExecKernelNodeSetParams, self._executable, handle, node.params)
+                    self._accepted[node] = arguments
+            _checked(driver.cuGraphLaunch, self._executable, _DEFAULT_STREAM)

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
 from itertools import groupby
-from typing import TypeAlias
 
 import numpy as np
 
 from relay.cuda.arena import plan_arena
-from relay.cuda.device import Allocation, BoundLaunch, Device, Pointer
+from relay.cuda.device import BoundLaunch, Pointer, Replay
+from relay.cuda.memory import Allocation, Pool
 from relay.cuda.plan import Buffer, HostCall, Launch, Plan, Step
-from relay.cuda.recent import Recent
 from relay.cuda.tensors import DeviceTensor
 from relay.interp.values import Value, flatten
 from relay.ir import dtypes
@@ -21,11 +19,8 @@ from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType, TupleType, Type
 
-Action: TypeAlias = Callable[[], None]
-
 _IN_PLACE_BYTES = 1 << 20
-"""An input or output this large is used where it lies. A smaller one is copied, so that one recording serves always."""
-_RECORDINGS = 8
+"""An input or output this large is used where it lies. A smaller one is copied, so its launches never change."""
 _ZERO = np.zeros((), np.int32)
 
 
@@ -33,35 +28,36 @@ class LoadedPlan:
     """`weights` are the inputs, by position, that never change. `fall_back(call, *args)` runs on the host."""
 
     def __init__(
-        self, plan: Plan, weights: Mapping[int, DeviceTensor], device: Device, fall_back: Callable[..., Value]
+        self, plan: Plan, weights: Mapping[int, DeviceTensor], pool: Pool, fall_back: Callable[..., Value]
     ) -> None:
-        self.plan, self._weights, self._device, self._fall_back = plan, weights, device, fall_back
+        self.plan, self._weights, self._fall_back = plan, weights, fall_back
+        self._pool, self._device = pool, pool.device
         self._varying = [(position, buffer) for position, buffer in enumerate(plan.inputs) if position not in weights]
         self._computed = {buffer for step in plan.steps for buffer in step.writes}.intersection(plan.outputs)
         ends = (*(buffer for _, buffer in self._varying), *self._computed)
-        self._in_place = dict.fromkeys(buffer for buffer in ends if buffer.type.nbytes >= _IN_PLACE_BYTES)
+        large = [buffer for buffer in ends if buffer.type.nbytes >= _IN_PLACE_BYTES]
+        self._in_place = {buffer: slot for slot, buffer in enumerate(large)}
         self._addresses = {plan.inputs[position]: weight.address for position, weight in weights.items()}
         arena = plan_arena(plan, {*self._in_place, *self._addresses})
-        self._arena = Allocation(device, arena.nbytes)
+        self._arena = Allocation(self._device, arena.nbytes)
         for buffer, offset in arena.offsets.items():
             self._addresses[buffer] = self._arena.address + offset
             if buffer.constant is not None:
                 self._write(buffer, buffer.constant)
-        self._recordings: Recent[tuple[int, ...], list[Action]] = Recent(_RECORDINGS)
         self._may_have_faulted = True
         self._lock = threading.Lock()
-        self._perform(self._record(plan.setup))
+        self._steps = self._record(plan.steps)
+        self._perform(self._record(plan.setup), ())
 
     def run(self, inputs: Sequence[Array | DeviceTensor], types: Sequence[TensorType]) -> list[DeviceTensor]:
         """New tensors of `types`, which the device may still be computing."""
         with self._lock:
             borrowed = [self._receive(buffer, inputs[position]) for position, buffer in self._varying]
-            results = [DeviceTensor.empty(self._device, ty) for ty in types]
+            results = [DeviceTensor.empty(self._device, ty, pool=self._pool) for ty in types]
             for buffer, result in zip(self.plan.outputs, results):
                 if buffer in self._in_place and buffer in self._computed:
                     self._addresses[buffer] = result.address
-            key = tuple(self._addresses[buffer] for buffer in self._in_place)
-            self._perform(self._recordings.get(key, lambda: self._record(self.plan.steps)))
+            self._perform(self._steps, [self._addresses[buffer] for buffer in self._in_place])
             for buffer, result in zip(self.plan.outputs, results):
                 if self._addresses[buffer] != result.address:
                     self._device.copy(result.address, self._addresses[buffer], result.nbytes)
@@ -71,42 +67,47 @@ class LoadedPlan:
     def _receive(self, buffer: Buffer, value: Array | DeviceTensor) -> DeviceTensor | None:
         """Puts an input where the kernels will look for it. Gives the tensor that must outlive their launch."""
         if buffer in self._in_place:
-            tensor = value if isinstance(value, DeviceTensor) else DeviceTensor.from_host(self._device, value)
-            self._addresses[buffer] = tensor.address
-            return tensor
+            if not isinstance(value, DeviceTensor):
+                value = DeviceTensor.from_host(self._device, value, pool=self._pool)
+            self._addresses[buffer] = value.address
+            return value
         if isinstance(value, DeviceTensor):
             self._device.copy(self._addresses[buffer], value.address, value.nbytes)
         else:
             self._write(buffer, value)
         return None
 
-    def _record(self, steps: Sequence[Step]) -> list[Action]:
-        """One action for each unbroken run of launches, and one for each call on the host."""
-        actions: list[Action] = []
+    def _record(self, steps: Sequence[Step]) -> list[Replay | HostCall]:
+        """`steps`, with one replay for each unbroken run of launches."""
+        recorded: list[Replay | HostCall] = []
         for on_device, group in groupby(steps, lambda step: isinstance(step, Launch)):
             if on_device:
-                actions.append(self._device.record([self._bind(step) for step in group if isinstance(step, Launch)]))
+                recorded.append(self._device.record([self._bind(step) for step in group if isinstance(step, Launch)]))
             else:
-                actions += (partial(self._call_host, step) for step in group if isinstance(step, HostCall))
-        return actions
+                recorded += (step for step in group if isinstance(step, HostCall))
+        return recorded
 
     def _bind(self, launch: Launch) -> BoundLaunch:
-        at = self._addresses
-        pointers = [Pointer(at[buffer], buffer.type.nbytes) for buffer in launch.reads]
-        pointers += (Pointer(at[buffer], buffer.type.nbytes, True, buffer.constant is None) for buffer in launch.writes)
-        if launch.kernel.can_fault:
-            assert self.plan.fault
-            pointers.append(Pointer(at[self.plan.fault], _ZERO.nbytes, writable=True))
-        return BoundLaunch(launch.kernel, tuple(pointers))
+        def pointer(buffer: Buffer, writable: bool = False) -> Pointer:
+            address, slot = self._addresses.get(buffer, 0), self._in_place.get(buffer)
+            is_fresh = writable and buffer.constant is None and buffer is not self.plan.fault
+            return Pointer(address, buffer.type.nbytes, writable, is_fresh, slot)
 
-    def _perform(self, actions: Sequence[Action]) -> None:
-        if not actions:
+        fault = [self.plan.fault] if self.plan.fault and launch.kernel.can_fault else []
+        written = (pointer(buffer, writable=True) for buffer in (*launch.writes, *fault))
+        return BoundLaunch(launch.kernel, (*map(pointer, launch.reads), *written))
+
+    def _perform(self, steps: Sequence[Replay | HostCall], addresses: Sequence[int]) -> None:
+        if not steps:
             return
         if self.plan.fault and self._may_have_faulted:
             self._write(self.plan.fault, _ZERO)
         self._may_have_faulted = True
-        for action in actions:
-            action()
+        for step in steps:
+            if isinstance(step, HostCall):
+                self._call_host(step)
+            else:
+                step(addresses)
         self._check_fault()
         self._may_have_faulted = False
 

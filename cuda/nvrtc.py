@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 from cuda.bindings import nvrtc
 
 from relay.cuda.cache import INCLUDE, cached, sources
+from relay.cuda.chips import OLDEST_CAPABILITY
 from relay.cuda.plan import Kernel
 from relay.ir.errors import RelayError
-
-OLDEST_ARCHITECTURE = 80
 
 
 class Compiled(NamedTuple):
@@ -41,16 +40,23 @@ def _call(function: Any, *arguments: object) -> list[Any]:
     try:
         status, *results = function(*arguments)
     except RuntimeError as error:
-        raise RelayError(f"NVRTC cannot be loaded; install relay-ir with its `cuda` extra ({error})") from error
+        raise RelayError(
+            f"NVRTC cannot be loaded; install relay-ir with its `cuda` or `cuda12` extra ({error})"
+        ) from error
     if status:
         raise RelayError(f"{function.__name__} failed with {status.name}")
     return results
 
 
 @cache
+def version() -> tuple[int, ...]:
+    return tuple(_call(nvrtc.nvrtcVersion))
+
+
+@cache
 def check_architecture(arch: str) -> None:
     (numbers,) = _call(nvrtc.nvrtcGetSupportedArchs)
-    known = [f"sm_{number}" for number in numbers if number >= OLDEST_ARCHITECTURE]
+    known = [f"sm_{number}" for number in numbers if number >= OLDEST_CAPABILITY]
     if arch not in known:
         raise RelayError(f"kernels cannot be compiled for {arch}, only for {', '.join(known)}")
 
@@ -78,8 +84,9 @@ def _translate(kernel: Kernel, options: list[str], *products: tuple[Any, Any]) -
 
 def _options(arch: str) -> list[str]:
     check_architecture(arch)
-    # NVRTC's own cache would leave out the assembler's report.
-    return [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=--verbose", "--no-cache"]
+    # From 12.9 NVRTC has a cache of its own, which would leave out the assembler's report.
+    uncached = ["--no-cache"] if version() >= (12, 9) else []
+    return [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=--verbose", *uncached]
 
 
 def compile_kernel(kernel: Kernel, arch: str) -> Compiled:
@@ -90,8 +97,7 @@ def compile_kernel(kernel: Kernel, arch: str) -> Compiled:
         (folder / "kernel.cubin").write_bytes(cubin)
         (folder / "log.txt").write_bytes(log)
 
-    version = str(_call(nvrtc.nvrtcVersion))
-    entry = cached("cubins", (version, *options, kernel.source, *sources(INCLUDE, "*.cuh")), build)
+    entry = cached("cubins", (str(version()), *options, kernel.source, *sources(INCLUDE, "*.cuh")), build)
     return Compiled((entry / "kernel.cubin").read_bytes(), (entry / "log.txt").read_text(encoding="utf-8-sig"))
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import gc
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from relay.cuda.device import OutOfMemory
 from relay.cuda.loaded import LoadedPlan
+from relay.cuda.memory import reclaim
 from relay.cuda.recent import Recent
 from relay.cuda.regions import Region
 from relay.cuda.specialization import NotStatic, Specialized, specialize
@@ -58,7 +58,7 @@ class Runner:
         except OutOfMemory:
             for runner in list(self._backend.runners):
                 runner._loaded.clear()
-        gc.collect()
+        reclaim(self._backend.device)
         return self._on_device(args)
 
     def _on_device(self, args: list[Value]) -> tuple[Value, ...]:
@@ -76,9 +76,10 @@ class Runner:
         types = tuple(type_of(arg, _NO_TENSOR) for arg in args)
         inputs = [arg if position in self._by_value else types[position] for position, arg in enumerate(args)]
         specialized = self._plans.get(
-            (types, contents, *weights), lambda: specialize(self._region, inputs, frozenset(weights), tf32=backend.tf32)
+            (types, contents, *weights),
+            lambda: specialize(self._region, inputs, frozenset(weights), tf32=backend.tf32, chip=backend.device.chip),
         )
-        return specialized, LoadedPlan(specialized.plan, weights, backend.device, backend.fall_back)
+        return specialized, LoadedPlan(specialized.plan, weights, backend.pool, backend.fall_back)
 
 
 def _is_weight(value: Value) -> bool:

@@ -15,7 +15,8 @@ def needing_cuda_extra() -> Iterator[None]:
         yield
     except ImportError as error:
         raise RelayRuntimeError(
-            f"NVIDIA's CUDA packages are missing ({error}): install relay-ir with its `cuda` extra"
+            f"NVIDIA's CUDA packages are missing ({error}): install relay-ir with its `cuda` extra, "
+            "or `cuda12` for a driver of CUDA 12"
         ) from error
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from relay.cuda import dlpack
-from relay.cuda.device import ALIGNMENT, Allocation, Device
+from relay.cuda.device import ALIGNMENT, Device
+from relay.cuda.memory import Allocation, Pool
 from relay.interp.values import Value
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
@@ -37,31 +38,36 @@ class DeviceTensor:
         """What a loaded plan must have been made for: any tensor like this one, or else this very weight."""
 
     @classmethod
-    def empty(cls, device: Device, ty: TensorType, role: Role = Role.INTERMEDIATE) -> DeviceTensor:
-        memory = Allocation(device, ty.nbytes)
+    def empty(
+        cls, device: Device, ty: TensorType, role: Role = Role.INTERMEDIATE, pool: Pool | None = None
+    ) -> DeviceTensor:
+        memory = Allocation(device, ty.nbytes, pool)
         return cls(device, ty, memory.address, memory, role)
 
     @classmethod
-    def from_host(cls, device: Device, array: Array, role: Role = Role.SHARED) -> DeviceTensor:
-        tensor = cls.empty(device, TensorType(array.shape, dtypes.from_numpy(array.dtype)), role)
+    def from_host(
+        cls, device: Device, array: Array, role: Role = Role.SHARED, pool: Pool | None = None
+    ) -> DeviceTensor:
+        tensor = cls.empty(device, TensorType(array.shape, dtypes.from_numpy(array.dtype)), role, pool)
         device.upload(tensor.address, np.ascontiguousarray(array))
         return tensor
 
     @classmethod
-    def from_dlpack(cls, device: Device, source: Any) -> DeviceTensor:
+    def from_dlpack(cls, device: Device, source: Any, pool: Pool | None = None) -> DeviceTensor:
         """Borrows the memory of another library's tensor, which is on `device`."""
         try:
-            capsule = source.__dlpack__(stream=device.stream)
+            with device.current(), dlpack.exportable(source):
+                capsule = source.__dlpack__(stream=device.stream)
         except (BufferError, RuntimeError) as error:
             raise RelayRuntimeError(f"cannot be shared: {error}") from error
         ty, address, is_dense = dlpack.unpack(capsule)
         if not is_dense:
             raise RelayRuntimeError(f"is on {device}, but is not contiguous")
         tensor = cls(device, ty, address, capsule, Role.SHARED)
-        return tensor.copy() if address % ALIGNMENT else tensor
+        return tensor.copy(pool=pool) if address % ALIGNMENT else tensor
 
-    def copy(self, role: Role = Role.SHARED) -> DeviceTensor:
-        twin = DeviceTensor.empty(self.device, self.type, role)
+    def copy(self, role: Role = Role.SHARED, pool: Pool | None = None) -> DeviceTensor:
+        twin = DeviceTensor.empty(self.device, self.type, role, pool)
         self.device.copy(twin.address, self.address, self.nbytes)
         return twin
 
@@ -93,6 +99,8 @@ class DeviceTensor:
         tensor = self.copy() if copy else self
         if stream not in (None, -1, self.device.stream):
             self.device.synchronize()
+        if isinstance(tensor._owner, Allocation):  # Whatever `stream` says, the consumer may go on to use another.
+            tensor._owner.block.is_lent = True
         return dlpack.pack(tensor.type, tensor.address, self.device.dlpack_id, tensor)
 
     def __repr__(self) -> str:

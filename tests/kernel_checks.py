@@ -6,6 +6,7 @@ from support import assert_close, check, run
 from relay.cuda.chips import DEFAULT_ARCH, typical
 from relay.cuda.loaded import LoadedPlan
 from relay.cuda.lowering import lower
+from relay.cuda.memory import Pool
 from relay.cuda.plan import Launch
 from relay.cuda.tensors import DeviceTensor, on_host
 from relay.ir import dtypes
@@ -44,7 +45,7 @@ def plan_of(body, *, weights=(), tf32=False, arch=DEFAULT_ARCH, **inputs):
 def execute(plan, device, inputs, weights, types):
     """The results of a plan, for which the inputs at the positions `weights` are fixed."""
     fixed = {at: DeviceTensor.from_host(device, inputs[at]) for at in weights}
-    return [on_host(result) for result in LoadedPlan(plan, fixed, device, None).run(inputs, types)]
+    return [on_host(result) for result in LoadedPlan(plan, fixed, Pool(device), None).run(inputs, types)]
 
 
 def agrees(target, body, *, launches=None, rtol=None, **inputs):

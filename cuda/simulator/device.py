@@ -16,7 +16,7 @@ import numpy as np
 
 from relay.cuda import dlpack
 from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
-from relay.cuda.device import ALIGNMENT, BoundLaunch, Device
+from relay.cuda.device import ALIGNMENT, BoundLaunch, Device, Replay
 from relay.cuda.simulator import compiler
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
@@ -132,10 +132,10 @@ class SimulatedDevice(Device):
     def copy(self, destination: int, source: int, nbytes: int) -> None:
         ctypes.memmove(destination, source, nbytes)
 
-    def synchronize(self) -> None:
+    def synchronize(self, *, all_streams: bool = False) -> None:
         pass
 
-    def record(self, launches: Sequence[BoundLaunch]) -> Callable[[], None]:
+    def record(self, launches: Sequence[BoundLaunch]) -> Replay:
         for launch in launches:
             _check_limits(launch)
         arities = {launch.kernel: len(launch.pointers) for launch in launches}
@@ -144,11 +144,12 @@ class SimulatedDevice(Device):
         library = _Library(compiler.build(arities, optimize=traffic > _WORTH_OPTIMIZING))
         descriptions = [library.describe(numbers[launch.kernel], launch) for launch in launches]
 
-        def replay() -> None:
+        def replay(addresses: Sequence[int]) -> None:
             for launch, description in zip(launches, descriptions):
-                for pointer in launch.pointers:
+                for pointer, argument in zip(launch.pointers, description.ranges):
+                    argument.start = pointer.resolved(addresses)
                     if pointer.fresh:
-                        ctypes.memset(pointer.address, POISON, pointer.nbytes)
+                        ctypes.memset(argument.start, POISON, pointer.nbytes)
                 with _one_at_a_time:
                     report = _simulate()(description)
                 if report:

@@ -1,3 +1,4 @@
+import os
 from functools import cache
 
 import pytest
@@ -5,9 +6,14 @@ import pytest
 from relay.cuda.targets import open_device
 from relay.ir.errors import RelayError
 
+REQUIRED = os.environ.get("RELAY_TEST_TARGET")
+"""If it names a target, only that target's tests run, and they fail if it cannot be opened."""
+
 
 @cache
 def _targets():
+    if REQUIRED:
+        return [REQUIRED]
     try:
         open_device("cuda")
     except RelayError:
@@ -19,6 +25,15 @@ def pytest_generate_tests(metafunc):
     """A test that takes `target` runs on the simulator, and on a GPU where there is one."""
     if "target" in metafunc.fixturenames:
         metafunc.parametrize("target", _targets())
+
+
+def pytest_collection_modifyitems(items):
+    if REQUIRED:
+        try:
+            open_device(REQUIRED)
+        except RelayError as error:
+            pytest.exit(str(error), returncode=1)
+        items[:] = [item for item in items if {"target", "stand_in"} & {*getattr(item, "fixturenames", ())}]
 
 
 @pytest.fixture

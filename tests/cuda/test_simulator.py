@@ -4,7 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from relay.cuda.device import Allocation, BoundLaunch, Pointer
+from relay.cuda.device import BoundLaunch, Pointer
+from relay.cuda.memory import Allocation
 from relay.cuda.plan import Kernel
 from relay.cuda.simulator import device as simulator
 from relay.ir.errors import RelayError
@@ -28,7 +29,7 @@ def launch(body, *inputs, like=None, parameters=FLOATS, block=64, grid=1, device
     pointers = [Pointer(allocation.address, array.nbytes) for allocation, array in zip(memory, inputs)]
     pointers.append(Pointer(memory[-1].address, result.nbytes, writable=True, fresh=True))
     source = f'#include "intrinsics.cuh"\nextern "C" __global__ void k({parameters}) {{ int i = threadIdx.x;\n{body} }}'
-    device.record([BoundLaunch(Kernel("k", source, (grid, 1, 1), (block, 1, 1)), tuple(pointers))])()
+    device.record([BoundLaunch(Kernel("k", source, (grid, 1, 1), (block, 1, 1)), tuple(pointers))])(())
     device.download(result, memory[-1].address)
     return result
 

@@ -1,0 +1,100 @@
+"""Device memory, which goes back when nothing refers to it."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from contextlib import suppress
+from dataclasses import dataclass
+
+from relay.cuda.device import ALIGNMENT, Device, OutOfMemory
+
+SPARE_BYTES = 1 << 30
+"""A pool that holds so much takes no more."""
+
+_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+
+
+@dataclass(slots=True)
+class Block:
+    address: int
+    size: int
+    is_lent: bool = False
+    """Whether another library has had it, and so may still have work on it in a stream of its own."""
+
+
+class Pool:
+    """The blocks of an executor's dropped tensors, kept for its next calls: a driver is slow to allocate and to free.
+
+    The garbage collector gives blocks back at any time, so there is no lock. Each change is one operation on a list.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._spare: dict[int, list[Block]] = {}
+        _pools.add(self)
+        weakref.finalize(self, _free_all, device, self._spare).atexit = False
+
+    def _is_full(self) -> bool:
+        return sum(size * len(blocks) for size, blocks in self._spare.copy().items()) >= SPARE_BYTES
+
+    def take(self, size: int) -> Block | None:
+        try:
+            block = self._spare[size].pop()
+        except LookupError:
+            if self._is_full():  # Of sizes that are no longer asked for.
+                self.clear()
+            return None
+        if block.is_lent:
+            self.device.synchronize(all_streams=True)
+            block.is_lent = False
+        return block
+
+    def keep(self, block: Block) -> None:
+        if self._is_full():
+            self.device.free(block.address)
+        else:
+            self._spare.setdefault(block.size, []).append(block)
+
+    def clear(self) -> None:
+        _free_all(self.device, self._spare)
+
+
+def _free_all(device: Device, spare: dict[int, list[Block]]) -> None:
+    for blocks in spare.copy().values():
+        with suppress(IndexError):
+            while True:
+                device.free(blocks.pop().address)
+
+
+def reclaim(device: Device) -> None:
+    """Gives back all the memory that nothing uses."""
+    gc.collect()
+    for pool in list(_pools):
+        if pool.device is device:
+            pool.clear()
+
+
+class Allocation:
+    """Device memory that lives as long as this object. Then it goes to `pool`, if that is still there."""
+
+    def __init__(self, device: Device, nbytes: int, pool: Pool | None = None) -> None:
+        size = nbytes + -nbytes % ALIGNMENT or ALIGNMENT
+        self.block = (pool and pool.take(size)) or Block(_allocate(device, size), size)
+        self.address = self.block.address
+        weakref.finalize(self, _give_back, device, self.block, pool and weakref.ref(pool)).atexit = False
+
+
+def _allocate(device: Device, size: int) -> int:
+    try:
+        return device.allocate(size)
+    except OutOfMemory:
+        reclaim(device)
+    return device.allocate(size)
+
+
+def _give_back(device: Device, block: Block, origin: weakref.ref[Pool] | None) -> None:
+    if origin and (pool := origin()):
+        pool.keep(block)
+    else:
+        device.free(block.address)
