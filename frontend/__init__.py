@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from relay.frontend import common as common
     from relay.frontend.onnx_export import to_onnx as to_onnx
     from relay.frontend.onnx_import import from_onnx as from_onnx
     from relay.frontend.tflite_import import from_tflite as from_tflite
@@ -11,9 +12,13 @@ if TYPE_CHECKING:
 _HOMES = {"from_onnx": "onnx_import", "from_tflite": "tflite_import", "to_onnx": "onnx_export"}
 
 
-def __getattr__(name: str) -> Any:
+def _load(name: str) -> Any:
     if name == "common":
         return import_module(f"{__name__}.common")
     if name not in _HOMES:
         raise import_module("relay.left_out").missing_name(__name__, name)
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+if not TYPE_CHECKING:  # Which would then take any name as right.
+    __getattr__ = _load

@@ -1,14 +1,23 @@
 """The one constructor of operator calls from Python values, behind both the public builders and `build.call`."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 from relay.ir.attrs import Attrs, Kind, freeze
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
 from relay.ir.op import REQUIRED, Declaration, Op, operators
 from relay.ir.tuple_wrapper import TupleWrapper
+
+
+class _ArrayLike(Protocol):
+    def __array__(self) -> Any: ...
+
+
+Operand: TypeAlias = Expr | TupleWrapper | float | Sequence[Any] | _ArrayLike
+"""What Python may give as an operator's input."""
 
 _PER_AXIS = ("dilation", "kernel_size", "output_padding", "output_size", "padding", "pool_size", "size", "strides")
 """The attributes that have an entry for each spatial axis, in an operator that declares a `spatial_rank`."""

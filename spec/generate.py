@@ -1,11 +1,14 @@
-"""Writes operators.md from the operator table: python spec/generate.py"""
+"""Writes what is generated from the declarations, operators.md and the `.pyi` files: python spec/generate.py"""
 
 from inspect import cleandoc
 from itertools import groupby
 from pathlib import Path
 
+from stubs import stubs
+
 from relay.ir.composite import composites
-from relay.ir.op import REQUIRED, Declaration, Tensors, operators
+from relay.ir.making import declared
+from relay.ir.op import OPERATORS, REQUIRED, Declaration, Tensors
 from relay.ir.text.values import ValuePrinter
 
 REFERENCE = Path(__file__).with_name("operators.md")
@@ -37,16 +40,17 @@ def reference() -> str:
     def family(declaration: Declaration) -> str:
         return f"{declaration.name.partition('.')[0]}.*" if "." in declaration.name else "Core"
 
-    built_in = [
-        op.declaration
-        for op in operators().values()
-        if op.declaration and op.declaration.rule.__module__.startswith("relay.ir.ops.")
-    ]
+    built_in = [declared(op) for name, op in OPERATORS.items() if OPERATORS.is_built_in(name)]
     sections = [INTRODUCTION]
     for name, members in groupby(sorted(built_in, key=lambda each: (family(each), each.name)), family):
         sections += [f"## {name}\n", *map(entry, members)]
     return "\n".join(sections)
 
 
+def generated() -> dict[Path, str]:
+    return {REFERENCE: reference(), **stubs()}
+
+
 if __name__ == "__main__":
-    REFERENCE.write_text(reference(), encoding="utf-8")
+    for path, text in generated().items():
+        path.write_text(text, encoding="utf-8")
