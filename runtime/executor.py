@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping
 from numbers import Real
-from typing import Any
+from typing import Any, overload
 
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
@@ -56,6 +56,10 @@ class Executor:
         self.backend = backend
         self.params = {name: map_tensors(value, self._owned) for name, value in (params or {}).items()}
 
+    @overload
+    def evaluate(self, expr: GlobalVar | Function | None = None, binds: None = None) -> CompiledFunction: ...
+    @overload
+    def evaluate(self, expr: Expr | None = None, binds: Mapping[Var, Any] | None = None) -> Any: ...
     def evaluate(self, expr: Expr | None = None, binds: Mapping[Var, Any] | None = None) -> Any:
         """Checks types, and gives `@main` as a Python function. Given `expr`, gives its value in the module instead."""
         if expr is None or isinstance(expr, GlobalVar):

@@ -59,7 +59,7 @@ def assert_no_error_in_what_parses(paths):
 
 
 def test_the_project_s_programs_have_no_error_token():
-    assert_no_error_in_what_parses([*ROOT.glob("grammar/*.relay"), *ROOT.glob("tests/golden/*.relay")])
+    assert_no_error_in_what_parses([*ROOT.glob("grammar/*.relay"), *ROOT.glob("tests/golden/**/*.relay")])
 
 
 @needs_corpus

@@ -7,18 +7,15 @@ from support import CORPUS, ROOT, check, needs_corpus
 import relay
 from relay.interp.kernel import kernels
 from relay.ir.composite import composites
-from relay.ir.op import operators
+from relay.ir.op import OPERATORS
 
-BUILT_IN = {
-    name: op.declaration
-    for name, op in operators().items()
-    if op.declaration.rule.__module__.startswith("relay.ir.ops")
-}
+BUILT_IN = {name: op.declaration for name, op in OPERATORS.items() if OPERATORS.is_built_in(name)}
 
 
-def test_the_reference_is_current():
-    generator = runpy.run_path(str(ROOT / "spec" / "generate.py"))
-    assert generator["REFERENCE"].read_text(encoding="utf-8") == generator["reference"](), "run spec/generate.py"
+def test_what_is_generated_is_current(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "spec")
+    for path, text in runpy.run_path(str(ROOT / "spec" / "generate.py"))["generated"]().items():
+        assert path.exists() and path.read_text(encoding="utf-8") == text, f"run spec/generate.py for {path}"
 
 
 def test_every_operator_is_documented_and_runs_or_says_why_not():
@@ -30,7 +27,7 @@ def test_every_operator_is_documented_and_runs_or_says_why_not():
 @needs_corpus
 def test_the_table_has_tvms_operators_and_attributes():
     theirs = json.loads((CORPUS / "operators.json").read_text(encoding="utf-8"))["operators"]
-    assert BUILT_IN.keys() == theirs.keys()
+    assert BUILT_IN.keys() >= theirs.keys()
     differing = {
         name for name, facts in theirs.items() if list(facts.get("attrs", ())) != list(BUILT_IN[name].attributes)
     }

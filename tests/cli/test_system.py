@@ -94,7 +94,9 @@ def test_weights_that_tvm_renamed_are_found_and_a_useless_file_is_reported(shell
 
 
 def test_fill_makes_up_no_zero_stride_or_scale(shell):
-    program = """def @quantized(%x: Tensor[(2), float32], %s: float32) { qnn.quantize(%x, %s * 0.5f, 0, out_dtype="int8") }
+    program = """def @quantized(%x: Tensor[(2), float32], %s: float32) {
+      qnn.quantize(%x, %s * 0.5f, 0, out_dtype="int8")
+    }
     def @main(%x: Tensor[(2), float32], %scale: float32, %at: Tensor[(1), int32], %step: Tensor[(1), int32]) {
       (@quantized(%x + 1f, %scale), dyn.strided_slice(%x, %at, [2], %step))
     }"""
