@@ -77,6 +77,9 @@ class Op(Callee):
     def has_attr(self, attr_name: str) -> bool:
         return self.get_attr(attr_name) is not None
 
+    def list_attr_names(self) -> list[str]:
+        return [name for name in {**_DECLARED, **self._attached} if self.has_attr(name)]
+
     def set_attr(self, attr_name: str, value: Any, plevel: int = 10) -> None:
         """Attaches a fact or a hook for passes to read, unless one of that name has a higher `plevel`."""
         require(value is not None, f"{attr_name} of {self.name} cannot be set to None; use reset_attr")

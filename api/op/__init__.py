@@ -1,5 +1,6 @@
 """The operator builders. Those without a prefix, such as `add`, are also in `relay` itself."""
 
+from relay.expr import const as const
 from relay.ir.op import Op as Op
 from relay.left_out import missing_name
 from relay.op import algorithm, annotation, image, nn, random, reduce, tensor, transform, vision

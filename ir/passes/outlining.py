@@ -32,7 +32,7 @@ def function_of(members: Sequence[Expr], params: Mapping[Expr, Expr], attrs: Map
     """
     inside = dict(params)
     for member in members:
-        if member not in params:
+        if member not in inside:
             # Always a copy: a node that two functions shared would be computed outside both.
             inside[member] = member.with_children([inside.get(each, each) for each in member.children])
             inside[member].typed(member.known_type)
