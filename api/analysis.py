@@ -21,6 +21,7 @@ from relay.ir.analysis.extraction import (
 )
 from relay.ir.analysis.features import Feature, detect_feature
 from relay.ir.analysis.kinds import check_kind
+from relay.ir.inference.coverage import unmatched_cases
 from relay.ir.variables import free_vars
 from relay.runtime.calibration import get_calibration_data
 
@@ -45,6 +46,7 @@ __all__ = [
     "list_fake_quantized_op_freqs",
     "list_op_freqs",
     "post_order_visit",
+    "unmatched_cases",
     "well_formed",
 ]
 

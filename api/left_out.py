@@ -1,13 +1,28 @@
 """The names of TVM's that are left out on purpose, with what to use in their place."""
 
 _NO_COMPILER = "there is no TE, TIR or schedule here; give an operator a NumPy kernel with relay.register_op"
+_NO_LIBRARY = "no library or C is generated; run what relay.build gives, or export with relay.to_onnx"
+_NO_TUNING = "there are no schedules to tune; relay.build needs no log"
+_NO_FFI = "there is no C++ to call; relay.register_op and relay.register_compiler take Python functions"
+_NO_RELATIONS = "an operator's type rule is a Python function; see relay.register_op"
 
+# "*" stands for every name that a module lacks.
 _ADVICE = {
     "relay": {
         "quantize": "quantize the model in its own framework, and import it with relay.frontend",
         "data_dep_optimization": "build the sparse weights yourself, and call relay.nn.sparse_dense",
         "collage te topi": _NO_COMPILER,
+        "TypeRelation TypeConstraint": _NO_RELATIONS,
+        "SequentialSpan": "a node has one Span",
     },
+    "relay.backend": {"*": _NO_LIBRARY},
+    "relay.testing": {
+        "dcgan densenet dqn inception_v3 lstm resnet_3d squeezenet synthetic yolo_detection darknet tf tflite": (
+            "there are resnet, mobilenet, vgg and mlp; import other models with relay.frontend"
+        ),
+        "run_as_python to_python": "use relay.create_executor",
+    },
+    "relay.tir": {"*": _NO_COMPILER},
     "relay.op": {
         "register_compute register_schedule register_strategy register_shape_func strategy OpStrategy": _NO_COMPILER,
         "register_alter_op_layout": "use relay.transform.ConvertLayout",
@@ -27,13 +42,32 @@ _ADVICE = {
             "convert the model to ONNX, and use from_onnx"
         ),
     },
+    # The modules of `relay.as_tvm`.
+    "tvm": {
+        "arith build lower script te topi": _NO_COMPILER,
+        "auto_scheduler autotvm meta_schedule": _NO_TUNING,
+        "driver": "use the relay command in place of tvmc",
+        "micro rpc": _NO_LIBRARY,
+        "relax": "this is Relay; export a model to Relax with relay.to_onnx",
+        "get_global_func register_func register_object": _NO_FFI,
+    },
+    "tvm.contrib": {"cc debugger ndk nvcc": _NO_LIBRARY},
+    "tvm.ir": {"EnvFunc TypeRelation TypeConstraint": _NO_RELATIONS, "register_intrin_lowering": _NO_COMPILER},
+    "tvm.runtime": {"Module executor load_module system_lib": _NO_LIBRARY, "PackedFunc": _NO_FFI},
 }
+
+
+def advice(module: str, name: str) -> str | None:
+    """What to use for `name` of `module`, if it is left out on purpose, or lies within something that is."""
+    for names, text in _ADVICE.get(module, {}).items():
+        if name in names.split() or (names == "*" and not name.startswith("_")):
+            return text
+    parent, _, last = module.rpartition(".")
+    return advice(parent, last) if parent and not name.startswith("_") else None
 
 
 def missing_name(module: str, name: str) -> AttributeError:
     """The error for a name that `module` lacks."""
     message = f"module {module!r} has no attribute {name!r}"
-    for names, advice in _ADVICE.get(module, {}).items():
-        if name in names.split():
-            return AttributeError(f"{message}, which is left out on purpose: {advice}")
-    return AttributeError(message)
+    instead = advice(module, name)
+    return AttributeError(f"{message}, which is left out on purpose: {instead}" if instead else message)

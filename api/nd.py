@@ -7,6 +7,9 @@ import numpy as np
 
 from relay.ir import dtypes
 from relay.ir.tensor import Tensor
+from relay.runtime.targets import Device, cpu, device
+
+__all__ = ["Device", "NDArray", "array", "cpu", "cuda", "device", "empty"]
 
 NDArray = Tensor
 
@@ -18,3 +21,7 @@ def array(arr: Any, device: object = None) -> Tensor:
 
 def empty(shape: Sequence[int], dtype: str = "float32", device: object = None) -> Tensor:
     return np.empty(shape, dtypes.to_numpy(dtypes.canonical(str(dtype)))).view(Tensor)
+
+
+def cuda(dev_id: int = 0) -> Device:
+    return device("cuda", dev_id)

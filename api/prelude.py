@@ -1,14 +1,17 @@
 """The Prelude from Python. A definition joins the module when it is first asked for, with those that it uses."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from relay.grammar import prelude
+from relay.grammar.standard_library import add_static_tensor_arrays, static_name
 from relay.ir import dtypes
+from relay.ir.dims import Dim
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, GlobalVar
-from relay.ir.types import GlobalTypeVar
+from relay.ir.types import GlobalTypeVar, TensorType
 
 # The attributes that older versions of TVM have for data types and constructors.
 _ALIASES = {"l": "List", "optional": "Option", "tree": "Tree"} | {
@@ -58,6 +61,23 @@ class Prelude:
     def get_ctor(self, ty_name: str, canonical: str, dtype: str) -> Constructor:
         return self.get_var(canonical, dtype)
 
+    def get_name_static(self, canonical: str, dtype: str, shape: Sequence[Dim]) -> str:
+        """The name of a definition that `StaticTensorArrayOps(self, dtype, shape).register()` adds."""
+        return static_name(canonical, TensorType(shape, dtype))
+
+    def get_global_var_static(self, canonical: str, dtype: str, shape: Sequence[Dim]) -> GlobalVar:
+        return self.mod.get_global_var(self.get_name_static(canonical, dtype, shape))
+
+    def get_type_static(self, canonical: str, dtype: str, shape: Sequence[Dim]) -> GlobalTypeVar:
+        return self.mod.get_global_type_var(self.get_name_static(canonical, dtype, shape))
+
+    def get_tensor_ctor_static(self, name: str, dtype: str, shape: Sequence[Dim]) -> Constructor:
+        """The constructor "tensor_constructor" or "tensor_nil"."""
+        for constructor in self.mod[self.get_type_static("tensor_t", dtype, shape)].constructors:
+            if constructor.name_hint == self.get_name_static(name, dtype, shape):
+                return constructor
+        raise RelayError(f"a static tensor has no constructor {name}")
+
     def _definition(self, name: str) -> GlobalVar | Constructor | GlobalTypeVar:
         library = prelude.library_for(name)
         if name in library:
@@ -70,6 +90,31 @@ class Prelude:
             raise RelayError(f"the Prelude has nothing called {name}{suggestion(name, known)}")
         self.mod.get_global_type_var(constructor.belong_to.name_hint)
         return constructor
+
+
+class StaticTensorArrayOps:
+    """Tensor arrays whose tensors all have one `shape`. `register()` adds their definitions to the Prelude's module."""
+
+    def __init__(self, prelude: Prelude, dtype: str, shape: Sequence[Dim]) -> None:
+        self.prelude, self.dtype, self.shape = prelude, dtype, shape
+
+    def register(self, *shapes: object) -> None:
+        add_static_tensor_arrays(self.prelude.mod, self.shape, self.dtype)
+
+    # In TVM these add versions for given shapes of the indices and lengths. Those here take any.
+    define_tensor_array_scatter = define_tensor_array_split = register
+
+    def get_name(self, canonical: str) -> str:
+        return self.prelude.get_name_static(canonical, self.dtype, self.shape)
+
+    def get_global_var(self, canonical: str) -> GlobalVar:
+        return self.prelude.get_global_var_static(canonical, self.dtype, self.shape)
+
+    def get_type(self, canonical: str) -> GlobalTypeVar:
+        return self.prelude.get_type_static(canonical, self.dtype, self.shape)
+
+    def get_ctor(self, canonical: str) -> Constructor:
+        return self.prelude.get_tensor_ctor_static(canonical, self.dtype, self.shape)
 
 
 def _supply(module: IRModule, name: str) -> None:

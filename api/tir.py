@@ -1,76 +1,18 @@
-"""The scalars of `tvm.tir` that Relay programs hold. In a shape or an attribute, they become Python's numbers."""
+"""The scalars of `tvm.tir` that Relay programs hold."""
 
-from __future__ import annotations
-
-import typing
-from operator import floordiv as floordiv
+from operator import floordiv
 from operator import mod as floormod
-from typing import NoReturn, Self
+from typing import NoReturn
 
-from relay.ir import dtypes
 from relay.ir.dims import Any, SizeVar
-from relay.ir.errors import require
+from relay.ir.immediates import FloatImm, IntImm, const
 from relay.left_out import missing_name
 
 __all__ = ["Any", "FloatImm", "IntImm", "SizeVar", "Var", "const", "floordiv", "floormod", "indexdiv", "indexmod"]
 
 Var = SizeVar
-indexdiv, indexmod = floordiv, floormod
-
-
-class _StandsForItsBase(type):
-    def __instancecheck__(cls, value: object) -> bool:
-        # A dimension is an `int` here, and toolchains tell it from `?` by asking whether it is an `IntImm`.
-        return isinstance(value, cls.__bases__[0])
-
-
-class IntImm(int, metaclass=_StandsForItsBase):
-    """An integer that also has `value` and `dtype`."""
-
-    dtype: str
-
-    def __new__(cls, dtype: str, value: int, span: object = None) -> Self:
-        self = super().__new__(cls, value)
-        self.dtype = dtypes.canonical(dtype)
-        require(not dtypes.is_float(self.dtype) and self == value, f"an IntImm cannot be {value} of {dtype}")
-        return self
-
-    def __getnewargs__(self) -> tuple[typing.Any, ...]:
-        return self.dtype, self.value
-
-    @property
-    def value(self) -> int:
-        return int(self)
-
-    def tolist(self) -> int:
-        """The plain number, under the name by which attributes ask it of NumPy's scalars."""
-        return self.value
-
-
-class FloatImm(float, metaclass=_StandsForItsBase):
-    """A float that also has `value` and `dtype`."""
-
-    dtype: str
-
-    def __new__(cls, dtype: str, value: float, span: object = None) -> Self:
-        self = super().__new__(cls, value)
-        self.dtype = dtypes.canonical(dtype)
-        return self
-
-    def __getnewargs__(self) -> tuple[typing.Any, ...]:
-        return self.dtype, self.value
-
-    @property
-    def value(self) -> float:
-        return float(self)
-
-    def tolist(self) -> float:
-        return self.value
-
-
-def const(value: float, dtype: str | None = None, span: object = None) -> IntImm | FloatImm:
-    dtype = dtype or ("float32" if isinstance(value, float) else "bool" if isinstance(value, bool) else "int32")
-    return FloatImm(dtype, value) if dtypes.is_float(dtypes.canonical(dtype)) else IntImm(dtype, int(value))
+indexdiv = floordiv
+indexmod = floormod
 
 
 def __getattr__(name: str) -> NoReturn:

@@ -36,6 +36,8 @@ class IRModule:
         self._globals: dict[str, GlobalVar] = {}
         self.supply: Callable[[IRModule, str], None] | None = None
         """Is given the chance to define a name that is looked up and missing. `Prelude(mod)` sets it."""
+        self.checked: object = None
+        """What inference returned last, by which it knows a module that has not changed since."""
         self.update(functions or {})
         self.update(type_definitions or {})
 
@@ -55,7 +57,7 @@ class IRModule:
 
     def copy(self) -> IRModule:
         module = IRModule(self.functions, self.type_definitions)
-        module.supply = self.supply
+        module.supply, module.checked = self.supply, self.checked
         return module
 
     __copy__ = copy

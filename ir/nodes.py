@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import FrozenInstanceError
 from typing import TYPE_CHECKING, Any, Self
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _set = object.__setattr__
 
 
-def _arithmetic(name: str, *, reflected: bool = False) -> Any:
+def _arithmetic(name: str, *, reflected: bool = False) -> Callable[[Expr, Expr | float], Expr]:
     def method(self: Expr, other: Expr | float) -> Expr:
         from relay.ir.build import binary
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from relay.expr import TupleWrapper
 from relay.ir.making import make
+from relay.ir.nodes import Constant as Constant
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED
 from relay.op.making import builder, publish

@@ -55,7 +55,7 @@ def _features(root: Expr) -> set[Feature]:
     if any(count > 1 for count in uses.values()):
         found.add(Feature.fGraph)
     # A let's value is met before its variable, unless the value holds the variable.
-    position = {node: index for index, node in enumerate(order) if isinstance(node, Var | Function)}
+    position: dict[Expr, int] = {node: index for index, node in enumerate(order) if isinstance(node, Var | Function)}
     if any(isinstance(node, Let) and position[node.var] < position.get(node.value, -1) for node in order):
         found.add(Feature.fLetRec)
     return found

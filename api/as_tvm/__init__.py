@@ -1,0 +1,94 @@
+"""Importing this makes `import tvm` give Relay's objects under TVM's module paths."""
+
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from pkgutil import resolve_name
+from types import ModuleType
+from typing import Any
+
+from relay.as_tvm.assignment import allow_assigning_args
+from relay.as_tvm.paths import ALIASES, FRONTS
+from relay.left_out import advice, missing_name
+
+_TVM_VERSION = "0.19.0"
+
+
+class _Front(ModuleType):
+    """A module of `FRONTS`. Each name is loaded when it is first used."""
+
+    def __getattr__(self, name: str) -> Any:
+        names, path = _gathered(self.__name__), f"{self.__name__}.{name}"
+        if name in names:
+            return resolve_name(names[name])
+        if path in ALIASES or path in FRONTS or path == "tvm.relay":
+            return import_module(path)
+        if name == "__all__":
+            return list(names)
+        if path == "tvm.__version__":
+            return _TVM_VERSION
+        raise missing_name(self.__name__, name)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*_gathered(self.__name__), *(path.rpartition(".")[2] for path in _within(self.__name__))})
+
+
+def _gathered(path: str) -> dict[str, str]:
+    entries = (entry.split("=") for entry in FRONTS[path].split())
+    return {each[0]: each[-1] if ":" in each[-1] else f"relay:{each[-1]}" for each in entries}
+
+
+def _within(path: str) -> list[str]:
+    return [each for each in (*ALIASES, *FRONTS) if each.rpartition(".")[0] == path]
+
+
+def _module(path: str) -> ModuleType:
+    if path in FRONTS:
+        front = _Front(path)
+        front.__spec__, front.__path__ = ModuleSpec(path, None, origin=__name__, is_package=True), []
+        return front
+    return import_module(ALIASES.get(path) or path.removeprefix("tvm."))
+
+
+class _Importer(MetaPathFinder, Loader):
+    def find_spec(self, fullname: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
+        if fullname.partition(".")[0] != "tvm":
+            return None
+        if not (fullname in ALIASES or fullname in FRONTS or _is_ours(fullname)):
+            # Passing it on could find an installed TVM, or a second copy of a module of ours.
+            parent, _, last = fullname.rpartition(".")
+            instead = advice(parent, last) or advice(parent.removeprefix("tvm."), last)
+            because = f", which is left out on purpose: {instead}" if instead else " under relay.as_tvm"
+            raise ModuleNotFoundError(f"No module named {fullname!r}{because}", name=fullname)
+        return ModuleSpec(fullname, self, origin=__name__, is_package=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        path = module.__name__
+        found = sys.modules[path] = _module(path)
+        # Python looks for no submodule of a plain module, but takes one that is there already.
+        for inner in () if hasattr(found, "__path__") else _within(path):
+            setattr(found, inner.rpartition(".")[2], sys.modules.setdefault(inner, _module(inner)))
+
+
+def _is_ours(path: str) -> bool:
+    if path.split(".")[1:2] != ["relay"]:
+        return False
+    try:
+        return bool(import_module(path.removeprefix("tvm.")))
+    except ModuleNotFoundError as error:
+        if error.name != path.removeprefix("tvm."):
+            raise
+        return False
+
+
+def _install() -> None:
+    if (present := sys.modules.get("tvm")) is None:
+        sys.meta_path.insert(0, _Importer())
+        allow_assigning_args()
+    elif getattr(present.__spec__, "origin", None) != __name__:
+        raise ImportError("TVM is already imported, and its objects do not mix with Relay's: import relay.as_tvm first")
+
+
+_install()

@@ -1,0 +1,63 @@
+"""TVM's module paths, and what each is here. Any other `tvm.relay.X` is `relay.X`."""
+
+ALIASES = {
+    "tvm._ffi.base": "tvm.error",
+    "tvm.container": "relay.container",
+    "tvm.contrib.graph_executor": "relay.graph_executor",
+    "tvm.contrib.graph_runtime": "relay.graph_executor",
+    "tvm.instrument": "relay.instrument",
+    "tvm.ir.adt": "relay.adt",
+    "tvm.ir.attrs": "tvm.ir",
+    "tvm.ir.base": "tvm.ir",
+    "tvm.ir.container": "relay.container",
+    "tvm.ir.expr": "relay.expr",
+    "tvm.ir.function": "tvm.ir",
+    "tvm.ir.instrument": "relay.instrument",
+    "tvm.ir.module": "relay.ir.module",
+    "tvm.ir.op": "relay.ir.op",
+    "tvm.ir.tensor_type": "relay.ty",
+    "tvm.ir.transform": "relay.transform",
+    "tvm.ir.type": "relay.ty",
+    "tvm.nd": "relay.nd",
+    "tvm.parser": "relay.parser",
+    "tvm.relay.analysis.analysis": "relay.analysis",
+    "tvm.relay.backend.executor": "relay.backend",
+    "tvm.relay.backend.runtime": "relay.backend",
+    "tvm.relay.backend.vm": "relay.vm",
+    "tvm.relay.op.nn.nn": "relay.op.nn",
+    "tvm.relay.testing.init": "relay.testing",
+    "tvm.relay.transform.transform": "relay.transform",
+    "tvm.runtime.container": "relay.container",
+    "tvm.runtime.ndarray": "relay.nd",
+    "tvm.runtime.vm": "relay.vm",
+    "tvm.target": "relay.target",
+    "tvm.testing": "relay.testing",
+    "tvm.tir": "relay.tir",
+    "tvm.tir.expr": "relay.tir",
+    "tvm.transform": "relay.transform",
+}
+"""Modules that are one of ours, or another of TVM's."""
+
+FRONTS = {
+    "tvm": "IRModule TVMError=RelayError cpu cuda=nd.cuda device gpu=nd.cuda",
+    "tvm._ffi": "",
+    "tvm.contrib": "",
+    "tvm.error": "DiagnosticError=RelayError InternalError=RelayError OpAttributeInvalid=RelayError "
+    "OpError=RelayError OpNotImplemented=RelayError TVMError=RelayError",
+    "tvm.ir": "Array Attrs=ir.Attrs BaseExpr=Expr BaseFunc=Function Constructor DictAttrs=ir.Attrs FuncType "
+    "GlobalTypeVar GlobalVar IRModule IncompleteType Map Op RelayExpr=Expr RelayRefType=RefType SourceName Span "
+    "TensorType TupleType Type TypeCall TypeData TypeKind TypeVar assert_structural_equal load_json make_node "
+    "register_op_attr save_json structural_equal structural_hash",
+    "tvm.relay.backend.interpreter": "ConstructorValue=DataValue RefValue=relay.interp.values:Reference",
+    "tvm.runtime": "Device=nd.Device NDArray=nd.NDArray ShapeTuple=Array String const=tir.const convert cpu "
+    "cuda=nd.cuda device load_param_dict save_param_dict",
+    # Scripts often import these and never use them.
+    "tvm.auto_scheduler": "",
+    "tvm.autotvm": "",
+    "tvm.meta_schedule": "",
+    "tvm.rpc": "",
+    "tvm.te": "size_var=SizeVar var=SizeVar",
+    "tvm.topi": "",
+    "tvm.topi.utils": "get_const_int=builtins:int get_const_tuple=builtins:tuple",
+}
+"""Modules that gather names. `A=B` is `relay.B` called `A`, and `A=M:B` takes `B` from the module `M`."""

@@ -1,0 +1,89 @@
+"""TVM's descriptions of what to build for. Only a target's kind decides anything; the rest can be read back."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple, Self
+
+from relay.ir.errors import require
+
+_LISTS = ("keys", "libs", "mattr")
+_entered: ContextVar[tuple[Target, ...]] = ContextVar("targets", default=())
+
+
+class TargetKind(NamedTuple):
+    name: str
+
+
+class Target:
+    """`Target("llvm -mcpu=skylake")`, or `Target({"kind": "llvm", "mcpu": "skylake"})`."""
+
+    def __init__(self, target: Target | str | Mapping[str, Any], host: Target | str | None = None) -> None:
+        options = (
+            target.export() if isinstance(target, Target) else _parsed(target) if isinstance(target, str) else target
+        )
+        require(options.get("kind"), f"the target {target!r} has no kind")
+        host = host or options.get("host")
+        self.kind = TargetKind(options["kind"])
+        self.host = Target(host) if host else None
+        self.attrs: dict[str, Any] = {key: value for key, value in options.items() if key not in ("kind", "host")}
+        self.mcpu: str = self.attrs.get("mcpu", "")
+        self.mattr: list[str] = list(self.attrs.get("mattr", ()))
+        self.libs: list[str] = list(self.attrs.get("libs", ()))
+        self.device_name: str = self.attrs.get("device", "")
+        usual = ("cuda", "gpu") if self.kind.name.startswith("cuda") else ("cpu",)
+        self.keys: list[str] = list(self.attrs.get("keys") or filter(None, (self.device_name, *usual)))
+
+    def export(self) -> dict[str, Any]:
+        return {"kind": self.kind.name, **self.attrs, **({"host": self.host.export()} if self.host else {})}
+
+    def with_host(self, host: Target | str | None = None) -> Target:
+        return Target(self, host)
+
+    @staticmethod
+    def current(allow_none: bool = True) -> Target | None:
+        """The target of the innermost `with`."""
+        entered = _entered.get()
+        require(entered or allow_none, "no target is current: use `with Target(...)`")
+        return entered[-1] if entered else None
+
+    def __enter__(self) -> Self:
+        _entered.set((*_entered.get(), self))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _entered.set(_entered.get()[:-1])
+
+    def __repr__(self) -> str:
+        options = (f"-{key}={','.join(value) if key in _LISTS else value}" for key, value in self.attrs.items())
+        return shlex.join([self.kind.name, *options])
+
+
+def _parsed(text: str) -> dict[str, Any]:
+    kind, *words = shlex.split(text) or [""]
+    options: dict[str, Any] = {"kind": kind}
+    for word in words:
+        key, _, value = word.lstrip("-").partition("=")
+        options[key] = value.split(",") if key in _LISTS else int(value) if value.isdecimal() else value or 1
+    return options
+
+
+class _Choice(dict[str, Any]):
+    """A name, and options that can be read back."""
+
+    def __init__(self, name: str, options: Mapping[str, Any] | None = None) -> None:
+        super().__init__(options or {})
+        self.name = name
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class Executor(_Choice):
+    """`Executor("graph")`, for `relay.build`."""
+
+
+class Runtime(_Choice):
+    """`Runtime("cpp")`, for `relay.build`."""
