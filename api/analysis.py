@@ -22,10 +22,12 @@ from relay.ir.analysis.extraction import (
 from relay.ir.analysis.features import Feature, detect_feature
 from relay.ir.analysis.kinds import check_kind
 from relay.ir.inference.coverage import unmatched_cases
+from relay.ir.passes.regions import AnnotatedRegionSet
 from relay.ir.variables import free_vars
 from relay.runtime.calibration import get_calibration_data
 
 __all__ = [
+    "AnnotatedRegionSet",
     "CallGraph",
     "Feature",
     "all_dtypes",
