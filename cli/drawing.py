@@ -2,8 +2,11 @@
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
+from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -16,17 +19,21 @@ from relay.ir.nodes import (
     Let,
     Match,
     OmittedConstant,
+    Tuple,
     TupleGetItem,
     Var,
 )
 from relay.ir.op import Fusion, Op, op_name
+from relay.ir.passes.regions import HOST, AnnotatedRegionSet
 from relay.ir.patterns import PatternConstructor
+from relay.ir.source import TextSpan
 from relay.ir.text.values import ValuePrinter
-from relay.ir.traversal import post_order
+from relay.ir.traversal import post_order, reachable
 from relay.ir.types import TensorType, TupleType, Type
 from relay.ir.weights import usual_data
 
 _INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = "#d9ead3", "#cfe2f3", "#fce5cd", "#f3f3f3", "#e6dcf2"
+_REGION = "#fff8dc"
 _EVIDENT = frozenset({"channels", "epsilon", "kernel_layout", "kernel_size", "newshape", "shape", "units"})
 _NO_PADDING = [(0,) * count for count in range(7)]
 _LONGEST_LINE = 60
@@ -41,12 +48,39 @@ def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
         '  node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", color="#888888"];',
         '  edge [fontname="Helvetica", fontsize=9, fontcolor="#555555", color="#888888", arrowsize=0.7];',
     ]
-    for number, (var, function) in enumerate(module.functions.items()):
-        body = [f"  {line}" for line in _Drawing(function, f"f{number}", fold_weights).lines()]
-        if len(module.functions) > 1:
+    boxed = _boxed_calls(module)
+    opened = set(boxed.values())
+    drawn = {var: function for var, function in module.functions.items() if function not in opened}
+    for number, (var, function) in enumerate(drawn.items()):
+        body = [f"  {line}" for line in _Drawing(function, f"f{number}", boxed, fold_weights).lines()]
+        if len(drawn) > 1:
             body = [f"  subgraph cluster_{number} {{", f"  label={_label(['@' + var.name_hint])};", *body, "  }"]
         lines += body
     return "\n".join([*lines, "}", ""])
+
+
+def _boxed_calls(module: IRModule) -> dict[Call, Function]:
+    """The calls that are drawn as a frame around the callee's body: the only call of a region or a composite."""
+
+    def resolved(node: Expr) -> Expr:
+        return module[node] if isinstance(node, GlobalVar) and node in module else node
+
+    uses = Counter(resolved(child) for node in post_order(*module.functions.values()) for child in node.children)
+    boxed = {}
+    for caller in module.functions.values():
+        for call in (node for node in post_order(caller) if isinstance(node, Call)):
+            callee = resolved(call.op)
+            is_framed = isinstance(callee, Function) and _frame_title(callee) and len(callee.params) == len(call.args)
+            # Globals that only call each other would otherwise be drawn nowhere.
+            if is_framed and uses[callee] == 1 and (callee is call.op or not _frame_title(caller)):
+                assert isinstance(callee, Function)
+                boxed[call] = callee
+    return boxed
+
+
+def _frame_title(function: Function) -> list[str]:
+    keys = ("Compiler", "global_symbol") if "Compiler" in function.attrs else ("Composite",)
+    return [str(function.attrs[key]) for key in keys if key in function.attrs]
 
 
 def _label(lines: list[str]) -> str:
@@ -67,22 +101,43 @@ def _type(ty: Type | None) -> str:
     return "" if ty is None else str(ty)
 
 
+class _Frame(NamedTuple):
+    title: list[str]
+    is_region: bool
+    nodes: list[Expr]
+    owner: Expr
+    """The node whose place it takes within a frame around it."""
+
+
 class _Drawing:
-    def __init__(self, function: Function, prefix: str, fold_weights: bool) -> None:
-        self.function, self.order = function, post_order(function)[:-1]
+    def __init__(self, function: Function, prefix: str, boxed: dict[Call, Function], fold_weights: bool) -> None:
+        self.function, self.prefix, self.boxed = function, prefix, boxed
+        self.order = reachable(function.children, self.parts)
         self.ids = {node: f"{prefix}_{number}" for number, node in enumerate(self.order)}
-        self.result = f"{prefix}_result"
         self.stands_for: dict[Expr, Expr] = {}
-        """Lets, their variables and projections are drawn as the node that makes the value."""
+        """Lets, their variables, projections and the edges of frames are drawn as the node that makes the value."""
         self.folded: dict[Expr, str] = {}
         """Leaves and what is computed from weights alone, with the text that stands for each in its users."""
-        named = {node.var: node.value for node in self.order if isinstance(node, Let)}
+        self.frames: list[_Frame] = []
+        """Each comes before the one that it lies within."""
+        named: dict[Expr, Expr] = {node.var: node.value for node in self.order if isinstance(node, Let)}
+        for call in (node for node in self.order if isinstance(node, Call) and node in boxed):
+            callee = boxed[call]
+            named |= {call: callee.body, **dict(zip(callee.params, call.args))}
+            own = reachable([callee.body], lambda node: node.args if node in boxed else node.children)
+            self.frames.append(_Frame(_frame_title(callee), "Compiler" in callee.attrs, own, call))
+        with suppress(RelayError):  # Marks that make no regions are drawn like any other call.
+            for region in AnnotatedRegionSet(function):
+                named |= {mark: mark.args[0] for mark in (*region.args, *region.rets)}
+                if region.target != HOST:
+                    self.frames.append(_Frame([region.target], True, region.nodes, region.args[0]))
+        self.results = {boxed[node].body for node in self.order if isinstance(node, Call) and node in boxed}
         params = function.params
         weights = set(params[len(usual_data(params)) :] if fold_weights and len(params) > _FEW_PARAMETERS else ())
         for node in self.order:
-            same = node.body if isinstance(node, Let) else node.tuple_value if isinstance(node, TupleGetItem) else None
-            if isinstance(node, Var) and node in named:
-                same = named[node]
+            same = named.get(node, node.body if isinstance(node, Let) else None)
+            if isinstance(node, TupleGetItem):
+                same = self.field(node) or node.tuple_value
             if same is not None:
                 self.stands_for[node] = self.source(same)
             elif node in weights or not (node.children or isinstance(node, Var)):
@@ -94,27 +149,59 @@ class _Drawing:
                         self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else _title(node)
                     )
 
+    def parts(self, node: Expr) -> Sequence[Expr]:
+        return (*node.args, self.boxed[node].body) if isinstance(node, Call) and node in self.boxed else node.children
+
     def source(self, node: Expr) -> Expr:
         return self.stands_for.get(node, node)
 
-    def lines(self) -> Iterator[str]:
-        for node in self.order:
-            if node not in self.stands_for and node not in self.folded:
-                yield from self.box(self.ids[node], [_title(node), *_attributes(node)], _colour(node), _operands(node))
-        yield from self.box(self.result, ["result"], _INPUT, [("", self.function.body)])
+    def field(self, node: TupleGetItem) -> Expr | None:
+        """What makes the field, if that is one of the results of a frame."""
+        whole = self.source(node.tuple_value)
+        is_known = whole in self.results and isinstance(whole, Tuple) and 0 <= node.index < len(whole)
+        return whole.children[node.index] if is_known else None
 
-    def box(self, name: str, text: list[str], colour: str, operands: list[tuple[str, Expr]]) -> Iterator[str]:
+    def lines(self) -> list[str]:
+        shown = [node for node in self.order if node not in self.stands_for and node not in self.folded]
+        used = {self.source(each) for node in (*shown, self.function) for _, each in _operands(node)}
+        edges: list[str] = []
+        boxes = {
+            node: [self.box(self.ids[node], _text(node), _colour(node), _operands(node), edges)]
+            for node in shown
+            if node in used or node not in self.results
+        }
+        for number, (title, is_region, nodes, owner) in enumerate(self.frames):
+            within = [node for node in nodes if node in boxes and node.children]
+            if within:
+                style = f'style="rounded,filled", fillcolor="{_REGION}"' if is_region else 'style="rounded,dashed"'
+                look = f'graph [label={_label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
+                content = [f"  {line}" for node in within for line in boxes.pop(node)]
+                boxes[owner] = [f"subgraph cluster_{self.prefix}_{number} {{", f"  {look}", *content, "}"]
+        result = self.box(f"{self.prefix}_result", ["result"], _INPUT, [("", self.function.body)], edges)
+        return [*(line for lines in boxes.values() for line in lines), result, *edges]
+
+    def box(self, name: str, text: list[str], colour: str, operands: list[tuple[str, Expr]], edges: list[str]) -> str:
+        """Edges are kept apart, since one within a frame would draw both its ends into it."""
         listed = Counter[str]()
         for role, operand in operands:
             source, ty = self.source(operand), _type(operand.known_type)
-            role = role or (f".{operand.index}" if isinstance(operand, TupleGetItem) and operand.index else "")
+            if not role and isinstance(operand, TupleGetItem) and operand.index and not self.field(operand):
+                role = f".{operand.index}"
             if source in self.folded:
                 is_literal = isinstance(source, Constant) and not source.known_type.shape
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
             else:
-                yield f"{self.ids[source]} -> {name} [label={_label([f' {role} {ty}'.rstrip()])}];"
+                edges.append(f"{self.ids[source]} -> {name} [label={_label([f' {role} {ty}'.rstrip()])}];")
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
-        yield f'{name} [label={_label(text)}, fillcolor="{colour}"];'
+        return f'{name} [label={_label(text)}, fillcolor="{colour}"];'
+
+
+def _text(node: Expr) -> list[str]:
+    """The operator, then what the file or the model calls its value and its layer, then its attributes."""
+    span = node.span if node.children else None
+    value = span and span.binding_name and ("%" if isinstance(span, TextSpan) else "") + span.binding_name
+    names = dict.fromkeys(filter(None, (value, span and span.layer)))
+    return [_title(node), *textwrap.wrap("  ".join(names), _LONGEST_LINE, max_lines=2), *_attributes(node)]
 
 
 def _title(node: Expr) -> str:

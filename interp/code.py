@@ -8,6 +8,7 @@ from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+from relay.interp.compilers import external_action
 from relay.interp.values import DataValue, Reference, Value, type_of
 from relay.ir import dims
 from relay.ir.errors import RelayError
@@ -116,7 +117,12 @@ class _FunctionCompiler:
 
     def compile(self) -> list[Expr]:
         function = self.function
-        trampoline(self.block(self.outer.scopes.inner[function][0], function.body, None))
+        if action := external_action(function):
+            result = Var("result")
+            self.emit(APPLY, result, action, function.params, function)
+            self.emit(RETURN, None, None, [result], function)
+        else:
+            trampoline(self.block(self.outer.scopes.inner[function][0], function.body, None))
         self.steps = self.outer.revise(self.steps)
         self.own.update({step.target: None for step in self.steps})
         used = {operand: None for step in self.steps for operand in step.operands}

@@ -1,5 +1,8 @@
 """Multiply-accumulates: the usual measure of a network's work."""
 
+from collections import Counter
+from functools import cache
+
 from relay.ir.dims import Dim
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
@@ -17,20 +20,31 @@ def call_macs(call: Call) -> Dim:
 
 def function_macs(module: IRModule, name: str) -> Dim:
     """Those of one call of a typed global. Both branches of an `if` count, and a loop's body counts once."""
+    return macs_by_function(module, name)[module[name]]
+
+
+def macs_by_function(module: IRModule, name: str) -> dict[Function, Dim]:
+    """For each function that the global `name` reaches, those of all its calls, its callees' included."""
     named = {node.var: node.value for node in post_order(*module.functions.values()) if isinstance(node, Let)}
 
-    def calls(function: Expr) -> list[Call]:
+    @cache
+    def calls(function: Function) -> list[Call]:
         own = reachable(function.children, lambda node: () if isinstance(node, Function) else node.children)
         return [node for node in own if isinstance(node, Call)]
 
     def callee(call: Call) -> Expr:
         return module[call.op] if isinstance(call.op, GlobalVar) else named.get(call.op, call.op)  # type: ignore[call-overload]
 
-    def callees(function: Expr) -> list[Expr]:
+    def callees(function: Function) -> list[Function]:
         return [each for each in map(callee, calls(function)) if isinstance(each, Function)]
 
-    totals: dict[Expr, Dim] = {}
-    roots: list[Expr] = [module[name]]
-    for function in reachable(roots, callees):
-        totals[function] = sum(call_macs(call) + totals.get(callee(call), 0) for call in calls(function))
-    return totals[module[name]]
+    once: dict[Function, Dim] = {}
+    counted: dict[Function, list[Function]] = {}
+    for function in reachable([module[name]], callees):
+        counted[function] = [each for each in callees(function) if each in once]  # Not the call that closes a loop.
+        once[function] = sum(map(call_macs, calls(function))) + sum(once[each] for each in counted[function])
+    times = Counter([module[name]])
+    for function in reversed(once):
+        for each in counted[function]:
+            times[each] += times[function]
+    return {function: macs * times[function] for function, macs in once.items()}

@@ -2,7 +2,7 @@
 
 The data are the first parameter and the integer tensors that directly follow it; the other parameters and the
 constants count as weights. Multiply-accumulates are those of convolutions and dense matrix products, with a loop's body
-counted once.
+counted once. A partitioned program also gets each region's share of them.
 
 example: relay info model.relay --json
 """
@@ -16,11 +16,12 @@ from typing import Any
 from relay.cli.programs import open_model
 from relay.cli.terminal import table
 from relay.ir import dtypes
-from relay.ir.cost import function_macs
+from relay.ir.cost import macs_by_function
+from relay.ir.dims import Dim
 from relay.ir.errors import RelayError, counted
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, OmittedConstant
+from relay.ir.nodes import Call, Constant, Expr, Function, OmittedConstant
 from relay.ir.op import Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import TupleType, tensors_in
@@ -54,7 +55,8 @@ def summarize(module: IRModule) -> dict[str, Any]:
         *params[len(usual_data(params)) :],
         *(node for node in nodes if isinstance(node, Constant | OmittedConstant)),
     ]
-    macs = function_macs(module, "main") if main and is_typed else None
+    work = macs_by_function(module, "main") if main and is_typed else {}
+    macs = work.get(main) if main else None
     operators = Counter(node.op.name for node in nodes if isinstance(node, Call) and isinstance(node.op, Op))
     obstacles = [reason for reason in dict.fromkeys(_obstacles(nodes)) if not any(reason in each for each in problems)]
     return {
@@ -65,8 +67,27 @@ def summarize(module: IRModule) -> dict[str, Any]:
         "operators": dict(operators.most_common()),
         "parameter_bytes": _bytes(weights),
         "macs": macs if isinstance(macs, int) else None,
+        "regions": _regions(module, nodes, work, macs),
         "cannot_run": problems + obstacles + ([] if main else ["there is no @main"]),
     }
+
+
+def _regions(module: IRModule, nodes: list[Expr], work: dict[Function, Dim], total: Dim | None) -> list[dict[str, Any]]:
+    """The functions that are marked as an external compiler's."""
+    names = {function: var.name_hint for var, function in module.functions.items()}
+    regions = []
+    for function in (node for node in nodes if isinstance(node, Function) and node.attrs.get("Compiler")):
+        macs = work.get(function, None if total is None else 0)
+        regions.append(
+            {
+                "name": names.get(function) or str(function.attrs.get("global_symbol", "fn")),
+                "compiler": str(function.attrs["Compiler"]),
+                "calls": sum(isinstance(node, Call) and isinstance(node.op, Op) for node in post_order(function)),
+                "macs": macs if isinstance(macs, int) else None,
+                "share": macs / total if isinstance(macs, int) and isinstance(total, int) and total else None,
+            }
+        )
+    return regions
 
 
 def _bytes(nodes: Iterable[Expr]) -> int:
@@ -97,6 +118,7 @@ def _report(facts: dict[str, Any]) -> str:
         f"operators ({counted(sum(facts['operators'].values()), 'call')})": table(
             [(str(count), name) for name, count in facts["operators"].items()], right=(0,)
         ),
+        f"regions ({len(facts['regions'])})": _region_table(facts),
         "cannot run": "\n".join(facts["cannot_run"]),
     }
     lines = [f"{heading}\n  " + body.replace("\n", "\n  ") for heading, body in sections.items() if body]
@@ -104,3 +126,17 @@ def _report(facts: dict[str, Any]) -> str:
     lines.append(f"parameter bytes       {size:,}" + (f" ({size / 2**20:.1f} MiB)" if size >= 2**20 else ""))
     lines.append(f"multiply-accumulates  {'not known' if macs is None else f'{macs:,}'}")
     return "\n".join(lines)
+
+
+def _region_table(facts: dict[str, Any]) -> str:
+    regions, total = facts["regions"], facts["macs"]
+    if not regions:
+        return ""
+    rows = [(each["macs"], each["calls"], each["compiler"], f"@{each['name']}") for each in regions]
+    rest = None if total is None else total - sum(each["macs"] or 0 for each in regions)
+    rows.append((rest, sum(facts["operators"].values()) - sum(each["calls"] for each in regions), "", "the host"))
+    cells = [
+        (f"{macs / total:.1%}" if total else "", "?" if macs is None else f"{macs:,}", str(calls), compiler, name)
+        for macs, calls, compiler, name in rows
+    ]
+    return table([("share", "multiply-accumulates", "calls", "compiler", "region"), *cells], right=(0, 1, 2))
