@@ -19,6 +19,8 @@ class Limits:
     """Calls in progress at once. A tail call does not count."""
     tensor_bytes: int = 16 << 30
     """The size of one tensor."""
+    unrolled_nodes: int = 50_000
+    """Nodes that an export to ONNX adds by unrolling recursion and inlining calls."""
 
     def check(self, limit: str, amount: int, what: str) -> None:
         bound = getattr(self, limit)

@@ -1,0 +1,39 @@
+"""Relay to ONNX.
+
+    module -> evaluation (calls, branches, loops) -> translation (folding, rules, composites) -> graph -> writing
+
+`rules/` says how each operator is expressed. An operator with no rule is exported through its definition.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from relay.ir.errors import RelayError
+from relay.ir.extras import needs_extra
+from relay.ir.files import PathLike
+from relay.ir.inference import infer_module
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+
+def to_onnx(mod: IRModule | Expr, params: Mapping[str, Any] | None = None, path: PathLike | None = None) -> ModelProto:
+    """An ONNX model that computes @main. It is also written to `path`, with weights past 2 GB in a file beside it.
+
+    `params` gives weights by name, and the other parameters are the model's inputs. Tuples are flattened, in and out.
+    What ONNX cannot say is refused with its place in the source.
+    """
+    with needs_extra("onnx", "exporting to ONNX"):
+        from relay.frontend.onnx_export.interface import main_graph
+        from relay.frontend.onnx_export.writing import write_model
+
+    module = IRModule.from_expr(mod) if isinstance(mod, Expr) else mod
+    if not isinstance(module, IRModule):
+        raise RelayError(f"to_onnx needs a module or an expression, not a {type(mod).__name__}")
+    with collector_paused():
+        return write_model(main_graph(infer_module(module), params or {}), path)

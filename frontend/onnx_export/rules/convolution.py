@@ -1,0 +1,165 @@
+"""Convolutions. ONNX has them with the channels first, for floats and for bytes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from relay.frontend.onnx_export.rule import node, rank_of, rule
+from relay.frontend.onnx_export.rules.padding import padded
+from relay.frontend.onnx_export.rules.products import byte_operands
+from relay.frontend.onnx_export.rules.shapes import relayout
+from relay.frontend.onnx_export.rules.slices import windows
+from relay.frontend.onnx_export.sizes import reshaped, shortened, sizes, transposed, typed
+from relay.ir import dims, dtypes
+from relay.ir.attrs import Ints
+from relay.ir.build import call
+from relay.ir.composites.shapes import cast_to
+from relay.ir.dims import Dim, Shape
+from relay.ir.nodes import Expr
+from relay.ir.ops.convolution import Arranged, Convolution, plan_backward_weight, plan_convolution
+from relay.ir.ops.image_filters import dilation_window
+from relay.ir.ops.windows import Window, WindowAxis
+from relay.ir.types import TensorType
+
+
+def _plain(data: Expr, arranged: Arranged) -> Expr:
+    return relayout(data, arranged.layout, arranged.plain)
+
+
+def _stored(data: Expr, arranged: Arranged) -> Expr:
+    return relayout(data, arranged.plain, arranged.layout)
+
+
+def _is_native(dtype: str) -> bool:
+    """ONNX Runtime has no convolution in float64."""
+    return dtypes.is_float(dtype) and dtype != "float64"
+
+
+def geometry(window: Window) -> dict[str, Any]:
+    """The attributes that ONNX's convolutions and pools share."""
+    size, strides, dilations, before, after = zip(*window)
+    known = {"kernel_shape": size} if dims.is_static(size) else {}
+    return {**known, "strides": strides, "dilations": dilations, "pads": before + after}
+
+
+def _unfolded(data: Expr, window: Window, positions: Shape) -> Expr:
+    """The windows over the last axes, each of which becomes two: the position, and the tap."""
+    first = rank_of(data) - len(window)
+    data = padded(data, [(axis.before, axis.after) for axis in window])
+    for index, (axis, count) in enumerate(zip(window, positions)):
+        data = windows(data, first + 2 * index, count, axis.stride, axis.size, axis.dilation)
+    return data
+
+
+def _convolve(
+    data: Expr, weight: Expr, window: Window, groups: int, dtype: str, zero_points: Sequence[Expr] = ()
+) -> Expr | None:
+    """In the plain layouts. None if there are zero points that ConvInteger cannot take."""
+    (batch, _, *lengths), (channels, inputs, *_) = sizes(data), sizes(weight)
+    positions = tuple(axis.positions(length) for axis, length in zip(window, lengths))
+    ty = typed(data, (batch, channels, *positions)).with_dtype(dtype)
+    cuts = [(min(axis.before, 0), min(axis.after, 0)) for axis in window]
+    attrs = geometry(tuple(axis._replace(before=max(axis.before, 0), after=max(axis.after, 0)) for axis in window))
+    if operands := byte_operands(dtype, padded(data, cuts), weight, *zero_points):
+        return cast_to(node("ConvInteger", *operands, ty=ty.with_dtype("int32"), group=groups, **attrs), dtype)
+    if zero_points:
+        return None
+    data, weight = cast_to(data, dtype), cast_to(weight, dtype)
+    if _is_native(dtype):
+        return node("Conv", padded(data, cuts), weight, ty=ty, group=groups, **attrs)
+    last, terms = 2 + 2 * len(window), inputs * dims.product(axis.size for axis in window)
+    columns = transposed(_unfolded(data, window, positions), [0, 1, *range(3, last, 2), *range(2, last, 2)])
+    columns = reshaped(columns, (batch, groups, terms, dims.product(positions)))
+    grouped = typed(data, (batch, groups, channels // groups, dims.product(positions)))
+    products = node("MatMul", reshaped(weight, (1, groups, channels // groups, terms)), columns, ty=grouped)
+    return reshaped(products, (batch, channels, *positions))
+
+
+def _taps(plan: Convolution) -> list[Dim]:
+    return [axis.size for axis in plan.window]
+
+
+@rule("nn.conv1d", "nn.conv2d", "nn.conv3d", "qnn.conv2d")
+def convolution(result: TensorType, data: Expr, weight: Expr, *quantization: Expr, **attrs: Any) -> Expr | None:
+    plan = plan_convolution(sizes(data), sizes(weight), **attrs)
+    shape = (plan.result.shape[1], plan.data.shape[1] // plan.groups, *_taps(plan))
+    weight = _reshaped_weight(_plain(weight, plan.weight), shape)
+    plain = _convolve(_plain(data, plan.data), weight, plan.window, plan.groups, result.dtype, quantization[:2])
+    return plain and _stored(plain, plan.result)
+
+
+def _reshaped_weight(weight: Expr, shape: Shape) -> Expr:
+    """A weight with a group axis, or in a depthwise layout, differs from ONNX's only in shape."""
+    return weight if sizes(weight) == shape else reshaped(weight, shape)
+
+
+@rule("nn.conv1d_transpose", "nn.conv2d_transpose", "nn.conv3d_transpose")
+def transposed_convolution(result: TensorType, data: Expr, weight: Expr, **attrs: Any) -> Expr:
+    plan, extra = plan_convolution(sizes(data), sizes(weight), **attrs), attrs["output_padding"]
+    inputs, channels, groups = plan.data.shape[1], plan.result.shape[1], plan.groups
+    data, weight = _plain(data, plan.data), _plain(weight, plan.weight)
+    if _is_native(result.dtype):
+        weight = _reshaped_weight(weight, (inputs, channels // groups, *_taps(plan)))
+        plain = _spread(cast_to(data, result.dtype), cast_to(weight, result.dtype), plan, extra)
+        return _stored(plain, plan.result)
+    # The same sums come from sliding the mirrored weight over data whose elements are moved apart.
+    weight = reshaped(weight, (groups, inputs // groups, channels // groups, *_taps(plan)))
+    weight = reshaped(
+        transposed(weight, [0, 2, 1, *range(3, rank_of(weight))]), (channels, inputs // groups, *_taps(plan))
+    )
+    for index in range(2, rank_of(weight)):
+        weight = call("reverse", weight, axis=index)
+    spaced = call("nn.dilate", data, strides=[1, 1, *(axis.stride for axis in plan.window)])
+    widths = [(axis.extent - 1 - axis.before, axis.extent - 1 - axis.after + n) for axis, n in zip(plan.window, extra)]
+    window = tuple(WindowAxis(axis.size, 1, axis.dilation, 0, 0) for axis in plan.window)
+    convolved = _convolve(padded(spaced, widths), weight, window, groups, result.dtype)
+    assert convolved
+    return _stored(convolved, plan.result)
+
+
+def _spread(data: Expr, weight: Expr, plan: Convolution, extra: Ints) -> Expr:
+    window, shape = plan.window, plan.result.shape
+    if all(min(axis.before, axis.after) >= 0 and 0 <= n < axis.stride for axis, n in zip(window, extra)):
+        attrs = {"group": plan.groups, "output_padding": extra, **geometry(window)}
+        return node("ConvTranspose", data, weight, ty=typed(data, shape), **attrs)
+    whole = tuple(axis._replace(before=0, after=0) for axis in window)
+    ty = typed(data, (*shape[:2], *(axis.covered(n) for axis, n in zip(whole, plan.data.shape[2:]))))
+    spread = node("ConvTranspose", data, weight, ty=ty, group=plan.groups, **geometry(whole))
+    return padded(spread, [(-axis.before, n - axis.after) for axis, n in zip(window, extra)])
+
+
+@rule("nn.conv2d_backward_weight")
+def backward_weight(result: TensorType, grad: Expr, data: Expr, **attrs: Any) -> Expr:
+    """A convolution in which the batch is the channels, and the gradient is the weight."""
+    plan = plan_backward_weight(sizes(grad), sizes(data), **attrs)
+    (batch, channels, *lengths), groups = plan.data.shape, plan.groups
+    images = reshaped(_plain(data, plan.data), (batch, groups, channels // groups, *lengths))
+    images = reshaped(transposed(images, [2, 1, 0, 3, 4]), (channels // groups, groups * batch, *lengths))
+    window = tuple(
+        WindowAxis(count, axis.dilation, axis.stride, axis.before, axis.after)
+        for axis, count in zip(plan.window, plan.result.shape[2:])
+    )
+    sums = _convolve(images, transposed(_plain(grad, plan.result), [1, 0, 2, 3]), window, groups, result.dtype)
+    assert sums
+    return _stored(shortened(transposed(sums, [1, 0, 2, 3]), plan.weight.shape), plan.weight)
+
+
+@rule("image.dilation2d")
+def dilation2d(
+    result: TensorType,
+    data: Expr,
+    weight: Expr,
+    *,
+    strides: Ints,
+    padding: Ints,
+    dilations: Ints,
+    data_layout: str,
+    kernel_layout: str,
+    out_dtype: str,
+) -> Expr:
+    images = cast_to(relayout(data, data_layout, "NCHW"), result.dtype)
+    heights = cast_to(relayout(weight, kernel_layout, "IHW"), result.dtype)
+    channels, rows, columns = sizes(heights)
+    window = dilation_window((rows, columns), strides, dilations, padding)
+    positions = tuple(axis.positions(length) for axis, length in zip(window, sizes(images)[2:]))
+    sums = _unfolded(images, window, positions) + reshaped(heights, (channels, 1, rows, 1, columns))
+    return relayout(call("max", sums, axis=[3, 5]), "NCHW", data_layout)

@@ -1,0 +1,123 @@
+"""Composites that ONNX has as one operator, which toolchains match on. Other cases follow their definitions."""
+
+from functools import partial
+
+import numpy as np
+
+from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
+from relay.frontend.onnx_export.sizes import reshaped, sizes
+from relay.ir import dims, dtypes
+from relay.ir.build import call, const, const_like, tensor_type, tuple_of
+from relay.ir.composites.norms import aligned
+from relay.ir.composites.shapes import cast_to
+from relay.ir.nodes import Constant, Expr
+from relay.ir.types import TensorType, Type
+
+
+def _softmax(op_type: str, result: TensorType, data: Expr, *, axis: int) -> Expr:
+    return cast_to(node(op_type, data if holds_floats(data) else cast_to(data, "float64"), axis=axis), result.dtype)
+
+
+rule("nn.softmax", "nn.fast_softmax")(partial(_softmax, "Softmax"))
+rule("nn.log_softmax")(partial(_softmax, "LogSoftmax"))
+
+
+def _is_single(*inputs: Expr) -> bool:
+    """Whether all have one dtype, for which an `epsilon` in float32 and ONNX Runtime's kernels will do."""
+    return {dtype_of(each) for each in inputs} in ({"float16"}, {"float32"})
+
+
+def _affine(gamma: Expr, beta: Expr, center: bool, scale: bool) -> tuple[Expr, Expr]:
+    return gamma if scale else call("ones_like", gamma), beta if center else call("zeros_like", beta)
+
+
+@rule("nn.prelu")
+def prelu(result: TensorType, data: Expr, alpha: Expr, *, axis: int) -> Expr | None:
+    return node("PRelu", data, aligned(alpha, data, axis)) if _is_single(data, alpha) else None
+
+
+@rule("nn.batch_norm")
+def batch_norm(
+    result: Type,
+    data: Expr,
+    gamma: Expr,
+    beta: Expr,
+    *moving: Expr,
+    axis: int,
+    epsilon: float,
+    center: bool,
+    scale: bool,
+) -> Expr | None:
+    if axis % rank_of(data) != 1 or not _is_single(data, gamma, beta, *moving):
+        return None
+    normalized = node("BatchNormalization", data, *_affine(gamma, beta, center, scale), *moving, epsilon=float(epsilon))
+    return tuple_of([normalized, *moving])
+
+
+@rule("nn.layer_norm")
+def layer_norm(
+    result: TensorType, data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool
+) -> Expr | None:
+    if axis % result.rank != result.rank - 1 or not _is_single(data, gamma, beta):
+        return None
+    return node("LayerNormalization", data, *_affine(gamma, beta, center, scale), epsilon=float(epsilon))
+
+
+@rule("nn.instance_norm")
+def instance_norm(
+    result: TensorType, data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool
+) -> Expr | None:
+    if result.rank < 3 or axis % result.rank != 1 or not _is_single(data, gamma, beta):
+        return None
+    return node("InstanceNormalization", data, *_affine(gamma, beta, center, scale), epsilon=float(epsilon))
+
+
+@rule("nn.group_norm")
+def group_norm(
+    result: TensorType,
+    data: Expr,
+    gamma: Expr,
+    beta: Expr,
+    *,
+    num_groups: int,
+    axis: int,
+    epsilon: float,
+    center: bool,
+    scale: bool,
+) -> Expr | None:
+    if result.rank < 2 or axis % result.rank != 1 or not _is_single(data, gamma, beta):
+        return None
+    batch, *rest = shape = sizes(data)
+    groups = reshaped(data, (batch, num_groups, dims.product(rest) // num_groups))
+    neutral = (const_like([value] * num_groups, data) for value in (1, 0))
+    data = reshaped(node("InstanceNormalization", groups, *neutral, epsilon=float(epsilon)), shape)
+    data = data * aligned(gamma, data, axis) if scale else data
+    return data + aligned(beta, data, axis) if center else data
+
+
+@rule("nn.lrn")
+def lrn(result: TensorType, data: Expr, *, size: int, axis: int, bias: float, alpha: float, beta: float) -> Expr | None:
+    """ONNX Runtime takes only images, an odd size and positive factors."""
+    if result.rank != 4 or axis % 4 != 1 or size % 2 == 0 or min(alpha, beta) <= 0 or not _is_single(data):
+        return None
+    return node("LRN", data, size=size, bias=float(bias), alpha=float(alpha), beta=float(beta))
+
+
+@rule("qnn.dequantize")
+def dequantize(
+    result: TensorType, data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int
+) -> Expr | None:
+    """`qnn.quantize` has no such rule, since QuantizeLinear rounds halves to even."""
+    if dtype_of(data) not in BYTES or result.dtype != "float32" or not result.rank:
+        return None
+    if not (isinstance(input_scale, Constant) and isinstance(input_zero_point, Constant)):
+        return None
+    scale, zero_point = np.broadcast_arrays(input_scale.array.squeeze(), input_zero_point.array.squeeze())
+    low, high = dtypes.integer_range(dtype_of(data))
+    if not ((low <= zero_point) & (zero_point <= high)).all() or scale.shape not in (
+        (),
+        (tensor_type(data).shape[axis],),
+    ):
+        return None
+    inputs = data, const(scale, "float32"), const_like(zero_point, data)
+    return node("DequantizeLinear", *inputs, ty=result, axis=axis % result.rank)

@@ -1,0 +1,115 @@
+"""Operators that interpolate an image at given places."""
+
+from itertools import product
+
+from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
+from relay.frontend.onnx_export.rules.elementwise import where
+from relay.frontend.onnx_export.rules.indexing import picked
+from relay.frontend.onnx_export.rules.resize import terms
+from relay.frontend.onnx_export.rules.shapes import relayout
+from relay.frontend.onnx_export.sizes import counting, scalar, sizes, transposed, typed
+from relay.ir.attrs import Ints
+from relay.ir.build import call, const, tuple_of
+from relay.ir.composites.reductions import accumulable
+from relay.ir.composites.shapes import along, cast_to, cut
+from relay.ir.dims import Dim
+from relay.ir.errors import require
+from relay.ir.nodes import Expr
+from relay.ir.ops.windows import spatial_axes
+from relay.ir.types import TensorType
+
+_GRID_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
+
+
+def _as_float(data: Expr) -> Expr:
+    return accumulable(data) if holds_floats(data) else cast_to(data, "float32")
+
+
+@rule("image.grid_sample")
+def grid_sample(
+    result: TensorType, data: Expr, grid: Expr, *, method: str, layout: str, padding_mode: str, align_corners: bool
+) -> Expr:
+    require(holds_floats(data), "GridSample interpolates only floats")
+    rank = rank_of(grid) - 2
+    plain = "NC" + spatial_axes(rank)
+    images = accumulable(relayout(data, layout, plain))
+    places = transposed(cast_to(grid, dtype_of(images)), [0, *range(2, rank + 2), 1])
+    ty = typed(images, sizes(images)[:2] + sizes(grid)[2:])
+    attrs = {"mode": _GRID_MODES[method], "padding_mode": padding_mode, "align_corners": int(align_corners)}
+    return relayout(cast_to(node("GridSample", images, places, ty=ty, **attrs), result.dtype), plain, layout)
+
+
+@rule("vision.roi_align")
+def roi_align(
+    result: TensorType,
+    data: Expr,
+    rois: Expr,
+    *,
+    pooled_size: Ints,
+    spatial_scale: float,
+    sample_ratio: int,
+    layout: str,
+    mode: str,
+) -> Expr:
+    require(mode == "avg", "RoiAlign takes the maximum before it interpolates, and Relay after")
+    images = _as_float(relayout(data, layout, "NCHW"))
+    pooled = node(
+        "RoiAlign",
+        images,
+        cast_to(cut(rois, 1, 1, 5), dtype_of(images)),
+        cast_to(picked(rois, scalar(0), axis=1), "int64"),
+        ty=typed(images, (sizes(rois)[0], sizes(images)[1], *pooled_size)),
+        coordinate_transformation_mode="output_half_pixel",
+        output_height=pooled_size[0],
+        output_width=pooled_size[1],
+        sampling_ratio=max(sample_ratio, 0),
+        spatial_scale=float(spatial_scale),
+    )
+    return relayout(cast_to(pooled, result.dtype), "NCHW", layout)
+
+
+def _crop_positions(extent: Dim, size: int, start: Expr, end: Expr) -> Expr:
+    """`interpolation.crop_positions`, from two columns."""
+    last = cast_to(scalar(extent - 1), dtype_of(start))
+    if size == 1:
+        return (start + end) / 2 * last
+    positions = start * last + cast_to(counting(size), dtype_of(start)) * ((end - start) * last / (size - 1))
+    return where(counting(size) < size - 1, positions, end * last)
+
+
+@rule("image.crop_and_resize")
+def crop_and_resize(
+    result: TensorType,
+    data: Expr,
+    boxes: Expr,
+    box_indices: Expr,
+    *,
+    crop_size: Ints,
+    layout: str,
+    method: str,
+    extrapolation_value: float,
+    out_dtype: str,
+) -> Expr:
+    images = relayout(data, layout, "NHWC")
+    corners = [cut(_as_float(boxes), 1, n, n + 1) for n in range(4)]
+    axes = []
+    is_inside: Expr = const(True, "bool")
+    for index, (extent, size) in enumerate(zip(sizes(images)[1:3], crop_size)):
+        places = call("expand_dims", _crop_positions(extent, size, *corners[index::2]), axis=2 - index)
+        last = cast_to(scalar(extent - 1), dtype_of(places))
+        is_inside = call("logical_and", is_inside, call("logical_and", places >= 0, places <= last))
+        axes.append([(_nearest_inside(at, extent), weight) for at, weight in terms(places, method)])
+    parts = []
+    for (row, row_weight), (column, column_weight) in product(*axes):
+        pixels = call("adv_index", tuple_of([images, along(cast_to(box_indices, "int64"), 0, 3), row, column]))
+        if row_weight and column_weight:
+            pixels = _as_float(pixels)
+            pixels = pixels * call("expand_dims", cast_to(row_weight * column_weight, dtype_of(pixels)), axis=3)
+        parts.append(pixels)
+    crops = cast_to(sum(parts[1:], parts[0]), result.dtype)
+    outside = cast_to(const(float(extrapolation_value), "float64"), result.dtype)
+    return relayout(where(call("expand_dims", is_inside, axis=3), crops, outside), "NHWC", layout)
+
+
+def _nearest_inside(pixel: Expr, extent: Dim) -> Expr:
+    return call("maximum", call("minimum", cast_to(pixel, "int64"), scalar(extent - 1)), scalar(0))

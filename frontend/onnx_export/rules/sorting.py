@@ -1,0 +1,94 @@
+"""Sorting and searching."""
+
+from typing import Any
+
+from relay.frontend.onnx_export.rule import comparable, holds_floats, node, rank_of, rule
+from relay.frontend.onnx_export.rules.elementwise import equal, where
+from relay.frontend.onnx_export.rules.indexing import flattened, picked
+from relay.frontend.onnx_export.sizes import (
+    Extent,
+    bit_length,
+    counting,
+    entries,
+    repeated,
+    reshaped,
+    scalar,
+    sizes,
+    stretched,
+    typed,
+    vector,
+)
+from relay.ir.build import call, const_like, project, tuple_of
+from relay.ir.composites.reductions import accumulable
+from relay.ir.composites.shapes import cast_to
+from relay.ir.dims import Dim
+from relay.ir.nodes import Expr
+from relay.ir.ops.creation import INDEX_DTYPE
+from relay.ir.ops.shapes import replaced
+from relay.ir.types import TensorType, TupleType, Type
+
+
+def _first(data: Expr, count: Dim, axis: int, is_ascend: bool) -> Expr:
+    """The indices of the first `count` elements in order. TopK keeps equal ones in theirs."""
+    keys, axis = comparable(data), axis % rank_of(data)
+    keys = accumulable(keys) if holds_floats(keys) else cast_to(keys, "int64")
+    ty = typed(keys, replaced(sizes(keys), axis, count))
+    both = TupleType([ty, ty.with_dtype("int64")])
+    return project(node("TopK", keys, vector([count]), ty=both, axis=axis, largest=int(not is_ascend)), 1)
+
+
+@rule("argsort")
+def argsort(result: TensorType, data: Expr, *, axis: int, is_ascend: bool, dtype: str) -> Expr:
+    return cast_to(_first(data, sizes(data)[axis], axis, is_ascend), result.dtype)
+
+
+@rule("topk")
+def topk(result: Type, data: Expr, *, k: Dim, axis: int, ret_type: str, is_ascend: bool, dtype: str) -> Expr:
+    chosen = _first(data, sizes(data)[axis] if isinstance(k, int) and k < 1 else k, axis, is_ascend)
+    values, indices = call("gather", data, chosen, axis=axis), cast_to(chosen, dtype or INDEX_DTYPE)
+    return {"both": tuple_of((values, indices)), "values": values, "indices": indices}[ret_type]
+
+
+@rule("dyn.topk")
+def dyn_topk(result: Type, data: Expr, count: Expr, **attrs: Any) -> Expr:
+    wanted = scalar(entries(count)[0])
+    return topk(result, data, **attrs | {"k": Extent(where(wanted < 1, scalar(sizes(data)[attrs["axis"]]), wanted))})
+
+
+@rule("searchsorted")
+def searchsorted(result: TensorType, sorted_sequence: Expr, values: Expr, *, right: bool, dtype: str) -> Expr:
+    def step(turn: Dim, place: Expr, stride: Expr, sequence: Expr, wanted: Expr) -> list[Expr]:
+        further = call("minimum", place + stride, scalar(sizes(sequence)[-1]))
+        precedes = call("less_equal" if right else "less", call("gather", sequence, further - 1, axis=-1), wanted)
+        return [where(precedes, further, place), stride / 2, sequence, wanted]
+
+    rows = flattened(values) if rank_of(sorted_sequence) == 1 else values
+    turns = bit_length(sizes(sorted_sequence)[-1])
+    stride = call("left_shift", scalar(1), scalar(turns)) / 2
+    found, *_ = repeated(turns, step, stretched(scalar(0), sizes(rows)), stride, sorted_sequence, rows)
+    return cast_to(reshaped(found, sizes(values)), result.dtype)
+
+
+@rule("unique")
+def unique(result: Type, data: Expr, *, sorted: bool, return_counts: bool) -> Expr:
+    """By sorting, since Unique does not pad its results, and has no rule for NaN."""
+    [size] = sizes(data)
+    order, places = _first(data, size, 0, is_ascend=True), counting(size)
+    ascending = picked(data, order)
+    is_new = call("logical_or", equal(places, 0), call("not_equal", ascending, call("take", ascending, places - 1)))
+    groups = call("cumsum", cast_to(is_new, "int64"), axis=0) - 1
+    firsts = call("scatter_elements", stretched(scalar(size), [size]), groups, order, reduction="min")
+    if not sorted:
+        by_appearance = _first(firsts, size, 0, is_ascend=True)
+        firsts, groups = picked(firsts, by_appearance), picked(call("invert_permutation", by_appearance), groups)
+    is_used = firsts < scalar(size)
+    numbers = [
+        firsts,
+        node("ScatterElements", places, order, groups),
+        call("sum", cast_to(is_used, "int64"), keepdims=True),
+    ]
+    if return_counts:
+        zeros = call("zeros_like", places)
+        numbers.append(call("scatter_elements", zeros, groups, zeros + 1, reduction="add"))
+    values = where(is_used, call("take", data, firsts), const_like(0, data))
+    return tuple_of([values, *(cast_to(each, INDEX_DTYPE) for each in numbers)])

@@ -1,0 +1,138 @@
+"""From one operator's call to ONNX nodes: it is folded, or follows its rule, or is expanded by its definition."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from relay.frontend.onnx_export.graph import Graph, Tensor, Wire, origin
+from relay.frontend.onnx_export.rule import RULES, OnnxNode
+from relay.frontend.onnx_export.values import Value, as_expr, constant_view, leaves, narrowed, shaped_like
+from relay.interp.operation import constant_value
+from relay.ir.composite import composites, expand
+from relay.ir.errors import RelayError
+from relay.ir.making import declared
+from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem
+from relay.ir.op import ARITHMETIC_FAULTS, Op, UnknownOp
+from relay.ir.source import Label
+from relay.ir.traversal import reachable
+from relay.ir.types import tensors_in
+
+_SMALL = 1 << 8
+"""Bytes in a constant that is told by its contents."""
+_ALWAYS_FOLDED = 1 << 14
+"""Bytes in a function of constants that is computed beforehand even if it is larger than they are."""
+_SELECTIONS = ("Gather", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze")
+
+
+def is_small(value: Value) -> bool:
+    return isinstance(value, Constant) and len(value.raw) <= _SMALL
+
+
+class Translator:
+    def __init__(self, run_loop: Callable[[Expr], Value]) -> None:
+        """`run_loop` evaluates a loop that a rule has built."""
+        self._run_loop = run_loop
+        self.names: dict[Tensor, str] = {}
+        """What the program calls a tensor."""
+        self._constants: dict[object, Constant] = {}
+        self._folded: dict[object, Value] = {}
+
+    def interned(self, constant: Constant) -> Constant:
+        if constant in self.names or not is_small(constant):
+            return constant
+        return self._constants.setdefault((constant.known_type, bytes(constant.raw)), constant)
+
+    def translate(self, graph: Graph, op: Op, operands: Sequence[Value], call: Call) -> Value:
+        """Adds to `graph` what `call` computes from `operands`."""
+        label = call.span and call.span.label
+        result = self._operator(graph, op, operands, call, label and label.layer)
+        if isinstance(label, Label):
+            for tensor, name in zip(leaves(result), label.tensor_names):
+                if isinstance(tensor, Wire):
+                    self.names.setdefault(tensor.origin, name)
+        return result
+
+    def _operator(self, graph: Graph, op: Op, operands: Sequence[Value], original: Call, layer: str | None) -> Value:
+        if isinstance(op, UnknownOp):
+            raise RelayError(op.problem)
+        args, attrs = list(map(as_expr, operands)), original.attrs if original.op is op else op.complete({})
+        call = Call(op, args, attrs)
+        call.typed(declared(op).call_type(args, [arg.checked_type for arg in args], attrs))
+        folded = self._fold(op, operands, call)
+        if folded is not None:
+            return folded
+        return narrowed(self._evaluate(graph, _simpler(op, call), layer), call.known_type)
+
+    def _fold(self, op: Op, operands: Sequence[Value], call: Call) -> Value | None:
+        given, ty = leaves(tuple(operands)), call.checked_type
+        if any(isinstance(each, Wire) for each in given) or declared(op).has_effect or declared(op).is_quantized:
+            return None
+        size = sum(tensor.nbytes for tensor in tensors_in(ty) if tensor.is_static)
+        if size > max(_ALWAYS_FOLDED, sum(len(each.raw) for each in given)):
+            return None
+        if not ty.is_static and op.name in composites():
+            return None  # Its definition tells the size.
+        key = (op, call.attrs, tuple(operands))
+        if key not in self._folded:
+            with suppress(RelayError):  # A call that fails is left to fail when it runs, which it may never do.
+                arrays = constant_value(call)
+                constants = [self.interned(constant_view(array)) for array in leaves(arrays)]
+                if given and given[0] in self.names and not is_small(constants[0]):
+                    self.names[constants[0]] = self.names[given[0]]
+                self._folded[key] = shaped_like(arrays, constants)
+        return self._folded.get(key)
+
+    def _evaluate(self, graph: Graph, root: Expr, layer: str | None) -> Value:
+        values: dict[Expr, Value] = {}
+        for node in reachable([root], lambda node: () if isinstance(node, Let) else node.children):
+            match node:
+                case Constant():
+                    values[node] = self.interned(node)
+                case Call(Op() as op, args):
+                    values[node] = self._operator(graph, op, [values[arg] for arg in args], node, layer)
+                case OnnxNode():
+                    values[node] = _emit(graph, node, [values[child] for child in node.children], layer)
+                case Tuple(fields):
+                    values[node] = tuple(values[field] for field in fields)
+                case TupleGetItem(source, index):
+                    values[node] = values[source][index]
+                case Let():
+                    values[node] = self._run_loop(node)
+                case _:
+                    values[node] = node
+        return values[root]
+
+
+def _holds_sizes(value: Value) -> bool:
+    return value.holds_sizes if isinstance(value, Wire) else is_small(value) and bool((value.array >= -1).all())
+
+
+def _emit(graph: Graph, node: OnnxNode, inputs: Sequence[Value], layer: str | None) -> Value:
+    present = [None if each == () else origin(each) for each in inputs]
+    wires = graph.add(node.op_type, present, tensors_in(node.checked_type), node.attrs, layer)
+    sources = inputs[:1] if node.op_type in _SELECTIONS else inputs
+    if node.op_type == "Shape" or all(map(_holds_sizes, sources)):
+        for wire in wires:
+            object.__setattr__(wire, "holds_sizes", True)
+    return tuple(wires) if node.checked_type.parts else wires[0]
+
+
+def _simpler(op: Op, call: Call) -> Expr:
+    """What stands for a call. A `dyn.` operator is its static form wherever that can be had."""
+    result = None
+    if declared(op).twin:
+        with suppress(RelayError):
+            result = expand(call)
+    if result is None and op.name in RULES:
+        try:
+            result = RULES[op.name](call.checked_type, *call.args, **call.attrs)
+        except ARITHMETIC_FAULTS as error:
+            raise RelayError(str(error)) from error
+    if result is None and op.name in composites():
+        result = expand(call)
+        if result is None:
+            inputs = list(declared(op).inputs)
+            names = [inputs[n] for n in composites()[op.name].known if not isinstance(call.args[n], Constant)]
+            raise RelayError(f"{' and '.join(names)} must be constant")
+    if result is None:
+        raise RelayError(f"ONNX has no operator for {op.name}")
+    return result

@@ -1,0 +1,158 @@
+"""From a finished graph to a ModelProto and its files. This is where values and nodes get their names."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+
+import onnx
+from onnx import helper
+
+from relay.frontend.onnx_export.graph import Graph, Node, Tensor, Wire, origin
+from relay.frontend.onnx_export.interface import Exported
+from relay.frontend.onnx_types import to_element_type
+from relay.ir.dims import Dim, SizeVar
+from relay.ir.errors import RelayError
+from relay.ir.files import PathLike, replacing
+from relay.ir.nodes import Constant
+
+OPSET = 20
+_NEWER = {"BitCast": 26}
+"""Operators that raise a model's opset. The others that rules use mean the same there."""
+_FUNCTION_DOMAIN = "relay"
+_PLUMBING = frozenset(["BitwiseXor", "Cast", "Pad", "Reshape", "Shape", "Transpose", "Unsqueeze"])
+"""What a rule puts around a layer's own node."""
+
+LARGEST_FILE = 2**31 - 1
+"""Protocol Buffers' limit."""
+_SMALLEST_EXTERNAL = 1024
+"""Runtimes want sizes and axes within the model."""
+_ALIGNMENT = 4096
+"""External tensors start on a page, so that they can be mapped."""
+
+
+class _Names:
+    """Hands out each name once."""
+
+    def __init__(self) -> None:
+        self._suffixes: dict[str, Iterator[int]] = {}
+
+    def fresh(self, wanted: str) -> str:
+        name = wanted = wanted.encode(errors="replace").decode() or "unnamed"
+        while name in self._suffixes:
+            name = f"{wanted}_{next(self._suffixes[wanted])}"
+        self._suffixes[name] = count(1)
+        return name
+
+
+class _Writer:
+    def __init__(self, exported: Exported) -> None:
+        self.model = onnx.ModelProto(producer_name="relay-ir")
+        self.opset = OPSET
+        self._wanted = exported.names
+        self._value_names, self._node_names, self._other_names = _Names(), _Names(), _Names()
+        self._values: dict[Tensor, str] = {}
+        self._symbols: dict[Dim, str] = {}
+        self._functions: dict[Graph, str] = {}
+        self._unwritten: list[Graph] = []
+
+    def write(self, main: Graph) -> None:
+        for tensor in [*main.inputs, *main.outputs, *(each for each in main.captured if each in self._wanted)]:
+            self.name(tensor)  # These come first, to get the very names that they want.
+        self._graph(main, self.model.graph)
+        for body in self._unwritten:
+            function = self.model.functions.add(domain=_FUNCTION_DOMAIN, name=self._functions[body])
+            function.input.extend(map(self.name, [*body.inputs, *body.captured]))
+            self._nodes(body, function)
+            function.output.extend(map(self.name, body.outputs))
+        if self.opset > onnx.defs.onnx_opset_version():
+            raise RelayError(f"this model needs opset {self.opset}, which onnx {onnx.__version__} lacks; upgrade it")
+        opsets = [helper.make_opsetid("", self.opset)]
+        self.model.ir_version = helper.find_min_ir_version_for(opsets)
+        opsets += [helper.make_opsetid(_FUNCTION_DOMAIN, 1)] if self._functions else []
+        for holder in (self.model, *self.model.functions):
+            holder.opset_import.extend(opsets)
+
+    def name(self, tensor: Tensor | None, otherwise: str = "const") -> str:
+        if tensor is None:
+            return ""
+        tensor = origin(tensor)
+        if tensor not in self._values:
+            self._values[tensor] = self._value_names.fresh(self._wanted.get(tensor, otherwise))
+        return self._values[tensor]
+
+    def _graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
+        proto.name = graph.name
+        proto.input.extend(map(self._value_info, graph.inputs))
+        self._nodes(graph, proto)
+        proto.output.extend(map(self._value_info, graph.outputs))
+
+    def _value_info(self, wire: Wire) -> onnx.ValueInfoProto:
+        ty = wire.known_type
+        shape = list(map(self._dimension, ty.shape))
+        return helper.make_tensor_value_info(self.name(wire, "carried"), to_element_type(ty.dtype), shape)
+
+    def _dimension(self, dim: Dim) -> int | str | None:
+        if isinstance(dim, SizeVar) and dim not in self._symbols:
+            self._symbols[dim] = self._other_names.fresh(dim.name)
+        return dim if isinstance(dim, int) else self._symbols.get(dim)
+
+    def _nodes(self, graph: Graph, holder: onnx.GraphProto | onnx.FunctionProto) -> None:
+        # Of a layer's nodes, the first that does its work has the layer's own name.
+        ranked = sorted(graph.nodes, key=lambda node: node.operation in _PLUMBING)
+        leading = {node.layer: node for node in reversed(ranked)}
+        for node in graph.nodes:
+            op_type = self._op_type(node)
+            wanted = node.layer if leading[node.layer] is node else node.layer and f"{node.layer}/{op_type}"
+            proto = holder.node.add(op_type=op_type, name=self._node_names.fresh(wanted or op_type))
+            if isinstance(node.operation, Graph):
+                proto.domain = _FUNCTION_DOMAIN
+            proto.input.extend(map(self.name, node.inputs))
+            proto.output.extend(self.name(wire, proto.name) for wire in node.outputs)
+            for key, value in node.attrs.items():
+                if isinstance(value, Graph):
+                    self._graph(value, proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g)
+                else:
+                    proto.attribute.append(helper.make_attribute(key, value))
+
+    def _op_type(self, node: Node) -> str:
+        if isinstance(node.operation, str):
+            self.opset = max(self.opset, _NEWER.get(node.operation, OPSET))
+            return node.operation
+        if node.operation not in self._functions:
+            self._functions[node.operation] = self._other_names.fresh(node.operation.name)
+            self._unwritten.append(node.operation)
+        return self._functions[node.operation]
+
+
+def write_model(exported: Exported, path: PathLike | None) -> onnx.ModelProto:
+    writer = _Writer(exported)
+    writer.write(exported.graph)
+    model, weights = writer.model, []
+    for constant in exported.graph.captured:
+        assert isinstance(constant, Constant)
+        ty = constant.known_type
+        tensor = model.graph.initializer.add(name=writer.name(constant), data_type=to_element_type(ty.dtype))
+        tensor.dims.extend(ty.concrete_shape)
+        weights.append((tensor, constant.raw))
+    # Each tensor's data also lengthens two headers.
+    is_too_large = model.ByteSize() + sum(len(raw) + 16 for _, raw in weights) + 8 > LARGEST_FILE
+    if is_too_large and (path is None or path == "-"):
+        raise RelayError("the weights are past ONNX's limit of 2 GB, so the export needs a path to put them beside")
+    with ExitStack() as files:
+        file = None if path is None else files.enter_context(replacing(path))
+        data_path = Path(f"{path}.data")
+        data = files.enter_context(replacing(data_path)) if is_too_large else None
+        for tensor, raw in weights:
+            if data is None or len(raw) < _SMALLEST_EXTERNAL:
+                tensor.raw_data = bytes(raw)
+                continue
+            data.write(bytes(-data.tell() % _ALIGNMENT))
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, value in (("location", data_path.name), ("offset", data.tell()), ("length", len(raw))):
+                tensor.external_data.add(key=key, value=str(value))
+            data.write(raw)
+        if file is not None:
+            file.write(model.SerializeToString())
+            file.flush()  # A full disk must show before the weights replace those of an older model.
+    return model
