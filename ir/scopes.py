@@ -10,6 +10,9 @@ from relay.ir.limits import limits
 from relay.ir.nodes import Expr, Function, If, Let, Match, Var
 from relay.ir.traversal import post_order
 
+SCOPED = (Function, If, Match, Let)
+"""The nodes that open scopes."""
+
 
 class Scope:
     """The body of a function, branch, match arm or `let`.
@@ -61,7 +64,7 @@ class Scopes:
         """Each variable that is bound, with the scope in which it may be used."""
         home = self.home
         for node in reversed(self.order):
-            if isinstance(node, Function | If | Match | Let):
+            if isinstance(node, SCOPED):
                 for child, scope in self._open(node):
                     home[child] = scope.common(home.get(child, scope))
                 continue

@@ -2,6 +2,7 @@ import pytest
 from support import check, run
 
 import relay
+from relay.ir.inference.checker import Checker
 
 
 @pytest.mark.parametrize(
@@ -135,3 +136,65 @@ def test_free_sizes_and_type_variables_equal_only_themselves():
     assert relay.structural_equal(identity(a, a), identity(b, b))
     assert relay.structural_equal(identity(relay.TensorType([n, m])), identity(relay.TensorType([m, n])))
     assert not relay.structural_equal(identity(relay.TensorType([n, n])), identity(relay.TensorType([m, n])))
+
+
+@pytest.fixture
+def visited(monkeypatch):
+    """The number of nodes in each function or expression that goes through the checker."""
+    sizes, original = [], Checker.check
+
+    def counting(self, **options):
+        sizes.append(len(self.order))
+        original(self, **options)
+
+    monkeypatch.setattr(Checker, "check", counting)
+    return sizes
+
+
+def test_a_module_is_checked_again_only_once_it_has_changed(visited):
+    infer = relay.transform.InferType()
+    typed = check("def @f(%x: int32) { %x } def @main(%x: int32) { @f(%x) }")
+    relay.create_executor(mod=relay.transform.FoldConstant()(infer(typed.copy()))).evaluate()(1)
+    assert len(visited) == 2
+    assert infer(typed) is not typed
+    changed = typed.copy()
+    changed["f"] = relay.parse_expr("fn (%x: int8) { %x }")
+    with pytest.raises(relay.RelayTypeError, match="must be int8"):
+        infer(changed)
+    del changed["f"]
+    with pytest.raises(relay.RelayTypeError, match="unknown function @f"):
+        infer(changed)
+
+
+def test_a_module_is_checked_again_when_its_operator_is_declared_again():
+    relay.register_op("again.op")(lambda data: data)
+    typed = check("again.op(1)")
+    relay.register_op("again.op")(lambda data: relay.scalar_type("bool"))
+    with pytest.raises(relay.RelayTypeError, match="returns bool"):
+        relay.transform.InferType()(typed)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        relay.nn.relu,
+        lambda x: relay.nn.dense(x, relay.var("w"), units=4),
+        lambda x: relay.nn.batch_norm(x, *map(relay.var, "abcd"))[0],
+        lambda x: relay.If(relay.const(True), x, -x),
+    ],
+)
+def test_asking_for_the_type_after_each_builder_is_linear(layer, visited):
+    x = relay.var("x", shape=(2, 4))
+    for _ in range(1000):
+        x = layer(x)
+        assert relay.transform.InferTypeLocal(x) == x.checked_type == relay.TensorType((2, 4))
+    assert sum(visited) <= 10_000
+
+
+def test_a_local_type_may_rest_on_a_weight_that_an_earlier_call_decided():
+    weight = relay.var("w")
+    product = relay.nn.dense(relay.var("x", shape=(1, 4)), weight, units=4)
+    assert relay.transform.InferTypeLocal(product) == relay.TensorType((1, 4))
+    assert relay.transform.InferTypeLocal(product + weight) == relay.TensorType((4, 4))
+    with pytest.raises(relay.RelayTypeError, match="float32 and int32 differ"):
+        relay.transform.InferTypeLocal(product + relay.const(1))

@@ -8,7 +8,7 @@ from relay.ir import dims
 from relay.ir.errors import counted, require
 from relay.ir.gradient.like import zeros_like
 from relay.ir.gradient.rule import replace_rules
-from relay.ir.gradient.schedule import copied
+from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.traversal import reachable
@@ -58,7 +58,6 @@ def _typed(roots: list[Expr]) -> list[Expr]:
         require(is_dataflow, "its rule may build only operator calls, tuples and projections")
         return node.args if isinstance(node, Call) else node.children
 
-    typed: dict[Expr, Expr] = {}
-    for node in reachable(roots, operands):
-        typed[node] = node if node.known_type else copied(node, [typed[part] for part in operands(node)])
-    return [typed[root] for root in roots]
+    reachable(roots, operands)
+    InferTypeLocal(Tuple(roots))
+    return roots

@@ -1,5 +1,5 @@
 """Type inference."""
 
-from relay.ir.inference.checker import infer_expr, infer_module
+from relay.ir.inference.programs import find_types, infer_expr, infer_module
 
-__all__ = ["infer_expr", "infer_module"]
+__all__ = ["find_types", "infer_expr", "infer_module"]

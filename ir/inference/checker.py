@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -12,8 +12,7 @@ from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.inference.coverage import missing_case
 from relay.ir.inference.readings import has_wide_operand, naming_advice, widened, with_registered_operator
 from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
-from relay.ir.inference.solver import Solver, Waiting, instantiated
-from relay.ir.memory import collector_paused
+from relay.ir.inference.solver import Consequence, Solver, Waiting, instantiated
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -34,61 +33,17 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Declaration, Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
-from relay.ir.scopes import Scopes
+from relay.ir.scopes import SCOPED, Scopes
 from relay.ir.source import Span
-from relay.ir.traversal import post_order, reachable
+from relay.ir.traversal import post_order
 from relay.ir.types import BOOL, UNIT, FuncType, IncompleteType, RefType, TupleType, Type
 from relay.ir.variables import free_among
 
 
-def infer_module(module: IRModule) -> IRModule:
-    """A copy of `module` in which every node has its type, and omitted annotations are written in."""
-    return _infer(module, None)[0]
+class Checker:
+    """Finds the types in one global function or bare expression. `others` has the checkers of the globals."""
 
-
-def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
-    """`expr` with types, as `infer_module` gives them. It may have free variables, and use the globals of `module`."""
-    typed = _infer(module or IRModule(), expr)[1]
-    assert typed is not None
-    return typed
-
-
-@collector_paused()
-def _infer(module: IRModule, expr: Expr | None) -> tuple[IRModule, Expr | None]:
-    solver = Solver()
-    checkers: dict[str | None, _Checker] = {}
-
-    def callees(name: str | None) -> list[str | None]:
-        root = expr if name is None else module[name]
-        assert root is not None
-        checker = checkers[name] = _Checker(root, module, solver, checkers)
-        return [node.name_hint for node in checker.order if isinstance(node, GlobalVar) and node in module]
-
-    for data in module.type_definitions.values():
-        for constructor in data.constructors:
-            constructor_type(constructor, module)
-    roots: list[str | None] = [var.name_hint for var in module] if expr is None else [None]
-    # Callees come first, so that most calls meet a type that is already known.
-    for name in reachable(roots, callees):
-        checkers[name].check(is_global=name is not None)
-    stuck = solver.finish()
-    for checker in checkers.values():
-        checker.require_known_parameters()
-    if stuck:
-        raise RelayTypeError(f"cannot infer the type of {stuck.subject}; add an annotation", stuck.span)
-    if expr is not None:
-        return module, checkers[None].annotated()
-    typed = IRModule(type_definitions=module.type_definitions)
-    for var in module:
-        function = checkers[var.name_hint].annotated()
-        typed[var.typed(function.known_type)] = function
-    return typed, None
-
-
-class _Checker:
-    """Finds the types in one global function or bare expression."""
-
-    def __init__(self, root: Expr, module: IRModule, solver: Solver, others: dict[str | None, _Checker]) -> None:
+    def __init__(self, root: Expr, module: IRModule, solver: Solver, others: Mapping[str, Checker | None]) -> None:
         self.root, self.module, self.solver, self.others = root, module, solver, others
         self.order = post_order(root)
         self.types: dict[Expr, Type] = {}
@@ -96,34 +51,47 @@ class _Checker:
         self.let_values: dict[Expr, Expr] = {}
         self.consumers: dict[Expr, list[Let | Match]] = defaultdict(list)
         """The lets and matches that bind variables to a node's value."""
+        self.globals: list[str] = []
         self.absent: dict[Expr, Type] = {}
         """The globals that were printed apart, with what their calls' comments tell of their types."""
         self.registered: dict[Expr, Call] = {}
         """The calls of unknown operators, each as it reads now."""
         self.wide_calls: set[Expr] = set()
         """The calls whose bare integers are int64."""
-        self.has_inner_scopes = False
+        self.has_inner_scopes = self.is_faulty = False
         for node in self.order:
-            if isinstance(node, Let | Match | If | Function):
+            if type(node) is Call:
+                continue
+            if isinstance(node, GlobalVar):
+                self.globals.append(node.name_hint)
+            elif isinstance(node, SCOPED):
                 self.has_inner_scopes |= node is not root or not isinstance(node, Function)
                 if isinstance(node, Let):
                     self.let_values[node.var] = node.value
-                if isinstance(node, Let | Match):
+                if isinstance(node, (Let, Match)):
                     self.consumers[node.children[0]].append(node)
 
     def check(self, *, is_global: bool) -> None:
-        self.check_variables(is_global=is_global)
-        types = self.types
+        """A node whose fault the solver only records is left a hole, which agrees with every use."""
+        types, solver, consumers = self.types, self.solver, self.consumers
+        earlier_faults = len(solver.errors or ())
+        with solver.reporting(self.root.span):
+            self.check_variables(is_global=is_global)
         for node in self.order:
-            try:
-                if node not in types and (node.children or isinstance(node, Var)):
-                    types[node] = self.infer(node)
-                for consumer in self.consumers.get(node, ()):
+            if node not in types and (node.children or isinstance(node, Var)):
+                try:
+                    types[node] = self.call(node) if type(node) is Call else self.infer(node)
+                except RelayError as error:
+                    solver.report(error.at(node.span))
+                    types[node] = IncompleteType()
+            if node in consumers:
+                for consumer in consumers[node]:
                     self.bind(consumer)
-                self.solver.propagate()
-            except RelayError as error:
-                raise RelayTypeError(error.message, error.span or node.span) from error.__cause__
-        types[self.root] = self.type_of(self.root)
+            if solver.woken:
+                solver.propagate()
+        with solver.reporting(self.root.span):
+            types[self.root] = self.type_of(self.root)
+        self.is_faulty = len(solver.errors or ()) > earlier_faults
 
     def check_variables(self, *, is_global: bool) -> None:
         if is_global and (free := free_among(self.order)):
@@ -141,11 +109,12 @@ class _Checker:
             case Var():
                 return self.types.setdefault(node, self.infer(node))
             case GlobalVar():
-                if node not in self.module:
-                    known_names = (var.name_hint for var in self.module)
-                    hint = suggestion(node.name_hint, known_names, "@")
+                if node.name_hint not in self.others:
+                    hint = suggestion(node.name_hint, (var.name_hint for var in self.module), "@")
                     raise RelayTypeError(f"unknown function @{node.name_hint}{hint}")
-                return self.others[node.name_hint].signature(self.module[node])
+                if (other := self.others[node.name_hint]) is None:
+                    raise Consequence(f"@{node.name_hint} does not parse")
+                return other.signature(self.module[node])
             case Constructor():
                 return constructor_type(node, self.module)
             case UnknownOp():
@@ -222,7 +191,7 @@ class _Checker:
             else:
                 self.define(node.var, value, node.span)
         except RelayError as error:
-            raise error.at(node.span) from None
+            self.solver.report(error.at(node.span))
 
     def define(self, var: Var, value: Type, span: Span | None) -> None:
         if var.type_annotation is None and var not in self.types:
@@ -268,9 +237,10 @@ class _Checker:
             self.absent |= dict(zip(node.children, [*args, FuncType(args, result)]))
             return result
         if isinstance(op, Op) and (declaration := op.declaration):
-            if len(node.args) > len(declaration.inputs):
+            if len(node.args) != len(declaration.inputs):
                 takes = f"takes {counted(len(declaration.inputs), 'input')} ({', '.join(declaration.inputs)})"
-                raise RelayTypeError(f"{op.name}: {takes}, but is given {len(node.args)}{naming_advice(declaration)}")
+                advice = naming_advice(declaration) if len(node.args) > len(declaration.inputs) else ""
+                raise RelayTypeError(f"{op.name}: {takes}, but is given {len(node.args)}{advice}")
             return self.operator(declaration, node, [self.type_of(arg) for arg in node.args])
         args = [self.type_of(arg) for arg in node.args]
         if isinstance(op, UnknownOp) and op.result_type:
@@ -313,8 +283,16 @@ class _Checker:
                 solve = partial(self.operator_result, declaration, call)
                 guess = partial(self.decide, declaration, call.attrs, call.span)
                 waiting = Waiting(types, solve, call.span, f"this {declaration.name}", guess=guess)
+                self.check_attributes(declaration, call.attrs)
                 return self.solver.when_known(waiting)
         return self.operator_result(declaration, call, types)
+
+    def check_attributes(self, declaration: Declaration, attrs: Attrs) -> None:
+        """What is wrong whatever the inputs are is said at once, since they may never be known."""
+        try:
+            declaration.check_attributes(attrs)
+        except RelayError as error:
+            raise RelayTypeError(f"{declaration.name}: {error}") from None
 
     def operator_result(self, declaration: Declaration, call: Call, types: Sequence[Type]) -> Type:
         if not call.args:
@@ -338,47 +316,11 @@ class _Checker:
         takes_anything = all(annotation is Type for annotation in declaration.inputs.values())
         return takes_anything and not any(isinstance(ty, IncompleteType) for ty in inputs)
 
-    def require_known_parameters(self) -> None:
-        for node in self.order:
-            if isinstance(node, Var) and node not in self.let_values and self.is_unknown_input(node):
-                raise RelayTypeError(f"cannot infer the type of %{node.name_hint}; add an annotation", node.span)
-
-    def is_unknown_input(self, var: Var) -> bool:
-        return isinstance(self.solver.head(self.types[var]), IncompleteType) and (
-            not isinstance(self.root, Function) or var in self.root.params
-        )
-
-    def annotated(self) -> Expr:
-        """New nodes that carry the types found."""
-        new: dict[Expr, Expr] = {}
-        for node in self.order:
-            if not node.children and not isinstance(node, Var | GlobalVar | Tuple):
-                new[node] = node
-                continue
-            try:
-                ty = self.solver.resolve(self.types.get(node) or self.absent.get(node) or self.type_of(node))
-            except RelayError as error:
-                raise RelayTypeError(error.message, node.span) from None
-            children = [new[child] for child in node.children]
-            copy: Expr
-            if isinstance(node, Function) and isinstance(ty, FuncType):
-                params = children[:-1]
-                copy = Function(params, children[-1], _written(ty.ret_type), node.type_params, node.attrs, node.span)  # type: ignore[arg-type]
-            elif isinstance(node, Var):
-                copy = node if node.type_annotation is ty else node.annotated(_written(ty))
-            elif isinstance(node, Call):
-                call = self.registered.get(node, node)
-                if call in self.wide_calls:
-                    children[:-1] = [widened(arg, arg.known_type or UNIT)[0] for arg in children[:-1]]
-                copy = call.with_children(children if call is node else [*children[:-1], call.op])
-            else:
-                copy = node.with_children(children)
-            new[node] = copy.typed(ty)
-        return new[self.root]
-
-
-def _written(ty: Type) -> Type | None:
-    return None if isinstance(ty, IncompleteType) else ty
+    def unknown_input(self) -> Var | None:
+        """The first parameter or free variable that was left without a type."""
+        inputs = self.root.params if isinstance(self.root, Function) else self.order
+        unbound = (node for node in inputs if isinstance(node, Var) and node not in self.let_values)
+        return next((var for var in unbound if isinstance(self.solver.head(self.types[var]), IncompleteType)), None)
 
 
 def _field(index: int, inputs: list[Type]) -> Type:

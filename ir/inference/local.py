@@ -1,10 +1,12 @@
 """The type of one expression, at the cost of only those of its nodes that have none yet."""
 
+from contextlib import suppress
+
 from relay.ir.errors import RelayError
-from relay.ir.inference.checker import infer_expr
-from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
+from relay.ir.inference.programs import find_types
+from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
-from relay.ir.traversal import reachable
+from relay.ir.traversal import reachable, rebuilt
 from relay.ir.types import TupleType, Type
 
 
@@ -12,14 +14,31 @@ def InferTypeLocal(expr: Expr) -> Type:
     """The type of `expr`, which is also left as its `checked_type`. Types that its parts already have are trusted."""
     for node in reachable([expr], _untyped_operands):
         if node.known_type is None:
-            try:
+            with suppress(RelayError):  # The checker reports it.
                 node.typed(_forward_type(node))
-            except RelayError as error:
-                raise error.at(node.span) from None
         if node.known_type is None:
-            # Binders, and inputs whose types an operator decides, need the whole checker.
-            return expr.typed(infer_expr(expr).checked_type).checked_type
+            return _checked(expr)
     return expr.checked_type
+
+
+def _checked(expr: Expr) -> Type:
+    """For binders, and inputs whose types an operator decides. Variables stand in for the parts that have types."""
+    cut: dict[Expr, Expr] = {}
+    for node in reachable([expr], lambda node: () if _is_settled(node) else node.children):
+        cut[node] = Var("part", node.known_type) if _is_settled(node) else rebuilt(node, cut)
+    try:
+        found = find_types(cut[expr])
+    except RelayError:  # What decides a variable's type may lie within such a part.
+        found, cut = find_types(expr), {node: node for node in cut}
+    for node, stand_in in cut.items():
+        # A variable with no annotation may have another type in another expression.
+        if node.children and node.known_type is None and not found[stand_in].has_holes:
+            node.typed(found[stand_in])
+    return expr.typed(found[cut[expr]]).checked_type
+
+
+def _is_settled(node: Expr) -> bool:
+    return bool(node.children and node.known_type and not node.known_type.has_holes)
 
 
 def _untyped_operands(node: Expr) -> list[Expr]:

@@ -17,7 +17,7 @@ def with_registered_operator(call: Call) -> Call:
     if not isinstance(op, UnknownOp) or op.missing_attrs or op.name not in OPERATORS or OPERATORS.is_built_in(op.name):
         return call
     attrs = {name: value for name, value in call.attrs.items() if name != "attrs_type_key"}
-    return Call(OPERATORS[op.name], call.args, attrs, call.type_args, call.span)
+    return Call(OPERATORS[op.name], call.args, attrs, call.given_type_args, call.span)
 
 
 def has_wide_operand(types: Sequence[Type]) -> bool:

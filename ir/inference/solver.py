@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from relay.ir import dims
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.source import Span
 from relay.ir.types import FuncType, IncompleteType, TensorType, Type, TypeCall
+
+
+class Consequence(RelayError):
+    """Stops the checking of a node because of a fault that was reported elsewhere."""
 
 
 class _Mismatch(Exception):
@@ -34,11 +39,28 @@ class Waiting:
 
 
 class Solver:
-    def __init__(self) -> None:
+    """Given a list of `errors`, it adds each fault there and goes on. Otherwise it raises the first."""
+
+    def __init__(self, errors: list[RelayError] | None = None) -> None:
+        self.errors = errors
         self._filled: dict[Type, Type] = {}
         self._watchers: dict[Type, list[Waiting]] = defaultdict(list)
-        self._woken: deque[Waiting] = deque()
+        self.woken: deque[Waiting] = deque()
         self._unsolved: list[Waiting] = []
+
+    def report(self, error: RelayError) -> None:
+        located = RelayTypeError(error.message, error.span)
+        if self.errors is None:
+            raise located from error.__cause__
+        if not isinstance(error, Consequence):
+            self.errors.append(located)
+
+    @contextmanager
+    def reporting(self, span: Span | None) -> Iterator[None]:
+        try:
+            yield
+        except RelayError as error:
+            self.report(error.at(span))
 
     def head(self, ty: Type) -> Type:
         """`ty` with its outermost form known, as far as it is."""
@@ -109,7 +131,7 @@ class Solver:
         if ty.has_holes and any(part is hole for part in self.resolve(ty).walk()):
             raise _Mismatch(", and no type can contain itself")
         self._filled[hole] = ty
-        self._woken.extend(self._watchers.pop(hole, ()))
+        self.woken.extend(self._watchers.pop(hole, ()))
         return ty
 
     def widen(self, pattern: Type, cover: Type) -> None:
@@ -140,8 +162,8 @@ class Solver:
 
     def propagate(self) -> None:
         """Solves the constraints whose holes have been filled."""
-        while self._woken:
-            self._attempt(self._woken.popleft(), may_guess=False)
+        while self.woken:
+            self._attempt(self.woken.popleft(), may_guess=False)
 
     def _attempt(self, waiting: Waiting, *, may_guess: bool) -> None:
         if waiting.is_solved:
@@ -155,7 +177,8 @@ class Solver:
                 complaint = f"{waiting.subject} has type {{actual}}, but is used as {{expected}}"
                 self.unify(waiting.result, found, complaint, waiting.span)
         except RelayError as error:
-            raise error.at(waiting.span) from error.__cause__
+            waiting.is_solved = True
+            self.report(error.at(waiting.span))
 
     def finish(self) -> Waiting | None:
         """Solves what can be solved, guessing where it must. Gives the first constraint that is left."""

@@ -1,0 +1,44 @@
+"""New nodes that carry the types which a checker has found."""
+
+from typing import Any
+
+from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.inference.checker import Checker
+from relay.ir.inference.readings import widened
+from relay.ir.nodes import Call, Expr, Function, GlobalVar, Tuple, Var
+from relay.ir.types import UNIT, FuncType, IncompleteType, Type
+
+
+def annotated(checker: Checker) -> Expr:
+    """The checker's root, with a type on every node and with omitted annotations written in."""
+    new: dict[Expr, Any] = {}
+    types, new_form = checker.types, new.__getitem__
+    for node in checker.order:
+        if not node.children and not isinstance(node, (Var, GlobalVar, Tuple)):
+            new[node] = node
+            continue
+        ty = types.get(node) or checker.absent.get(node) or checker.type_of(node)
+        if ty.has_holes:
+            try:
+                ty = checker.solver.resolve(ty)
+            except RelayError as error:
+                raise RelayTypeError(error.message, node.span) from None
+        children = list(map(new_form, node.children))
+        copy: Expr
+        if isinstance(node, Call):
+            call = checker.registered.get(node, node)
+            if call in checker.wide_calls:
+                children[:-1] = [widened(arg, arg.known_type or UNIT)[0] for arg in children[:-1]]
+            copy = call.with_children(children if call is node else [*children[:-1], call.op])
+        elif isinstance(node, Var):
+            copy = node if node.type_annotation is ty else node.annotated(_written(ty))
+        elif isinstance(node, Function) and isinstance(ty, FuncType):
+            copy = Function(children[:-1], children[-1], _written(ty.ret_type), node.type_params, node.attrs, node.span)
+        else:
+            copy = node.with_children(children)
+        new[node] = copy.typed(ty)
+    return new[checker.root]
+
+
+def _written(ty: Type) -> Type | None:
+    return None if isinstance(ty, IncompleteType) else ty

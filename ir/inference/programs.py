@@ -1,0 +1,105 @@
+"""Checking a whole module or expression: callees first, with one solver for all."""
+
+from collections.abc import Collection
+from types import NoneType
+from typing import Any
+
+from relay.ir.errors import RelayError
+from relay.ir.inference.annotation import annotated
+from relay.ir.inference.checker import Checker
+from relay.ir.inference.signatures import constructor_type
+from relay.ir.inference.solver import Solver
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr
+from relay.ir.op import OPERATORS
+from relay.ir.traversal import reachable
+from relay.ir.types import Type
+
+
+class _Contents(list[object]):
+    """All that the types in a module depend on. Definitions are immutable, and compare by identity."""
+
+    def __init__(self, module: IRModule) -> None:
+        super().__init__([len(OPERATORS), OPERATORS.replacements])
+        self += module.functions.items()
+        self += ((header, data.type_vars, data.constructors) for header, data in module.type_definitions.items())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return NoneType, ()  # Another process may have other operators.
+
+
+@collector_paused()
+def infer_module(module: IRModule) -> IRModule:
+    """A copy of `module` in which every node has its type, and omitted annotations are written in.
+
+    A module that it returned, or a copy of one, is not checked again unless it or the table of operators has changed.
+    """
+    functions = module.functions
+    if module.checked != _Contents(module):
+        checkers = _check(module, None, Solver())
+        functions = {var: annotated(checkers[var.name_hint]) for var in module}  # type: ignore[misc]
+    typed = IRModule({var.typed(each.known_type): each for var, each in functions.items()}, module.type_definitions)
+    typed.checked = _Contents(typed)
+    return typed
+
+
+@collector_paused()
+def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
+    """`expr` with types, as `infer_module` gives them. It may have free variables, and use the globals of `module`."""
+    return annotated(_check(module or IRModule(), expr, Solver())[None])
+
+
+@collector_paused()
+def find_types(
+    program: IRModule | Expr, errors: list[RelayError] | None = None, broken: Collection[str] = ()
+) -> dict[Expr, Type]:
+    """The types of the nodes of `program`, which is left as it is.
+
+    Given a list of `errors`, it adds to that every fault which is not the consequence of another, and raises none.
+    Nothing is then said of the uses of the `broken` globals, whose definitions could not be read.
+    """
+    solver = Solver(errors)
+    module, expr = (program, None) if isinstance(program, IRModule) else (IRModule(), program)
+    types = {node: ty for each in _check(module, expr, solver, broken).values() for node, ty in each.types.items()}
+    for node, ty in types.items():
+        if ty.has_holes:
+            with solver.reporting(node.span):
+                types[node] = solver.resolve(ty)
+    return types
+
+
+def _check(
+    module: IRModule, expr: Expr | None, solver: Solver, broken: Collection[str] = ()
+) -> dict[str | None, Checker]:
+    """The checkers of all globals, or else of `expr` (under None) and the globals that it uses, with their work done."""
+    checkers: dict[str | None, Checker] = {}
+    globals_: dict[str, Checker | None] = dict.fromkeys(broken)
+
+    def callees(name: str | None) -> list[str | None]:
+        root = expr if name is None else module[name]
+        assert root is not None
+        checker = checkers[name] = Checker(root, module, solver, globals_)
+        if name is not None:
+            globals_[name] = checker
+        return [callee for callee in checker.globals if callee in module]
+
+    for data in module.type_definitions.values():
+        for constructor in data.constructors:
+            with solver.reporting(constructor.span):
+                constructor_type(constructor, module)
+    roots: list[str | None] = [var.name_hint for var in module] if expr is None else [None]
+    # Callees come first, so that most calls meet a type that is already known.
+    for name in reachable(roots, callees):
+        checkers[name].check(is_global=name is not None)
+    stuck = solver.finish()
+    # A fault may have withheld a type from any function that is linked to others, and from all that follows it.
+    is_sound = not solver.errors and not broken
+    used = {name for checker in checkers.values() for name in checker.globals}
+    for name, checker in checkers.items():
+        stands_alone = not broken and not checker.is_faulty and not checker.globals and name not in used
+        if (is_sound or stands_alone) and (var := checker.unknown_input()):
+            solver.report(RelayError(f"cannot infer the type of %{var.name_hint}; add an annotation", var.span))
+    if stuck and is_sound and not solver.errors:
+        solver.report(RelayError(f"cannot infer the type of {stuck.subject}; add an annotation", stuck.span))
+    return checkers
