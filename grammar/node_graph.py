@@ -12,7 +12,7 @@ from types import NoneType
 from typing import Any, get_args, get_origin
 
 from relay.grammar import devices
-from relay.grammar.calls import operator_call
+from relay.grammar.calls import is_operator, operator_call
 from relay.grammar.tensor_bytes import read_tensor
 from relay.ir import dtypes, nodes, patterns, types
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, nesting
@@ -70,7 +70,6 @@ _NAMED: dict[str, Callable[[str], Any]] = {
     "GlobalTypeVar": types.GlobalTypeVar,
     "GlobalVar": nodes.GlobalVar,
     "Id": str,
-    "TypeVar": types.TypeVar,
 }
 
 
@@ -192,6 +191,8 @@ class NodeGraph:
                 return bool(int(fields["value"])) if fields["dtype"] in ("bool", "uint1") else int(fields["value"])
             case _, "FloatImm":
                 return float(fields["value"])
+            case _, "TypeVar":
+                return types.TypeVar(self._text(fields["name_hint"]), types.TypeKind(int(fields.get("kind", 0))))
             case _, "Constant":
                 return self._constant(int(fields["data"]))
             case (("tir.Var" | "tir.SizeVar" | "Variable" | "SizeVar"), _):
@@ -200,6 +201,8 @@ class NodeGraph:
             case "tir.Call", _:
                 function, args = yield self._all((fields["op"], fields["args"]))
                 return DimExpr(type_key, fields["dtype"], (function.name, *args))
+            case _, "UnknownOp":
+                return UnknownOp(_repr(record))
             case _, "Op":
                 return operators().get(_repr(record)) or UnknownOp(_repr(record))
             case _, "Var":
@@ -242,12 +245,37 @@ class NodeGraph:
         return nodes.Constant.from_bytes(*self._tensors[index])
 
     def _call(self, fields: dict[str, str]) -> Task[nodes.Call]:
+        if "stands_for" in fields:
+            return (yield self._node(fields["stands_for"]))
         op, args, attrs = yield self._all((fields["op"], fields["args"], fields.get("attrs", 0)))
         if isinstance(attrs, AttrsNode):
             attrs = yield self._attributes(attrs, op.name if isinstance(op, Op) else "")
-        if isinstance(op, Op):
-            return operator_call(op.name, list(args), dict(attrs or {}), None)
+        elif attrs is not None and isinstance(op, Op) and op.declaration and "__dict__" in op.declaration.attributes:
+            attrs = {"__dict__": attrs}
+        if isinstance(op, UnknownOp) and (not is_operator(op.name) or self._record(fields["op"])["type_key"] != "Op"):
+            op = UnknownOp(op.name, (yield self._node(fields.get("_checked_type_", 0))))
+        elif isinstance(op, Op):
+            implied = {"dtype": self._index_dtype(fields)} if op.name in ("argmax", "argmin") else {}
+            return operator_call(op.name, list(args), implied | dict(attrs or {}), None)
         return nodes.Call(op, args, attrs)
+
+    def _index_dtype(self, call: dict[str, str]) -> str:
+        """TVM's `argmax` gives the dtype of its input's first dimension. Without types, we look where that came from."""
+        stated = self._field(call, "_checked_type_").get("attrs", {})
+        if "dtype" in stated:
+            return "int64" if stated["dtype"] == "int64" else "int32"
+        fields = call
+        while operands := self._field(fields, "args").get("data"):
+            fields = self._record(operands[0]).get("attrs", {})
+            holder = self._field(fields, "type_annotation" if "vid" in fields else "attrs").get("attrs", {})
+            if sizes := self._field(holder, "shape").get("data") or self._field(holder, "newshape").get("data"):
+                return "int64" if self._record(sizes[0]).get("attrs", {}).get("dtype") == "int64" else "int32"
+            if "select_last_index" in holder:
+                break
+        return "int32"
+
+    def _field(self, fields: dict[str, str], name: str) -> dict[str, Any]:
+        return self._record(fields.get(name, 0))
 
     def _attributes(self, attrs: AttrsNode, operator: str) -> Task[dict[str, Any]]:
         declaration = operators()[operator].declaration if operator in operators() else None
@@ -263,7 +291,8 @@ class NodeGraph:
                     field.isdigit() and int(field) < len(self._nodes) and self._record(field)["type_key"] == "Array"
                 )
             if is_node or (reflection.is_boxed(attrs.type_key, name) and field.isdigit()):
-                if (value := (yield self._node(field))) is not None or name not in declared:
+                value = yield self._node(field)
+                if value is not None or name not in declared or _takes_none(declared[name].annotation):
                     values[name] = value
             elif (name in declared and declared[name].annotation in (int, float, bool)) or self._text(field) is field:
                 values[name] = _number(field) if _NUMBER.fullmatch(field) else field
@@ -278,6 +307,10 @@ def _is_object(annotation: object) -> bool:
     if annotation in (object, NoneType) or get_origin(annotation) is tuple:
         return True
     return any(get_origin(option) is tuple for option in options)
+
+
+def _takes_none(annotation: object) -> bool:
+    return annotation in (object, NoneType) or NoneType in get_args(annotation)
 
 
 def _repr(record: dict[str, Any]) -> str:

@@ -59,6 +59,16 @@ def parse_expr(source: str | bytes, source_name: str = "from_string") -> Expr:
     return expr
 
 
+def load_json(text: str | bytes, source_name: str = "from_string") -> Any:
+    """The module, expression or type that `save_json` wrote, or `tvm.ir.save_json`."""
+    text = decode(text, source_name) if isinstance(text, bytes) else text
+    try:
+        with collector_paused():
+            return _node_graph(text, max(text.find("{"), 0), "the JSON", source_name).root()
+    except RelayError as error:
+        raise RelaySyntaxError(f"{source_name}: {error.message}") from None
+
+
 def parse_program(
     text: str | bytes,
     name: str,
@@ -72,7 +82,7 @@ def parse_program(
     start = int(text.startswith("\ufeff"))
     with collector_paused():
         if _SAVED_JSON.match(text, start):
-            return _saved_program(text, start, name)
+            return _saved_program(text, name)
         source, metadata = _split(text, start, name)
         del text
         module = outer.copy() if outer else IRModule()
@@ -137,11 +147,8 @@ def _node_graph(text: str, start: int, what: str, file: str) -> NodeGraph:
     return NodeGraph(document, what, file)
 
 
-def _saved_program(text: str, start: int, name: str) -> tuple[IRModule, Expr | None]:
-    try:
-        root = _node_graph(text, text.index("{", start), "the JSON", name).root()
-    except RelayError as error:
-        raise RelaySyntaxError(f"{name}: {error.message}") from None
+def _saved_program(text: str, name: str) -> tuple[IRModule, Expr | None]:
+    root = load_json(text, name)
     if not isinstance(root, IRModule | Expr):
         raise RelaySyntaxError(f"{name}: the JSON holds neither a Relay module nor an expression")
     return (root, None) if isinstance(root, IRModule) else (IRModule(), root)

@@ -72,7 +72,7 @@ def find_types(
 def _check(
     module: IRModule, expr: Expr | None, solver: Solver, broken: Collection[str] = ()
 ) -> dict[str | None, Checker]:
-    """The checkers of all globals, or else of `expr` (under None) and the globals that it uses, with their work done."""
+    """The checkers of all globals, or else of `expr` (under None) and the globals that it uses, once done."""
     checkers: dict[str | None, Checker] = {}
     globals_: dict[str, Checker | None] = dict.fromkeys(broken)
 

@@ -1,8 +1,9 @@
 """Modules and expressions as text, in TVM's layout: each operand is bound to a `%N` at its first use."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
+from typing import TypeAlias
 
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, contents
 from relay.ir.errors import RelayError
@@ -30,6 +31,7 @@ from relay.ir.nodes import (
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.text import names, reflection
+from relay.ir.text.attrs_classes import ATTRS_CLASSES
 from relay.ir.text.metadata import MetadataWriter
 from relay.ir.text.types import TypePrinter, tuple_text
 from relay.ir.text.values import ValuePrinter
@@ -42,26 +44,50 @@ _REFERENCE_FORMS = {RefCreate: "ref", RefRead: "ref_read", RefWrite: "ref_write"
 _LONGEST_TYPE_COMMENT = 200
 
 
+Annotate: TypeAlias = Callable[[Expr], str]
+
+
+def astext(
+    program: IRModule | Expr,
+    *,
+    header: bool = True,
+    metadata: bool = True,
+    labels: bool = True,
+    annotate: Annotate | None = None,
+) -> str:
+    """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program.
+
+    What `annotate` gives for a node follows that node's text, in place of its comment.
+    """
+    return "".join(text_pieces(program, header=header, metadata=metadata, labels=labels, annotate=annotate))
+
+
 @collector_paused()
-def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = True, labels: bool = True) -> str:
-    """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program."""
+def text_pieces(
+    program: IRModule | Expr,
+    *,
+    header: bool = True,
+    metadata: bool = True,
+    labels: bool = True,
+    annotate: Annotate | None = None,
+) -> Iterator[str]:
+    """What `astext` joins. Written out one by one, they take little memory however large the weights are."""
     roots = [program] if isinstance(program, Expr) else list(program.functions.values())
     orders = [post_order(root) for root in roots]
     values = ValuePrinter(MetadataWriter(_missing_references(chain(*orders))), exact=metadata)
     numbers = count()  # TVM cannot read a module in which two functions bind the same `%N`.
     if isinstance(program, Expr):
-        parts = [_Printer(orders[0], values, (), numbers, labels).expression()]
+        parts = [_Printer(orders[0], values, (), numbers, labels, annotate).expression()]
     else:
         definitions = program.type_definitions.values()
         reserved = [data.header.name_hint for data in definitions]
         parts = [_data_type(data, TypePrinter(values, reserved)) for data in definitions if data.constructors]
         for var, order in zip(program.functions, orders):
-            parts.append(_Printer(order, values, reserved, numbers, labels).definition(var.name_hint))
+            parts.append(_Printer(order, values, reserved, numbers, labels, annotate).definition(var.name_hint))
         # TVM reads nothing after an extern type.
         parts += [_data_type(data, TypePrinter(values, reserved)) for data in definitions if not data.constructors]
-    if metadata and values.metadata:
-        parts.append(values.metadata.section())
-    return (HEADER if header else "") + "\n".join(parts)
+    text = (HEADER if header else "") + "\n".join(parts)
+    return chain([text, "\n"], values.metadata.section()) if metadata and values.metadata else iter([text])
 
 
 def _data_type(data: TypeData, types: TypePrinter) -> str:
@@ -111,7 +137,13 @@ class _Printer:
     """Prints one global function or one bare expression."""
 
     def __init__(
-        self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int], labels: bool
+        self,
+        order: list[Expr],
+        values: ValuePrinter,
+        type_names: Iterable[str],
+        numbers: Iterator[int],
+        labels: bool,
+        annotate: Annotate | None,
     ) -> None:
         self.root = order[-1]
         self.values = values
@@ -122,7 +154,7 @@ class _Printer:
         self.names: dict[Expr, str] = {}
         self.namer = names.Namer()
         self.numbers = numbers
-        self.shows_labels = labels
+        self.shows_labels, self.annotate = labels, annotate
         self.attribute_texts: dict[tuple[Expr, int], list[str]] = {}
 
     def definition(self, name: str) -> str:
@@ -276,6 +308,8 @@ class _Printer:
         return text + self.comment(node, ty if ty and ty.size <= _LONGEST_TYPE_COMMENT else None)
 
     def comment(self, node: Expr, ty: Type | None = None) -> str:
+        if self.annotate:
+            return self.annotate(node)
         label = self.shows_labels and node.span and node.span.label
         facts = (f" ty={self.types.show(ty)}" if ty else "") + (f" span={label.text}" if label else "")
         return facts and f" /*{facts} */"
@@ -296,15 +330,15 @@ class _Printer:
 
     def declared_attributes(self, op: Op, attrs: Attrs) -> list[str]:
         if self.values.exact and reflection.needs_metadata(op.name, attrs) and _is_valid(op, attrs):
-            return [self.values.show(MetaObject(reflection.ATTRS_CLASSES[op.name], attrs))]
+            return [self.values.show(MetaObject(ATTRS_CLASSES[op.name], attrs))]
         defaults = op.complete({})
         shown = [
             (name, value)
             for name, value in attrs.items()
             if reflection.is_needed(op.name, name) or repr(value) != repr(defaults.get(name, ...))
         ]
-        if op.name in reflection.ATTRS_CLASSES and self.values.exact:
-            shown.append(("attrs_type_key", reflection.ATTRS_CLASSES[op.name]))
+        if op.name in reflection.NEEDS_TYPE_KEY and self.values.exact:
+            shown.append(("attrs_type_key", ATTRS_CLASSES[op.name]))
         return self.values.fields(shown)
 
     def atom(self, node: Expr) -> str:

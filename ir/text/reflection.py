@@ -4,6 +4,7 @@ import struct
 from collections.abc import Mapping
 
 from relay.ir.op import OPERATORS
+from relay.ir.text.attrs_classes import WITH_INLINE_STRINGS
 
 TENSOR_MAGIC = 0xDD5E40F096B4A13F
 TENSOR_HEADER = struct.Struct("<QQiiiBBH")
@@ -11,34 +12,13 @@ TENSOR_HEADER = struct.Struct("<QQiiiBBH")
 DTYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "e4m3_float": 6, "e5m2_float": 7}
 SPAN_FIELDS = ("line", "end_line", "column", "end_column")
 
-ATTRS_CLASSES = {
-    name: f"relay.attrs.{kind}Attrs"
-    for name, kind in {
-        "annotation.cast_hint": "CastHint",
-        "annotation.compiler_begin": "Compiler",
-        "annotation.compiler_end": "Compiler",
-        "collapse_sum_to": "InitOp",
-        "cumprod": "Scanop",
-        "cumsum": "Scanop",
-        "dft": "DFT",
-        "dyn.expand_dims": "DynExpandDims",
-        "nn.avg_pool2d_grad": "AvgPool2D",
-        "nn.contrib_dense_pack": "DensePack",
-        "nn.dilate": "Dilate",
-        "scatter_elements": "ScatterElements",
-        "scatter_nd": "ScatterND",
-        "stft": "Stft",
-        "trilu": "Trilu",
-        "unique": "Unique",
-        "vision.all_class_non_max_suppression": "AllClassNonMaximumSuppression",
-        "vision.get_valid_counts": "GetValidCounts",
-        "vision.non_max_suppression": "NonMaximumSuppression",
-        "vision.proposal": "Proposal",
-        "vision.regular_non_max_suppression": "RegularNonMaximumSuppression",
-        "vision.roi_align": "ROIAlign",
-        "vision.roi_pool": "ROIPool",
-    }.items()
-}
+NEEDS_TYPE_KEY = frozenset(
+    {"annotation.cast_hint", "annotation.compiler_begin", "annotation.compiler_end", "collapse_sum_to", "cumprod"}
+    | {"cumsum", "dft", "dyn.expand_dims", "nn.avg_pool2d_grad", "nn.contrib_dense_pack", "nn.dilate"}
+    | {"scatter_elements", "scatter_nd", "stft", "trilu", "unique", "vision.all_class_non_max_suppression"}
+    | {"vision.get_valid_counts", "vision.non_max_suppression", "vision.proposal"}
+    | {"vision.regular_non_max_suppression", "vision.roi_align", "vision.roi_pool"}
+)
 """Operators whose attributes TVM reads only with an `attrs_type_key`."""
 
 RENAMED = {
@@ -113,4 +93,6 @@ def is_boxed(attrs_class: str, attribute: str) -> bool:
 
 def is_inline(type_key: str, field: str, value: object) -> bool:
     """Whether a field of an object that we write is stored in place, and not as a node."""
+    if isinstance(value, str) and type_key in WITH_INLINE_STRINGS:
+        return not (field == "out_layout" and "Pool" in type_key)
     return field.endswith("dtype") or (isinstance(value, int | float) and not is_boxed(type_key, field))
