@@ -260,7 +260,7 @@ class NodeGraph:
         return nodes.Call(op, args, attrs)
 
     def _index_dtype(self, call: dict[str, str]) -> str:
-        """TVM's `argmax` gives the dtype of its input's first dimension. Without types, we look where that came from."""
+        """TVM's `argmax` gives the dtype of its input's first dimension. Without types, we trace that back."""
         stated = self._field(call, "_checked_type_").get("attrs", {})
         if "dtype" in stated:
             return "int64" if stated["dtype"] == "int64" else "int32"
@@ -315,7 +315,9 @@ def _takes_none(annotation: object) -> bool:
 
 def _repr(record: dict[str, Any]) -> str:
     if "repr_b64" in record:
-        return binascii.a2b_base64(record["repr_b64"]).decode(errors="surrogatepass")
+        data = binascii.a2b_base64(record["repr_b64"])
+        has_length = data[:8] == max(len(data) - 8, 0).to_bytes(8, "little")  # Our first release wrote none.
+        return data[8 * has_length :].decode(errors="surrogatepass")
     return str(record.get("repr_str", record.get("global_key", "")))
 
 

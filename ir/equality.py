@@ -129,7 +129,8 @@ class _Canonical:
         """The type parameters of functions, and what the annotations of bound variables mention."""
         binders = [var.type_annotation for node in self.order for var in bound_by(node)]
         parameters = [each for node in self.order if isinstance(node, Function) for each in node.type_params]
-        return set(reachable([*binders, *parameters], _mentioned))
+        roots: list[object] = [*binders, *parameters]
+        return set(reachable(roots, _mentioned))
 
     def payload(self, node: Expr) -> object:
         """All that counts of a node, apart from its class and its children."""

@@ -15,6 +15,7 @@ from relay.ir.nodes import Constant
 from relay.ir.text.reflection import DTYPE_CODES, TENSOR_HEADER, TENSOR_MAGIC, is_inline
 from relay.ir.types import TensorType
 
+_encode = json.JSONEncoder(ensure_ascii=False).encode  # TVM reads no `\u` escape.
 _CPU = 1
 _PIECE = 3 << 18
 
@@ -38,7 +39,7 @@ class NodeWriter:
     def document(self, root: object) -> Iterator[str]:
         """The JSON in pieces, none of which holds much of a tensor."""
         index = self._node(root)
-        nodes = ",\n    ".join(map(json.dumps, self._nodes))
+        nodes = ",\n    ".join(map(_encode, self._nodes))
         yield f'{{\n  "root": {index},\n  "nodes": [\n    {nodes}\n  ],\n  "b64ndarrays": ['
         for number, tensor in enumerate(self._tensors):
             yield f'{"," if number else ""}\n    "'
@@ -90,7 +91,8 @@ class NodeWriter:
                 return self._object("tir.Call", {"dtype": dtype}, op=callee, args=tuple(args), span=None)
             case DimExpr(type_key, dtype, operands):
                 names = ("value",) if len(operands) == 1 else ("a", "b")
-                return self._object(type_key, {"dtype": dtype}, span=None, **dict(zip(names, operands)))
+                typed = (_number(each, dtype) if len(operands) == 2 else each for each in operands)
+                return self._object(type_key, {"dtype": dtype}, span=None, **dict(zip(names, typed)))
             case MetaObject(
                 "Op" | "TargetKind" | "runtime.BoxBool" | "runtime.BoxInt" | "SourceName" as type_key, fields
             ):
@@ -140,6 +142,15 @@ def _base64(header: bytes, data: memoryview) -> Iterator[str]:
         yield b64encode(data[start : start + _PIECE]).decode()
 
 
+def _number(operand: object, dtype: str) -> object:
+    """An operand of arithmetic in `dtype`, which a number must have too."""
+    if not isinstance(operand, int | float):
+        return operand
+    return MetaObject(
+        "FloatImm" if isinstance(operand, float) else "IntImm", Attrs(dtype=dtype, value=operand, span=None)
+    )
+
+
 def _field(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
@@ -160,7 +171,8 @@ def boxed(value: object) -> object:
 def _text_node(type_key: str, text: str) -> dict[str, Any]:
     if text.isascii() and text.isprintable():
         return {"type_key": type_key, "repr_str": text}
-    return {"type_key": type_key, "repr_b64": b64encode(text.encode(errors="surrogatepass")).decode()}
+    data = text.encode(errors="surrogatepass")
+    return {"type_key": type_key, "repr_b64": b64encode(len(data).to_bytes(8, "little") + data).decode()}
 
 
 ANYWHERE = MetaObject("VirtualDevice", Attrs(device_type_int=-1, virtual_device_id=-1, target=None, memory_scope=""))

@@ -310,7 +310,7 @@ class _Printer:
     def comment(self, node: Expr, ty: Type | None = None) -> str:
         if self.annotate:
             return self.annotate(node)
-        label = self.shows_labels and node.span and node.span.label
+        label = node.span.label if self.shows_labels and node.span else None
         facts = (f" ty={self.types.show(ty)}" if ty else "") + (f" span={label.text}" if label else "")
         return facts and f" /*{facts} */"
 

@@ -91,7 +91,7 @@ class _ProgramWriter(NodeWriter):
             return id(value)
         return (type(value), value) if isinstance(value, int | str) else super()._identity(value)
 
-    def _expression(self, type_key: str, node: Expr, inline: Attrs = NO_ATTRS, **fields: object) -> dict[str, Any]:
+    def _expression(self, type_key: str, node: Expr, inline: Attrs = NO_ATTRS, /, **fields: object) -> dict[str, Any]:
         common = {"_checked_type_": None, "span": node.span and node.span.label, "virtual_device_": ANYWHERE}
         return self._object(type_key, inline, **common | fields)
 
@@ -156,13 +156,17 @@ class _ProgramWriter(NodeWriter):
 
     def _call(self, call: Call) -> dict[str, Any]:
         op = call.op
-        type_args = () if isinstance(op, Op) or any(ty.has_holes for ty in call.type_args) else call.type_args
+        type_args = () if isinstance(op, Op) else call.type_args
+        if isinstance(op, Constructor) and call.known_type:
+            type_args = call.known_type.parts
+        if any(ty.has_holes for ty in type_args):
+            type_args = ()
         stated = op.result_type if isinstance(op, UnknownOp) else None
         fields = {"op": op, "args": call.args, "attrs": _attributes(call), "type_args": type_args}
         record = self._expression("relay.Call", call, _checked_type_=stated, **fields)
         if not (type(op) is Op and op.name in ("argmax", "argmin") and call.attrs.dtype != "int32"):
             return record
-        # TVM's operator has no `dtype`, so it gets a cast. It ignores the field by which we read the call back as it was.
+        # TVM's operator has no `dtype`, so it gets a cast. It ignores the field that gives us the call back.
         self._nodes.append(record)
         index = len(self._nodes) - 1
         self._nodes.append({"type_key": "Array", "data": [index]})
