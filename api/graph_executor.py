@@ -1,5 +1,6 @@
 """TVM's `tvm.contrib.graph_executor`."""
 
+from relay.ir.errors import require
 from relay.runtime.built import Built, GraphModule
 from relay.runtime.targets import Device
 
@@ -8,4 +9,5 @@ __all__ = ["GraphModule", "create"]
 
 def create(graph_json_str: object, libmod: Built, device: Device | None = None) -> GraphModule:
     """Loads the `graph, lib` that `relay.build` gave."""
+    require(isinstance(libmod, Built), "libmod must be what relay.build gave")
     return libmod[libmod.libmod_name](device)

@@ -16,8 +16,10 @@ from relay.interp.values import flatten
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, counted, require, suggestion
 from relay.ir.module import IRModule
+from relay.ir.nodes import Var
 from relay.ir.tensor import Tensor
 from relay.ir.types import TensorType, tensors_in
+from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
 from relay.runtime.inputs import as_input
 from relay.runtime.targets import Device, target_name
@@ -70,39 +72,52 @@ class LoadedFunction:
     """A global function on a device, with the inputs that are set so far and its last result."""
 
     def __init__(self, built: Built, name: str, device: Device | None) -> None:
-        executor = create_executor("graph", built.ir_mod, device, built.target, built.weights)
-        self._function = executor.evaluate(built.ir_mod.get_global_var(name))
+        mod = built.ir_mod
+        self._printed = names_before_printing(mod[name], mod.functions.values())
+        self.weights = as_printed(built.weights, self._printed) if name == "main" else {}
+        executor = create_executor("graph", mod, device, built.target, self.weights)
+        self._function = executor.evaluate(mod.get_global_var(name))
         self._result: Any = None
-        self.result_type = built.ir_mod[name].checked_type.ret_type
-        self.weights = built.weights
-        self.params = {param.name_hint: param for param in self._function.params}
-        require(len(self.params) == len(self._function.params), f"the parameters of @{name} need different names")
-        self.input_names = [key for key in self.params if key not in built.weights]
-        self.inputs: dict[str, Any] = {}
+        self.result_type = mod[name].checked_type.ret_type
+        self.inputs = [param for param in self._function.params if param.name_hint not in self.weights]
+        self._named = {param.name_hint: param for param in reversed(self._function.params)}
+        self.values: dict[Var, Any] = {}
 
-    def name_of(self, key: str | int) -> str:
-        if isinstance(key, str):
-            require(key in self.params, f"there is no input {key}{suggestion(key, self.params)}")
-            return key
-        require(0 <= key < len(self.input_names), f"there is no input {key}, of {len(self.input_names)}")
-        return self.input_names[key]
+    def parameter(self, key: str | int) -> Var:
+        """An input by its position, or an input or a weight by its name."""
+        if not isinstance(key, str):
+            require(0 <= key < len(self.inputs), f"there is no input {key}, of {len(self.inputs)}")
+            return self.inputs[key]
+        if (param := self._named.get(self._printed.get(key, key))) is None:
+            raise RelayError(f"there is no input {key}{suggestion(key, self._named)}")
+        return param
 
     def index_of(self, name: str) -> int:
-        return self.input_names.index(name) if name in self.input_names else -1
+        return next((n for n, param in enumerate(self.inputs) if param.name_hint == self._printed.get(name, name)), -1)
 
-    def set(self, key: str | int, value: Any) -> None:
+    def set(self, param: Var, value: Any) -> None:
         """Checks an input and keeps a copy. An array takes the parameter's dtype, if that does no more than round."""
-        name = self.name_of(key)
-        ty = self.params[name].checked_type
-        if isinstance(value, np.ndarray) and isinstance(ty, TensorType):
-            with np.errstate(invalid="ignore"):
-                converted = np.array(value, dtypes.to_numpy(ty.dtype))
-            value = converted if dtypes.is_float(ty.dtype) or np.array_equal(converted, value) else value
-        as_input(value, self.params[name], self._function.machine)
-        self.inputs[name] = value
+        ty = param.checked_type
+        if isinstance(value, np.ndarray) and isinstance(ty, TensorType) and value.dtype.kind in "biuf":
+            with np.errstate(all="ignore"):
+                converted = value.astype(dtypes.to_numpy(ty.dtype), copy=False)
+            is_rounded = dtypes.is_float(ty.dtype) and np.array_equal(np.isfinite(converted), np.isfinite(value))
+            value = converted if converted is value or is_rounded or np.array_equal(converted, value) else value
+        value = as_input(value, param, self._function.machine)
+        self.values[param] = value.copy() if isinstance(value, np.ndarray) else value
+
+    def set_known(self, named: Mapping[str, Any]) -> None:
+        """Sets those of `named` that are parameters."""
+        for name, value in as_printed(named, self._printed).items():
+            if name in self._named:
+                self.set(self._named[name], value)
 
     def run(self) -> Any:
-        self._result = self._function(**self.inputs)
+        for param in self.inputs:
+            if param not in self.values:
+                raise RelayError(f"the input {param.name_hint} has not been set", param.span)
+        replaced = {param.name_hint: value for param, value in self.values.items() if param.name_hint in self.weights}
+        self._result = self._function(*map(self.values.get, self.inputs), **replaced)
         return self._result
 
     def outputs(self) -> list[Any]:
@@ -143,45 +158,45 @@ class GraphModule:
     def set_input(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
         """Sets the input `key`, and those of `params` that the model has."""
         if key is not None:
-            self.module.set(key, value)
-        for name in params.keys() & self.module.params.keys():
-            self.module.set(name, params[name])
+            self.module.set(self.module.parameter(key), value)
+        self.module.set_known(params)
 
     def load_params(self, params_bytes: bytes) -> None:
-        self.set_input(None, None, **load_param_dict(params_bytes))
+        self.module.set_known(load_param_dict(params_bytes))
 
-    def run(self, **input_dict: Any) -> None:
-        self.set_input(None, None, **input_dict)
+    def run(self, /, **input_dict: Any) -> None:
+        self.module.set_known(input_dict)
         self.module.run()
 
     def get_num_inputs(self) -> int:
-        return len(self.module.input_names)
+        return len(self.module.inputs)
 
     def get_input_index(self, name: str) -> int:
         return self.module.index_of(name)
 
     def get_input_info(self) -> tuple[dict[str, Any], dict[str, str]]:
         """The shapes and the dtypes of the inputs, by name."""
-        types = {name: self.module.params[name].checked_type for name in self.module.input_names}
+        types = {param.name_hint: param.checked_type for param in self.module.inputs}
         return {name: ty.shape for name, ty in types.items()}, {name: ty.dtype for name, ty in types.items()}
 
     def get_input(self, index: str | int, out: Any = None) -> Tensor:
-        name, known = self.module.name_of(index), self.module.weights | self.module.inputs
-        require(name in known, f"the input {name} has not been set")
-        return _into(out, np.array(known[name]).view(Tensor))
+        param = self.module.parameter(index)
+        value = self.module.values.get(param, self.module.weights.get(param.name_hint))
+        require(value is not None, f"the input {param.name_hint} has not been set")
+        return _into(out, np.array(value).view(Tensor))
 
     def get_num_outputs(self) -> int:
         return len(tensors_in(self.module.result_type))
 
     def get_output(self, index: int, out: Any = None) -> Tensor:
         outputs = self.module.outputs()
-        require(0 <= index < len(outputs), f"there is no output {index}: there are {counted(len(outputs), 'output')}")
+        require(0 <= index < len(outputs), f"there is no output {index}: the model has {len(outputs)}")
         return _into(out, outputs[index])
 
     def benchmark(
         self, device: Device | None = None, func_name: str = "run", repeat: int = 5, number: int = 5, **inputs: Any
     ) -> BenchmarkResult:
-        self.set_input(None, None, **inputs)
+        self.module.set_known(inputs)
         return self.module.benchmark(repeat, number)
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
@@ -201,29 +216,30 @@ class VirtualMachine:
     """Runs any global function of what `relay.vm.compile` gives."""
 
     def __init__(self, exe: Built, device: Device | list[Device] | None = None, memory_cfg: object = None) -> None:
+        require(isinstance(exe, Built), "a VirtualMachine is made from what relay.vm.compile gives")
         self._built, self._device = exe, device[0] if isinstance(device, list) else device
         self._functions: dict[str, LoadedFunction] = {}
         self._last = "main"
 
     def _function(self, name: str) -> LoadedFunction:
         if name not in self._functions:
-            built = self._built if name == "main" else Built(self._built.ir_mod, self._built.target, {})
-            self._functions[name] = LoadedFunction(built, name, self._device)
+            self._functions[name] = LoadedFunction(self._built, name, self._device)
         return self._functions[name]
 
     def set_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
         """Those of `args` go to the inputs that `kwargs` does not name. Names that the function lacks are ignored."""
         function = self._function(func_name)
-        unnamed = [name for name in function.input_names if name not in kwargs]
+        unnamed = [param for param in function.inputs if param.name_hint not in kwargs]
         require(len(args) <= len(unnamed), f"{counted(len(unnamed), 'input')} expected, but {len(args)} given")
-        for name, value in (*zip(unnamed, args), *kwargs.items()):
-            if name in function.params:
-                function.set(name, value)
+        for param, value in zip(unnamed, args):
+            function.set(param, value)
+        function.set_known(kwargs)
 
     def set_one_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
         """Takes `index, value`, `name, value` or `name=value`."""
+        function = self._function(func_name)
         for key, value in [args] if args else kwargs.items():
-            self._function(func_name).set(key, value)
+            function.set(function.parameter(key), value)
 
     def get_input_index(self, input_name: str, func_name: str = "main") -> int:
         return self._function(func_name).index_of(input_name)

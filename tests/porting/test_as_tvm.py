@@ -1,0 +1,111 @@
+"""`relay.as_tvm`. It changes what `tvm` means for the whole process, so each test has its own."""
+
+import subprocess
+import sys
+from textwrap import dedent
+
+import pytest
+
+
+def python(*arguments, cwd=None):
+    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+
+
+def passes(script):
+    finished = python("-c", "import relay.as_tvm\n" + dedent(script))
+    assert finished.returncode == 0, finished.stderr
+
+
+def test_every_path_and_name_is_one_of_ours():
+    passes("""
+        import importlib, sys
+        import relay as ours
+        from relay.as_tvm.paths import ALIASES, FRONTS
+        from tvm import relay, te
+        assert relay is ours and "numpy" not in sys.modules
+
+        for path, home in ALIASES.items():
+            exec(f"import {path} as found")
+            assert found is importlib.import_module(home), path
+        for path in FRONTS:
+            exec(f"from {path} import *")
+            module = sys.modules[path]
+            assert all(getattr(module, name) is not None for name in dir(module)), path
+
+        import tvm.relay.op.contrib.register
+        from tvm.relay.expr_functor import ExprMutator
+        assert ExprMutator is ours.ExprMutator and tvm.ir.IRModule is tvm.IRModule is ours.IRModule
+        assert tvm.error.TVMError is ours.RelayError and tvm.cuda(1) == ours.device("cuda", 1)
+        assert ours.op.__spec__.name == "relay.op" and tvm.__version__ == "0.19.0"
+    """)
+
+
+def test_a_script_runs_with_its_arguments_and_its_neighbours(tmp_path):
+    (tmp_path / "model.py").write_text("from tvm import relay\nnet = relay.nn.relu(relay.var('x', shape=(2,)))")
+    (tmp_path / "tool.py").write_text(
+        dedent("""
+        import sys, numpy, tvm, model
+        import relay.as_tvm
+        from tvm.contrib import graph_executor
+        with tvm.transform.PassContext(opt_level=3):
+            lib = tvm.relay.build(tvm.IRModule.from_expr(model.net), target=tvm.target.Target("llvm"))
+        module = graph_executor.GraphModule(lib["default"](tvm.cpu(0)))
+        module.run(x=tvm.nd.array(numpy.float32(sys.argv[1:])))
+        print(__name__, module.get_output(0).numpy())
+        sys.exit(3)
+        """)
+    )
+    for program, folder in ([tmp_path / "tool.py"], None), (["-m", "tool"], tmp_path):
+        finished = python("-m", "relay.as_tvm", *program, -1, 2, cwd=folder)
+        assert (finished.returncode, finished.stdout) == (3, "__main__ [0. 2.]\n"), finished.stderr
+
+
+@pytest.mark.parametrize(("arguments", "message"), [([], "SCRIPT ARGS"), (["absent.py"], "no script absent.py")])
+def test_bad_usage(arguments, message):
+    finished = python("-m", "relay.as_tvm", *arguments)
+    assert finished.returncode == 2 and message in finished.stderr
+
+
+def test_an_installed_tvm_is_hidden_unless_it_is_imported_already(tmp_path):
+    (tmp_path / "tvm.py").write_text("")
+    assert python("-c", "import relay.as_tvm, tvm; tvm.IRModule", cwd=tmp_path).returncode == 0
+    assert "ImportError: TVM is already imported" in python("-c", "import tvm, relay.as_tvm", cwd=tmp_path).stderr
+
+
+def test_what_is_left_out_says_what_to_use():
+    passes("""
+        import tvm
+        for statement, kind, advice in [
+            ("tvm.te.compute", AttributeError, "relay.register_op"),
+            ("tvm.build", AttributeError, "no TE, TIR"),
+            ("tvm.runtime.load_module", AttributeError, "no library"),
+            ("tvm.autotvm.apply_history_best", AttributeError, "no schedules to tune"),
+            ("tvm.IRModul", AttributeError, "no attribute 'IRModul'"),
+            ("import tvm.driver.tvmc", ModuleNotFoundError, "the relay command"),
+            ("import tvm.topi.nn", ModuleNotFoundError, "no TE, TIR"),
+            ("import tvm.relay.quantize", ModuleNotFoundError, "own framework"),
+            ("import tvm.relay.nothing", ModuleNotFoundError, "under relay.as_tvm"),
+        ]:
+            try:
+                exec(statement)
+            except kind as error:
+                assert advice in str(error), error
+            else:
+                raise AssertionError(statement)
+    """)
+
+
+def test_assigning_args_leaves_the_program_alone():
+    passes("""
+        from tvm import relay
+        call = relay.add(relay.const(1), relay.const(2))
+        call.args = ["a cell", "another"]
+        assert call.args == ["a cell", "another"] and len(relay.exp(call).args) == 1
+        assert "add(1, 2)" in str(call) and relay.create_executor().evaluate(call) == 3
+        for misuse, kind in ("relay.ExprMutator().visit(call)", relay.RelayError), ("call.op = 0", AttributeError):
+            try:
+                exec(misuse)
+            except kind:
+                continue
+            raise AssertionError(misuse)
+    """)
