@@ -25,6 +25,7 @@ _EXPORTS = {
     "relay.ty": "TypeKind",
     "relay.runtime.tensor_files": "load_param_dict load_tensors save_param_dict",
     "relay.grammar.parser": "fromtext parse parse_expr",
+    "relay.interp.compilers": "register_compiler unregister_compiler",
     "relay.interp.values": "DataValue",
     "relay.ir.assertions": "assert_structural_equal",
     "relay.ir.dims": "Any SizeVar",

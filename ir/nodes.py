@@ -190,9 +190,9 @@ class Constant(Expr):
 
     @property
     def data(self) -> Tensor:
-        from relay.ir.tensor import NamedDTypeTensor
+        from relay.ir.tensor import Tensor
 
-        return self.array.view(NamedDTypeTensor)
+        return self.array.view(Tensor)
 
     def item(self) -> float:
         """The value of a constant that has one element."""

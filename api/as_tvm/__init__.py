@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
 
-from relay.as_tvm.assignment import allow_assigning_args
+from relay.as_tvm.habits import allow_habits
 from relay.as_tvm.paths import ALIASES, FRONTS
 from relay.left_out import advice, missing_name
 
@@ -86,7 +86,7 @@ def _is_ours(path: str) -> bool:
 def _install() -> None:
     if (present := sys.modules.get("tvm")) is None:
         sys.meta_path.insert(0, _Importer())
-        allow_assigning_args()
+        allow_habits()
     elif getattr(present.__spec__, "origin", None) != __name__:
         raise ImportError("TVM is already imported, and its objects do not mix with Relay's: import relay.as_tvm first")
 

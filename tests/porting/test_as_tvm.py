@@ -109,3 +109,19 @@ def test_assigning_args_leaves_the_program_alone():
                 continue
             raise AssertionError(misuse)
     """)
+
+
+def test_the_dtype_of_a_constant_is_both_a_string_and_numpys():
+    passes("""
+        import ml_dtypes, numpy as np
+        from tvm import relay
+        for dtype in np.int8, np.float32, np.bool_, ml_dtypes.bfloat16:
+            given = np.array([[1, 0], [0, 1]], dtype)
+            data = relay.Constant(given).data
+            assert data.dtype.startswith(given.dtype.name[:3]) and given.dtype.name in data.dtype
+            assert data.dtype == dtype and given.dtype == data.dtype and data.dtype != np.int64
+            assert data.dtype.itemsize == given.itemsize and np.zeros(1, data.dtype).dtype == dtype
+            assert data.view(np.uint8).tobytes() == given.tobytes() and data.astype("float64").mean() == 0.5
+            assert relay.structural_equal(relay.const(data), relay.Constant(given)) and "[[" in repr(data)
+            np.testing.assert_array_equal(data.T, given)
+    """)

@@ -93,7 +93,7 @@ def test_there_is_no_library_and_no_c(tmp_path):
 
 
 def test_building_checks_types():
-    with pytest.raises(relay.RelayTypeError, match="bad.relay:1"):
+    with pytest.raises(relay.RelayTypeError, match=r"bad\.relay:1"):
         relay.build(relay.parse("def @main() { 1 + 1f }", "bad.relay"))
 
 

@@ -1,21 +1,28 @@
-"""Assignment to `call.args`, with which back ends written for TVM note what they made of the arguments.
+"""Two habits of code written for TVM, which nodes allow only under `relay.as_tvm`.
 
-In TVM that changes only Python's handle on the node. So here the user's code reads back what it assigned, while
-Relay's own code still sees the program.
+It reads a constant's `data.dtype` as a string. And back ends assign to `call.args` what they made of the arguments. In
+TVM that changes only Python's handle on the node, so here the user's code reads it back while ours sees the program.
 """
 
 import sys
 from typing import Any
 
 from relay.ir.errors import require
-from relay.ir.nodes import Call, Expr
+from relay.ir.nodes import Call, Constant, Expr
 
 _ARGS = vars(Call)["args"]
 _assigned: dict[Call, Any] = {}
 
 
-def allow_assigning_args() -> None:
+def allow_habits() -> None:
+    Constant.data = property(_data)  # type: ignore[assignment, method-assign]
     Call.__setattr__ = _assign  # type: ignore[assignment, method-assign]
+
+
+def _data(constant: Constant) -> Any:
+    from relay.as_tvm.constant_data import NamedDTypeTensor
+
+    return constant.array.view(NamedDTypeTensor)
 
 
 def _assign(call: Call, name: str, value: Any) -> None:
