@@ -36,7 +36,7 @@ _KERNELS = {
         ("Greater GreaterOrEqual Less LessOrEqual ScatterElements", _NUMBERS),
         ("Clip Max Min Pad", (*_WIDE, *BYTES, "uint32", "uint64")),
         ("ArgMax ArgMin ConvInteger DequantizeLinear MatMulInteger MaxPool", (*_WIDE, *BYTES)),
-        ("DepthToSpace ReduceMax ReduceMin", (*_WIDE, *BYTES)),
+        ("DepthToSpace ReduceMax ReduceMin SpaceToDepth", (*_WIDE, *BYTES)),
         ("And NonZero Not Or Xor", ("bool",)),
     ]
     for op_type in op_types.split()

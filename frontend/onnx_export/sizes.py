@@ -9,7 +9,7 @@ from relay.frontend.onnx_export.rule import node
 from relay.ir import dims
 from relay.ir.build import binary, call, const, project, tensor_type, tuple_of
 from relay.ir.composites.shapes import along, cast_to
-from relay.ir.dims import ANY, Dim, Shape, UnknownDim
+from relay.ir.dims import ANY, AnyDim, Dim, Shape
 from relay.ir.nodes import Call, Expr, Function, If, Let, Var
 from relay.ir.types import TensorType, TupleType, scalar_type
 
@@ -24,13 +24,20 @@ def _arithmetic(name: str, *, neutral: int | None = None, reflected: bool = Fals
     return method
 
 
-class Extent(UnknownDim):
+class Extent(AnyDim):
     """A dimension with the int64 scalar that gives it. So a type rule, given extents, says how to compute a shape."""
 
     __slots__ = ("expr",)
+    expr: Expr
 
     def __init__(self, expr: Expr) -> None:
-        self.expr = expr
+        object.__setattr__(self, "expr", expr)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other
+
+    def __hash__(self) -> int:
+        return id(self)
 
     __add__ = __radd__ = _arithmetic("add", neutral=0)
     __mul__ = __rmul__ = _arithmetic("multiply", neutral=1)
@@ -40,9 +47,6 @@ class Extent(UnknownDim):
 
     def __neg__(self) -> Dim:
         return 0 - self
-
-    def __repr__(self) -> str:
-        return "?"
 
 
 def sizes(data: Expr) -> Shape:

@@ -9,7 +9,7 @@ import numpy as np
 from relay.frontend.onnx_export.rule import OnnxNode, dtype_of, holds_floats, node, rule
 from relay.frontend.onnx_types import to_element_type
 from relay.ir import dtypes
-from relay.ir.build import call, const_like
+from relay.ir.build import call, const, const_like
 from relay.ir.composites.reductions import accumulable
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
@@ -156,7 +156,8 @@ def cast(result: TensorType, data: Expr, *, dtype: str) -> Expr:
     if dtype_of(data) == dtype:
         return data
     if holds_floats(data) and dtypes.is_integer(dtype) and dtypes.bits(dtype) < 64:
-        data = cast_to(data, "int64")  # ONNX leaves open what a float that does not fit becomes, but integers wrap.
+        # ONNX leaves open what a float that does not fit becomes. The mask keeps a runtime from joining the two casts.
+        data = call("bitwise_and", cast_to(data, "int64"), const(2 ** dtypes.bits(dtype) - 1, "int64"))
     attrs = {"saturate": 0} if dtype.endswith("float8") else {}
     return OnnxNode("Cast", (data,), result, {"to": to_element_type(dtype), **attrs})
 

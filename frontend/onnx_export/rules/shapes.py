@@ -10,6 +10,7 @@ from relay.frontend.onnx_export.sizes import (
     entries,
     reshaped,
     scalar,
+    shortened,
     sizes,
     stretched,
     transposed,
@@ -57,6 +58,17 @@ def depth_to_space(result: TensorType, data: Expr, *, block_size: int, layout: s
     return relayout(
         node("DepthToSpace", data, ty=ty, blocksize=block_size, mode="DCR" if mode == "DCR" else "CRD"), "NCHW", layout
     )
+
+
+@rule("nn.space_to_depth")
+def space_to_depth(result: TensorType, data: Expr, *, block_size: int, layout: str, mode: str) -> Expr | None:
+    if result.dtype not in FLOATS + BYTES:
+        return None
+    data = relayout(data, layout, "NCHW")
+    batch, channels, *lengths = sizes(data)
+    data = shortened(data, (batch, channels, *(length - length % block_size for length in lengths)))
+    ty = call("nn.space_to_depth", data, block_size=block_size).checked_type
+    return relayout(node("SpaceToDepth", data, ty=ty, blocksize=block_size), "NCHW", layout)
 
 
 @rule("concatenate")
