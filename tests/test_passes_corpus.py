@@ -5,10 +5,10 @@ import os
 
 import numpy as np
 import pytest
+from pass_checks import EVERY_PASS
 from support import CORPUS, assert_close, needs_corpus
 
 import relay
-from relay.transform import PASSES, pass_named
 
 pytestmark = needs_corpus
 STRIDE = 1 if os.environ.get("RELAY_WHOLE_CORPUS") else 5
@@ -70,8 +70,8 @@ def test_passes_keep_results(case):
     with np.load(f"{path}.npz") as arrays:
         args = [argument(tree, arrays) for tree in case["args"]]
     before = results(module, args)
-    for name in filter(PASSES.is_built_in, PASSES):
-        after = pass_named(name)(module)
+    for name, transformation in EVERY_PASS.items():
+        after = transformation(module)
         if relay.structural_equal(after, module):
             continue
         for actual, expected in zip(results(after, args), before, strict=True):
@@ -82,6 +82,9 @@ def test_passes_keep_results(case):
                     assert actual.shape == expected.shape
                     if case["id"] not in BEYOND_FLOAT16:
                         assert_within_float16(actual, expected)
+                elif name == "FakeQuantizationToInteger" and expected.dtype.kind in "iu":
+                    assert actual.dtype == expected.dtype and actual.shape == expected.shape
+                    np.testing.assert_allclose(actual.astype(np.int64), expected, 0, 1)  # It rounds at other points.
                 else:
                     assert actual.dtype == expected.dtype
                     assert_close(actual, expected)

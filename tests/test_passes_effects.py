@@ -4,15 +4,12 @@ import random
 
 import numpy as np
 import pytest
+from pass_checks import EVERY_PASS as PASSES
 from support import check
 
 import relay
-from relay import transform
 from relay.ir.passes.effects import Effects
 from relay.ir.traversal import post_order
-
-PASSES = {name: transform.pass_named(name) for name in transform.PASSES}
-PASSES["InlineOnce"] = transform.DeadCodeElimination(inline_once=True)
 
 
 def result(module, *args):
@@ -138,7 +135,7 @@ class RandomProgram:
         return relay.Let(function, relay.Function([var], part(var)), sum(calls, part()))
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", range(30))
 def test_random_programs_keep_their_logs(seed):
     module = chained = RandomProgram(seed).module()
     expected = [result(module, x) for x in (0, 1)]

@@ -1,5 +1,7 @@
 """Builders of the `qnn.` operators."""
 
+import sys
+
 from relay.ir.errors import require
 from relay.ir.making import make
 from relay.ir.nodes import Expr
@@ -74,3 +76,5 @@ def _simulated(name: str, data: Expr, dtype: str | Expr, scale: Expr, zero_point
 
 
 __all__ = publish(globals())
+qnn = sys.modules[__name__]
+"""TVM defines them in `relay.qnn.op.qnn`."""

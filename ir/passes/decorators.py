@@ -8,7 +8,7 @@ from typing import Any
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Function
-from relay.ir.passes.manager import Pass, PassContext, map_functions
+from relay.ir.passes.manager import FunctionPass, ModulePass, Pass, PassContext, map_functions
 from relay.ir.passes.table import PASSES
 
 
@@ -51,13 +51,16 @@ def _decorated(
     required: Iterable[str] | None,
 ) -> Pass | type[Pass]:
     title: str = name or target.__name__
+    kind: Any = ModulePass if apply is _on_module else FunctionPass
     if not isinstance(target, type):
-        made = _FunctionPass(target, partial(apply, target), opt_level, title, required)
+        made = (_OnModule if kind is ModulePass else _OnEachFunction)(
+            target, partial(apply, target), opt_level, title, required
+        )
         _name(title, wraps(target, updated=())(lambda: made))
         return made
 
     @wraps(target, updated=())
-    class ClassPass(Pass):
+    class ClassPass(kind):
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             self._instance, self._make_again = target(*args, **kwargs), partial(type(self), *args, **kwargs)
             super().__init__(partial(apply, getattr(self._instance, method)), opt_level, title, required)
@@ -77,7 +80,7 @@ def _name(title: str, create: Callable[..., Pass]) -> None:
         PASSES.add(title, create)
 
 
-class _FunctionPass(Pass):
+class _Decorated(Pass):
     def __init__(self, function: Callable[..., Any], *args: Any) -> None:
         super().__init__(*args)
         self._home = f"{function.__module__}:{getattr(function, '__qualname__', '')}"
@@ -89,3 +92,11 @@ class _FunctionPass(Pass):
         except (ImportError, AttributeError, ValueError):
             is_named = False
         return (resolve_name, (self._home,)) if is_named else super().__reduce_ex__(protocol)
+
+
+class _OnModule(_Decorated, ModulePass):
+    pass
+
+
+class _OnEachFunction(_Decorated, FunctionPass):
+    pass

@@ -51,7 +51,7 @@ class Effects:
         values = let_values(order)
         known: dict[Expr, Expr] = {node: node for node in order if isinstance(node, Function)}
         for node in order:
-            if isinstance(node, GlobalVar):
+            if isinstance(node, GlobalVar) and node in self.module:
                 known[node] = self.module[node]
             elif (same := node.body if isinstance(node, Let) else values.get(node)) in known:
                 known[node] = known[same]

@@ -14,6 +14,11 @@ def callees(function: Function) -> list[str]:
     return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar)]
 
 
+def known_callees(module: IRModule, name: str) -> list[str]:
+    """The globals that one refers to, but for those that the module lacks."""
+    return [callee for callee in callees(module[name]) if callee in module]
+
+
 def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> IRModule:
     """A module with the meaning and the types of `module`, which is checked.
 
@@ -23,11 +28,13 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
     orders: dict[Function, list[Expr] | None] = {}
 
     def inline(original: Expr, node: Expr) -> Expr:
+        if keep_compilers and isinstance(original, Function) and original.attrs.get("Compiler"):
+            return original
         if node is not original:
             node.typed(original.known_type)
         if not isinstance(node, Call):
             return node
-        callee = result[node.op] if isinstance(node.op, GlobalVar) else node.op
+        callee = result[node.op] if isinstance(node.op, GlobalVar) and node.op in result else node.op
         if not isinstance(callee, Function) or (keep_compilers and callee.attrs.get("Compiler")):
             return node
         if callee not in orders:
@@ -35,7 +42,7 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
         order = orders[callee]
         return node if order is None else _instance(callee, order, node)
 
-    for name in reachable([var.name_hint for var in module], lambda name: callees(module[name])):
+    for name in reachable([var.name_hint for var in module], lambda name: known_callees(module, name)):
         result[name] = rewrite(module[name], inline)
     return result
 

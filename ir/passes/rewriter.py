@@ -1,7 +1,8 @@
 """What the passes share: a rewrite from the leaves up that keeps a program well typed and its effects in order."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from operator import is_
 
 from relay.ir import dims
@@ -11,7 +12,7 @@ from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
-from relay.ir.op import Declaration, Op
+from relay.ir.op import Declaration, Op, op_name
 from relay.ir.passes.a_normal_form import with_names, within_primitives
 from relay.ir.passes.effects import Effects, let_values
 from relay.ir.passes.manager import map_functions
@@ -22,7 +23,9 @@ from relay.ir.types import FuncType, TensorType, TupleType, Type
 class Subject:
     """One checked function, and what is known of it."""
 
-    def __init__(self, function: Function, effects: Effects, *, is_entry: bool, is_pinned: bool) -> None:
+    def __init__(
+        self, function: Function, effects: Effects, *, is_entry: bool = False, is_pinned: bool = False
+    ) -> None:
         self.function, self.effects = function, effects
         self.is_entry = is_entry
         """Whether nothing in the module refers to the function."""
@@ -35,6 +38,14 @@ class Subject:
     @cached_property
     def within_primitives(self) -> set[Expr]:
         return within_primitives(self.order)
+
+    @cached_property
+    def use_counts(self) -> Counter[Expr]:
+        return Counter(child for node in self.order for child in node.children)
+
+    def is_plain_call(self, node: Expr) -> bool:
+        """Whether `node` calls a declared operator, has no effect, and is not part of a fused kernel."""
+        return op_name(node) is not None and node not in self.effects and node not in self.within_primitives
 
 
 class Rewriter:
@@ -181,7 +192,7 @@ def rewrite_module(
     """
     effects = Effects(infer_module(module), ignores)
     nodes = (node for scopes in effects.scopes.values() for node in scopes.order)
-    referenced = {effects.module[node] for node in nodes if isinstance(node, GlobalVar)}
+    referenced = {effects.module[node] for node in nodes if isinstance(node, GlobalVar) and node in effects.module}
 
     def rewrite(function: Function) -> Function:
         is_entry = function not in referenced
@@ -194,3 +205,17 @@ def rewrite_module(
         return rewriter_for(Subject(pinned, effects, is_entry=is_entry, is_pinned=True)).run()
 
     return map_functions(effects.module, rewrite)
+
+
+class _CallRewriter(Rewriter):
+    def __init__(self, subject: Subject, replace: Callable[[Call], Expr | None]) -> None:
+        super().__init__(subject)
+        self.replace = replace
+
+    def rule(self, old: Expr, node: Expr) -> Expr:
+        return (isinstance(node, Call) and self.subject.is_plain_call(old) and self.replace(node)) or node
+
+
+def rewrite_calls(module: IRModule, replace: Callable[[Call], Expr | None]) -> IRModule:
+    """Replaces each plain call of an operator, from the leaves up, by the typed node that `replace` gives, if any."""
+    return rewrite_module(module, partial(_CallRewriter, replace=replace))

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.passes.manager import Pass, PassContext
+from relay.ir.passes.manager import Pass, PassContext, blame, is_well_typed
 from relay.ir.passes.table import pass_named
 
 
@@ -25,8 +26,24 @@ class Sequential(Pass):
                 raise RelayError(f"Sequential takes passes, such as FoldConstant(), not {each!r}")
 
     def _run(self, mod: IRModule, context: PassContext) -> IRModule:
-        for each in self.passes:
-            if context.enables(each.info):
-                for step in (*map(pass_named, each.info.required), each):
-                    mod = step(mod)
-        return mod
+        enabled = (each for each in self.passes if context.enables(each.info))
+        return run_in_order((step for each in enabled for step in (*map(pass_named, each.info.required), each)), mod)
+
+
+def run_in_order(passes: Iterable[Pass], module: IRModule, *, check: bool = False) -> IRModule:
+    """A type error that one pass leaves and a later one finds, or that `check` finds at the end, names the first."""
+    start, unchecked = module, list[tuple[str, IRModule]]()
+    try:
+        for each in passes:
+            module = each(module)
+            unchecked.append((each.info.name, module))
+            if all(function.known_type for function in module.functions.values()):
+                start, unchecked = module, []
+        if check and unchecked:
+            infer_module(module)
+    except RelayTypeError as error:
+        culprit = next((name for name, result in unchecked if not is_well_typed(result)), None)
+        if culprit and is_well_typed(start):
+            blame(error, "after", culprit)
+        raise
+    return module

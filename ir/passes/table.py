@@ -71,15 +71,17 @@ def _apply(create: Any, args: tuple[Any, ...], kwargs: dict[str, Any], module: I
     return create.__wrapped__(module, *args, **kwargs)
 
 
-def pass_named(name: str) -> Pass:
-    """The pass called `name`, with its default options."""
+def pass_named(name: str, /, *args: Any, **kwargs: Any) -> Pass:
+    """The pass called `name`, with the options given."""
     if name not in PASSES:
         known = ", ".join(sorted(PASSES))
         raise RelayError(f"unknown pass {name}{suggestion(name, PASSES) or '; the passes are ' + known}")
     needed = [key for key, each in signature(PASSES[name]).parameters.items() if each.default is each.empty]
     try:
-        return PASSES[name]()
-    except TypeError:
+        return PASSES[name](*args, **kwargs)
+    except TypeError as error:
+        if args or kwargs:
+            raise RelayError(str(error)) from None
         if not needed:
             raise
         raise RelayError(f"the pass {name} cannot be used by its name alone: it needs {', '.join(needed)}") from None

@@ -1,0 +1,69 @@
+"""Basic-block normal form, in which a block uses the values of other blocks only through variables."""
+
+from relay.ir.errors import RelayError
+from relay.ir.inference import infer_module
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr, Function, If, Let, Match
+from relay.ir.passes.a_normal_form import with_names
+from relay.ir.passes.effects import Effects
+from relay.ir.passes.manager import map_functions
+from relay.ir.passes.table import register_pass
+from relay.ir.scopes import Scopes
+
+
+@register_pass(opt_level=1)
+@collector_paused()
+def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
+    """Binds with a `let` each value that a branch or a closure shares with what is outside it."""
+    effects = Effects(infer_module(module))
+
+    def convert(function: Function) -> Function:
+        scopes = effects.scopes[function]
+        shared = set(_shared_between_blocks(scopes))
+        if not shared:
+            return function
+        # A `let` runs before what has no name, so effects need names too. The last in a block is in order as it is.
+        last = {
+            _innermost_body(body) for owner in scopes.inner if not isinstance(owner, Let) for body in _bodies(owner)
+        }
+        last -= {child for node in scopes.order for child in _operands(node)}
+        return with_names(scopes, lambda node: node in shared or (node in effects and node not in last))
+
+    return map_functions(effects.module, convert)
+
+
+def check_basic_block_normal_form(expr: Expr) -> None:
+    """Raises an error unless `expr` is in basic-block normal form."""
+    for node in _shared_between_blocks(Scopes(expr)):
+        raise RelayError("this value is used in another block, so basic-block normal form binds it", node.span)
+
+
+def _bodies(node: Expr) -> list[Expr]:
+    """The result of each scope that `node` opens."""
+    if isinstance(node, Match):
+        return [clause.rhs for clause in node.clauses]
+    return list(
+        node.children[1:] if isinstance(node, If) else node.children[-1:] if isinstance(node, Function | Let) else ()
+    )
+
+
+def _operands(node: Expr) -> tuple[Expr, ...]:
+    return () if isinstance(node, Function) else node.children[:1] if _bodies(node) else node.children
+
+
+def _innermost_body(node: Expr) -> Expr:
+    while isinstance(node, Let):
+        node = node.body
+    return node
+
+
+def _shared_between_blocks(scopes: Scopes) -> list[Expr]:
+    found = []
+    for user in scopes.order:
+        uses = [(operand, scopes.home[user]) for operand in _operands(user)]
+        for node, scope in (*uses, *zip(_bodies(user), scopes.inner.get(user, ()))):
+            is_kernel = isinstance(node, Function) and node.attrs.get("Primitive")
+            if node.children and not is_kernel and scopes.home[node].block is not scope.block:
+                found.append(node)
+    return found

@@ -1,0 +1,51 @@
+"""Small questions about operator calls, and small pieces of them, that several passes need."""
+
+import re
+from collections.abc import Iterator
+
+from relay.ir.build import call
+from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.op import Fusion, declaration_of, op_name
+
+BINARY = (
+    *("add", "subtract", "multiply", "divide", "maximum", "minimum", "power", "mod"),
+    *("floor_divide", "floor_mod", "trunc_divide", "trunc_mod", "left_shift", "right_shift"),
+    *("equal", "not_equal", "greater", "greater_equal", "less", "less_equal"),
+    *(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")),
+)
+"""The operators that combine two tensors element by element, after broadcasting."""
+
+
+def called(node: Expr, *names: str) -> Call | None:
+    """`node`, if it calls one of the operators `names`."""
+    return node if isinstance(node, Call) and op_name(node) in names else None
+
+
+def either_way(node: Call) -> Iterator[tuple[Expr, Expr]]:
+    """The two operands of a call, and then the same swapped."""
+    left, right = node.args
+    yield left, right
+    yield right, left
+
+
+def single_value(node: Expr) -> float | None:
+    """The number that a constant with one element holds."""
+    is_single = isinstance(node, Constant) and all(size == 1 for size in node.known_type.shape)
+    return node.item() if is_single and isinstance(node, Constant) else None
+
+
+def along_axis(vector: Expr, axis: int, rank: int) -> Expr:
+    """`vector`, shaped to broadcast along `axis` of a tensor of `rank`."""
+    following = rank - 1 - axis % rank
+    return call("expand_dims", vector, axis=1, num_newaxis=following) if following else vector
+
+
+def is_unary(node: Expr) -> bool:
+    """Whether `node` applies one function to each element of its only operand."""
+    declaration = declaration_of(node)
+    return bool(declaration and declaration.fusion is Fusion.ELEMENTWISE and list(declaration.inputs) == ["data"])
+
+
+def layout_parts(layout: str) -> list[str]:
+    """What a layout calls each axis of a tensor: ["N", "C", "H", "W", "8c"]."""
+    return re.findall(r"[0-9]*[a-zA-Z]", layout)

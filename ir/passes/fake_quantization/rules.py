@@ -1,0 +1,262 @@
+"""The integer form of each float operator. A rule that cannot give one raises a RelayError that says why."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from relay.ir import dims, dtypes
+from relay.ir.build import call, const, tuple_of
+from relay.ir.errors import require
+from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.op import op_name
+from relay.ir.ops.layout import parse_layout
+from relay.ir.passes.fake_quantization.grids import (
+    Grid,
+    Operand,
+    Quantized,
+    as_quantized,
+    common_grid,
+    on_grid,
+    per_tensor,
+)
+from relay.ir.passes.rewriter import typed_call
+
+
+class Site(NamedTuple):
+    """A call that is to be converted."""
+
+    node: Call
+    operands: list[Operand]
+    """Its float operands, with tuples flattened. At least one is quantized."""
+    target: Grid | None
+    """The one grid that its result is sure to end up on, if there is one. It is free to saturate there."""
+
+    @property
+    def data(self) -> Quantized:
+        require(isinstance(self.operands[0], Quantized), "its first input is not quantized")
+        assert isinstance(self.operands[0], Quantized)
+        return self.operands[0]
+
+    @property
+    def rank(self) -> int:
+        return self.node.checked_type.rank
+
+    def on(self, *values: Expr) -> Expr:
+        """The same call with other first arguments."""
+        return typed_call(self.node, [*values, *self.node.args[len(values) :]])
+
+    def target_in(self, dtype: str) -> Grid | None:
+        return self.target.in_dtype(dtype) if self.target else None
+
+    def refined(self) -> Quantized:
+        """The data, in int32 at the target's scale if that is finer: for operators that fall between its steps."""
+        if not self.target or self.data.grid.scale.max() <= self.target.scale:
+            return self.data
+        grid = self.target._replace(dtype="int32")
+        return Quantized(on_grid(self.data, grid, self.data.rank), grid)
+
+
+Rule = Callable[[Site], Quantized]
+RULES: dict[str | None, Rule] = {}
+MONOTONE: set[str | None] = set()
+"""The operators that give the same whether their operands or their result saturate, and so hand a target on."""
+
+
+def rule(names: str, *, is_monotone: bool = False) -> Callable[[Rule], Rule]:
+    def register(convert: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names.split(), convert))
+        MONOTONE.update(names.split() if is_monotone else ())
+        return convert
+
+    return register
+
+
+@rule("broadcast_to expand_dims max min nn.batch_flatten nn.depth_to_space nn.space_to_depth", is_monotone=True)
+@rule("reshape split squeeze strided_slice take tile nn.mirror_pad", is_monotone=True)
+def _selection(site: Site) -> Quantized:
+    return Quantized(site.on(per_tensor(site.data).value), site.data.grid)
+
+
+@rule("topk")
+def _topk(site: Site) -> Quantized:
+    require(site.node.attrs.ret_type == "values", "it gives indices")
+    return _selection(site)
+
+
+@rule("transpose", is_monotone=True)
+def _transpose(site: Site) -> Quantized:
+    grid, rank = site.data.grid, site.rank
+    if grid.is_per_channel:
+        axes = dims.normalize_axes(site.node.attrs.axes or reversed(range(rank)), rank)
+        grid = grid._replace(axis=axes.index(grid.axis % rank))
+    return Quantized(site.on(site.data.value), grid)
+
+
+def _by_channel(site: Site, data: Quantized) -> Quantized:
+    """`data`, whose scale must not vary within a window."""
+    channels = parse_layout(site.node.attrs.layout).letters.find("C")
+    return data if data.grid.axis % data.rank == channels else per_tensor(data)
+
+
+@rule("nn.max_pool1d nn.max_pool2d nn.max_pool3d nn.global_max_pool2d", is_monotone=True)
+def _max_pool(site: Site) -> Quantized:
+    return Quantized(site.on(_by_channel(site, site.data).value), site.data.grid)
+
+
+@rule("image.resize2d")
+def _resize(site: Site) -> Quantized:
+    attrs = site.node.attrs
+    stays_in_range = attrs.method != "cubic" and attrs.coordinate_transformation_mode != "tf_crop_and_resize"
+    require(stays_in_range, "it may leave the range of its input")
+    data = _by_channel(site, site.data if attrs.method == "nearest_neighbor" else site.refined())
+    return Quantized(typed_call(site.node, [data.value], out_dtype=""), data.grid)
+
+
+@rule("mean nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d nn.global_avg_pool2d")
+def _average(site: Site) -> Quantized:
+    data = site.refined()
+    data = per_tensor(data) if op_name(site.node) == "mean" else _by_channel(site, data)
+    wide = data.value if data.grid.dtype == "int32" else call("cast", data.value, dtype="int32")
+    return Quantized(site.on(wide), data.grid._replace(dtype="int32"))
+
+
+@rule("nn.avg_pool2d")
+def _avg_pool(site: Site) -> Quantized:
+    data, attrs = site.data, site.node.attrs
+    grid = site.target_in(data.grid.dtype) or data.grid
+    counts_padding = attrs.count_include_pad and any(attrs.padding)
+    if (
+        data.grid.dtype in ("int8", "uint8")
+        and not data.grid.is_per_channel
+        and not (counts_padding and grid.zero_point)
+    ):
+        return Quantized(call("qnn.avg_pool2d", data.value, *data.grid.inputs, *grid.inputs, **attrs), grid)
+    data = site.refined()
+    grid = data.grid._replace(zero_point=np.zeros((), np.int32), dtype="int32")  # Padding is then 0.
+    return Quantized(site.on(on_grid(_by_channel(site, data), grid, data.rank)), grid)
+
+
+def _bound(data: Quantized, real: float) -> Constant:
+    return const(data.grid.along(data.grid.nearest(real), data.rank), data.grid.dtype)
+
+
+@rule("nn.relu", is_monotone=True)
+def _relu(site: Site) -> Quantized:
+    data = site.data
+    zero = const(data.grid.along(data.grid.zero_point, data.rank), data.grid.dtype)
+    require((zero.array == data.grid.along(data.grid.zero_point, data.rank)).all(), "its input has no zero")
+    return Quantized(call("maximum", data.value, zero), data.grid)
+
+
+@rule("clip", is_monotone=True)
+def _clip(site: Site) -> Quantized:
+    data = site.refined()
+    low, high = (_bound(data, site.node.attrs[name]) for name in ("a_min", "a_max"))
+    if data.grid.is_per_channel:
+        return Quantized(call("minimum", call("maximum", data.value, low), high), data.grid)
+    return Quantized(call("clip", data.value, a_min=low.item(), a_max=high.item()), data.grid)
+
+
+def _shared_grid(site: Site) -> Grid:
+    """A grid for all the operands of an operator that picks among them."""
+    first, *others = site.operands
+    if (
+        isinstance(first, Quantized)
+        and not first.grid.is_per_channel
+        and all(_lies_on(each, first.grid) for each in others)
+    ):
+        return first.grid
+    return site.target or common_grid(site.operands)
+
+
+def _lies_on(operand: Operand, grid: Grid) -> bool:
+    if isinstance(operand, Quantized):
+        return operand.grid.matches(grid, operand.rank, operand.rank)
+    return operand.array.size == 1 and bool(
+        np.isclose((grid.nearest(operand.item()) - grid.zero_point) * grid.scale, operand.item(), 1e-6, 0)
+    )
+
+
+@rule("maximum minimum nn.pad", is_monotone=True)
+def _choice(site: Site) -> Quantized:
+    grid, operands = _shared_grid(site), site.operands
+    return Quantized(site.on(*(on_grid(each, grid, site.rank) for each in operands)), grid)
+
+
+@rule("concatenate", is_monotone=True)
+def _concatenate(site: Site) -> Quantized:
+    parts = [each for each in site.operands if isinstance(each, Quantized) and not each.grid.is_per_channel]
+    kinds = {part.grid.dtype for part in parts}
+    if len(parts) == len(site.operands) and len(kinds) == 1 and (target := site.target_in(*kinds)):
+        columns = map(tuple_of, zip(*((part.value, *part.grid.inputs) for part in parts)))
+        return Quantized(call("qnn.concatenate", *columns, *target.inputs, **site.node.attrs), target)
+    grid = _shared_grid(site)
+    return Quantized(site.on(tuple_of(on_grid(each, grid, site.rank) for each in site.operands)), grid)
+
+
+@rule("nn.conv2d nn.conv2d_transpose nn.dense nn.batch_matmul")
+def _product(site: Site) -> Quantized:
+    name, attrs, data, weight = op_name(site.node) or "", dict(site.node.attrs), per_tensor(site.data), site.operands[1]
+    require(isinstance(weight, Quantized), "its weight is not quantized")
+    assert isinstance(weight, Quantized)
+    require(dtypes.bits(data.grid.dtype) + dtypes.bits(weight.grid.dtype) <= 24, "its sums might not fit in int32")
+    outputs, axis = (0, site.rank - 1) if name == "nn.dense" else (None, -1)
+    if "kernel_layout" in attrs:
+        kernel = parse_layout(attrs["kernel_layout"])
+        (outputs,), (axis,) = kernel.axes("O"), parse_layout(attrs["out_layout"] or attrs["data_layout"]).axes("C")
+        attrs["kernel_size"] = [weight.value.checked_type.shape[n] for n in kernel.axes("HW")]
+    channels = site.node.checked_type.shape[axis]
+    if weight.grid.is_per_channel:
+        is_by_output = (
+            weight.grid.axis % weight.rank == outputs and weight.value.checked_type.shape[outputs] == channels
+        )
+        require(is_by_output, "the scales of its weight are not one for each channel of the result")
+    attrs |= {key: channels for key in ("channels", "units") if key in attrs} | {"out_dtype": "int32"}
+    scales, zero_points = zip(data.grid.inputs, weight.grid.inputs)
+    value = call(f"qnn.{name.removeprefix('nn.')}", data.value, weight.value, *zero_points, *scales, **attrs)
+    return Quantized(value, Grid.of(data.grid.scale * weight.grid.scale, 0, "int32", axis))
+
+
+@rule("nn.bias_add")
+def _bias_add(site: Site) -> Quantized:
+    data, axis = site.data, site.node.attrs.axis % site.rank
+    if data.grid.dtype != "int32" or (data.grid.is_per_channel and data.grid.axis % site.rank != axis):
+        grid = common_grid(site.operands)
+        data = Quantized(on_grid(data, grid, site.rank), grid)
+    bias = on_grid(site.operands[1], Grid.of(data.grid.scale, 0, "int32", 0), 1)
+    return Quantized(site.on(data.value, bias), data.grid)
+
+
+@rule("add subtract multiply")
+def _arithmetic(site: Site) -> Quantized:
+    name, grids = op_name(site.node), [each.grid for each in site.operands if isinstance(each, Quantized)]
+    dtype = grids[0].dtype
+    left, right = (as_quantized(each, dtype if dtype != "int32" else "int8") for each in site.operands)
+    is_narrow = all(dtypes.bits(grid.dtype) <= 8 for grid in grids)
+    if is_narrow and left.grid.dtype == right.grid.dtype and (target := site.target_in(dtype)):
+        inputs = (left.value, right.value, *left.grid.inputs, *right.grid.inputs, *target.inputs)
+        quantized_name = "qnn.mul" if name == "multiply" else f"qnn.{name}"
+        return Quantized(call(quantized_name, *inputs, lhs_axis=left.grid.axis, rhs_axis=right.grid.axis), target)
+    if name == "multiply":
+        require(is_narrow, "its product might not fit in int32")
+        factors = (on_grid(per_tensor(each), Grid.of(each.grid.scale, 0, "int32"), site.rank) for each in (left, right))
+        return Quantized(site.on(*factors), Grid.of(left.grid.scale * right.grid.scale, 0, "int32"))
+    # The sum of a product and a bias stays at the product's scale.
+    if wide := next((each for each in (left, right) if each.grid.dtype == "int32"), None):
+        axis = wide.grid.axis % wide.rank - wide.rank if wide.grid.is_per_channel else wide.grid.axis
+        grid = Grid.of(wide.grid.scale, 0, "int32", axis)
+    else:
+        grid = common_grid(site.operands)
+    return Quantized(site.on(*(on_grid(each, grid, site.rank) for each in site.operands)), grid)
+
+
+@rule("abs erf exp hardswish log rsqrt sigmoid sqrt tanh nn.leaky_relu nn.softmax")
+def _function(site: Site) -> Quantized:
+    name, data = op_name(site.node) or "", per_tensor(site.data)
+    target = site.target_in(data.grid.dtype)
+    require(target, "the range of its result is not known")
+    require(name != "nn.softmax" or data.grid.scale <= 1, "the scale of its input is above 1")
+    assert target
+    inputs = (data.value, *data.grid.inputs, *target.inputs)
+    return Quantized(call(f"qnn.{name.removeprefix('nn.')}", *inputs, **site.node.attrs), target)
