@@ -78,8 +78,8 @@ class Evaluator:
     def __init__(self, module: IRModule, graph: Graph) -> None:
         self.structure, self.graph = Structure(module), graph
         self.translator = Translator(self._rule_loop)
-        self.omitted: dict[str, Value] = {}
-        """The values of constants whose data the text left out, by name."""
+        self.omitted: dict[Expr, Value] = {}
+        """The values of constants whose data the text left out."""
         self._globals: dict[str, Closure] = {}
         self._entered: dict[Function, int | None] = {}
         """Each function that has been called, and while a call is in progress the depth of its graph."""
@@ -111,9 +111,10 @@ class Evaluator:
             case Tuple(()):
                 return ()
             case OmittedConstant():
-                if (name := str(node.reference)) not in self.omitted:
-                    raise Refusal(f"{name} has no data, as the metadata section is left out; give its value", node.span)
-                return self.omitted[name]
+                if node not in self.omitted:
+                    problem = f"{node.reference} has no data, as the metadata section is left out"
+                    raise Refusal(f"{problem}; give a weight of that name", node.span)
+                return self.omitted[node]
         while node not in holder.values:
             assert holder.outer
             holder = holder.outer
@@ -195,7 +196,8 @@ class Evaluator:
 
     def _check_recursion(self, function: Function, args: Sequence[Value]) -> None:
         depth = self._entered.get(function)
-        if depth is not None and depth < self.graph.depth and holds_only_tensors(tuple(args)):
+        # Recursion over a list ends with the list, whatever the inputs are.
+        if depth is not None and depth < self.graph.depth and DataValue not in map(type, leaves(tuple(args))):
             raise RelayError("its depth of recursion depends on the inputs, and only tail calls can become a Loop")
 
     def _expand(self, closure: Closure, args: Sequence[Value], span: Span | None) -> Task[Value]:

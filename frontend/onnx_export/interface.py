@@ -3,16 +3,12 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from relay.frontend.onnx_export.evaluation import Evaluator, refusing
 from relay.frontend.onnx_export.graph import Graph, Tensor
-from relay.frontend.onnx_export.values import Value, constant_view, holds_only_tensors, leaves, narrowed
-from relay.ir import dims, dtypes
-from relay.ir.errors import RelayError, RelayTypeError, require
+from relay.frontend.onnx_export.values import Value, as_value, holds_only_tensors, leaves, narrowed
+from relay.frontend.weights import weights_of
+from relay.ir.errors import RelayError, require
 from relay.ir.module import IRModule
-from relay.ir.nodes import Constant, OmittedConstant, Var
-from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 
@@ -28,19 +24,13 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
     evaluator = Evaluator(module, graph)
     names = evaluator.translator.names
 
-    def bound(node: Var | OmittedConstant, name: str) -> Value:
-        if name in params:
-            value = _weight(params[name], node.checked_type, name, node)
-        else:
-            with refusing(f"the parameter %{name}", node.span or main.span):
-                value = _input(graph, node.checked_type)
-        _name(value, name, names)
-        return value
-
-    args = [bound(param, param.name_hint) for param in main.params]
-    for node in post_order(*module.functions.values()) if params else ():
-        if isinstance(node, OmittedConstant) and (name := str(node.reference)) in params:
-            evaluator.omitted[name] = bound(node, name)
+    weights = {node: as_value(weight) for node, weight in weights_of(module, params).items()}
+    args = []
+    for param in main.params:
+        with refusing(f"the parameter %{param.name_hint}", param.span or main.span):
+            args.append(weights[param] if param in weights else _input(graph, param.checked_type))
+        _name(args[-1], param.name_hint, names)
+    evaluator.omitted = weights
     result = evaluator.run(evaluator.global_function("main"), args)
     with refusing("@main", main.span):
         tensors = leaves(result)
@@ -65,27 +55,3 @@ def _name(value: Value, name: str, names: dict[Tensor, str]) -> None:
             _name(field, f"{name}.{index}", names)
     else:
         names[value] = name
-
-
-def _weight(given: Any, ty: Type, name: str, node: Var | OmittedConstant) -> Value:
-    if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):
-        return tuple(_weight(field, part, name, node) for field, part in zip(given, ty.fields))
-    found = f"a {type(given).__name__}"
-    if isinstance(ty, TensorType) and (array := _array(given, ty.dtype)) is not None:
-        if dtypes.lookup(array.dtype.name) == ty.dtype and dims.shapes_may_equal(array.shape, ty.shape):
-            return constant_view(array)
-        found = f"Tensor[{dims.show(array.shape)}, {array.dtype.name}]"
-    raise RelayTypeError(f"the value of {name} must be {ty}, but is {found}", node.span)
-
-
-def _array(given: Any, dtype: str) -> Any:
-    if isinstance(given, Constant):
-        return given.array
-    if hasattr(given, "numpy") or hasattr(given, "__array__"):
-        return np.asarray(given.numpy() if hasattr(given, "numpy") else given)
-    # Python's numbers and lists have no dtype of their own, so they take the parameter's if that loses nothing.
-    try:
-        array = np.array(given, dtypes.to_numpy(dtype))
-    except (OverflowError, TypeError, ValueError):
-        return None
-    return array if given is not None and (dtypes.is_float(dtype) or np.array_equal(array, given)) else None

@@ -5,7 +5,8 @@ from contextlib import suppress
 
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire, origin
 from relay.frontend.onnx_export.rule import RULES, OnnxNode
-from relay.frontend.onnx_export.values import Value, as_expr, constant_view, leaves, narrowed, shaped_like
+from relay.frontend.onnx_export.values import Value, as_expr, leaves, narrowed, shaped_like
+from relay.frontend.weights import constant_view
 from relay.interp.operation import constant_value
 from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
-import numpy as np
-
 from relay.frontend.onnx_export.graph import Tensor, Wire
-from relay.ir import build, dims, dtypes
+from relay.ir import build, dims
 from relay.ir.errors import RelayError
-from relay.ir.nodes import Constant, Expr
-from relay.ir.tensor import Array
+from relay.ir.nodes import Expr, Tuple
 from relay.ir.types import TensorType, Type
 
 Value: TypeAlias = Any
@@ -43,11 +40,8 @@ def as_expr(value: Value) -> Expr:
     return value
 
 
-def constant_view(array: Array) -> Constant:
-    """A constant that shares the memory of `array` if it can, since weights are large."""
-    ty = TensorType(array.shape, dtypes.from_numpy(array.dtype))
-    flat = np.ascontiguousarray(array, dtypes.to_numpy(ty.dtype)).reshape(-1)
-    return Constant.from_bytes(ty, flat.view(np.uint8).data)
+def as_value(expr: Expr) -> Value:
+    return tuple(map(as_value, expr.fields)) if isinstance(expr, Tuple) else expr
 
 
 def either_type(first: TensorType, second: TensorType) -> TensorType:

@@ -9,7 +9,7 @@ from relay.frontend.onnx_export.rules.resize import terms
 from relay.frontend.onnx_export.rules.shapes import relayout
 from relay.frontend.onnx_export.sizes import counting, scalar, sizes, transposed, typed
 from relay.ir.attrs import Ints
-from relay.ir.build import call, const, tuple_of
+from relay.ir.build import call, const, const_like, tuple_of
 from relay.ir.composites.reductions import accumulable
 from relay.ir.composites.shapes import along, cast_to, cut
 from relay.ir.dims import Dim
@@ -34,6 +34,10 @@ def grid_sample(
     plain = "NC" + spatial_axes(rank)
     images = accumulable(relayout(data, layout, plain))
     places = transposed(cast_to(grid, dtype_of(images)), [0, *range(2, rank + 2), 1])
+    if (method, padding_mode) == ("nearest", "reflection"):
+        # ONNX Runtime rounds before it reflects, which takes the other pixel where two are as near.
+        reflected = 1 - call("abs", call("floor_mod", places + 1, const_like(4, places)) - 2)
+        places, padding_mode = where(call("abs", places) <= 1, places, reflected), "border"
     ty = typed(images, sizes(images)[:2] + sizes(grid)[2:])
     attrs = {"mode": _GRID_MODES[method], "padding_mode": padding_mode, "align_corners": int(align_corners)}
     return relayout(cast_to(node("GridSample", images, places, ty=ty, **attrs), result.dtype), plain, layout)

@@ -1,0 +1,64 @@
+"""The weights that go out with a program, checked against the parameters that they are for."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from relay.ir import dims, dtypes
+from relay.ir.build import tuple_of
+from relay.ir.errors import RelayTypeError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Constant, Expr, OmittedConstant
+from relay.ir.python_values import foreign_array
+from relay.ir.tensor import Array
+from relay.ir.traversal import post_order
+from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.weights import as_printed, names_before_printing
+
+
+def constant_view(array: Array) -> Constant:
+    """A constant that shares the memory of `array` if it can, since weights are large."""
+    ty = TensorType(array.shape, dtypes.from_numpy(array.dtype))
+    flat = np.ascontiguousarray(array, dtypes.to_numpy(ty.dtype)).reshape(-1)
+    return Constant.from_bytes(ty, flat.view(np.uint8).data)
+
+
+def weights_of(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Expr]:
+    """A constant, or a tuple of them, for each parameter of @main and each omitted constant that `params` names."""
+    if not params:
+        return {}
+    main, functions = module["main"], module.functions.values()
+    params = as_printed(params, names_before_printing(main, functions))
+    names: dict[Expr, str] = {param: param.name_hint for param in main.params}
+    names |= {node: str(node.reference) for node in post_order(*functions) if isinstance(node, OmittedConstant)}
+    return {node: _weight(params[name], node.known_type, name, node) for node, name in names.items() if name in params}
+
+
+def _weight(given: Any, ty: Type | None, name: str, node: Expr) -> Expr:
+    if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):
+        return tuple_of(_weight(field, part, name, node) for field, part in zip(given, ty.fields))
+    array = given.array if isinstance(given, Constant) else foreign_array(given)
+    if array is None and isinstance(ty, TensorType):
+        array = _from_python(given, ty.dtype)
+    if array is not None and (ty is None or _fits(array, ty)):
+        return constant_view(array)
+    found = f"a Python {type(given).__name__}" if array is None else f"Tensor[{dims.show(array.shape)}, {array.dtype}]"
+    raise RelayTypeError(f"the value of {name} must be {ty or 'a tensor'}, but is {found}", node.span)
+
+
+def _fits(array: Array, ty: Type) -> bool:
+    has_dtype = isinstance(ty, TensorType) and dtypes.lookup(array.dtype.name) == ty.dtype
+    return has_dtype and dims.shapes_may_equal(array.shape, ty.shape)  # type: ignore[attr-defined]
+
+
+def _from_python(given: Any, dtype: str) -> Array | None:
+    """Numbers and lists have no dtype of their own, so they take the parameter's if that loses nothing."""
+    try:
+        array = np.array(given)
+    except ValueError:
+        return None
+    if array.dtype.kind not in "biuf":
+        return None
+    converted = array.astype(dtypes.to_numpy(dtype))
+    return converted if dtypes.is_float(dtype) or np.array_equal(converted, array) else array
