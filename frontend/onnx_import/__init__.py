@@ -1,0 +1,38 @@
+"""ONNX models in.
+
+`model` makes the function, `graphs` walks the nodes, and `operators` has a converter for each, which builds with the
+`values` that stand for tensors. Those carry what is known of a shape as `sizes`, so shape arithmetic folds.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING
+
+from relay.ir.extras import needs_extra
+from relay.ir.module import IRModule
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+    from relay.ir.tensor import Tensor
+
+
+def from_onnx(
+    model: ModelProto | str | PathLike[str],
+    shape: Mapping[str, Sequence[int | None]] | None = None,
+    dtype: str | Mapping[str, str] = "float32",
+    opset: int | None = None,
+    freeze_params: bool = True,
+) -> tuple[IRModule, dict[str, Tensor]]:
+    """The module for an ONNX model, and the values of its weights. A model with external data is given by its path.
+
+    `shape` fixes the shapes of inputs, by name. `dtype` is for inputs that state none, or as a mapping, replaces the
+    stated ones. `opset` replaces the model's version of the standard domain. With `freeze_params` the weights are
+    constants, and the second result is empty. Without, they are the last parameters.
+    """
+    with needs_extra("onnx", "reading ONNX"):
+        from relay.frontend.onnx_import.model import convert_model
+
+    return convert_model(model, shape or {}, dtype, opset, freeze_params)

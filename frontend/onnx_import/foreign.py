@@ -1,0 +1,53 @@
+"""Operators of other domains. Each is Relay's operator `domain.Name`: a user's if there is one, or an unknown one."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from onnx import NodeProto, TypeProto
+
+from relay.frontend.onnx_import.reading import stated_type
+from relay.frontend.onnx_import.values import Item, Value
+from relay.ir.build import call, project, tuple_of
+from relay.ir.errors import require
+from relay.ir.nodes import Call, Expr
+from relay.ir.op import OPERATORS, UnknownOp
+from relay.ir.types import TupleType
+
+
+def operator_name(node: NodeProto) -> str:
+    words = [
+        re.sub(r"\W|^(?![a-zA-Z_])", "_", word, flags=re.ASCII) for word in f"{node.domain}.{node.op_type}".split(".")
+    ]
+    name = ".".join(words)
+    return f"onnx.{name}" if OPERATORS.is_built_in(name) else name
+
+
+def declared_operator(node: NodeProto) -> bool:
+    return operator_name(node) in OPERATORS
+
+
+def as_expr(item: Item) -> Expr:
+    """A sequence is a tuple, and what is left out is the empty one."""
+    return item.expr if isinstance(item, Value) else tuple_of(value.expr for value in item or ())
+
+
+def convert_foreign(
+    node: NodeProto, inputs: Sequence[Item], attributes: Mapping[str, Any], stated: Mapping[str, TypeProto]
+) -> list[Item]:
+    attrs = {key: each.array if isinstance(each, Value) else each for key, each in attributes.items()}
+    for key, each in attrs.items():
+        require(not callable(each), f"its attribute {key} is a graph, which a Relay operator cannot hold")
+    name, args, outputs = operator_name(node), list(map(as_expr, inputs)), list(filter(None, node.output))
+    if declared_operator(node):
+        result = call(name, *args, **attrs)
+    else:
+        types = [ty for output in outputs if output in stated and (ty := stated_type(stated[output]))]
+        require(len(types) == len(outputs), "the model does not state the types of its results")
+        ty = types[0] if len(types) == 1 else TupleType(types)
+        result = Call(UnknownOp(name, ty), args, attrs).typed(ty)
+    is_tuple = isinstance(result.checked_type, TupleType)
+    count = len(result.checked_type.fields) if is_tuple else 1
+    require(count >= len(outputs), f"it has {len(outputs)} results, but {name} gives {result.checked_type}")
+    fields = (Value(project(result, index) if is_tuple else result) for index in range(count))
+    return [next(fields) if output else None for output in node.output]

@@ -1,0 +1,245 @@
+"""Converts the nodes of a graph or a function, in an order in which each has its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
+
+from relay.frontend.onnx_import import survey
+from relay.frontend.onnx_import.control import Choice, Outcome, branch
+from relay.frontend.onnx_import.foreign import convert_foreign
+from relay.frontend.onnx_import.labels import place
+from relay.frontend.onnx_import.reading import read_tensor
+from relay.frontend.onnx_import.schemas import domain_name, schema_of, versions
+from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
+from relay.frontend.onnx_import.values import Item, Value, expect
+from relay.ir.errors import RelayError, RelayTypeError, require
+from relay.ir.op import ARITHMETIC_FAULTS
+from relay.ir.source import Label
+from relay.ir.traversal import reachable
+
+_MOST_FORKS, _MOST_DEPTH = 64, 64
+_UNROLLED_NODES = 4096
+
+
+@dataclass
+class Conversion:
+    """What all the graphs of one model share."""
+
+    path: Path | None
+    functions: Mapping[survey.FunctionKey, FunctionProto]
+    has_given_shapes: bool
+    forks: int = 0
+    nodes: int = 0
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The setting of the main graph, or of one call of a function, with the graphs within it."""
+
+    conversion: Conversion
+    body: survey.Body
+    opset: int
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    """Those of the call, to which nodes may refer."""
+    caller: str = ""
+    is_definition: bool = False
+    """Whether the body is ONNX's definition of an operator, whose nodes and tensors are none of the model's."""
+    depth: int = 0
+    repeats: int = 1
+    """How many times loops that are written out convert the body."""
+
+    @cached_property
+    def stated(self) -> dict[str, Any]:
+        return survey.stated_values(self.body)
+
+    def label(self, node: NodeProto) -> Label:
+        name = node.name or next(filter(None, node.output), node.op_type)
+        layer = self.caller if self.is_definition else f"{self.caller}/{name}" if self.caller else name
+        return Label.of_layer(str(self.conversion.path or ""), layer)
+
+    def inner(self, **changes: Any) -> Frame:
+        require(self.depth < _MOST_DEPTH, f"graphs and functions are nested more than {_MOST_DEPTH} deep")
+        return replace(self, depth=self.depth + 1, **changes)
+
+
+class Subgraph:
+    """An attribute that is a graph. Calling it converts it."""
+
+    def __init__(self, graph: GraphProto, frame: Frame, scope: Mapping[str, Item]) -> None:
+        self.graph, self.frame, self._names = graph, frame, survey.free_names(graph)
+        self.outside = [scope[name] for name in self._names]
+        """What it reads from the graphs around it."""
+
+    @property
+    def most_copies(self) -> int:
+        """How many iterations of it are few enough to write out."""
+        return _UNROLLED_NODES // (self.frame.repeats * max(1, sum(1 for _ in survey.nested_nodes(self.graph))))
+
+    def __call__(self, inputs: Sequence[Item] = (), outside: Sequence[Item] | None = None, copies: int = 1) -> Outcome:
+        names = [each.name for each in self.graph.input]
+        expect(len(names) == len(inputs), f"its graph takes {len(names)} inputs, but is given {len(inputs)}")
+        scope = dict(zip(self._names, self.outside if outside is None else outside)) | dict(zip(names, inputs))
+        return convert_graph(self.graph, self.frame.inner(repeats=self.frame.repeats * copies), scope)
+
+
+def stored_tensors(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+    return {each.name: each for each in graph.initializer} | {
+        each.values.name: each for each in graph.sparse_initializer
+    }
+
+
+def convert_graph(graph: GraphProto, frame: Frame, scope: dict[str, Item]) -> Outcome:
+    stored = {name: tensor for name, tensor in stored_tensors(graph).items() if name not in scope}
+    return _Walk(graph.node, [each.name for each in graph.output], stored, frame).rest(0, scope)
+
+
+class _Walk:
+    def __init__(
+        self, nodes: Sequence[NodeProto], outputs: Iterable[str], stored: Mapping[str, Any], frame: Frame
+    ) -> None:
+        self.nodes, self.outputs, self.stored, self.frame = list(nodes), list(outputs), stored, frame
+        self.reads = list(map(survey.names_read, self.nodes))
+        self.producers: dict[str, int] = {}
+        for index, node in enumerate(self.nodes):
+            for name in filter(None, node.output):
+                if self.producers.setdefault(name, index) != index or name in stored:
+                    raise RelayError(f"the tensor {name!r} is defined twice", frame.label(node))
+        self.order = reachable(self.sources(self.outputs), lambda index: self.sources(self.reads[index]))
+        self.last_reader = {name: index for index in self.order for name in self.reads[index]}
+        self.last_reader.update(dict.fromkeys(filter(None, self.outputs), -1))
+
+    def sources(self, names: Iterable[str]) -> list[int]:
+        return [self.producers[name] for name in names if name in self.producers]
+
+    def fetch(self, names: Iterable[str], scope: dict[str, Item]) -> None:
+        """A weight is read when it is first needed, and dropped after, so its converted form is the only copy."""
+        for name in names:
+            if name in self.stored and name not in scope:
+                scope[name] = Value(read_tensor(self.stored[name], self.frame.conversion.path))
+            elif name not in scope:
+                problem = "depends on itself: the graph has a cycle" if name in self.producers else "is not defined"
+                raise RelayError(f"the tensor {name!r} {problem}")
+
+    def rest(self, start: int, scope: dict[str, Item]) -> Outcome:
+        for position in range(start, len(self.order)):
+            index = self.order[position]
+            node, label = self.nodes[index], self.frame.label(self.nodes[index])
+            try:
+                self.fetch(self.reads[index], scope)
+                outcome = _convert_node(node, self.frame, scope, [name in self.last_reader for name in node.output])
+            except (RelayError, *ARITHMETIC_FAULTS) as error:
+                raise _located(error, node, label, self.frame) from None
+            for name in self.reads[index]:
+                if self.last_reader[name] == index:
+                    scope.pop(name, None)
+            if isinstance(outcome, Choice):
+                return self.fork(outcome, partial(self.resume, position, scope), label)
+            self.define(node, outcome, scope)
+        self.fetch(self.outputs, scope)
+        return [scope[name] for name in self.outputs]
+
+    def define(self, node: NodeProto, results: list[Item], scope: dict[str, Item]) -> None:
+        label = self.frame.label(node)
+        place(results, label, () if self.frame.is_definition else node.output)
+        for position, name in enumerate(node.output):
+            if name in self.last_reader:
+                if position >= len(results):
+                    raise RelayError(f"{node.op_type}: its result {name!r} is not supported", label)
+                scope[name] = results[position]
+
+    def resume(self, position: int, scope: dict[str, Item], results: list[Item]) -> Outcome:
+        scope = dict(scope)
+        self.define(self.nodes[self.order[position]], results, scope)
+        return self.rest(position + 1, scope)
+
+    def fork(self, outcome: Outcome, resume: Callable[[list[Item]], Outcome], label: Label) -> Outcome:
+        """Converts the remaining nodes for each side. PyTorch's `squeeze` leaves one side that cannot go on."""
+        if not isinstance(outcome, Choice):
+            return resume(outcome)
+        self.frame.conversion.forks += 1
+        if self.frame.conversion.forks > _MOST_FORKS:
+            raise RelayError(f"ranks depend on more than {_MOST_FORKS} conditions; shape= may fix them", label)
+        sides = (partial(self.fork, side, resume, label) for side in outcome[1:])
+        joined = branch(outcome.condition, *sides, lenient=True)
+        place(joined, label)
+        return joined
+
+
+def _located(error: Exception, node: NodeProto, label: Label, frame: Frame) -> RelayError:
+    if isinstance(error, RelayError) and error.span:
+        return error
+    kind = type(error) if isinstance(error, RelayError) else RelayTypeError
+    name = node.op_type if node.op_type.isprintable() else repr(node.op_type)
+    # An error within a definition is left for the node that it defines to name and place.
+    return kind(f"{name}: {error}", None if frame.is_definition else label)
+
+
+def _attribute(attribute: AttributeProto, frame: Frame, scope: Mapping[str, Item]) -> Any:
+    def plain(each: Any) -> Any:
+        if isinstance(each, TensorProto | SparseTensorProto):
+            return Value(read_tensor(each, frame.conversion.path))
+        if isinstance(each, GraphProto):
+            return Subgraph(each, frame, scope)
+        return each.decode(errors="replace") if isinstance(each, bytes) else each
+
+    given = helper.get_attribute_value(attribute)
+    return tuple(map(plain, given)) if isinstance(given, list) else plain(given)
+
+
+def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used: list[bool]) -> Outcome:
+    frame.conversion.nodes += 1
+    require(frame.conversion.nodes <= survey.MOST_NODES, f"the model expands to over {survey.MOST_NODES:,} nodes")
+    inputs = [scope[name] if name else None for name in node.input]
+    given = {
+        each.name: frame.attributes.get(each.ref_attr_name) if each.ref_attr_name else each for each in node.attribute
+    }
+    attributes = {name: each for name, each in given.items() if each is not None}
+    if function := frame.conversion.functions.get(survey.function_key(node)):
+        attributes = {each.name: each for each in function.attribute_proto} | attributes
+        return _call(function, node, inputs, attributes, frame, is_definition=False)
+    if domain_name(node.domain):
+        values = {name: _attribute(each, frame, scope) for name, each in attributes.items()}
+        return convert_foreign(node, inputs, values, frame.stated)
+
+    schema = schema_of(node.op_type, frame.opset)
+    if schema is None or not (node.op_type in CONVERTERS or schema.has_definition):
+        raise RelayError("the operator is not supported")
+    schema.check(inputs, attributes)
+    complete = schema.defaults | attributes
+    if converter := CONVERTERS.get(node.op_type):
+        values = {name: _attribute(each, frame, scope) for name, each in complete.items()}
+        for name in (name for name in attributes if not reads(converter, name)):
+            is_default = name in schema.defaults and values[name] == _attribute(schema.defaults[name], frame, scope)
+            require(is_default, f"its attribute {name} is not supported")
+        setting = {"opset": frame.opset, "outputs": used, "seed": -frame.conversion.nodes}
+        result = apply(converter, list(zip(node.input, inputs)), values, setting)
+        if result is not NotImplemented:
+            return result if isinstance(result, Choice) else list(result) if isinstance(result, tuple) else [result]
+    resolved = helper.make_node(node.op_type, node.input, node.output)
+    for name, each in attributes.items():
+        resolved.attribute.add().CopyFrom(each)
+        resolved.attribute[-1].name = name
+    return _call(schema.definition(resolved, inputs), node, inputs, complete, frame, is_definition=True)
+
+
+def _call(
+    function: FunctionProto,
+    node: NodeProto,
+    inputs: list[Item],
+    attributes: Mapping[str, AttributeProto],
+    frame: Frame,
+    *,
+    is_definition: bool,
+) -> Outcome:
+    opset = versions(function.opset_import).get("", frame.opset)
+    caller = frame.label(node).layer
+    inner = frame.inner(body=function, opset=opset, attributes=attributes, caller=caller, is_definition=is_definition)
+    scope: dict[str, Item] = dict.fromkeys(["", *function.input]) | dict(zip(function.input, inputs))
+    outputs = [own if name else "" for own, name in zip(function.output, node.output)]
+    return _Walk(function.node, outputs, {}, inner).rest(0, scope)

@@ -1,0 +1,61 @@
+"""Activations. Those left out come from their ONNX definitions."""
+
+from collections.abc import Callable
+from functools import partial
+
+from relay.frontend.onnx_import.operators.elementwise import expm1, log1p
+from relay.frontend.onnx_import.sizes import total
+from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.tensors import along, axis_of, equal, flat, iota, reshape, where
+from relay.frontend.onnx_import.values import Value, op
+
+
+@converts("LeakyRelu")
+def leaky_relu(x: Value, *, alpha: float) -> Value:
+    return op("nn.leaky_relu", x, alpha=alpha)
+
+
+@converts("PRelu")
+def prelu(x: Value, slope: Value) -> Value:
+    axes = [axis for axis, size in enumerate(slope.shape, x.rank - slope.rank) if size != 1]
+    if len(axes) == 1 and axes[0] >= 0 and total(slope.shape) == x.shape[axes[0]]:
+        return op("nn.prelu", x, flat(slope), axis=axes[0])
+    return where(x < 0, x * slope, x)
+
+
+@converts("Elu")
+def elu(x: Value, *, alpha: float) -> Value:
+    return where(x < 0, expm1(x) * alpha, x)
+
+
+@converts("HardSigmoid")
+def hard_sigmoid(x: Value, *, alpha: float, beta: float) -> Value:
+    return op("clip", x * alpha + beta, a_min=0.0, a_max=1.0)
+
+
+@converts("Softplus")
+def softplus(x: Value) -> Value:
+    # The definition, `log(exp(x) + 1)`, overflows.
+    wide = x.widened()
+    return (op("nn.relu", wide) + log1p(op("exp", -op("abs", wide)))).cast(x.dtype)
+
+
+def _hardmax(data: Value, *, axis: int) -> Value:
+    first = op("argmax", data, axis=[axis], keepdims=True).cast("int64")
+    return equal(first, along(iota(data.shape[axis]), axis, data.rank)).cast(data.dtype)
+
+
+def _over_axis(function: Callable[..., Value]) -> Callable[..., Value]:
+    def convert(input: Value, *, axis: int, opset: int) -> Value:
+        axis = axis_of(input, axis)
+        if opset >= 13 or axis == input.rank - 1:
+            return function(input, axis=axis)
+        rows = reshape(input, [*input.shape[:axis], total(input.shape[axis:])])
+        return reshape(function(rows, axis=axis), input.shape)
+
+    return convert
+
+
+converts("Softmax")(_over_axis(partial(op, "nn.softmax")))
+converts("LogSoftmax")(_over_axis(partial(op, "nn.log_softmax")))
+converts("Hardmax")(_over_axis(_hardmax))

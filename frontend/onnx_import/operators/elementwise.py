@@ -1,0 +1,178 @@
+"""Arithmetic, logic and casts."""
+
+from collections.abc import Callable
+from functools import reduce
+
+import numpy as np
+
+from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.tensors import clamp, equal, round_half_even, where
+from relay.frontend.onnx_import.values import Item, Value, expect, op
+from relay.frontend.onnx_types import to_dtype
+from relay.ir import dtypes
+
+_SAME = {
+    "Abs": "abs",
+    "Acos": "acos",
+    "Acosh": "acosh",
+    "Add": "add",
+    "And": "logical_and",
+    "Asin": "asin",
+    "Asinh": "asinh",
+    "Atan": "atan",
+    "Atanh": "atanh",
+    "BitwiseAnd": "bitwise_and",
+    "BitwiseNot": "bitwise_not",
+    "BitwiseOr": "bitwise_or",
+    "BitwiseXor": "bitwise_xor",
+    "Ceil": "ceil",
+    "Cos": "cos",
+    "Cosh": "cosh",
+    "Div": "divide",
+    "Equal": "equal",
+    "Erf": "erf",
+    "Exp": "exp",
+    "Floor": "floor",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "IsNaN": "isnan",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Log": "log",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Not": "logical_not",
+    "Or": "logical_or",
+    "Relu": "nn.relu",
+    "Sigmoid": "sigmoid",
+    "Sign": "sign",
+    "Sin": "sin",
+    "Sinh": "sinh",
+    "Sqrt": "sqrt",
+    "Sub": "subtract",
+    "Tan": "tan",
+    "Tanh": "tanh",
+    "Where": "where",
+    "Xor": "logical_xor",
+}
+_VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
+_GREATEST_FLOAT8 = {"e4m3_float8": 448.0, "e5m2_float8": 57344.0}
+
+
+def _same(name: str) -> Callable[..., Value]:
+    def convert(*inputs: Value) -> Value:
+        return op(name, *inputs)
+
+    return convert
+
+
+def _variadic(name: str) -> Callable[..., Value]:
+    def convert(*inputs: Value) -> Value:
+        return reduce(_same(name), inputs)
+
+    return convert
+
+
+for _theirs, _ours in _SAME.items():
+    converts(_theirs)(_same(_ours))
+for _theirs, _ours in _VARIADIC.items():
+    converts(_theirs)(_variadic(_ours))
+
+
+@converts("Identity")
+def identity(input: Item) -> Item:
+    return input
+
+
+@converts("Mean")
+def mean(*inputs: Value) -> Value:
+    return (reduce(Value.__add__, map(Value.widened, inputs)) / len(inputs)).cast(inputs[0].dtype)
+
+
+@converts("Reciprocal")
+def reciprocal(x: Value) -> Value:
+    return 1 / x
+
+
+@converts("Round")
+def round_(x: Value) -> Value:
+    return round_half_even(x)
+
+
+@converts("Mod")
+def mod(a: Value, b: Value, *, fmod: int) -> Value:
+    return op("mod" if fmod else "floor_mod", a, b)
+
+
+@converts("Pow")
+def power(x: Value, y: Value) -> Value:
+    if y.array is not None and y.array.size == 1 and y.rank <= x.rank and y.array.item() in (1, 2, 3):
+        return reduce(Value.__mul__, [x.widened()] * int(y.array.item())).cast(x.dtype)
+    dtype = x.dtype if x.dtype == y.dtype else "float64" if dtypes.is_float(y.dtype) else x.widened().dtype
+    return op("power", x.cast(dtype), y.cast(dtype)).cast(x.dtype)
+
+
+@converts("BitShift")
+def bit_shift(x: Value, y: Value, *, direction: str) -> Value:
+    expect(direction in ("LEFT", "RIGHT"), f"direction must be LEFT or RIGHT, not {direction!r}")
+    name, last = f"{direction.lower()}_shift", dtypes.bits(x.dtype) - 1
+    is_within = (y >= 0) & (y <= last)
+    if is_within.array is not None and is_within.array.all():
+        return op(name, x, y)
+    return where(is_within, op(name, x, clamp(y, 0, last)), op(name, op(name, x, last), 1))
+
+
+@converts("IsInf")
+def is_inf(x: Value, *, detect_negative: int, detect_positive: int) -> Value:
+    if detect_negative and detect_positive:
+        return op("isinf", x)
+    return equal(x.widened(), np.inf if detect_positive else -np.inf if detect_negative else np.nan)
+
+
+@converts("Clip")
+def clip(input: Value, min: Value | None = None, max: Value | None = None) -> Value:
+    low, high = (bound.array.item() if bound and bound.array is not None else np.nan for bound in (min, max))
+    if -(2**53) < low <= high < 2**53:  # The attributes are floats.
+        return op("clip", input, a_min=float(low), a_max=float(high))
+    for name, bound in (("maximum", min), ("minimum", max)):
+        input = op(name, input, bound.cast(input.dtype)) if bound else input
+    return input
+
+
+@converts("Log1p")
+def log1p(x: Value) -> Value:
+    # The quotient makes up for what adding 1 rounded away.
+    wide = x.widened()
+    above = wide + 1
+    result = op("log", above) * (wide / (above - 1))
+    return where(equal(above, 1) | equal(above, np.inf), wide, result).cast(x.dtype)
+
+
+@converts("Expm1")
+def expm1(x: Value) -> Value:
+    wide = x.widened()
+    power = op("exp", wide)
+    near_zero = where(equal(power, 1), wide, (power - 1) * (wide / op("log", power)))
+    return where(op("abs", wide) < 1, near_zero, power - 1).cast(x.dtype)
+
+
+def converted(data: Value, dtype: str, saturate: int) -> Value:
+    if dtype in _GREATEST_FLOAT8 and saturate and dtype != data.dtype:
+        data = data if data.dtype == "float64" else data.cast("float32")
+        data = op("clip", data, a_min=-_GREATEST_FLOAT8[dtype], a_max=_GREATEST_FLOAT8[dtype])
+    return data.cast(dtype)
+
+
+@converts("Cast")
+def cast(input: Value, *, to: int, saturate: int = 1, round_mode: str = "") -> Value:
+    return converted(input, to_dtype(to), saturate)
+
+
+@converts("CastLike")
+def cast_like(input: Value, target_type: Value, *, saturate: int = 1, round_mode: str = "") -> Value:
+    return converted(input, target_type.dtype, saturate)
+
+
+@converts("BitCast")
+def bit_cast(input: Value, *, to: int) -> Value:
+    return op("reinterpret", input, dtype=to_dtype(to))

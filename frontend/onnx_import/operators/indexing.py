@@ -1,0 +1,135 @@
+"""Operators that read, write and find elements by position."""
+
+from collections.abc import Callable
+
+from relay.frontend.onnx_import.sizes import total
+from relay.frontend.onnx_import.table import Sizes, converts
+from relay.frontend.onnx_import.tensors import (
+    along,
+    axis_of,
+    broadcast_to,
+    cut,
+    flat,
+    full,
+    iota,
+    move_axis,
+    replaced,
+    reshape,
+    strided,
+    take,
+    transpose,
+    where,
+)
+from relay.frontend.onnx_import.values import Value, expect, op
+from relay.ir import dtypes
+from relay.ir.errors import require
+
+_MOST_COLUMNS = 1024
+
+
+@converts("Gather")
+def gather(data: Value, indices: Value, *, axis: int) -> Value:
+    axis = axis_of(data, axis)
+    if indices.array is not None and isinstance(size := data.shape[axis], int):
+        indices = where(indices < 0, indices + size, indices) if (indices.array < 0).any() else indices
+    return take(data, indices, axis)
+
+
+@converts("GatherElements")
+def gather_elements(data: Value, indices: Value, *, axis: int) -> Value:
+    axis = axis_of(data, axis)
+    expect(data.rank == indices.rank, f"{data.type} and its indices, {indices.type}, differ in rank")
+    others = {other: (0, size, 1) for other, size in enumerate(indices.shape) if other != axis}
+    return op("gather", strided(data, others), indices, axis=axis)
+
+
+def _coordinates(indices: Value) -> Value:
+    require(indices.rank and isinstance(indices.shape[-1], int), f"Relay must know the last size of {indices.type}")
+    return move_axis(indices, -1, 0)
+
+
+@converts("GatherND")
+def gather_nd(data: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+    return op("gather_nd", data, _coordinates(indices), batch_dims=batch_dims, index_rank=indices.shape[-1])
+
+
+def _scattered(scatter: Callable[[Value, Value, str], Value], data: Value, updates: Value, reduction: str) -> Value:
+    if reduction != "mean":
+        return scatter(data, updates, "update" if reduction == "none" else reduction)
+    is_float = dtypes.is_float(data.dtype)
+    wide = "float64" if is_float else "uint64" if data.dtype == "uint64" else "int64"
+    sums = scatter(data.cast(wide), updates.cast(wide), "add")
+    counts = scatter(full(data.shape, 1, wide), full(updates.shape, 1, wide), "add")
+    return (sums / counts if is_float else sums // counts).cast(data.dtype)
+
+
+@converts("Scatter", "ScatterElements")
+def scatter_elements(data: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none") -> Value:
+    def scatter(data: Value, updates: Value, how: str) -> Value:
+        return op("scatter_elements", data, indices, updates, axis=axis, reduction=how)
+
+    return _scattered(scatter, data, updates, reduction)
+
+
+@converts("ScatterND")
+def scatter_nd(data: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
+    def scatter(data: Value, updates: Value, how: str) -> Value:
+        return op("scatter_nd", data, _coordinates(indices), updates, mode=how)
+
+    return _scattered(scatter, data, updates, reduction)
+
+
+@converts("TensorScatter")
+def tensor_scatter(
+    past_cache: Value, update: Value, write_indices: Value | None = None, *, axis: int, mode: str
+) -> Value:
+    expect(mode in ("linear", "circular"), f"mode must be linear or circular, not {mode!r}")
+    axis = axis_of(past_cache, axis)
+    positions = along(iota(update.shape[axis]), axis, update.rank)
+    if write_indices:
+        positions += along(write_indices, 0, update.rank)
+    if mode == "circular":
+        positions %= past_cache.shape[axis]
+    return op("scatter_elements", past_cache, broadcast_to(positions, update.shape), update, axis=axis)
+
+
+@converts("NonZero")
+def non_zero(x: Value) -> Value:
+    return transpose(op("argwhere", x if x.rank else flat(x)), [1, 0]).cast("int64")
+
+
+@converts("Compress")
+def compress(input: Value, condition: Value, *, axis: int | None = None) -> Value:
+    return take(flat(input) if axis is None else input, flat(op("argwhere", condition)), axis or 0)
+
+
+@converts("TopK")
+def top_k(x: Value, k: Sizes, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Value, ...]:
+    axis, (count,) = axis_of(x, axis), k
+    is_counted = isinstance(count, int) and count > 0  # To Relay, a `k` of 0 means all.
+    results = op("topk", x, k=count if is_counted else 0, axis=axis, is_ascend=not largest, dtype="int64")
+    return results if is_counted else tuple(cut(each, axis, 0, count) for each in results)
+
+
+def _ranks(column: Value) -> Value:
+    return op("unique", column)[2].cast("int64")
+
+
+@converts("Unique")
+def unique(x: Value, *, sorted: int, axis: int | None = None) -> tuple[Value, ...]:
+    if axis is None:
+        x, axis = flat(x), 0
+    axis = axis_of(x, axis)
+    keys, width = x, total(replaced(x.shape, axis))
+    if x.rank > 1:
+        require(
+            isinstance(width, int) and width <= _MOST_COLUMNS,
+            f"its slices must have a known size of at most {_MOST_COLUMNS}",
+        )
+        rows = reshape(move_axis(x, axis, 0), [x.shape[axis], width])
+        keys = full(x.shape[axis : axis + 1], 0, "int64")
+        for column in range(width):  # type: ignore[arg-type]
+            keys = _ranks(keys * x.shape[axis] + _ranks(take(rows, column, 1)))
+    _, firsts, inverse, found, counts = op("unique", keys, sorted=bool(sorted), return_counts=True)
+    firsts, counts = (cut(each, 0, 0, found.sizes()[0]).cast("int64") for each in (firsts, counts))
+    return take(x, firsts, axis), firsts, inverse.cast("int64"), counts

@@ -1,0 +1,159 @@
+"""Pools."""
+
+from collections.abc import Callable
+
+from relay.frontend.onnx_import.operators.convolution import spatial_rank
+from relay.frontend.onnx_import.operators.windows import Axis, relay_window, window
+from relay.frontend.onnx_import.sizes import Size, greater_of, total
+from relay.frontend.onnx_import.table import Sizes, converts
+from relay.frontend.onnx_import.tensors import (
+    END,
+    along,
+    clamp,
+    equal,
+    flat,
+    full,
+    iota,
+    is_static,
+    lowest,
+    reshape,
+    strided,
+    take,
+    unsqueeze,
+    where,
+)
+from relay.frontend.onnx_import.values import Value, op
+from relay.ir.attrs import Ints
+
+
+def _pooled(kind: str, x: Value, axes: list[Axis], ceil_mode: bool, **attrs: object) -> Value:
+    name = f"nn.{kind}_pool{spatial_rank(x)}d"
+    padded, geometry = relay_window(x, axes, lowest(x.dtype) if kind == "max" else 0)
+    result = op(name, padded, pool_size=[axis.taps for axis in axes], ceil_mode=ceil_mode, **geometry, **attrs)
+    # Rounding up may add a window that starts past the data. ONNX drops it, and Relay does not.
+    counts: dict[int, tuple[Size, Size, Size]] = {
+        index: (0, (axis.length + axis.before - 1) // axis.stride + 1, 1)
+        for index, axis in enumerate(axes, 2)
+        if ceil_mode and axis.after + axis.stride > axis.extent  # type: ignore[operator]
+    }
+    return strided(result, counts)
+
+
+def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
+    return bool(ceil_mode) and auto_pad in ("", "NOTSET")
+
+
+def _indices(x: Value, peaks: Value, axes: list[Axis], *, is_column_major: bool) -> Value:
+    """Where in the flattened input each window's first greatest element is."""
+    rank, windows = len(axes), x
+    positions = [axis.positions(places) for axis, places in zip(axes, peaks.shape[2:])]
+    for index in reversed(range(rank)):
+        windows = take(windows, clamp(positions[index], 0, axes[index].length - 1), 2 + index)
+    taps = range(3, windows.rank, 2)
+    is_peak, offset = equal(windows, unsqueeze(peaks, *taps)) | ~equal(windows, windows), 0
+    for index, (axis, position) in enumerate(zip(axes, positions)):
+        position = along(position, 2 * index, 2 * rank)
+        is_peak, offset = is_peak & (position >= 0) & (position < axis.length), offset * axis.length + position
+    first = op("min", where(is_peak, offset, END), axis=taps)
+    if is_column_major:
+        remaining, first = first, 0
+        for axis in reversed(axes):
+            remaining, first = remaining // axis.length, first * axis.length + remaining % axis.length
+    return first + along(reshape(iota(total(x.shape[:2])), x.shape[:2]), 0, x.rank) * total(x.shape[2:])
+
+
+@converts("MaxPool")
+def max_pool(
+    x: Value,
+    *,
+    outputs: list[bool],
+    auto_pad: str,
+    kernel_shape: Ints,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    ceil_mode: int = 0,
+    storage_order: int = 0,
+) -> Value | tuple[Value, Value]:
+    axes = window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    peaks = _pooled("max", x, axes, _rounds_up(ceil_mode, auto_pad))
+    return (peaks, _indices(x, peaks, axes, is_column_major=bool(storage_order))) if any(outputs[1:]) else peaks
+
+
+@converts("AveragePool")
+def average_pool(
+    x: Value,
+    *,
+    auto_pad: str,
+    kernel_shape: Ints,
+    count_include_pad: int,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    ceil_mode: int = 0,
+) -> Value:
+    axes = window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    means = _pooled("avg", x, axes, _rounds_up(ceil_mode, auto_pad), count_include_pad=bool(count_include_pad))
+    if count_include_pad or all(is_static([axis.before, axis.after]) for axis in axes):
+        return means
+    return means / _pooled("avg", full([1, 1, *x.shape[2:]], 1, x.dtype), axes, False)
+
+
+def _norm(x: Value, p: float, add_up: Callable[[Value], Value]) -> Value:
+    return op("power", add_up(op("power", op("abs", x.widened()), p)), 1 / p).cast(x.dtype)
+
+
+@converts("LpPool")
+def lp_pool(
+    x: Value,
+    *,
+    p: int,
+    auto_pad: str,
+    kernel_shape: Ints,
+    strides: Ints | None = None,
+    dilations: Ints | None = None,
+    pads: Ints | None = None,
+    ceil_mode: int = 0,
+) -> Value:
+    axes = window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    if _rounds_up(ceil_mode, auto_pad):
+        # With room for every window, each mean has the same divisor.
+        places = _pooled("avg", x, axes, True).shape[2:]
+        spans = [(count - 1) * axis.stride + axis.extent for axis, count in zip(axes, places)]
+        axes = [axis._replace(after=greater_of(span - axis.length - axis.before, 0)) for axis, span in zip(axes, spans)]
+    return _norm(x, p, lambda each: _pooled("avg", each, axes, False, count_include_pad=True) * total(kernel_shape))
+
+
+def _over_space(name: str, x: Value) -> Value:
+    return op(name, x, axis=range(2, x.rank), keepdims=True) if x.rank > 2 else x
+
+
+@converts("GlobalAveragePool")
+def global_average_pool(x: Value) -> Value:
+    return op("nn.global_avg_pool2d", x) if x.rank == 4 else _over_space("mean", x)
+
+
+@converts("GlobalMaxPool")
+def global_max_pool(x: Value) -> Value:
+    return op("nn.global_max_pool2d", x) if x.rank == 4 else _over_space("max", x)
+
+
+@converts("GlobalLpPool")
+def global_lp_pool(x: Value, *, p: int) -> Value:
+    return _norm(x, p, lambda each: _over_space("sum", each))
+
+
+@converts("MaxUnpool")
+def max_unpool(
+    x: Value,
+    i: Value,
+    output_shape: Sizes | None = None,
+    *,
+    kernel_shape: Ints,
+    strides: Ints | None = None,
+    pads: Ints | None = None,
+) -> Value:
+    axes = window(x.shape[2:], kernel_shape, strides, None, pads)
+    lengths = [(axis.length - 1) * axis.stride + axis.taps - axis.before - axis.after for axis in axes]
+    shape = output_shape or [*x.shape[:2], *lengths]
+    return reshape(op("scatter_elements", full([total(shape)], 0, x.dtype), flat(i), flat(x)), shape)

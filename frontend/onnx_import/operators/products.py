@@ -1,0 +1,96 @@
+"""Matrix products and determinants."""
+
+from collections.abc import Callable
+from functools import partial
+
+from relay.frontend.onnx_import.sizes import total
+from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.tensors import (
+    broadcast_shape,
+    broadcast_to,
+    cut,
+    equal,
+    full,
+    iota,
+    move_axis,
+    reshape,
+    squeeze,
+    unsqueeze,
+    where,
+)
+from relay.frontend.onnx_import.values import Value, expect, op
+from relay.ir.errors import require
+
+_LARGEST_DETERMINANT = 256
+
+
+def dense(data: Value, weight: Value, multiply: Callable[..., Value] | None = None) -> Value:
+    """`nn.dense`, on a matrix where the shape is known: TVM compiles it for no other rank."""
+    units = weight.shape[0]
+    multiply = partial(multiply or partial(op, "nn.dense"), units=units if isinstance(units, int) else None)
+    if not data.type.is_static and data.rank > 1:
+        return multiply(data, weight)
+    rows = reshape(data, [total(data.shape[:-1]), data.shape[-1]])
+    return reshape(multiply(rows, weight), [*data.shape[:-1], units])
+
+
+def batched(a: Value, b: Value, multiply: Callable[..., Value] | None = None) -> Value:
+    """NumPy's `matmul`, as `nn.batch_matmul`."""
+    if b.rank == 1:
+        return squeeze(batched(a, unsqueeze(b, 1), multiply), -1)
+    if a.rank == 1:
+        return squeeze(batched(unsqueeze(a, 0), b, multiply), -2)
+    batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
+
+    def matrices(each: Value) -> Value:
+        if total(each.shape[:-2]) != 1:
+            each = broadcast_to(each, [*batch, *each.shape[-2:]])
+        return reshape(each, [total(each.shape[:-2]), *each.shape[-2:]])
+
+    # TVM's schedules and toolchains expect the second operand transposed.
+    product = (multiply or partial(op, "nn.batch_matmul"))(matrices(a), move_axis(matrices(b), 1, 2), transpose_b=True)
+    shape = [a.shape[-2], b.shape[-1]]
+    return reshape(Value(product.expr, [total(batch), *shape]), [*batch, *shape])
+
+
+@converts("MatMul")
+def mat_mul(a: Value, b: Value) -> Value:
+    expect(a.rank and b.rank, "a scalar is no matrix")
+    return dense(a, move_axis(b, 0, 1)) if b.rank == 2 else batched(a, b)
+
+
+@converts("Gemm")
+def gemm(a: Value, b: Value, c: Value | None = None, *, alpha: float, beta: float, transA: int, transB: int) -> Value:
+    expect(a.rank and b.rank == 2, f"it cannot multiply {a.type} and {b.type}")
+    result = dense(move_axis(a, -1, -2) if transA and a.rank > 1 else a, b if transB else move_axis(b, 0, 1))
+    if alpha % 1 or beta % 1:
+        result = result if "float" in a.dtype else result.cast("float64")
+    if alpha != 1:
+        result *= alpha
+    if c and beta:
+        result += c.cast(result.dtype) if beta == 1 else c.cast(result.dtype) * beta
+    return result.cast(a.dtype)
+
+
+@converts("Einsum")
+def einsum(*inputs: Value, equation: str) -> Value:
+    return op("einsum", list(inputs), equation=equation.replace(" ", ""))
+
+
+@converts("Det")
+def determinant(x: Value) -> Value:
+    """Gaussian elimination with partial pivoting, written out."""
+    expect(x.rank >= 2, f"the input must hold matrices, not {x.type}")
+    size = x.shape[-1]
+    is_small = isinstance(size, int) and size <= _LARGEST_DETERMINANT
+    require(is_small, f"the matrices must have a known size of at most {_LARGEST_DETERMINANT}, but are {x.type}")
+    rest = x.widened()
+    result = full([*x.shape[:-2], 1, 1], 1, rest.dtype)
+    for left in range(size, 0, -1):  # type: ignore[arg-type]
+        best = op("argmax", op("abs", cut(rest, -1, 0, 1)), axis=[-2], keepdims=True).cast("int64")
+        pivots = op("gather", rest, broadcast_to(best, [*x.shape[:-2], 1, left]), axis=-2)
+        others = cut(where(equal(unsqueeze(iota(left), 1), best), cut(rest, -2, 0, 1), rest), -2, 1, left)
+        pivot = cut(pivots, -1, 0, 1)
+        result *= where(equal(best, 0), pivot, -pivot)
+        rest = cut(others - cut(others, -1, 0, 1) / where(equal(pivot, 0), 1, pivot) * pivots, -1, 1, left)
+    return squeeze(result, -1, -2).cast(x.dtype)

@@ -1,0 +1,207 @@
+"""Recurrent layers. The inputs' share of every step is one product, made before the loop."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from relay.frontend.onnx_import.control import Round, leaves, loop
+from relay.frontend.onnx_import.operators import activations as functions
+from relay.frontend.onnx_import.operators.products import dense
+from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.tensors import cut, full, move_axis, stack, take, transpose, unsqueeze, where
+from relay.frontend.onnx_import.values import Item, Value, constant, expect, op
+from relay.ir.attrs import Floats
+from relay.ir.dims import may_equal
+from relay.ir.errors import require
+
+Activation = Callable[[Value], Value]
+_UNROLLED_STEPS = 128
+_ACTIVATIONS: dict[str, tuple[Callable[..., Value], dict[str, float]]] = {
+    "relu": (partial(op, "nn.relu"), {}),
+    "tanh": (partial(op, "tanh"), {}),
+    "sigmoid": (partial(op, "sigmoid"), {}),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
+    "leakyrelu": (functions.leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (lambda x, alpha: where(x > alpha, x, 0), {"alpha": 1.0}),
+    "scaledtanh": (lambda x, alpha, beta: op("tanh", x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
+    "hardsigmoid": (functions.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "elu": (functions.elu, {"alpha": 1.0}),
+    "softsign": (lambda x: x / (op("abs", x) + 1), {}),
+    "softplus": (functions.softplus, {}),
+}
+
+
+class _Cell(NamedTuple):
+    """What a step has besides its state, for one direction."""
+
+    weight: Value
+    bias: Value | None
+    peepholes: Value | None
+    activations: list[Activation]
+    clip: Activation
+
+    def recurrence(self, hidden: Value, start: int, stop: int) -> Value:
+        """The hidden state's share of the gates from `start` to `stop`."""
+        size = self.weight.shape[1]
+        share = dense(hidden, cut(self.weight, 0, start * size, stop * size))
+        return share + cut(self.bias, 0, start * size, stop * size) if self.bias else share
+
+
+def _gates(data: Value, count: int) -> tuple[Value, ...]:
+    return op("split", data, indices_or_sections=count, axis=-1)
+
+
+def _rnn_step(cell: _Cell, given: Value, hidden: Value) -> list[Value]:
+    return [cell.activations[0](cell.clip(given + cell.recurrence(hidden, 0, 1)))]
+
+
+def _gru_step(cell: _Cell, given: Value, hidden: Value, *, linear_before_reset: int) -> list[Value]:
+    (f, g), (update, reset, new) = cell.activations, _gates(given, 3)
+    shares = (
+        _gates(cell.recurrence(hidden, 0, 3), 3) if linear_before_reset else _gates(cell.recurrence(hidden, 0, 2), 2)
+    )
+    update, reset = f(cell.clip(update + shares[0])), f(cell.clip(reset + shares[1]))
+    new = g(cell.clip(new + (reset * shares[2] if linear_before_reset else cell.recurrence(reset * hidden, 2, 3))))
+    return [(1 - update) * new + update * hidden]
+
+
+def _lstm_step(cell: _Cell, given: Value, hidden: Value, memory: Value, *, input_forget: int) -> list[Value]:
+    (f, g, h), (admit, show, keep, new) = cell.activations, _gates(given + cell.recurrence(hidden, 0, 4), 4)
+
+    def gate(share: Value, number: int, seen: Value) -> Value:
+        return f(cell.clip(share + _gates(cell.peepholes, 3)[number] * seen if cell.peepholes else share))
+
+    admit = gate(admit, 0, memory)
+    memory = (1 - admit if input_forget else gate(keep, 2, memory)) * memory + admit * g(cell.clip(new))
+    return [gate(show, 1, memory) * h(memory), memory]
+
+
+def _activations(names: tuple[str, ...], alphas: Floats, betas: Floats) -> Iterator[Activation]:
+    given = {"alpha": iter(alphas), "beta": iter(betas)}
+    for name in names:
+        require(name.lower() in _ACTIVATIONS, f"the activation {name!r} is not supported")
+        function, defaults = _ACTIVATIONS[name.lower()]
+        yield partial(function, **{key: next(given[key], default) for key, default in defaults.items()})
+
+
+def _run(
+    step: Callable[..., list[Value]], cell: _Cell, given: Value, state: list[Value], lengths: Value | None
+) -> tuple[Value, list[Value]]:
+    def body(index: Value, old: list[Any], outside: list[Any]) -> Round:
+        inputs, ends, weight, bias, peepholes = outside
+        new = step(cell._replace(weight=weight, bias=bias, peepholes=peepholes), take(inputs, index), *old)
+        if not ends:
+            return Round(constant(True, "bool"), [*new], new[:1])
+        is_within = index < ends
+        return Round(
+            constant(True, "bool"), [where(is_within, *pair) for pair in zip(new, old)], [where(is_within, new[0], 0)]
+        )
+
+    ends = lengths and unsqueeze(lengths.cast("int64"), 1)
+    outside: list[Item] = [given, ends, cell.weight, cell.bias, cell.peepholes]
+    last, (rows,) = loop(body, given.shape[0], None, [*state], outside, unroll=_UNROLLED_STEPS)
+    finals = [where(ends > 0, each, 0) if ends else each for each in leaves(last)]
+    return Value(rows.expr, [*given.shape[:2], cell.weight.shape[1]]), [
+        Value(each.expr, state[0].shape) for each in finals
+    ]
+
+
+def _layer(
+    step: Callable[..., list[Value]],
+    defaults: tuple[str, ...],
+    inputs: tuple[Value, Value, Value, Value | None, Value | None],
+    initial: list[Value | None],
+    peepholes: Value | None = None,
+    *,
+    direction: str,
+    hidden_size: int | None = None,
+    layout: int = 0,
+    clip: float | None = None,
+    activations: tuple[str, ...] = (),
+    activation_alpha: Floats = (),
+    activation_beta: Floats = (),
+) -> tuple[Value, ...]:
+    x, w, r, b, lengths = inputs
+    backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}.get(direction, [])
+    expect(backwards, f"direction cannot be {direction!r}")
+    for each in (x, w, r, *initial):
+        expect(
+            not each or each.rank == 3,
+            f"X, W, R and the first states must have rank 3, but one is {each and each.type}",
+        )
+    expect(may_equal(r.shape[0], len(backwards)), f"R is {r.type}, which does not suit the direction {direction}")
+    expect(
+        hidden_size is None or may_equal(hidden_size, r.shape[2]), f"R is {r.type}, but hidden_size is {hidden_size}"
+    )
+    if layout:
+        x, initial = move_axis(x, 0, 1), [each and move_axis(each, 0, 1) for each in initial]
+    supply = _activations(activations or defaults * 2, activation_alpha, activation_beta)
+    limit = (lambda data: data) if clip is None else partial(op, "clip", a_min=-clip, a_max=clip)
+
+    def flipped(data: Value, is_backward: bool) -> Value:
+        if not is_backward:
+            return data
+        return (
+            op("reverse_sequence", data, lengths, seq_axis=0, batch_axis=1) if lengths else op("reverse", data, axis=0)
+        )
+
+    results, shape = [], [x.shape[1], r.shape[2]]
+    for number, is_backward in enumerate(backwards):
+        input_bias, bias = _gates(take(b, number), 2) if b else (None, None)
+        given = dense(flipped(x, is_backward), take(w, number))
+        chosen = list(islice(supply, len(defaults)))
+        cell = _Cell(take(r, number), bias, peepholes and take(peepholes, number), chosen, limit)
+        state = [Value(take(each, number).expr, shape) if each else full(shape, 0, x.dtype) for each in initial]
+        rows, last = _run(step, cell, given + input_bias if input_bias else given, state, lengths)
+        results.append([flipped(rows, is_backward), *last])
+    hiddens, *finals = zip(*results)
+    every = stack(hiddens, 1)
+    return transpose(every, [2, 0, 1, 3]) if layout else every, *(stack(each, 1 if layout else 0) for each in finals)
+
+
+@converts("RNN")
+def rnn(
+    x: Value,
+    w: Value,
+    r: Value,
+    b: Value | None = None,
+    sequence_lens: Value | None = None,
+    initial_h: Value | None = None,
+    **attributes: Any,
+) -> tuple[Value, ...]:
+    return _layer(_rnn_step, ("tanh",), (x, w, r, b, sequence_lens), [initial_h], **attributes)
+
+
+@converts("GRU")
+def gru(
+    x: Value,
+    w: Value,
+    r: Value,
+    b: Value | None = None,
+    sequence_lens: Value | None = None,
+    initial_h: Value | None = None,
+    *,
+    linear_before_reset: int,
+    **attributes: Any,
+) -> tuple[Value, ...]:
+    step = partial(_gru_step, linear_before_reset=linear_before_reset)
+    return _layer(step, ("sigmoid", "tanh"), (x, w, r, b, sequence_lens), [initial_h], **attributes)
+
+
+@converts("LSTM")
+def lstm(
+    x: Value,
+    w: Value,
+    r: Value,
+    b: Value | None = None,
+    sequence_lens: Value | None = None,
+    initial_h: Value | None = None,
+    initial_c: Value | None = None,
+    p: Value | None = None,
+    *,
+    input_forget: int,
+    **attributes: Any,
+) -> tuple[Value, ...]:
+    step, inputs = partial(_lstm_step, input_forget=input_forget), (x, w, r, b, sequence_lens)
+    return _layer(step, ("sigmoid", "tanh", "tanh"), inputs, [initial_h, initial_c], p, **attributes)

@@ -1,0 +1,86 @@
+"""Reductions and scans."""
+
+from collections.abc import Callable
+from functools import partial
+
+from relay.frontend.onnx_import.control import select
+from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.tensors import equal, reshape, squeeze, take, where
+from relay.frontend.onnx_import.values import Value, op, vector
+from relay.ir import dims, dtypes
+from relay.ir.attrs import Ints
+
+
+def _real(data: Value) -> Value:
+    return data.widened() if dtypes.is_float(data.dtype) else data.cast("float64")
+
+
+def _log_sum_exp(data: Value, axes: Ints, keepdims: bool) -> Value:
+    peak = _reduce("max", data, axes, True)
+    peak = where(op("isfinite", peak), peak, 0)
+    result = op("log", _reduce("sum", op("exp", data - peak), axes, True)) + peak
+    return result if keepdims else squeeze(result, *axes)
+
+
+def _reduce(name: str, data: Value, axes: Ints, keepdims: bool) -> Value:
+    # To Relay, no axes means all of them.
+    return op(name, data, axis=axes, keepdims=keepdims) if axes else data
+
+
+def _squared(data: Value) -> Value:
+    return data * data
+
+
+_REDUCTIONS: dict[str, Callable[..., Value]] = {
+    "ReduceL1": lambda data, *how: _reduce("sum", op("abs", data), *how),
+    "ReduceL2": lambda data, *how: op("sqrt", _reduce("sum", _squared(_real(data)), *how)),
+    "ReduceLogSum": lambda data, *how: op("log", _reduce("sum", _real(data), *how)),
+    "ReduceLogSumExp": lambda data, *how: _log_sum_exp(_real(data), *how),
+    "ReduceMax": lambda data, *how: _reduce("any" if data.dtype == "bool" else "max", data, *how),
+    "ReduceMean": partial(_reduce, "mean"),
+    "ReduceMin": lambda data, *how: _reduce("all" if data.dtype == "bool" else "min", data, *how),
+    "ReduceProd": partial(_reduce, "prod"),
+    "ReduceSum": partial(_reduce, "sum"),
+    "ReduceSumSquare": lambda data, *how: _reduce("sum", _squared(data.widened()), *how),
+}
+
+
+def _reduction(function: Callable[..., Value]) -> Callable[..., Value]:
+    def convert(data: Value, axes: Ints = (), *, keepdims: int, noop_with_empty_axes: int = 0) -> Value:
+        chosen = dims.normalize_axes(axes if axes or noop_with_empty_axes else range(data.rank), data.rank)
+        return function(data, chosen, bool(keepdims)).cast(data.dtype)
+
+    return convert
+
+
+def _position(name: str) -> Callable[..., Value]:
+    def convert(data: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Value:
+        found = op(name, data, axis=[axis], keepdims=bool(keepdims), select_last_index=bool(select_last_index))
+        return found.cast("int64")
+
+    return convert
+
+
+def _scan(name: str) -> Callable[..., Value]:
+    def convert(x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
+        def over(known: int) -> Value:
+            flip = partial(op, "reverse", axis=known) if reverse else lambda data: data
+            return flip(op(name, flip(x), axis=known, exclusive=bool(exclusive)))
+
+        if axis.array is not None:
+            return over(axis.array.item())
+        # The result has one type whatever the axis, so the run can choose.
+        result, chosen = over(0), take(vector(range(x.rank)), reshape(axis, []))
+        for other in range(1, x.rank):
+            result = select(equal(chosen, other), over(other), result)
+        return result
+
+    return convert
+
+
+for _name, _function in _REDUCTIONS.items():
+    converts(_name)(_reduction(_function))
+converts("ArgMax")(_position("argmax"))
+converts("ArgMin")(_position("argmin"))
+converts("CumSum")(_scan("cumsum"))
+converts("CumProd")(_scan("cumprod"))

@@ -1,0 +1,154 @@
+"""Operators that rearrange, join, cut and pad."""
+
+from itertools import accumulate, pairwise
+
+from relay.frontend.onnx_import import tensors
+from relay.frontend.onnx_import.sizes import Size, is_natural, total
+from relay.frontend.onnx_import.table import Sizes, converts
+from relay.frontend.onnx_import.tensors import END, axis_of, cut, iota, is_static, take
+from relay.frontend.onnx_import.values import Value, expect, op, scalar, vector
+from relay.ir import dims
+from relay.ir.attrs import Ints
+from relay.ir.errors import require
+
+
+@converts("Reshape")
+def reshape(data: Value, shape: Sizes, *, allowzero: int = 0) -> Value:
+    expect(all(size >= -1 for size in shape if isinstance(size, int)) and shape.count(-1) <= 1, f"{shape} is no shape")
+    expect(allowzero or 0 not in shape[data.rank :], f"{shape} copies a size that {data.type} does not have")
+    # What may be negative when the model runs may be -1, so it says no more than that does.
+    known = [
+        data.shape[axis] if size == 0 and not allowzero else size if is_natural(size) else None
+        for axis, size in enumerate(shape)
+    ]
+    if known.count(None) <= 1:
+        return tensors.reshape(data, known)
+    return op("dyn.reshape", data, vector(shape), allowzero=bool(allowzero), sizes=known)
+
+
+@converts("Flatten")
+def flatten(input: Value, *, axis: int) -> Value:
+    expect(-input.rank <= axis <= input.rank, f"axis {axis} is out of range for {input.type}")
+    if axis == 1 and input.rank > 2:
+        return op("nn.batch_flatten", input)
+    return tensors.reshape(input, [total(input.shape[:axis]), total(input.shape[axis:])])
+
+
+@converts("Squeeze")
+def squeeze(data: Value, axes: Ints = ()) -> Value:
+    require(axes or data.type.is_static, f"Relay must know which axes of {data.type} have size 1; shape= may fix them")
+    return tensors.squeeze(data, *(axes or [axis for axis, size in enumerate(data.shape) if size == 1]))
+
+
+@converts("Unsqueeze")
+def unsqueeze(data: Value, axes: Ints) -> Value:
+    return tensors.unsqueeze(data, *axes)
+
+
+@converts("Transpose")
+def transpose(data: Value, *, perm: Ints | None = None) -> Value:
+    return tensors.transpose(data, range(data.rank)[::-1] if perm is None else perm)
+
+
+@converts("Expand")
+def expand(input: Value, shape: Sizes) -> Value:
+    return tensors.broadcast_to(input, tensors.broadcast_shape(input.shape, shape))
+
+
+@converts("Tile")
+def tile(input: Value, repeats: Sizes) -> Value:
+    expect(len(repeats) == input.rank, f"repeats must have an entry for each axis of {input.type}")
+    if is_static(repeats):
+        return op("tile", input, reps=repeats) if set(repeats) - {1} else input
+    return op("dyn.tile", input, vector(repeats), sizes=[size * count for size, count in zip(input.shape, repeats)])
+
+
+@converts("Concat")
+def concat(*inputs: Value, axis: int) -> Value:
+    return tensors.concatenate([each for each in inputs if each.shape != (0,)] or inputs, axis)
+
+
+def pieces(data: Value, axis: int, lengths: list[Size]) -> tuple[Value, ...]:
+    points = [0, *accumulate(lengths)]
+    expect(dims.may_equal(points[-1], data.shape[axis]), f"{lengths} do not add up to axis {axis} of {data.type}")
+    if len(lengths) > 1 and is_static(points[:-1]):
+        return op("split", data, indices_or_sections=points[1:-1], axis=axis)
+    return tuple(cut(data, axis, start, stop) for start, stop in pairwise(points))
+
+
+@converts("Split")
+def split(
+    input: Value, split: Sizes | None = None, *, axis: int, outputs: list[bool], num_outputs: int | None = None
+) -> tuple[Value, ...]:
+    axis, count = axis_of(input, axis), len(outputs)
+    expect((len(split) if split else num_outputs or count) == count, f"it has {count} results, and other parts")
+    if not split and num_outputs is None:
+        return op("split", input, indices_or_sections=count, axis=axis)
+    most = (input.shape[axis] + count - 1) // count
+    return pieces(input, axis, split or [*[most] * (count - 1), input.shape[axis] - most * (count - 1)])
+
+
+@converts("Slice")
+def slice_(data: Value, starts: Sizes, ends: Sizes, axes: Ints | None = None, steps: Sizes | None = None) -> Value:
+    axes = dims.normalize_axes(range(len(starts)) if axes is None else axes, data.rank)
+    steps = steps or [1] * len(starts)
+    expect(len(starts) == len(ends) == len(axes) == len(steps), "starts, ends, axes and steps differ in length")
+    bounds = zip(axes, starts, ends, steps)
+    return tensors.strided(data, {axis: _within(data.shape[axis], *each) for axis, *each in bounds})  # type: ignore[index,misc]
+
+
+def _within(size: Size, start: Size, stop: Size, step: Size) -> tuple[Size, Size, Size]:
+    """The same bounds, without the huge numbers that stand for an end where the size tells where that is."""
+    if not isinstance(size, int):
+        return start, END if isinstance(stop, int) and stop >= 2**31 - 1 else stop, step
+    start = max(-size, min(start, size)) if isinstance(start, int) else start
+    return start, max(-size - 1, min(stop, size)) if isinstance(stop, int) else stop, step
+
+
+@converts("Pad")
+def pad(
+    data: Value,
+    pads: Sizes,
+    constant_value: Value | None = None,
+    axes: Ints | None = None,
+    *,
+    mode: str,
+    value: float = 0.0,
+) -> Value:
+    axes = dims.normalize_axes(range(data.rank) if axes is None else axes, data.rank)
+    expect(len(pads) == 2 * len(axes), f"pads must have {2 * len(axes)} entries, not {len(pads)}")
+    widths = dict(zip(axes, zip(pads, pads[len(axes) :])))
+    if mode == "constant":
+        fill = tensors.reshape(constant_value, []) if constant_value and constant_value.shape != (0,) else value
+        return tensors.pad(data, [widths.get(axis, (0, 0)) for axis in range(data.rank)], fill)
+    for axis, pair in widths.items():
+        if is_static(pair) and min(pair) < 0:  # type: ignore[type-var,operator]
+            # What is cut off is not there to be repeated.
+            data = cut(data, axis, max(-pair[0], 0), data.shape[axis] + min(pair[1], 0))  # type: ignore[type-var]
+            widths[axis] = max(pair[0], 0), max(pair[1], 0)  # type: ignore[type-var]
+    if mode != "wrap":
+        return tensors.pad(data, [widths.get(axis, (0, 0)) for axis in range(data.rank)], mode=mode)
+    for axis, (before, after) in widths.items():
+        if (before, after) != (0, 0):
+            data = take(data, (iota(data.shape[axis] + before + after) - before) % data.shape[axis], axis)
+    return data
+
+
+@converts("DepthToSpace")
+def depth_to_space(input: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    return op("nn.depth_to_space", input, block_size=blocksize, mode=mode)
+
+
+@converts("SpaceToDepth")
+def space_to_depth(input: Value, *, blocksize: int, mode: str = "DCR") -> Value:
+    return op("nn.space_to_depth", input, block_size=blocksize) if mode == "DCR" else NotImplemented
+
+
+@converts("Trilu")
+def trilu(input: Value, k: Value | None = None, *, upper: int) -> Value:
+    return op("trilu", input, tensors.reshape(k, []) if k else scalar(0), upper=bool(upper))
+
+
+@converts("ReverseSequence")
+def reverse_sequence(input: Value, sequence_lens: Value, *, batch_axis: int, time_axis: int) -> Value:
+    return op("reverse_sequence", input, sequence_lens, seq_axis=time_axis, batch_axis=batch_axis)

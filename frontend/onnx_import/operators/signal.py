@@ -1,0 +1,89 @@
+"""Fourier transforms and filter banks."""
+
+from relay.frontend.onnx_import.sizes import Size
+from relay.frontend.onnx_import.table import Sizes, converts
+from relay.frontend.onnx_import.tensors import (
+    axis_of,
+    cut,
+    equal,
+    iota,
+    move_axis,
+    pad,
+    reshape,
+    stack,
+    take,
+    unsqueeze,
+    where,
+)
+from relay.frontend.onnx_import.values import Value, expect, op
+from relay.frontend.onnx_types import to_dtype
+from relay.ir.errors import require
+
+
+def _parts(signal: Value) -> tuple[Value, Value]:
+    require(signal.shape[-1] in (1, 2), f"the last axis of {signal.type} must be known to have size 1 or 2")
+    real = take(signal, 0, -1)
+    return real, take(signal, 1, -1) if signal.shape[-1] == 2 else op("zeros_like", real)
+
+
+def _fitted(data: Value, length: Size) -> Value:
+    return pad(data, [(0, length - data.shape[-1])])
+
+
+def _transformed(real: Value, imaginary: Value, *, inverse: bool = False, is_half: bool) -> Value:
+    spectrum = stack(
+        [part.cast(real.dtype) for part in op("dft", real.widened(), imaginary.widened(), inverse=inverse)], -1
+    )
+    return cut(spectrum, -2, 0, real.shape[-1] // 2 + 1) if is_half else spectrum
+
+
+@converts("DFT")
+def dft(input: Value, dft_length: Sizes | None = None, axis: int = -2, *, inverse: int, onesided: int) -> Value:
+    axis = axis_of(input, axis)
+    expect(axis < input.rank - 1, "the last axis holds the real and imaginary parts, and cannot be transformed")
+    real, imaginary = _parts(move_axis(input, axis, -2))
+    if not (inverse and onesided):
+        length = dft_length[0] if dft_length else real.shape[-1]
+        parts = (_fitted(part, length) for part in (real, imaginary))
+        return move_axis(_transformed(*parts, inverse=bool(inverse), is_half=bool(onesided)), -2, axis)
+    # The other half of a real signal's spectrum is the conjugate of the first, backwards.
+    length = dft_length[0] if dft_length else 2 * (real.shape[-1] - 1)
+    index = iota(length)
+    mirrored = op("minimum", index, length - index)
+    real, imaginary = (take(_fitted(part, length // 2 + 1), mirrored, -1) for part in (real, imaginary))
+    signal = _transformed(real, where(equal(index, mirrored), imaginary, -imaginary), inverse=True, is_half=False)
+    return move_axis(cut(signal, -1, 0, 1), -2, axis)
+
+
+@converts("STFT")
+def stft(
+    signal: Value, frame_step: Sizes, window: Value | None = None, frame_length: Sizes | None = None, *, onesided: int
+) -> Value:
+    signal = unsqueeze(signal, 2) if signal.rank == 2 else signal
+    samples, (step,) = signal.shape[1], frame_step
+    length = frame_length[0] if frame_length else window.shape[0] if window else samples
+    positions = unsqueeze(iota((samples - length) // step + 1) * step, 1) + iota(length)
+    frames = (take(part, positions, 1) for part in _parts(signal))
+    return _transformed(*(part * window if window else part for part in frames), is_half=bool(onesided))
+
+
+@converts("MelWeightMatrix")
+def mel_weight_matrix(
+    num_mel_bins: Sizes,
+    dft_length: Sizes,
+    sample_rate: Sizes,
+    lower_edge_hertz: Value,
+    upper_edge_hertz: Value,
+    *,
+    output_datatype: int,
+) -> Value:
+    (bands,), (length,), (rate,) = num_mel_bins, dft_length, sample_rate
+    low, high = (
+        op("log", reshape(edge, []).cast("float64") / 700 + 1) for edge in (lower_edge_hertz, upper_edge_hertz)
+    )
+    hertz = (op("exp", iota(bands + 2, "float64") * (high - low) / (bands + 2) + low) - 1) * 700
+    edges = op("floor", hertz * (length + 1) / rate)
+    left, centre, right = (cut(edges, 0, start, start + bands) for start in range(3))
+    bins = unsqueeze(iota(length // 2 + 1, "float64"), 1)
+    slope = where(bins < centre, (bins - left) / (centre - left), (right - bins) / (right - centre))
+    return where(equal(bins, centre), 1, op("maximum", slope, 0)).cast(to_dtype(output_datatype))

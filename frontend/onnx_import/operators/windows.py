@@ -1,0 +1,67 @@
+"""The geometry that convolutions and pools share."""
+
+from typing import Any, NamedTuple
+
+from relay.frontend.onnx_import.sizes import Size, greater_of
+from relay.frontend.onnx_import.tensors import iota, is_static, pad, unsqueeze
+from relay.frontend.onnx_import.values import Value, expect
+from relay.ir.attrs import Ints
+
+
+class Axis(NamedTuple):
+    """A window along one axis of `length`."""
+
+    length: Size
+    taps: Size
+    stride: int
+    dilation: int
+    before: Size
+    after: Size
+
+    @property
+    def extent(self) -> Size:
+        return (self.taps - 1) * self.dilation + 1
+
+    @property
+    def places(self) -> Size:
+        return (self.length + self.before + self.after - self.extent) // self.stride + 1
+
+    def with_padding(self, padding: Size, auto_pad: str) -> "Axis":
+        half = padding // 2
+        before = half if auto_pad == "SAME_UPPER" else padding - half
+        return self._replace(before=before, after=padding - before)
+
+    def positions(self, places: Size) -> Value:
+        """The index that each tap reads at each place, as (places, taps). Some may lie in the padding."""
+        return unsqueeze(iota(places) * self.stride - self.before, 1) + iota(self.taps) * self.dilation
+
+
+def window(
+    lengths: tuple[Size, ...],
+    taps: tuple[Size, ...],
+    strides: Ints | None,
+    dilations: Ints | None,
+    pads: Ints | None,
+    auto_pad: str = "NOTSET",
+) -> list[Axis]:
+    rank = len(lengths)
+    expect(auto_pad in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad cannot be {auto_pad!r}")
+    strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
+    pads = pads if pads and auto_pad != "VALID" else (0,) * 2 * rank
+    fits = 0 < rank == len(taps) == len(strides) == len(dilations) and len(pads) == 2 * rank
+    expect(fits, f"the kernel, strides, dilations and pads do not all suit an input with {rank} spatial axes")
+    expect(min(*strides, *dilations) > 0, "strides and dilations must be positive")
+    axes = list(map(Axis, lengths, taps, strides, dilations, pads, pads[rank:]))
+    if not auto_pad.startswith("SAME"):
+        return axes
+    needed = [(axis.length - 1) // axis.stride * axis.stride + axis.extent - axis.length for axis in axes]
+    return [axis.with_padding(greater_of(each, 0), auto_pad) for axis, each in zip(axes, needed)]
+
+
+def relay_window(data: Value, axes: list[Axis], fill: Value | float) -> tuple[Value, dict[str, Any]]:
+    """The input and the attributes of Relay's operator. Padding that is not known goes into the input, as `fill`."""
+    padding = [*(axis.before for axis in axes), *(axis.after for axis in axes)]
+    if not is_static(padding):
+        data, padding = pad(data, [(axis.before, axis.after) for axis in axes], fill), [0] * len(padding)
+    strides, dilation = [axis.stride for axis in axes], [axis.dilation for axis in axes]
+    return data, {"strides": strides, "dilation": dilation, "padding": padding}

@@ -1,0 +1,105 @@
+"""What ONNX says of its operators: their inputs, attributes and definitions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TensorProto, TypeProto, defs, helper
+
+from relay.frontend.onnx_import.values import Item, Value, expect
+from relay.frontend.onnx_types import ELEMENT_TYPES, to_element_type
+from relay.ir.errors import RelayError, counted, suggestion
+
+OLDEST_OPSET = 7
+_DTYPES = {f"tensor({TensorProto.DataType.Name(number).lower()})": dtype for dtype, number in ELEMENT_TYPES.items()}
+
+
+def domain_name(domain: str) -> str:
+    return "" if domain == "ai.onnx" else domain
+
+
+def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+    return {domain_name(each.domain): each.version for each in imports}
+
+
+class Input(NamedTuple):
+    name: str
+    dtypes: frozenset[str]
+    group: str | None
+    """Inputs of one group have one dtype."""
+    is_setting: bool
+    """Whether it says how to compute, as an axis or a scale does, and so is no weight."""
+
+
+class Schema:
+    """An operator of the standard domain, in one opset."""
+
+    def __init__(self, schema: defs.OpSchema, opset: int) -> None:
+        self.schema, self.opset = schema, opset
+        self.inputs = [
+            Input(
+                each.name,
+                frozenset(_DTYPES[name] for name in each.types if name in _DTYPES),
+                each.type_str if each.is_homogeneous else None,
+                each.differentiation_category == defs.OpSchema.DifferentiationCategory.NonDifferentiable,
+            )
+            for each in schema.inputs
+        ]
+        self.attribute_types = {name: int(each.type.value) for name, each in schema.attributes.items()}
+        self.required = [name for name, each in schema.attributes.items() if each.required]
+        self.defaults = {
+            name: each.default_value for name, each in schema.attributes.items() if each.default_value.name
+        }
+        self.has_definition = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+
+    def input(self, position: int) -> Input:
+        return self.inputs[min(position, len(self.inputs) - 1)]
+
+    def check(self, inputs: Sequence[Item], attributes: Mapping[str, AttributeProto]) -> None:
+        fits = self.schema.min_input <= len(inputs) <= self.schema.max_input
+        expect(fits, f"it cannot take {counted(len(inputs), 'input')} in opset {self.opset}")
+        for name, attribute in attributes.items():
+            if name not in self.attribute_types:
+                hint = suggestion(name, self.attribute_types)
+                raise RelayError(f"it has no attribute {name!r} in opset {self.opset}{hint}")
+            if attribute.type != self.attribute_types[name]:
+                raise RelayError(f"{name} must be {AttributeProto.AttributeType.Name(self.attribute_types[name])}")
+        for name in self.required:
+            expect(name in attributes, f"the attribute {name} must be given")
+        groups: dict[str | None, str] = {}
+        for position, item in enumerate(inputs):
+            name, allowed, group, _ = self.input(position)
+            if isinstance(item, Value) and allowed:
+                expect(item.dtype in allowed, f"its input {name} cannot be {item.dtype} in opset {self.opset}")
+                shared = groups.setdefault(group, item.dtype) if group else item.dtype
+                expect(item.dtype == shared, f"its input {name} must be {shared}, like one before, not {item.dtype}")
+
+    def definition(self, node: NodeProto, inputs: Sequence[Item]) -> FunctionProto:
+        """The function that defines `node`, whose attributes refer to none of a function's."""
+        schema: Any = self.schema
+        available = schema.context_dependent_function_opset_versions or schema.function_opset_versions
+        version = max((each for each in available if each <= self.opset), default=min(available))
+        if not schema.has_context_dependent_function:
+            return FunctionProto.FromString(schema.get_function_with_opset_version(version))
+        types = [_type_proto(item).SerializeToString() for item in inputs]
+        try:
+            text = schema.get_context_dependent_function_with_opset_version(version, node.SerializeToString(), types)
+        except Exception as error:  # Its C++ raises whatever it likes.
+            raise RelayError(f"ONNX cannot define it for these inputs: {error}") from None
+        expect(text, "ONNX has no definition of it for these inputs and attributes")
+        return FunctionProto.FromString(text)
+
+
+def _type_proto(item: Item) -> TypeProto:
+    if not isinstance(item, Value):
+        return TypeProto()
+    shape = [size if isinstance(size, int) else None for size in item.shape]
+    return helper.make_tensor_type_proto(to_element_type(item.dtype), shape)
+
+
+@cache
+def schema_of(name: str, opset: int) -> Schema | None:
+    try:
+        return Schema(defs.get_schema(name, opset, ""), opset)
+    except (defs.SchemaError, TypeError):
+        return None

@@ -1,0 +1,95 @@
+"""What can be told of a model from its structure, before anything is converted."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeAlias
+
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
+
+from relay.frontend.onnx_import.foreign import declared_operator
+from relay.frontend.onnx_import.schemas import domain_name, schema_of, versions
+from relay.frontend.onnx_import.table import CONVERTERS
+from relay.ir.errors import RelayError, require
+from relay.ir.traversal import reachable
+
+Body: TypeAlias = GraphProto | FunctionProto
+FunctionKey: TypeAlias = tuple[str, str, str]
+MOST_NODES = 2_000_000
+
+
+def function_key(called: NodeProto | FunctionProto) -> FunctionKey:
+    return domain_name(called.domain), called.op_type if isinstance(called, NodeProto) else called.name, called.overload
+
+
+def subgraphs(node: NodeProto) -> list[GraphProto]:
+    return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+
+
+def nested_nodes(body: Body) -> Iterator[NodeProto]:
+    for node in body.node:
+        yield node
+        for graph in subgraphs(node):
+            yield from nested_nodes(graph)
+
+
+def names_read(node: NodeProto) -> list[str]:
+    """Its inputs, and what its subgraphs read from outside."""
+    return [*filter(None, node.input), *(name for graph in subgraphs(node) for name in free_names(graph))]
+
+
+def free_names(graph: GraphProto) -> list[str]:
+    own = {
+        each.name for each in (*graph.input, *graph.initializer, *(each.values for each in graph.sparse_initializer))
+    }
+    own.update(name for node in graph.node for name in node.output)
+    read = [*(name for node in graph.node for name in names_read(node)), *(each.name for each in graph.output)]
+    return [name for name in dict.fromkeys(read) if name not in own]
+
+
+def stated_values(body: Body) -> dict:
+    """The types that a body, and those within it, state for their values."""
+    inner = [graph for node in nested_nodes(body) for graph in subgraphs(node)]
+    infos = [
+        info
+        for each in (body, *inner)
+        for info in (*each.value_info, *(each.output if isinstance(each, GraphProto) else ()))
+    ]
+    return {info.name: info.type for info in infos if info.type.tensor_type.HasField("shape")}
+
+
+def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> None:
+    """Refuses functions that never finish expanding, and lists all the operators that cannot be converted."""
+    bodies: dict[FunctionKey | None, Body] = {None: model.graph, **functions}  # type: ignore[dict-item]
+    nodes = {key: list(nested_nodes(body)) for key, body in bodies.items()}
+    calls = {key: [called for called in map(function_key, each) if called in functions] for key, each in nodes.items()}
+    sizes: dict[FunctionKey | None, int] = {}
+    missing: Counter[str] = Counter()
+    for key in reachable([None], calls.__getitem__):  # type: ignore[arg-type]
+        for called in calls[key]:
+            require(called in sizes, f"the function {called[1]!r} calls itself")
+        sizes[key] = len(nodes[key]) + sum(sizes[called] for called in calls[key])
+        require(sizes[key] <= MOST_NODES, f"with its functions expanded, the model has over {MOST_NODES:,} nodes")
+        version = opset if key is None else versions(functions[key].opset_import).get("", opset)
+        missing.update(
+            _unsupported([node for node in nodes[key] if function_key(node) not in functions], bodies[key], version)
+        )
+    if missing:
+        listed = ", ".join(f"{name} ({count})" for name, count in missing.most_common())
+        advice = ". An operator of another domain needs stated result types, or relay.register_op" * any(
+            "." in name for name in missing
+        )
+        raise RelayError(f"unsupported operators: {listed}{advice}")
+
+
+def _unsupported(nodes: Iterable[NodeProto], body: Body, opset: int) -> Iterator[str]:
+    stated = None
+    for node in nodes:
+        name = f"{domain_name(node.domain)}.{node.op_type}".removeprefix(".")
+        if not domain_name(node.domain):
+            schema = schema_of(node.op_type, opset)
+            is_supported = schema and (node.op_type in CONVERTERS or schema.has_definition)
+        else:
+            stated = stated_values(body) if stated is None else stated
+            is_supported = declared_operator(node) or all(each in stated for each in node.output if each)
+        if not is_supported:
+            yield name if name.isprintable() else repr(name)

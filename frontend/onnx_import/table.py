@@ -1,0 +1,118 @@
+"""The table of converters, and how a node's inputs and attributes become a converter's arguments.
+
+A converter's positional parameters are the node's inputs, and its keyword-only ones are attributes, with ONNX's names
+and the defaults of the model's opset. What was an attribute in an older opset arrives in the input of that name:
+
+    @converts("Squeeze")
+    def squeeze(data: Value, axes: Ints | None = None) -> Value:
+
+An input's annotation says what Relay must know of it. `Value` is any tensor, `list[Value]` a sequence and `Item`
+either. `Sizes` are integers of which the number is known. `Ints`, `int` and `Array` must be constants. A converter may
+also ask for `opset`, for `outputs`, which says whether each result is used, and for a `seed` that every node has. One
+that returns `NotImplemented` leaves the node to its ONNX definition.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from inspect import Parameter, signature
+from types import NoneType, UnionType
+from typing import Any, TypeAlias, TypeVar, Union, get_args, get_origin
+
+import numpy as np
+
+from relay.frontend.onnx_import.sizes import Size
+from relay.frontend.onnx_import.values import Item, Value, constant, expect
+from relay.ir.attrs import Ints
+from relay.ir.errors import require
+from relay.ir.limits import limits
+from relay.ir.registry import Registry
+from relay.ir.tensor import Array
+
+Converter = TypeVar("Converter", bound=Callable[..., Any])
+Sizes: TypeAlias = list[Size]
+
+CONVERTERS = Registry[Callable[..., Any]]("a converter for", "relay.frontend.onnx_import.operators")
+
+
+def converts(*names: str) -> Callable[[Converter], Converter]:
+    def register(converter: Converter) -> Converter:
+        for name in names:
+            CONVERTERS.add(name, converter)
+        return converter
+
+    return register
+
+
+_CONSTANTS: dict[object, Callable[[Array], object]] = {
+    Ints: lambda array: tuple(map(int, array.flat)),
+    int: lambda array: int(array.item()),
+    Array: lambda array: array,
+}
+
+
+@cache
+def parameters(converter: Callable[..., Any]) -> Mapping[str, Parameter]:
+    return signature(converter).parameters
+
+
+@cache
+def _kind(annotation: object) -> object:
+    """The annotation without its `| None`."""
+    is_union = get_origin(annotation) in (Union, UnionType)
+    options = [each for each in get_args(annotation) if each is not NoneType] if is_union else [annotation]
+    return options[0] if len(options) == 1 else Item
+
+
+def _argument(item: Item, parameter: Parameter, name: str) -> object:
+    kind, subject = _kind(parameter.annotation), f"its input {parameter.name}, {name!r},"
+    if kind is Item or (item is None and parameter.default is not Parameter.empty):
+        return item if item is not None or kind is Item else parameter.default
+    if kind == list[Value]:
+        expect(isinstance(item, list), f"{subject} must be a sequence")
+        return item
+    expect(isinstance(item, Value), f"{subject} must be a tensor")
+    assert isinstance(item, Value)
+    if kind == Sizes:
+        require(
+            item.type.is_static, f"Relay must know the length of {subject} before the model runs; shape= may fix it"
+        )
+        limits.check("type_size", item.type.nbytes // 8, f"the length of {subject}")
+        return item.sizes()
+    if kind in _CONSTANTS:
+        array = item.array if 0 not in item.shape else constant([], item.dtype).array
+        require(array is not None, f"Relay must know {subject} before the model runs, but it is not a constant")
+        return _CONSTANTS[kind](array)  # type: ignore[arg-type]
+    return item
+
+
+def reads(converter: Callable[..., Any], attribute: str) -> bool:
+    own = parameters(converter)
+    return attribute in own or any(each.kind is Parameter.VAR_KEYWORD for each in own.values())
+
+
+def apply(
+    converter: Callable[..., Any],
+    inputs: Sequence[tuple[str, Item]],
+    attributes: Mapping[str, Any],
+    setting: Mapping[str, Any],
+) -> Any:
+    """Calls a converter with the named inputs, and with what it asks for of the attributes and the setting."""
+    args, named, unread, left = [], {}, list(inputs), dict(attributes)
+    for key, parameter in parameters(converter).items():
+        if parameter.kind is Parameter.VAR_POSITIONAL:
+            args += [_argument(item, parameter, name) for name, item in unread]
+            unread.clear()
+        elif parameter.kind is Parameter.VAR_KEYWORD:
+            named |= left
+        elif parameter.kind is Parameter.KEYWORD_ONLY:
+            if key in left or key in setting:
+                named[key] = left.pop(key) if key in left else setting[key]
+        elif key in left:
+            dtype = "float32" if np.asarray(left[key]).dtype.kind == "f" else "int64"
+            args.append(_argument(constant(left.pop(key), dtype), parameter, key))
+        else:
+            name, item = unread.pop(0) if unread else ("", None)
+            args.append(_argument(item, parameter, name))
+    for name, _ in unread:
+        require(not name, f"its input {name!r} is not supported")
+    return converter(*args, **named)

@@ -1,0 +1,197 @@
+"""The tensors of a graph while it is imported, and the one way to apply a Relay operator to them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from relay.frontend.onnx_import import sizes
+from relay.frontend.onnx_import.elements import is_followed, result_elements
+from relay.frontend.onnx_import.sizes import Formula, Size
+from relay.interp.operation import constant_value
+from relay.ir import dtypes
+from relay.ir.build import call, const, project, tensor_type, tuple_of
+from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.making import declared
+from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.op import Op
+from relay.ir.tensor import Array
+from relay.ir.types import TensorType, TupleType, Type, tensors_in
+
+_SMALL, _GROWTH = 1 << 16, 4
+"""Constants are folded if the result has at most this many bytes, or this many times those of the inputs."""
+
+
+def _arithmetic(name: str, *, reflected: bool = False) -> Any:
+    return lambda self, other: op(name, other, self) if reflected else op(name, self, other)
+
+
+class Value:
+    """A typed expression, with a formula for each size that its type leaves as `?`."""
+
+    __slots__ = ("_elements", "_folded", "expr", "shape", "type")
+    __array_ufunc__ = None
+
+    def __init__(self, expr: Expr, shape: Sequence[object] | None = None, elements: Array | None = None) -> None:
+        """`shape` is what is known of the sizes: for each an integer, a formula, or anything else if nothing is."""
+        stated = tensor_type(expr).shape
+        claims = [size if isinstance(size, int) else claim for size, claim in zip(stated, shape or stated)]
+        fixed = [claim if isinstance(claim, int) else None for claim in claims]
+        if any(claim not in (None, size) for claim, size in zip(fixed, stated)) and not (0 in fixed and None in fixed):
+            # Relay's own types must know as much, since they decide what the next operator accepts.
+            expr = call("reshape", expr, newshape=[size or 0 for size in fixed], allowzero=0 in fixed)
+        self.expr, self.type = expr, tensor_type(expr)
+        self.shape: tuple[Size, ...] = tuple(
+            size if isinstance(size, int) else claim if isinstance(claim, Formula) else sizes.measured(expr, axis)
+            for axis, (size, claim) in enumerate(zip(self.type.shape, claims))
+        )
+        for size in self.shape:
+            if isinstance(size, Formula):
+                size.is_natural = True
+        self._elements = elements
+        self._folded: dict[object, Any] = {}
+        """What operators of one input made of this constant, so that a shared weight is transposed once."""
+
+    @property
+    def dtype(self) -> str:
+        return self.type.dtype
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def array(self) -> Array | None:
+        """The contents, if they are constant."""
+        return self.expr.array if isinstance(self.expr, Constant) else None
+
+    @property
+    def elements(self) -> Array:
+        """Python's integers, formulas, and None for what is not known. The shape must be static."""
+        if self.array is not None:
+            return self.array.astype(object)
+        return np.full(self.type.concrete_shape, None) if self._elements is None else self._elements
+
+    @property
+    def is_known_in_part(self) -> bool:
+        return self._elements is not None or isinstance(self.expr, Constant)
+
+    def sizes(self) -> list[Size]:
+        """The elements of a tensor of integers whose shape is static."""
+        items = self.elements.ravel().tolist()
+        return [sizes.element(self.expr, index) if item is None else item for index, item in enumerate(items)]
+
+    def cast(self, dtype: str) -> Value:
+        return self if dtype == self.dtype else op("cast", self, dtype=dtype)
+
+    def widened(self) -> Value:
+        """A float narrower than float32 as float32, for arithmetic of several steps."""
+        return self.cast("float32") if dtypes.is_float(self.dtype) and dtypes.bits(self.dtype) < 32 else self
+
+    def __neg__(self) -> Value:
+        return op("negative", self)
+
+    def __invert__(self) -> Value:
+        return op("logical_not", self)
+
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", reflected=True)
+    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", reflected=True)
+    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", reflected=True)
+    __floordiv__, __mod__ = _arithmetic("floor_divide"), _arithmetic("floor_mod")
+    __lt__, __le__ = _arithmetic("less"), _arithmetic("less_equal")
+    __gt__, __ge__ = _arithmetic("greater"), _arithmetic("greater_equal")
+    __and__, __or__ = _arithmetic("logical_and"), _arithmetic("logical_or")
+
+
+Item: TypeAlias = Value | list[Value] | None
+"""What a name in a graph stands for: a tensor, a sequence, or an optional that is empty."""
+
+
+def expect(condition: object, message: str) -> None:
+    """States what a well-typed model satisfies. `require` is for what is valid, but cannot be said in Relay."""
+    if not condition:
+        raise RelayTypeError(message)
+
+
+def constant(contents: Any, dtype: str) -> Value:
+    return Value(const(contents, dtype))
+
+
+def vector(items: Sequence[Size]) -> Value:
+    """An int64 vector."""
+    return Value(sizes.vector(items), elements=np.array(items, object))
+
+
+def scalar(item: Size | float, dtype: str = "int64") -> Value:
+    return (
+        op("reshape", vector([item]), newshape=[]).cast(dtype) if isinstance(item, Formula) else constant(item, dtype)
+    )
+
+
+def op(name: str, /, *inputs: Any, sizes: Sequence[object] | None = None, **attrs: Any) -> Any:
+    """A call, or its result if that is known: a value, or a tuple of them.
+
+    An input is a value, a list of values, or a number, which takes the dtype of the last value. `sizes` is what the
+    caller knows of the result's shape, for an operator whose type rule cannot tell.
+    """
+    dtype = next((each.dtype for each in reversed(inputs) if isinstance(each, Value)), "")
+    args = [each if isinstance(each, Value | list) else scalar(each, dtype) for each in inputs]
+    exprs = [tuple_of(field.expr for field in each) if isinstance(each, list) else each.expr for each in args]
+    node = call(name, *exprs, **attrs)
+    tensors = [field for each in args for field in (each if isinstance(each, list) else [each])]
+    if tensors and all(isinstance(each.expr, Constant) for each in tensors) and (folded := _folded(node, tensors)):
+        return folded
+    ty = node.checked_type
+    if sizes is None and not ty.is_static:
+        ty = _declaration(node).call_type(node.args, list(map(_type_with_formulas, args)), node.attrs)
+    if isinstance(ty, TupleType):
+        return tuple(Value(project(node, index), field.shape) for index, field in enumerate(tensors_in(ty)))
+    is_small = is_followed(node.known_type) and all(is_followed(each.type) for each in tensors)
+    if is_small and any(each.is_known_in_part for each in tensors):
+        with suppress(RelayError):
+            return with_elements(node, result_elements(name, list(map(_elements, args)), node.attrs, ty))
+    return Value(node, ty.shape if sizes is None else sizes)
+
+
+def with_elements(expr: Expr, elements: Array | None) -> Value:
+    """The value of `expr`, which is a constant if all its elements are known."""
+    if elements is not None and all(isinstance(item, int) for item in elements.flat):
+        return constant(elements, tensor_type(expr).dtype)
+    return Value(expr, elements=elements)
+
+
+def _declaration(node: Call) -> Any:
+    assert isinstance(node.op, Op)
+    return declared(node.op)
+
+
+def _elements(arg: Value | list[Value]) -> Any:
+    return tuple(map(_elements, arg)) if isinstance(arg, list) else arg.elements
+
+
+def _type_with_formulas(arg: Value | list[Value]) -> Type:
+    return TupleType(map(_type_with_formulas, arg)) if isinstance(arg, list) else TensorType(arg.shape, arg.dtype)
+
+
+def _folded(node: Call, inputs: list[Value]) -> Any:
+    """A call on constants as constants. Quantized operators stay, and so does a call that fails, until it runs."""
+    results = tensors_in(node.checked_type)
+    size = sum(each.nbytes for each in results if each.is_static)
+    if _declaration(node).is_quantized or size > max(_SMALL, _GROWTH * sum(each.type.nbytes for each in inputs)):
+        return None
+    remembered, key = inputs[0]._folded if len(inputs) == 1 else {}, (node.op, node.attrs)
+    if key not in remembered:
+        try:
+            result = constant_value(node)
+        except RelayError:
+            return None
+        remembered[key] = tuple(map(from_array, result)) if isinstance(result, tuple) else from_array(result)
+    return remembered[key]
+
+
+def from_array(array: Array) -> Value:
+    return Value(Constant(np.asarray(array, order="C")))
