@@ -79,7 +79,11 @@ def softmax(data: Array, *, axis: int) -> Array:
 @kernel("nn.log_softmax")
 def log_softmax(data: Array, *, axis: int) -> Array:
     result = _below_peak(data, axis)
-    result -= np.log(summed(np.exp(result), [axis], keepdims=True))
+    # The 1 that a peak adds to the sum is kept out of it, or it would round away the loss of a confident prediction.
+    terms, is_peak = np.exp(result), result == 0
+    terms -= is_peak
+    ties = is_peak.sum(axis, result.dtype, keepdims=True) - 1
+    result -= np.log1p(summed(terms, [axis], keepdims=True) + ties)
     return result
 
 
