@@ -13,7 +13,7 @@ from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.foreign import as_expr
 from relay.frontend.onnx_import.graphs import Conversion, Frame, convert_graph, stored_tensors
 from relay.frontend.onnx_import.reading import read_model, read_tensor, stated_shape
-from relay.frontend.onnx_import.schemas import OLDEST_OPSET, schema_of, versions
+from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
 from relay.frontend.onnx_import.values import Item, Value, expect
 from relay.frontend.onnx_types import to_dtype
@@ -64,7 +64,6 @@ def _opset(model: ModelProto, given: int | None) -> int:
     newest, stated = defs.onnx_opset_version(), versions(model.opset_import)
     require(stated or given, "the model states no opset: it is cut off, or needs opset=")
     opset = given or stated.get("", newest)
-    require(opset >= OLDEST_OPSET, f"opset {opset} is older than {OLDEST_OPSET}; onnx.version_converter upgrades it")
     require(opset <= newest, f"opset {opset} is newer than the installed onnx package, which has {newest}")
     return opset
 

@@ -99,7 +99,9 @@ def _type_proto(item: Item) -> TypeProto:
 
 @cache
 def schema_of(name: str, opset: int) -> Schema | None:
+    """None if there is no such operator, or only a version that had been replaced by the oldest supported opset."""
     try:
-        return Schema(defs.get_schema(name, opset, ""), opset)
+        schema = defs.get_schema(name, max(opset, OLDEST_OPSET), "")
     except (defs.SchemaError, TypeError):
         return None
+    return Schema(schema, opset) if schema.since_version <= opset else None

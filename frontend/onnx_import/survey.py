@@ -7,7 +7,7 @@ from typing import TypeAlias
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
 
 from relay.frontend.onnx_import.foreign import declared_operator
-from relay.frontend.onnx_import.schemas import domain_name, schema_of, versions
+from relay.frontend.onnx_import.schemas import OLDEST_OPSET, domain_name, schema_of, versions
 from relay.frontend.onnx_import.table import CONVERTERS
 from relay.ir.errors import RelayError, require
 from relay.ir.traversal import reachable
@@ -75,10 +75,11 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
         )
     if missing:
         listed = ", ".join(f"{name} ({count})" for name, count in missing.most_common())
-        advice = ". An operator of another domain needs stated result types, or relay.register_op" * any(
-            "." in name for name in missing
-        )
-        raise RelayError(f"unsupported operators: {listed}{advice}")
+        if opset < OLDEST_OPSET:
+            listed += f". Opset {opset} is older than {OLDEST_OPSET}, and onnx.version_converter can upgrade the model"
+        if any("." in name for name in missing):
+            listed += ". An operator of another domain needs stated result types, or relay.register_op"
+        raise RelayError(f"unsupported operators: {listed}")
 
 
 def _unsupported(nodes: Iterable[NodeProto], body: Body, opset: int) -> Iterator[str]:

@@ -72,7 +72,7 @@ def lp_normalization(input: Value, *, axis: int, p: int) -> Value:
 
 @converts("LRN")
 def lrn(x: Value, *, size: int, alpha: float, beta: float, bias: float) -> Value:
-    return op("nn.lrn", x, size=size, alpha=alpha, beta=beta, bias=bias)
+    return op("nn.lrn", x.widened(), size=size, alpha=alpha, beta=beta, bias=bias).cast(x.dtype)
 
 
 @converts("Dropout")
