@@ -191,17 +191,21 @@ class _Drawing:
                 is_literal = isinstance(source, Constant) and not source.known_type.shape
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
             else:
-                edges.append(f"{self.ids[source]} -> {name} [label={_label([f' {role} {ty}'.rstrip()])}];")
+                lines = (_value_name(operand) or _value_name(source), f"{role} {ty}".strip())
+                edges.append(f"{self.ids[source]} -> {name} [label={_label([f'  {each}' for each in lines if each])}];")
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
         return f'{name} [label={_label(text)}, fillcolor="{colour}"];'
 
 
 def _text(node: Expr) -> list[str]:
-    """The operator, then what the file or the model calls its value and its layer, then its attributes."""
-    span = node.span if node.children else None
-    value = span and span.binding_name and ("%" if isinstance(span, TextSpan) else "") + span.binding_name
-    names = dict.fromkeys(filter(None, (value, span and span.layer)))
-    return [_title(node), *textwrap.wrap("  ".join(names), _LONGEST_LINE, max_lines=2), *_attributes(node)]
+    layer = node.span.layer if node.span and node.children else None
+    return [_title(node), *([f"layer {layer}"] if layer else []), *_attributes(node)]
+
+
+def _value_name(node: Expr) -> str:
+    """What the file calls a computed value, or the model its tensor."""
+    name = node.span.binding_name if node.span and node.children else None
+    return "" if name is None else f"%{name}" if isinstance(node.span, TextSpan) else name
 
 
 def _title(node: Expr) -> str:

@@ -1,8 +1,8 @@
-"""Draws a program: operators with their attributes in boxes, and shapes on the edges (float32 unless said).
+"""Draws a program: operators with their layers and attributes in boxes, and each value's `%N` and shape on its edges.
 
-Weights, and what is computed from them alone, are listed in the operator that uses them. Each box has its value's
-`%N` and its layer's name, and a frame surrounds each region of an external compiler and each composite. SVG, PNG and
-PDF need Graphviz's `dot` on the PATH.
+A tensor is float32 unless said. Weights, and what is computed from them alone, are listed in the operator that uses
+them. A frame surrounds each region of an external compiler, and each composite. SVG, PNG and PDF need Graphviz's `dot`
+on the PATH.
 
 example: relay graph model.relay -o model.svg
 """
