@@ -58,7 +58,7 @@ def main() -> None:
             program.parent.mkdir()
             program.write_text(resnets(engines[name][1]).astext(), encoding="utf-8")
         found = timings({name: [*python, str(_TASKS), str(programs[name])] for name, (python, _) in engines.items()})
-        for result in programs["TVM"].parent.glob("*.json") if options.tvm else ():
+        for result in programs["TVM"].parent.glob("*.txt") if options.tvm else ():
             relay.assert_structural_equal(relay.load(programs["ours"].with_name(result.name)), relay.load(result))
     rows = [["Work", "relay-ir", "TVM", "Ratio", "At 10 times the size", "Time grows"]]
     for task, seconds in found["ours"].items():

@@ -78,7 +78,7 @@ def main(program):
             result = transform.InferType()(task(mod))
             times.append(time.process_time() - start)
         seconds[name] = statistics.median(times[1:])
-        program.with_name(f"{name}.json").write_text(tvm.ir.save_json(result), encoding="utf-8")
+        program.with_name(f"{name}.txt").write_text(result.astext(), encoding="utf-8")
     print(json.dumps(seconds))
 
 

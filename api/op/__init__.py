@@ -14,6 +14,8 @@ from relay.op.transform import *  # noqa: F403
 
 __all__ = ["annotation", "image", "nn", "random", "vision"]
 __all__ += [*algorithm.__all__, *reduce.__all__, *tensor.__all__, *transform.__all__]
+_make = tensor
+"""Code written for TVM calls its C++ builders by this name. Those of `tensor` take the same arguments."""
 
 
 def __getattr__(name: str) -> object:
