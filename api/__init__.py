@@ -17,6 +17,7 @@ _EXPORTS = {
     "relay.runtime.targets": "cpu device",
     "relay.expr": "TupleWrapper bind const var",
     "relay.expr_functor": "ExprFunctor ExprMutator ExprVisitor",
+    "relay.frontend.onnx_export": "to_onnx",
     "relay.runtime.formats": "load",
     "relay.op": "annotation contrib image nn random vision",
     "relay.prelude": "Prelude",
@@ -24,7 +25,7 @@ _EXPORTS = {
     "relay.scope_builder": "ScopeBuilder",
     "relay.ty": "TypeKind",
     "relay.runtime.tensor_files": "load_param_dict load_tensors save_param_dict",
-    "relay.grammar.parser": "fromtext parse parse_expr",
+    "relay.grammar.parser": "fromtext load_json parse parse_expr",
     "relay.interp.compilers": "register_compiler unregister_compiler",
     "relay.interp.values": "DataValue",
     "relay.ir.assertions": "assert_structural_equal",
@@ -39,6 +40,7 @@ _EXPORTS = {
     "relay.ir.op": "Op Tensors register_op_attr",
     "relay.ir.patterns": "Clause Pattern PatternConstructor PatternTuple PatternVar PatternWildcard",
     "relay.ir.source": "SourceName Span",
+    "relay.ir.text.saving": "save_json",
     "relay.ir.types": "FuncType GlobalTypeVar IncompleteType RefType TensorType TupleType Type TypeCall TypeVar "
     "scalar_type",
 }
@@ -52,6 +54,7 @@ _SUBMODULES = (
     "container",
     "dataflow_pattern",
     "graph_executor",
+    "instrument",
     "runtime",
     "target",
     "tir",

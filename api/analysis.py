@@ -22,6 +22,7 @@ from relay.ir.analysis.extraction import (
 from relay.ir.analysis.features import Feature, detect_feature
 from relay.ir.analysis.kinds import check_kind
 from relay.ir.inference.coverage import unmatched_cases
+from relay.ir.passes.basic_blocks import check_basic_block_normal_form
 from relay.ir.passes.regions import AnnotatedRegionSet
 from relay.ir.variables import free_vars
 from relay.runtime.calibration import get_calibration_data
@@ -35,6 +36,7 @@ __all__ = [
     "all_vars",
     "bound_type_vars",
     "bound_vars",
+    "check_basic_block_normal_form",
     "check_constant",
     "check_kind",
     "detect_feature",

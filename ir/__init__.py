@@ -14,11 +14,14 @@ _EXPORTS = {
     "nodes": "Constructor GlobalVar",
     "op": "Op register_op_attr",
     "source": "SourceName Span",
+    "text.saving": "save_json",
     "types": "FuncType GlobalTypeVar IncompleteType TensorType TupleType Type TypeCall TypeVar",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "load_json":  # The parser is built on `ir`.
+        return import_module("relay.grammar.parser").load_json
     for module, names in _EXPORTS.items():
         if name in names.split():
             return getattr(import_module(f"relay.ir.{module}"), name)
