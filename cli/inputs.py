@@ -116,11 +116,11 @@ def missing_inputs(module: IRModule, given: Container[str], options: argparse.Na
     return {}
 
 
-def require_spared(output: str, options: argparse.Namespace) -> None:
-    """Refuses to write tensors over the program, over any other, or over a file of `--inputs`."""
-    if Path(output).suffix.lower() in (".relay", ".json", *READERS):
+def require_spared(output: str, options: argparse.Namespace, *, holds_tensors: bool = True) -> None:
+    """Refuses to write over the program or a file of `--inputs`, and to give tensors the name of a program."""
+    if holds_tensors and Path(output).suffix.lower() in (".relay", ".json", *READERS):
         options.usage_error(f"{output} would be a program; save tensors as .npz, .npy, .safetensors or .params")
-    for path in options.file, *options.inputs:
+    for path in options.file, *getattr(options, "inputs", ()):
         if os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output):
             options.usage_error(f"{output} is read by this command, and would be lost; write to another file")
 

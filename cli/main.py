@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import relay
+from relay.cli.plugins import add_plugin_option, load_installed_plugins, load_named_plugins
 from relay.cli.programs import add_reading_options
 from relay.cli.streams import abandon_unwritten, prepare_streams
 from relay.cli.terminal import report
@@ -16,15 +17,20 @@ COMMANDS = {
     "run": "run a program's @main",
     "check": "parse and type-check programs",
     "print": "print a program in its standard form",
+    "convert": "write a program as Relay text, TVM's JSON or ONNX",
     "opt": "apply passes to a program",
     "info": "show a program's inputs, outputs, operators and cost",
     "diff": "show where two programs differ in structure",
     "graph": "draw a program as DOT or SVG",
-    "compare": "run on CUDA and on the CPU, and find the first difference",
+    "cut": "cut out the part of a program between some values",
+    "reduce": "shrink a program while a command still shows a fault",
+    "compare": "find the first value that differs from saved tensors, another program or the CPU",
     "lower": "generate and compile a program's CUDA kernels",
     "test": "run golden-file tests",
     "repl": "evaluate Relay interactively",
 }
+_ONLY_READ = ("check", "print", "diff")
+"""Looking for installed plugins takes as long as these do, so they look only if a program has an unknown operator."""
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
@@ -42,9 +48,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="relay",
         description="Read, print, check and run Relay programs.",
-        epilog="`relay COMMAND --help` has each command's options. A FILE is Relay text, the JSON of "
-        "tvm.ir.save_json, or - for standard input. The exit status is 0 for success, 1 for a bad program or a "
-        "difference, and 2 for bad usage.",
+        epilog="`relay COMMAND --help` has each command's options. A FILE is Relay text, TVM's JSON, a .onnx or .tflite "
+        "model, or - for standard input. The exit status is 0 for success, 1 for a bad program or a difference, and 2 "
+        "for bad usage.",
     )
     parser.add_argument("--version", action="version", version=f"relay-ir {relay.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
@@ -55,6 +61,7 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             command.description = module.__doc__
             module.configure(command)
             add_reading_options(command)
+            add_plugin_option(command)
             command.add_argument(
                 "--limit",
                 type=_limit,
@@ -69,7 +76,12 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
 
 def _run(argv: Sequence[str]) -> int:
     try:
-        options = _parser(argv[0] if argv else None).parse_args(argv)
+        chosen = argv[0] if argv else None
+        if chosen in COMMANDS:
+            if chosen not in _ONLY_READ:
+                load_installed_plugins()
+            load_named_plugins(argv)
+        options = _parser(chosen).parse_args(argv)
         for name, value in options.limit:
             setattr(limits, name, value)
         return int(options.run(options))

@@ -1,8 +1,9 @@
 """`relay run --profile` and `--dump`, which watch a program run one operator at a time."""
 
+import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -10,13 +11,15 @@ from urllib.parse import quote
 
 from relay.cli.terminal import table
 from relay.interp.backend import Backend
-from relay.interp.values import Value, flatten, is_tensor
+from relay.interp.values import Value, flatten, is_tensor, type_of
+from relay.ir.files import file_errors, replacing, write_text
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
 from relay.ir.source import TextSpan
+from relay.ir.types import UNIT
 from relay.runtime.executor import Executor
-from relay.runtime.files import file_errors, replacing
+from relay.runtime.probes import OneAtATime
 from relay.runtime.tensor_files import write_npy
 
 Observer = Callable[[Call, Value, float], None]
@@ -24,31 +27,23 @@ _SLOWEST_LINES = 15
 _LONGEST_NAME = 200
 
 
-class ObservedBackend(Backend):
-    """Has `inner` compute each operator apart, and shows the result and the time taken to `observers`."""
+class ObservedBackend(OneAtATime):
+    """Shows each operator's result, and the time that it took, to `observers`."""
 
-    def __init__(self, inner: Backend) -> None:
-        self.inner = inner
-        self.observers: list[Observer] = []
+    observers: Sequence[Observer] = ()
 
     def operation(self, call: Call) -> Callable[..., Value]:
-        compute = self.inner.operation(call)
+        compute = super().operation(call)
 
         def observed(*args: Value) -> Value:
             start = perf_counter()
-            result = _on_host(compute(*args))
+            result = compute(*args)
             seconds = perf_counter() - start
             for observer in self.observers:
                 observer(call, result, seconds)
             return result
 
         return observed
-
-
-def _on_host(value: Value) -> Value:
-    return (
-        tuple(map(_on_host, value)) if isinstance(value, tuple) else value.numpy() if hasattr(value, "numpy") else value
-    )
 
 
 class Profile:
@@ -89,6 +84,7 @@ class Dump:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.saved = Counter[str]()
+        self.index: list[dict[str, object]] = []
         with file_errors(folder, "write"):
             folder.mkdir(parents=True, exist_ok=True)
 
@@ -102,15 +98,26 @@ class Dump:
                 stem = f"{name}.{field}" if isinstance(result, tuple) else name
                 self.saved[stem.lower()] += 1
                 count = self.saved[stem.lower()]
-                with replacing(self.folder / (f"{stem}.npy" if count == 1 else f"{stem}#{count}.npy")) as file:
+                file_name = f"{stem}.npy" if count == 1 else f"{stem}#{count}.npy"
+                with replacing(self.folder / file_name) as file:
                     write_npy(file, tensor)
+                line, layer = (span.line or None, span.layer) if span else (None, None)
+                facts = {"line": line, "operator": op_name(call), "layer": layer, "type": str(type_of(tensor, UNIT))}
+                self.index.append({"file": file_name, **facts})
+
+    def write_index(self) -> None:
+        write_text(self.folder / "index.json", "[\n" + ",\n".join(map(json.dumps, self.index)) + "\n]\n")
 
 
 def run_observed(module: IRModule, inputs: dict[str, Any], inner: Backend, *, profile: bool, dump: str | None) -> Value:
     backend = ObservedBackend(inner)
     main = Executor(module, backend).evaluate()
-    backend.observers = [Dump(Path(dump))] if dump else []
-    result = main(**inputs)
+    backend.observers = dumps = [Dump(Path(dump))] if dump else []
+    try:
+        result = main(**inputs)
+    finally:
+        for each in dumps:
+            each.write_index()
     if profile:
         # The first run has compiled the kernels and paged the weights in.
         backend.observers = [timings := Profile()]

@@ -2,10 +2,13 @@
 
 import argparse
 
+from relay.cli.plugins import load_installed_plugins
 from relay.cli.terminal import progress
 from relay.grammar.parser import parse_expr
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Function
+from relay.ir.op import UnknownOp
+from relay.ir.traversal import post_order
 from relay.ir.types import Type
 from relay.runtime.files import PathLike, source_name
 from relay.runtime.formats import Model, Reading, load_model
@@ -62,4 +65,7 @@ def reading(options: argparse.Namespace) -> Reading:
 
 def open_model(path: PathLike, options: argparse.Namespace) -> Model:
     with progress(f"reading {source_name(path)}"):
-        return load_model(path, reading(options))
+        model = load_model(path, reading(options))
+    if any(isinstance(node, UnknownOp) for node in post_order(*model.module.functions.values())):
+        load_installed_plugins()
+    return model

@@ -10,17 +10,12 @@ from relay.cuda.backend import CudaBackend
 from relay.cuda.regions import Region
 from relay.cuda.runner import interpret
 from relay.cuda.tensors import on_host
+from relay.interp.tolerance import Tolerance
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
-from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
-from relay.ir.tensor import Array
 from relay.ir.types import UNIT
-
-TOLERANCE = {"float64": 1e-6, "float32": 1e-4, "float16": 1e-2, "bfloat16": 3e-2}
-_FLOAT8_TOLERANCE = 0.25
-_LEAST_MAGNITUDE = 1e-2
 
 
 class Difference(Exception):
@@ -28,8 +23,7 @@ class Difference(Exception):
 
 
 class ComparingBackend(CudaBackend):
-    rtol: float | None = None
-    """What replaces `TOLERANCE`."""
+    tolerance = Tolerance(is_scaled=True)
     operations = 0
     """How many operator calls have been compared."""
 
@@ -61,22 +55,11 @@ class ComparingBackend(CudaBackend):
                 return f"it is {ours} on {self.device}, but {theirs} on the CPU"
             if ours.shape != theirs.shape:
                 return f"it is {type_of(ours, UNIT)} on {self.device}, but {type_of(theirs, UNIT)} on the CPU"
-            if (wrong := ~self._are_close(ours, theirs)).any():
+            if (wrong := ~self.tolerance.allows(ours, theirs)).any():
                 at = np.unravel_index(wrong.argmax(), wrong.shape)
                 first = f"{list(map(int, at))} is {ours[at]!s} on {self.device}, but {theirs[at]!s} on the CPU"
                 return f"{wrong.sum()} of {wrong.size} elements are out of tolerance; element {first}"
         return None
-
-    def _are_close(self, ours: Array, theirs: Array) -> Array:
-        """An element may be off by a share of its own magnitude, and by that share of the median magnitude."""
-        dtype = dtypes.from_numpy(theirs.dtype)
-        if not dtypes.is_float(dtype):
-            return np.asarray(ours == theirs)
-        rtol = TOLERANCE.get(dtype, _FLOAT8_TOLERANCE) if self.rtol is None else self.rtol
-        ours, theirs = ours.astype(np.float64), theirs.astype(np.float64)
-        magnitudes = np.abs(theirs[np.isfinite(theirs) & (theirs != 0)])
-        typical = max(float(np.median(magnitudes)) if magnitudes.size else 0, _LEAST_MAGNITUDE)
-        return np.asarray(np.isclose(ours, theirs, rtol, rtol * typical, equal_nan=True))
 
 
 def _pairs(result: Value, expected: Value) -> Iterator[tuple[Value, Value]]:

@@ -54,7 +54,10 @@ class Machine:
             case Constant():
                 return self.backend.constant(leaf)
             case GlobalVar():
-                return self.global_function(leaf.name_hint)
+                try:
+                    return self.global_function(leaf.name_hint)
+                except RelayError as error:
+                    raise error.at(leaf.span) from None
             case Constructor():
                 return partial(DataValue, leaf)
             case Op():

@@ -35,10 +35,12 @@ class Reading(NamedTuple):
     """Whose arithmetic a quantized TFLite model gets."""
     types: Mapping[str, Type] | None = None
     """The types of inputs, by name."""
+    outer: IRModule | None = None
+    """Definitions that a text may use, and to which its own are added."""
 
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
-    return Model(parse(read_text(path), source_name(path)), {})
+    return Model(parse(read_text(path), source_name(path), reading.outer), {})
 
 
 def _read_onnx(path: PathLike, reading: Reading) -> Model:

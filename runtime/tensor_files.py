@@ -24,6 +24,7 @@ from relay.ir.text.metadata import tensor_header
 from relay.ir.types import TensorType
 from relay.runtime.files import PathLike, file_errors, replacing
 
+TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".params")
 _PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _COUNT = struct.Struct("<Q")
 _SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "e4m3_float8", "F8_E5M2": "e5m2_float8"} | {

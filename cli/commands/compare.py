@@ -1,42 +1,144 @@
-"""Runs @main on a CUDA target and on the CPU, and points at the first operator whose result differs.
+"""Runs @main, and points at the first value that differs from a reference.
 
-Integers must be equal. A float may be off by RTOL times its own magnitude plus RTOL times its tensor's median one.
+With --against, the reference is a .npz or .safetensors file or a folder of .npy files, matched to values by layer name,
+tensor name or %N, and to results as out0, out1 ... It may also be another program, which gets the same inputs; then
+only the results decide the exit status. Without --against, a CUDA target is compared with the CPU.
 
-example: relay compare model.relay --target cuda-sim --fill random
+A float may be off by ATOL plus RTOL times its magnitude. ATOL is by default RTOL times its tensor's median magnitude.
+An integer may be off by ATOL, which is by default 0.
+
+examples: relay compare model.onnx --inputs x.npz --against device_dump/ --atol 1
+          relay compare after.relay --against before.relay --fill random
+          relay compare model.relay --target cuda-sim --fill random
 """
 
 import argparse
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
-from relay.cli.inputs import add_input_options, ready_to_run
-from relay.cuda.comparison import TOLERANCE, ComparingBackend, Difference
+from relay.cli.golden.values import difference
+from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, ready_to_run
+from relay.cli.matching import Matcher, keyed_tensors, reference_tensors
+from relay.cli.programs import open_model
+from relay.cli.terminal import progress
+from relay.interp.backend import Backend
+from relay.interp.tolerance import RTOL, Tolerance
+from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.errors import RelayError, counted
+from relay.ir.module import IRModule
+from relay.ir.naming import named_values
+from relay.ir.nodes import Expr
+from relay.ir.tensor import Array
 from relay.runtime.executor import Executor, create_executor
+from relay.runtime.inputs import named_inputs
+from relay.runtime.probes import run_watching
+from relay.runtime.targets import TARGETS, create_backend, target_name
+from relay.runtime.tensor_files import TENSOR_SUFFIXES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    parser.add_argument("--against", type=Path, metavar="REFERENCE", help="tensors, or another program")
     add_input_options(parser)
-    parser.add_argument("--target", choices=["cuda", "cuda-sim"], default="cuda", help="what to check (default cuda)")
+    parser.add_argument("--target", choices=TARGETS, help="where FILE runs (default cuda, or with --against cpu)")
     parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
-    defaults = ", ".join(f"{rtol:g} for {dtype}" for dtype, rtol in TOLERANCE.items())
+    defaults = ", ".join(f"{rtol:g} for {dtype}" for dtype, rtol in RTOL.items())
     parser.add_argument("--rtol", type=float, help=f"the relative tolerance (default {defaults})")
+    parser.add_argument("--atol", type=float, help="the absolute tolerance, for integers too")
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.rtol is not None and not 0 <= options.rtol < float("inf"):
-        options.usage_error("--rtol must be a finite number that is not negative")
-    backend = ComparingBackend(options.target, tf32=options.tf32)
-    backend.rtol = options.rtol
+    for flag in "rtol", "atol":
+        if not 0 <= (getattr(options, flag) or 0) < float("inf"):
+            options.usage_error(f"--{flag} must be a finite number that is not negative")
+    tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
+    if options.against is None:
+        return _against_the_cpu(options, tolerance)
+    module, inputs = ready_to_run(options.file, options)
+    if options.against.is_dir() or options.against.suffix.lower() in TENSOR_SUFFIXES:
+        return _against_tensors(module, inputs, options, tolerance)
+    return _against_a_program(module, inputs, options, tolerance)
+
+
+def _run_matching(module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: Matcher) -> Value:
+    backend = create_backend(options.target or "cpu", tf32=options.tf32)
+    try:
+        with progress("running and comparing"):
+            result = run_watching(module, inputs, backend, list(matcher.names), matcher)
+        for key, tensor in _results(result).items():
+            matcher.compare(key, module["main"].body, tensor)
+    finally:  # A run that fails may have gone wrong well before.
+        if first := matcher.first_difference():
+            print(f"{first}\n")
+        if matcher.rows:
+            print(f"{matcher.table()}\n")
+    return result
+
+
+def _results(result: Value) -> dict[str, Array]:
+    return {f"out{index}": tensor for index, tensor in enumerate(flatten(result)) if is_tensor(tensor)}
+
+
+def _against_tensors(
+    module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, tolerance: Tolerance
+) -> int:
+    reference, names = reference_tensors(options.against), named_values(module)
+    matcher = Matcher(names, reference, tolerance)
+    _run_matching(module, inputs, options, matcher)
+    if not matcher.rows:
+        theirs, ours = (", ".join(map(repr, list(each)[:3])) or "nothing" for each in (reference, [*names, "out0"]))
+        raise RelayError(f"no tensor of {options.against} matches a value: it has {theirs}, and the program has {ours}")
+    differing = sum(bool(row.problem) for row in matcher.rows)
+    print(f"{len(matcher.rows)} of {counted(len(reference), 'tensor')} matched a value; {differing or 'none'} differed")
+    return int(bool(differing))
+
+
+def _against_a_program(
+    module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, tolerance: Tolerance
+) -> int:
+    model = open_model(options.against, options)
+    wanted = named_inputs(model.module)
+    shared = {name: value for name, value in inputs.items() if name in wanted} | given_inputs(model, options)
+    other = checked_with(model.module, shared)
+    shared |= missing_inputs(other, shared, options)
+    # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
+    in_text = named_values(module).keys() == named_values(other).keys()
+    names: dict[Expr, str] = {node: name for name, node in named_values(other, in_text=in_text).items()}
+    reference, times = dict[str, Array](), Counter[Expr]()
+
+    def record(node: Expr, value: Value) -> None:
+        times[node] += 1
+        reference.update(keyed_tensors(names[node], value, times[node]))
+
+    with progress(f"running {options.against}"):
+        expected = run_watching(other, shared, Backend(), names, record)
+    matcher = Matcher(named_values(module, in_text=in_text), reference | _results(expected), tolerance)
+    result = _run_matching(module, inputs, options, matcher)
+    problem = difference(result, expected, tolerance, same_dtypes=False)
+    print(f"{counted(len(matcher.rows), 'value')} matched; the results {f'differ: {problem}' if problem else 'agree'}")
+    return int(bool(problem))
+
+
+def _against_the_cpu(options: argparse.Namespace, tolerance: Tolerance) -> int:
+    from relay.cuda.comparison import ComparingBackend, Difference
+
+    target = target_name(options.target or "cuda")
+    if target == "cpu":
+        options.usage_error("the CPU can be compared only with something else: give --against")
+    backend = ComparingBackend(target, tf32=options.tf32)
+    backend.tolerance = tolerance
     module, inputs = ready_to_run(options.file, options)
     expected = create_executor(mod=module).evaluate()(**inputs)
     try:
         result = Executor(module, backend).evaluate()(**inputs)
-    except Difference as difference:
-        print(difference)
+    except Difference as first:
+        print(first)
         return 1
     if problem := backend.difference(result, expected):
         message = f"every operator agrees, but small differences add up in the result: {problem}"
         print(RelayError(message, module["main"].body.span))
         return 1
-    print(f"{options.target} agrees with the CPU, in {counted(backend.operations, 'operator call')} and in the result")
+    print(f"{target} agrees with the CPU, in {counted(backend.operations, 'operator call')} and in the result")
     return 0

@@ -10,6 +10,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from relay.cli.programs import reading
 from relay.cli.repl import files
 from relay.cli.repl.entries import entries
 from relay.cli.repl.shell import Shell
@@ -35,5 +36,5 @@ def run(options: argparse.Namespace) -> int:
 def _prepared(shell: Shell, options: argparse.Namespace) -> Shell:
     shell.session.machines.choose(options.target)
     if options.file:
-        shell.announce(files.load(shell.session, options.file))
+        shell.announce(files.load(shell.session, options.file, reading(options)))
     return shell

@@ -2,7 +2,7 @@
 
   // input: %x = [1f, 2f]        a literal, or a .npy file
   // inputs: weights.npz         a .npz, .safetensors or .params file, matched by name
-  // tolerance: rtol=1e-3 atol=0
+  // tolerance: rtol=1e-3 atol=0, and steps=1 for integers
   // passes: FoldConstant        applied before anything is compared
   // case: NAME                  starts a case; the four settings above are shared if they precede the first
   // expect: [2f, 4f]            the result of @main: a literal, or a .npy or .npz file

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from relay import transform
 from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
 from relay.cli.golden.listing import listing
-from relay.cli.golden.values import Tolerance, difference
+from relay.cli.golden.values import difference, parse_tolerance
 from relay.cli.inputs import literal_input
 from relay.grammar.parser import parse, parse_program
 from relay.interp.display import show
+from relay.interp.tolerance import Tolerance
 from relay.interp.values import Value, flatten
 from relay.ir.equality import first_difference
 from relay.ir.errors import RelayError, suggestion
@@ -69,7 +70,7 @@ class _Run:
             self.backend = create_backend(target)
         if tolerance := case.last("tolerance"):
             with _reading(tolerance):
-                self.tolerance = Tolerance.parse(tolerance.value)
+                self.tolerance = parse_tolerance(tolerance.value)
         if passes := case.last("passes"):
             with _reading(passes):
                 self.passes = [transform.pass_named(name) for name in re.split(r"[,\s]+", passes.value)]

@@ -43,8 +43,9 @@ class RelayCompleter(Completer):
         """Names of the kind of `word`, each with a few words about it."""
         modules = (prelude.library(), self.session.definitions.own)
         if word.startswith("%"):
+            variables = self.session.variables | self.session.model.names
             yield from ((name, "") for name in re.findall(r"%[\w.]+", before))
-            yield from ((local(name), str(var.checked_type)) for name, var in self.session.variables.items())
+            yield from ((local(name), str(var.checked_type)) for name, var in variables.items())
         elif word.startswith("@"):
             yield from ((name, "") for name in re.findall(r"@[\w.]+", before))
             yield from ((global_(var.name_hint), "") for module in reversed(modules) for var in module)

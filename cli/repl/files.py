@@ -4,21 +4,23 @@ Variables are saved as a function that returns their values, with their names in
 `@main` if the session has none, so that `relay run` shows them.
 """
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
 from relay.cli.repl.session import Outcome, Session, Typed
-from relay.grammar.parser import parse
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
+from relay.ir.tensor import Array
 from relay.ir.text.names import local
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import UNIT, TupleType
-from relay.runtime.files import read_text, write_text
-from relay.runtime.tensor_files import load_array, load_tensors
+from relay.runtime.files import write_text
+from relay.runtime.formats import Reading, load_model
+from relay.runtime.tensor_files import TENSOR_SUFFIXES, load_array, load_tensors
 
 _NAMES = "Variables"
 
@@ -65,21 +67,22 @@ def _expression(value: Value, made: dict[int, Expr | None]) -> Task[Expr]:
     return expr
 
 
-def load(session: Session, path: Path) -> Outcome:
+def load(session: Session, path: Path, reading: Reading | None = None) -> Outcome:
     """Takes on the definitions and saved variables of a program, or makes variables of a file's tensors."""
-    suffix = path.suffix.lower()
-    if suffix in (".npy", ".npz", ".safetensors", ".params"):
-        tensors = {path.stem: load_array(path)} if suffix == ".npy" else load_tensors(path)
-        # Copies, as a file that is mapped into memory may be overwritten while the session goes on.
-        session.bind([(name, Typed(np.array(tensor), type_of(tensor, UNIT))) for name, tensor in tensors.items()])
-        return Outcome(IRModule(), list(tensors), None)
-    own = session.definitions.own
-    parsed = parse(read_text(path), str(path), own)
+    if path.suffix.lower() in TENSOR_SUFFIXES:
+        return _bound(session, {path.stem: load_array(path)} if path.suffix.lower() == ".npy" else load_tensors(path))
+    parsed, weights = load_model(path, (reading or Reading())._replace(outer=session.definitions.own))
     for var, function in session.definitions.news_in(parsed).functions.items():
         if names := _saved_names(function):
             del parsed[var]
             return session.apply(parsed, Call(function, []), names)
-    return session.apply(parsed, None, [])
+    defined = session.apply(parsed, None, []).defined
+    return _bound(session, weights)._replace(defined=defined)
+
+
+def _bound(session: Session, tensors: Mapping[str, Array]) -> Outcome:
+    session.bind([(name, Typed(np.asarray(tensor), type_of(tensor, UNIT))) for name, tensor in tensors.items()])
+    return Outcome(IRModule(), list(tensors), None)
 
 
 def _saved_names(function: Function) -> list[str]:

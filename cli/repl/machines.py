@@ -1,6 +1,6 @@
 """Runs entries, while values outlive the definitions and the target that they were made with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from relay.cuda.tensors import on_host
 from relay.interp.backend import Backend
@@ -10,7 +10,7 @@ from relay.interp.values import Closure, Value
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
-from relay.runtime.targets import create_backend
+from relay.runtime.targets import create_backend, target_name
 
 
 class _HostBackend(Backend):
@@ -42,7 +42,7 @@ class Machines:
         self._module: IRModule | None = None
 
     def choose(self, target: str) -> None:
-        target = "cpu" if target == "llvm" else target
+        target = target_name(target)
         if target not in self._backends:
             backend = create_backend(target)
             if len(self._backends) > 1:
@@ -50,7 +50,7 @@ class Machines:
             self._backends[target] = backend
         self.target = target
 
-    def call(self, function: Expr, args: list[Value], module: IRModule) -> Value:
+    def call(self, function: Expr, args: list[Value], module: IRModule, omitted: Mapping[str, Value]) -> Value:
         """Applies a checked function that may use the globals of `module`."""
         assert isinstance(function, Function)
         backend = self._backends[self.target]
@@ -58,4 +58,4 @@ class Machines:
             if self._machine:
                 self._machine.retire()
             self._machine, self._module = _RetiringMachine(module, backend), module
-        return self._machine.call(Closure(Code(function)), args)
+        return self._machine.call(Closure(Code(function)), args, omitted)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from relay.cli.repl.definitions import Definitions
 from relay.cli.repl.entries import Entry, outline
 from relay.cli.repl.machines import Machines
+from relay.cli.repl.models import Model
 from relay.grammar.parser import parse_program
 from relay.grammar.tokens import Token, name_of
 from relay.interp.values import Value
@@ -39,6 +40,9 @@ class Session:
         self.variables: dict[str, Var] = {}
         self.values: dict[Var, Value] = {}
         self.machines = Machines()
+        self.model = Model(self.definitions.checked)
+        self.model_inputs: dict[str, Expr] = {}
+        """The arguments of the last call of @main, by parameter."""
 
     def evaluate(self, entry: Entry) -> Outcome:
         spelt, has_result, has_semicolon = outline(entry.text)
@@ -58,7 +62,9 @@ class Session:
         defined, definitions = self.definitions.news_in(parsed), self.definitions.extended(parsed)
         outdated = self._outdated(defined)
         fields: list[Typed] = []
+        model_inputs = {} if "main" in defined else dict(self.model_inputs)
         if expr is not None:
+            expr = self.model.completed(expr, self.variables, model_inputs) if not defined.functions else expr
             used = free_vars(expr)
             for var in used:
                 if var not in self.values or var in outdated:
@@ -67,9 +73,12 @@ class Session:
             types = function.checked_type.ret_type.fields
             for name, ty in zip(names, types):
                 _require_settled(name, ty, definitions, expr)
-            values = self.machines.call(function, [self.values[var] for var in used], definitions.checked)
+            omitted = {name: self.values[var] for name, var in self.variables.items() if name.startswith("meta[")}
+            values = self.machines.call(function, [self.values[var] for var in used], definitions.checked, omitted)
             fields = list(map(Typed, values, types))
-        self.definitions = definitions
+        self.definitions, self.model_inputs = definitions, model_inputs
+        if defined.functions or defined.type_definitions:
+            self.model = Model(definitions.checked)
         for var in outdated:
             del self.values[var], self.variables[var.name_hint]
             self.warn(f"{local(var.name_hint)} is forgotten, as its type is redefined")
@@ -80,6 +89,7 @@ class Session:
         for name, (value, ty) in bindings:
             if name in self.variables:
                 del self.values[self.variables.pop(name)]
+            self.model_inputs.pop(name, None)
             var = self.variables[name] = Var(name, ty).typed(ty)
             self.values[var] = value
 
@@ -90,12 +100,15 @@ class Session:
         parsed, expr = self._parse(entry)
         if expr is None:
             raise RelayError("only an expression has a type")
+        expr = self.model.completed(expr, self.variables, dict(self.model_inputs))
         return infer_expr(expr, self.definitions.extended(parsed).checked).checked_type
 
     def _parse(self, entry: Entry, ending: str = "") -> tuple[IRModule, Expr | None]:
         text = "\n" * (entry.line - 1) + entry.text
         try:
-            return parse_program(text + ending, self.source_name, self.definitions.own, self.variables)
+            return parse_program(
+                text + ending, self.source_name, self.definitions.own, self.model.names | self.variables
+            )
         except RelaySyntaxError as error:
             if not ending or (isinstance(error.span, TextSpan) and error.span.start < len(text)):
                 raise

@@ -1,0 +1,63 @@
+"""Python code that adds operators, passes and pattern tables. Only the user names it: a program never does."""
+
+import argparse
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import takewhile
+from pathlib import Path
+
+from relay.ir.errors import RelayError
+from relay.ir.files import file_errors
+
+GROUP = "relay.plugins"
+
+
+def add_plugin_option(parser: argparse.ArgumentParser) -> None:
+    summary = "run this Python file first, for the operators, passes and pattern tables that it registers"
+    parser.add_argument("--plugin", action="append", default=[], type=Path, metavar="FILE.py", help=summary)
+
+
+def load_named_plugins(argv: Sequence[str]) -> None:
+    """Those of `--plugin`, before the other options are read, since these may name a plugin's pass."""
+    parser = argparse.ArgumentParser(prog="relay", add_help=False, allow_abbrev=False)
+    add_plugin_option(parser)
+    for path in parser.parse_known_args(list(takewhile("--".__ne__, argv)))[0].plugin:
+        _load_file(path)
+
+
+def _load_file(path: Path) -> None:
+    from types import ModuleType
+
+    with file_errors(path):
+        source = path.read_bytes()
+    # As for a script, its folder's other modules can be imported, though they hide no installed one.
+    sys.path.append(str(path.resolve().parent))
+    module = sys.modules[f"relay_plugin_{path.stem}"] = ModuleType(f"relay_plugin_{path.stem}")
+    module.__file__ = str(path)
+    with _blamed_on(str(path)):
+        exec(compile(source, path, "exec"), vars(module))
+
+
+@cache
+def load_installed_plugins() -> None:
+    """Imports what installed packages list in the entry-point group `relay.plugins`, and calls it if it is a function."""
+    from importlib.metadata import entry_points
+
+    for entry in entry_points(group=GROUP):
+        with _blamed_on(entry.value):
+            if callable(loaded := entry.load()):
+                loaded()
+
+
+@contextmanager
+def _blamed_on(plugin: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        from traceback import extract_tb
+
+        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == plugin]
+        place = f"{plugin}:{lines[-1]}" if lines else plugin
+        raise RelayError(f"the plugin {place} failed: {type(error).__name__}: {error}") from None

@@ -1,0 +1,48 @@
+"""The names by which a user can point at a value of a program."""
+
+from collections.abc import Iterator, Mapping
+
+from relay.ir.errors import RelayError, suggestion
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr, Function, Let
+from relay.ir.traversal import post_order
+from relay.ir.types import TensorType, TupleType
+
+
+def named_values(module: IRModule, *, in_text: bool = True) -> dict[str, Expr]:
+    """The tensors and tuples of a checked module, by each name that they have.
+
+    That is a layer's name, which means its last call; what an imported model calls a tensor; and, if `in_text`, a `%12`
+    or a `let` of the file, without the `%`. Each kind wins over those before it, and @main over other functions.
+    """
+    functions = sorted(module.functions.items(), key=lambda item: item[0].name_hint == "main")
+    order = post_order(*(function for _, function in functions))
+    values = [node for node in order if node.span and node.children and _is_value(node)]
+    kinds = (_layer, _tensor_names, _binding_name) if in_text else (_layer, _tensor_names)
+    return {name: node for names_of in kinds for node in values for name in names_of(node)}
+
+
+def _is_value(node: Expr) -> bool:
+    return isinstance(node.known_type, TensorType | TupleType) and not isinstance(node, Function | Let)
+
+
+def _layer(node: Expr) -> Iterator[str]:
+    if node.span and node.span.layer:
+        yield node.span.layer
+
+
+def _tensor_names(node: Expr) -> Iterator[str]:
+    yield from getattr(node.span, "tensor_names", ())
+
+
+def _binding_name(node: Expr) -> Iterator[str]:
+    if node.span and node.span.binding_name:
+        yield node.span.binding_name
+
+
+def value_named(name: str, values: Mapping[str, Expr]) -> Expr:
+    """The one of `values` that is called `name`, which may have a `%`."""
+    for key in name, name.removeprefix("%"), name.removeprefix("%").strip('"'):
+        if key in values:
+            return values[key]
+    raise RelayError(f"no value, layer or tensor is called {name}{suggestion(name.removeprefix('%'), values)}")

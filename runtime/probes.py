@@ -1,0 +1,55 @@
+"""Runs a program, and shows its named values to a watcher as they are computed."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from relay.interp.backend import Backend
+from relay.interp.values import Value, map_tensors
+from relay.ir.build import call
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Expr
+from relay.ir.op import op_name
+from relay.ir.traversal import rewrite
+from relay.runtime.executor import Executor
+
+
+class OneAtATime(Backend):
+    """Has `inner` compute each operator apart, and brings each result to the host."""
+
+    def __init__(self, inner: Backend) -> None:
+        self.inner = inner
+
+    def operation(self, call: Call) -> Callable[..., Value]:
+        compute = self.inner.operation(call)
+        return lambda *args: map_tensors(compute(*args), lambda part: part.numpy() if hasattr(part, "numpy") else part)
+
+
+def run_watching(
+    module: IRModule,
+    inputs: Mapping[str, Any],
+    backend: Backend,
+    nodes: Iterable[Expr],
+    watcher: Callable[[Expr, Value], None],
+) -> Value:
+    """The result of @main. `watcher` gets the value of each of `nodes`, whenever it has one."""
+    # Each goes through the identity `debug`, which works for calls of functions and for branches as for operators.
+    watched = list(dict.fromkeys(nodes))
+    numbers = {node: number for number, node in enumerate(watched)}
+
+    def probed(old: Expr, node: Expr) -> Expr:
+        return call("debug", node, debug_func=(__name__, numbers[old])) if old in numbers else node
+
+    def show(node: Expr, value: Value) -> Value:
+        watcher(node, value)
+        return value
+
+    class Watching(OneAtATime):
+        def operation(self, call: Call) -> Callable[..., Value]:
+            match op_name(call), call.attrs.get("debug_func"):
+                case "debug", (home, number) if home == __name__:
+                    return partial(show, watched[number])
+            return super().operation(call)
+
+    functions = {var: rewrite(function, probed) for var, function in module.functions.items()}
+    return Executor(IRModule(functions, module.type_definitions), Watching(backend)).evaluate()(**inputs)
