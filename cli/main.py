@@ -48,9 +48,9 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="relay",
         description="Read, print, check and run Relay programs.",
-        epilog="`relay COMMAND --help` has each command's options. A FILE is Relay text, TVM's JSON, a .onnx or .tflite "
-        "model, or - for standard input. The exit status is 0 for success, 1 for a bad program or a difference, and 2 "
-        "for bad usage.",
+        epilog="`relay COMMAND --help` has each command's options. A FILE is Relay text, TVM's JSON, a .onnx or "
+        ".tflite model, or - for standard input. The exit status is 0 for success, 1 for a bad program or a "
+        "difference, and 2 for bad usage.",
     )
     parser.add_argument("--version", action="version", version=f"relay-ir {relay.__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)

@@ -29,7 +29,7 @@ def reference_tensors(path: Path) -> Mapping[str, Array | Path]:
 
 
 def keyed_tensors(name: str, value: Value, time: int = 1) -> Iterator[tuple[str, Array]]:
-    """The tensors of a value, under the names that `--dump` gives them: `12.0` for a field, `12#2` for a second time."""
+    """A value's tensors, under the names that `--dump` gives them: `12.0` for a field, `12#2` for a second time."""
     later = f"#{time}" if time > 1 else ""
     for field, tensor in enumerate(flatten(value)):
         if is_tensor(tensor):

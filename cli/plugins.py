@@ -42,7 +42,7 @@ def _load_file(path: Path) -> None:
 
 @cache
 def load_installed_plugins() -> None:
-    """Imports what installed packages list in the entry-point group `relay.plugins`, and calls it if it is a function."""
+    """Imports what installed packages list as entry points of `relay.plugins`, and calls it if it is a function."""
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=GROUP):

@@ -6,7 +6,7 @@ from relay.ir.build import tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Expr, Function, GlobalVar, Let, Var
+from relay.ir.nodes import Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.passes.effects import let_values
 from relay.ir.traversal import post_order, reachable, rebuilt
 from relay.ir.types import RefType, TupleType, Type
@@ -40,7 +40,8 @@ def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr]) ->
     entering = [param for node in sources for param in free_vars(new[node])]
     for node in part:
         if node not in sources:
-            new[node] = rebuilt(node, new)
+            again = rebuilt(node, new)
+            new[node] = unpacked(again) if isinstance(node, TupleGetItem) and node.tuple_value in sources else again
     body = new[sinks[0]] if len(sinks) == 1 else tuple_of(new[sink] for sink in sinks)
     for var in reversed(outer_lets):
         body = Let(var, new[values[var]], body)
@@ -58,6 +59,13 @@ def parameter_for(ty: Type, name: str, taken: set[str]) -> Expr:
         name += "_"
     taken.add(name)
     return Var(name, ty)
+
+
+def unpacked(node: Expr) -> Expr:
+    """`node`, or for a field of a tuple that is written out, that field."""
+    if isinstance(node, TupleGetItem) and isinstance(node.tuple_value, Tuple):
+        return node.tuple_value[node.index]
+    return node
 
 
 def with_main(module: IRModule, main: Function, kept: Iterable[str] = ()) -> IRModule:

@@ -7,11 +7,11 @@ from itertools import count
 from typing import TypeAlias
 
 from relay.ir.build import tuple_of
-from relay.ir.cutting import parameter_for, with_main
+from relay.ir.cutting import parameter_for, unpacked, with_main
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function, If, Let, Match, RefRead, Tuple, TupleGetItem, Var
+from relay.ir.nodes import Call, Constant, Expr, Function, If, Let, Match, RefRead, Tuple, Var
 from relay.ir.passes.graph_normal_form import ToGraphNormalForm
 from relay.ir.scopes import Scopes
 from relay.ir.traversal import post_order, rewrite
@@ -112,9 +112,7 @@ def _removed(chunk: Collection[Expr], module: IRModule) -> IRModule:
     def replace(old: Expr, node: Expr) -> Expr:
         if old in chunk and _holds_tensors(old.checked_type):
             node = parameter_for(old.checked_type, (old.span and old.span.binding_name) or f"p{next(numbers)}", taken)
-        elif isinstance(node, TupleGetItem) and isinstance(node.tuple_value, Tuple):
-            node = node.tuple_value[node.index]
-        return new.setdefault(old, node)
+        return new.setdefault(old, unpacked(node))
 
     outputs = [each for each in _outputs(rewrite(main.body, replace)) if each.children]
     scopes, live = Scopes(main), set(post_order(*outputs))

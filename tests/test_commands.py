@@ -1,9 +1,9 @@
-import io
 import json
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 from support import spawn
 
 import relay
-from relay.cli.main import COMMANDS, main
+from relay.cli.main import COMMANDS
 
 MODEL = """def @main(%data: Tensor[(1, 2, 5, 5), float32], %conv.w: Tensor[(4, 2, 3, 3), float32],
           %fc.w: Tensor[(3, 16), float32], %fc.b: Tensor[(3), float32]) {
@@ -24,20 +24,9 @@ MODEL = """def @main(%data: Tensor[(1, 2, 5, 5), float32], %conv.w: Tensor[(4, 2
 
 
 @pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Runs `relay` in a folder that has m.relay, and gives the status and both streams."""
-    monkeypatch.chdir(tmp_path)
+def command(command, tmp_path):
     (tmp_path / "m.relay").write_text(MODEL)
-
-    def run(*argv, stdin=""):
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
-        try:
-            status = main(argv)
-        except SystemExit as exit:
-            status = exit.code
-        return status, *capsys.readouterr()
-
-    return run
+    return command
 
 
 def test_run_gathers_inputs_from_every_source(command):
@@ -76,7 +65,12 @@ def test_fill_is_seeded_and_gives_left_out_constants(command):
 def test_profile_and_dump(command, target):
     status, _, err = command("run", "m.relay", "--fill", "ones", "--profile", "--dump", "d", "--target", target)
     assert status == 0 and "m.relay:3 nn.conv2d" in err and err.endswith(" ms in 4 calls\n")
-    assert sorted(os.listdir("d")) == ["..%2Fflat.npy", "0.npy", "line5.nn.bias_add.npy", "line5.nn.dense.npy"]
+    files = ["0.npy", "..%2Fflat.npy", "line5.nn.dense.npy", "line5.nn.bias_add.npy"]
+    assert set(os.listdir("d")) == {*files, "index.json"}
+    index = json.loads(Path("d/index.json").read_text())
+    assert [entry["file"] for entry in index] == files
+    facts = {"line": 3, "operator": "nn.conv2d", "layer": None, "type": "Tensor[(1, 4, 2, 2), float32]"}
+    assert index[0] == {"file": "0.npy", **facts}
     assert (np.load("d/0.npy") == 18).all()
 
 

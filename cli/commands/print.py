@@ -8,18 +8,23 @@ import argparse
 from relay.cli.programs import open_model
 from relay.ir.inference import infer_module
 from relay.runtime.files import write_text
+from relay.runtime.formats import Model
+from relay.runtime.saving import save_program
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
     parser.add_argument("--types", action="store_true", help="check the program, and print the types found")
     parser.add_argument("--no-metadata", action="store_true", help="leave out the metadata, and with it all weights")
-    parser.add_argument("-o", "--output", default="-", metavar="OUT", help="write to this file")
+    parser.add_argument("-o", "--output", default="-", metavar="OUT", help="a .relay, .json or .onnx file")
 
 
 def run(options: argparse.Namespace) -> int:
     module = open_model(options.file, options).frozen()
     if options.types:
         module = infer_module(module)
-    write_text(options.output, module.astext(show_meta_data=not options.no_metadata))
+    if options.no_metadata:
+        write_text(options.output, module.astext(show_meta_data=False))
+    else:
+        save_program(options.output, Model(module, {}))
     return 0
