@@ -14,6 +14,7 @@ from relay.interp.backend import Backend
 from relay.interp.values import Value, flatten, is_tensor, type_of
 from relay.ir.files import file_errors, replacing, write_text
 from relay.ir.module import IRModule
+from relay.ir.naming import named_values
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
 from relay.ir.source import TextSpan
@@ -81,8 +82,9 @@ def _place(call: Call) -> str:
 class Dump:
     """Saves `%12` as `12.npy`, the fields of a tuple as `12.0.npy` ..., and a later value of `%12` as `12#2.npy`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, module: IRModule) -> None:
         self.folder = folder
+        self.layers = named_values(module, in_text=False)
         self.saved = Counter[str]()
         self.index: list[dict[str, object]] = []
         with file_errors(folder, "write"):
@@ -90,9 +92,8 @@ class Dump:
 
     def __call__(self, call: Call, result: Value, seconds: float) -> None:
         span = call.span
-        name = span and (span.binding_name or (span.layer if not span.line else f"line{span.line}.{op_name(call)}"))
         # Quoting keeps a name such as `../x` inside the folder.
-        name = quote(name or str(op_name(call)), safe="")[:_LONGEST_NAME]
+        name = quote(self.name(call), safe="")[:_LONGEST_NAME]
         for field, tensor in enumerate(flatten(result)):
             if is_tensor(tensor):
                 stem = f"{name}.{field}" if isinstance(result, tuple) else name
@@ -105,6 +106,16 @@ class Dump:
                 facts = {"line": line, "operator": op_name(call), "layer": layer, "type": str(type_of(tensor, UNIT))}
                 self.index.append({"file": file_name, **facts})
 
+    def name(self, call: Call) -> str:
+        span, operator = call.span, str(op_name(call))
+        if isinstance(span, TextSpan):
+            return span.binding_name or f"line{span.line}.{operator}"
+        if span is None or not span.layer:
+            return operator
+        # As in `relay compare`, the name of a tensor or a layer means the layer's last call.
+        own = (name for name in (span.binding_name, span.layer) if name and self.layers.get(name) is call)
+        return next(own, f"{span.layer}.{operator}")
+
     def write_index(self) -> None:
         write_text(self.folder / "index.json", "[\n" + ",\n".join(map(json.dumps, self.index)) + "\n]\n")
 
@@ -112,7 +123,7 @@ class Dump:
 def run_observed(module: IRModule, inputs: dict[str, Any], inner: Backend, *, profile: bool, dump: str | None) -> Value:
     backend = ObservedBackend(inner)
     main = Executor(module, backend).evaluate()
-    backend.observers = dumps = [Dump(Path(dump))] if dump else []
+    backend.observers = dumps = [Dump(Path(dump), module)] if dump else []
     try:
         result = main(**inputs)
     finally:

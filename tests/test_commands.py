@@ -163,7 +163,7 @@ def test_a_limit_is_an_option(command, monkeypatch):
 
 def test_a_limit_raised_past_pythons_stack_is_explained(command, monkeypatch):
     monkeypatch.setattr(relay.limits, "type_depth", relay.limits.type_depth)
-    status, _, message = command("run", "-", "--limit", "type_depth=9000", stdin="(" * 3000 + "1" + ",)" * 3000)
+    status, _, message = command("check", "-", "--limit", "type_depth=9000", stdin="(" * 3000 + "1" + ",)" * 3000)
     assert status == 1 and "more nesting than Python's stack can hold" in message
 
 

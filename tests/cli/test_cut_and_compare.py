@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -151,3 +152,12 @@ def test_compare_two_programs(command):
     Path("wrong.relay").write_text(MODEL.replace("nn.relu", "abs"))
     status, out, _ = command("compare", "wrong.relay", "--against", "m.relay", "--inputs", "in.npz")
     assert status == 1 and out.startswith("wrong.relay:4:8: ") and "the results differ" in out
+
+
+@pytest.mark.parametrize("suffix", [".json", ".onnx"])
+def test_a_model_with_no_lines_is_dumped_by_layer(command, suffix):
+    command("convert", "m.relay", "-o", f"m{suffix}")
+    command("run", f"m{suffix}", "--inputs", "in.npz", "--dump", "d")
+    (entry,) = (each for each in json.loads(Path("d/index.json").read_text()) if each["layer"] == "act")
+    assert np.load(f"d/{entry['file']}").tolist() == BY_HAND["2"]
+    assert command("compare", f"m{suffix}", "--inputs", "in.npz", "--against", "d")[0] == 0

@@ -183,3 +183,30 @@ def test_completion(tmp_path, monkeypatch, text, offered):
     shell.enter(Entry("type Shape { Circle } def @mine() { 1 } let %weight = 1"))
     completions = RelayCompleter(shell.session).get_completions(Document(text), CompleteEvent())
     assert [completion.text for completion in completions] == offered
+
+
+LAYERED = """def @main(%x: Tensor[(1, 2), float32], %w: Tensor[(1, 2), float32]) {
+  %0 = nn.dense(%x, %w) /* span=fc/MatMul:0:0 */;
+  negative(%0) /* span=flip:0:0 */
+}"""
+
+
+@pytest.fixture
+def model(tmp_path):
+    (tmp_path / "m.relay").write_text(LAYERED)
+    np.savez(tmp_path / "w.npz", w=np.float32([[10, 1]]))
+
+
+def test_loaded_weights_bind_to_the_model(script, model):
+    lines = ":load m.relay", ":load w.npz", "@main([[1f, 2f]])", "%0", "let %x = [[3f, 4f]]", "%flip", "@main(%x)"
+    assert script(*lines).values == ["[[-12f]]", "[[12f]]", "[[-34f]]", "[[-34f]]"]
+
+
+def test_a_value_of_the_model_names_the_input_that_it_lacks(script, model):
+    assert "%0 needs %x; call @main first" in script(":load m.relay", ":load w.npz", "%0").err
+
+
+@pytest.mark.parametrize("file", ["m.json", "m.onnx"])
+def test_load_takes_a_model_with_its_weights(script, model, file):
+    main(["convert", "m.relay", "--inputs", "w.npz", "-o", file])
+    assert script(f":load {file}", "@main([[1f, 2f]])", '%"fc/MatMul"').values == ["[[-12f]]", "[[12f]]"]
