@@ -8,10 +8,10 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "relay.runtime.executor": "create_executor",
     "relay.base": "astext pretty_print",
-    "relay.build_module": "build build_config",
+    "relay.build_module": "build build_config optimize",
     "relay.container": "Array Map String convert make_node",
     "relay.target": "Target",
-    "relay.tir": "FloatImm IntImm",
+    "relay.ir.immediates": "DataType FloatImm IntImm",
     "relay.type_functor": "TypeFunctor TypeMutator TypeVisitor",
     "relay.runtime.built": "GraphModule VirtualMachine",
     "relay.runtime.targets": "cpu device",

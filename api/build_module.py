@@ -4,15 +4,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from relay.ir.binding import bind_params_by_name
+from relay.ir.errors import require
 from relay.ir.module import IRModule
-from relay.ir.nodes import Function
+from relay.ir.nodes import Expr, Function
 from relay.ir.passes.infer_type import InferType
 from relay.ir.passes.manager import PassContext
+from relay.ir.passes.pipeline import standard_pipeline
 from relay.runtime.built import Built
 from relay.runtime.executor import create_executor
 from relay.target import Target
 
-__all__ = ["bind_params_by_name", "build", "build_config", "create_executor"]
+__all__ = ["bind_params_by_name", "build", "build_config", "create_executor", "optimize"]
 
 
 def build(
@@ -30,6 +32,16 @@ def build(
     return Built(InferType()(_module(ir_mod)), target or Target.current() or "cpu", params or {}, mod_name)
 
 
+def optimize(
+    mod: IRModule | Function, target: Target | str | None = None, params: Mapping[str, Any] | None = None
+) -> tuple[IRModule, dict[str, Any]]:
+    """`mod` after the passes that TVM runs for any target. `params` become constants, so none are left to give back."""
+    module = _module(mod)
+    if params:
+        module["main"] = bind_params_by_name(module["main"], params)
+    return standard_pipeline()(module), {}
+
+
 def build_config(
     opt_level: int = 2, required_pass: Iterable[str] | None = None, disabled_pass: Iterable[str] | None = None
 ) -> PassContext:
@@ -38,4 +50,5 @@ def build_config(
 
 
 def _module(program: IRModule | Function) -> IRModule:
+    require(isinstance(program, IRModule | Expr), f"a module is needed, not a {type(program).__name__}")
     return program.copy() if isinstance(program, IRModule) else IRModule.from_expr(program)

@@ -5,35 +5,53 @@ _NO_LIBRARY = "no library or C is generated; run what relay.build gives, or expo
 _NO_TUNING = "there are no schedules to tune; relay.build needs no log"
 _NO_FFI = "there is no C++ to call; relay.register_op and relay.register_compiler take Python functions"
 _NO_RELATIONS = "an operator's type rule is a Python function; see relay.register_op"
+_ONE_TARGET = "a program runs on one target, which plans its own memory"
+_NO_SPARSITY = "build the sparse weights yourself, and call relay.nn.sparse_dense"
+_OWN_REWRITE = "write the rewrite with relay.dataflow_pattern"
 
 # "*" stands for every name that a module lacks.
 _ADVICE = {
     "relay": {
         "quantize": "quantize the model in its own framework, and import it with relay.frontend",
-        "data_dep_optimization": "build the sparse weights yourself, and call relay.nn.sparse_dense",
+        "data_dep_optimization": _NO_SPARSITY,
+        "dyn": "a builder picks the dyn. operator when it is given an expression, as in relay.reshape(x, shape)",
+        "memory_plan": _ONE_TARGET,
+        "ShapeVar": "a named dimension is a relay.SizeVar",
         "collage te topi": _NO_COMPILER,
         "TypeRelation TypeConstraint": _NO_RELATIONS,
         "SequentialSpan": "a node has one Span",
     },
-    "relay.backend": {"*": _NO_LIBRARY},
+    "relay.backend": {"contrib": "partition the model, and see relay.register_compiler", "*": _NO_LIBRARY},
     "relay.testing": {
         "dcgan densenet dqn inception_v3 lstm resnet_3d squeezenet synthetic yolo_detection darknet tf tflite": (
             "there are resnet, mobilenet, vgg and mlp; import other models with relay.frontend"
         ),
-        "run_as_python to_python": "use relay.create_executor",
+        "py_converter run_as_python to_python": "use relay.create_executor",
+        "layers": "use relay.nn, whose weights need no types",
+        "Constant Initializer Xavier": "give create_workload a function that fills an array, or none for Xavier",
+        "fixture main parameter parameters parametrize_targets uses_gpu": "use pytest's own",
     },
     "relay.tir": {"*": _NO_COMPILER},
     "relay.op": {
         "register_compute register_schedule register_strategy register_shape_func strategy OpStrategy": _NO_COMPILER,
         "register_alter_op_layout": "use relay.transform.ConvertLayout",
-        "register": "use relay.register_op",
+        "register register_stateful": "use relay.register_op",
+        "register_external_compiler": "use relay.register_compiler",
+        "register_mixed_precision_conversion": "declare the operator with relay.ir.op.operator(precision=...)",
+        "memory vm": _ONE_TARGET,
     },
+    "relay.qnn": {"strategy": _NO_COMPILER, "requantize_config": "give rounding and compute_dtype to qnn.requantize"},
     "relay.transform": {
         "AlterOpLayout": "it follows a schedule's wishes; choose layouts with ConvertLayout",
         "ToCPS to_cps un_cps": "nothing here needs continuations; ToANormalForm makes the order of evaluation explicit",
         "Defunctionalization": "closures run as they are; LambdaLift makes them globals",
         "LazyGradientInit": "relay.transform.gradient already leaves out the zeros that it does not need",
-        "PlanDevices ManifestLifetimes CollagePartition": "a program runs on one target, which plans its own memory",
+        "PlanDevices ManifestLifetimes CollagePartition": _ONE_TARGET,
+        "Conv2dToSparse Conv2dToSparse2 DenseToSparse": _NO_SPARSITY,
+        "BatchingOps CanonicalizeCast EtaExpand SimplifyFCTranspose SplitArgs recast": _OWN_REWRITE,
+        "ChangeBatch FlexibleShapeDispatch": "make the dimension relay.Any(), and one program serves every size",
+        "FirstOrderGradient": "use relay.transform.gradient",
+        "FoldConstantExpr ToANormalFormExpr": "run the pass on relay.IRModule.from_expr(expr)",
     },
     "relay.frontend": {
         "from_pytorch": "export the model with torch.onnx.export, and use from_onnx",
@@ -48,10 +66,19 @@ _ADVICE = {
         "auto_scheduler autotvm meta_schedule": _NO_TUNING,
         "driver": "use the relay command in place of tvmc",
         "micro rpc": _NO_LIBRARY,
+        "cl ext_dev hexagon metal opencl rocm vulkan": "the devices are relay.cpu() and relay.device('cuda', 0)",
+        "ConstantMemoryPools WorkspaceMemoryPools": _ONE_TARGET,
         "relax": "this is Relay; export a model to Relax with relay.to_onnx",
         "get_global_func register_func register_object": _NO_FFI,
     },
-    "tvm.contrib": {"cc debugger ndk nvcc": _NO_LIBRARY},
+    "tvm._ffi": {"*": _NO_FFI},
+    "tvm.contrib": {
+        "cc debugger ndk nvcc": _NO_LIBRARY,
+        "download": "nothing here uses the network; use urllib",
+        "relay_viz": "use the command relay graph",
+        "target": "use relay.to_onnx",
+        "utils": "use tempfile",
+    },
     "tvm.ir": {"EnvFunc TypeRelation TypeConstraint": _NO_RELATIONS, "register_intrin_lowering": _NO_COMPILER},
     "tvm.runtime": {"Module executor load_module system_lib": _NO_LIBRARY, "PackedFunc": _NO_FFI},
 }

@@ -1,9 +1,29 @@
-"""TVM's boxed numbers. In a shape or an attribute, they become Python's."""
+"""TVM's boxed numbers and dtypes. In a type or an attribute, they become Python's numbers and strings."""
 
 from typing import Any, Self
 
 from relay.ir import dtypes
 from relay.ir.errors import require
+
+
+class DataType(str):
+    """The name of a dtype, which also has `bits` and `lanes`."""
+
+    __slots__ = ()
+
+    def __new__(cls, type_str: object) -> Self:
+        return super().__new__(cls, dtypes.canonical(type_str))
+
+    @property
+    def bits(self) -> int:
+        return 1 if self.startswith("bool") else dtypes.bits(self)
+
+    @property
+    def lanes(self) -> int:
+        return int(self.rpartition("]")[2].partition("x")[2] or 1)
+
+    def itemsize(self) -> int:
+        return dtypes.itemsize(self) * self.lanes
 
 
 class _StandsForItsBase(type):

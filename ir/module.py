@@ -60,7 +60,10 @@ class IRModule:
         module.supply, module.checked = self.supply, self.checked
         return module
 
-    __copy__ = copy
+    __copy__ = clone = copy
+
+    def same_as(self, other: object) -> bool:
+        return self is other
 
     def update(self, other: IRModule | Mapping[Any, Function | TypeData]) -> None:
         tables = (other.functions, other.type_definitions) if isinstance(other, IRModule) else (other,)
@@ -146,6 +149,9 @@ class IRModule:
         from relay.ir.text.printer import astext
 
         return astext(self, metadata=show_meta_data)
+
+    def show(self) -> None:
+        print(self, end="")
 
     def __repr__(self) -> str:
         from relay.ir.text.printer import astext

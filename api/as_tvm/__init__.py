@@ -60,15 +60,17 @@ class _Importer(MetaPathFinder, Loader):
             # Passing it on could find an installed TVM, or a second copy of a module of ours.
             parent, _, last = fullname.rpartition(".")
             instead = advice(parent, last) or advice(parent.removeprefix("tvm."), last)
-            because = f", which is left out on purpose: {instead}" if instead else " under relay.as_tvm"
-            raise ModuleNotFoundError(f"No module named {fullname!r}{because}", name=fullname)
+            if instead:  # It has no `name`, since `from tvm import NAME` would then put its own message in its place.
+                raise ModuleNotFoundError(f"No module named {fullname!r}, which is left out on purpose: {instead}")
+            raise ModuleNotFoundError(f"No module named {fullname!r} under relay.as_tvm", name=fullname)
         return ModuleSpec(fullname, self, origin=__name__, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         path = module.__name__
         found = sys.modules[path] = _module(path)
-        # Python looks for no submodule of a plain module, but takes one that is there already.
-        for inner in () if hasattr(found, "__path__") else _within(path):
+        vars(found).setdefault("__path__", [])  # Any of TVM's modules may be a package.
+        # `from MODULE import NAME` would look for a submodule under the name that the module has here.
+        for inner in () if isinstance(found, _Front) else _within(path):
             setattr(found, inner.rpartition(".")[2], sys.modules.setdefault(inner, _module(inner)))
 
 

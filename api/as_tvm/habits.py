@@ -1,22 +1,38 @@
-"""Two habits of code written for TVM, which nodes allow only under `relay.as_tvm`.
+"""Habits of code written for TVM, which nodes allow only under `relay.as_tvm`.
 
-It reads a constant's `data.dtype` as a string. And back ends assign to `call.args` what they made of the arguments. In
-TVM that changes only Python's handle on the node, so here the user's code reads it back while ours sees the program.
+It reads a constant's `data.dtype` as a string, and takes `.value` of a dimension or an integer attribute. And back ends
+assign to `call.args` what they made of the arguments, which in TVM changes only Python's handle on the node. The user's
+code gets what it expects, while ours still sees the plain program.
 """
 
 import sys
+from collections.abc import Callable
 from typing import Any
 
+from relay.ir.attrs import Attrs
 from relay.ir.errors import require
+from relay.ir.immediates import IntImm
 from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.types import TensorType
 
-_ARGS = vars(Call)["args"]
+_ARGS, _SHAPE = vars(Call)["args"], vars(TensorType)["shape"]
 _assigned: dict[Call, Any] = {}
 
 
 def allow_habits() -> None:
-    Constant.data = property(_data)  # type: ignore[assignment, method-assign]
-    Call.__setattr__ = _assign  # type: ignore[assignment, method-assign]
+    for owner, name, member in [
+        (Constant, "data", property(_data)),
+        (TensorType, "shape", property(_boxing(_SHAPE.__get__), _SHAPE.__set__)),
+        (Attrs, "__getattr__", _boxing(Attrs.__getattr__)),
+        (Attrs, "__getitem__", _boxing(Attrs.__getitem__)),
+        (Call, "__setattr__", _assign),
+    ]:
+        setattr(owner, name, member)
+
+
+def _reader() -> str:
+    """The module whose code reads a member."""
+    return sys._getframe(2).f_globals.get("__name__", "")
 
 
 def _data(constant: Constant) -> Any:
@@ -25,18 +41,28 @@ def _data(constant: Constant) -> Any:
     return constant.array.view(NamedDTypeTensor)
 
 
+def _boxing(read: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: read(*args) if _reader().startswith("relay.") else _boxed(read(*args))
+
+
+def _boxed(value: Any) -> Any:
+    if type(value) is int:
+        return IntImm("int32" if -(2**31) <= value < 2**31 else "int64", value)
+    return tuple(map(_boxed, value)) if type(value) is tuple else value
+
+
 def _assign(call: Call, name: str, value: Any) -> None:
     if name != "args":
         return Expr.__setattr__(call, name, value)
     if not _assigned:
         # Only a program that assigns pays for the slower reads.
-        Call.args = property(_read, _ARGS.__set__)  # type: ignore[assignment, misc]
+        Call.args = property(_args, _ARGS.__set__)  # type: ignore[assignment, misc]
     _assigned[call] = value
 
 
-def _read(call: Call) -> Any:
+def _args(call: Call) -> Any:
     if call in _assigned:
-        reader = sys._getframe(1).f_globals.get("__name__", "")
+        reader = _reader()
         # TVM's visitors are Python, and would follow the new arguments.
         require(reader != "relay.expr_functor", "this call's args were assigned to; build a new relay.Call instead")
         if not reader.startswith("relay."):

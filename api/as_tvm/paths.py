@@ -7,6 +7,7 @@ ALIASES = {
     "tvm.contrib.graph_runtime": "relay.graph_executor",
     "tvm.instrument": "relay.instrument",
     "tvm.ir.adt": "relay.adt",
+    "tvm.ir.affine_type": "tvm.ir",
     "tvm.ir.attrs": "tvm.ir",
     "tvm.ir.base": "tvm.ir",
     "tvm.ir.container": "relay.container",
@@ -25,12 +26,14 @@ ALIASES = {
     "tvm.relay.backend.runtime": "relay.backend",
     "tvm.relay.backend.vm": "relay.vm",
     "tvm.relay.op.nn.nn": "relay.op.nn",
+    "tvm.relay.op.nn.utils": "relay.op.padding",
     "tvm.relay.testing.init": "relay.testing",
     "tvm.relay.transform.transform": "relay.transform",
     "tvm.runtime.container": "relay.container",
     "tvm.runtime.ndarray": "relay.nd",
     "tvm.runtime.vm": "relay.vm",
     "tvm.target": "relay.target",
+    "tvm.target.target": "relay.target",
     "tvm.testing": "relay.testing",
     "tvm.tir": "relay.tir",
     "tvm.tir.expr": "relay.tir",
@@ -39,21 +42,24 @@ ALIASES = {
 """Modules that are one of ours, or another of TVM's."""
 
 FRONTS = {
-    "tvm": "IRModule TVMError=RelayError cpu cuda=nd.cuda device gpu=nd.cuda",
+    "tvm": "DataType IRModule TVMError=RelayError cpu cuda=nd.cuda device gpu=nd.cuda",
     "tvm._ffi": "",
     "tvm.contrib": "",
     "tvm.error": "DiagnosticError=RelayError InternalError=RelayError OpAttributeInvalid=RelayError "
-    "OpError=RelayError OpNotImplemented=RelayError TVMError=RelayError",
+    "OpAttributeRequired=RelayError OpAttributeUnImplemented=RelayError OpError=RelayError "
+    "OpNotImplemented=RelayError TVMError=RelayError",
     "tvm.ir": "Array Attrs=ir.Attrs BaseExpr=Expr BaseFunc=Function Constructor DictAttrs=ir.Attrs FuncType "
     "GlobalTypeVar GlobalVar IRModule IncompleteType Map Op RelayExpr=Expr RelayRefType=RefType SourceName Span "
-    "TensorType TupleType Type TypeCall TypeData TypeKind TypeVar assert_structural_equal load_json make_node "
-    "register_op_attr save_json structural_equal structural_hash",
+    "TensorAffineType=transform.TensorAffineType TensorType TupleType Type TypeCall TypeData TypeKind TypeVar "
+    "assert_structural_equal load_json make_node register_op_attr save_json structural_equal structural_hash",
     "tvm.relay.backend.interpreter": "ConstructorValue=DataValue RefValue=relay.interp.values:Reference",
-    "tvm.runtime": "Device=nd.Device NDArray=nd.NDArray ShapeTuple=Array String const=tir.const convert cpu "
+    "tvm.relay.frontend.onnx": "from_onnx=frontend.from_onnx",
+    "tvm.runtime": "DataType Device=nd.Device NDArray=nd.NDArray ShapeTuple=Array String const=tir.const convert cpu "
     "cuda=nd.cuda device load_param_dict save_param_dict",
     # Scripts often import these and never use them.
     "tvm.auto_scheduler": "",
     "tvm.autotvm": "",
+    "tvm.contrib.utils": "",
     "tvm.meta_schedule": "",
     "tvm.rpc": "",
     "tvm.te": "size_var=SizeVar var=SizeVar",

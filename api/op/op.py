@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from relay.ir.gradient.custom import register_gradient
 from relay.ir.op import Fusion, Op, register_op_attr
 
 __all__ = [
@@ -10,6 +11,7 @@ __all__ = [
     "get",
     "register_convert_op_layout",
     "register_fake_quantization_to_integer",
+    "register_gradient",
     "register_legalize",
     "register_pattern",
 ]

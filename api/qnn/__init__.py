@@ -2,10 +2,11 @@
 
 from importlib import import_module
 
+from relay.left_out import missing_name
 from relay.qnn.op import *  # noqa: F403
 
 
 def __getattr__(name: str) -> object:
     if name != "transform":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        raise missing_name(__name__, name)
     return import_module("relay.qnn.transform")

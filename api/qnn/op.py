@@ -1,11 +1,13 @@
 """Builders of the `qnn.` operators."""
 
 import sys
+from collections.abc import Callable
+from typing import Any
 
 from relay.ir.errors import require
 from relay.ir.making import make
 from relay.ir.nodes import Expr
-from relay.ir.op import REQUIRED
+from relay.ir.op import REQUIRED, register_op_attr
 from relay.op.making import builder, publish
 
 _SCALES = "input_zero_point kernel_zero_point:weight_zero_point input_scale kernel_scale:weight_scale"
@@ -73,6 +75,16 @@ def _simulated(name: str, data: Expr, dtype: str | Expr, scale: Expr, zero_point
     require(isinstance(dtype, Expr) or dtype in _SIMULATED_DTYPES, f"{name}: the dtype is one of {_SIMULATED_DTYPES}")
     code = dtype if isinstance(dtype, Expr) else _SIMULATED_DTYPES.index(dtype)
     return make(name, data, code, *(make("reshape", each, newshape=-1) for each in (scale, zero_point)), axis=axis)
+
+
+def register_qnn_legalize(op_name: str, legal_op: Callable[..., Any] | None = None, level: int = 10) -> Any:
+    """`legal_op(attrs, args, types)` gives what `qnn.transform.Legalize` puts in place of a call, or None."""
+    return register_op_attr(op_name, "FTVMQnnLegalize", legal_op, level)
+
+
+def register_qnn_canonicalize(op_name: str, legal_op: Callable[..., Any] | None = None, level: int = 10) -> Any:
+    """The same for `qnn.transform.CanonicalizeOps`."""
+    return register_op_attr(op_name, "FTVMQnnCanonicalize", legal_op, level)
 
 
 __all__ = publish(globals())

@@ -19,7 +19,7 @@ from relay.ir.traversal import post_order
 from relay.left_out import missing_name
 from relay.runtime.gradient_check import check_grad
 from relay.runtime.targets import Device, cpu
-from relay.testing import mlp, mobilenet, resnet, vgg
+from relay.testing import mlp, mobilenet, resnet, temp_op_attr, vgg
 from relay.testing.nat import count, make_nat_expr, make_nat_value
 
 __all__ = [
@@ -38,6 +38,7 @@ __all__ = [
     "resnet",
     "run_infer_type",
     "run_opt_pass",
+    "temp_op_attr",
     "vgg",
 ]
 

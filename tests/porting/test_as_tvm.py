@@ -84,6 +84,9 @@ def test_what_is_left_out_says_what_to_use():
             ("import tvm.driver.tvmc", ModuleNotFoundError, "the relay command"),
             ("import tvm.topi.nn", ModuleNotFoundError, "no TE, TIR"),
             ("import tvm.relay.quantize", ModuleNotFoundError, "own framework"),
+            ("from tvm import relax", ModuleNotFoundError, "relay.to_onnx"),
+            ("from tvm.relay.backend.contrib.uma import backend", ModuleNotFoundError, "register_compiler"),
+            ("from tvm.relay.testing import init; init.Xavier", AttributeError, "create_workload"),
             ("import tvm.relay.nothing", ModuleNotFoundError, "under relay.as_tvm"),
         ]:
             try:
@@ -124,4 +127,24 @@ def test_the_dtype_of_a_constant_is_both_a_string_and_numpys():
             assert data.view(np.uint8).tobytes() == given.tobytes() and data.astype("float64").mean() == 0.5
             assert relay.structural_equal(relay.const(data), relay.Constant(given)) and "[[" in repr(data)
             np.testing.assert_array_equal(data.T, given)
+    """)
+
+
+def test_dimensions_and_attributes_are_boxed_for_the_user_alone():
+    passes("""
+        import numpy as np, tvm
+        from tvm import relay
+        x = relay.var("x", shape=(relay.Any(), 3, 8, 8))
+        conv = relay.nn.conv2d(x, relay.var("w"), strides=2, channels=4, kernel_size=(1, 1))
+        main = relay.transform.InferType()(tvm.IRModule.from_expr(conv))["main"]
+        shape, attrs = main.body.checked_type.shape, main.body.attrs
+        assert [dim.value if isinstance(dim, tvm.tir.IntImm) else None for dim in shape] == [None, 4, 4, 4]
+        assert (attrs.channels.value, attrs["strides"][1].value, attrs.strides[0].dtype) == (4, 2, "int32")
+        assert main.with_attr("Size", 2**40).attrs["Size"].dtype == "int64"
+
+        again = relay.nn.conv2d(x, conv.args[1], **{key: attrs[key] for key in attrs.keys()})
+        assert tvm.ir.structural_equal(again, conv) and type(again.attrs.get_int_tuple("strides")[0]) is int
+        assert relay.TensorType(shape) is main.body.checked_type
+        run = relay.create_executor(mod=tvm.IRModule.from_expr(main)).evaluate()
+        assert (run(np.ones((1, 3, 8, 8), "float32"), np.ones((4, 3, 1, 1), "float32")) == 3).all()
     """)

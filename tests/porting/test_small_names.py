@@ -8,7 +8,9 @@ from support import check
 
 import relay
 from relay.frontend import common
+from relay.op import padding
 from relay.prelude import Prelude, StaticTensorArrayOps
+from relay.testing.temp_op_attr import TempOpAttr
 
 
 def test_attribute_getters():
@@ -31,6 +33,54 @@ def test_boxed_numbers_become_plain_in_a_program():
     assert function.without_attr("Scale").attrs == relay.make_node("DictAttrs", Size=3)
     with pytest.raises(relay.RelayError, match=r"cannot be 0\.5"):
         relay.IntImm("int32", 0.5)
+
+
+@pytest.mark.parametrize(
+    ("given", "facts"),
+    [(np.float16, ("float16", 16, 1, 2)), ("int8x4", ("int8x4", 8, 4, 4)), ("uint1", ("bool", 1, 1, 1))],
+)
+def test_data_type(given, facts):
+    dtype = relay.DataType(given)
+    assert (dtype, dtype.bits, dtype.lanes, dtype.itemsize()) == facts
+    assert type(relay.TensorType((7, 11, 13), dtype).dtype) is str
+
+
+def test_padding_helpers():
+    assert (padding.get_pad_tuple1d(2), padding.get_pad_tuple2d([1, 2])) == ((2, 2), (1, 2, 1, 2))
+    assert padding.get_pad_tuple3d(range(6)) == (0, 1, 2, 3, 4, 5)
+    with pytest.raises(relay.RelayError, match="2 or 4 sizes, not 3"):
+        padding.get_pad_tuple2d((1, 2, 3))
+
+
+def test_a_temporary_attribute_is_put_back_after_an_error():
+    op = relay.op.get("exp")
+    with TempOpAttr("exp", "Note", 0):
+        with pytest.raises(KeyError), TempOpAttr("exp", "Note", 1):
+            raise KeyError(op.get_attr("Note"))
+        assert op.get_attr("Note") == 0
+    assert not op.has_attr("Note")
+
+
+def test_a_rule_for_a_quantized_operator():
+    mod = check("def @main(%x: int8) { qnn.dequantize(%x, 1f, 0) }")
+    with TempOpAttr("qnn.dequantize", "FTVMQnnLegalize", print):
+        relay.qnn.op.register_qnn_legalize("qnn.dequantize", lambda attrs, args, types: args[0].astype("float32"))
+        assert relay.qnn.transform.Legalize()(mod)["main"].body.op.name == "cast"
+
+
+def test_json_of_an_expression():
+    call = relay.var("x", shape=(2,)) * relay.const(0.1)
+    assert relay.structural_equal(relay.ir.load_json(relay.ir.save_json(call)), call, map_free_vars=True)
+
+
+def test_optimize_binds_folds_and_fuses():
+    mod = check("def @main(%x: float32, %w: float32) { negative(%x) * (%w + 1f) }")
+    optimized, left = relay.optimize(mod, "llvm", {"w": np.float32(2)})
+    assert left == {} and len(mod["main"].params) == 2
+    assert optimized["main"].body.op.attrs["Primitive"] and "add" not in str(optimized)
+    assert relay.create_executor(mod=optimized).evaluate()(np.float32(5)) == -15
+    with pytest.raises(relay.RelayError, match="a module is needed, not a tuple"):
+        relay.optimize((mod, {}))
 
 
 def test_type_args():
