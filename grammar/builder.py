@@ -33,6 +33,8 @@ _INFIX = {
     "==": (0, "equal"),
     "!=": (0, "not_equal"),
 }
+_BOUND_AGAIN = "-malformed-ir"
+"""What TVM prints in place of a variable's type where a second function binds it, as some of its own passes do."""
 _FUNCTION_FOLLOWS = re.compile(r"(?:[\s(]|//[^\n]*|/\*.*?\*/)*+fn\b", re.DOTALL)
 
 
@@ -59,6 +61,8 @@ class Builder(LiteralRules, ValueRules):
         self.variables = Names[Expr]()
         self.outer_variables: Mapping[str, Expr] = {}
         """Those that the text may use without binding them."""
+        self.declared: dict[str, tuple[Type | None, object]] = {}
+        """The type and the device that each variable was last given."""
         self.globals: dict[str, GlobalVar] = {}
         self.constructors: dict[str, Constructor] = {}
         self.guessed: dict[str, Token] = {}
@@ -169,7 +173,13 @@ class Builder(LiteralRules, ValueRules):
         token = parts[0]
         device = parts[1].value if len(parts) % 2 == 0 else None
         annotation = parts[-1] if len(parts) > 2 else None
-        return Var(name_of(token), _stated(annotation), self.head_span(token), device)
+        name = name_of(token)
+        if token.text.endswith(_BOUND_AGAIN):
+            name = name.removesuffix(_BOUND_AGAIN)
+            annotation, device = self.declared.get(name, (None, None))
+        elif annotation:
+            self.declared[name] = annotation, device
+        return Var(name, _stated(annotation), self.head_span(token), device)
 
     def device(self, parts: Parts) -> Attribute:
         if parts[1].name != "virtual_device":
