@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,7 @@ from relay.ir.errors import RelayError
 
 
 class Compiled(NamedTuple):
+    source: str
     cubin: bytes
     log: str
     """What the assembler said, which includes what the kernel uses."""
@@ -90,6 +92,13 @@ def _options(arch: str) -> list[str]:
 
 
 def compile_kernel(kernel: Kernel, arch: str) -> Compiled:
+    """A kernel that asks for several blocks on a multiprocessor gives that up if it has to spill for them."""
+    compiled = _compile(kernel, arch)
+    alone = re.sub(r"(__launch_bounds__\(\d+), \d+", r"\1, 1", kernel.source)
+    return _compile(replace(kernel, source=alone), arch) if compiled.spilled_bytes else compiled
+
+
+def _compile(kernel: Kernel, arch: str) -> Compiled:
     options = _options(arch)
 
     def build(folder: Path) -> None:
@@ -98,7 +107,8 @@ def compile_kernel(kernel: Kernel, arch: str) -> Compiled:
         (folder / "log.txt").write_bytes(log)
 
     entry = cached("cubins", (str(version()), *options, kernel.source, *sources(INCLUDE, "*.cuh")), build)
-    return Compiled((entry / "kernel.cubin").read_bytes(), (entry / "log.txt").read_text(encoding="utf-8-sig"))
+    log = (entry / "log.txt").read_text(encoding="utf-8-sig")
+    return Compiled(kernel.source, (entry / "kernel.cubin").read_bytes(), log)
 
 
 def compile_kernels(kernels: Iterable[Kernel], arch: str) -> dict[Kernel, Compiled]:
@@ -110,5 +120,7 @@ def compile_kernels(kernels: Iterable[Kernel], arch: str) -> dict[Kernel, Compil
 
 
 def ptx(kernel: Kernel, arch: str) -> str:
-    _, text = _translate(kernel, _options(arch), (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
+    check_architecture(arch)
+    options = [f"--gpu-architecture={arch.replace('sm', 'compute')}", "--std=c++17"]
+    _, text = _translate(kernel, options, (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))
     return text.rstrip(b"\0").decode()

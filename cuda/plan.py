@@ -44,6 +44,8 @@ class Launch:
     writes: tuple[Buffer, ...]
     calls: tuple[Call, ...]
     """The operator calls that it computes, for reports."""
+    traffic: int = 0
+    """The bytes that it moves to and from global memory, if each moves once. Also for reports."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -109,4 +109,21 @@ __device__ __forceinline__ void load_matrices(unsigned (&words)[4], const uint4*
                : "memory");
 }
 
+// Starts to copy 16 bytes into shared memory, or to write zeros there unless they `exist`. From sm_80.
+// Nothing may touch `to` until this thread has waited for the copy, and other threads need a barrier after that.
+__device__ __forceinline__ void start_copy(uint4* to, const uint4* from, bool exist) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+               :
+               : "r"((unsigned)__cvta_generic_to_shared(to)), "l"(__cvta_generic_to_global(from)), "r"(exist ? 16 : 0)
+               : "memory");
+}
+
+// Makes a group of the copies that this thread has started since its last group. There may be none.
+__device__ __forceinline__ void group_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all of this thread's groups but the last `Pending`.
+template <int Pending> __device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
 #endif

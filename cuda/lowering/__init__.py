@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
 from relay.cuda.chips import Chip, typical
 from relay.cuda.lowering import indices
+from relay.cuda.lowering.attention import Attended, fuse_attention
 from relay.cuda.lowering.code import Code
 from relay.cuda.lowering.contraction import fold_scales
+from relay.cuda.lowering.families.attention import attention_kernel
 from relay.cuda.lowering.families.elementwise import elementwise_kernel
 from relay.cuda.lowering.families.product import product_kernel
 from relay.cuda.lowering.families.rows import rows_kernel
 from relay.cuda.lowering.fusion import Group, fuse
 from relay.cuda.lowering.rules import rules
+from relay.cuda.lowering.siblings import merge_siblings
 from relay.cuda.lowering.tensors import Cost, Given, Host, Map, Product, Rows, Tensor
 from relay.cuda.lowering.translation import Translation, in_memory
 from relay.cuda.lowering.views import unshaped
@@ -44,21 +49,17 @@ def lower(
     outputs = [in_memory(unshaped(tensor)) for tensor in translation.outputs]
     roots = [*translation.effects, *outputs]
     fold_scales(reachable(roots, lambda tensor: tensor.inputs))
+    fuse_attention(reachable(roots, lambda tensor: tensor.inputs))
     plan = Plan(translation.inputs, [])
-    buffers: dict[Tensor, Buffer] = {}
-    for group in fuse(reachable(roots, lambda tensor: tensor.inputs)):
-        result = group.result
+    groups = fuse(reachable(roots, lambda tensor: tensor.inputs))
+    buffers = {group.result: _buffer(group.result) for group in groups if not isinstance(group.result, Host)}
+    for parts in merge_siblings(groups):
+        result = parts[0].result
         steps = plan.setup if result.fixed else plan.steps
-        if isinstance(result, Given):
-            buffers[result] = result.buffer
-        elif isinstance(result, Host):
+        if isinstance(result, Host):
             steps.append(HostCall(result.operation, tuple(map(buffers.__getitem__, result.inputs)), (*result.results,)))
-        elif result.size:
-            buffers[result] = Buffer(TensorType(result.shape, result.dtype))
-            steps.append(_launch(group, buffers, chip, tf32))
-        else:
-            empty = np.empty(result.shape, dtypes.to_numpy(result.dtype))
-            buffers[result] = Buffer(TensorType(result.shape, result.dtype), empty)
+        elif result.size and not isinstance(result, Given):
+            steps.append(_launch(parts, buffers, chip, tf32))
     plan.outputs = [buffers[tensor] for tensor in outputs]
     if any(isinstance(step, Launch) and step.kernel.can_fault for step in (*plan.setup, *plan.steps)):
         plan.fault = Buffer(TensorType((), "int32"))
@@ -66,19 +67,44 @@ def lower(
     return plan
 
 
-def _launch(group: Group, buffers: dict[Tensor, Buffer], chip: Chip, tf32: bool) -> Launch:
-    first, result = group.first, group.result
-    fused = reachable([result], lambda tensor: [source for source in tensor.inputs if not source.stored])
-    code, name = Code(result), _name(fused)
-    if isinstance(first, Product):
-        kernel = product_kernel(code, name, first, group, chip, tf32)
+def _buffer(tensor: Tensor) -> Buffer:
+    if isinstance(tensor, Given):
+        return tensor.buffer
+    contents = None if tensor.size else np.empty(tensor.shape, dtypes.to_numpy(tensor.dtype))
+    return Buffer(TensorType(tensor.shape, tensor.dtype), contents)
+
+
+def _launch(parts: list[Group], buffers: dict[Tensor, Buffer], chip: Chip, tf32: bool) -> Launch:
+    group, first = parts[0], parts[0].first
+    fused = [original for part in parts for tensor in part.fused() for original in _originals(tensor)]
+    code, name = Code([part.result for part in parts]), _name(fused)
+    if isinstance(first, Product) and isinstance(weights := first.inputs[0], Attended):
+        kernel = attention_kernel(code, "fused_attention", weights, group, chip, tf32)
+    elif isinstance(first, Product):
+        kernel = product_kernel(code, name, parts, chip, tf32)
     elif isinstance(first, Rows):
         kernel = rows_kernel(code, name, first, group)
     else:
         assert isinstance(first, Map)
         kernel = elementwise_kernel(code, name, first)
-    calls = dict.fromkeys(tensor.call for tensor in fused if tensor.call and (tensor.uses or tensor is result))
-    return Launch(kernel, tuple(buffers[tensor] for tensor in code.reads), (buffers[result],), tuple(calls))
+    calls = dict.fromkeys(tensor.call for tensor in fused if tensor.call and (tensor.uses or tensor in code.writes))
+    reads, writes = (tuple(buffers[tensor] for tensor in tensors) for tensors in (code.reads, code.writes))
+    return Launch(kernel, reads, writes, tuple(calls), _traffic(parts, code))
+
+
+def _originals(tensor: Tensor) -> Sequence[Tensor]:
+    return tensor.replaces if isinstance(tensor, Attended) else [tensor]
+
+
+def _traffic(parts: list[Group], code: Code) -> int:
+    """The bytes of its results and of what they need of its inputs, which for a gather or a slice is only a part."""
+    needed = Counter({result: result.size for result in code.writes})
+    for part in parts:
+        for tensor in reversed(part.fused()):
+            count = min(needed[tensor], tensor.size)
+            for use in tensor.uses:
+                needed[use.tensor] += count * use.copies if isinstance(tensor, Map) else use.tensor.size
+    return sum(min(needed[each], each.size) * dtypes.itemsize(each.dtype) for each in (*code.reads, *code.writes))
 
 
 def _name(fused: list[Tensor]) -> str:

@@ -41,11 +41,20 @@ def _vectors(items: Mapping[Index, Item], dtype: str) -> Iterator[tuple[Index, l
             yield offset, [remaining.pop(offset + lane) for lane in range(width)]
 
 
-class Code:
-    """The body of a kernel that writes `result`, and the tensors that it has read so far."""
+def whole_vector(values: Sequence[Value]) -> Load | None:
+    """The first of `values`, if they are just what one access of memory gives."""
+    first = values[0]
+    if not isinstance(first, Load) or first.offset.step % len(values) or first.offset.constant % len(values):
+        return None
+    lanes = (Load("", (first.offset + lane, first.args[1]), first.dtype, first.detail) for lane in range(len(values)))
+    return first if list(lanes) == list(values) else None
 
-    def __init__(self, result: Tensor) -> None:
-        self.result = result
+
+class Code:
+    """The body of a kernel that writes `results`, and the tensors that it has read so far."""
+
+    def __init__(self, results: Sequence[Tensor]) -> None:
+        self.writes = {result: f"out{number or ''}" for number, result in enumerate(results)}
         self.reads: dict[Tensor, str] = {}
         self._lines: list[str] = []
         self._names: ChainMap[Value, str] = ChainMap()
@@ -104,32 +113,40 @@ class Code:
         return value.template.format(*(self._names[arg] for arg in value.args))
 
     def _load(self, vector: Sequence[Load]) -> None:
-        first = vector[0]
-        pointer = self.reads.setdefault(first.detail, f"in{len(self.reads)}")
-        guard = "" if first.args[1] is TRUE else f", {self._names[first.args[1]]}"
-        name = self.declare("const auto", f"load<{len(vector)}>({pointer}, {self._text(first.offset)}{guard})")
+        name = self.declare("const auto", f"load<{len(vector)}>({self._whereabouts(vector[0])})")
         self._names.update({load: f"{name}[{lane}]" for lane, load in enumerate(vector)})
 
-    def store(self, elements: Iterable[tuple[Index, Value]], guard: Value = TRUE) -> None:
-        """Writes elements of the result, given with their offsets."""
+    def _whereabouts(self, load: Load) -> str:
+        pointer = self.reads.setdefault(load.detail, f"in{len(self.reads)}")
+        guard = "" if load.args[1] is TRUE else f", {self._names[load.args[1]]}"
+        return f"{pointer}, {self._text(load.offset)}{guard}"
+
+    def source(self, load: Load) -> str:
+        """Where `load` would read, as a `Source` of tiles.cuh."""
+        self.emit(*load.args)
+        return f"source({self._whereabouts(load)})"
+
+    def store(self, result: Tensor, elements: Iterable[tuple[Index, Value]], guard: Value = TRUE) -> None:
+        """Writes elements of a result, given with their offsets."""
         values = dict(elements)
         self.emit(guard, *values, *values.values())
         condition = "" if guard is TRUE else f"if ({self._names[guard]}) "
-        for offset, vector in _vectors(values, self.result.dtype):
-            self.line(f"{condition}store(out, {self._names[offset]}, {self.pack(vector)});")
+        for offset, vector in _vectors(values, result.dtype):
+            self.line(f"{condition}store({self.writes[result]}, {self._names[offset]}, {self.pack(vector)});")
 
     def pack(self, values: Sequence[Value]) -> str:
         return f"Pack<{C_TYPES[values[0].dtype]}, {len(values)}>{{{{{', '.join(self.emit(*values))}}}}}"
 
-    def kernel(self, name: str, header: str, blocks: int, threads: int) -> Kernel:
+    def kernel(self, name: str, header: str, blocks: int, threads: int, resident: int = 1) -> Kernel:
+        """The assembler is asked to leave registers for `resident` blocks on a multiprocessor."""
         parameters = [(f"const {C_TYPES[tensor.dtype]}", pointer) for tensor, pointer in self.reads.items()]
-        parameters += [(C_TYPES[self.result.dtype], "out")] + [("int", "fault")] * self._can_fault
-        # Unless it is told that one block is enough, the assembler spills registers to fit one more.
+        parameters += [(C_TYPES[tensor.dtype], pointer) for tensor, pointer in self.writes.items()]
+        parameters += [("int", "fault")] * self._can_fault
         source = "\n".join(
             [
                 f'#include "{header}"',
                 "",
-                f'extern "C" __global__ void __launch_bounds__({threads}, 1) {name}(',
+                f'extern "C" __global__ void __launch_bounds__({threads}, {resident}) {name}(',
                 ",\n".join(f"    {c_type}* __restrict__ {pointer}" for c_type, pointer in parameters) + ") {",
                 *self._lines,
                 "}\n",

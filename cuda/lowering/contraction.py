@@ -10,7 +10,7 @@ from relay.cuda.lowering.code import vector_width
 from relay.cuda.lowering.fusion import readers_of
 from relay.cuda.lowering.indices import Extents, Index, Point, fixed, variable
 from relay.cuda.lowering.reduction import MAX_UNROLLED, reduction
-from relay.cuda.lowering.scalars import Value, cast, operate, wide
+from relay.cuda.lowering.scalars import Cast, Value, cast, operate, wide
 from relay.cuda.lowering.tensors import (
     Cost,
     Load,
@@ -184,6 +184,8 @@ def _streamable(matrices: Tensor, in_each_run: bool = False) -> Tensor:
     batches, rows, depth = matrices.shape
     width, k = vector_width(matrices.dtype), variable("k", depth)
     value = Reader(views_only=True)(matrices, (variable("batch", batches), variable("row", rows), k))
+    while isinstance(value, Cast):  # A cast joins the kernel before it, or else takes whole vectors.
+        (value,) = value.args
     run = contiguity([value], k)
     if (isinstance(value, Load) and run and not run % width) or not (matrices.fixed or in_each_run):
         return matrices

@@ -9,6 +9,8 @@ from typing import NamedTuple
 from relay.cuda.lowering.indices import Point, variable
 from relay.cuda.lowering.scalars import Value
 from relay.cuda.lowering.tensors import Cost, Map, Product, Reader, Repeat, Rows, Tensor, same
+from relay.ir import dtypes
+from relay.ir.traversal import reachable
 
 MAX_READS = 448
 """Of tensors, in the code for one element. It bounds the time to compile a kernel and the number of its parameters."""
@@ -24,6 +26,10 @@ class Group(NamedTuple):
     @property
     def result(self) -> Tensor:
         return self.epilogue[-1] if self.epilogue else self.first
+
+    def fused(self) -> list[Tensor]:
+        """All the tensors that its kernel computes, in order."""
+        return reachable([self.result], lambda tensor: [source for source in tensor.inputs if not source.stored])
 
     def finish(self, read: Reader, point: Point, value: Value) -> tuple[Point, Value]:
         """From an element of `first` to the element of `result` that it gives."""
@@ -65,7 +71,7 @@ def fuse(tensors: Sequence[Tensor]) -> list[Group]:
             for member in (tensor, *group.epilogue):
                 groups[member] = group
                 member.stored = member is group.result
-    _inline(tensors, groups)
+    _inline(tensors, groups, readers)
     return [groups.get(tensor, Group(tensor)) for tensor in tensors if tensor.stored]
 
 
@@ -107,7 +113,7 @@ def _epilogue(
     return members[:length]
 
 
-def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group]) -> None:
+def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group], readers: Mapping[Tensor, list[Tensor]]) -> None:
     paths: dict[Tensor, set[_Path]] = defaultdict(set)
     reads: Counter[Tensor] = Counter()
     turns: dict[object, int] = {}
@@ -118,7 +124,7 @@ def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group]) -> None:
             for path in arriving:
                 added[path.kernel] += path.copies * sum(use.copies for use in tensor.uses)
             too_long = any(count and reads[kernel] + count > MAX_READS for kernel, count in added.items())
-            tensor.stored = too_long or not _is_worth_inlining(tensor, arriving)
+            tensor.stored = too_long or not _is_worth_inlining(tensor, _cost(tensor, groups, readers), arriving)
             if not tensor.stored:
                 reads.update(added)
         if tensor in groups or tensor.stored:
@@ -127,9 +133,21 @@ def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group]) -> None:
             paths[source].update(path.through(tensor, position, turns) for path in arriving)
 
 
-def _is_worth_inlining(tensor: Map, paths: set[_Path]) -> bool:
-    if tensor.cost is Cost.FREE:
+def _cost(tensor: Map, groups: Mapping[Tensor, Group], readers: Mapping[Tensor, list[Tensor]]) -> Cost:
+    """A narrowing cast stands for the maps that only it needs, so that if one must be stored, the narrow one is."""
+    if tensor.operator != "cast" or dtypes.bits(tensor.dtype) >= dtypes.bits(tensor.inputs[0].dtype):
+        return tensor.cost
+
+    def private(reader: Map) -> list[Map]:
+        maps = (source for source in reader.inputs if isinstance(source, Map) and source.size == tensor.size)
+        return [source for source in maps if not source.stored and source not in groups and len(readers[source]) == 1]
+
+    return max(each.cost for each in reachable([tensor], private))
+
+
+def _is_worth_inlining(tensor: Map, cost: Cost, paths: set[_Path]) -> bool:
+    if cost is Cost.FREE:
         return True
     path, *others = paths
-    bearable = Repeat.SOMETIMES if tensor.cost is Cost.LIGHT else Repeat.ONCE
+    bearable = Repeat.SOMETIMES if cost is Cost.LIGHT else Repeat.ONCE
     return not others and path.repeat <= bearable and path.kernel.fixed == tensor.fixed

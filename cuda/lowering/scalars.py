@@ -56,6 +56,10 @@ class Literal(Value):
     __slots__ = ()
 
 
+class Cast(Value):
+    __slots__ = ()
+
+
 def is_narrow(dtype: str) -> bool:
     """Whether `dtype` is a float that is only stored, and computed with as float32."""
     return dtypes.is_float(dtype) and dtypes.bits(dtype) < 32
@@ -99,7 +103,7 @@ def cast(value: Value, dtype: str) -> Value:
         return value
     if isinstance(value, Literal) and dtypes.is_float(dtype):
         return literal(value.detail, dtype)
-    return function(f"cast<{C_TYPES[dtype]}>", dtype, value)
+    return Cast(f"cast<{C_TYPES[dtype]}>({{0}})", (value,), dtype)
 
 
 def widened(value: Value) -> Value:

@@ -72,6 +72,8 @@ class Tensor:
     fixed: bool = True
     """Whether it depends only on constants and weights."""
     can_fault: bool = False
+    operator: str = ""
+    """What it does to its inputs, where some rewrite looks for that."""
     call: Call | None = None
     """The call in the program that it is a part of."""
     height: int = 0
@@ -122,8 +124,6 @@ class Map(Tensor):
 
     element: Element
     cost: Cost = Cost.FREE
-    operator: str = ""
-    """What it does to its inputs, where some rewrite looks for that."""
     constant: Array | None = None
     """The one value of all its elements, if that is known."""
 

@@ -38,3 +38,8 @@ inline void load_matrices(unsigned (&words)[4], const uint4* row) {
     words[i] = lane % 4 == 0 ? whole.x : lane % 4 == 1 ? whole.y : lane % 4 == 2 ? whole.z : whole.w;
   }
 }
+
+inline void start_copy(uint4* to, const uint4* from, bool exist) { simulator::start_copy(to, exist ? from : nullptr); }
+inline void group_copies() { simulator::group_copies(); }
+template <int Pending>
+void wait_for_copies() { simulator::wait_for_copies(Pending); }

@@ -22,10 +22,19 @@ struct SharedArray {
   Owner *writers, *readers;
 };
 
+// An asynchronous copy is a write from when it starts until its thread has waited for it, whatever barriers pass.
+constexpr size_t COPY_BYTES = 16, MAX_COPIES = 256;
+struct Copies {
+  unsigned started, arrived, groups;
+  struct { void* to; unsigned group; } ring[MAX_COPIES];
+};
+
 Launch launch;
 SharedArray* shared_arrays;
 Owner all_writers[SHARED_LIMIT], all_readers[SHARED_LIMIT];
 size_t shared_in_use;
+Copies copies[MAX_THREADS];
+bool in_flight[SHARED_LIMIT], block_has_copied;  // For each byte, as in all_writers.
 uint64_t block, phase;  // A phase ends with a barrier or a block.
 const Range* recent[2];
 
@@ -90,7 +99,16 @@ __attribute__((noinline)) void check_shared(size_t slot, size_t offset, Access a
   void* start = reinterpret_cast<void*>(launch.shared_start + slot * SHARED_SLOT);
   SharedArray& array = shared_arrays[slot];
   if (array.phase != phase) begin_phase(array, start, launch.shared_bytes[slot]);
+  if (in_flight[array.writers - all_writers + offset]) {
+    fail("missing wait: a %s of shared memory that an asynchronous copy may still be writing", VERBS[access]);
+  }
   record<N>(array.writers + offset, array.readers + offset, access);
+}
+
+void set_in_flight(void* to, bool is_in_flight) {
+  size_t distance = reinterpret_cast<uintptr_t>(to) - launch.shared_start, slot = distance / SHARED_SLOT;
+  if (slot >= launch.shared_count) fail("an asynchronous copy to memory that is not shared");
+  memset(in_flight + (shared_arrays[slot].writers - all_writers) + distance % SHARED_SLOT, is_in_flight, COPY_BYTES);
 }
 
 inline bool holds(const Range& range, uintptr_t address, size_t bytes) {
@@ -158,7 +176,13 @@ void watch_launch(const Launch& given) {
   shared_arrays = static_cast<SharedArray*>(calloc(launch.shared_count, sizeof(SharedArray)));
 }
 
-void watch_block() { ++block, ++phase, shared_in_use = 0; }
+void watch_block() {
+  if (block_has_copied) {
+    memset(in_flight, 0, shared_in_use);
+    for (Copies& own : copies) own.started = own.arrived = own.groups = 0;
+  }
+  ++block, ++phase, shared_in_use = 0, block_has_copied = false;
+}
 
 void order_block() { ++phase; }
 
@@ -168,6 +192,27 @@ void order_warp(unsigned warp, unsigned lanes) {
   for (size_t i = 0; i < shared_in_use; ++i) {
     if (in_warp(all_writers[i], warp)) all_writers[i] = SYNCED_WARP | warp;
     if (in_warp(all_readers[i], warp)) all_readers[i] = SYNCED_WARP | warp;
+  }
+}
+
+void start_copy(void* to, const void* from) {
+  Copies& own = copies[current_thread];
+  if (own.started - own.arrived == MAX_COPIES) fail("missing wait: %zu asynchronous copies are under way", MAX_COPIES);
+  if (from) check<COPY_BYTES, READ>(const_cast<void*>(from));
+  check<COPY_BYTES, WRITE>(to);
+  set_in_flight(to, block_has_copied = true);
+  own.ring[own.started++ % MAX_COPIES] = {to, own.groups};
+  from ? memcpy(to, from, COPY_BYTES) : memset(to, 0, COPY_BYTES);
+}
+
+void group_copies() { ++copies[current_thread].groups; }
+
+void wait_for_copies(unsigned pending_groups) {
+  for (Copies& own = copies[current_thread]; own.arrived < own.started; ++own.arrived) {
+    const auto& copy = own.ring[own.arrived % MAX_COPIES];
+    if (copy.group + pending_groups >= own.groups) break;
+    set_in_flight(copy.to, false);
+    check<COPY_BYTES, WRITE>(copy.to);  // So that other threads need a barrier from here.
   }
 }
 

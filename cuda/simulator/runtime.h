@@ -1,4 +1,4 @@
-// What simulated kernels call. scheduler.cpp and products.cpp define it.
+// What simulated kernels call. scheduler.cpp, memory.cpp and products.cpp define it.
 #pragma once
 
 typedef __SIZE_TYPE__ size_t;
@@ -16,6 +16,10 @@ void sync_warp(unsigned mask);
 unsigned long long shuffle(unsigned mask, unsigned long long value, unsigned source_lane);
 unsigned ballot(unsigned mask, bool vote);
 Sums multiply(Operand a, Operand b, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1);
+
+void start_copy(void* to, const void* from);  // Of 16 bytes, which are zeros if `from` is null.
+void group_copies();
+void wait_for_copies(unsigned pending_groups);
 
 float widen_float16(unsigned short bits);
 unsigned short narrow_float16(double value);

@@ -1,11 +1,13 @@
 """What NVRTC makes of the kernels, which it can tell without a GPU."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from kernel_checks import plan_of
 from support import CORPUS, check, needs_corpus
 
+from relay.cuda.chips import typical
 from relay.cuda.lowering import lower
 from relay.cuda.plan import Launch
 
@@ -42,6 +44,25 @@ def test_products_use_tensor_cores(dtype, result, instruction):
     assert nvrtc.compile_kernel(launch.kernel, "sm_80").spilled_bytes == 0
 
 
+@pytest.mark.parametrize("arch", ["sm_75", "sm_90"])
+def test_two_blocks_of_a_large_product_share_a_multiprocessor(arch):
+    matrix = ((4096, 4096), "float16")
+    (kernel,) = (step.kernel for step in plan_of("nn.dense(%x, %w)", arch=arch, x=matrix, w=matrix).steps)
+    code = nvrtc.compile_kernel(kernel, arch)
+    assert typical(arch).resident_blocks(kernel.block[0], code.registers, code.shared_bytes) == 2
+    assert not code.spilled_bytes and ("cp.async" in nvrtc.ptx(kernel, arch)) == (arch != "sm_75")
+    crowded = replace(kernel, source=kernel.source.replace("(256, 2)", "(256, 4)"))
+    assert crowded != kernel and not nvrtc.compile_kernel(crowded, arch).spilled_bytes
+
+
+@pytest.mark.parametrize("before", ["nn.layer_norm(%x, %g, %g)", "nn.max_pool1d(%x, pool_size=[3], padding=[1, 1])"])
+def test_a_cast_before_a_large_product_costs_no_copy(before):
+    shapes = {"x": (32, 128, 768), "g": (768,), "w": (768, 768)}
+    inputs = {name: (shape, "float16") for name, shape in shapes.items()}
+    first, _ = plan_of(f"nn.dense({before}, %w)", weights="gw", **inputs).steps
+    assert first.writes[0].type.dtype == "float16"
+
+
 @pytest.mark.parametrize("body", ["%x + %x", "nn.softmax(%x)", "transpose(%x)", "nn.dense(%x, %w)"])
 def test_tensors_past_32_bits_compile(body):
     (launch,) = plan_of(body, x=((3_000_001, 1024), "float16"), w=((64, 1024), "float16")).steps
@@ -52,7 +73,7 @@ def test_tensors_past_32_bits_compile(body):
 @needs_corpus
 @pytest.mark.parametrize(
     ("model", "inputs", "most"),
-    [("resnet18", 1, 26), ("minilm", 3, 75), ("small_convnet_fp16", 1, 22), ("small_qnn", 1, 10)],
+    [("resnet18", 1, 26), ("minilm", 3, 50), ("bert", 3, 100), ("small_convnet_fp16", 1, 22), ("small_qnn", 1, 10)],
 )
 def test_models_take_few_launches(model, inputs, most):
     function = check((CORPUS / "models" / f"{model}.relay").read_text(encoding="utf-8-sig"))["main"]

@@ -100,6 +100,34 @@ def test_faults_are_caught(both_builds, body, complaint):
     np.testing.assert_array_equal(launch("__syncthreads(); y[i] = x[i];"), np.arange(64))
 
 
+COPY = """__shared__ uint4 s[128]; float* f = (float*)s; const uint4* from = (const uint4*)x + i % 16;
+          start_copy(s + i, from, true); group_copies(); start_copy(s + 64 + i, from, false); group_copies();"""
+
+
+def test_asynchronous_copies_arrive_group_by_group(device):
+    if device.chip.capability < 80:
+        pytest.skip("cp.async needs sm_80")
+    body = "wait_for_copies<1>(); __syncthreads(); y[i] = f[i]; wait_for_copies<0>(); y[i] += f[256 + 4 * i];"
+    np.testing.assert_array_equal(launch(COPY + body, device=device), np.arange(64))
+
+
+@pytest.mark.parametrize(
+    ("body", "complaint"),
+    [
+        ("y[i] = f[4 * i];", "missing wait: a read"),
+        ("__syncthreads(); y[i] = f[i];", "missing wait: a read"),
+        ("wait_for_copies<1>(); __syncthreads(); y[i] = f[256 + i];", "missing wait: a read"),
+        ("wait_for_copies<0>(); start_copy(s + i, from, true); wait_for_copies<0>(); y[i] = f[4 * i];", "missing wait"),
+        ("start_copy(s + i, from, true);", "missing wait: a write"),
+        ("__syncthreads(); wait_for_copies<0>(); y[i] = f[i];", "missing (barrier|wait)"),
+        ("wait_for_copies<0>(); start_copy(s + i, from + 1, true);", "out of bounds: a read of 16 bytes"),
+    ],
+)
+def test_a_missing_wait_is_caught(body, complaint):
+    with pytest.raises(RelayError, match=complaint):
+        launch(COPY + body)
+
+
 def test_a_crash_does_not_end_python():
     with pytest.raises(RelayError, match="crashed"):
         launch("__builtin_trap();")
@@ -135,6 +163,8 @@ def test_conversions_agree_with_numpy(device, dtype):
     ],
 )
 def test_matrix_fragments_have_the_documented_layout(device, name, a_type, b_type):
+    if device.chip.capability < 80 and name in ("bf16", "tf32"):
+        pytest.skip("it needs sm_80")
     random, depth = np.random.default_rng(0), 32 // np.dtype(a_type).itemsize
     a, b = (random.integers(-128, 128, (rows, depth)).astype(dtype) for rows, dtype in ((16, a_type), (8, b_type)))
     total = "int" if "8" in name else "float"

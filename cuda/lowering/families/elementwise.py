@@ -45,7 +45,7 @@ def _number_threads(code: Code, count: int) -> tuple[int, int]:
 
 def _compute(code: Code, tensor: Map, points: Iterable[Point]) -> None:
     read = Reader()
-    code.store((tensor.offset(point), tensor.element(read, point)) for point in points)
+    code.store(tensor, ((tensor.offset(point), tensor.element(read, point)) for point in points))
 
 
 def _streaming(code: Code, name: str, tensor: Map, width: int) -> Kernel:

@@ -106,8 +106,8 @@ def rows_kernel(code: Code, name: str, tensor: Rows, group: Group) -> Kernel:
         for columns in sweep():
             for start in range(0, len(columns), team.width):
                 vector = columns[start : start + team.width]
-                code.store(map(finished, vector), every(is_real, vector[0] < count))
+                code.store(group.result, map(finished, vector), every(is_real, vector[0] < count))
     else:
         with code.block(f"if ({code.emit(every(is_real, member < 1))[0]})"):
-            code.store([finished(fixed(0))])
+            code.store(group.result, [finished(fixed(0))])
     return code.kernel(name, "rows.cuh", blocks, threads)

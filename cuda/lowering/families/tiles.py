@@ -1,14 +1,17 @@
 """Chooses the tile of a matrix product, by a model of the chip."""
 
+import math
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from relay.cuda.chips import BLOCK_SHARED_BYTES, Chip
+from relay.cuda.chips import BLOCK_SHARED_BYTES, REGISTERS, Chip
 
 SHARED_PACKS = BLOCK_SHARED_BYTES // 16
 THREADS = 256
+_SUM_PACKS = (32 << 10) // 16
+"""Room for sums that a block may take beyond its stages. It lets two blocks share the smallest multiprocessor."""
 
 # For one multiprocessor, in clock cycles.
 _LATENCY = 700
@@ -26,10 +29,12 @@ class Problem(NamedTuple):
     sum_bytes: int
     scattered: bool
     """Whether some pack is gathered element by element, which takes more registers."""
+    slots: int = 2
+    """For stages in shared memory: two if operands pass through registers, and three if they are copied there."""
 
 
 class Tile(NamedTuple):
-    """The parameters of `Tiling` in product.cuh."""
+    """The parameters of `Tiling` in tiles.cuh."""
 
     rows: int
     columns: int
@@ -46,9 +51,16 @@ class Tile(NamedTuple):
         """How many tiles there are down the result and across it."""
         return -(-problem.rows // self.rows), -(-problem.columns // self.columns)
 
-    @property
-    def staging_packs(self) -> int:
-        return 2 * (self.rows + self.columns) * (self.packs + 1)
+    def pitch(self, problem: Problem) -> int:
+        return self.packs if problem.tensor_cores else self.packs + 1
+
+    def staging_packs(self, problem: Problem) -> int:
+        return problem.slots * (self.rows + self.columns) * self.pitch(problem)
+
+    def least_resident(self, problem: Problem, chip: Chip) -> int:
+        """Left to itself, the assembler gives a large tile so many registers that no second block hides its waits."""
+        is_large = problem.tensor_cores and not problem.scattered and self.threads(problem) == THREADS
+        return 2 if is_large and problem.batches * math.prod(self.counts(problem)) > chip.multiprocessors else 1
 
     def sum_packs(self, problem: Problem, rows: int) -> int:
         return self.slices * rows * (self.columns + 4) * problem.sum_bytes // 16
@@ -56,12 +68,12 @@ class Tile(NamedTuple):
     def pass_rows(self, problem: Problem) -> int:
         """How many rows of sums pass through shared memory at once."""
         rows = self.rows
-        while self.sum_packs(problem, rows) > SHARED_PACKS:
+        while self.sum_packs(problem, rows) > max(self.staging_packs(problem), _SUM_PACKS):
             rows //= 2
         return rows
 
     def shared_packs(self, problem: Problem) -> int:
-        return max(self.staging_packs, self.sum_packs(problem, self.pass_rows(problem)))
+        return max(self.staging_packs(problem), self.sum_packs(problem, self.pass_rows(problem)))
 
 
 def candidates(problem: Problem) -> Iterator[Tile]:
@@ -73,7 +85,7 @@ def candidates(problem: Problem) -> Iterator[Tile]:
     for rows, columns, part, slices, packs in product(sizes, sizes, parts, (1, 2, 4, 8, 16, 32), (2, 4, 8, 16, 32)):
         tile = Tile(rows, columns, *part, slices, packs)
         threads = tile.threads(problem)
-        if not 2 * 32 <= threads <= THREADS or packs % (step * slices) or tile.staging_packs > SHARED_PACKS:
+        if not 2 * 32 <= threads <= THREADS or packs % (step * slices) or tile.staging_packs(problem) > SHARED_PACKS:
             continue
         fetched = (rows + columns) * packs / threads
         if fetched <= (4 if problem.scattered else 6) and part[0] * part[1] * packs // (team * step * slices) <= 256:
@@ -88,14 +100,16 @@ def _cycles(problem: Problem, tile: Tile, chip: Chip) -> float:
         arithmetic = area / 128 * tile.packs / 2 / chip.mmas
     else:  # Threads of a warp that read the same pack share the access.
         arithmetic, reread = area * tile.packs * 4 / min(chip.fmas, threads), reread * 0.6
-    stage = max(arithmetic, (reread + staged) / _PACKS_FROM_SHARED, staged / _PACKS_FROM_L2) + 0.2 * arithmetic + 40
+    moving = max((reread + staged) / _PACKS_FROM_SHARED, staged / _PACKS_FROM_L2)
+    stage = max(arithmetic, moving) + 0.2 * arithmetic + 0.1 * moving + 40  # They never overlap perfectly.
     ending = area * tile.slices * problem.sum_bytes / 8 / _PACKS_FROM_SHARED + area / 8
 
     blocks = -(-problem.batches * down * across // chip.multiprocessors)
-    registers = 80 + 2 * area * tile.slices // threads
+    registers = min(80 + 2 * area * tile.slices // threads, REGISTERS // threads // tile.least_resident(problem, chip))
     resident = max(1, min(blocks, chip.resident_blocks(threads, registers, 16 * tile.shared_packs(problem))))
     stages = -(-problem.packs // tile.packs)
-    return blocks * (stages * max(stage, (_LATENCY + 0.2 * stage) / resident) + ending + 2 * _LATENCY / resident)
+    waiting = (_LATENCY / (problem.slots - 1) + 0.2 * stage) / resident
+    return blocks * (stages * max(stage, waiting) + ending + 2 * _LATENCY / resident)
 
 
 @lru_cache(maxsize=1024)

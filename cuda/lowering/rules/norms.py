@@ -49,7 +49,9 @@ def softmax(result: TensorType, data: Tensor, *, axis: int) -> Tensor:
         total = fold("add", power)
         return _then(power, "multiply", operate("divide", literal(1, total.dtype), total))
 
-    return converted(_normalised(data, (axis,), normalise), result.dtype)
+    rows = _normalised(data, (axis,), normalise)
+    rows.operator = "softmax"
+    return converted(rows, result.dtype)
 
 
 @rule("nn.log_softmax")
