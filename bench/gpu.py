@@ -4,7 +4,9 @@
     python bench/gpu.py --target cuda-sim --tiny      # proves that this works; its times mean nothing
 
 Every case is first checked against PyTorch's answer. A time is the median of whole calls, each waited for, with inputs
-and results on the device. The exit status is 1 if an answer is wrong; a missed goal is only reported.
+and results on the device, and with the inputs taken in turn from several buffers. In float32, a network of convolutions
+is also timed as PyTorch runs it by default, in TF32. The exit status is 1 if an answer is wrong; a missed goal is only
+reported.
 """
 
 from __future__ import annotations
@@ -14,8 +16,9 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -30,31 +33,51 @@ from relay.ir.types import TensorType
 from relay.runtime.files import write_text
 
 _SECONDS_FOR_EACH_TIMING = 0.5
+_INPUTS, _INPUT_BYTES = 9, 2 << 30
+"""How many buffers the inputs come from, and the most that they may take together."""
 
 
 class Case(NamedTuple):
     network: Callable[..., Any]
     shape: tuple[int, ...]
     least_bandwidth: float | None = None
-    """The goal of a case that memory bounds, as a share of a copy's. A model's is half of PyTorch eager's time."""
+    """The goal of a case that memory bounds, as a share of a copy's."""
+    most_time: float | None = None
+    """The goal of a model, as a share of PyTorch eager's."""
     words: int = 0
     """If the input is tokens, how many kinds there are."""
+    convolves: bool = False
+    operations: int = 0
+    """If it is one product, its multiplications and additions."""
 
 
 def cases(*, tiny: bool) -> dict[str, Case]:
     rows, width = (8, 64) if tiny else (1 << 18, 1024)  # 1 GB of float32, beside which a call's overhead is small.
-    image = (1, 3, 16, 16) if tiny else (1, 3, 224, 224)
+    image, side = ((3, 16, 16), 32) if tiny else ((3, 224, 224), 4096)
     sizes = (6, 50, 1, 16, 2) if tiny else (128, 30522, 12, 768, 12)
     bert = dict(zip(("length", "words", "layers", "width", "heads"), sizes))
-    resnet = partial(networks.resnet, width=4 if tiny else 64)
-    return {
+    found = {
         "elementwise": Case(networks.elementwise, (rows, width), 0.85),
         "softmax": Case(networks.softmax, (rows, width), 0.7),
         "layer_norm": Case(partial(networks.layer_norm, width=width), (rows, width), 0.7),
-        "resnet18": Case(partial(resnet, depths=(1,) if tiny else (2, 2, 2, 2), bottleneck=False), image),
-        "resnet50": Case(partial(resnet, depths=(1,) if tiny else (3, 4, 6, 3), bottleneck=True), image),
-        "bert": Case(partial(networks.bert, **bert), (bert["length"],), words=bert["words"]),
+        "product": Case(partial(networks.product, width=side), (side, side), operations=2 * side**3),
     }
+    for suffix, batch, goal in ("", 1, 0.5), ("_batch32", 2 if tiny else 32, 1):
+        for name, depths, bottleneck in ("resnet18", (2, 2, 2, 2), False), ("resnet50", (3, 4, 6, 3), True):
+            size = {"depths": (1,), "width": 4} if tiny else {"depths": depths}
+            resnet = partial(networks.resnet, bottleneck=bottleneck, **size)
+            found[name + suffix] = Case(resnet, (batch, *image), most_time=goal, convolves=True)
+        tokens = (batch, bert["length"])
+        found["bert" + suffix] = Case(partial(networks.bert, **bert), tokens, most_time=goal, words=bert["words"])
+    return found
+
+
+def build(case: Case, dtype: str) -> tuple[relay.IRModule, dict[str, Any]]:
+    """The module, and its weights by name."""
+    layers, x = networks.RelayLayers(dtype), relay.Var("x", TensorType(case.shape, "int64" if case.words else dtype))
+    body = case.network(layers, x)
+    module = relay.IRModule.from_expr(relay.Function([x, *layers.weights], body))
+    return module, {var.name_hint: array for var, array in layers.weights.items()}
 
 
 def median_seconds(call: Callable[[], object], device: Device, *, tiny: bool) -> float:
@@ -74,50 +97,61 @@ class Trial:
     def __init__(self, case: Case, options: argparse.Namespace) -> None:
         self.case, self.options, self.device = case, options, open_device(options.target)
         place = "cuda" if options.target == "cuda" else "cpu"
+        module, params = build(case, options.dtype)
+        self.weights = [torch.from_numpy(array).to(place) for array in params.values()]
         torch.manual_seed(0)
-        if case.words:
-            self.input = torch.randint(case.words, case.shape, device=place)
-        else:
-            self.input = torch.randn(case.shape, device=place, dtype=getattr(torch, options.dtype))
-        layers = networks.RelayLayers(options.dtype)
-        x = relay.Var("x", TensorType(case.shape, "int64" if case.words else options.dtype))
-        body = case.network(layers, x)
-        module = relay.IRModule.from_expr(relay.Function([x, *layers.weights], body))
-        self.weights = [torch.from_numpy(array).to(place) for array in layers.weights.values()]
-        self.shared_input = DeviceTensor.from_dlpack(self.device, self.input)
+        draw = (
+            partial(torch.randint, case.words)
+            if case.words
+            else partial(torch.randn, dtype=getattr(torch, options.dtype))
+        )
+        self.inputs = [draw(case.shape, device=place)]
+        self.inputs += [
+            draw(case.shape, device=place) for _ in range(1, min(_INPUTS, _INPUT_BYTES // self.inputs[0].nbytes))
+        ]
+        self.shared_inputs = [DeviceTensor.from_dlpack(self.device, x) for x in self.inputs]
 
         start = time.perf_counter()
-        params = {var.name_hint: array for var, array in layers.weights.items()}
         self.run = relay.create_executor(mod=module, target=options.target, params=params, tf32=options.tf32).evaluate()
-        self.result = torch.from_dlpack(self.run(self.shared_input))
+        self.run(self.shared_inputs[0])
         self.first_call = time.perf_counter() - start
 
     def eager(self, x: torch.Tensor) -> torch.Tensor:
         return self.case.network(networks.TorchLayers(self.weights), x)
 
-    def time(self, call: Callable[[], object]) -> float:
-        return median_seconds(call, self.device, tiny=self.options.tiny)
+    def time(self, call: Callable[[Any], object], inputs: Sequence[Any]) -> float:
+        turns = cycle(inputs)
+        return median_seconds(lambda: call(next(turns)), self.device, tiny=self.options.tiny)
+
+    def error(self) -> float:
+        """For an input that is not where the first call's was."""
+        result, expected = torch.from_dlpack(self.run(self.shared_inputs[-1])), self.eager(self.inputs[-1])
+        return float((result - expected).abs().max() / expected.abs().max())
 
     def measure(self) -> dict[str, Any]:
-        expected = self.eager(self.input).float()
-        error = float((self.result.float() - expected).abs().max() / expected.abs().max())
-        allowed = 1e-3 if self.options.dtype == "float32" and not self.options.tf32 else 3e-2
-        ours, eager = self.time(lambda: self.run(self.shared_input)), self.time(lambda: self.eager(self.input))
-        row = {"correct": error <= allowed, "error": error, "first_call_s": self.first_call}
-        row |= {"relay_ms": 1e3 * ours, "eager_ms": 1e3 * eager}
-        if self.case.least_bandwidth is None:
-            return row | {"share_of_eager_time": ours / eager, "meets_goal": ours <= eager / 2}
-        source, spare = self.shared_input, self.shared_input.copy()
-        copy = self.time(lambda: self.device.copy(spare.address, source.address, source.type.nbytes))
-        row |= {"relay_GB/s": 2 * source.type.nbytes / ours / 1e9, "share_of_copy_bandwidth": copy / ours}
-        return row | {"meets_goal": copy / ours >= self.case.least_bandwidth}
+        case, is_exact, error = self.case, self.options.dtype == "float32" and not self.options.tf32, self.error()
+        ours, eager = self.time(self.run, self.shared_inputs), self.time(self.eager, self.inputs)
+        row = {"correct": error <= (1e-3 if is_exact else 3e-2), "error": error, "first_call_s": self.first_call}
+        row |= {"relay_ms": 1e3 * ours, "eager_ms": 1e3 * eager, "share_of_eager_time": ours / eager}
+        if case.convolves and is_exact:
+            with torch.backends.cudnn.flags(enabled=True, benchmark=True, allow_tf32=True):
+                row["eager_default_ms"] = 1e3 * self.time(self.eager, self.inputs)
+        if case.operations:
+            row["relay_TFLOP/s"] = case.operations / ours / 1e12
+        if case.most_time:
+            row["meets_goal"] = ours / eager <= case.most_time
+        if case.least_bandwidth:
+            spare = self.shared_inputs[0].copy()
+            copy = self.time(lambda x: self.device.copy(spare.address, x.address, x.nbytes), self.shared_inputs)
+            row |= {"relay_GB/s": 2 * spare.nbytes / ours / 1e9, "share_of_copy_bandwidth": copy / ours}
+            row["meets_goal"] = copy / ours >= case.least_bandwidth
+        return row
 
     def measure_compiled(self) -> dict[str, Any]:
         for weight in self.weights:
             torch._dynamo.mark_static_address(weight)  # As a module's parameters are, or each call would copy them.
         torch.compiler.reset()
-        compiled = torch.compile(self.eager, mode="reduce-overhead")
-        return {"torch_compile_ms": 1e3 * self.time(lambda: compiled(self.input))}
+        return {"torch_compile_ms": 1e3 * self.time(torch.compile(self.eager, mode="reduce-overhead"), self.inputs)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -157,8 +191,10 @@ def main() -> int:
         if name in (options.only or [name]):
             trial = Trial(case, options)
             report(name, trial.measure())
-            if case.least_bandwidth is None and not options.no_compile:
+            if case.most_time and not options.no_compile:
                 models[name] = trial
+            del trial
+            torch.cuda.empty_cache()  # What PyTorch keeps for itself is lost to Relay.
     for name, trial in models.items():  # Last, so that a time limit costs nothing else.
         report(name, trial.measure_compiled())
     return int(not all(row.get("correct", True) for row in results.values()))

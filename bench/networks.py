@@ -47,7 +47,8 @@ class RelayLayers:
         return build.call("nn.batch_flatten", build.call("nn.global_avg_pool2d", x))
 
     def linear(self, x: Any, matrix: Any, bias: Any) -> Any:
-        return build.call("nn.dense", x, matrix) + bias
+        product = build.call("nn.dense", x, matrix)
+        return product if bias is None else product + bias
 
     def embed(self, tokens: Any, table: Any) -> Any:
         return build.call("take", table, tokens, axis=0)
@@ -62,15 +63,19 @@ class RelayLayers:
         return build.call("nn.softmax", x, axis=-1)
 
     def attend(self, query: Any, key: Any, value: Any, heads: int) -> Any:
-        length, width = query.checked_type.shape
+        *_, length, width = shape = query.checked_type.shape
 
         def split(x: Any, axes: tuple[int, ...]) -> Any:
-            return build.call("transpose", build.call("reshape", x, newshape=(length, heads, -1)), axes=axes)
+            x = build.call("transpose", reshape(x, -1, length, heads, width // heads), axes=axes)
+            return reshape(x, -1, *x.checked_type.shape[2:])
+
+        def reshape(x: Any, *shape: int) -> Any:
+            return build.call("reshape", x, newshape=shape)
 
         multiply = partial(build.call, "nn.batch_matmul", transpose_b=True)
-        scores = multiply(split(query, (1, 0, 2)), split(key, (1, 0, 2))) / math.sqrt(width / heads)
-        mixed = multiply(self.softmax(scores), split(value, (1, 2, 0)))
-        return build.call("reshape", build.call("transpose", mixed, axes=(1, 0, 2)), newshape=(length, width))
+        scores = multiply(split(query, (0, 2, 1, 3)), split(key, (0, 2, 1, 3))) / math.sqrt(width / heads)
+        mixed = reshape(multiply(self.softmax(scores), split(value, (0, 2, 3, 1))), -1, heads, length, width // heads)
+        return reshape(build.call("transpose", mixed, axes=(0, 2, 1, 3)), *shape)
 
 
 class TorchLayers:
@@ -102,7 +107,7 @@ class TorchLayers:
         return F.softmax(x, -1)
 
     def attend(self, query: Any, key: Any, value: Any, heads: int) -> Any:
-        split = [x.view(1, len(x), heads, -1).transpose(1, 2) for x in (query, key, value)]
+        split = [x.view(-1, x.shape[-2], heads, x.shape[-1] // heads).transpose(1, 2) for x in (query, key, value)]
         return F.scaled_dot_product_attention(*split).transpose(1, 2).reshape(query.shape)
 
     linear, embed, relu, gelu = map(staticmethod, (F.linear, F.embedding, F.relu, F.gelu))
@@ -146,6 +151,10 @@ def bert(net: Layers, tokens: Any, *, length: int, words: int, layers: int, widt
 
 def layer_norm(net: Layers, x: Any, *, width: int) -> Any:
     return net.layer_norm(x, net.weight(width, mean=1), net.weight(width))
+
+
+def product(net: Layers, x: Any, *, width: int) -> Any:
+    return net.linear(x, net.weight(width, width), None)
 
 
 def softmax(net: Layers, x: Any) -> Any:

@@ -1,26 +1,40 @@
 """Generates a program's CUDA kernels, compiles them with NVRTC and lists them. It needs no GPU and no weights.
 
-What depends only on weights is computed once, and is not counted. The data, which are not weights, are the first
-parameter and the int32 and int64 tensors that directly follow it (token ids and masks), unless --data names them.
+Each launch has its registers, its bytes of spills and of shared memory, its occupancy (the share of a multiprocessor's
+threads that its blocks can fill), and the bytes that it moves to and from the GPU's memory.
+
+What depends only on weights is computed once, and is not counted. The weights are the parameters that the model's file
+or --inputs gives, except those that --data names. With no such file, they are all but the first parameter and the
+int32 and int64 tensors that directly follow it (token ids and masks), or all but those that --data names.
 
 example: relay lower model.relay --arch sm_80 -o kernels
 """
 
+from __future__ import annotations
+
 import argparse
-from collections.abc import Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from relay.cli.programs import open_model
-from relay.cuda.chips import DEFAULT_ARCH, typical
+from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
 from relay.cuda.plan import HostCall, Kernel, Launch, Step
 from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
 from relay.ir.errors import RelayError, counted, suggestion
 from relay.ir.inference import infer_module
-from relay.ir.nodes import Call, Var
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.weights import usual_data
 from relay.runtime.files import file_errors, write_text
+from relay.runtime.formats import READERS
+from relay.runtime.inputs import inputs_in_file
+
+if TYPE_CHECKING:
+    from relay.cuda.nvrtc import Compiled
 
 _MOST_OPERATORS = 8
 
@@ -28,6 +42,13 @@ _MOST_OPERATORS = 8
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
     parser.add_argument("--arch", default=DEFAULT_ARCH, help="the architecture, from sm_75 (default %(default)s)")
+    parser.add_argument(
+        "--inputs",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="a .npz, .safetensors or .params file, whose names say which parameters are weights; repeatable",
+    )
     parser.add_argument("--data", action="append", metavar="NAME", help="a parameter that is not a weight; repeatable")
     parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
     parser.add_argument("-o", "--output", metavar="DIR", help="write each kernel's .cu file, and the headers, here")
@@ -39,25 +60,17 @@ def run(options: argparse.Namespace) -> int:
 
     chip = typical(options.arch)
     nvrtc.check_architecture(options.arch)
-    module = infer_module(open_model(options.file, options).frozen())
-    plans, on_host, deferred = survey(module, _data(module["main"].params, options.data), chip, tf32=options.tf32)
+    model = open_model(options.file, options)
+    module = infer_module(model.module)
+    plans, on_host, deferred = survey(module, _data(module, model.params, options), chip, tf32=options.tf32)
     setup, steps = [step for plan in plans for step in plan.setup], [step for plan in plans for step in plan.steps]
     compiled = nvrtc.compile_kernels((launch.kernel for launch in _launches([*steps, *setup])), options.arch)
     width = len(str(len(compiled)))
     names = {kernel: f"{number:0{width}}_{kernel.name}" for number, kernel in enumerate(compiled)}
     if options.output:
-        _write(Path(options.output), names, nvrtc.INCLUDE.glob("*.cuh"))
-
-    name_width = max(map(len, ["kernel", *names.values()]))
-
-    def show(name: str, registers: object, spills: object, shared: object, operators: str) -> None:
-        print(f"{name:{name_width}}  {registers:>9}  {spills:>6}  {shared:>6}  {operators}")
-
+        _write(Path(options.output), names, compiled, nvrtc.INCLUDE.glob("*.cuh"))
     if compiled:
-        show("kernel", "registers", "spills", "shared", "operators")
-    for launch in _launches(steps):
-        code = compiled[launch.kernel]
-        show(names[launch.kernel], code.registers, code.spilled_bytes, code.shared_bytes, _operators(launch.calls))
+        _show([_row(names[launch.kernel], launch, compiled[launch.kernel], chip) for launch in _launches(steps)])
     if once := _launches(setup):
         spills = sum(compiled[launch.kernel].spilled_bytes for launch in once)
         print(f"once, to prepare the weights: {counted(len(once), 'kernel')}, {spills} bytes of spills")
@@ -70,13 +83,33 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _data(params: Sequence[Var], given: list[str] | None) -> list[str]:
-    known = [param.name_hint for param in params]
-    names = [name.removeprefix("%") for name in given] if given else [param.name_hint for param in usual_data(params)]
-    for name in names:
+def _data(module: IRModule, own_weights: Iterable[str], options: argparse.Namespace) -> Collection[str]:
+    """The parameters that are not weights."""
+    params = module["main"].params
+    known, named = [param.name_hint for param in params], [name.removeprefix("%") for name in options.data or ()]
+    for name in named:
         if name not in known:
             raise RelayError(f"there is no parameter %{name}{suggestion(name, known, '%')}")
-    return names
+    weights = {*own_weights}.union(*(inputs_in_file(path, module) for path in options.inputs))
+    if weights or Path(options.file).suffix.lower() in READERS:  # An importer knows all of a model's weights.
+        data = {*named, *(name for name in known if name not in weights)}
+        if data or not known:
+            return data
+    return named or [param.name_hint for param in usual_data(params)]  # Also if the files hold a sample input.
+
+
+def _row(name: str, launch: Launch, code: Compiled, chip: Chip) -> tuple[str, ...]:
+    threads = math.prod(launch.kernel.block)
+    occupancy = chip.resident_blocks(threads, code.registers, code.shared_bytes) * threads / chip.threads
+    figures = (code.registers, code.spilled_bytes, code.shared_bytes, f"{occupancy:.0%}", launch.traffic)
+    return name, *map(str, figures), _operators(launch.calls)
+
+
+def _show(rows: Sequence[Sequence[str]]) -> None:
+    rows = [("kernel", "registers", "spills", "shared", "occupancy", "moved", "operators"), *rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    for name, *figures, operators in rows:
+        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), operators, sep="  ")
 
 
 def _launches(steps: Iterable[Step]) -> list[Launch]:
@@ -89,10 +122,10 @@ def _operators(calls: Iterable[Call]) -> str:
     return ", ".join(names[:_MOST_OPERATORS]) + more
 
 
-def _write(folder: Path, names: dict[Kernel, str], headers: Iterable[Path]) -> None:
+def _write(folder: Path, names: dict[Kernel, str], compiled: dict[Kernel, Compiled], headers: Iterable[Path]) -> None:
     with file_errors(folder, "write"):
         folder.mkdir(parents=True, exist_ok=True)
     for header in headers:
         write_text(folder / header.name, header.read_text(encoding="utf-8-sig"))
     for kernel, name in names.items():
-        write_text(folder / f"{name}.cu", f"// grid {kernel.grid}, block {kernel.block}\n{kernel.source}")
+        write_text(folder / f"{name}.cu", f"// grid {kernel.grid}, block {kernel.block}\n{compiled[kernel].source}")

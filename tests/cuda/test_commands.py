@@ -4,7 +4,9 @@ import json
 import re
 import sys
 
+import numpy as np
 import pytest
+from kernel_checks import program
 from support import CORPUS, ROOT, needs_corpus
 
 from relay.cli.main import main
@@ -29,7 +31,7 @@ def command(tmp_path, capsys):
 
 def test_lower_lists_and_writes_kernels(command, tmp_path):
     status, lines = command("lower", LAYER, "--arch", "sm_80", "-o", tmp_path / "kernels")
-    rows = [line.split(maxsplit=4) for line in lines[1:-2]]
+    rows = [line.split(maxsplit=6) for line in lines[1:-2]]
     assert status == 0 and lines[-1] == f"{len(rows)} kernels, 0 host fallbacks"
     assert any("nn.dense" in operators for *_, operators in rows) and not any("exp" in row[-1] for row in rows)
     for name, registers, spills, *_ in rows:
@@ -46,6 +48,30 @@ def test_lower_counts_what_depends_on_data(command):
     assert "cannot be compiled for sm_70" in command("lower", text, "--arch", "sm_70")[1][0]
 
 
+def test_lower_takes_the_weights_from_files(command, tmp_path):
+    text = "def @main(%w: Tensor[(4), float32], %x: Tensor[(9), float32]) { (exp(%w), -%x) }"
+    np.savez(weights := tmp_path / "weights.npz", w=np.ones(4, "float32"))
+    np.savez(sample := tmp_path / "sample.npz", x=np.ones(9, "float32"))
+
+    def in_each_run(*options):
+        return {line.split()[-1] for line in command("lower", text, *options)[1] if "_fused" in line}
+
+    assert in_each_run() == {"exp"}
+    assert in_each_run("--inputs", weights) == {"negative"}
+    assert in_each_run("--inputs", weights, "--inputs", sample) == {"exp"}
+    assert in_each_run("--inputs", weights, "--inputs", sample, "--data", "x") == {"negative"}
+    assert command("lower", text, "--inputs", tmp_path / "absent.npz")[0] == 1
+
+
+def test_lower_shows_occupancy_and_bytes_moved(command):
+    inputs = {"ids": ((512,), "int32"), "table": ((9000, 64), "float16"), "w": ((8192, 64), "float16")}
+    text = program("%0 = take(%table, %ids, axis=0); (%0, nn.dense(%0, %w))", **inputs)
+    heading, gather, product, _ = (line.split() for line in command("lower", text, "--arch", "sm_80")[1])
+    assert heading[4:6] == ["occupancy", "moved"]
+    assert gather[4:6] == ["100%", str(512 * 4 + 2 * 512 * 64 * 2)]
+    assert product[4:6] == ["25%", str(2 * (512 * 64 + 8192 * 64 + 512 * 8192))]  # Two blocks of 256, in 2,048.
+
+
 def test_lower_names_what_it_cannot_compile(command, monkeypatch):
     monkeypatch.delitem(rules(), "abs")
     *_, first, second, deferred, total = command("lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(abs(-%x)) }")[
@@ -56,7 +82,7 @@ def test_lower_names_what_it_cannot_compile(command, monkeypatch):
 
 
 @needs_corpus
-@pytest.mark.parametrize(("model", "most"), [("resnet18", 26), ("minilm", 75)])
+@pytest.mark.parametrize(("model", "most"), [("resnet18", 26), ("minilm", 50)])
 def test_real_models_need_few_kernels(command, model, most):
     _, lines = command("lower", (CORPUS / "models" / f"{model}.relay").read_text())
     assert int(lines[-1].removesuffix(" kernels, 0 host fallbacks")) <= most
@@ -76,8 +102,9 @@ def test_the_benchmark_works(target, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "bench")
     import gpu
 
-    cases = ["--only=layer_norm", "--only=resnet18", "--only=bert"]
+    cases = ["--only=layer_norm", "--only=product", "--only=resnet18", "--only=bert_batch32"]
     options = ["--tiny", "--no-compile", f"--target={target}", f"--json={tmp_path / 'results.json'}", *cases]
     monkeypatch.setattr(sys, "argv", ["gpu.py", *options])
     assert gpu.main() == 0
-    assert json.loads((tmp_path / "results.json").read_text())["bert"]["error"] < 1e-4
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert results["bert_batch32"]["error"] < 1e-4 and results["resnet18"]["eager_default_ms"] > 0
