@@ -29,7 +29,8 @@ def test_every_builder_has_tvms_signature():
     for name, signature in theirs.items():
         parameters = inspect.signature(attrgetter(name.removeprefix("relay."))(relay)).parameters.values()
         bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
-        assert str(bare) == re.sub(r": [^=]+ = ", "=", signature), name
+        ours = str(bare).replace(", rounding='None')", ")")  # TFLite's arithmetic is asked for last.
+        assert ours == re.sub(r": [^=]+ = ", "=", signature), name
 
 
 def test_help_shows_the_real_parameters():

@@ -28,8 +28,9 @@ def test_every_operator_is_documented_and_runs_or_says_why_not():
 def test_the_table_has_tvms_operators_and_attributes():
     theirs = json.loads((CORPUS / "operators.json").read_text(encoding="utf-8"))["operators"]
     assert BUILT_IN.keys() >= theirs.keys()
+    attributes = {name: list(facts.get("attrs", ())) for name, facts in theirs.items()}
     differing = {
-        name for name, facts in theirs.items() if list(facts.get("attrs", ())) != list(BUILT_IN[name].attributes)
+        name for name, each in attributes.items() if list(BUILT_IN[name].attributes) not in (each, [*each, "rounding"])
     }
     # docs/compatibility.md explains these.
     assert differing == {

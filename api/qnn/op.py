@@ -35,7 +35,7 @@ concatenate = builder("qnn.concatenate", axis=REQUIRED)
 
 avg_pool2d = builder(
     "qnn.avg_pool2d",
-    "... padding dilation ceil_mode count_include_pad layout out_layout",
+    "... padding dilation ceil_mode count_include_pad layout out_layout rounding",
     dilation=REQUIRED,
     count_include_pad=True,
     layout="NHWC",

@@ -6,6 +6,8 @@ from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, tensor_type
 from relay.ir.composite import composite
+from relay.ir.composites.shapes import cast_to
+from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.tensor import Array
 
@@ -16,10 +18,47 @@ _LONGEST_SHIFT = 63
 
 def multiply_by_ratio(data: Expr, ratio: Array | float, *, halves_away: bool = False) -> Expr:
     """`data * ratio`, with the ratio rounded to 31 bits. Halves in the result go up, or else away from zero."""
+    return _multiply_by_constant(data, *_multiplier(ratio), halves_away)
+
+
+def _multiplier(ratio: Array | float) -> tuple[Array, Array]:
+    """The multiplier and the shift for which `multiplier * 2 ** (shift - 31)` is nearest to `ratio`."""
     fraction, shift = np.frexp(ratio)
     multiplier = np.copysign(np.floor(np.abs(fraction) * 2**_FRACTION_BITS + 0.5), fraction).astype(np.int64)
     carry = multiplier == 2**_FRACTION_BITS
-    return _multiply_by_constant(data, multiplier >> carry, shift.astype(np.int64) + carry, halves_away)
+    return multiplier >> carry, shift.astype(np.int64) + carry
+
+
+def tflite_multiplier(ratio: Array | float) -> tuple[Array, Array]:
+    """The same, except that a ratio below `2 ** -32` becomes 0."""
+    ratio = np.asarray(ratio, np.float64)
+    require(((ratio >= 0) & (ratio < 2**31)).all(), f"a ratio of scales must be from 0 to 2^31, not {ratio.max()}")
+    multiplier, shift = _multiplier(ratio)
+    return multiplier * (shift >= -31), shift * (shift >= -31)
+
+
+def tflite_rounding(shift: Array) -> tuple[Array, Array, Array]:
+    """What to add to the product of a negative number and of any other, and how many bits to drop then.
+
+    This comes to TFLite's two roundings: one of 31 bits with halves up, and one of the rest with halves away from zero.
+    """
+    rest = np.maximum(-shift, 0)
+    return 2**30 + ((2**rest - 1) >> 1 << 31), 2**30 + (2**rest >> 1 << 31), rest + _FRACTION_BITS
+
+
+def multiply_as_tflite(data: Expr, multiplier: Array | int, shift: Array | int) -> Expr:
+    """`data * multiplier * 2 ** (shift - 31)` in int32, by the rule of `fixed_point_multiply` with "TFLITE"."""
+    multiplier, shift = np.asarray(multiplier, np.int64), np.asarray(shift, np.int64)
+    if tensor_type(data).dtype == "int64":
+        require((shift < 15).all(), "an int64 cannot be multiplied by 2^14 or more")
+        short = np.minimum((multiplier + 2**15) >> 16, 2**15 - 1)
+        return _multiply(data, const(short, "int64"), const(15 - shift, "int64"), halves_away=False).astype("int32")
+    data = cast_to(data, "int32")
+    if (shift > 0).any():
+        data *= const(2 ** np.maximum(shift, 0), "int32")
+    negative, positive, dropped = (const(part, "int64") for part in tflite_rounding(shift))
+    nudge = call("where", data < 0, negative, positive) if (shift < 0).any() else positive
+    return call("right_shift", data.astype("int64") * const(multiplier, "int64") + nudge, dropped).astype("int32")
 
 
 def _multiply_by_constant(data: Expr, multiplier: Array | int, shift: Array | int, halves_away: bool) -> Expr:
@@ -38,7 +77,9 @@ def _multiply(data: Expr, factor: Expr, dropped: Expr, halves_away: bool) -> Exp
 
 
 @composite("fixed_point_multiply")
-def fixed_point_multiply(data: Expr, *, multiplier: int, shift: int) -> Expr:
+def fixed_point_multiply(data: Expr, *, multiplier: int, shift: int, rounding: str) -> Expr:
+    if rounding == "TFLITE":
+        return cast_to(multiply_as_tflite(data, multiplier, shift), tensor_type(data).dtype)
     return _multiply_by_constant(data, multiplier, shift, halves_away=False)
 
 

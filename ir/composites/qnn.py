@@ -10,6 +10,7 @@ import numpy as np
 from relay.ir import dtypes
 from relay.ir.build import call, const, project, tensor_type, tuple_of
 from relay.ir.composite import composite
+from relay.ir.composites import tflite
 from relay.ir.composites.fixed_point import multiply_by_ratio
 from relay.ir.composites.quantization import centered, is_zero, requantized, rescaled, saturate, scales_along
 from relay.ir.composites.shapes import cast_to
@@ -33,11 +34,15 @@ def _binary(
     *,
     lhs_axis: int,
     rhs_axis: int,
+    rounding: str,
 ) -> Expr:
     require_dtype(tensor_type(lhs).dtype, QUANTIZED, "the inputs")
     left, right = centered(lhs, lhs_zero_point, "int32", lhs_axis), centered(rhs, rhs_zero_point, "int32", rhs_axis)
     left_scale, right_scale = scales_along(lhs_scale, lhs, lhs_axis), scales_along(rhs_scale, rhs, rhs_axis)
-    if name == "multiply":
+    if rounding == "TFLITE":
+        result = tflite.binary(name, left, right, lhs_scale, rhs_scale, output_scale, tensor_type(lhs).dtype)
+        result += output_zero_point
+    elif name == "multiply":
         result = rescaled(left * right, left_scale * right_scale, output_scale, output_zero_point)
     else:
         left = rescaled(left, left_scale, output_scale, output_zero_point)
@@ -75,16 +80,34 @@ def _by_table(
     return call("take", table, cast_to(data, "uint8"), axis=0)
 
 
-for _name in ("abs", "exp", "hardswish", "log", "rsqrt", "sigmoid", "sqrt", "tanh"):
+def _with_rounding(name: str, data: Expr, *parameters: Array, rounding: str) -> Expr:
+    if rounding == "TFLITE":
+        return tflite.UNARY[name](data, *parameters)
+    return _by_table(partial(call, name), data, *map(Constant, parameters))
+
+
+for _name in ("abs", "exp", "log", "sqrt"):
     composite(f"qnn.{_name}")(partial(_by_table, partial(call, _name)))
+for _name in tflite.UNARY:
+    composite(f"qnn.{_name}", known=(1, 2, 3, 4))(partial(_with_rounding, _name))
 composite("qnn.erf")(partial(_by_table, _erf))
 
 
 @composite("qnn.leaky_relu", known=(1, 3))
 def leaky_relu(
-    data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr, *, alpha: float
+    data: Expr,
+    scale: Array,
+    zero_point: Expr,
+    output_scale: Array,
+    output_zero_point: Expr,
+    *,
+    alpha: float,
+    rounding: str,
 ) -> Expr:
     require(math.isfinite(alpha), f"alpha must be finite, not {alpha}")
+    if rounding == "TFLITE":
+        result = tflite.leaky_relu(data, scale, zero_point, output_scale, alpha) + output_zero_point
+        return saturate(result, tensor_type(data).dtype)
     positive = requantized(data, scale, zero_point, output_scale, output_zero_point)
     negative = multiply_by_ratio(positive, alpha) + multiply_by_ratio(output_zero_point, 1 - alpha)
     result = call("where", call("less", cast_to(data, "int32"), zero_point), negative, positive)
@@ -97,12 +120,22 @@ def _shifted_right(data: Expr, bits: int) -> Expr:
 
 @composite("qnn.softmax", known=(1, 3))
 def softmax(
-    data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr, *, axis: int
+    data: Expr,
+    scale: Array,
+    zero_point: Expr,
+    output_scale: Array,
+    output_zero_point: Expr,
+    *,
+    axis: int,
+    rounding: str,
 ) -> Expr:
     """Shiftmax, from I-ViT: e^x is a power of 2, whose whole part is a shift and whose fraction is a straight line."""
-    require(2**-31 < scale <= 1, f"the input's scale must be above 2^-31 and at most 1, not {scale}")
+    dtype = "int16" if rounding == "TFLITE_INT16" else tensor_type(data).dtype
     if 0 in tensor_type(data).shape:
-        return data
+        return cast_to(data, dtype)
+    if rounding != "None":
+        return tflite.softmax(data, scale, axis, dtype)
+    require(2**-31 < scale <= 1, f"the input's scale must be above 2^-31 and at most 1, not {scale}")
     one = math.floor(float(np.float32(1) / scale) + 0.5)
     steps = cast_to(data, "int32")
     below_max = steps - call("max", steps, axis=[axis], keepdims=True)
@@ -116,8 +149,17 @@ def softmax(
 
 @composite("qnn.avg_pool2d", known=(1, 3))
 def avg_pool2d(
-    data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr, **attrs: Any
+    data: Expr,
+    scale: Array,
+    zero_point: Expr,
+    output_scale: Array,
+    output_zero_point: Expr,
+    *,
+    rounding: str,
+    **attrs: Any,
 ) -> Expr:
+    if rounding == "TFLITE":
+        return tflite.rounded_average(data, **attrs)
     wide = requantized(data, scale, zero_point, output_scale, output_zero_point)
     return saturate(call("nn.avg_pool2d", wide, **attrs), tensor_type(data).dtype)
 

@@ -5,7 +5,7 @@ import numpy as np
 from relay.ir import dtypes
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
-from relay.ir.composites.fixed_point import multiply_by_ratio
+from relay.ir.composites.fixed_point import multiply_as_tflite, multiply_by_ratio, tflite_multiplier
 from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
@@ -96,6 +96,10 @@ def requantize(
     out_dtype: str,
 ) -> Expr:
     scale, halves_away = scales_along(input_scale, data, axis), rounding == "TONEAREST"
+    if rounding == "TFLITE":
+        data = centered(data, input_zero_point, "int64" if tensor_type(data).dtype == "int64" else "int32", axis)
+        data = multiply_as_tflite(data, *tflite_multiplier(_ratio(scale, output_scale)))
+        return saturate(data + output_zero_point, out_dtype)
     if not dtypes.is_float(compute_dtype):
         data = centered(data, input_zero_point, "int32", axis)
         return saturate(rescaled(data, scale, output_scale, output_zero_point, halves_away=halves_away), out_dtype)

@@ -1,5 +1,7 @@
 """Multiplication of integers by a fraction that is held as an integer and a power of two."""
 
+from typing import Literal, TypeAlias
+
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -7,10 +9,20 @@ from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_integer, require_shape
 from relay.ir.types import TensorType, Type
 
+Rounding: TypeAlias = Literal["None", "TFLITE"]
+"""Whose arithmetic an operator has: TVM's, or that of TFLite Micro's reference kernels. TVM lacks the attribute."""
+
 
 @operator("fixed_point_multiply", Fusion.ELEMENTWISE)
-def fixed_point_multiply(data: TensorType, *, multiplier: int, shift: int) -> Type:
-    """`data * multiplier * 2 ** (shift - 31)`, worked out in int64, with halves rounded up. The result wraps."""
+def fixed_point_multiply(data: TensorType, *, multiplier: int, shift: int, rounding: Rounding = "None") -> Type:
+    """`data * multiplier * 2 ** (shift - 31)`, worked out in int64, with halves rounded up. The result wraps.
+
+    `rounding="TFLITE"` rounds twice. With `x = data * 2 ** max(shift, 0)` in int32, `x * multiplier / 2 ** 31` is
+    rounded with halves up, and that over `2 ** max(-shift, 0)` with halves away from zero. An int64 is instead
+    multiplied by the multiplier rounded to 15 bits, at most 32767, and rounded once with halves up. Both wrap in int32.
+    """
+    if rounding == "TFLITE":
+        require(multiplier >= 0 and abs(shift) <= 31, "multiplier must not be negative, nor shift beyond 31 bits")
     require_integer(data, "data")
     low, high = dtypes.integer_range("int32")
     require(low <= multiplier <= high and low <= shift <= high, "multiplier and shift must fit in int32")

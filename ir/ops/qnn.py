@@ -1,5 +1,8 @@
 """Arithmetic and layers on quantized tensors. Each has the shape of the ordinary operator that it is named after."""
 
+from collections.abc import Callable, Sequence
+from typing import Literal
+
 from relay.ir import dims
 from relay.ir.attrs import Dims, DType, Ints
 from relay.ir.dims import Dim, Shape
@@ -8,11 +11,13 @@ from relay.ir.op import Fusion, NonZero, NonZeros, Tensors, operator
 from relay.ir.ops import products, shapes
 from relay.ir.ops.constraints import common_dtype, require_float
 from relay.ir.ops.convolution import Convolution, convolution_macs, plan_convolution, transposed_macs
+from relay.ir.ops.fixed_point import Rounding
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.pooling import plan_pool
 from relay.ir.ops.quantization import (
     BYTES,
     OPERANDS,
+    as_float32_scale,
     require_dtype,
     require_parameter,
     require_per_channel,
@@ -22,6 +27,7 @@ from relay.ir.ops.windows import require_length
 from relay.ir.types import TensorType, Type
 
 _ACCUMULATORS = ("int16", "int32", "int64")
+_TFLITE_ACTIVATIONS = (*BYTES, "int16")
 
 
 def _binary(
@@ -36,7 +42,12 @@ def _binary(
     *,
     lhs_axis: int = -1,
     rhs_axis: int = -1,
+    rounding: Rounding = "None",
 ) -> Type:
+    if rounding == "TFLITE":
+        require_dtype(lhs.dtype, _TFLITE_ACTIVATIONS, "lhs")
+        require_per_tensor(lhs_scale, lhs_zero_point, "lhs")
+        require_per_tensor(rhs_scale, rhs_zero_point, "rhs")
     # A vector has only one axis to mean, and TVM does not look at the attribute.
     require_per_channel(lhs, lhs_scale, lhs_zero_point, lhs_axis if lhs.rank > 1 else 0, "lhs")
     require_per_channel(rhs, rhs_scale, rhs_zero_point, rhs_axis if rhs.rank > 1 else 0, "rhs")
@@ -44,32 +55,82 @@ def _binary(
     return TensorType(dims.broadcast(lhs.shape, rhs.shape), common_dtype(lhs, rhs))
 
 
-_BINARY = "They broadcast, and the result saturates. Any dtype checks, but only those of `qnn.quantize` run."
+_BINARY = (
+    "They broadcast, and the result saturates. Any dtype checks, but only those of `qnn.quantize` run.\n\n"
+    '`rounding="TFLITE"` takes bytes or int16 with scalar scales, and requantizes with that rounding.'
+)
 
-for _name, _doc in {
-    "add": "The sum of the inputs, each first requantized to the output's scale.",
-    "subtract": "The difference of the inputs, each first requantized to the output's scale.",
-    "mul": "The int32 product of the inputs less their zero points, requantized to the output's scale.",
+for _name, (_doc, _tflite) in {
+    "add": (
+        "The sum of the inputs, each first requantized to the output's scale.",
+        "Each input less its zero point is multiplied by `2 ** 20` (`2 ** 15` for int16) and requantized to twice the"
+        " larger scale. Their sum is requantized to the output's.",
+    ),
+    "subtract": (
+        "The difference of the inputs, each first requantized to the output's scale.",
+        "The inputs and their difference are requantized as in `qnn.add`.",
+    ),
+    "mul": (
+        "The int32 product of the inputs less their zero points, requantized to the output's scale.",
+        "The product's scale is taken in float64.",
+    ),
 }.items():
-    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} {_BINARY}", is_quantized=True)(_binary)
+    operator(f"qnn.{_name}", Fusion.BROADCAST, doc=f"{_doc} {_BINARY} {_tflite}", is_quantized=True)(_binary)
 
 
 def _unary(
     data: TensorType, scale: NonZero, zero_point: TensorType, output_scale: NonZero, output_zero_point: TensorType
 ) -> TensorType:
-    require_dtype(data.dtype, BYTES, "data")
+    return _require_unary((data, scale, zero_point, output_scale, output_zero_point), "None")
+
+
+def _require_unary(inputs: Tensors, rounding: str, tflite_dtypes: Sequence[str] = _TFLITE_ACTIVATIONS) -> TensorType:
+    data, scale, zero_point, output_scale, output_zero_point = inputs
+    require_dtype(data.dtype, tflite_dtypes if rounding == "TFLITE" else BYTES, "data")
     require_per_tensor(scale, zero_point, "input")
     require_per_tensor(output_scale, output_zero_point, "output")
     return data
 
 
+def _unary_with_rounding(tflite_dtypes: Sequence[str]) -> Callable[..., Type]:
+    def rule(
+        data: TensorType,
+        scale: NonZero,
+        zero_point: TensorType,
+        output_scale: NonZero,
+        output_zero_point: TensorType,
+        *,
+        rounding: Rounding = "None",
+    ) -> Type:
+        return _require_unary((data, scale, zero_point, output_scale, output_zero_point), rounding, tflite_dtypes)
+
+    return rule
+
+
+_SQUASHING = (
+    "For int8 it is gemmlowp's `{}` of a number with 4 integer bits, to steps of {}. For int16, with no zero point, it"
+    " interpolates a table of the sigmoid at steps of 1/24, to steps of `2 ** -15`. The output's parameters go unused."
+)
+_TFLITE_UNARY = {
+    "hardswish": (BYTES, "It is worked out in 16-bit fixed point, on the input times 128."),
+    "rsqrt": (
+        _TFLITE_ACTIVATIONS,
+        "It takes five of Newton's steps in fixed point, and is greatest from the zero point down.",
+    ),
+    "sigmoid": (("int8", "int16"), _SQUASHING.format("logistic", "1/256 from -128")),
+    "tanh": (("int8", "int16"), _SQUASHING.format("tanh", "1/128")),
+}
+"""The dtypes for which TFLite has integer arithmetic, and what that is."""
+
 for _name in ("abs", "erf", "exp", "hardswish", "log", "rsqrt", "sigmoid", "sqrt", "tanh"):
+    _doc = f"`qnn.dequantize`, `{_name}` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."
+    _dtypes, _tflite = _TFLITE_UNARY.get(_name, ((), ""))
     operator(
         f"qnn.{_name}",
         Fusion.ELEMENTWISE if _name == "tanh" else Fusion.OPAQUE,
-        doc=f"`qnn.dequantize`, `{_name}` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.",
+        doc=f'{_doc}\n\n`rounding="TFLITE"` gives the integers of TFLite Micro. {_tflite}' if _tflite else _doc,
         is_quantized=True,
-    )(_unary)
+    )(_unary_with_rounding(_dtypes) if _tflite else _unary)
 
 
 @operator("hardswish")
@@ -88,9 +149,14 @@ def leaky_relu(
     output_zero_point: TensorType,
     *,
     alpha: float = 0.25,
+    rounding: Rounding = "None",
 ) -> Type:
-    """Requantizes int8 or uint8, and then applies `alpha` in fixed point to what lay below the zero point."""
-    return _unary(data, input_scale, input_zero_point, output_scale, output_zero_point)
+    """Requantizes int8 or uint8, and then applies `alpha` in fixed point to what lay below the zero point.
+
+    `rounding="TFLITE"` also takes int16. It requantizes once with that rounding, by the ratio of the scales or, below
+    the zero point, by `input_scale * alpha / output_scale`. Both are taken in float64.
+    """
+    return _require_unary((data, input_scale, input_zero_point, output_scale, output_zero_point), rounding)
 
 
 @operator("qnn.softmax", is_quantized=True)
@@ -102,11 +168,23 @@ def softmax(
     output_zero_point: TensorType,
     *,
     axis: int = -1,
+    rounding: Literal["None", "TFLITE", "TFLITE_INT16"] = "None",
 ) -> Type:
-    """TVM's approximation of the softmax of int8, in integers, to steps of 1/128. `scale` is at most 1."""
-    require_dtype(data.dtype, ["int8"], "data")
+    """TVM's approximation of the softmax of int8, in integers, to steps of 1/128. `scale` is at most 1.
+
+    `rounding="TFLITE"` gives the integers of TFLite Micro, and does not use the zero points or the output's scale.
+    `scale` may be float64. For bytes, gemmlowp's exponential of the distance below the greatest, with 5 integer bits,
+    is multiplied by the reciprocal of the sum, with 12; the result is in steps of 1/256 from the least byte.
+    `"TFLITE_INT16"` gives that in int16, in steps of 1/65536 from -32768. For an input of int16, `exp` and the
+    reciprocal are interpolated in tables of 513 entries, and the result is in steps of 1/32768.
+    """
     dims.normalize_axis(axis, data.rank)
-    return _unary(data, scale, zero_point, output_scale, output_zero_point)
+    if rounding != "TFLITE":
+        require_dtype(data.dtype, ["int8"], "data")
+    whose = rounding.removesuffix("_INT16")
+    scale = as_float32_scale(scale, whose == "TFLITE")
+    _require_unary((data, scale, zero_point, output_scale, output_zero_point), whose)
+    return data.with_dtype("int16") if rounding == "TFLITE_INT16" else data
 
 
 @operator("qnn.avg_pool2d", Fusion.ANCHOR, spatial_rank=2, short_padding=True, is_quantized=True)
@@ -125,9 +203,14 @@ def avg_pool2d(
     out_layout: str = "",
     ceil_mode: bool = False,
     count_include_pad: bool = False,
+    rounding: Rounding = "None",
 ) -> Type:
-    """`nn.avg_pool2d` of int8 or uint8 requantized to int32, saturated. Padding is 0, not the zero point."""
-    _unary(data, input_scale, input_zero_point, output_scale, output_zero_point)
+    """`nn.avg_pool2d` of int8 or uint8 requantized to int32, saturated. Padding is 0, not the zero point.
+
+    `rounding="TFLITE"` also takes int16. It averages the integers as they are, with halves away from zero, so input and
+    output should have the same scale and zero point.
+    """
+    _require_unary((data, input_scale, input_zero_point, output_scale, output_zero_point), rounding)
     require_length(pool_size, 2, "pool_size")
     pool = plan_pool(data.shape, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
     return data.with_shape(pool.shape)

@@ -29,6 +29,11 @@ def require_parameter(parameter: TensorType, dtype: str, name: str, *lengths: Di
     require(fits and parameter.dtype == dtype, f"{name} must be {expected}, but is {parameter}")
 
 
+def as_float32_scale(scale: TensorType, may_be_wide: bool) -> TensorType:
+    """Lets a scale of float64 pass for one of float32."""
+    return scale.with_dtype("float32") if may_be_wide and scale.dtype == "float64" else scale
+
+
 def require_per_tensor(scale: TensorType, zero_point: TensorType, name: str) -> None:
     require(scale == scalar_type("float32"), f"the {name} scale must be a scalar of float32, but is {scale}")
     require(zero_point == scalar_type("int32"), f"the {name} zero point must be a scalar of int32, but is {zero_point}")
@@ -81,7 +86,7 @@ def requantize(
     output_zero_point: TensorType,
     *,
     axis: int = -1,
-    rounding: Literal["None", "UPWARD", "TONEAREST"] = "None",
+    rounding: Literal["None", "UPWARD", "TONEAREST", "TFLITE"] = "None",
     compute_dtype: Literal["None", "int64", "float32", "float64"] = "None",
     out_dtype: DType = "",
 ) -> Type:
@@ -89,7 +94,13 @@ def requantize(
 
     Halves go up (`"UPWARD"`, which `"None"` means) or away from zero (`"TONEAREST"`). With `compute_dtype="int64"`,
     which `"None"` means, the ratio of the scales is applied as in `fixed_point_multiply`, and wraps in int32.
+
+    `"TFLITE"` takes the ratio in float64, rounds it to a multiplier of 31 bits and a shift (a ratio below `2 ** -32`
+    becomes 0), and applies these as `fixed_point_multiply` does with that rounding. Then, and with
+    `compute_dtype="float64"`, the input's scale may be float64, which holds the product of two scales exactly.
     """
+    require(rounding != "TFLITE" or compute_dtype in ("None", "int64"), f"TFLITE does not compute in {compute_dtype}")
+    input_scale = as_float32_scale(input_scale, rounding == "TFLITE" or compute_dtype == "float64")
     require_dtype(data.dtype, (*QUANTIZED, "int64"), "data")
     require_dtype(out_dtype, QUANTIZED, "out_dtype")
     require_per_channel(data, input_scale, input_zero_point, axis, "input")

@@ -1,0 +1,144 @@
+"""Functions on 32-bit fixed-point numbers, step for step as TFLite's reference kernels take them from gemmlowp.
+
+A number with `n` integer bits, written Qn, is held as `x * 2 ** (31 - n)`. Every tensor here is int64, so that a
+product has room.
+"""
+
+import math
+
+import numpy as np
+
+from relay.ir.build import call, const
+from relay.ir.making import as_expr
+from relay.ir.nodes import Expr
+
+ONE = 2**31 - 1
+"""The nearest that Q0 comes to 1."""
+
+
+def raw(value: float, integer_bits: int = 0) -> int:
+    return round(value * 2 ** (31 - integer_bits))
+
+
+def _wide(value: Expr | int) -> Expr:
+    return as_expr(value, "int64")
+
+
+def up(value: Expr | int, bits: Expr | int) -> Expr:
+    return call("left_shift", _wide(value), _wide(bits))
+
+
+def down(value: Expr, bits: Expr | int) -> Expr:
+    return call("right_shift", value, _wide(bits))
+
+
+def low_bits(value: Expr, count: int) -> Expr:
+    return call("bitwise_and", value, _wide(2**count - 1))
+
+
+def choose(condition: Expr, chosen: Expr | int, other: Expr | int) -> Expr:
+    return call("where", condition, _wide(chosen), _wide(other))
+
+
+def times(lhs: Expr, rhs: Expr | int) -> Expr:
+    """The product, whose integer bits are those of both factors together. Halves go up."""
+    return down(lhs * rhs + 2**30, 31)
+
+
+def rounded_down(value: Expr, bits: Expr | int) -> Expr:
+    """`value / 2 ** bits`. Halves go away from zero."""
+    return down(value + down(choose(value < 0, -1, 0) + (1 << bits if isinstance(bits, int) else up(1, bits)), 1), bits)
+
+
+def saturated_up(value: Expr, bits: Expr | int, width: int = 32) -> Expr:
+    """`value * 2 ** bits`, kept within an integer of `width` bits."""
+    shifted, limit = up(value, bits), 2 ** (width - 1)
+    return choose(shifted < -limit, -limit, choose(shifted < limit, shifted, limit - 1))
+
+
+def scaled(value: Expr, multiplier: Expr | int, shift: Expr) -> Expr:
+    """`value * multiplier * 2 ** (shift - 31)` with TFLite's two roundings, for a shift that is computed."""
+    return rounded_down(times(up(value, choose(shift > 0, shift, 0)), multiplier), choose(shift > 0, 0, -shift))
+
+
+def bit_length(value: Expr) -> Expr:
+    """How many bits a number from 0 to `2 ** 31 - 1` has."""
+    reached = call("expand_dims", value, axis=-1) >= const(2 ** np.arange(31), "int64")
+    return call("sum", reached.astype("int32"), axis=[-1]).astype("int64")
+
+
+def exp_of_negative(value: Expr, integer_bits: int) -> Expr:
+    """`exp(value)` in Q0, where `value` is at most 0 and has at most 5 integer bits."""
+    quarter = 29 - integer_bits
+    remainder = low_bits(value, quarter) - 2**quarter
+    x = up(remainder, integer_bits) + raw(1 / 8)  # Taylor's series around -1/8 covers the last quarter.
+    square = times(x, x)
+    higher = times(rounded_down(times(square, square), 2) + times(square, x), raw(1 / 3))
+    result = times(x + rounded_down(higher + square, 1), raw(math.exp(-1 / 8))) + raw(math.exp(-1 / 8))
+    quarters = down(remainder - value, quarter)
+    for bit in range(integer_bits + 2):
+        is_set = low_bits(down(quarters, bit), 1) > 0
+        result = choose(is_set, times(result, raw(math.exp(-(2**bit) / 4))), result)
+    return choose(value < 0, result, ONE)
+
+
+def _two_over_one_plus(value: Expr) -> Expr:
+    """`2 / (1 + value)` in Q2 by three of Newton's steps, for Q0 from 0 to 1."""
+    half_sum = down(value + 2**31, 1)
+    estimate = times(half_sum, raw(-32 / 17, 2)) + raw(48 / 17, 2)
+    for _ in range(3):
+        estimate += up(times(estimate, raw(1, 2) - times(half_sum, estimate)), 2)
+    return estimate
+
+
+def one_over_one_plus(value: Expr) -> Expr:
+    return saturated_up(_two_over_one_plus(value), 1)
+
+
+def reciprocal(value: Expr) -> tuple[Expr, Expr]:
+    """A Q0 number and a count of bits `n`, such that the number is `2 ** n / value`. `value` is positive."""
+    length = bit_length(value)
+    return one_over_one_plus(up(value, 32 - length) - 2**31), length - 1
+
+
+def sigmoid(value: Expr) -> Expr:
+    """From Q4 to Q0."""
+    positive = one_over_one_plus(exp_of_negative(-call("abs", value), 4))
+    return choose(value > 0, positive, choose(value < 0, ONE - positive, raw(1 / 2)))
+
+
+def tanh(value: Expr) -> Expr:
+    """From Q4 to Q0."""
+    exponential = exp_of_negative(-call("abs", value), 5)  # Read as Q5, the value is doubled.
+    return call("sign", value) * saturated_up(_two_over_one_plus(exponential) - raw(1, 2), 2)
+
+
+def inverse_square_root(value: Expr) -> tuple[Expr, Expr]:
+    """The multiplier and the shift with which `scaled` divides by the root of an integer. 0 counts as 1."""
+    pairs = down(bit_length(value) - 28, 1)  # So many pairs of bits must go to leave 28 or 29.
+    reduced = down(up(value, choose(pairs > 0, 0, pairs * -2)), choose(pairs > 0, pairs * 2, 0))
+    half_input, estimate = rounded_down(down(reduced, 1), 1), _wide(raw(1, 3))
+    for _ in range(5):
+        cube = saturated_up(times(times(estimate, estimate), estimate), 6)
+        estimate = saturated_up(times(estimate, raw(3 / 2, 3)) - times(half_input, cube), 3)
+    multiplier, shift = times(estimate, raw(math.sqrt(1 / 2))), -11 - pairs
+    multiplier = up(multiplier, choose(shift > 0, shift, 0))
+    return choose(value > 1, multiplier, ONE), choose(value > 1, choose(shift > 0, 0, shift), 0)
+
+
+def logarithm(value: Expr) -> Expr:
+    """From Q12, at least 1, to Q5. It is a rational function of the number brought near to `2 ** (-1 / 4)`."""
+    root, quarter = 2 ** (1 / 4), raw(1 / 4, 6)
+    length, lesser_length = bit_length(value), bit_length(times(value, raw(math.sqrt(1 / 2))))
+    near = saturated_up(times(up(value, 31 - length), raw(math.sqrt(1 / 2))), 1)
+    other = saturated_up(value, 31 - lesser_length)
+    near = choose(near < other, near, other)
+    power, other = up(length - 20, 25) + quarter, up(lesser_length - 19, 25) - quarter
+    power = choose(power > other, power, other)
+
+    mean, gap = down(near + raw(1 / root) + 1, 1), (near - raw(1 / root)) * 2
+    square = times(gap, gap)
+    numerator = times(gap, near) + times(times(gap, square), raw(11 / 240 * root))
+    denominator = times(mean, gap + raw(2 / root - root) + times(square, raw(root / 20))) + times(gap, raw(root / 4))
+    fraction = times(rounded_down(numerator, 6), one_over_one_plus(denominator))
+    return saturated_up(times(power, raw(math.log(2))) + fraction, 1)

@@ -1,0 +1,244 @@
+"""What `rounding="TFLITE"` makes of the `qnn` operators: the arithmetic of TFLite Micro's reference kernels.
+
+It matters whether a ratio of scales is taken in float32 or in float64, and each kernel has its own habit. A scale here
+is a NumPy float32, so `float(scale)` marks where TFLite widens it.
+"""
+
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from relay.ir import dtypes
+from relay.ir.build import call, const, tensor_type
+from relay.ir.composites import q31
+from relay.ir.composites.fixed_point import multiply_as_tflite, tflite_multiplier
+from relay.ir.composites.quantization import centered, saturate
+from relay.ir.errors import require
+from relay.ir.nodes import Constant, Expr
+from relay.ir.passes.fold_constants import evaluate
+from relay.ir.tensor import Array
+
+
+def _times(data: Expr, ratio: Any) -> Expr:
+    return multiply_as_tflite(data, *tflite_multiplier(ratio))
+
+
+def _dtype(data: Expr) -> str:
+    return tensor_type(data).dtype
+
+
+def round_half_away(values: Array) -> Array:
+    return np.trunc(values + np.copysign(0.5, values, dtype=np.float64)).astype(values.dtype)
+
+
+def binary(
+    name: str,
+    left: Expr,
+    right: Expr,
+    left_scale: Array,
+    right_scale: Array,
+    output_scale: Array,
+    dtype: str,
+) -> Expr:
+    """`add`, `subtract` or `multiply` of int32s that are centered on 0, in the scale of the output."""
+    if name == "multiply":
+        return _times(left * right, float(left_scale) * float(right_scale) / float(output_scale))
+    headroom, common = 2 ** (20 if dtypes.bits(dtype) <= 8 else 15), 2 * max(float(left_scale), float(right_scale))
+    left = _times(left * headroom, float(left_scale) / common)
+    right = _times(right * headroom, float(right_scale) / common)
+    return _times(call(name, left, right), common / (headroom * float(output_scale)))
+
+
+def leaky_relu(data: Expr, scale: Array, zero_point: Expr, output_scale: Array, alpha: float) -> Expr:
+    steps, before, after = centered(data, zero_point, "int32"), float(scale), float(output_scale)
+    negative = _times(steps, before * float(np.float32(abs(alpha))) / after)
+    return call("where", steps < 0, negative if alpha >= 0 else -negative, _times(steps, before / after))
+
+
+def rounded_average(data: Expr, **attrs: Any) -> Expr:
+    doubled = call("nn.avg_pool2d", data.astype("int32") * 2, **attrs)
+    return ((doubled + call("sign", doubled)) / 2).astype(_dtype(data))
+
+
+def look_up(table: Array, data: Expr) -> Expr:
+    """The entry for each element of `data`, where entry `n` is for the element whose bits are those of `n`."""
+    return call("take", Constant(table), data.astype(f"uint{dtypes.bits(_dtype(data))}"), axis=0)
+
+
+def _tabulated(function: Callable[[Expr], Expr], data: Expr, zero_point: Array) -> Expr:
+    """Looks up each element in a table of `function`, which is given every value less `zero_point`, as int64."""
+    steps = np.arange(2 ** dtypes.bits(_dtype(data))).astype(_dtype(data)).astype(np.int64) - zero_point
+    return look_up(evaluate(saturate(function(Constant(steps)), _dtype(data))), data)
+
+
+def _in_fixed_point(steps: Expr, ratio: float, integer_bits: int) -> tuple[Expr, int]:
+    """`steps * ratio` with so many integer bits, and the number of steps up to which that cannot overflow."""
+    multiplier, shift = map(int, tflite_multiplier(min(ratio * 2 ** (31 - integer_bits), q31.ONE)))
+    require(shift >= 0, f"a scale of {ratio} is too small")
+    radius = ((2**integer_bits - 1) << (31 - integer_bits)) >> shift
+    return q31.times(q31.up(call("clip", steps, a_min=-radius, a_max=radius), shift), multiplier), radius
+
+
+@cache
+def _sigmoid_table() -> Array:
+    """The sigmoid in 16 bits at steps of 1/24, raised so that straight lines between entries err evenly."""
+    before, at, after = (65536 / (1 + np.exp(-(np.arange(255) + offset) / 24)) for offset in (-0.5, 0, 0.5))
+    return np.append(np.round(at + (at - (before + after) / 2) / 2), 65535).astype(np.int64)
+
+
+def _interpolated(table: Array, position: Expr, bits: int) -> Expr:
+    """`2 ** bits` times the straight line between entries, where the lowest `bits` of `position` are a fraction."""
+    index = q31.down(position, bits)
+    base, slope = (call("take", Constant(column), index, axis=0) for column in (table[:-1] << bits, np.diff(table)))
+    return base + slope * q31.low_bits(position, bits)
+
+
+def _sigmoid_of_int16(data: Expr, scale: Array, is_tanh: bool) -> Expr:
+    exponent = math.log2(scale)
+    is_native = round(exponent) in (-12, -12 + is_tanh) and abs(exponent - round(exponent)) < 1e-3
+    multiplier, shift = 3 * 4096 * (2.0 ** round(exponent) if is_native else float(scale)), 0
+    while multiplier <= 32767 / 2 and shift <= 30:
+        multiplier, shift = multiplier * 2, shift + 1
+    position = q31.down(data.astype("int64") * int(multiplier) + (2**shift >> 1), shift)
+    size, bits = call("abs", position), 8 if is_tanh else 9  # tanh(x) is 2 * sigmoid(2 * x) - 1.
+    upper = q31.choose(size < 255 << bits, _interpolated(_sigmoid_table(), size, bits), (65535 - (not is_tanh)) << bits)
+    if is_tanh:
+        return q31.down(q31.choose(position < 0, 2**23 + 127 - upper, upper - (2**23 - 128)), 8).astype("int16")
+    return q31.down(q31.choose(position < 0, 2**25 + 511 - upper, upper + 512), 10).astype("int16")
+
+
+def _squashing(is_tanh: bool, data: Expr, scale: Array, zero_point: Array) -> Expr:
+    if _dtype(data) == "int16":
+        return _sigmoid_of_int16(data, scale, is_tanh)
+
+    def of_steps(steps: Expr) -> Expr:
+        value, radius = _in_fixed_point(steps, float(scale), 4)
+        inner = q31.rounded_down(q31.tanh(value), 24) if is_tanh else q31.rounded_down(q31.sigmoid(value), 23) - 128
+        return q31.choose(steps <= -radius, -128, q31.choose(steps >= radius, 127, inner))
+
+    return _tabulated(of_steps, data, zero_point)
+
+
+def sigmoid(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
+    return _squashing(False, data, scale, zero_point)
+
+
+def tanh(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
+    return _squashing(True, data, scale, zero_point)
+
+
+def _short_multiplier(ratio: Any) -> tuple[int, int]:
+    multiplier, shift = map(int, tflite_multiplier(ratio))
+    return min((multiplier + 2**15) >> 16, 2**15 - 1), shift
+
+
+def hardswish(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
+    """In 16-bit fixed point, with the input in steps 128 times finer."""
+    to_output, output_shift = _short_multiplier(scale / 128 / output_scale)
+    to_gate, gate_shift = _short_multiplier(scale / 128 / np.float32(3 / 32768))
+    require(output_shift <= 0, f"the output scale, {output_scale}, is too small beside the input's, {scale}")
+
+    def of_steps(steps: Expr) -> Expr:
+        fine = steps * 128
+        gate = q31.times(q31.saturated_up(fine, max(gate_shift - 1, 0), 16), to_gate << 16)
+        gate = q31.saturated_up(gate, 1, 16) if gate_shift > 0 else q31.rounded_down(gate, -gate_shift)
+        product = q31.down(gate + 2**15, 1) * q31.times(fine, to_output << 16) / 2**15
+        return q31.rounded_down(product, -output_shift) + int(output_zero_point)
+
+    return _tabulated(of_steps, data, zero_point)
+
+
+def rsqrt(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
+    def of_steps(steps: Expr) -> Expr:
+        multiplier, shift = q31.inverse_square_root(call("abs", steps))
+        root = q31.scaled(const(1, "int64"), multiplier, shift + 20)
+        ratio = 1 / (math.sqrt(scale) * float(output_scale))
+        multiplier, shift = (const(part, "int64") for part in tflite_multiplier(ratio))
+        return q31.choose(steps > 0, q31.scaled(root, multiplier, shift - 20) + int(output_zero_point), 2**15)
+
+    return _tabulated(of_steps, data, zero_point)
+
+
+UNARY = {"hardswish": hardswish, "rsqrt": rsqrt, "sigmoid": sigmoid, "tanh": tanh}
+
+
+def _below_greatest(data: Expr, axis: int) -> Expr:
+    steps = data.astype("int32")
+    return call("max", steps, axis=[axis], keepdims=True) - steps
+
+
+def _exponentials(below: Expr, scale: float, axis: int) -> tuple[Expr, Expr]:
+    """`exp(-below * scale)` in Q0, or 0 where Q5 cannot hold the exponent, and their sums in Q12."""
+    steps = const(-np.arange(256), "int64")
+    exponent, radius = _in_fixed_point(steps, scale, 5)
+    powers = q31.choose(steps < -radius, 0, q31.exp_of_negative(exponent, 5))
+    terms = call("take", Constant(evaluate(q31.rounded_down(powers, 12).astype("int32"))), below, axis=0)
+    sums = call("sum", terms.astype("int64"), axis=[axis], keepdims=True)
+    return call("take", Constant(evaluate(powers)), below, axis=0), q31.choose(sums < q31.ONE, sums, q31.ONE)
+
+
+def softmax(data: Expr, scale: Array, axis: int, dtype: str) -> Expr:
+    below = _below_greatest(data, axis)
+    if _dtype(data) == "int16":
+        return _softmax_of_int16(below, float(scale), axis)
+    powers, sums = _exponentials(below, float(scale), axis)
+    inverse, bits = q31.reciprocal(sums)
+    shares = q31.rounded_down(q31.times(inverse, powers), bits + (12 - dtypes.bits(dtype)))
+    return saturate(shares + dtypes.integer_range(dtype)[0], dtype)
+
+
+def log_softmax(data: Expr, scale: float) -> Expr:
+    """Along the last axis of bytes, to steps of 1/16 below the greatest byte."""
+    below, (least, greatest) = _below_greatest(data, -1), dtypes.integer_range(_dtype(data))
+    logarithm = q31.logarithm(_exponentials(below, scale, -1)[1])
+    steps = -below.astype("int64")
+    exponent, radius = _in_fixed_point(steps, scale, 5)
+    multiplier, shift = map(int, tflite_multiplier(min(scale * 2**26, q31.ONE)))
+    back = (const(part, "int64") for part in tflite_multiplier(2 ** (31 - shift) / multiplier))
+    is_in_range = call("logical_and", steps >= -radius, steps > q31.scaled(logarithm - 2**31, *back))
+    result = q31.choose(is_in_range, q31.rounded_down(exponent - logarithm, 22) + greatest, least)
+    return saturate(result, _dtype(data))
+
+
+def int16_table(function: Callable[[Array], Array], inputs: Array, outputs: Array) -> Array:
+    """513 values of `function`, between which `look_up_int16` draws lines. Each range is a pair of float32s."""
+    step = (inputs[1] - inputs[0]) / 512
+    points, gain = inputs[0] + np.arange(513, dtype=np.float32) * step, 65536 / (outputs[1] - outputs[0])
+    values, middles = function(np.append(points[:-1], inputs[1])) * gain, function(points[:-1] + step / 2) * gain
+    samples = round_half_away(values)
+    errors = round_half_away((function(points[1:]) * gain + samples[:-1]) / 2) - round_half_away(middles)
+    return np.clip(samples - np.append(round_half_away(errors / 2), 0), -32768, 32767).astype(np.int64)
+
+
+def look_up_int16(table: Array, steps: Expr) -> Expr:
+    """For `steps` in int64, which first saturate to int16."""
+    position = call("clip", steps + 32768, a_min=0, a_max=65535)
+    return q31.down(_interpolated(table, position, 7) + 64, 7)
+
+
+@cache
+def _softmax_tables() -> tuple[Array, Array]:
+    """`exp(x)` from -10 to 0 and `1 / (1 + x)` from 0 to 1, to steps of about `2 ** -15`."""
+
+    def span(width: float, first: int) -> Array:
+        return np.float32(width) / 65535 * np.array([first, first + 65535], np.float32)
+
+    def exp(values: Array) -> Array:
+        return np.exp(values, dtype=np.float64).astype(np.float32)
+
+    outputs = span(2, -32768)
+    return int16_table(exp, span(10, -65535), outputs), int16_table(lambda x: 1 / (1 + x), span(1, 0), outputs)
+
+
+def _softmax_of_int16(below: Expr, scale: float, axis: int) -> Expr:
+    exponentials, inverses = _softmax_tables()
+    powers = look_up_int16(exponentials, _times(-below, scale / (10 / 65535)).astype("int64") + 32767)
+    sums = call("sum", powers, axis=[axis], keepdims=True)
+    length = q31.bit_length(sums)
+    inverse = look_up_int16(inverses, q31.down(q31.up(sums, 31 - length) + 2**13, 14) - 3 * 2**15)
+    return call("clip", q31.down(powers * inverse + q31.up(1, length - 2), length - 1), a_min=0, a_max=32767).astype(
+        "int16"
+    )
