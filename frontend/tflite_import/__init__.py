@@ -1,0 +1,36 @@
+"""TFLite in.
+
+`reading` turns the file into the plain records of `model`, `graph` walks them, and each operator is converted by a
+function in `operators`, which sees it as a `Layer`.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from relay.frontend.tflite_import.graph import Importer
+from relay.ir.errors import require
+from relay.ir.extras import needs_extra
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.tensor import Tensor
+
+
+@collector_paused()
+def from_tflite(
+    model: Any,
+    shape_dict: Mapping[str, Sequence[int]] | None = None,
+    dtype_dict: Mapping[str, str] | None = None,
+    rounding: str = "tflite",
+) -> tuple[IRModule, dict[str, Tensor]]:
+    """A module, and the values of its weights and first state by name. `model` is bytes, a path or a `tflite.Model`.
+
+    `shape_dict` replaces the shapes of inputs, and `dtype_dict` must agree with the model. With `rounding="tflite"`
+    integer results are those of TFLite Micro. `"tvm"` gives TVM's arithmetic, and text that TVM reads.
+    """
+    require(rounding in ("tflite", "tvm"), f'rounding must be "tflite" or "tvm", not {rounding!r}')
+    with needs_extra("tflite", "reading a TFLite model"):
+        from relay.frontend.tflite_import.reading import read_model
+    file = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
+    importer = Importer(read_model(model, file), file, is_exact=rounding == "tflite")
+    return importer.module(shape_dict or {}, dtype_dict or {})

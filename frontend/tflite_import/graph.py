@@ -1,0 +1,209 @@
+"""Converts subgraphs, operator by operator, and makes a module of the first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from relay.frontend.tflite_import.layer import CONVERTERS, Layer
+from relay.frontend.tflite_import.model import Operator, Subgraph, Tensor
+from relay.frontend.tflite_import.operand import Handle, Operand, Value, Weights
+from relay.frontend.tflite_import.state import Key, State
+from relay.ir import dims, dtypes, tensor
+from relay.ir.attrs import Attrs
+from relay.ir.build import call, project, tuple_of
+from relay.ir.errors import RelayError, counted, require, suggestion
+from relay.ir.limits import limits
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Expr, Function, Var
+from relay.ir.op import ARITHMETIC_FAULTS, UnknownOp
+from relay.ir.source import Label
+from relay.ir.tensor import Array
+from relay.ir.traversal import post_order, reachable, rewrite
+from relay.ir.types import TensorType, TupleType, Type
+
+_DEEPEST = 32
+_REUSE = 64
+"""A subgraph is converted anew for each operator that calls it. On average, that may happen so many times."""
+
+
+def stated_type(stated: Tensor, shape: Iterable[Any] | None = None) -> TensorType:
+    require(dtypes.lookup(stated.dtype), f"{stated} holds {stated.dtype}, for which Relay has no dtype")
+    sizes = stated.shape if shape is None else shape
+    return TensorType(
+        [int(size) if isinstance(size, Integral) and size >= 0 else dims.ANY for size in sizes], stated.dtype
+    )
+
+
+class Importer:
+    def __init__(self, subgraphs: Sequence[Subgraph], file: str, *, is_exact: bool) -> None:
+        self.subgraphs, self.file, self.is_exact = subgraphs, file, is_exact
+        self.weights = Weights()
+        self.first_values: dict[Key, Array] = {}
+        self.running: list[int] = []
+        self.allowance = _REUSE * sum(len(subgraph.operators) for subgraph in subgraphs)
+
+    def module(
+        self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
+    ) -> tuple[IRModule, dict[str, tensor.Tensor]]:
+        try:
+            with np.errstate(all="ignore"):
+                return self._module(shapes, types)
+        except RelayError as error:
+            raise error if error.span or not self.file else RelayError(f"{self.file}: {error}") from None
+
+    def _module(
+        self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
+    ) -> tuple[IRModule, dict[str, tensor.Tensor]]:
+        names = {each.name for subgraph in self.subgraphs for each in subgraph.operators if not each.is_custom}
+        missing = sorted(names - CONVERTERS.keys())
+        require(not missing, f"these TFLite operators are not supported: {', '.join(missing)}")
+        inputs, state = self._inputs(shapes, types), State()
+        results = [each.expr for each in self.run(0, inputs, state)]
+        results += [state.values[key] for key in state.parameters]
+        body = results[0] if len(results) == 1 else tuple_of(results)
+
+        used = set(post_order(body))
+        values = {var: array for var, array in self.weights.items() if var in used}
+        values |= {var: self._first_value(key, var.checked_type) for key, var in state.parameters.items()}
+        main = _with_distinct_names(Function([*inputs, *values], body, body.checked_type))
+        params = {
+            var.name_hint: array.view(tensor.Tensor) for var, array in zip(main.params[len(inputs) :], values.values())
+        }
+        return IRModule({"main": main}), params
+
+    def _inputs(self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
+        inputs = [(each.name or f"input_{position}", each) for position, each in enumerate(self.subgraphs[0].inputs)]
+        known = dict(inputs)
+        for name in (*shapes, *types):
+            require(name in known, f"the model has no input {name}{suggestion(str(name), known)}")
+        for name, dtype in types.items():
+            require(
+                dtypes.canonical(dtype) == known[name].dtype, f"the input {name} is {known[name].dtype}, not {dtype}"
+            )
+        return [Var(name, stated_type(each, shapes.get(name))) for name, each in inputs]
+
+    def _first_value(self, key: Key, ty: TensorType) -> Array:
+        limits.check("tensor_bytes", ty.nbytes, f"the size of the variable {key.name!r}")
+        first = self.first_values.get(key)
+        if first is None:
+            first = np.zeros(ty.concrete_shape, dtypes.to_numpy(ty.dtype))
+            return (
+                first + np.int64(key.zero_point).astype(np.int8)
+                if isinstance(key, Tensor) and ty.dtype == "int8"
+                else first
+            )
+        fits = (first.shape, dtypes.from_numpy(first.dtype)) == (ty.shape, ty.dtype)
+        require(fits, f"the variable {key.name!r} is {ty}, but its first value is not")
+        return first
+
+    def run(self, index: int, inputs: Sequence[Value], state: State) -> list[Operand]:
+        """The outputs of a subgraph."""
+        require(0 <= index < len(self.subgraphs), f"there is no subgraph {index}")
+        require(index not in self.running, f"subgraph {index} calls itself")
+        require(len(self.running) < _DEEPEST, f"subgraphs are nested more than {_DEEPEST} deep")
+        subgraph = self.subgraphs[index]
+        self.allowance -= len(subgraph.operators)
+        require(self.allowance >= 0, f"subgraphs are used more than {_REUSE} times over")
+        expected = counted(len(subgraph.inputs), "input")
+        require(len(inputs) == len(subgraph.inputs), f"subgraph {index} takes {expected}, not {len(inputs)}")
+        self.running.append(index)
+        operands = {each: self._operand(each, value) for each, value in zip(subgraph.inputs, inputs)}
+
+        def operand(wanted: Tensor, may_be_scratch: bool = False) -> Operand:
+            if wanted.is_variable and wanted not in operands:
+                return self._operand(wanted, state.read(wanted, stated_type(wanted)))
+            if wanted not in operands and wanted.data is None and may_be_scratch:
+                return self._operand(wanted, call("zeros", shape=wanted.shape, dtype=stated_type(wanted).dtype))
+            if wanted not in operands:
+                require(wanted.data is not None, f"{wanted}, of {wanted.dtype}, is used before it has a value")
+                operands[wanted] = self._operand(wanted, wanted.data)  # type: ignore[arg-type]
+            return operands[wanted]
+
+        for position, operator in enumerate(subgraph.operators):
+            name = next((each.name for each in operator.outputs if each.name), f"{operator.name}_{index}_{position}")
+            label, layer = Label.of_layer(self.file, name), Layer(self, state, operator.options, operator.outputs)
+            try:
+                given = [each and operand(each, operator.is_custom) for each in operator.inputs]
+                results = _custom(operator, layer, given) if operator.is_custom else _built_in(operator, layer, given)
+                is_constant = layer.is_pure and all(each.is_constant for each in given if each)
+                for output, result in zip(operator.outputs, results):
+                    operands[output] = self._operand(output, _labelled(result, label, output.name), is_constant)
+            except (RelayError, *ARITHMETIC_FAULTS) as error:
+                if isinstance(error, RelayError) and error.span:
+                    raise
+                raise RelayError(f"{operator.name}: {error}", label) from error
+        self.running.pop()
+        return [operand(each) for each in subgraph.outputs]
+
+    def _operand(self, stated: Tensor, value: Value, is_constant: bool = False) -> Operand:
+        operand = Operand.of(stated, value, self.weights, is_constant=is_constant)
+        found = _dtype(value)
+        require(found == stated.dtype, f"{stated} is said to hold {stated.dtype}, but is given {found}")
+        return operand
+
+
+def _dtype(value: Value) -> str:
+    if isinstance(value, Expr):
+        return "complex64" if isinstance(value.checked_type, TupleType) else str(value.checked_type.dtype)
+    return "resource" if isinstance(value, Handle) else dtypes.from_numpy(value.dtype)
+
+
+def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
+    convert, least, most, only_moves = CONVERTERS[operator.name]
+    require(least <= len(inputs) <= most, f"it cannot take {counted(len(inputs), 'input')}")
+    require(all(inputs[:least]), "an input that it needs is left out")
+    for output in operator.outputs:
+        if output.dtype not in ("complex64", "resource"):
+            stated_type(output)
+    if only_moves and inputs[0].dtype == "complex64":
+        parts = (replace(inputs[0], value=project(inputs[0].expr, index)) for index in range(2))
+        results: Any = tuple_of(convert(layer, part, *inputs[1:]) for part in parts)  # type: ignore[misc]
+    else:
+        results = convert(layer, *inputs)
+    results = results if isinstance(results, list) else [results]
+    require(
+        len(results) == len(operator.outputs), f"it has {counted(len(results), 'output')}, not {len(operator.outputs)}"
+    )
+    return results  # type: ignore[no-any-return]
+
+
+def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
+    layer.is_pure = False
+    types: list[Type] = [stated_type(each) for each in operator.outputs]
+    ty = types[0] if len(types) == 1 else TupleType(types)
+    args = [each.expr if each else tuple_of([]) for each in inputs]
+    result = Call(UnknownOp(operator.name, ty), args, Attrs(operator.options)).typed(ty)
+    return [result] if len(types) == 1 else [project(result, index) for index in range(len(types))]
+
+
+def _labelled(result: Value, label: Label, name: str) -> Value:
+    """Gives the nodes that were built for `result` their layer, and the last of them the name of its tensor."""
+    if isinstance(result, Expr) and result.children:
+        for node in reachable([result], lambda node: () if node.span else node.children):
+            if node.children and not node.span:
+                node.placed(label)
+        assert isinstance(result.span, Label)
+        if name:
+            result.placed(replace(result.span, tensor_names=(*result.span.tensor_names, name)))
+    return result
+
+
+def _with_distinct_names(main: Function) -> Function:
+    """Parameters are given by name, and a model may use one name twice."""
+    taken, renamed = {var.name_hint for var in main.params}, {}
+    seen: dict[str, int] = {}
+    for var in main.params:
+        name = var.name_hint
+        while var.name_hint in seen and name in taken:
+            seen[var.name_hint] += 1
+            name = f"{var.name_hint}_{seen[var.name_hint]}"
+        seen.setdefault(var.name_hint, 0)
+        taken.add(name)
+        if name != var.name_hint:
+            renamed[var] = Var(name, var.type_annotation)
+    return rewrite(main, lambda old, new: renamed.get(old, new)) if renamed else main  # type: ignore

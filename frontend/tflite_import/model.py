@@ -1,0 +1,79 @@
+"""What a TFLite file says, as plain records."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from relay.ir.build import const
+from relay.ir.dims import Shape
+from relay.ir.errors import require
+from relay.ir.nodes import Constant
+from relay.ir.tensor import Array
+
+
+@dataclass(eq=False)
+class Tensor:
+    name: str
+    dtype: str
+    """A Relay dtype, or else the schema's name in lower case, such as "string"."""
+    shape: Shape
+    scales: Array
+    zero_points: Array
+    axis: int = 0
+    """The axis along which there are several scales."""
+    is_variable: bool = False
+    is_resizable: bool = False
+    """Whether `shape` is only an example."""
+    data: Array | None = None
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.dtype in ("int8", "uint8", "int16") and bool(self.scales.any())
+
+    @property
+    def scale(self) -> np.float32:
+        require(len(self.scales) == 1 and self.scales[0], f"{self} must have one scale, which is not 0")
+        return np.float32(self.scales[0])
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.zero_points[0]) if len(self.zero_points) else 0
+
+    @property
+    def quantization(self) -> tuple[Constant, Constant]:
+        """The scale and the zero point, as `qnn` operators take them."""
+        return const(float(self.scale), "float32"), const(self.zero_point, "int32")
+
+    @property
+    def channel_quantization(self) -> tuple[Constant, Constant]:
+        """The same, but each is a vector if it has to be."""
+        if len(self.scales) < 2:
+            return self.quantization
+        varies = (self.zero_points != self.zero_point).any()
+        return Constant(self.scales), const(self.zero_points if varies else self.zero_point, "int32")
+
+    def __str__(self) -> str:
+        return f"the tensor {self.name!r}" if self.name else "a tensor with no name"
+
+
+class Options(dict[str, Any]):
+    """An operator's options, by the schema's names. As in the runtimes, those of a table that is left out are 0."""
+
+    def __missing__(self, name: str) -> int:
+        return 0
+
+
+class Operator(NamedTuple):
+    name: str
+    """The schema's name, such as CONV_2D, or a custom operator's own."""
+    is_custom: bool
+    inputs: list[Tensor | None]
+    outputs: list[Tensor]
+    options: Options
+
+
+class Subgraph(NamedTuple):
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    operators: list[Operator]

@@ -1,0 +1,154 @@
+"""Elementwise operators with one input, and the softmax."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from relay.frontend.tflite_import.layer import BOUNDS, RELU, RELU6, RELU_N1_TO_1, Layer, converter
+from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.operators.arithmetic import as_output, steps
+from relay.interp.operation import constant_value
+from relay.ir import dtypes
+from relay.ir.build import call, const, const_like
+from relay.ir.composites import tflite
+from relay.ir.errors import require
+from relay.ir.nodes import Expr
+from relay.ir.tensor import Array
+
+
+def _unary(function: Callable[[Expr], Expr], layer: Layer, data: Operand) -> Expr:
+    """A function of real numbers. For a quantized input, TFLite fills a table with it."""
+    if not layer.is_exact(data):
+        return layer.quantized(function(data.real))
+    output = layer.output
+
+    def computed(values: Array) -> Array:
+        return np.asarray(constant_value(function(const(values, "float64"))), np.float32)  # NumPy's float32 errs more.
+
+    if data.dtype == "int16":
+        ends = np.float32([-32768, 32767])  # type: ignore[arg-type]
+        spans = (each.scale * (ends - each.zero_point) for each in (data, output))
+        return tflite.look_up_int16(tflite.int16_table(computed, *spans), data.expr.astype("int64")).astype("int16")
+    values = computed(data.scale * (np.arange(256).astype(data.dtype).astype(np.float32) - data.zero_point))
+    entries = np.nan_to_num(tflite.round_half_away(values * (1 / output.scale)) + output.zero_point, nan=-np.inf)
+    return tflite.look_up(entries.clip(*dtypes.integer_range(data.dtype)).astype(data.dtype), data.expr)
+
+
+def _round_half_even(data: Expr) -> Expr:
+    is_half = call("equal", call("abs", data - call("trunc", data)), const_like(0.5, data))
+    return call("where", is_half, call("round", data / 2) * 2, call("round", data))
+
+
+def _hard_swish(data: Expr) -> Expr:
+    return data * call("clip", data + 3, a_min=0, a_max=6) / 6
+
+
+def _elu(data: Expr) -> Expr:
+    return call("where", data < 0, call("exp", data) - 1, data)
+
+
+_FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
+    **{name.upper(): partial(call, name) for name in ("ceil", "cos", "exp", "floor", "log", "sign", "sin")},
+    "ELU": _elu,
+    "LOGICAL_NOT": partial(call, "logical_not"),
+    "ROUND": _round_half_even,
+    "SQUARE": lambda data: data * data,
+}
+for _operator, _function in _FUNCTIONS.items():
+    converter(_operator)(partial(_unary, _function))
+
+
+@converter("SQRT")
+def square_root(layer: Layer, data: Operand) -> Expr:
+    """Only LiteRT has an integer kernel, which rounds down."""
+    root = call("sqrt", data.real)
+    if not layer.is_exact(data):
+        return layer.quantized(root)
+    return as_output(layer, call("floor", root / float(layer.output.scale)))
+
+
+@converter("NEG")
+def negative(layer: Layer, data: Operand) -> Expr:
+    return layer.requantized(-steps(data), data.scale) if data.is_quantized else -data.expr
+
+
+@converter("GELU")
+def gelu(layer: Layer, data: Operand) -> Expr:
+    def function(x: Expr) -> Expr:
+        if layer.options["approximate"]:
+            return x * 0.5 * (call("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1)
+        return x * 0.5 * (call("erf", x * math.sqrt(0.5)) + 1)
+
+    return _unary(function, layer, data)
+
+
+def _in_integers(name: str, layer: Layer, data: Operand, **attrs: Any) -> Expr:
+    return call(name, data.expr, *data.quantization, *layer.output.quantization, rounding="TFLITE", **attrs)
+
+
+def _with_kernel(
+    name: str, function: Callable[[Expr], Expr], types: tuple[str, ...], layer: Layer, data: Operand
+) -> Expr:
+    """A function for which TFLite has integer arithmetic on `types`."""
+    return (
+        _in_integers(name, layer, data)
+        if layer.is_exact(data) and data.dtype in types
+        else _unary(function, layer, data)
+    )
+
+
+converter("LOGISTIC")(partial(_with_kernel, "qnn.sigmoid", partial(call, "sigmoid"), ("int8", "int16")))
+converter("TANH")(partial(_with_kernel, "qnn.tanh", partial(call, "tanh"), ("int8", "int16")))
+converter("RSQRT")(partial(_with_kernel, "qnn.rsqrt", partial(call, "rsqrt"), ("int8", "uint8", "int16")))
+converter("HARD_SWISH")(partial(_with_kernel, "qnn.hardswish", _hard_swish, ("int8", "uint8")))
+
+
+@converter("LEAKY_RELU")
+def leaky_relu(layer: Layer, data: Operand) -> Expr:
+    if layer.is_exact(data):
+        return _in_integers("qnn.leaky_relu", layer, data, alpha=layer.options["alpha"])
+    return layer.quantized(call("nn.leaky_relu", data.real, alpha=layer.options["alpha"]))
+
+
+@converter("ABS")
+def absolute(layer: Layer, data: Operand) -> Expr:
+    if layer.is_exact(data):
+        return layer.requantized(call("abs", steps(data)), data.scale)
+    return layer.quantized(call("abs", data.real))
+
+
+def _clip(low: float, high: float, layer: Layer, data: Operand) -> Expr:
+    if not data.is_quantized:
+        return layer.clipped(data.expr, low, high)
+    if not layer.is_exact(data):
+        return layer.requantized(layer.clipped(data.expr, low, high, data), data.scale, data.zero_point)
+    if (low, high) == BOUNDS[RELU6] and data.dtype != "uint8":
+        return layer.clipped(data.expr, low, high, data)  # TFLite Micro takes no notice of the output's scale.
+    return layer.clipped(layer.requantized(data.expr, data.scale, data.zero_point), low, high)
+
+
+for _operator, _code in {"RELU": RELU, "RELU6": RELU6, "RELU_N1_TO_1": RELU_N1_TO_1}.items():
+    converter(_operator)(partial(_clip, *BOUNDS[_code]))
+converter("RELU_0_TO_1")(partial(_clip, 0, 1))
+
+
+@converter("SOFTMAX")
+def softmax(layer: Layer, data: Operand) -> Expr:
+    beta = layer.options["beta"]
+    if not layer.is_exact(data):
+        return layer.quantized(call("nn.softmax", data.real if beta == 1 else data.real * beta))
+    require(0 < beta < math.inf, f"beta must be positive, not {beta}")
+    scale, zero_point = data.quantization
+    scale = scale if beta == 1 else const(beta * float(data.scale), "float64")
+    rounding = "TFLITE" if data.dtype == layer.output.dtype else "TFLITE_INT16"
+    return call("qnn.softmax", data.expr, scale, zero_point, *layer.output.quantization, rounding=rounding)
+
+
+@converter("LOG_SOFTMAX")
+def log_softmax(layer: Layer, data: Operand) -> Expr:
+    if layer.is_exact(data) and data.dtype != "int16":
+        return tflite.log_softmax(data.expr, float(data.scale))
+    return layer.quantized(call("nn.log_softmax", data.real))

@@ -1,0 +1,133 @@
+"""Branches, loops, calls of subgraphs, and resource variables."""
+
+from collections.abc import Sequence
+
+from relay.frontend.tflite_import.layer import Layer, converter
+from relay.frontend.tflite_import.operand import Handle, Operand, Value
+from relay.frontend.tflite_import.state import State
+from relay.ir import dims
+from relay.ir.build import project, tensor_type, tuple_of
+from relay.ir.composites.shapes import reshape_to
+from relay.ir.errors import require
+from relay.ir.nodes import Call, Expr, Function, If, Let, Var
+from relay.ir.types import TensorType, TupleType
+
+
+def _values(layer: Layer, operands: Sequence[Operand]) -> list[Value]:
+    """Inputs as a subgraph gets them. A constant stays one, since the subgraph may need it as a shape."""
+    require(all(operands), "an input is left out")
+    layer.is_pure = False
+    return [each.value for each in operands]
+
+
+def _truth(condition: Operand) -> Expr:
+    require(condition.dtype == "bool", f"the condition must be bool, not {condition.dtype}")
+    return reshape_to(condition.expr, ())
+
+
+def _joined(left: Expr, right: Expr) -> TensorType:
+    """The type that holds both values."""
+    first, second = tensor_type(left), tensor_type(right)
+    require((first.dtype, first.rank) == (second.dtype, second.rank), f"a value is {first}, and also {second}")
+    return first.with_shape(size if size == other else dims.ANY for size, other in zip(first.shape, second.shape))
+
+
+def _as(value: Expr, ty: TensorType) -> Expr:
+    """`value`, with what `ty` does not know of its shape forgotten."""
+    if value.checked_type == ty:
+        return value
+    var = Var("value", ty)
+    return Call(Function([var], var), [value]).typed(ty)
+
+
+@converter("IF")
+def branch(layer: Layer, condition: Operand, *operands: Operand) -> list[Expr]:
+    inputs, states = _values(layer, operands), [State(layer.state), State(layer.state)]
+    indices = layer.options["then_subgraph_index"], layer.options["else_subgraph_index"]
+    results = [
+        [each.expr for each in layer.importer.run(index, inputs, state)] for index, state in zip(indices, states)
+    ]
+    count = len(results[0])
+    require(count == len(results[1]), "the branches have different numbers of outputs")
+    changed = {
+        key: value for state in states for key, value in state.values.items() if value is not layer.state.values[key]
+    }
+    for outputs, state in zip(results, states):
+        outputs += [state.read(key, value.checked_type) for key, value in changed.items()]
+    types = list(map(_joined, *results))
+    chosen = If(_truth(condition), *(tuple_of(map(_as, outputs, types)) for outputs in results)).typed(TupleType(types))
+    for index, key in enumerate(changed, count):
+        layer.state.write(key, project(chosen, index))
+    return [project(chosen, index) for index in range(count)]
+
+
+@converter("WHILE")
+def loop(layer: Layer, *operands: Operand) -> list[Value]:
+    """A function that calls itself. A handle passes through unchanged, and the variable goes round in its place."""
+    given = _values(layer, operands)
+    carried = [index for index, value in enumerate(given) if not isinstance(value, Handle)]
+    types = [tensor_type(operands[index].expr) for index in carried]
+    while True:  # Until the shapes that the body changes are all unknown.
+        params, state = [Var(f"loop{index}", ty) for index, ty in zip(carried, types)], State()
+        inputs = list((dict(enumerate(given)) | dict(zip(carried, params))).values())
+        condition = layer.importer.run(layer.options["cond_subgraph_index"], inputs, state)
+        require(len(condition) == 1, "the condition must have one output")
+        at_exit = dict(state.values)
+        outputs = layer.importer.run(layer.options["body_subgraph_index"], inputs, state)
+        require(len(outputs) == len(given), "the body must have as many outputs as inputs")
+        same_handles = all(new.value == old for new, old in zip(outputs, given) if isinstance(old, Handle))
+        require(same_handles, "the body must pass a variable's handle on as it is")
+        following = [outputs[index].expr for index in carried]
+        if types == (types := list(map(_joined, params, following))):
+            break
+
+    variables = state.parameters
+    ty, name = TupleType([*types, *(var.checked_type for var in variables.values())]), Var("while_loop")
+    again = Call(name, [*following, *(state.values[key] for key in variables)])
+    body = If(_truth(condition[0]), again, tuple_of([*params, *(variables | at_exit).values()]))
+    first = [operands[index].expr for index in carried]
+    first += [layer.state.read(key, var.checked_type) for key, var in variables.items()]
+    last = Call(Let(name, Function([*params, *variables.values()], body, ty), name), first).typed(ty)
+    for index, key in enumerate(variables, len(carried)):
+        layer.state.write(key, project(last, index))
+    return list((dict(enumerate(given)) | {index: project(last, n) for n, index in enumerate(carried)}).values())
+
+
+@converter("STABLEHLO_COMPOSITE")
+def composite(layer: Layer, *operands: Operand) -> list[Value]:
+    index = layer.options["decomposition_subgraph_index"]
+    return [each.value for each in layer.importer.run(index, _values(layer, operands), layer.state)]
+
+
+@converter("CALL_ONCE")
+def call_once(layer: Layer) -> list[Value]:
+    """The subgraph gives variables their first values, so it is run now."""
+    importer, state = layer.importer, State()
+    importer.run(layer.options["init_subgraph_index"], [], state)
+    for key, value in state.values.items():
+        if value is not state.parameters[key]:
+            importer.first_values[key] = importer.weights.evaluate(value)
+    return []
+
+
+@converter("VAR_HANDLE")
+def variable_handle(layer: Layer) -> Handle:
+    return Handle(*((layer.options[key] or b"").decode(errors="replace") for key in ("container", "shared_name")))
+
+
+def _handle(resource: Operand) -> Handle:
+    require(isinstance(resource.value, Handle), f"{resource} must come from VAR_HANDLE")
+    return resource.value  # type: ignore[return-value]
+
+
+@converter("READ_VARIABLE")
+def read_variable(layer: Layer, resource: Operand) -> Expr:
+    first = layer.importer.first_values.get(_handle(resource))
+    shape = layer.stated_shape if first is None else first.shape
+    return layer.state.read(_handle(resource), TensorType(shape, layer.output.dtype))
+
+
+@converter("ASSIGN_VARIABLE")
+def assign_variable(layer: Layer, resource: Operand, value: Operand) -> list[Value]:
+    layer.state.write(_handle(resource), value.expr)
+    return []

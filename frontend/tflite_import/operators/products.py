@@ -1,0 +1,112 @@
+"""Fully connected layers and matrix products, and what convolutions share with them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from relay.frontend.tflite_import.layer import Layer, converter
+from relay.frontend.tflite_import.operand import Operand
+from relay.ir import dims
+from relay.ir.build import call, const, const_like, tensor_type
+from relay.ir.composites.shapes import cast_to, reshape_to, stretch_to
+from relay.ir.errors import require
+from relay.ir.nodes import Expr
+
+_INT32 = 2
+"""The schema's code for that dtype."""
+
+
+def is_hybrid(data: Operand, weight: Operand) -> bool:
+    return weight.is_quantized and not data.is_quantized
+
+
+def coarsened(layer: Layer, data: Expr, axes: Sequence[int], *, is_asymmetric: bool) -> Expr:
+    """Floats as LiteRT multiplies them by int8 weights: each slice along `axes` rounded to a byte of its own scale."""
+    if not layer.importer.is_exact:
+        return data
+    if is_asymmetric:
+        low = call("clip", call("min", data, axis=axes, keepdims=True), a_min=-math.inf, a_max=0)
+        scale = (call("nn.relu", call("max", data, axis=axes, keepdims=True)) - low) / 255
+    else:
+        scale = call("max", call("abs", data), axis=axes, keepdims=True) / 127
+    scale = call("where", scale > 0, scale, const_like(1, scale))
+    steps = call("round", data / scale)
+    return (call("minimum", steps, call("round", low / scale) + 255) if is_asymmetric else steps) * scale
+
+
+def accumulator(layer: Layer, data: Operand, bias: Operand | None) -> str:
+    """The dtype in which products are summed. It decides how they are rounded."""
+    is_narrow = bias.dtype == "int32" if bias else layer.options["quantized_bias_type"] == _INT32
+    return "int64" if data.dtype == "int16" and not is_narrow else "int32"
+
+
+def integer_product(
+    name: str, lhs: Expr, data: Operand, weight: Operand, rhs: Expr | None = None, **attrs: Any
+) -> Expr:
+    """The operator `qnn.NAME` on `lhs` and `rhs`, which are rearrangements of `data` and `weight`."""
+    (scale, zero_point), (scales, zero_points) = data.quantization, weight.channel_quantization
+    return call(f"qnn.{name}", lhs, rhs or weight.expr, zero_point, zero_points, scale, scales, **attrs)
+
+
+def product_scale(data: Operand, weight: Operand) -> Any:
+    """The scale of the sums. In float64 it is exact."""
+    return np.float64(data.scale) * (weight.scales if len(weight.scales) > 1 else weight.scale)
+
+
+def with_bias(sums: Expr, bias: Operand | None, axis: int) -> Expr:
+    if not bias:
+        return sums
+    vector = bias if bias.rank == 1 else bias.reshaped(math.prod(bias.sizes()))
+    return call("nn.bias_add", sums, cast_to(vector.expr, tensor_type(sums).dtype), axis=axis)
+
+
+def real_dense(layer: Layer, rows: Expr, weight: Operand) -> Expr:
+    if weight.is_quantized:
+        rows = coarsened(layer, rows, [-1], is_asymmetric=layer.options["asymmetric_quantize_inputs"])
+    return call("nn.dense", rows, weight.real, units=weight.sizes(2)[0])
+
+
+@converter("FULLY_CONNECTED")
+def fully_connected(layer: Layer, data: Operand, weight: Operand, bias: Operand | None = None) -> Expr:
+    require(not layer.options["weights_format"], "shuffled weights are not supported")
+    units, depth = weight.sizes(2)
+    rows = call("reshape", data.expr, newshape=[-1, depth])
+    if data.is_quantized:
+        sums = integer_product("dense", rows, data, weight, units=units, out_dtype=accumulator(layer, data, bias))
+        sums, scale = with_bias(sums, bias, 1), product_scale(data, weight)
+        if layer.is_exact(data) and data.dtype == "uint8":  # Only LiteRT has this kernel, and it rounds once.
+            inputs = sums, const(scale, "float64"), const(0, "int32"), *layer.output.quantization
+            attrs = {"rounding": "TONEAREST", "compute_dtype": "float64", "out_dtype": layer.output.dtype}
+            result = layer.activated(call("qnn.requantize", *inputs, **attrs))
+        else:
+            result = layer.activated(layer.requantized(sums, scale))
+    else:
+        result = layer.activated(with_bias(real_dense(layer, rows, weight), bias, 1))
+    return reshape_to(result, (*data.shape[:-1], units)) if layer.options["keep_num_dims"] else result
+
+
+@converter("BATCH_MATMUL")
+def batch_matmul(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+    require(min(lhs.rank, rhs.rank) >= 2, "the inputs must have rank 2 or more")
+    batch = dims.broadcast(lhs.shape[:-2], rhs.shape[:-2])
+
+    def matrices(operand: Operand, value: Expr, is_transposed: bool) -> Expr:
+        """With the axis that is summed over last, as TVM's quantized product needs it."""
+        value = reshape_to(stretch_to(value, (*batch, *operand.shape[-2:])), (dims.product(batch), *operand.shape[-2:]))
+        return call("transpose", value, axes=[0, 2, 1]) if is_transposed else value
+
+    left = matrices(lhs, lhs.expr, layer.options["adj_x"])
+    right = matrices(rhs, rhs.expr if lhs.is_quantized else rhs.real, not layer.options["adj_y"])
+    if lhs.is_quantized:
+        dtype = accumulator(layer, lhs, None)
+        result = integer_product("batch_matmul", left, lhs, rhs, right, transpose_b=True, out_dtype=dtype)
+    else:
+        if rhs.is_quantized:
+            left = coarsened(layer, left, [-1], is_asymmetric=layer.options["asymmetric_quantize_inputs"])
+        result = call("nn.batch_matmul", left, right, transpose_b=True)
+    result = reshape_to(result, (*batch, *tensor_type(result).shape[1:]))
+    if not lhs.is_quantized or layer.output.dtype == "int32":
+        return result
+    return layer.requantized(result, product_scale(lhs, rhs))

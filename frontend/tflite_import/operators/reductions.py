@@ -1,0 +1,107 @@
+"""Reductions, scans, sorting and normalization."""
+
+import math
+from functools import partial
+
+from relay.frontend.tflite_import.layer import Layer, converter
+from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.operators.arithmetic import as_output, multiplied, steps, summed_as_tflite
+from relay.ir import dims, dtypes
+from relay.ir.build import call, project
+from relay.ir.composites import q31
+from relay.ir.composites.fixed_point import tflite_multiplier
+from relay.ir.composites.quantization import saturate
+from relay.ir.composites.shapes import cast_to
+from relay.ir.errors import require
+from relay.ir.nodes import Expr
+
+
+def _axes(data: Operand, axes: Operand) -> list[int]:
+    return sorted({dims.normalize_axis(axis, data.rank) for axis in axes.integers}) if data.rank else []
+
+
+def _reduced(name: str, layer: Layer, value: Expr, axes: list[int]) -> Expr:
+    """To TFLite, no axes are no axes. To Relay they would be all."""
+    return call(name, value, axis=axes, keepdims=bool(layer.options["keep_dims"])) if axes else value
+
+
+def _on_stored(name: str, layer: Layer, data: Operand, axes: Operand) -> Expr:
+    return _reduced(name, layer, data.expr, _axes(data, axes))
+
+
+for _name in ("all", "any", "max", "min"):
+    converter(f"REDUCE_{_name.upper()}")(partial(_on_stored, _name))
+
+
+@converter("REDUCE_PROD")
+def product(layer: Layer, data: Operand, axes: Operand) -> Expr:
+    return layer.quantized(_reduced("prod", layer, data.real, _axes(data, axes)))
+
+
+@converter("SUM")
+def total(layer: Layer, data: Operand, axes: Operand) -> Expr:
+    if not data.is_quantized:
+        return _on_stored("sum", layer, data, axes)
+    return layer.requantized(_reduced("sum", layer, steps(data), _axes(data, axes)), data.scale)
+
+
+@converter("MEAN")
+def mean(layer: Layer, data: Operand, axes: Operand) -> Expr:
+    if not data.is_quantized:
+        return _on_stored("mean", layer, data, axes)
+    chosen = _axes(data, axes)
+    if not layer.is_exact(data):
+        return layer.requantized(
+            _reduced("mean", layer, data.expr.astype("int32"), chosen), data.scale, data.zero_point
+        )
+    # The multiplier is divided by the count, rounding down, after as much of a shift as it has room for.
+    count = max(math.prod(data.sizes()[axis] for axis in chosen), 1)
+    multiplier, shift = map(int, tflite_multiplier(float(data.scale) / float(layer.output.scale)))
+    room = min(count.bit_length() - 1, 32, 31 + shift)
+    return as_output(
+        layer, multiplied(_reduced("sum", layer, steps(data), chosen), (multiplier << room) // count, shift - room)
+    )
+
+
+def _position(name: str, layer: Layer, data: Operand, axis: Operand) -> Expr:
+    return cast_to(call(name, data.expr, axis=[axis.integer]), layer.output.dtype)
+
+
+converter("ARG_MAX")(partial(_position, "argmax"))
+converter("ARG_MIN")(partial(_position, "argmin"))
+
+
+@converter("CUMSUM")
+def cumsum(layer: Layer, data: Operand, axis: Operand) -> Expr:
+    def flipped(value: Expr) -> Expr:
+        return call("reverse", value, axis=axis.integer) if layer.options["reverse"] else value
+
+    is_exact = layer.is_exact(data) and data.dtype == "int8"
+    terms = flipped(steps(data) if is_exact else data.real)
+    sums = flipped(call("cumsum", terms, axis=axis.integer, exclusive=bool(layer.options["exclusive"])))
+    return summed_as_tflite(layer, data, sums) if is_exact else layer.quantized(sums)
+
+
+@converter("TOPK_V2")
+def top_k(layer: Layer, data: Operand, count: Operand) -> list[Expr]:
+    require(count.integer > 0 and len(layer.outputs) == 2, "k must be positive, and there must be two outputs")
+    both = call("topk", data.expr, k=count.integer, dtype="int32")
+    return [project(both, 0), cast_to(project(both, 1), layer.outputs[1].dtype)]
+
+
+@converter("L2_NORMALIZATION")
+def l2_normalize(layer: Layer, data: Operand) -> Expr:
+    if not layer.is_exact(data) or data.dtype == "int16":
+        return layer.activated(layer.quantized(call("nn.l2_normalize", data.real, eps=1e-12, axis=[data.rank - 1])))
+    value = steps(data, "int64")
+    multiplier, shift = q31.inverse_square_root(call("sum", value * value, axis=[-1], keepdims=True))
+    if dtypes.is_unsigned(data.dtype):
+        return saturate(q31.scaled(value * 128, multiplier, shift) + 128, data.dtype)
+    return saturate(q31.scaled(value, multiplier, shift + 7), data.dtype)
+
+
+@converter("LOCAL_RESPONSE_NORMALIZATION")
+def local_response_normalization(layer: Layer, data: Operand) -> Expr:
+    options, size = layer.options, 2 * layer.options["radius"] + 1
+    attrs = {"bias": options["bias"], "alpha": options["alpha"] * size, "beta": options["beta"]}
+    return layer.quantized(call("nn.lrn", data.real, size=size, axis=data.rank - 1, **attrs))

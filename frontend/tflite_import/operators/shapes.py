@@ -1,0 +1,219 @@
+"""Operators that tell a shape, make a tensor of one, or rearrange elements."""
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
+
+import numpy as np
+
+from relay.frontend.tflite_import.layer import Layer, converter
+from relay.frontend.tflite_import.operand import Operand, Value
+from relay.ir import dims, dtypes
+from relay.ir.build import call, const, project, tuple_of
+from relay.ir.composites.quantization import saturate
+from relay.ir.composites.shapes import fields_of, reshape_to
+from relay.ir.errors import require
+from relay.ir.nodes import Expr
+
+
+@converter("SHAPE")
+def shape_of(layer: Layer, data: Operand) -> Value:
+    dtype = layer.output.dtype
+    require(dtype in ("int32", "int64"), f"a shape cannot be {dtype}")
+    return np.array(data.shape, dtype) if dims.is_static(data.shape) else call("shape_of", data.expr, dtype=dtype)
+
+
+@converter("RANK")
+def rank_of(layer: Layer, data: Operand) -> Value:
+    return np.array(data.rank, np.int32)
+
+
+@converter("BROADCAST_ARGS")
+def broadcast_args(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+    length = max(lhs.sizes(1) + rhs.sizes(1))
+    one = const(1, lhs.dtype)
+    left, right = (call("nn.pad", each.expr, one, pad_width=[(length - each.sizes()[0], 0)]) for each in (lhs, rhs))
+    return call("where", call("equal", left, one), right, left)
+
+
+def _sizes(layer: Layer, sizes: Operand) -> Sequence[int] | Expr:
+    """The output's shape, as an attribute. An expression there picks the operator's `dyn.` form."""
+    is_stated = not layer.output.is_resizable and sizes.shape == (len(layer.output.shape),)
+    return layer.sizes_from(sizes) if sizes.is_constant or is_stated else sizes.expr
+
+
+@converter("RESHAPE", only_moves=True)
+def reshape(layer: Layer, data: Operand, shape: Operand | None = None) -> Expr:
+    stated = layer.options["new_shape"]
+    if shape and (shape.rank == 1 or (shape.is_constant and isinstance(stated, int))):
+        sizes = _sizes(layer, shape)
+    else:
+        sizes = layer.stated_shape if isinstance(stated, int) else stated.tolist()
+        sizes = () if sizes == [0] and not layer.output.shape else sizes  # Old converters wrote a scalar's shape so.
+    if isinstance(sizes, Expr):
+        return call("reshape", data.expr, newshape=sizes)
+    require(min(sizes, default=0) >= -1, f"{list(sizes)} is no shape")
+    return call("reshape", data.expr, newshape=sizes, allowzero=0 in sizes)
+
+
+@converter("SQUEEZE", only_moves=True)
+def squeeze(layer: Layer, data: Operand) -> Expr:
+    axes = layer.options["squeeze_dims"]
+    return call("squeeze", data.expr, axis=None if isinstance(axes, int) or not len(axes) else axes.tolist())
+
+
+@converter("EXPAND_DIMS", only_moves=True)
+def expand_dims(layer: Layer, data: Operand, axis: Operand) -> Expr:
+    if not axis.is_constant:
+        return reshape_to(data.expr, layer.sizes_from(axis))
+    return call("expand_dims", data.expr, axis=axis.integer)
+
+
+@converter("TRANSPOSE", only_moves=True)
+def transpose(layer: Layer, data: Operand, axes: Operand) -> Expr:
+    return call("transpose", data.expr, axes=axes.integers)
+
+
+@converter("REVERSE_V2", only_moves=True)
+def reverse(layer: Layer, data: Operand, axes: Operand) -> Expr:
+    result = data.expr
+    for axis in axes.integers:
+        result = call("reverse", result, axis=axis)
+    return result
+
+
+@converter("REVERSE_SEQUENCE")
+def reverse_sequence(layer: Layer, data: Operand, lengths: Operand) -> Expr:
+    options = layer.options
+    return call(
+        "reverse_sequence", data.expr, lengths.expr, seq_axis=options["seq_dim"], batch_axis=options["batch_dim"]
+    )
+
+
+@converter("TILE", only_moves=True)
+def tile(layer: Layer, data: Operand, counts: Operand) -> Expr:
+    return call("tile", data.expr, reps=counts.integers if counts.is_constant else counts.expr)
+
+
+@converter("BROADCAST_TO", only_moves=True)
+def broadcast_to(layer: Layer, data: Operand, shape: Operand) -> Expr:
+    return call("broadcast_to", data.expr, shape=_sizes(layer, shape))
+
+
+@converter("FILL")
+def fill(layer: Layer, shape: Operand, value: Operand) -> Expr:
+    return call("full", reshape_to(value.expr, ()), shape=_sizes(layer, shape), dtype=value.dtype)
+
+
+@converter("ZEROS_LIKE")
+def zeros_like(layer: Layer, data: Operand) -> Expr:
+    return call("zeros_like", data.expr)
+
+
+@converter("RANGE")
+def arange(layer: Layer, start: Operand, stop: Operand, step: Operand) -> Expr:
+    bounds = (
+        const(each.array.reshape(()), each.dtype) if each.is_constant and not each.rank else reshape_to(each.expr, ())
+        for each in (start, stop, step)
+    )
+    return call("arange", *bounds, dtype=start.dtype)
+
+
+def _rescaled_in_floats(layer: Layer, part: Operand) -> Expr:
+    """As LiteRT brings uint8 to the output's scale before it concatenates."""
+    output = layer.output
+    if (part.scale, part.zero_point) == (output.scale, output.zero_point):
+        return part.expr
+    ratio = part.scale * (1 / output.scale)
+    steps = call("round", part.expr.astype("float32") * float(ratio) + float(-part.zero_point * ratio))
+    return saturate(steps + output.zero_point, output.dtype)
+
+
+@converter("CONCATENATION")
+def concatenate(layer: Layer, first: Operand, *others: Operand) -> Expr:
+    require(all(others), "an input is left out")
+    parts, axis, output = (first, *others), layer.options["axis"], layer.output
+    values = [part.expr for part in parts]
+    if all(each.is_quantized for each in (*parts, output)):
+        if not layer.is_exact(first) or len({(each.scale, each.zero_point) for each in (*parts, output)}) == 1:
+            scales, zero_points = map(tuple_of, zip(*(part.quantization for part in parts)))
+            inputs = tuple_of(values), scales, zero_points, *output.quantization
+            return layer.activated(call("qnn.concatenate", *inputs, axis=axis))
+        if first.dtype == "uint8":
+            values = [_rescaled_in_floats(layer, part) for part in parts]
+    return layer.activated(call("concatenate", tuple_of(values), axis=axis))
+
+
+@converter("PACK")
+def pack(layer: Layer, first: Operand, *others: Operand) -> Expr:
+    require(all(others), "an input is left out")
+    return call("stack", tuple_of(each.expr for each in (first, *others)), axis=layer.options["axis"])
+
+
+@converter("UNPACK")
+def unpack(layer: Layer, data: Operand) -> list[Expr]:
+    axis = dims.normalize_axis(layer.options["axis"], data.rank)
+    pieces = call("split", data.expr, indices_or_sections=len(layer.outputs), axis=axis)
+    return [call("squeeze", piece, axis=[axis]) for piece in fields_of(pieces)]
+
+
+@converter("SPLIT")
+def split(layer: Layer, axis: Operand, data: Operand) -> list[Expr]:
+    return fields_of(call("split", data.expr, indices_or_sections=len(layer.outputs), axis=axis.integer))
+
+
+@converter("SPLIT_V")
+def split_v(layer: Layer, data: Operand, lengths: Operand, axis: Operand) -> list[Expr]:
+    given = lengths.integers if lengths.is_constant else [each.shape[axis.integer] for each in layer.outputs]
+    total = data.sizes()[dims.normalize_axis(axis.integer, data.rank)]
+    sizes = [total - sum(given) - 1 if size == -1 else size for size in given]
+    require(sum(sizes) == total and min(sizes, default=-1) >= 0, f"{given} does not divide an axis of size {total}")
+    pieces = call("split", data.expr, indices_or_sections=list(accumulate(sizes[:-1])) or 1, axis=axis.integer)
+    return [project(pieces, index) for index in range(len(sizes))]
+
+
+def _pairs(widths: Operand) -> list[tuple[int, int]]:
+    values = widths.integers
+    require(min(values, default=0) >= 0 and len(values) % 2 == 0, f"{widths} must hold pairs of sizes, not {values}")
+    return list(zip(values[::2], values[1::2]))
+
+
+def _zero(layer: Layer) -> int:
+    """What stands for 0 in the output."""
+    output = layer.output
+    if not output.is_quantized:
+        return 0
+    least, greatest = dtypes.integer_range(output.dtype)
+    require(least <= output.zero_point <= greatest, f"the zero point of {output} is not within {output.dtype}")
+    return output.zero_point
+
+
+@converter("PAD", "PADV2", only_moves=True)
+def pad(layer: Layer, data: Operand, widths: Operand, value: Operand | None = None) -> Expr:
+    filler = reshape_to(value.expr, ()) if value else const(_zero(layer), "int32")
+    return call("nn.pad", data.expr, filler, pad_width=_pairs(widths))
+
+
+@converter("MIRROR_PAD")
+def mirror_pad(layer: Layer, data: Operand, widths: Operand) -> Expr:
+    mode = "SYMMETRIC" if layer.options["mode"] else "REFLECT"
+    return call("nn.mirror_pad", data.expr, mode=mode, pad_width=_pairs(widths))
+
+
+@converter("SPACE_TO_BATCH_ND")
+def space_to_batch(layer: Layer, data: Operand, block: Operand, widths: Operand) -> Expr:
+    attrs = {"block_shape": block.integers, "paddings": _pairs(widths), "pad_value": _zero(layer)}
+    return call("nn.space_to_batch_nd", data.expr, **attrs)
+
+
+@converter("BATCH_TO_SPACE_ND")
+def batch_to_space(layer: Layer, data: Operand, block: Operand, crops: Operand) -> Expr:
+    return call("nn.batch_to_space_nd", data.expr, block_shape=block.integers, crops=_pairs(crops))
+
+
+def _blocks(name: str, layer: Layer, data: Operand) -> Expr:
+    return call(name, data.expr, block_size=layer.options["block_size"], layout="NHWC")
+
+
+converter("SPACE_TO_DEPTH")(partial(_blocks, "nn.space_to_depth"))
+converter("DEPTH_TO_SPACE")(partial(_blocks, "nn.depth_to_space"))

@@ -1,0 +1,238 @@
+"""From a file to the records of `model`. All of it is read and checked here, before any operator is converted."""
+
+import math
+import os
+import re
+import struct
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+import tflite
+
+from relay.frontend.tflite_import.model import Operator, Options, Subgraph, Tensor
+from relay.frontend.tflite_import.sparsity import Level, densified
+from relay.ir import dtypes
+from relay.ir.errors import RelayError, require
+from relay.ir.limits import limits
+from relay.ir.tensor import Array
+
+Item = TypeVar("Item")
+
+_OUT_OF_BOUNDS = (struct.error, TypeError, ValueError, IndexError, OverflowError)
+"""What the `flatbuffers` package and NumPy raise for an offset or a length that leads outside the buffer."""
+_MOST_AXES = 32
+
+
+def _names(enumeration: type) -> dict[int, str]:
+    return {code: name for name, code in vars(enumeration).items() if not name.startswith("_")}
+
+
+_OPERATORS, _DTYPES = _names(tflite.BuiltinOperator), _names(tflite.TensorType)
+_OPTIONS, _MORE_OPTIONS = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
+_INDEX_VECTORS = _names(tflite.SparseIndexVector)
+
+
+class _Content(bytearray):
+    """A file's bytes. `flatbuffers` reads a string as a slice, which would be cut short silently at the end."""
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice) and (index.stop or 0) > len(self):
+            raise IndexError(index)
+        return super().__getitem__(index)
+
+
+def read_model(model: Any, file: str) -> list[Subgraph]:
+    """The subgraphs of bytes, of a `tflite.Model`, or of `file` if that is not empty."""
+    try:
+        content = _read_file(file) if file else _Content(_bytes_of(model))
+        require(content.startswith(b"TFL3", 4), "this is not a TFLite model: it lacks the identifier TFL3")
+        try:
+            return _Reader(content).subgraphs()
+        except _OUT_OF_BOUNDS as error:
+            raise RelayError("the model is damaged: an offset or a size leads outside the file") from error
+    except RelayError as error:
+        raise RelayError(f"{file}: {error}" if file else str(error)) from error.__cause__
+
+
+def _read_file(file: str) -> _Content:
+    """Weights are views of this one copy."""
+    try:
+        with open(file, "rb") as stream:
+            content = _Content(os.fstat(stream.fileno()).st_size)
+            del content[stream.readinto(content) :]
+            content += stream.read()  # A pipe has no size.
+            return content
+    except OSError as error:
+        raise RelayError(f"cannot read it: {error.strerror}") from None
+
+
+def _bytes_of(model: Any) -> Any:
+    content = getattr(getattr(model, "_tab", None), "Bytes", model)
+    require(
+        isinstance(content, bytes | bytearray | memoryview),
+        f"a TFLite model must be bytes, a path or a tflite.Model, not {type(model).__name__}",
+    )
+    return content
+
+
+def _sound(condition: object, fault: str) -> None:
+    require(condition, f"the model is damaged: {fault}")
+
+
+def _vector(found: Array | int, dtype: Any = np.int64) -> Array:
+    """The generated reader gives 0 for a vector that is left out."""
+    return np.zeros(0, dtype) if isinstance(found, int) else found
+
+
+def _text(found: bytes | None) -> str:
+    return (found or b"").decode(errors="replace")
+
+
+def _entry(items: Sequence[Item], index: int, noun: str) -> Item:
+    _sound(0 <= index < len(items), f"it refers to {noun} {index}, but has {len(items)}")
+    return items[index]
+
+
+@cache
+def _getters(table: type) -> dict[str, Callable[[Any], Any]]:
+    """The generated reader's method for each field of a table of options, by the field's name in the schema."""
+    methods = {name: method for name, method in vars(table).items() if name[0].isupper() and callable(method)}
+    vectors = {name.removesuffix("IsNone") for name in methods if name.endswith("IsNone")}
+    skipped = {"Init", *(name + suffix for name in vectors for suffix in ("AsNumpy", "Length", "IsNone"))}
+    return {
+        re.sub(r"(?<=.)([A-Z])", r"_\1", name).lower(): methods[f"{name}AsNumpy" if name in vectors else name]
+        for name in methods.keys() - skipped
+    }
+
+
+def _union(kind: str | None, value: Any) -> Any:
+    """The member of a union, or None if it is left out or newer than the schema."""
+    if value is None or not hasattr(tflite, kind or ""):
+        return None
+    table = getattr(tflite, kind or "")()
+    table.Init(value.Bytes, value.Pos)
+    return table
+
+
+class _Reader:
+    def __init__(self, content: _Content) -> None:
+        self.content, self.root = content, tflite.Model.GetRootAs(content)
+        self.allowance = len(content)
+        root = self.root
+        require(root.Version() == 3, f"the model has version {root.Version()} of the schema, and only 3 is known")
+        self.buffers = [self.buffer(each) for each in self.tables(root.Buffers, root.BuffersLength())]
+        self.codes = [self.code(each) for each in self.tables(root.OperatorCodes, root.OperatorCodesLength())]
+
+    def spend(self, size: int) -> None:
+        """Tables may share their parts, so a small file could otherwise take very long to read."""
+        self.allowance -= size
+        _sound(self.allowance >= 0, "it lists more than the file can hold")
+
+    def tables(self, table_at: Callable[[int], Any], count: int) -> list[Any]:
+        self.spend(8 * count)
+        return [table_at(index) for index in range(count)]
+
+    def integers(self, found: Array | int) -> list[int]:
+        vector = _vector(found)
+        self.spend(len(vector) // 4)
+        return list(vector.tolist())
+
+    def span(self, offset: int, size: int) -> Array:
+        """Past 2 GB, data follows the flatbuffer."""
+        return np.frombuffer(self.content, np.uint8, size, offset)
+
+    def buffer(self, table: Any) -> Array:
+        return self.span(table.Offset(), table.Size()) if table.Offset() > 1 else _vector(table.DataAsNumpy())
+
+    def code(self, table: Any) -> tuple[str, bool]:
+        code = table.BuiltinCode()
+        if code == tflite.BuiltinOperator.CUSTOM:
+            name = _text(table.CustomCode())
+            _sound(name, "a custom operator has no name")
+            return name, True
+        return _OPERATORS.get(code, f"number {code}"), False
+
+    def subgraphs(self) -> list[Subgraph]:
+        tables = self.tables(self.root.Subgraphs, self.root.SubgraphsLength())
+        _sound(tables, "it has no subgraph")
+        return [self.subgraph(table) for table in tables]
+
+    def subgraph(self, table: Any) -> Subgraph:
+        tensors = [self.tensor(each) for each in self.tables(table.Tensors, table.TensorsLength())]
+        return Subgraph(
+            self.chosen(tensors, table.InputsAsNumpy()),
+            self.chosen(tensors, table.OutputsAsNumpy()),
+            [self.operator(each, tensors) for each in self.tables(table.Operators, table.OperatorsLength())],
+        )
+
+    def chosen(self, tensors: list[Tensor], indices: Array | int) -> list[Tensor]:
+        return [_entry(tensors, index, "tensor") for index in self.integers(indices)]
+
+    def operator(self, table: Any, tensors: list[Tensor]) -> Operator:
+        name, is_custom = _entry(self.codes, table.OpcodeIndex(), "operator code")
+        indices = self.integers(table.InputsAsNumpy())
+        inputs = [None if index == -1 else _entry(tensors, index, "tensor") for index in indices]
+        return Operator(
+            name, is_custom, inputs, self.chosen(tensors, table.OutputsAsNumpy()), self.options(table, is_custom)
+        )
+
+    def options(self, table: Any, is_custom: bool) -> Options:
+        if is_custom:
+            offset, size = table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize()
+            given = self.span(offset, size) if offset > 1 else _vector(table.CustomOptionsAsNumpy())
+            return Options(custom_options=given.tobytes().hex()) if given.size else Options()
+        given = _union(_OPTIONS.get(table.BuiltinOptionsType()), table.BuiltinOptions())
+        given = given or _union(_MORE_OPTIONS.get(table.BuiltinOptions2Type()), table.BuiltinOptions2())
+        return Options({name: getter(given) for name, getter in _getters(type(given)).items()} if given else {})
+
+    def tensor(self, table: Any) -> Tensor:
+        dtype = _DTYPES.get(table.Type(), f"type {table.Type()}").lower()
+        shape, quantization = tuple(self.integers(table.ShapeAsNumpy())), table.Quantization()
+        scales = _vector(quantization.ScaleAsNumpy() if quantization else 0, np.float32)
+        zero_points = _vector(quantization.ZeroPointAsNumpy() if quantization else 0)
+        tensor = Tensor(_text(table.Name()), "int8" if dtype == "int4" else dtype, shape, scales, zero_points)
+        self.spend(len(tensor.name) // 64)
+        _sound(len(shape) <= _MOST_AXES and min(shape, default=0) >= -1, f"{tensor} has an impossible shape")
+        tensor.is_variable = table.IsVariable()
+        tensor.is_resizable = -1 in (*shape, *self.integers(table.ShapeSignatureAsNumpy()))
+        if quantization:
+            tensor.axis = quantization.QuantizedDimension()
+            require(not quantization.DetailsType(), f"{tensor} has a custom or blockwise quantization")
+        if len(scales):
+            _sound(scales.min() >= 0 and scales.max() < math.inf, f"{tensor} has a negative or infinite scale")
+            fits = len(zero_points) in (0, 1, len(scales)) and (zero_points.astype(np.int32) == zero_points).all()
+            _sound(fits, f"{tensor} has impossible zero points")
+        buffer = _entry(self.buffers, table.Buffer(), "buffer") if table.Buffer() else _vector(0, np.uint8)
+        if dtypes.lookup(dtype) and not tensor.is_variable and (buffer.size or 0 in shape or table.Sparsity()):
+            tensor.data = self.data(tensor, dtype, buffer.view(np.uint8), table.Sparsity())
+        return tensor
+
+    def data(self, tensor: Tensor, dtype: str, buffer: Array, sparsity: Any) -> Array:
+        shape: Any = tensor.shape
+        _sound(-1 not in shape, f"{tensor} has data but no shape")
+        count, bits = math.prod(shape), 8 if dtype == "bool" else dtypes.bits(dtype)
+        size = (count * bits + 7) // 8
+        _sound(sparsity or len(buffer) == size, f"{tensor} needs {size} bytes, but its buffer has {len(buffer)}")
+        if dtype == "int4":
+            values = np.stack([buffer << 4, buffer], -1).view(np.int8).reshape(-1)[:count] >> 4
+        else:
+            values = buffer != 0 if dtype == "bool" else np.require(buffer.view(dtypes.to_numpy(dtype)), None, "A")
+        if not sparsity:
+            return values.reshape(shape)
+        limits.check("tensor_bytes", size, f"the size of {tensor}")
+        levels = [_level(each) for each in self.tables(sparsity.DimMetadata, sparsity.DimMetadataLength())]
+        order, blocked = self.integers(sparsity.TraversalOrderAsNumpy()), self.integers(sparsity.BlockMapAsNumpy())
+        dense = densified(values, shape, order, blocked, levels)
+        _sound(dense is not None, f"the indices of {tensor}, which is sparse, do not fit its shape and its data")
+        return dense  # type: ignore[return-value]
+
+
+def _level(table: Any) -> Level:
+    if table.Format() == tflite.DimensionType.DENSE:
+        return int(table.DenseSize())
+    segments = _union(_INDEX_VECTORS.get(table.ArraySegmentsType()), table.ArraySegments())
+    indices = _union(_INDEX_VECTORS.get(table.ArrayIndicesType()), table.ArrayIndices())
+    _sound(segments and indices, "a sparse axis has no indices")
+    return _vector(segments.ValuesAsNumpy()).astype(np.int64), _vector(indices.ValuesAsNumpy()).astype(np.int64)
