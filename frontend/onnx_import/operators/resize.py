@@ -82,7 +82,7 @@ def _positions(axis: _Axis, mode: str, region: tuple[Value, Value] | None) -> Va
         start, end = region
         return where(span > 1, start + index * (end - start) / (span - 1), (start + end) / 2) * (old - 1)
     if mode == "align_corners":
-        return where(span > 1, index * (old - 1) / (span - 1), 0)
+        return index * (old - 1) / op("maximum", _real(axis.new) - 1, 1)
     if mode in ("asymmetric", "tf_half_pixel_for_nn"):
         return (index if mode == "asymmetric" else index + 0.5) * old / span
     centred = (index + 0.5) * old / span - 0.5
@@ -121,7 +121,8 @@ def _resampled(data: Value, index: int, axis: _Axis, positions: Value, how: _Fil
 
 def _relay_resize(x: Value, axes: dict[int, _Axis], mode: str, how: _Filter) -> Value | None:
     """Relay's own operator, if it can say the same."""
-    is_plain = mode in _RELAY_MODES and not how.antialiases and not any(axis.span for axis in axes.values())
+    goes_by_sizes = mode == "align_corners" or not any(axis.span for axis in axes.values())
+    is_plain = mode in _RELAY_MODES and goes_by_sizes and not how.antialiases
     if not (is_plain and 3 <= x.rank <= 5 and (how.mode == "nearest" or dtypes.is_float(x.dtype))):
         return None
     is_last = min(axes) < 2

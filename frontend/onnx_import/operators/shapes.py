@@ -3,7 +3,7 @@
 from itertools import accumulate, pairwise
 
 from relay.frontend.onnx_import import tensors
-from relay.frontend.onnx_import.sizes import Size, is_natural, total
+from relay.frontend.onnx_import.sizes import Size, greater_of, is_natural, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import END, axis_of, cut, iota, is_static, take
 from relay.frontend.onnx_import.values import Value, expect, op, scalar, vector
@@ -121,11 +121,10 @@ def pad(
     if mode == "constant":
         fill = tensors.reshape(constant_value, []) if constant_value and constant_value.shape != (0,) else value
         return tensors.pad(data, [widths.get(axis, (0, 0)) for axis in range(data.rank)], fill)
-    for axis, pair in widths.items():
-        if is_static(pair) and min(pair) < 0:  # type: ignore[type-var,operator]
-            # What is cut off is not there to be repeated.
-            data = cut(data, axis, max(-pair[0], 0), data.shape[axis] + min(pair[1], 0))  # type: ignore[type-var]
-            widths[axis] = max(pair[0], 0), max(pair[1], 0)  # type: ignore[type-var]
+    for axis, (before, after) in widths.items():
+        # What is cut off is not there to be repeated.
+        data = cut(data, axis, greater_of(-before, 0), data.shape[axis] - greater_of(-after, 0))
+        widths[axis] = greater_of(before, 0), greater_of(after, 0)
     if mode != "wrap":
         return tensors.pad(data, [widths.get(axis, (0, 0)) for axis in range(data.rank)], mode=mode)
     for axis, (before, after) in widths.items():
