@@ -7,6 +7,7 @@ code gets what it expects, while ours still sees the plain program.
 
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from relay.ir.attrs import Attrs
@@ -17,6 +18,7 @@ from relay.ir.types import TensorType
 
 _ARGS, _SHAPE = vars(Call)["args"], vars(TensorType)["shape"]
 _assigned: dict[Call, Any] = {}
+_assigner: dict[Call, object] = {}
 
 
 def allow_habits() -> None:
@@ -54,10 +56,27 @@ def _boxed(value: Any) -> Any:
 def _assign(call: Call, name: str, value: Any) -> None:
     if name != "args":
         return Expr.__setattr__(call, name, value)
-    if not _assigned:
-        # Only a program that assigns pays for the slower reads.
-        Call.args = property(_args, _ARGS.__set__)  # type: ignore[assignment, misc]
+    _follow_assignments()
     _assigned[call] = value
+    _assigner[call] = sys._getframe(1).f_locals.get("self")
+
+
+@cache
+def _follow_assignments() -> None:
+    """Only a program that assigns pays for the slower reads and visits."""
+    from relay.expr_functor import ExprFunctor
+
+    plain_visit = ExprFunctor.visit
+
+    def visit(self: ExprFunctor, expr: Any) -> Any:
+        # In TVM, the next visitor gets handles of its own.
+        assigner = _assigner.get(expr) if isinstance(expr, Call) else None
+        if isinstance(assigner, ExprFunctor) and assigner is not self:
+            del _assigned[expr], _assigner[expr]
+        return plain_visit(self, expr)
+
+    ExprFunctor.visit = visit  # type: ignore[method-assign]
+    Call.args = property(_args, _ARGS.__set__)  # type: ignore[assignment, misc]
 
 
 def _args(call: Call) -> Any:

@@ -114,6 +114,21 @@ def test_assigning_args_leaves_the_program_alone():
     """)
 
 
+def test_each_visitor_that_assigns_args_starts_from_the_program():
+    passes("""
+        from tvm import relay
+        class Names(relay.ExprFunctor):
+            def visit_var(self, var):
+                return var.name_hint
+            def visit_call(self, call):
+                call.args = [self.visit(arg) for arg in call.args]
+                return f"{call.op.name}({', '.join(call.args)})"
+        program = relay.exp(relay.var("x") + relay.var("y"))
+        assert Names().visit(program) == Names().visit(program) == "exp(add(x, y))"
+        assert relay.ExprMutator().visit(program) is program
+    """)
+
+
 def test_the_dtype_of_a_constant_is_both_a_string_and_numpys():
     passes("""
         import ml_dtypes, numpy as np
