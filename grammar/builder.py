@@ -77,7 +77,9 @@ class Builder(LiteralRules, ValueRules):
     def module(self, parts: Parts) -> Expr | None:
         """The bare expression that ends the text, if there is one."""
         for argument in self.unclaimed:
-            raise RelaySyntaxError("attributes can stand only as the last argument of an operator", argument.span)
+            self.report(
+                RelaySyntaxError("attributes can stand only as the last argument of an operator", argument.span)
+            )
         return parts[-1] if parts else None
 
     def header(self, parts: Parts) -> None:
@@ -214,9 +216,10 @@ class Builder(LiteralRules, ValueRules):
 
     def local(self, parts: Parts) -> Expr:
         name = name_of(parts[0])
-        if name not in self.variables:
-            raise self.error(f"unknown variable {parts[0].text}{suggestion(name, self.variables, '%')}", parts[0])
-        return self.variables[name]
+        return self.variables[name] if name in self.variables else self.unknown_variable(parts[0])
+
+    def unknown_variable(self, token: Token) -> Expr:
+        raise self.error(f"unknown variable {token.text}{suggestion(name_of(token), self.variables, '%')}", token)
 
     def global_name(self, parts: Parts) -> GlobalVar:
         name = name_of(parts[0])

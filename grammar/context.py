@@ -55,6 +55,10 @@ class Context:
     def error(self, message: str, token: Token) -> RelaySyntaxError:
         return RelaySyntaxError(message, self.span(token))
 
+    def report(self, error: RelayError) -> None:
+        """For an error after which the text could be read on."""
+        raise error
+
     def read(self, reader: Callable[[str], Meaning], token: Token) -> Meaning:
         """`reader` applied to the text of `token`, where its errors are placed."""
         try:

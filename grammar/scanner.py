@@ -5,16 +5,16 @@ Lark's own lexers cannot do that here: comments nest, and where a name ends depe
 
 import re
 from collections.abc import Callable, Container, Iterable, Iterator
-from contextlib import suppress
 from operator import attrgetter
 
 from lark.lexer import TerminalDef
 
 from relay.grammar.tokens import Token
-from relay.ir.errors import RelaySyntaxError
-from relay.ir.source import Source, TextSpan
+from relay.ir.source import Source
 
 END = "$END"
+STRAY = "STRAY"
+"""What starts no token, and fits nowhere."""
 _SKIPPED = r"(?:\s+|/\*[^*/]*+(?:(?:\*(?!/)|/(?!\*))[^*/]*+)*+\*/|//[^\n]*|#(?!\[)[^\n]*)*+"
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 # TVM ends text that has no metadata with this notice, which people often copy without its last line.
@@ -30,7 +30,7 @@ _STARTS_STATEMENT = frozenset(
     | {"REF", "REF_READ", "REF_WRITE"}
 )
 _BEFORE_ATTRIBUTE = frozenset({"LPAR", "COMMA", "LBRACE", "TARGET"})
-_SPECIAL = frozenset({"LOCAL", "NAME", "ATTRIBUTE", "NUMBER", "COMMENT", "END", "STRAY"})
+_SPECIAL = frozenset({"LOCAL", "NAME", "ATTRIBUTE", "NUMBER", "COMMENT", "END"})
 
 
 def longest_known_prefix(name: str, known: Container[str]) -> str | None:
@@ -51,7 +51,7 @@ class Scanner:
             ("COMMENT", r"/\*"),
             ("MARK", "|".join(map(re.escape, marks))),
             ("END", r"\Z"),
-            ("STRAY", "."),
+            (STRAY, r"""["'].*|."""),
         ]
         self._match = re.compile(f"{_SKIPPED}(?:{'|'.join(f'(?P<{name}>{text})' for name, text in patterns)})").match
 
@@ -102,12 +102,12 @@ class Scanner:
                 if word[0] == "-" and previous in _ENDS_OPERAND:
                     kind, word, end = fixed["-"], "-", start + 1
             elif kind == "COMMENT":
-                position = _end_of_comment(source, start)
-                continue
+                if after := _end_of_comment(text, start):
+                    position = after
+                    continue
+                kind, end = STRAY, len(text)
             elif kind == "END":
                 kind, start, end = END, position, position
-            else:
-                raise _stray(source, start)
             if line_ends_statement:
                 if previous in _ENDS_OPERAND and kind in _STARTS_STATEMENT and "\n" in text[position:start]:
                     yield Token(fixed[";"], ";", position, position)
@@ -123,39 +123,18 @@ class Scanner:
     def has_only_unended_bindings(self, source: Source) -> bool:
         """Whether text has no header, and has bindings of which none ends with `;`, as the first printers left it."""
         has_bindings, is_declaration = False, False
-        with suppress(RelaySyntaxError):
-            for token in self.scan(source, (), bool):
-                if token.type == "VERSION" or (token.text == ";" and not is_declaration):
-                    return False
-                has_bindings |= token.text == "="
-                is_declaration = token.type == "FREE_VAR" or (is_declaration and token.text != ";")
+        for token in self.scan(source, (), bool):
+            if token.type == "VERSION" or (token.text == ";" and not is_declaration):
+                return False
+            has_bindings |= token.text == "="
+            is_declaration = token.type == "FREE_VAR" or (is_declaration and token.text != ";")
         return has_bindings
 
 
-def _end_of_comment(source: Source, start: int) -> int:
+def _end_of_comment(text: str, start: int) -> int | None:
     depth = 0
-    for edge in _COMMENT_EDGE.finditer(source.text, start):
+    for edge in _COMMENT_EDGE.finditer(text, start):
         depth += 1 if edge[0] == "/*" else -1
         if depth == 0:
             return edge.end()
-    if _CLOSING_NOTICE.fullmatch(source.text, start):
-        return len(source.text)
-    raise RelaySyntaxError("this comment is never closed with `*/`", TextSpan(source, start, start + 2))
-
-
-def _stray(source: Source, start: int) -> RelaySyntaxError:
-    from unicodedata import name
-
-    char = source.text[start]
-    if char in "\"'":
-        message = "this string is not closed on its line"
-    elif char in "%@":
-        message = f"a name must follow `{char}`"
-    elif char == "#":
-        message = 'expected `#[version = "0.0.5"]` or `#[metadata]`'
-    elif char == "\0":
-        message = "the text holds a NUL character; is it binary, or saved as UTF-16?"
-    else:
-        shown = f"`{char}`" if char.isascii() and char.isprintable() else f"U+{ord(char):04X} {name(char, '')}".strip()
-        message = f"unexpected character {shown}"
-    return RelaySyntaxError(message, TextSpan(source, start, start + 1))
+    return len(text) if _CLOSING_NOTICE.fullmatch(text, start) else None

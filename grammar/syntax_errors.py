@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from itertools import pairwise
 
-from relay.grammar.scanner import END
+from relay.grammar.scanner import END, STRAY
 from relay.grammar.tokens import Token
 from relay.ir.errors import RelaySyntaxError
 from relay.ir.inference.readings import naming_advice
@@ -32,6 +32,8 @@ def unexpected(
     source: Source, token: Token, before: Iterable[Token], accepted: Collection[str], fixed: Mapping[str, str]
 ) -> RelaySyntaxError:
     """The error for `token`, which follows the tokens `before`, where the terminals `accepted` could have stood."""
+    if token.type == STRAY:
+        return _stray(source, token.start)
     opened: list[Token] = []
     callees: dict[Token, str] = {}
     last = token
@@ -62,3 +64,23 @@ def unexpected(
     wanted = "`{` or `if`" if last.text == "else" else phrase or " or ".join(f"`{text}`" for text in sorted(marks))
     found = "the end of the text" if token.type == END else f"`{token.text[:60]}`"
     return RelaySyntaxError(f"expected {wanted or 'the end of the text'}, but found {found}", span)
+
+
+def _stray(source: Source, start: int) -> RelaySyntaxError:
+    from unicodedata import name
+
+    char = source.text[start]
+    if source.text.startswith("/*", start):
+        return RelaySyntaxError("this comment is never closed with `*/`", TextSpan(source, start, start + 2))
+    if char in "\"'":
+        message = "this string is not closed on its line"
+    elif char in "%@":
+        message = f"a name must follow `{char}`"
+    elif char == "#":
+        message = 'expected `#[version = "0.0.5"]` or `#[metadata]`'
+    elif char == "\0":
+        message = "the text holds a NUL character; is it binary, or saved as UTF-16?"
+    else:
+        shown = f"`{char}`" if char.isascii() and char.isprintable() else f"U+{ord(char):04X} {name(char, '')}".strip()
+        message = f"unexpected character {shown}"
+    return RelaySyntaxError(message, TextSpan(source, start, start + 1))

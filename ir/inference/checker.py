@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
 from relay.ir.attrs import Attrs
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.inference.coverage import missing_case
+from relay.ir.inference.faults import Unreadable
 from relay.ir.inference.readings import has_wide_operand, naming_advice, widened, with_registered_operator
 from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
 from relay.ir.inference.solver import Consequence, Solver, Waiting, instantiated
@@ -43,9 +44,17 @@ from relay.ir.variables import free_among
 class Checker:
     """Finds the types in one global function or bare expression. `others` has the checkers of the globals."""
 
-    def __init__(self, root: Expr, module: IRModule, solver: Solver, others: Mapping[str, Checker | None]) -> None:
+    def __init__(
+        self,
+        root: Expr,
+        module: IRModule,
+        solver: Solver,
+        others: dict[str, Checker | None],
+        unused: Sequence[Expr] = (),
+    ) -> None:
+        """Nodes in `unused` are checked too, whether or not `root` needs them."""
         self.root, self.module, self.solver, self.others = root, module, solver, others
-        self.order = post_order(root)
+        self.order = post_order(root, *unused)
         self.types: dict[Expr, Type] = {}
         self.signatures: dict[Function, FuncType] = {}
         self.let_values: dict[Expr, Expr] = {}
@@ -58,6 +67,7 @@ class Checker:
         """The calls of unknown operators, each as it reads now."""
         self.wide_calls: set[Expr] = set()
         """The calls whose bare integers are int64."""
+        self.ill_bound: set[Expr] = set()
         self.has_inner_scopes = self.is_faulty = False
         for node in self.order:
             if type(node) is Call:
@@ -91,14 +101,15 @@ class Checker:
                 solver.propagate()
         with solver.reporting(self.root.span):
             types[self.root] = self.type_of(self.root)
-        self.is_faulty = len(solver.errors or ()) > earlier_faults
+        self.is_faulty |= len(solver.errors or ()) > earlier_faults
 
     def check_variables(self, *, is_global: bool) -> None:
-        if is_global and (free := free_among(self.order)):
+        order = self.order[: self.order.index(self.root) + 1]
+        if is_global and (free := free_among(order)):
             raise RelayTypeError(f"%{free[0].name_hint} is not bound in this function", free[0].span)
         params = self.root.params if isinstance(self.root, Function) else ()
         is_suspect = self.has_inner_scopes or len(set(params)) < len(params)
-        if is_suspect and (misbound := Scopes(self.root, self.order).misbound()):
+        if is_suspect and (misbound := Scopes(self.root, order).misbound()):
             raise RelayTypeError(f"%{misbound[0].name_hint} {misbound[1]}", misbound[0].span)
 
     def type_of(self, node: Expr) -> Type:
@@ -110,13 +121,17 @@ class Checker:
                 return self.types.setdefault(node, self.infer(node))
             case GlobalVar():
                 if node.name_hint not in self.others:
+                    self.others[node.name_hint] = None
                     hint = suggestion(node.name_hint, (var.name_hint for var in self.module), "@")
                     raise RelayTypeError(f"unknown function @{node.name_hint}{hint}")
                 if (other := self.others[node.name_hint]) is None:
-                    raise Consequence(f"@{node.name_hint} does not parse")
+                    raise Consequence(f"@{node.name_hint} is unknown, or does not parse")
                 return other.signature(self.module[node])
             case Constructor():
                 return constructor_type(node, self.module)
+            case Unreadable():
+                self.is_faulty = True
+                return IncompleteType()
             case UnknownOp():
                 raise RelayTypeError(node.problem)
             case Op(declaration=Declaration() as declaration):
@@ -183,15 +198,16 @@ class Checker:
 
     def bind(self, node: Let | Match) -> None:
         """Gives types to the variables of a `let` or `match`, as soon as the value that they name has one."""
-        try:
-            value = self.type_of(node.children[0])
-            if isinstance(node, Match):
-                for clause in node.clauses:
-                    self.pattern(clause.lhs, value, node.span)
-            else:
-                self.define(node.var, value, node.span)
-        except RelayError as error:
-            self.solver.report(error.at(node.span))
+        for pattern in [clause.lhs for clause in node.clauses] if isinstance(node, Match) else [None]:
+            try:
+                value = self.type_of(node.children[0])
+                if isinstance(node, Let):
+                    self.define(node.var, value, node.span)
+                elif pattern:
+                    self.pattern(pattern, value, node.span)
+            except RelayError as error:
+                self.solver.report(error.at(node.span))
+                self.ill_bound.add(node)
 
     def define(self, var: Var, value: Type, span: Span | None) -> None:
         if var.type_annotation is None and var not in self.types:
@@ -223,7 +239,8 @@ class Checker:
         for clause in node.clauses:
             complaint = "this arm gives {actual}, but those before it give {expected}"
             result = self.solver.unify(result, self.type_of(clause.rhs), complaint, clause.lhs.span or node.span)
-        if node.complete and (missing := missing_case((clause.lhs for clause in node.clauses), self.module)):
+        must_cover = node.complete and node not in self.ill_bound
+        if must_cover and (missing := missing_case((clause.lhs for clause in node.clauses), self.module)):
             raise RelayTypeError(f"the match has no arm for {missing}; add one, or write `match?`")
         return result
 

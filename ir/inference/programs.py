@@ -1,12 +1,12 @@
 """Checking a whole module or expression: callees first, with one solver for all."""
 
-from collections.abc import Collection
 from types import NoneType
 from typing import Any
 
 from relay.ir.errors import RelayError
 from relay.ir.inference.annotation import annotated
 from relay.ir.inference.checker import Checker
+from relay.ir.inference.faults import Faults
 from relay.ir.inference.signatures import constructor_type
 from relay.ir.inference.solver import Solver
 from relay.ir.memory import collector_paused
@@ -51,17 +51,14 @@ def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
 
 
 @collector_paused()
-def find_types(
-    program: IRModule | Expr, errors: list[RelayError] | None = None, broken: Collection[str] = ()
-) -> dict[Expr, Type]:
+def find_types(program: IRModule | Expr, faults: Faults | None = None) -> dict[Expr, Type]:
     """The types of the nodes of `program`, which is left as it is.
 
-    Given a list of `errors`, it adds to that every fault which is not the consequence of another, and raises none.
-    Nothing is then said of the uses of the `broken` globals, whose definitions could not be read.
+    Given `faults`, it adds to them every error which is not the consequence of another, and raises none.
     """
-    solver = Solver(errors)
+    solver = Solver(faults.errors if faults else None)
     module, expr = (program, None) if isinstance(program, IRModule) else (IRModule(), program)
-    types = {node: ty for each in _check(module, expr, solver, broken).values() for node, ty in each.types.items()}
+    types = {node: ty for each in _check(module, expr, solver, faults).values() for node, ty in each.types.items()}
     for node, ty in types.items():
         if ty.has_holes:
             with solver.reporting(node.span):
@@ -70,18 +67,19 @@ def find_types(
 
 
 def _check(
-    module: IRModule, expr: Expr | None, solver: Solver, broken: Collection[str] = ()
+    module: IRModule, expr: Expr | None, solver: Solver, faults: Faults | None = None
 ) -> dict[str | None, Checker]:
     """The checkers of all globals, or else of `expr` (under None) and the globals that it uses, once done."""
     checkers: dict[str | None, Checker] = {}
-    globals_: dict[str, Checker | None] = dict.fromkeys(broken)
+    faults = faults or Faults()
+    globals_: dict[str, Checker | None] = dict.fromkeys(faults.broken)
 
     def callees(name: str | None) -> list[str | None]:
         root = expr if name is None else module[name]
         assert root is not None
-        checker = checkers[name] = Checker(root, module, solver, globals_)
+        checker = checkers[name] = Checker(root, module, solver, globals_, faults.named.get(name or "", ()))
         if name is not None:
-            globals_[name] = checker
+            globals_.setdefault(name, checker)
         return [callee for callee in checker.globals if callee in module]
 
     for data in module.type_definitions.values():
@@ -94,10 +92,10 @@ def _check(
         checkers[name].check(is_global=name is not None)
     stuck = solver.finish()
     # A fault may have withheld a type from any function that is linked to others, and from all that follows it.
-    is_sound = not solver.errors and not broken
+    is_sound = not solver.errors
     used = {name for checker in checkers.values() for name in checker.globals}
     for name, checker in checkers.items():
-        stands_alone = not broken and not checker.is_faulty and not checker.globals and name not in used
+        stands_alone = not faults.has_gaps and not checker.is_faulty and not checker.globals and name not in used
         if (is_sound or stands_alone) and (var := checker.unknown_input()):
             solver.report(RelayError(f"cannot infer the type of %{var.name_hint}; add an annotation", var.span))
     if stuck and is_sound and not solver.errors:

@@ -1,0 +1,371 @@
+"""Parsing that goes on after an error, to find the others.
+
+As in yacc, the parser backs out to the nearest rule that has the terminal `UNREAD`, and passes over text until a token
+can follow that. Whatever the lost text may have defined is then excused, so that one slip gives one error.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from relay.grammar.builder import Builder
+from relay.grammar.context import Parts
+from relay.grammar.driver import CarefulDriver, grammar
+from relay.grammar.parser import Reader
+from relay.grammar.scanner import END, longest_known_prefix
+from relay.grammar.sections import Sections
+from relay.grammar.tokens import Token
+from relay.ir import dtypes, nodes, patterns
+from relay.ir.errors import RelayError, RelaySyntaxError
+from relay.ir.inference.faults import Faults, Unreadable
+from relay.ir.memory import collector_paused
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr, Var
+from relay.ir.op import operators
+from relay.ir.types import GlobalTypeVar
+from relay.ir.variables import as_function
+
+UNREAD = "UNREAD"
+_OPENERS = {")": "(", "]": "[", "}": "{"}
+_BETWEEN_DEFINITIONS = frozenset({"DEF", "TYPE", "EXTERN", END})
+_BINDING = re.compile(r"let\b|free_var\b|%[^\s=(,]+\s*=(?![=>])")
+_ANNOTATED = re.compile(r"\s*(?::|\{\s*virtual_device)")
+_TABLE = re.compile(r"""\{\s*(?:["']|[\w.]+=)""")
+_TOKENS_TO_SETTLE = 3
+_MOST_SUGGESTIONS = 20
+"""Each is a search through all the variables."""
+_METADATA = "meta["
+
+Lost = dict[str, range]
+"""The types and constructors whose definitions could not be read, each with the place of that text."""
+
+
+class TolerantBuilder(Builder):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self.faults = Faults()
+        self.last_gap = -1
+        """Where text was last passed over."""
+        self.last_lost_parameter = -1
+        self.bound: list[Expr] = []
+        """The values of this definition's graph bindings."""
+
+    def report(self, error: RelayError) -> None:
+        self.faults.errors.append(error)
+
+    def unknown_variable(self, token: Token) -> Expr:
+        if len(self.faults.errors) < _MOST_SUGGESTIONS:
+            try:
+                super().unknown_variable(token)
+            except RelayError as error:
+                self.report(error)
+        else:
+            self.report(self.error(f"unknown variable {token.text}", token))
+        return self.excuse(token)
+
+    def excuse(self, token: Token) -> Expr:
+        """Lets the rest of the definition use a variable that is not bound, and its fields."""
+        stand_in = self.variables[re.sub(r"(?:\.\d+)+$", "", _bare(token))] = Unreadable(self.span(token))
+        return stand_in
+
+    def unread(self, parts: Parts) -> Expr:
+        return Unreadable(self.span(parts[0]))
+
+    def unread_parameter(self, parts: Parts) -> Var:
+        self.last_lost_parameter = parts[0].start
+        return self.parameter([Var(parts[0].text, None, self.span(parts[0]))])
+
+    def unread_clause(self, parts: Parts) -> patterns.Clause:
+        return patterns.Clause(patterns.PatternWildcard(), self.unread(parts))
+
+    def match(self, parts: Parts) -> Expr:
+        match = super().match(parts)
+        assert isinstance(match, nodes.Match)
+        # An arm may be among what was lost.
+        return match if self.last_gap < parts[0].start else nodes.Match(match.data, match.clauses, False, match.span)
+
+    def graph_binding(self, parts: Parts) -> None:
+        super().graph_binding(parts)
+        self.bound.append(parts[2])
+
+    def function(self, parts: Parts) -> Any:
+        function, head = super().function(parts), parts[0]
+        if isinstance(head, Token) or self.last_lost_parameter < head[0].start:
+            return function
+        self.last_lost_parameter = -1
+        self.bound.append(function)
+        return Unreadable(function.span)  # How many arguments it takes is not known.
+
+    def global_function(self, parts: Parts) -> None:
+        super().global_function(parts)
+        if self.last_lost_parameter > parts[0].start:
+            self.faults.broken.add(_bare(parts[0]))
+        self.faults.named[_bare(parts[0])], self.bound = self.bound, []
+
+    def module(self, parts: Parts) -> Expr | None:
+        self.faults.named["main"] += self.bound
+        if self.faults.has_gaps:
+            self.unclaimed.clear()  # Their calls may be lost.
+        return super().module(parts)
+
+
+class _Mark(NamedTuple):
+    """How things stood where a symbol on the parser's stack began."""
+
+    tokens: int
+    variables: int
+    type_variables: int
+    bound: int
+
+
+class _Brackets(list[str]):
+    """Those that are open in the text that is being passed over. Parentheses around bindings count as braces."""
+
+    def add(self, token: Token) -> None:
+        if token.text in _OPENERS.values():
+            self.append(token.text)
+        elif token.type == "LET" and self[-1:] == ["("]:
+            self[-1] = "({"
+        elif token.text in _OPENERS:
+            for depth in reversed(range(len(self))):
+                if self[depth].startswith(_OPENERS[token.text]):
+                    del self[depth:]
+                    return
+                if self[depth] == "{":
+                    return
+
+    @property
+    def has_block(self) -> bool:
+        return "{" in self or "({" in self
+
+
+class _Recovery(CarefulDriver):
+    builder: TolerantBuilder
+
+    def __init__(self, builder: TolerantBuilder, lost: Lost, *, lines_end_bindings: bool) -> None:
+        super().__init__(builder, builder.source, "module", lines_end_bindings=lines_end_bindings)
+        self.lost = lost
+        self.seen: list[Token] = []
+        self.marks: list[_Mark] = []
+        self.unsettled = 0
+        """For so many more tokens, an error is put down to the last one."""
+        self.has_slipped = False
+        """Whether this definition has had an error of syntax, after which its brackets may not pair."""
+
+    def run(self) -> Any:
+        with self.building():
+            pending = [next(self.tokens)]
+            while True:
+                token = pending.pop(0)
+                try:
+                    result = self.take(token)
+                except RelaySyntaxError as error:
+                    # What is made up cannot be at fault, but may finish a rule that is.
+                    pending = self.recover(error, [token, *pending][-1])
+                    continue
+                if token.type == END:
+                    return result
+                pending = pending or [next(self.tokens)]
+
+    def take(self, token: Token) -> Any:
+        place = self.lost.get(_METADATA if token.type == "META" else token.text)
+        if place is not None and token.start not in place and token.type in ("NAME", "META"):
+            self.unsettled = _TOKENS_TO_SETTLE
+            raise self.builder.error(f"the definition of {token.text} is lost", token)
+        result = super().take(token)
+        self.marks[len(self.state.value_stack) - 1 :] = [self.mark()]
+        if token.start < token.end and token.type != UNREAD:
+            self.seen.append(token)
+            self.unsettled = 0 if token.text in (";", "{") else max(self.unsettled - 1, 0)
+        if token.type in _BETWEEN_DEFINITIONS:
+            self.unsettled, self.has_slipped = 0, False
+        return result
+
+    def mark(self) -> _Mark:
+        builder = self.builder
+        scopes = len(builder.variables.shadowed), len(builder.type_variables.shadowed)
+        return _Mark(len(self.seen), *scopes, len(builder.bound))
+
+    def recover(self, error: RelaySyntaxError, token: Token) -> list[Token]:
+        """Reports `error`, which `token` brought to light, and gives the tokens with which to go on."""
+        is_unexpected = len(self.marks) == len(self.state.value_stack)
+        is_new = not self.unsettled and not (self.has_slipped and is_unexpected and token.type in _BETWEEN_DEFINITIONS)
+        if is_new:
+            self.builder.report(error)
+        self.builder.faults.has_gaps, self.builder.last_gap = True, token.start
+        self.unsettled = _TOKENS_TO_SETTLE
+        self.has_slipped |= is_unexpected
+        if is_unexpected and (missing := self.omission(token)):
+            return [*self.made_up(missing, token), token]
+        del self.marks[len(self.state.value_stack) + 1 :]  # A rule that failed has taken its symbols off the stack.
+        self.marks.append(self.mark())
+        for depth in reversed(range(len(self.state.value_stack) + 1)):
+            is_outermost = self.fits(["DEF"], depth)
+            if self.fits([UNREAD], depth) and not (is_outermost and self.is_definition(depth, token)):
+                token, missing = self.pass_over(depth, token)
+                if missing is not None:
+                    lost = self.back_out(depth)
+                    return [self.stand_in(lost, token), *self.made_up(missing, token), token]
+            if is_outermost:
+                break
+        while token.type not in _BETWEEN_DEFINITIONS:
+            token = self.skip(token)
+        self.lose_definition(self.back_out(depth), error if is_new else None)
+        return [token]
+
+    def omission(self, token: Token) -> str | None:
+        """What was merely left out before `token`: a `;` at the end of a line, or closing braces."""
+        if self.fits(["DEF"]):
+            return None
+        choices = [";"] if self.starts_line(token) else []
+        if token.type in _BETWEEN_DEFINITIONS or token.type == "ELSE":
+            choices += ["}", "}}"]
+        return next((marks for marks in choices if self.fits([*self.terminals(marks), token.type])), None)
+
+    def is_definition(self, depth: int, token: Token) -> bool:
+        """Whether what starts at the outermost `depth` is more likely a definition than a bare expression."""
+        first = [*self.seen[self.marks[depth].tokens :][:1], token][0]
+        has_definitions = self.builder.defined.functions or self.builder.defined.type_definitions
+        return bool(has_definitions) or first.type in _BETWEEN_DEFINITIONS or first.type == "VERSION"
+
+    def pass_over(self, depth: int, token: Token) -> tuple[Token, str | None]:
+        """Skips to a token that can follow `UNREAD` at `depth` after some marks, or else to one that ends the rule."""
+        brackets = _Brackets()
+        for each in self.seen[self.marks[depth].tokens :]:
+            brackets.add(each)
+        outer = self.state.value_stack[depth - 1] if depth else None
+        # `(` may start a block, but where an error follows at once, it is mostly a tuple's or a condition's.
+        is_in_parentheses = type(outer) is Token and outer.text == "("
+        while True:
+            for marks in self.ways_on(token, brackets):
+                is_statement = (marks or token.text) == ";"
+                if is_statement and is_in_parentheses:
+                    return token, None
+                if self.fits([UNREAD, *self.terminals(marks), token.type], depth):
+                    return token, marks
+                if is_statement or (token.text == "}" and not marks):
+                    return token, None
+            if token.type in _BETWEEN_DEFINITIONS:
+                return token, None
+            brackets.add(token)
+            token = self.skip(token)
+
+    def ways_on(self, token: Token, brackets: _Brackets) -> Iterator[str]:
+        """The marks that may be missing before `token`, if the text is sound again from there."""
+        text = self.source.text
+        if token.type in _BETWEEN_DEFINITIONS:
+            yield from ("}", "}}", "}}}")
+            if token.type == END:
+                yield ""
+        elif brackets.has_block:
+            return
+        elif token.text == "{":
+            if not _TABLE.match(text, token.start):
+                yield from ("", ")")
+        elif token.text in (";", "}") or (not brackets and token.text in (",", ")")):
+            yield ""
+        elif self.starts_line(token) and _BINDING.match(text, token.start):
+            yield ";"
+        elif token.type == "LOCAL" and _ANNOTATED.match(text, token.end) and self.seen[-1].type != "LET":
+            yield ","
+
+    def skip(self, token: Token) -> Token:
+        self.seen.append(token)
+        return next(self.tokens)
+
+    def back_out(self, depth: int) -> list[Token]:
+        """Leaves `depth` symbols on the parser's stack, and gives the tokens that are lost."""
+        builder, mark = self.builder, self.marks[depth]
+        del self.state.value_stack[depth:], self.state.state_stack[depth + 1 :], self.marks[depth:]
+        builder.variables.unwind(len(builder.variables.shadowed) - mark.variables)
+        builder.type_variables.unwind(len(builder.type_variables.shadowed) - mark.type_variables)
+        del builder.bound[mark.bound :]
+        return self.seen[mark.tokens :]
+
+    def stand_in(self, lost: Sequence[Token], following: Token) -> Token:
+        """The `UNREAD` for `lost`. Its text is the name that they start with, for the sake of a parameter."""
+        for token in lost:
+            if token.type == "LOCAL" and not longest_known_prefix(_bare(token), self.builder.variables):
+                self.builder.excuse(token)
+        first = lost[0] if lost else following._replace(text="")
+        return Token(UNREAD, _bare(first), first.start, first.end)
+
+    def lose_definition(self, lost: Sequence[Token], cause: RelayError | None) -> None:
+        builder, faults = self.builder, self.builder.faults
+        builder.reset_variables()
+        if not lost:
+            return
+        place = range(lost[0].start, lost[-1].end)
+        if cause and lost[0].type != "DEF":
+            # It was read as an expression, and may not be one.
+            faults.errors[:] = [each for each in faults.errors if each is cause or _start(each) not in place]
+        faults.broken.update(_bare(each) for each in lost[:2] if each.type == "GLOBAL")
+        if any(token.type in ("LOCAL", "GLOBAL") for token in lost):
+            return
+        brackets = _Brackets()
+        for token in lost:
+            name = token.text
+            is_known = name in builder.constructors or GlobalTypeVar(name) in builder.defined or name in operators()
+            if token.type == "NAME" and brackets in ([], ["{"]) and not is_known and not dtypes.lookup(name):
+                self.lost.setdefault(name, place)
+            brackets.add(token)
+
+    def starts_line(self, token: Token) -> bool:
+        return bool(self.seen) and "\n" in self.source.text[self.seen[-1].end : token.start]
+
+    def terminals(self, marks: str) -> list[str]:
+        return [self.scanner.fixed[mark] for mark in marks]
+
+    def made_up(self, marks: str, before: Token) -> list[Token]:
+        return [Token(self.scanner.fixed[mark], mark, before.start, before.start) for mark in marks]
+
+
+class TolerantReader(Reader):
+    """Reads what it can of a program. What is wrong with it is left in `builder.faults`."""
+
+    builder: TolerantBuilder
+    builder_type: type[TolerantBuilder] = TolerantBuilder
+    metadata_error: RelayError | None = None
+
+    def read(self) -> Expr | None:
+        expr = self.attempt(lines_end_bindings=False)
+        if self.builder.faults.errors and grammar()[1].has_only_unended_bindings(self.source):
+            return self.attempt(lines_end_bindings=True)
+        return expr
+
+    def attempt(self, *, lines_end_bindings: bool) -> Expr | None:
+        lost: Lost = {_METADATA: range(0)} if self.metadata_error else {}
+        while True:  # A type may be used before the definition that is lost.
+            count = len(lost)
+            self.start()
+            expr = _Recovery(self.builder, lost, lines_end_bindings=lines_end_bindings).run()
+            if len(lost) == count:
+                return expr
+
+    def whole(self, outer: IRModule | None = None) -> tuple[IRModule, Faults]:
+        with collector_paused():
+            module, expr = self.program(outer)
+        if expr is not None and "main" not in self.builder.defined:
+            module["main"] = as_function(expr)
+        if self.metadata_error:
+            self.builder.report(self.metadata_error)
+        return module, self.builder.faults
+
+
+def parse_tolerantly(text: str, name: str) -> tuple[IRModule, Faults]:
+    """What can be read of Relay text, and what is wrong with the rest. The module is fit only to be checked."""
+    sections = Sections(text, name)
+    reader = TolerantReader(sections.source, None)
+    try:
+        reader.metadata = sections.metadata()
+    except RelayError as error:
+        reader.metadata_error = error
+    return reader.whole()
+
+
+def _bare(token: Token) -> str:
+    return token.text.lstrip("%@").strip('"')
+
+
+def _start(error: RelayError) -> int:
+    return getattr(error.span, "start", -1)
