@@ -6,6 +6,7 @@ can follow that. Whatever the lost text may have defined is then excused, so tha
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from relay.grammar.builder import Builder
@@ -27,10 +28,11 @@ from relay.ir.variables import as_function
 
 UNREAD = "UNREAD"
 _OPENERS = {")": "(", "]": "[", "}": "{"}
-_BETWEEN_DEFINITIONS = frozenset({"DEF", "TYPE", "EXTERN", END})
+_DEFINITION = re.compile(r"def\s*@|(?:extern\s+)?type\s+\w")
 _BINDING = re.compile(r"let\b|free_var\b|%[^\s=(,]+\s*=(?![=>])")
 _ANNOTATED = re.compile(r"\s*(?::|\{\s*virtual_device)")
 _TABLE = re.compile(r"""\{\s*(?:["']|[\w.]+=)""")
+_NAME_ENDS = frozenset({"LOCAL", "STRING", "RBRACE", "RSQB"})
 _TOKENS_TO_SETTLE = 3
 _MOST_SUGGESTIONS = 20
 """Each is a search through all the variables."""
@@ -47,6 +49,8 @@ class TolerantBuilder(Builder):
         self.last_gap = -1
         """Where text was last passed over."""
         self.last_lost_parameter = -1
+        self.nameless = 0
+        """How many of this definition's variables were bound with no name that could be read."""
         self.bound: list[Expr] = []
         """The values of this definition's graph bindings."""
 
@@ -54,7 +58,9 @@ class TolerantBuilder(Builder):
         self.faults.errors.append(error)
 
     def unknown_variable(self, token: Token) -> Expr:
-        if len(self.faults.errors) < _MOST_SUGGESTIONS:
+        if self.nameless:
+            self.nameless -= 1
+        elif len(self.faults.errors) < _MOST_SUGGESTIONS:
             try:
                 super().unknown_variable(token)
             except RelayError as error:
@@ -100,7 +106,7 @@ class TolerantBuilder(Builder):
         super().global_function(parts)
         if self.last_lost_parameter > parts[0].start:
             self.faults.broken.add(_bare(parts[0]))
-        self.faults.named[_bare(parts[0])], self.bound = self.bound, []
+        self.faults.named[_bare(parts[0])], self.bound, self.nameless = self.bound, [], 0
 
     def module(self, parts: Parts) -> Expr | None:
         self.faults.named["main"] += self.bound
@@ -149,6 +155,7 @@ class _Recovery(CarefulDriver):
         self.marks: list[_Mark] = []
         self.unsettled = 0
         """For so many more tokens, an error is put down to the last one."""
+        self.last_fault: Token | None = None
         self.has_slipped = False
         """Whether this definition has had an error of syntax, after which its brackets may not pair."""
 
@@ -168,6 +175,8 @@ class _Recovery(CarefulDriver):
                 pending = pending or [next(self.tokens)]
 
     def take(self, token: Token) -> Any:
+        if self.unsettled and self.seen and self.seen[-1].text in (";", "{") and self.starts_line(token):
+            self.unsettled *= token is self.last_fault
         place = self.lost.get(_METADATA if token.type == "META" else token.text)
         if place is not None and token.start not in place and token.type in ("NAME", "META"):
             self.unsettled = _TOKENS_TO_SETTLE
@@ -176,8 +185,8 @@ class _Recovery(CarefulDriver):
         self.marks[len(self.state.value_stack) - 1 :] = [self.mark()]
         if token.start < token.end and token.type != UNREAD:
             self.seen.append(token)
-            self.unsettled = 0 if token.text in (";", "{") else max(self.unsettled - 1, 0)
-        if token.type in _BETWEEN_DEFINITIONS:
+            self.unsettled = max(self.unsettled - 1, 0)
+        if self.ends_definition(token):
             self.unsettled, self.has_slipped = 0, False
         return result
 
@@ -189,11 +198,11 @@ class _Recovery(CarefulDriver):
     def recover(self, error: RelaySyntaxError, token: Token) -> list[Token]:
         """Reports `error`, which `token` brought to light, and gives the tokens with which to go on."""
         is_unexpected = len(self.marks) == len(self.state.value_stack)
-        is_new = not self.unsettled and not (self.has_slipped and is_unexpected and token.type in _BETWEEN_DEFINITIONS)
+        is_new = not self.unsettled and not (self.has_slipped and is_unexpected and self.ends_definition(token))
         if is_new:
             self.builder.report(error)
         self.builder.faults.has_gaps, self.builder.last_gap = True, token.start
-        self.unsettled = _TOKENS_TO_SETTLE
+        self.unsettled, self.last_fault = _TOKENS_TO_SETTLE, token
         self.has_slipped |= is_unexpected
         if is_unexpected and (missing := self.omission(token)):
             return [*self.made_up(missing, token), token]
@@ -208,17 +217,18 @@ class _Recovery(CarefulDriver):
                     return [self.stand_in(lost, token), *self.made_up(missing, token), token]
             if is_outermost:
                 break
-        while token.type not in _BETWEEN_DEFINITIONS:
+        while not self.ends_definition(token):
             token = self.skip(token)
         self.lose_definition(self.back_out(depth), error if is_new else None)
         return [token]
 
     def omission(self, token: Token) -> str | None:
-        """What was merely left out before `token`: a `;` at the end of a line, or closing braces."""
+        """What was merely left out before `token`: a `;` at the end of a line, or braces."""
         if self.fits(["DEF"]):
             return None
-        choices = [";"] if self.starts_line(token) else []
-        if token.type in _BETWEEN_DEFINITIONS or token.type == "ELSE":
+        choices = [";", "{"] if self.starts_line(token) else ["{"] if token.type in ("LET", "LOCAL") else []
+        # Text that was cut off within a line has lost more than its braces.
+        if token.type == "ELSE" or (self.ends_definition(token) and (choices or self.seen[-1].text in ")}")):
             choices += ["}", "}}"]
         return next((marks for marks in choices if self.fits([*self.terminals(marks), token.type])), None)
 
@@ -226,7 +236,7 @@ class _Recovery(CarefulDriver):
         """Whether what starts at the outermost `depth` is more likely a definition than a bare expression."""
         first = [*self.seen[self.marks[depth].tokens :][:1], token][0]
         has_definitions = self.builder.defined.functions or self.builder.defined.type_definitions
-        return bool(has_definitions) or first.type in _BETWEEN_DEFINITIONS or first.type == "VERSION"
+        return bool(has_definitions) or first.type in ("DEF", "TYPE", "EXTERN", "VERSION", END)
 
     def pass_over(self, depth: int, token: Token) -> tuple[Token, str | None]:
         """Skips to a token that can follow `UNREAD` at `depth` after some marks, or else to one that ends the rule."""
@@ -245,7 +255,7 @@ class _Recovery(CarefulDriver):
                     return token, marks
                 if is_statement or (token.text == "}" and not marks):
                     return token, None
-            if token.type in _BETWEEN_DEFINITIONS:
+            if self.ends_definition(token):
                 return token, None
             brackets.add(token)
             token = self.skip(token)
@@ -253,7 +263,7 @@ class _Recovery(CarefulDriver):
     def ways_on(self, token: Token, brackets: _Brackets) -> Iterator[str]:
         """The marks that may be missing before `token`, if the text is sound again from there."""
         text = self.source.text
-        if token.type in _BETWEEN_DEFINITIONS:
+        if self.ends_definition(token):
             yield from ("}", "}}", "}}}")
             if token.type == END:
                 yield ""
@@ -287,6 +297,8 @@ class _Recovery(CarefulDriver):
         for token in lost:
             if token.type == "LOCAL" and not longest_known_prefix(_bare(token), self.builder.variables):
                 self.builder.excuse(token)
+        for before, token in pairwise([following, *lost]):
+            self.builder.nameless += token.text in (":", "=") and (token is lost[0] or before.type not in _NAME_ENDS)
         first = lost[0] if lost else following._replace(text="")
         return Token(UNREAD, _bare(first), first.start, first.end)
 
@@ -310,8 +322,13 @@ class _Recovery(CarefulDriver):
                 self.lost.setdefault(name, place)
             brackets.add(token)
 
+    def ends_definition(self, token: Token) -> bool:
+        return token.type == END or bool(_DEFINITION.match(self.source.text, token.start))
+
     def starts_line(self, token: Token) -> bool:
-        return bool(self.seen) and "\n" in self.source.text[self.seen[-1].end : token.start]
+        return (
+            bool(self.seen) and "\n" in self.source.text[self.seen[-1].end : None if token.type == END else token.start]
+        )
 
     def terminals(self, marks: str) -> list[str]:
         return [self.scanner.fixed[mark] for mark in marks]

@@ -225,7 +225,10 @@ class Checker:
                 fields: Sequence[Type] = [IncompleteType() for _ in pattern.patterns]
                 matched: Type = TupleType(fields)
             else:
-                built = instantiated(constructor_type(pattern.constructor, self.module))
+                try:
+                    built = instantiated(constructor_type(pattern.constructor, self.module))
+                except RelayError as error:
+                    raise error.at(span) from None
                 fields, matched = built.arg_types, built.ret_type
                 if len(fields) != len(pattern.patterns):
                     has = f"{pattern.constructor.name_hint} has {counted(len(fields), 'field')}"
