@@ -171,7 +171,8 @@ def main() -> int:
     options = parse_options()
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = options.tf32
     torch.backends.cudnn.benchmark = True
-    setting = {"device": str(open_device(options.target)), "dtype": options.dtype, "tf32": options.tf32}
+    device = open_device(options.target)
+    setting = {"device": str(device), "arch": device.chip.arch, "dtype": options.dtype, "tf32": options.tf32}
     if options.target == "cuda" and not torch.cuda.is_available():
         sys.exit("this PyTorch cannot use the GPU")
     results: dict[str, dict[str, Any]] = {}
@@ -185,13 +186,13 @@ def main() -> int:
         if options.json:
             write_text(options.json, json.dumps(results, indent=2))
 
-    report("setting", setting | {"torch": torch.__version__})
+    report("setting", setting | {"torch": torch.__version__, "cuda": torch.version.cuda})
     models = {}
     for name, case in cases(tiny=options.tiny).items():
         if name in (options.only or [name]):
             trial = Trial(case, options)
             report(name, trial.measure())
-            if case.most_time and not options.no_compile:
+            if case.most_time and case.shape[0] == 1 and not options.no_compile:
                 models[name] = trial
             del trial
             torch.cuda.empty_cache()  # What PyTorch keeps for itself is lost to Relay.

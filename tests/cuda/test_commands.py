@@ -93,7 +93,9 @@ def test_compare_agrees(command, target):
     assert command("compare", LAYER, "--target", target, "--fill", "random") == (0, [expected])
 
 
-def test_compare_points_at_the_first_difference(command, target):
+def test_compare_points_at_the_first_difference(command, target, device):
+    if device.chip.capability < 80:
+        pytest.skip("TF32 needs sm_80")
     status, lines = command("compare", LAYER, "--target", target, "--fill", "random", "--tf32", "--rtol", "1e-5")
     assert status == 1 and re.search(r"model.relay:3:8: nn.dense differs: \d+ of 4096 elements", lines[0])
 
@@ -108,3 +110,29 @@ def test_the_benchmark_works(target, tmp_path, monkeypatch):
     assert gpu.main() == 0
     results = json.loads((tmp_path / "results.json").read_text())
     assert results["bert_batch32"]["error"] < 1e-4 and results["resnet18"]["eager_default_ms"] > 0
+
+
+def test_the_table_holds_what_a_stage_measured_before_it_stopped(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    from gpu_table import report
+
+    results = {"setting": {"device": "T4"}, "bert": {"correct": False, "relay_ms": 1.2345}}
+    files = {"stages.txt": "float16 124", "float16.log": "last words", "float16.json": json.dumps(results)}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    outcome, *_, row = report(tmp_path)
+    assert outcome == "- float16 ran out of time: device T4; last words"
+    assert row.startswith("| bert | float16 | NO | 1.23 |")
+
+
+@pytest.mark.slow
+def test_with_no_gpu_the_notebook_reports_that_each_stage_failed(tmp_path, monkeypatch, capsys):
+    """It runs each cell but the one that installs."""
+    cells = json.loads((ROOT / "examples" / "gpu_check.ipynb").read_text())["cells"]
+    settings, *others = ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    exec("\n".join([settings, f"SOURCE = {str(ROOT)!r}", *(cell for cell in others if '"pip"' not in cell)]), {})
+    shown = capsys.readouterr().out
+    assert shown.endswith("Some stage did not pass.\n")
+    assert all(re.search(f"- {stage} FAILED: .*the target cuda", shown) for stage in ("tests", "float16", "float32"))

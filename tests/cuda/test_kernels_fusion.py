@@ -68,5 +68,6 @@ def test_random_graphs(device, seed):
     module, inputs = random_graph(seed)
     function = relay.transform.InferType()(module)["main"]
     weights = frozenset(range(1, len(inputs)) if seed % 3 else ())
-    results = execute(lower(function, weights=weights), device, inputs, weights, function.ret_type.fields)
+    plan = lower(function, weights=weights, chip=device.chip)
+    results = execute(plan, device, inputs, weights, function.ret_type.fields)
     assert_close(tuple(results), relay.create_executor(mod=module).evaluate()(*inputs), 1e-3)

@@ -58,11 +58,11 @@ def test_thin_and_deep_products(target):
 def test_tf32_only_on_request(device):
     inputs = {"x": random(50, 72), "w": random(40, 72)}
     exact = inputs["x"].astype(np.float64) @ inputs["w"].T
-    plans = [plan_of("nn.dense(%x, %w)", tf32=tf32, **inputs) for tf32 in (False, True)]
+    plans = [plan_of("nn.dense(%x, %w)", tf32=tf32, arch=device.chip.arch, **inputs) for tf32 in (False, True)]
     plain, fast = (
         np.abs(execute(plan, device, [*inputs.values()], (), [TensorType((50, 40))])[0] - exact).max() for plan in plans
     )
-    assert plain < 1e-4 < fast < 3e-2
+    assert plain < 1e-4 and (1e-4 < fast < 3e-2 if device.chip.capability >= 80 else fast == plain)
 
 
 CONVOLUTIONS = [
@@ -121,7 +121,7 @@ def test_batch_norm_folds_into_the_weights(device):
         "g": random(8),
         "b": random(8, seed=1),
     }
-    plan = plan_of(body, weights="vwgb", **inputs)
+    plan = plan_of(body, weights="vwgb", arch=device.chip.arch, **inputs)
     assert len(plan.steps) == 3 and not any("op::multiply" in step.kernel.source for step in plan.steps)
     assert "load<1>" not in plan.steps[1].kernel.source
     result = execute(plan, device, [*inputs.values()], range(1, 5), [TensorType((1, 8, 5, 5))])[0]
@@ -131,7 +131,7 @@ def test_batch_norm_folds_into_the_weights(device):
 def test_a_convolution_that_is_read_twice_is_not_scaled(device):
     body = "%0 = nn.conv2d(%x, %w); nn.batch_norm(%0, %g, %g, %g, %g * %g).0 + %0"
     inputs = {"x": random(1, 4, 6, 6), "w": random(8, 4, 3, 3), "g": random(8)}
-    plan = plan_of(body, weights="wg", **inputs)
+    plan = plan_of(body, weights="wg", arch=device.chip.arch, **inputs)
     assert len(plan.steps) == 1
     result = execute(plan, device, [*inputs.values()], (1, 2), [TensorType((1, 8, 4, 4))])[0]
     assert_close(result, run(program(body, **inputs), **inputs))
