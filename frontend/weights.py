@@ -21,7 +21,7 @@ def constant_view(array: Array) -> Constant:
     """A constant that shares the memory of `array` if it can, since weights are large."""
     ty = TensorType(array.shape, dtypes.from_numpy(array.dtype))
     flat = np.ascontiguousarray(array, dtypes.to_numpy(ty.dtype)).reshape(-1)
-    return Constant.from_bytes(ty, flat.view(np.uint8).data)
+    return Constant.from_bytes(ty, flat.view(np.uint8).data.toreadonly())
 
 
 def weights_of(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Expr]:

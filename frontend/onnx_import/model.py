@@ -10,9 +10,10 @@ from onnx import GraphProto, ModelProto, ValueInfoProto, defs
 
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
+from relay.frontend.onnx_import.files import read_model
 from relay.frontend.onnx_import.foreign import as_expr
 from relay.frontend.onnx_import.graphs import Conversion, Frame, convert_graph, stored_tensors
-from relay.frontend.onnx_import.reading import read_model, read_tensor, stated_shape
+from relay.frontend.onnx_import.reading import read_tensor, stated_shape
 from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
 from relay.frontend.onnx_import.values import Item, Value, expect

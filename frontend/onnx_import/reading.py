@@ -1,13 +1,12 @@
-"""A model's file, tensors and types, as they are stored."""
+"""A model's tensors and types, as they are stored."""
 
 from math import prod
-from os import PathLike, fspath
 from pathlib import Path
 
 import numpy as np
-from google.protobuf.message import DecodeError
-from onnx import ModelProto, SparseTensorProto, TensorProto, TypeProto, numpy_helper
+from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
+from relay.frontend.onnx_import.files import external_bytes
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
 from relay.ir.dims import ANY
@@ -15,15 +14,6 @@ from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
 from relay.ir.nodes import Constant
 from relay.ir.types import TensorType
-
-
-def read_model(path: str | PathLike[str]) -> ModelProto:
-    try:
-        return ModelProto.FromString(Path(path).read_bytes())
-    except OSError as error:
-        raise RelayError(f"cannot read {fspath(path)}: {error.strerror}") from None
-    except DecodeError:
-        raise RelayError(f"{fspath(path)}: this is not an ONNX model, or it is cut off") from None
 
 
 def stated_type(ty: TypeProto) -> TensorType | None:
@@ -56,7 +46,7 @@ def _dense(tensor: TensorProto, ty: TensorType, model_path: Path | None) -> Cons
         return Constant(numpy_helper.to_array(tensor))
     is_packed = ty.dtype in dtypes.NIBBLES
     size = (ty.nbytes + 1) // 2 if is_packed else ty.nbytes
-    raw = _external_bytes(tensor, size, model_path) if is_external else tensor.raw_data
+    raw = external_bytes(tensor, size, model_path) if is_external else tensor.raw_data
     require(len(raw) == size, f"it has {len(raw):,} bytes, but {ty} needs {size:,}")
     if is_packed:
         return Constant(numpy_helper.to_array(TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw)))
@@ -68,25 +58,3 @@ def _scattered(tensor: SparseTensorProto, ty: TensorType, model_path: Path | Non
     result = np.zeros(prod(tensor.dims), values.dtype)
     result[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), ty.concrete_shape)] = values
     return Constant(result.reshape(ty.concrete_shape))
-
-
-def _external_bytes(tensor: TensorProto, size: int, model_path: Path | None) -> bytes:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
-    location = entries.get("location", "")
-    if model_path is None:
-        raise RelayError(f"its data is in the file {location!r}, so give the model's path in place of the model")
-    path = (model_path.parent / location).resolve()
-    # In a hub's cache the model and its data are both links, into one other folder.
-    folders = model_path.parent.resolve(), model_path.resolve().parent
-    is_relative = not Path(location).is_absolute() and ".." not in Path(location).parts
-    require(is_relative and any(map(path.is_relative_to, folders)), f"{location!r} is outside the model's folder")
-    require(path.is_file(), f"its data should be in {location!r}, and there is no such file beside the model")
-    require(int(entries.get("length", size)) == size, f"its length is {entries.get('length')}, not {size} bytes")
-    try:
-        with path.open("rb") as file:
-            offset = int(entries.get("offset", 0))
-            require(0 <= offset <= path.stat().st_size - size, f"{location!r} is cut off, or the offset is wrong")
-            file.seek(offset)
-            return file.read(size)
-    except OSError as error:
-        raise RelayError(f"cannot read {location!r}: {error.strerror}") from None

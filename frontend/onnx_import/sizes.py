@@ -34,6 +34,8 @@ class _Unknowns:
         self.origins: list[tuple[Any, ...]] = []
         """`("shape", tensor, axis)`, `("element", tensor, index)` or `(operator, lhs, rhs)`."""
         self.natural: set[int] = set()
+        self.stretched: dict[Size, frozenset[Size]] = {}
+        """The sizes that were broadcast to give an unknown."""
         self.built: dict[object, Expr] = {}
         """The expression for an unknown's number, for a formula, and for all the sizes or elements of a tensor."""
 
@@ -181,13 +183,19 @@ def lesser_of(lhs: Size, rhs: Size) -> Size:
     return rhs if is_natural(lhs - rhs) else lhs if is_natural(rhs - lhs) else _derived("minimum", lhs, rhs)
 
 
-def stretched(lhs: Size, rhs: Size) -> Size:
-    """The size to which two axes broadcast."""
-    if lhs == 1 or rhs == 1 or lhs == rhs:
-        return rhs if lhs == 1 else lhs
-    if isinstance(lhs, int) or isinstance(rhs, int):
-        return lhs if isinstance(lhs, int) else rhs
-    return lesser_of(greater_of(lhs, rhs), lhs * rhs)  # The product is the lesser only where 0 meets 1.
+def stretched(sizes: Sequence[Size], found: Size | None = None) -> Size:
+    """The size to which axes broadcast. It is one of them if that can be told, or else `found`, if one was measured."""
+    sizes, known = [size for size in sizes if size != 1], _UNKNOWNS.get().stretched
+    if fixed := [size for size in sizes or [1] if isinstance(size, int)]:
+        return fixed[0]
+    parts = [known.get(size, frozenset([size])) for size in sizes]
+    if (whole := frozenset().union(*parts)) in parts:
+        return sizes[parts.index(whole)]
+    if found is None:  # The product is the lesser only where 0 meets 1.
+        return reduce(lambda lhs, rhs: lesser_of(greater_of(lhs, rhs), lhs * rhs), sizes)
+    if len(whole) <= _MOST_FACTORS:
+        known[found] = whole
+    return found
 
 
 def total(sizes: Iterable[Size]) -> Size:

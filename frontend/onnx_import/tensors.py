@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -99,9 +98,21 @@ def move_axis(data: Value, source: int, destination: int) -> Value:
     return transpose(data, axes)
 
 
-def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
+def _columns(shapes: Sequence[Sequence[Size]]) -> list[tuple[Size, ...]]:
     rank = len(dims.broadcast(*map(tuple, shapes)))
-    return [reduce(stretched, column) for column in zip(*([1] * (rank - len(each)) + list(each) for each in shapes))]
+    return list(zip(*([1] * (rank - len(each)) + list(each) for each in shapes)))
+
+
+def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
+    return list(map(stretched, _columns(shapes)))
+
+
+def elementwise(name: str, *inputs: Value) -> Value:
+    """An operator that broadcasts. A mask that one layer was stretched over needs no stretching in the next."""
+    result = op(name, *inputs)
+    if result.type.is_static or len(inputs) == 1:
+        return result
+    return Value(result.expr, list(map(stretched, _columns([each.shape for each in inputs]), result.shape)))
 
 
 def broadcast_to(data: Value, shape: Sequence[Size]) -> Value:

@@ -11,6 +11,7 @@ import numpy as np
 from relay.frontend.onnx_import import sizes
 from relay.frontend.onnx_import.elements import is_followed, result_elements
 from relay.frontend.onnx_import.sizes import Formula, Size
+from relay.frontend.weights import constant_view
 from relay.interp.operation import constant_value
 from relay.ir import dtypes
 from relay.ir.build import call, const, project, tensor_type, tuple_of
@@ -194,4 +195,4 @@ def _folded(node: Call, inputs: list[Value]) -> Any:
 
 
 def from_array(array: Array) -> Value:
-    return Value(Constant(np.asarray(array, order="C")))
+    return Value(constant_view(array))

@@ -6,7 +6,7 @@ from functools import reduce
 import numpy as np
 
 from relay.frontend.onnx_import.table import converts
-from relay.frontend.onnx_import.tensors import clamp, equal, round_half_even, where
+from relay.frontend.onnx_import.tensors import clamp, elementwise, equal, round_half_even, where
 from relay.frontend.onnx_import.values import Item, Value, expect, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
@@ -61,7 +61,7 @@ _GREATEST_FLOAT8 = {"e4m3_float8": 448.0, "e5m2_float8": 57344.0}
 
 def _same(name: str) -> Callable[..., Value]:
     def convert(*inputs: Value) -> Value:
-        return op(name, *inputs)
+        return elementwise(name, *inputs)
 
     return convert
 
