@@ -25,14 +25,20 @@ from relay.ir.variables import free_vars
 Labelled = TypeVar("Labelled")
 
 
-def infer_type(node: Expr, mod: IRModule | None = None) -> Any:
+def _expression(node: Expr | TupleWrapper) -> Expr:
+    node = node.astuple() if isinstance(node, TupleWrapper) else node
+    require(isinstance(node, Expr), f"an expression is needed, not a {type(node).__name__}")
+    return node
+
+
+def infer_type(node: Expr | TupleWrapper, mod: IRModule | None = None) -> Any:
     """A copy of `node` that has its `checked_type`. It may use the globals of `mod`."""
-    return infer_expr(node, mod)
+    return infer_expr(_expression(node), mod)
 
 
-def infer_shape(inputs: Expr, mod: IRModule | None = None) -> Any:
+def infer_shape(inputs: Expr | TupleWrapper, mod: IRModule | None = None) -> Any:
     """The shape of a tensor, or the type of anything else. Without `mod`, only the new nodes cost time."""
-    ty = InferTypeLocal(inputs) if mod is None else infer_expr(inputs, mod).checked_type
+    ty = InferTypeLocal(_expression(inputs)) if mod is None else infer_type(inputs, mod).checked_type
     return ty.shape if isinstance(ty, TensorType) else ty
 
 

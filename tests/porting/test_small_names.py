@@ -129,6 +129,9 @@ def test_what_an_importer_asks():
     assert common.infer_shape(y) == (3, relay.Any(), 2) == common.infer_type(y).checked_type.shape
     assert common.infer_channels(y) == 3 and common.shape_of(y, start=2).data.tolist() == [2]
     assert common.infer_value(common.shape_of(y, end=2), {"x": np.zeros((2, 5, 3), "float32")}).tolist() == [3, 5]
+    assert len(common.infer_shape(relay.split(y, 3)).fields) == 3
+    with pytest.raises(relay.RelayError, match="an expression is needed, not a ndarray"):
+        common.infer_shape(np.ones(2))
     assert common.try_infer_value(y) == (y, False)
     assert common.try_infer_value(relay.const(2) + relay.const(3), int) == (5, True)
     assert common.infer_value_simulated(relay.ndarray_size(relay.var("z", shape=(2, 3))), {}) == 6
