@@ -20,11 +20,11 @@ from relay.ir.errors import RelayError, counted, require, suggestion
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, Var
-from relay.ir.op import ARITHMETIC_FAULTS, UnknownOp
+from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
 from relay.ir.source import Label
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order, reachable, rewrite
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 _DEEPEST = 32
 _REUSE = 64
@@ -173,11 +173,19 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value
 
 
 def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
+    """An unknown operator, unless the user has registered one of that name."""
     layer.is_pure = False
     types: list[Type] = [stated_type(each) for each in operator.outputs]
     ty = types[0] if len(types) == 1 else TupleType(types)
     args = [each.expr if each else tuple_of([]) for each in inputs]
-    result = Call(UnknownOp(operator.name, ty), args, Attrs(operator.options)).typed(ty)
+    name = f"custom.{operator.name}" if OPERATORS.is_built_in(operator.name) else operator.name
+    if name in OPERATORS:
+        result = call(name, *args, **operator.options)
+        found = result.checked_type
+        fits = type(found) is type(ty) and len(list(tensors_in(found))) == len(types)
+        require(fits, f"its type rule gives {found}, but the model states {ty}")
+    else:
+        result = Call(UnknownOp(name, ty), args, Attrs(operator.options)).typed(ty)
     return [result] if len(types) == 1 else [project(result, index) for index in range(len(types))]
 
 

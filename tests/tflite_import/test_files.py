@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from support import ROOT
 
-tflite = pytest.importorskip("tflite")
+pytest.importorskip("tflite")
 
+import tflite
 from tflite_cases import CASES, like
 from tflite_files import Graph, Layer, Tensor, constant, file_of, in_relay
 
@@ -111,6 +112,16 @@ def test_a_custom_operator_checks_and_draws_and_a_run_names_it(tmp_path, capsys)
     assert main(["run", str(path), "--fill", "ones"]) == 1
     error = capsys.readouterr().err
     assert "acme-npu" in error and "offloaded" in error
+
+
+def test_a_custom_operator_means_what_the_user_registers_and_never_a_built_in():
+    def run(name):
+        return in_relay(file_of(Graph(Layer(name, [Tensor([2])], Tensor([2])))), 1, [[np.float32([1, 2])]])[0][0]
+
+    relay.register_op("acme_halve", kernel=lambda data: data / 2)(lambda data: data)
+    assert run("acme_halve").tolist() == [0.5, 1]
+    with pytest.raises(relay.RelayError, match=r"unknown operator custom\.exp"):
+        run("exp")
 
 
 @pytest.mark.parametrize(
