@@ -52,6 +52,15 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         help="the type of an input that has no annotation, such as x='Tensor[(1, 3), int8]'",
     )
     parser.add_argument(
+        "--nth",
+        action="append",
+        default=[],
+        type=int,
+        metavar="N",
+        help="which of the dumps in a compiler's log: 1 is the first, and -1 the last; "
+        "a second --nth is for the second of two programs",
+    )
+    parser.add_argument(
         "--rounding",
         choices=["tflite", "tvm"],
         default="tflite",
@@ -59,13 +68,14 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def reading(options: argparse.Namespace) -> Reading:
-    return Reading(dict(options.shape), options.rounding, dict(options.input_type))
+def reading(options: argparse.Namespace, *, is_second: bool = False) -> Reading:
+    nth = options.nth[-1 if is_second else 0] if options.nth else None
+    return Reading(dict(options.shape), options.rounding, dict(options.input_type), nth)
 
 
-def open_model(path: PathLike, options: argparse.Namespace) -> Model:
+def open_model(path: PathLike, options: argparse.Namespace, *, is_second: bool = False) -> Model:
     with progress(f"reading {source_name(path)}"):
-        model = load_model(path, reading(options))
+        model = load_model(path, reading(options, is_second=is_second))
     if any(isinstance(node, UnknownOp) for node in post_order(*model.module.functions.values())):
         load_installed_plugins()
     return model

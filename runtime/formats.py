@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from relay.grammar.parser import parse
+from relay.grammar.logs import parse_log
 from relay.ir.binding import bind_params_by_name
 from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
@@ -35,12 +35,14 @@ class Reading(NamedTuple):
     """Whose arithmetic a quantized TFLite model gets."""
     types: Mapping[str, Type] | None = None
     """The types of inputs, by name."""
+    nth: int | None = None
+    """Which of the dumps in a compiler's log, counted from 1 or back from -1."""
     outer: IRModule | None = None
     """Definitions that a text may use, and to which its own are added."""
 
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
-    return Model(parse(read_text(path), source_name(path), reading.outer), {})
+    return Model(parse_log(read_text(path), source_name(path), reading.nth, reading.outer), {})
 
 
 def _read_onnx(path: PathLike, reading: Reading) -> Model:

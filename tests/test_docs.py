@@ -31,11 +31,13 @@ def pages_with(language):
 
 @pytest.fixture(autouse=True)
 def checkout(tmp_path, monkeypatch):
-    """The examples, in a place where files may be written, and a `relay` that is this Python's."""
+    """The examples, in a place where files may be written, with a `python` and a `relay` that are this Python's."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    (command := tmp_path / "relay").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m relay.cli "$@"\n')
-    command.chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    (folder := tmp_path / "bin").mkdir()
+    for name, arguments in ("python", ""), ("relay", "-m relay.cli"):
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+        (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
 
 

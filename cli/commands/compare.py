@@ -98,7 +98,7 @@ def _against_tensors(
 def _against_a_program(
     module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, tolerance: Tolerance
 ) -> int:
-    model = open_model(options.against, options)
+    model = open_model(options.against, options, is_second=True)
     wanted = named_inputs(model.module)
     shared = {name: value for name, value in inputs.items() if name in wanted} | given_inputs(model, options)
     other = checked_with(model.module, shared)
