@@ -118,6 +118,8 @@ class _Drawing:
         """Lets, their variables, projections and the edges of frames are drawn as the node that makes the value."""
         self.folded: dict[Expr, str] = {}
         """Leaves and what is computed from weights alone, with the text that stands for each in its users."""
+        self.names: dict[Expr, str] = {}
+        """A value keeps its name as it enters or leaves a frame."""
         self.frames: list[_Frame] = []
         """Each comes before the one that it lies within."""
         named: dict[Expr, Expr] = {node.var: node.value for node in self.order if isinstance(node, Let)}
@@ -138,6 +140,7 @@ class _Drawing:
             same = named.get(node, node.body if isinstance(node, Let) else None)
             if isinstance(node, TupleGetItem):
                 same = self.field(node) or node.tuple_value
+            self.names[node] = _value_name(node) or ("" if same is None else self.names.get(same, ""))
             if same is not None:
                 self.stands_for[node] = self.source(same)
             elif node in weights or not (node.children or isinstance(node, Var)):
@@ -191,7 +194,7 @@ class _Drawing:
                 is_literal = isinstance(source, Constant) and not source.known_type.shape
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
             else:
-                lines = (_value_name(operand) or _value_name(source), f"{role} {ty}".strip())
+                lines = (self.names.get(operand), f"{role} {ty}".strip())
                 edges.append(f"{self.ids[source]} -> {name} [label={_label([f'  {each}' for each in lines if each])}];")
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
         return f'{name} [label={_label(text)}, fillcolor="{colour}"];'
