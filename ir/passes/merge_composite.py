@@ -29,7 +29,7 @@ def MergeComposite(module: IRModule, pattern_table: PatternTable | Literal["regi
         pattern_table = [row for table in PATTERN_TABLES.values() for row in table]
     require(isinstance(pattern_table, list | tuple), f"the pattern table must be a list, not {pattern_table!r}")
     for row in pattern_table:
-        is_row = isinstance(row, list | tuple) and len(row) in (2, 3)
+        is_row = isinstance(row, list | tuple) and len(row) in (2, 3) and all(map(callable, filter(None, row[2:])))
         if not (is_row and isinstance(row[0], str) and isinstance(row[1], DFPattern)):
             raise RelayError(f"a row of a pattern table is (name, pattern) or (name, pattern, check), not {row!r}")
     effects = Effects(infer_module(module))

@@ -80,7 +80,7 @@ def test_an_equal_replacement_is_no_change():
 
 
 def test_a_replacement_keeps_the_layer():
-    before = relay.parse_expr("tanh(-1f) /* span=gate:0:0 */")
+    before = relay.parse_expr("tanh(negative(1f)) /* span=gate:0:0 */")
     after = SINK.rewrite(before)
     assert after.span.source_name.name == after.args[0].span.source_name.name == "gate"
 
