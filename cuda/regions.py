@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from operator import itemgetter
+from collections.abc import Callable, Sequence
 
 from relay.cuda.lowering import has_rule
-from relay.interp.code import APPLY, BRANCH, CLOSE, JUMP, MATCH, Draft
+from relay.interp.code import APPLY, CLOSE, Draft
+from relay.interp.regions import Parts, computes_tensors, merged
 from relay.interp.values import Value
 from relay.ir.composite import composites
-from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
+from relay.ir.nodes import Constant, Expr, TupleGetItem
 from relay.ir.op import Op, op_name
-from relay.ir.types import TensorType, TupleType, Type
 
 SHAPE_READERS = ("shape_of", "ndarray_size")
 _EMBEDDED_BYTES = 1 << 16
@@ -50,35 +47,15 @@ class Region:
 
 def merge_steps(steps: list[Draft], action_for: Callable[[Region], Callable[..., Value]]) -> list[Draft]:
     """`steps`, with a step for each region. Its action gives a tuple, which the steps after it take apart."""
-    uses = Counter(operand for step in steps for operand in step.operands)
-    merged: list[Draft] = []
-    moved_to = [0] * len(steps)
-    for position, part in _parts(steps):
-        if isinstance(part, Draft):
-            merged.append(part)
-            if position + 1 < len(steps):
-                moved_to[position + 1] = len(merged)
-        elif any(isinstance(step.node, Call) for step in part):
-            own_uses = Counter(operand for step in part for operand in step.operands)
-            # A call that nothing uses is still computed, as it may fail.
-            outputs = [step.node for step in part if not 0 < uses[step.node] == own_uses[step.node]]
-            region, together = Region(part, outputs), Tuple(outputs)
-            merged.append(Draft(APPLY, together, action_for(region), region.inputs, outputs[-1]))
-            merged += (Draft(APPLY, node, itemgetter(n), [together], node) for n, node in enumerate(outputs))
-        else:
-            merged += part
-    return [_redirected(step, moved_to) for step in merged]
+
+    def merge(run: Sequence[Draft], outputs: Sequence[Expr]) -> tuple[Callable[..., Value], list[Expr]]:
+        region = Region(run, outputs)
+        return action_for(region), region.inputs
+
+    return merged(steps, _parts(steps), merge)
 
 
-def _redirected(step: Draft, moved_to: list[int]) -> Draft:
-    """Every jump lands just after a step that leaves the straight line, so never inside a region."""
-    if step.kind == MATCH:
-        return replace(step, action=[(pattern, moved_to[first]) for pattern, first in step.action])
-    return replace(step, action=moved_to[step.action]) if step.kind in (BRANCH, JUMP) else step
-
-
-def _parts(steps: list[Draft]) -> Iterator[tuple[int, Draft | list[Draft]]]:
-    """Runs of steps that belong together, and the other steps with their positions, in an order that will do."""
+def _parts(steps: list[Draft]) -> Parts:
     run: dict[Expr | None, Draft] = {}
     fixed: set[Expr] = set()  # What follows from constants and shapes alone.
     for position, step in enumerate(steps):
@@ -99,18 +76,6 @@ def _parts(steps: list[Draft]) -> Iterator[tuple[int, Draft | list[Draft]]]:
             run[step.target] = step
             if op_name(step.node) in SHAPE_READERS or all(node in fixed or is_embedded(node) for node in step.operands):
                 fixed.add(step.node)
-
-
-def computes_tensors(step: Draft) -> bool:
-    node = step.node
-    is_straight = isinstance(node, Tuple | TupleGetItem) or op_name(node) is not None
-    if step.kind != APPLY or step.target is not node or not is_straight:
-        return False
-    return all(_holds_tensors(part.known_type) for part in (node, *step.operands))
-
-
-def _holds_tensors(ty: Type | None) -> bool:
-    return ty is not None and all(isinstance(part, TensorType | TupleType) for part in ty.walk())
 
 
 def _is_sized_late(step: Draft) -> bool:

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from relay.cuda.device import OutOfMemory
 from relay.cuda.loaded import LoadedPlan
 from relay.cuda.memory import reclaim
-from relay.cuda.recent import Recent
 from relay.cuda.regions import Region
 from relay.cuda.specialization import NotStatic, Specialized, specialize
 from relay.cuda.tensors import DeviceTensor, Role, on_host
 from relay.interp.code import Draft
 from relay.interp.operation import Operation
+from relay.interp.recent import Recent
 from relay.interp.values import Value, flatten, is_tensor, type_of
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr

@@ -1,4 +1,4 @@
-"""What the machine asks of a target. This one computes with NumPy; others override what they do differently."""
+"""What the machine asks of a target. This one applies one kernel at a time, and targets override what differs."""
 
 from collections.abc import Callable, Sequence
 
@@ -34,6 +34,10 @@ class Backend:
     def weight(self, value: Value) -> Value:
         """A tensor that will be the same in every call, in memory that no caller can change."""
         return unchanging(value)
+
+    def kept(self, value: Value) -> Value:
+        """An input of one call, in memory that no caller can change, since a closure may hold on to it."""
+        return self.weight(value)
 
     def borrow(self, given: object) -> Value | None:
         """A caller's tensor as a value, if it is already on the target's device."""

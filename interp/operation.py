@@ -1,12 +1,13 @@
 """Applies one operator to arrays: checks their shapes by its type rule, then runs its kernel or its expansion."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
-from relay.interp.kernel import kernels, unpacked
+from relay.interp.halves import to_half, to_single
+from relay.interp.kernel import converted, kernels, unpacked
 from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import build, dtypes
 from relay.ir.attrs import Attrs
@@ -14,17 +15,14 @@ from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, Var
-from relay.ir.op import ARITHMETIC_FAULTS, Op, UnknownOp
+from relay.ir.op import ARITHMETIC_FAULTS, Declaration, Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import IncompleteType, TensorType, TupleType, Type, tensors_in
 
-_OPAQUE = IncompleteType()
-
-
-class _Plan(NamedTuple):
-    signature: object
-    compute: Callable[..., Value]
-    dtypes: object
+FAULTS = (RelayError, TypeError, *ARITHMETIC_FAULTS)
+"""What a kernel raises for inputs that make no sense."""
+OPAQUE = IncompleteType()
+"""The type of a value that is neither a tensor nor a tuple."""
 
 
 class Operation:
@@ -35,47 +33,72 @@ class Operation:
     def __init__(self, call: Call) -> None:
         assert isinstance(call.op, Op)
         self.op, self.attrs = call.op, call.attrs
-        self.plan: _Plan | None = None
+        self.plan: tuple[object, Callable[..., Value]] | None = None
         """It is replaced as a whole, since threads with inputs of other shapes may share the call."""
 
     def run(self, *args: Value) -> Value:
         signature = [(arg.shape, arg.dtype) if type(arg) is np.ndarray else _signature(arg) for arg in args]
         plan = self.plan
-        if plan is None or signature != plan.signature:
-            plan = self.plan = self._specialize(args, signature)
+        if plan is None or signature != plan[0]:
+            plan = self.plan = signature, self._specialize(args)
         try:
-            result = plan.compute(*args)
-        except (RelayError, TypeError, *ARITHMETIC_FAULTS) as error:
-            raise RelayError(f"{self.op.name}: {str(error).removeprefix(f'{self.op.name}: ')}") from error
-        return np.asarray(result, plan.dtypes) if isinstance(plan.dtypes, np.dtype) else _converted(result, plan.dtypes)
+            return plan[1](*args)
+        except FAULTS as error:
+            raise fault_of(self.op.name, error) from error
 
-    def _specialize(self, args: Sequence[Value], signature: object) -> _Plan:
-        op, declaration = self.op, self.op.declaration
-        if declaration is None:
-            assert isinstance(op, UnknownOp)
-            raise RelayError(f"cannot run: {op.problem}")
-        if declaration.cannot_run:
-            raise RelayError(f"{op.name} cannot run: {declaration.cannot_run}")
-        types = tuple([type_of(arg, _OPAQUE) for arg in args])
-        result = declaration.result_type(types, self.attrs)
-        _check_size(result)
-        if op.name in kernels():
-            compute = partial(kernels()[op.name], **self.attrs) if self.attrs else kernels()[op.name]
-            if any(tensor.dtype in dtypes.NIBBLES for ty in types for tensor in tensors_in(ty)):
-                compute = partial(_on_bytes, compute)
-        elif op.name in composites():
-            compute = partial(_run_composite, op, self.attrs, types)
-        else:
-            raise RelayError(f"{op.name} has no kernel, so it cannot run")
-        if declaration.reads_literals:
-            compute = partial(self._sized_by_values, compute)
-        return _Plan(signature, compute, _dtypes(result))
+    def _specialize(self, args: Sequence[Value]) -> Callable[..., Value]:
+        types = tuple([type_of(arg, OPAQUE) for arg in args])
+        result = result_type(self.op, self.attrs, types)
+        if self.op.name in kernels():
+            return bound_kernel(self.op, self.attrs, types, result)
+        return partial(_run_composite, self.op, self.attrs, types)
 
-    def _sized_by_values(self, compute: Callable[..., Value], *args: Value) -> Value:
-        assert self.op.declaration
-        inputs = [arg.item() if is_tensor(arg) and not arg.shape else type_of(arg, _OPAQUE) for arg in args]
-        _check_size(self.op.declaration.result_type(inputs, self.attrs))
-        return compute(*args)
+
+def fault_of(name: str, error: Exception) -> RelayError:
+    return RelayError(f"{name}: {str(error).removeprefix(f'{name}: ')}")
+
+
+def result_type(op: Op, attrs: Attrs, types: tuple[Type, ...]) -> Type:
+    """What the type rule gives for inputs with these shapes, if the operator can run on them."""
+    if op.declaration is None:
+        assert isinstance(op, UnknownOp)
+        raise RelayError(f"cannot run: {op.problem}")
+    if op.declaration.cannot_run:
+        raise RelayError(f"{op.name} cannot run: {op.declaration.cannot_run}")
+    result = op.declaration.result_type(types, attrs)
+    check_size(result)
+    if op.name not in kernels() and op.name not in composites():
+        raise RelayError(f"{op.name} has no kernel, so it cannot run")
+    return result
+
+
+def bound_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) -> Callable[..., Value]:
+    """The operator's kernel as a function from inputs of `types` to a value of `result`."""
+    compute = partial(kernels()[op.name], **attrs) if attrs else kernels()[op.name]
+    given = {tensor.dtype for ty in types for tensor in tensors_in(ty)}
+    if not given.isdisjoint(dtypes.NIBBLES):
+        compute = partial(_on_bytes, compute)
+    if given == {"float16"} and isinstance(compute, np.ufunc):
+        compute = partial(_on_singles, compute)
+    if op.declaration and op.declaration.reads_literals:
+        compute = partial(_sized_by_values, op.declaration, attrs, compute)
+    if not isinstance(result, TensorType):
+        return lambda *args: _converted(compute(*args), result)
+    if result.dtype == "float16":
+        return lambda *args: to_half(np.asarray(compute(*args)))
+    dtype = dtypes.to_numpy(result.dtype)
+    return lambda *args: np.asarray(compute(*args), dtype)
+
+
+def _sized_by_values(declaration: Declaration, attrs: Attrs, compute: Callable[..., Value], *args: Value) -> Value:
+    inputs = [arg.item() if is_tensor(arg) and not arg.shape else type_of(arg, OPAQUE) for arg in args]
+    check_size(declaration.result_type(inputs, attrs))
+    return compute(*args)
+
+
+def _on_singles(ufunc: np.ufunc, *args: Value) -> Value:
+    """NumPy's own float16 loops also compute in float32, but convert each element apart."""
+    return ufunc(*map(to_single, args))
 
 
 def _on_bytes(compute: Callable[..., Value], *args: Value) -> Value:
@@ -94,22 +117,29 @@ def _signature(value: Value) -> object:
     return (value.shape, value.dtype) if is_tensor(value) else None
 
 
-def _check_size(result: Type) -> None:
+def check_size(result: Type) -> None:
     for tensor in tensors_in(result):
         if tensor.is_static and tensor.nbytes > limits.tensor_bytes:
             limits.check("tensor_bytes", tensor.nbytes, f"the size of the result, {tensor},")
 
 
-def _dtypes(ty: Type) -> object:
+def _converted(result: Value, ty: Type) -> Value:
     if isinstance(ty, TupleType):
-        return tuple(map(_dtypes, ty.fields))
-    return dtypes.to_numpy(ty.dtype) if isinstance(ty, TensorType) else None
+        return tuple(map(_converted, result, ty.fields))
+    return converted(np.asarray(result), ty.dtype) if isinstance(ty, TensorType) else result
 
 
-def _converted(result: Value, wanted: Value) -> Value:
-    if isinstance(wanted, tuple):
-        return tuple(map(_converted, result, wanted))
-    return result if wanted is None else np.asarray(result, wanted)
+class Definition(NamedTuple):
+    """A composite's expansion. `nodes` are its constants, calls, tuples and projections, in the order of evaluation."""
+
+    inputs: tuple[Expr, ...]
+    nodes: tuple[Expr, ...]
+    body: Expr
+
+
+def definition(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Iterable[Value]) -> Definition:
+    """`known` has the values of the inputs that the composite needs to know."""
+    return _definition(op, attrs, types, tuple(map(_frozen, known)))
 
 
 def _run_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], *args: Value) -> Value:
@@ -129,12 +159,18 @@ def _constant(ty: Type, frozen: Value) -> Expr:
 
 
 @lru_cache(maxsize=1024)
-def _expansion(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[object, ...]) -> Callable[..., Value]:
+def _definition(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[object, ...]) -> Definition:
     values = dict(zip(composites()[op.name].known, known))
     args = [_constant(ty, values[n]) if n in values else Var("input", ty).typed(ty) for n, ty in enumerate(types)]
     body = expand(build.call(op.name, *args, **attrs))
     assert body is not None
-    return straight_line(args, body)
+    return Definition(tuple(args), tuple(node for node in post_order(body) if not isinstance(node, Op | Var)), body)
+
+
+@lru_cache(maxsize=1024)
+def _expansion(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[object, ...]) -> Callable[..., Value]:
+    inputs, _, body = _definition(op, attrs, types, known)
+    return straight_line(inputs, body)
 
 
 def straight_line(inputs: Sequence[Expr], body: Expr) -> Callable[..., Value]:

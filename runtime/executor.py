@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from numbers import Real
 from typing import Any, overload
 
@@ -116,7 +117,9 @@ class CompiledFunction:
             logging.getLogger("relay").warning("relay: no entry of params, such as %r, names a parameter", min(params))
         require_distinct(self.params, params)
         self._bound = {
-            name: self._kept(as_input(value, inputs[name], machine)) for name, value in params.items() if name in inputs
+            name: _each_tensor(machine.backend.weight, as_input(value, inputs[name], machine))
+            for name, value in params.items()
+            if name in inputs
         }
         self._constants = {name: self._bound[name] for name in self._omitted if name in self._bound}
         self._keeps_inputs = bool(closure.captured) or _deals_in_functions(closure.code.function, machine.module)
@@ -130,7 +133,8 @@ class CompiledFunction:
         values = arguments(self.params, args, named, machine, {} if len(args) == len(self.params) else self._bound)
         export_tensor = machine.backend.exporter(values)
         if self._keeps_inputs:
-            values, given = list(map(self._kept, values)), {name: self._kept(each) for name, each in given.items()}
+            kept = partial(_each_tensor, machine.backend.kept)
+            values, given = list(map(kept, values)), {name: kept(each) for name, each in given.items()}
         constants = self._constants | given
 
         def export(part: Value) -> Any:
@@ -148,8 +152,9 @@ class CompiledFunction:
         constants = self._constants
         return (lambda *args: self.machine.call(self.closure, args, constants)) if constants else self.closure
 
-    def _kept(self, value: Value) -> Value:
-        return map_tensors(value, lambda part: self.machine.backend.weight(part) if is_tensor(part) else part)
+
+def _each_tensor(change: Callable[[Value], Value], value: Value) -> Value:
+    return map_tensors(value, lambda part: change(part) if is_tensor(part) else part)
 
 
 def _deals_in_functions(function: Function, module: IRModule) -> bool:

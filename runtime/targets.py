@@ -20,9 +20,9 @@ class TargetEntry(NamedTuple):
 
 
 def _numpy(device_index: int, tf32: bool) -> Backend:
-    from relay.interp.backend import Backend
+    from relay.interp.cpu.backend import CpuBackend
 
-    return Backend()
+    return CpuBackend()
 
 
 def _cuda(name: str, device_index: int, tf32: bool) -> Backend:

@@ -2,19 +2,21 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from relay.interp.blocks import boxes
 from relay.interp.kernel import kernel
 from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import padded
 from relay.interp.kernels.products import factors, for_blas, result_dtype, rounded
 from relay.interp.summation import accumulator, summed
+from relay.interp.weights import once
 from relay.ir.limits import limits
 from relay.ir.ops.convolution import Arranged, Convolution, plan_backward_weight, plan_convolution
-from relay.ir.ops.layout import ceil_divide
 from relay.ir.tensor import Array
 
 _PIECE_BYTES = 1 << 20
@@ -55,17 +57,6 @@ def _windows(data: Array, plan: Convolution, positions: tuple[int, ...]) -> Arra
     return as_strided(data, shape, (*data.strides[:3], *between_taps, *between_positions))
 
 
-def _pieces(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
-    """Cuts an index space into boxes of at most `most` elements, each of which is one run in row-major order."""
-    cut = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
-    count = ceil_divide(shape[cut], most // math.prod(shape[cut + 1 :]))
-    step = ceil_divide(shape[cut], count)
-    for outer in np.ndindex(shape[:cut]):
-        for start in range(0, shape[cut], step):
-            box = [*(slice(index, index + 1) for index in outer), slice(start, start + step)]
-            yield (*box, *[slice(None)] * (len(shape) - len(box)))
-
-
 def _unfolded(windows: Array) -> Array:
     """A copy of overlapping windows. NumPy copies short rows twice as fast when it takes each for one element."""
     if windows.strides[-1] != windows.itemsize:
@@ -85,20 +76,27 @@ def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...]
         return
     height = windows.shape[2] * math.prod(taps)
     most = max(_LEAST_POSITIONS, _PIECE_BYTES // (height * data.itemsize))
-    for samples, groups, *box in _pieces((len(data), plan.groups, *positions), most):
+    for samples, groups, *box in boxes((len(data), plan.groups, *positions), most):
         piece = windows[samples, groups, *[slice(None)] * (1 + len(taps)), *box]
         if math.prod(taps) > 1:
             piece = _unfolded(piece)
         yield (samples, groups, slice(None), *box), for_blas(piece.reshape(*piece.shape[:2], height, -1))
 
 
-@kernel("nn.conv1d", "nn.conv2d", "nn.conv3d")
+def _matrices(weight: Array, arranged: Arranged, shape: tuple[int, int, int]) -> Array:
+    return for_blas(_plain(weight, arranged).reshape(shape))
+
+
+_planned = lru_cache(maxsize=1024)(plan_convolution)
+
+
+@kernel("nn.conv1d", "nn.conv2d", "nn.conv3d", fresh=True)
 def convolve(data: Array, weight: Array, *, out_dtype: str, **attrs: Any) -> Array:
-    plan, dtype = plan_convolution(data.shape, weight.shape, **attrs), result_dtype(data, out_dtype)
+    plan, dtype = _planned(data.shape, weight.shape, **attrs), result_dtype(data, out_dtype)
     data, shape = _plain(data, plan.data), _static(plan.result.shape)
     terms = data.shape[1] // plan.groups * math.prod(_taps(plan))
-    data, weight = factors(data, _plain(weight, plan.weight), terms, dtype)
-    weight = for_blas(weight.reshape(plan.groups, shape[1] // plan.groups, terms))
+    weight = once(_matrices, weight, plan.weight, (plan.groups, shape[1] // plan.groups, terms))
+    data, weight = factors(data, weight, terms, dtype, -1)
     result = _grouped((np.empty if terms else np.zeros)(shape, data.dtype), plan.groups)
     for index, columns in _columns(data, plan):
         part = result[index]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,39 +12,64 @@ from relay.ir.attrs import Floats
 from relay.ir.errors import require
 from relay.ir.tensor import Array
 
-Rivalry = Callable[[int, Array], Array]
-"""Given the index of a box that is kept and those of worse ones, says which of these it suppresses."""
+_BATCH = 64
+"""How many of the best boxes are compared with all the others at once."""
+
+
+class Rivalry(NamedTuple):
+    """Says which boxes a better one suppresses: those whose overlap with it `exceeds` the threshold."""
+
+    boxes: Array
+    exceeds: np.ufunc
+    threshold: Array | float
+    margin: int = 0
+    """It is 1 where a box includes the pixel of its far corner."""
+    are_rivals: Callable[[Array, Array], Array] | None = None
+    """A further condition on pairs of a better and a worse box."""
+
+    def pairs(self, better: Array, worse: Array) -> tuple[Array, Array]:
+        """The positions in `better` and `worse` of each box that suppresses another, and of that other."""
+        near, far = self.boxes.take(better, axis=0).T.copy(), self.boxes.take(worse, axis=0).T.copy()
+        may = np.ones((len(better), len(worse)), bool)
+        if not self.exceeds(0, self.threshold):  # Then only boxes that meet can be rivals, and few pairs do.
+            for low, high in ((0, 2), (1, 3)):
+                may &= near[low, :, None] <= far[high] + self.margin
+                may &= near[high, :, None] + self.margin >= far[low]
+        rows, columns = np.divmod(np.flatnonzero(may), len(worse))
+        found = self.exceeds(self._overlap(near.take(rows, axis=1), far.take(columns, axis=1)), self.threshold)
+        rows, columns = rows[found], columns[found]
+        found = self.are_rivals(better[rows], worse[columns]) if self.are_rivals else slice(None)
+        return rows[found], columns[found]
+
+    def _overlap(self, first: Array, second: Array) -> Array:
+        """Intersection over union, of boxes that are columns."""
+
+        def area(low: Array, high: Array) -> Array:
+            width, height = (high - low + self.margin).clip(0, np.inf)
+            return width * height
+
+        shared = area(np.maximum(first[:2], second[:2]), np.minimum(first[2:], second[2:]))
+        union = area(first[:2], first[2:]) + area(second[:2], second[2:]) - shared
+        return shared / np.where(union > 0, union, 1)
 
 
 def _best_first(scores: Array) -> Array:
     return np.argsort(-scores.astype(np.float64), kind="stable")
 
 
-def _suppress(candidates: Array, suppresses: Rivalry, limit: int) -> Array:
+def _suppress(candidates: Array, rivalry: Rivalry, limit: int) -> Array:
     """Keeps the first candidate, drops those that it suppresses, and repeats. A negative limit is none."""
     kept: list[int] = []
-    while len(candidates) and len(kept) != limit:
-        best, rest = candidates[0], candidates[1:]
-        kept.append(best)
-        candidates = rest[~suppresses(best, rest)]
-    return np.array(kept, np.intp)
-
-
-def _overlap(boxes: Array, one: int, others: Array, margin: int = 0) -> Array:
-    """Intersection over union. `margin` is 1 where a box includes the pixel of its far corner."""
-
-    def area(low: Array, high: Array) -> Array:
-        sides = np.maximum(high - low + margin, 0)
-        return sides[..., 0] * sides[..., 1]
-
-    (low, high), (lows, highs) = boxes[one].reshape(2, 2), (boxes[others, :2], boxes[others, 2:])
-    shared = area(np.maximum(low, lows), np.minimum(high, highs))
-    union = area(low, high) + area(lows, highs) - shared
-    return shared / np.where(union > 0, union, 1)
-
-
-def _overlapping(boxes: Array, exceeds: np.ufunc, threshold: Array | float, margin: int = 0) -> Rivalry:
-    return lambda best, others: exceeds(_overlap(boxes, best, others, margin), threshold)
+    while len(candidates) and not 0 <= limit <= len(kept):
+        best, candidates = candidates[:_BATCH], candidates[_BATCH:]
+        stays = [True] * len(best)
+        for better, worse in zip(*(positions.tolist() for positions in rivalry.pairs(best, best))):
+            if better < worse and stays[better]:
+                stays[worse] = False
+        kept += best[stays].tolist()
+        if not 0 <= limit <= len(kept):
+            candidates = np.delete(candidates, rivalry.pairs(best[stays], candidates)[1])
+    return np.array(kept[:limit] if limit >= 0 else kept, np.intp)
 
 
 def _upright(boxes: Array) -> Array:
@@ -152,7 +178,7 @@ def proposal(
 
         order = _best_first(np.where(is_small | is_padding, -1, foreground[image]).ravel())
         best = order[:rpn_pre_nms_top_n] if rpn_pre_nms_top_n > 0 else order
-        kept = _suppress(best, _overlapping(boxes, np.greater, threshold, margin=1), rpn_post_nms_top_n)
+        kept = _suppress(best, Rivalry(boxes, np.greater, threshold, margin=1), rpn_post_nms_top_n)
         result[image, :, 0] = image
         result[image, :, 1:] = np.resize(boxes[kept], (rpn_post_nms_top_n, 4))
     return result.reshape(-1, 5)
@@ -168,8 +194,8 @@ def get_valid_counts(
     return valid.sum(axis=1), _packed(data, valid, -1), _packed(np.indices(valid.shape)[1], valid, -1)
 
 
-def _of_one_class(rivalry: Rivalry, classes: Array, force_suppress: bool, best: int, others: Array) -> Array:
-    return rivalry(best, others) & (classes[best] >= 0) & (force_suppress | (classes[others] == classes[best]))
+def _of_one_class(classes: Array, force_suppress: bool, better: Array, worse: Array) -> Array:
+    return (classes[better] >= 0) & (force_suppress | (classes[worse] == classes[better]))
 
 
 @kernel("vision.non_max_suppression")
@@ -197,9 +223,9 @@ def non_max_suppression(
             continue
         order = _best_first(data[image, :count, score_index])[: top_k if top_k > 0 else None]
         ranked = data[image, order]
-        rivalry = _overlapping(_upright(ranked[:, coord_start : coord_start + 4]), np.greater_equal, threshold)
+        rivalry = Rivalry(_upright(ranked[:, coord_start : coord_start + 4]), np.greater_equal, threshold)
         if id_index >= 0:
-            rivalry = partial(_of_one_class, rivalry, ranked[:, id_index], force_suppress)
+            rivalry = rivalry._replace(are_rivals=partial(_of_one_class, widened(ranked[:, id_index]), force_suppress))
         competes = ranked[:, score_index] > 0
         kept = _suppress(np.flatnonzero(competes), rivalry, limit)
         if len(kept) != limit:
@@ -239,7 +265,7 @@ def all_class_non_max_suppression(
     selected, selected_scores = np.zeros((batch, rows, 3), np.int64), np.zeros((batch, rows), scores.dtype)
     counts = np.zeros(batch, np.int64)
     for image in range(batch):
-        rivalry = _overlapping(_upright(boxes[image]), np.greater_equal, threshold)
+        rivalry = Rivalry(_upright(boxes[image]), np.greater_equal, threshold)
         classes, kept = _select_by_class(scores[image], eligible[image], rivalry, limit)
         counts[image] = len(kept)
         selected[image, : len(kept)] = np.stack([np.full_like(kept, image), classes, kept], axis=-1)
@@ -264,7 +290,7 @@ def regular_non_max_suppression(
     detections, counts = np.zeros((len(boxes), max_detections, 6), np.float32), np.zeros(len(boxes), np.int32)
     for image, corners in enumerate(as_float(boxes)):
         by_class = widened(scores[image]).T[scores.shape[2] - num_classes :]
-        rivalry = _overlapping(corners, np.greater, iou_threshold)
+        rivalry = Rivalry(corners, np.greater, iou_threshold)
         classes, kept = _select_by_class(by_class, by_class >= score_threshold, rivalry, max_detections_per_class)
         found = np.column_stack([corners[kept], classes, by_class[classes, kept]])
         best = _best_first(found[:, 5])[:max_detections]

@@ -1,13 +1,16 @@
 """Elementwise kernels."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from relay.interp.kernel import converted, is_float, kernel, widened
+from relay.interp.kernel import converted, is_float, kernel, widened, with_out
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 from relay.ir.tensor import Array
+
+_pointwise = partial(kernel, pointwise=True)
 
 _UFUNCS = {
     "abs": np.abs,
@@ -94,20 +97,20 @@ def round_half_away(data: Array) -> Array:
 
 
 for _name, _ufunc in _UFUNCS.items():
-    kernel(_name)(_ufunc)
+    _pointwise(_name)(_ufunc)
 for _name, _ufunc in _BITWISE.items():
-    kernel(_name)(_on_bits(_ufunc))
+    _pointwise(_name)(_on_bits(_ufunc))
 for _name, _function in _REAL_FUNCTIONS.items():
-    kernel(_name)(_on_reals(_function))
-kernel("ceil")(_rounding(np.ceil))
-kernel("floor")(_rounding(np.floor))
-kernel("round")(_rounding(round_half_away))
-kernel("trunc")(_rounding(np.trunc))
-kernel("ones_like")(np.ones_like)
-kernel("zeros_like")(np.zeros_like)
+    _pointwise(_name)(_on_reals(_function))
+_pointwise("ceil")(_rounding(np.ceil))
+_pointwise("floor")(_rounding(np.floor))
+_pointwise("round")(_rounding(round_half_away))
+_pointwise("trunc")(_rounding(np.trunc))
+_pointwise("ones_like")(np.ones_like)
+_pointwise("zeros_like")(np.zeros_like)
 
 
-@kernel("copy")
+@_pointwise("copy")
 def copy(data: Array) -> Array:
     return data
 
@@ -117,35 +120,36 @@ def _check_divisor(rhs: Array) -> None:
         raise RelayError("integer division by zero")
 
 
-@kernel("divide")
-def divide(lhs: Array, rhs: Array) -> Array:
-    return np.divide(lhs, rhs) if is_float(lhs) else trunc_divide(lhs, rhs)
+@_pointwise("divide")
+@with_out
+def divide(lhs: Array, rhs: Array, *, out: Array | None = None) -> Array:
+    return np.divide(widened(lhs), widened(rhs), out=out) if is_float(lhs) else trunc_divide(lhs, rhs)
 
 
-@kernel("trunc_divide")
+@_pointwise("trunc_divide")
 def trunc_divide(lhs: Array, rhs: Array) -> Array:
     return np.trunc(np.divide(lhs, rhs)) if is_float(lhs) else (lhs - mod(lhs, rhs)) // rhs
 
 
-@kernel("floor_divide")
+@_pointwise("floor_divide")
 def floor_divide(lhs: Array, rhs: Array) -> Array:
     _check_divisor(rhs)
     return np.floor(np.divide(lhs, rhs)) if is_float(lhs) else np.floor_divide(lhs, rhs)
 
 
-@kernel("mod", "trunc_mod")
+@_pointwise("mod", "trunc_mod")
 def mod(lhs: Array, rhs: Array) -> Array:
     _check_divisor(rhs)
     return np.fmod(lhs, rhs)
 
 
-@kernel("floor_mod")
+@_pointwise("floor_mod")
 def floor_mod(lhs: Array, rhs: Array) -> Array:
     _check_divisor(rhs)
     return np.mod(lhs, rhs)
 
 
-@kernel("power")
+@_pointwise("power")
 def power(lhs: Array, rhs: Array) -> Array:
     if is_float(lhs):
         return np.power(widened(lhs), widened(rhs))
@@ -153,29 +157,36 @@ def power(lhs: Array, rhs: Array) -> Array:
     return np.where(rhs < 0, (np.abs(lhs) == 1) * np.power(lhs, rhs & 1), np.power(lhs, np.maximum(rhs, 0)))
 
 
-@kernel("nn.relu")
-def relu(data: Array) -> Array:
+@_pointwise("nn.relu")
+@with_out
+def relu(data: Array, *, out: Array | None = None) -> Array:
     # With a scalar, NumPy's `clip` has a vectorised loop and its `maximum` has not.
-    return data.clip(0, np.inf) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
+    return widened(data).clip(0, np.inf, out=out) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
 
 
-@kernel("nn.leaky_relu")
+@_pointwise("nn.leaky_relu")
 def leaky_relu(data: Array, *, alpha: float) -> Array:
-    return np.where(data > 0, data, data * np.array(alpha).astype(data.dtype))
+    data, slope = widened(data), widened(np.array(alpha).astype(data.dtype))
+    return np.where(data > 0, data, data * slope)
 
 
-@kernel("clip")
-def clip(data: Array, *, a_min: float, a_max: float) -> Array:
+@_pointwise("clip")
+@with_out
+def clip(data: Array, *, a_min: float, a_max: float, out: Array | None = None) -> Array:
     if data.dtype.kind in "iu":
         low, high = dtypes.integer_range(data.dtype.name)
         a_min, a_max = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
-    return np.maximum(np.minimum(data, data.dtype.type(a_max)), data.dtype.type(a_min))
+    least, greatest = data.dtype.type(a_min), data.dtype.type(a_max)
+    return widened(data).clip(least, np.maximum(least, greatest), out=out)  # Where the bounds cross, the lower wins.
 
 
-@kernel("cast")
+@_pointwise("cast")
 def cast(data: Array, *, dtype: str) -> Array:
     if is_float(data) and dtypes.is_integer(dtype) and dtypes.bits(dtype) < 64:
-        data = data.astype(np.int64)  # From here it wraps alike on every processor.
+        # From an integer that holds the value, it wraps alike on every processor. Going to int32 is vectorised.
+        data = widened(data)
+        fits = data.size > 256 and data.min() > -(2**31) and data.max() < 2**31
+        data = data.astype(np.int32 if fits else np.int64)
     return converted(data, dtype)
 
 
@@ -184,11 +195,11 @@ def cast_like(data: Array, dtype_like: Array) -> Array:
     return cast(data, dtype=dtypes.from_numpy(dtype_like.dtype))
 
 
-@kernel("reinterpret")
+@_pointwise("reinterpret")
 def reinterpret(data: Array, *, dtype: str) -> Array:
     return data if dtype in dtypes.NIBBLES else data.view(dtypes.to_numpy(dtype))
 
 
-@kernel("where")
+@_pointwise("where")
 def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(converted(condition, "bool"), x, y)

@@ -6,12 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from relay.interp.kernel import kernel
+from relay.interp.blocks import BLOCK
+from relay.interp.kernel import kernel, with_out
 from relay.interp.kernels.elementwise import real
 from relay.ir.tensor import Array
-
-_PIECE = 1 << 15
-"""So many elements at a time stay in the cache through all the passes over them."""
 
 # The ratio of these polynomials in x * x is the minimax fit, by relative error, of erf(x) / x on [0, 4].
 _NUMERATOR = (1.1283791, 0.19354512, 0.053101756, 0.0038833474, 0.00028456614, 1.986784e-06)
@@ -55,10 +53,12 @@ def _double(x: Array, out: Array) -> None:
     np.copysign(_polynomial(coefficients, size - node / _NODES_PER_UNIT), x, out=out)
 
 
-@kernel("erf", "fast_erf")
-def erf(data: Array) -> Array:
+@kernel("erf", "fast_erf", pointwise=True)
+@with_out
+def erf(data: Array, *, out: Array | None = None) -> Array:
     flat = real(data).reshape(-1)
-    result, evaluate = np.empty_like(flat), _single if flat.dtype == np.float32 else _double
-    for start in range(0, flat.size, _PIECE):
-        evaluate(flat[start : start + _PIECE], result[start : start + _PIECE])
+    result = np.empty_like(flat) if out is None else out.reshape(-1)
+    evaluate = _single if flat.dtype == np.float32 else _double
+    for start in range(0, flat.size, BLOCK):
+        evaluate(flat[start : start + BLOCK], result[start : start + BLOCK])
     return result.reshape(data.shape)

@@ -1,8 +1,13 @@
 """Direct forms of some composite layers: faster, since each works in one array, or stricter about their inputs."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import numpy as np
 
-from relay.interp.kernel import is_float, kernel
+from relay.interp.blocks import BLOCK, WORTH_SHARING, Box, boxes, for_each
+from relay.interp.kernel import is_float, kernel, widened
 from relay.interp.kernels.elementwise import real
 from relay.interp.summation import summed
 from relay.ir.errors import require
@@ -20,7 +25,7 @@ def _floats(data: Array) -> Array:
 
 @kernel("nn.bias_add")
 def bias_add(data: Array, bias: Array, *, axis: int) -> Array:
-    return data + _along(bias, data, axis)
+    return widened(data) + _along(widened(bias), data, axis)
 
 
 @kernel("nn.dropout")
@@ -41,16 +46,33 @@ def batch_norm(
     center: bool,
     scale: bool,
 ) -> tuple[Array, Array, Array]:
-    factor = (real(gamma) if scale else 1) / np.sqrt(real(moving_var) + epsilon)
-    shift = (real(beta) if center else 0) - real(moving_mean) * factor
+    factor = 1 / np.sqrt(real(moving_var) + epsilon) * (real(gamma) if scale else 1)
+    shift = real(beta) - real(moving_mean) * factor if center else -real(moving_mean) * factor
     result = _floats(data) * _along(factor, data, axis)
     result += _along(shift, data, axis)
     return result, moving_mean, moving_var
 
 
-@kernel("nn.layer_norm")
-def layer_norm(
-    data: Array, gamma: Array, beta: Array, *, axis: int, epsilon: float, center: bool, scale: bool
+def _by_rows(normalize: Callable[[Array], Array], data: Array, axis: int) -> Array:
+    """`normalize(data)`, which works along `axis`. Where that is innermost, a large tensor is taken block by block."""
+    if data.size < WORTH_SHARING or axis % data.ndim != data.ndim - 1 or not data.flags.c_contiguous:
+        return normalize(data)
+    result = np.empty(data.shape, real(data[..., :0]).dtype)
+
+    def fill(box: Box) -> None:
+        result[box] = normalize(data[box])
+
+    for_each(boxes(data.shape, max(BLOCK, data.shape[-1])), fill, data.size)
+    return result
+
+
+@kernel("nn.layer_norm", fresh=True)
+def layer_norm(data: Array, gamma: Array, beta: Array, **attrs: Any) -> Array:
+    return _by_rows(partial(_layer_norm, gamma, beta, **attrs), data, attrs["axis"])
+
+
+def _layer_norm(
+    gamma: Array, beta: Array, data: Array, *, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Array:
     data, length = _floats(data), data.shape[axis]
     result = data - summed(data, [axis], keepdims=True) / length
@@ -68,8 +90,12 @@ def _below_peak(data: Array, axis: int) -> Array:
     return data - data.max(axis, keepdims=True, initial=-np.inf)
 
 
-@kernel("nn.softmax", "nn.fast_softmax")
+@kernel("nn.softmax", "nn.fast_softmax", fresh=True)
 def softmax(data: Array, *, axis: int) -> Array:
+    return _by_rows(partial(_softmax, axis=axis), data, axis)
+
+
+def _softmax(data: Array, axis: int) -> Array:
     result = _below_peak(data, axis)
     np.exp(result, out=result)
     result /= summed(result, [axis], keepdims=True)

@@ -88,8 +88,9 @@ def least_value(data: Array) -> Any:
 
 
 def _maximum(data: Array, pool: Pool) -> Array:
+    empty, data = least_value(data), widened(data)
     for runs in window_runs(data.shape, pool):
-        data = _reduce(np.maximum, data, runs, least_value(data))
+        data = _reduce(np.maximum, data, runs, empty)
     return data
 
 

@@ -1,35 +1,60 @@
 """Matrix products, through BLAS whatever the dtype."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from relay.interp.kernel import converted, is_float, kernel, widened
+from relay.interp.kernel import converted, kernel, widened
 from relay.interp.kernels.elementwise import cast
+from relay.interp.weights import once
 from relay.ir import dtypes
 from relay.ir.tensor import Array
+
+_WORTH_PACKING = 1 << 20
+"""Multiplications in a product. In smaller ones, the layout of a factor may change the order of BLAS's sums."""
 
 
 def _magnitude(integers: Array) -> int:
     return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
 
 
-def factors(lhs: Array, rhs: Array, terms: int, dtype: str) -> tuple[Array, Array]:
+def _greatest_total(integers: Array, axis: int) -> int:
+    """The greatest sum of magnitudes along an axis."""
+    return int(np.abs(integers, dtype=np.int64).sum(axis).max(initial=0))
+
+
+def _as_float(array: Array, dtype: str) -> Array:
+    return widened(cast(array, dtype=dtype))
+
+
+def _as_integer(array: Array, dtype: str) -> Array:
+    """With the values that it has in `dtype`."""
+    return array if np.can_cast(array.dtype, dtypes.to_numpy(dtype)) else cast(array, dtype=dtype)
+
+
+def factors(data: Array, weight: Array, terms: int, dtype: str, axis: int | None = None) -> tuple[Array, Array]:
     """Both arrays in the fastest dtype in which sums of `terms` products are right for a result of `dtype`.
 
-    NumPy has BLAS only for floats, and those hold integers exactly while no partial sum outgrows the significand.
+    NumPy has BLAS only for floats, and those hold integers exactly while no partial sum outgrows the significand. If
+    the sums run along one `axis` of `weight`, that gives a closer bound.
     """
-    lhs, rhs = cast(lhs, dtype=dtype), cast(rhs, dtype=dtype)
-    if is_float(lhs):
-        return widened(lhs), widened(rhs)
-    bound = _magnitude(lhs) * _magnitude(rhs) * terms
-    exact: Any = np.float32 if bound <= 2**24 else np.float64 if bound <= 2**53 else np.int64
-    return lhs.astype(exact), rhs.astype(exact)
+    if dtypes.is_float(dtype):
+        if data.dtype == weight.dtype == dtype and data.itemsize >= 4:
+            return data, weight
+        return once(_as_float, data, dtype), once(_as_float, weight, dtype)
+    data, weight = _as_integer(data, dtype), _as_integer(weight, dtype)
+    greatest, total = _magnitude(data), once(_magnitude, weight) * terms
+    if axis is not None and 2**24 < greatest * total <= 2**53:
+        total = once(_greatest_total, weight, axis)
+    exact = np.float32 if greatest * total <= 2**24 else np.float64 if greatest * total <= 2**53 else np.int64
+    return data.astype(exact), once(np.ndarray.astype, weight, exact)
 
 
 def rounded(sums: Array, dtype: str) -> Array:
     """Sums of products of `factors` as `dtype`. Integers wrap."""
-    return converted(sums if dtypes.is_float(dtype) else sums.astype(np.int64, copy=False), dtype)
+    if not dtypes.is_float(dtype):
+        sums = sums.astype(np.int32 if sums.dtype == np.float32 else np.int64, copy=False)
+    return converted(sums, dtype)
 
 
 def result_dtype(first: Array, out_dtype: str) -> str:
@@ -45,24 +70,27 @@ def for_blas(matrices: Array) -> Array:
 def _product(lhs: Array, rhs: Array, out_dtype: str) -> Array:
     """`lhs @ rhs`, where `rhs` is one matrix or has a matrix for each of `lhs`."""
     dtype = result_dtype(lhs, out_dtype)
-    lhs, rhs = factors(lhs, rhs, lhs.shape[-1], dtype)
+    rows = math.prod(lhs.shape[:-1])
+    if rhs.ndim == 2 and min(rows, *rhs.shape) > 1 and rows * rhs.size > _WORTH_PACKING and not rhs.flags.c_contiguous:
+        rhs = once(np.ascontiguousarray, rhs, optional=True)  # BLAS takes up a row-major matrix faster.
+    lhs, rhs = factors(lhs, rhs, lhs.shape[-1], dtype, -2)
     if rhs.ndim > 2 or not lhs.size:
         return rounded(np.matmul(for_blas(lhs), for_blas(rhs)), dtype)
-    rows = lhs.reshape(-1, lhs.shape[-1])  # One large product is faster than many small ones.
-    return rounded(np.matmul(for_blas(rows), for_blas(rhs)), dtype).reshape(*lhs.shape[:-1], rhs.shape[-1])
+    stacked = lhs.reshape(rows, -1)  # One large product is faster than many small ones.
+    return rounded(np.matmul(for_blas(stacked), for_blas(rhs)), dtype).reshape(*lhs.shape[:-1], rhs.shape[-1])
 
 
-@kernel("nn.dense")
+@kernel("nn.dense", fresh=True)
 def dense(data: Array, weight: Array, *, units: int | None, out_dtype: str) -> Array:
     return _product(data, weight.T, out_dtype)
 
 
-@kernel("nn.matmul")
+@kernel("nn.matmul", fresh=True)
 def matmul(a: Array, b: Array, *, units: int | None, out_dtype: str, transpose_a: bool, transpose_b: bool) -> Array:
     return _product(a.mT if transpose_a else a, b.mT if transpose_b else b, out_dtype)
 
 
-@kernel("nn.batch_matmul")
+@kernel("nn.batch_matmul", fresh=True)
 def batch_matmul(a: Array, b: Array, *, out_dtype: str, transpose_a: bool, transpose_b: bool) -> Array:
     is_shared = len(b) == 1 or (len(a) == len(b) > 0 and b.strides[0] == 0)  # Imports broadcast a weight to the batch.
     b = b[0] if is_shared else b
