@@ -28,6 +28,7 @@ COMMANDS = {
     "lower": "generate and compile a program's CUDA kernels",
     "test": "run golden-file tests",
     "repl": "evaluate Relay interactively",
+    "lsp": "serve an editor, by the Language Server Protocol",
 }
 _ONLY_READ = ("check", "print", "diff")
 """Looking for installed plugins takes as long as these do, so they look only if a program has an unknown operator."""

@@ -1,137 +1,36 @@
-"""Finds the programs that a compiler has printed among the other lines of its log."""
-
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+"""Reads the text of a file as a command does: it may be a compiler's log, and all its errors may be wanted."""
 
 from relay.grammar.parser import parse
-from relay.ir.errors import RelayError, RelaySyntaxError, counted
+from relay.grammar.sections import is_saved_json
+from relay.ir.errors import RelaySyntaxError
+from relay.ir.inference.faults import Faults
 from relay.ir.module import IRModule
-from relay.ir.source import TextSpan
-
-_QUOTED = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
-_HEADER = r'#\[version ?= ?"[^"\n]*"\]|v0\.0\.[1-5](?=[ \t\r]*$)'
-_FUNCTION = rf"def (?P<function>@(?:[\w.]+|{_QUOTED}))(?=[(\[<])"
-# A logger puts its prefix on a dump's first line, so these may start anywhere. They are strict, so prose has none.
-_START = re.compile(
-    rf"""(?<![\w.])(?:(?P<header>{_HEADER})|{_FUNCTION}"""
-    r"""|(?:extern type|type(?= \w+(?:\[[\w, ]*\])? \{)) (?P<type>\w+)"""
-    r"""|free_var %|fn ?(?:[\[<][\w, ]*[\]>])?\((?=%|\) *(?:->.*)?\{)|(?:let %\S+|%0) (?==|/\*|Tensor))""",
-    re.MULTILINE,
-)
-_OUTERMOST = re.compile(rf"{_HEADER}|{_FUNCTION}", re.MULTILINE)
-_COMMENT = r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+\*/|//.*|\#(?!\[).*"
-_GAP = re.compile(rf"(?:\s++|{_COMMENT})*+")
-_PIECE = re.compile(
-    rf"{_QUOTED}|{_COMMENT}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<line>\n)|(?P<goes_on>;|\bfree_var\b)"
-)
-_CONTINUED = re.compile(r"\s*(?:->|else\b)|(?<=[)\]])\s*\{(?!\s*[\"'])")
-_METADATA = re.compile(r"(?:#\[metadata\]|METADATA:)\s*(?=\{)")
-_MOST_LISTED = 12
 
 
-@dataclass
-class Dump:
-    start: int
-    end: int
-    line: int
-    names: set[str] = field(default_factory=set)
-    """What it defines. A bare expression is `@main`."""
+def parse_log(
+    text: str, name: str, nth: int | None = None, outer: IRModule | None = None, faults: Faults | None = None
+) -> IRModule:
+    """As `parse`, of the whole text or of one dump in it. A log that is given whole is refused as one.
 
-
-def find_dumps(log: str) -> list[Dump]:
-    """Definitions are one dump until other text, a header, or a name that it has already comes between them."""
-    dumps: list[Dump] = []
-    position, is_open = 0, False
-    while True:
-        position = _past_gap(log, position)
-        found = _START.match(log, position)
-        if is_open and (mark := _METADATA.match(log, position)):
-            dumps[-1].end = position = _end(log, mark.end(), len(log))
-            is_open = False
-            continue
-        # A header may be followed by any expression.
-        if not found and not (is_open and not dumps[-1].names and position < len(log)):
-            found, is_open = _START.search(log, position), False
-            if not found:
-                return dumps
-        start = found.start() if found else position
-        name = found and (found["header"] or found["function"] or found["type"])
-        is_header = bool(found and found["header"])
-        if not is_open or is_header or (name or "@main") in dumps[-1].names:
-            before = dumps[-1] if dumps else Dump(0, 0, 1)
-            dumps.append(Dump(start, start, before.line + log.count("\n", before.start, start)))
-        if is_header:
-            position = start + len(name or "")
-        else:
-            # A dump that was cut short ends where the next begins.
-            following = _OUTERMOST.search(log, start + 1)
-            position = _end(log, start, following.start() if following else len(log))
-            dumps[-1].names.add(name or "@main")
-        dumps[-1].end, is_open = position, True
-
-
-def _past_gap(log: str, position: int) -> int:
-    gap = _GAP.match(log, position)
-    assert gap
-    return gap.end()
-
-
-def _end(log: str, start: int, limit: int) -> int:
-    """The end of the first line that leaves no bracket open, and is not a binding."""
-    depth, goes_on = 0, False
-    for piece in _PIECE.finditer(log, start, limit):
-        depth += (piece.lastgroup == "open") - (piece.lastgroup == "close")
-        if depth <= 0 and piece.lastgroup == "goes_on":
-            goes_on = True
-        elif depth <= 0 and piece.lastgroup == "line":
-            if not goes_on and not _CONTINUED.match(log, piece.start()):
-                return piece.start()
-            goes_on = False
-    return limit
-
-
-def nth_dump(log: str, nth: int, name: str) -> str:
-    """One dump, counted from 1 or back from -1, with blanks before it so that it keeps its lines and columns."""
-    dumps = find_dumps(log)
-    if not 0 < abs(nth) <= len(dumps):
-        raise RelayError(f"there is no dump {nth} in {name}, which has {_listed(dumps)}")
-    dump = dumps[nth - 1 if nth > 0 else nth]
-    indent = dump.start - log.rfind("\n", 0, dump.start) - 1
-    return "\n" * (dump.line - 1) + " " * indent + log[dump.start : dump.end]
-
-
-def _listed(dumps: Sequence[Dump]) -> str:
-    lines = [str(dump.line) for dump in dumps]
-    if len(lines) > _MOST_LISTED:
-        lines[_MOST_LISTED - 3 : -2] = ["..."]
-    where = f"lines {', '.join(lines[:-1])} and {lines[-1]}" if len(lines) > 1 else f"line {''.join(lines)}"
-    return f"{counted(len(dumps), 'dump')} of Relay" + (f", at {where}" if dumps else "")
-
-
-def log_error(text: str, name: str, error: RelayError) -> RelayError | None:
-    """What to say in place of `error`, the first in `text`, if that is a log and no program."""
-    dumps = find_dumps(text)
-    edges = [0, *(edge for dump in dumps for edge in (dump.start, dump.end)), len(text)]
-    others = re.sub(_COMMENT, "", "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2])))
-    names = [each for dump in dumps for each in dump.names]
-    is_repeated = len(set(names)) < len(names)
-    headers = sum(bool(re.compile(_HEADER, re.MULTILINE).match(text, dump.start)) for dump in dumps)
-    # What a slip leaves outside the definitions of a program has names with sigils, or brackets that do not pair.
-    is_prose = re.search(r"\w\w", others) and not re.search(r"[%@]\w|[{}]", others)
-    if headers > 1 or (dumps and is_prose) or (is_repeated and others.strip()):
-        choice = "read it with --nth 1" if len(dumps) == 1 else "choose one with --nth N"
-        return RelaySyntaxError(f"{name} is not one program, but a log with {_listed(dumps)}; {choice}")
-    if is_repeated and isinstance(error.span, TextSpan) and error.span.line in (dump.line for dump in dumps):
-        error.message += f"; if this is a log, it has {_listed(dumps)}: choose one with --nth N"
-    return None
-
-
-def parse_log(text: str, name: str, nth: int | None = None, outer: IRModule | None = None) -> IRModule:
-    """As `parse`, of the whole text or of one dump in it. A log that is given whole is refused as one."""
+    Given `faults`, it goes on after an error of syntax or scope, and leaves them all there.
+    """
     if nth is not None:
-        return parse(nth_dump(text, nth, name), name, outer)
+        from relay.grammar.dumps import nth_dump
+
+        text = nth_dump(text, nth, name)
     try:
         return parse(text, name, outer)
     except RelaySyntaxError as error:
-        raise log_error(text, name, error) or error from None
+        from relay.grammar.dumps import log_error
+        from relay.grammar.recovery import parse_tolerantly
+
+        if is_saved_json(text):
+            raise
+        if nth is None and (refusal := log_error(text, name, error)):
+            raise refusal from None
+        if faults is None:
+            raise
+        module = parse_tolerantly(text, name, faults, outer)
+        if not faults.errors or str(faults.errors[0].span) == str(error.span):
+            faults.errors.insert(0, error)  # It may have advice on logs.
+        return module

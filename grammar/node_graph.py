@@ -109,6 +109,7 @@ class NodeGraph:
             return trampoline(task)
         except (RelayError, LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
             place = f" at node {next(reversed(self._path))}" if self._path else ""
+            self._path.clear()
             cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
             raise RelayError(f"{self._what} is inconsistent{place}: {cause}") from error
 
@@ -239,9 +240,8 @@ class NodeGraph:
             encoded = self._document.get("b64ndarrays", [])
             if not 0 <= index < len(encoded):
                 raise RelayError(f"it refers to tensor {index}, but there are {len(encoded)}")
-            # The text is let go at once, so that large weights are not held twice.
-            text, encoded[index] = encoded[index], None
-            self._tensors[index] = read_tensor(memoryview(binascii.a2b_base64(text)))[:2]
+            self._tensors[index] = read_tensor(memoryview(binascii.a2b_base64(encoded[index])))[:2]
+            encoded[index] = None  # At once, so that large weights are not held twice.
         return nodes.Constant.from_bytes(*self._tensors[index])
 
     def _call(self, fields: dict[str, str]) -> Task[nodes.Call]:

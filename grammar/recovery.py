@@ -32,6 +32,7 @@ _DEFINITION = re.compile(r"def\s*@|(?:extern\s+)?type\s+\w")
 _BINDING = re.compile(r"let\b|free_var\b|%[^\s=(,]+\s*=(?![=>])")
 _ANNOTATED = re.compile(r"\s*(?::|\{\s*virtual_device)")
 _TABLE = re.compile(r"""\{\s*(?:["']|[\w.]+=)""")
+_LINE_END = re.compile(r"[ \t]*(?:$|[\n;,)}/]|else\b)")
 _NAME_ENDS = frozenset({"LOCAL", "STRING", "RBRACE", "RSQB"})
 _TOKENS_TO_SETTLE = 3
 _MOST_SUGGESTIONS = 20
@@ -272,7 +273,11 @@ class _Recovery(CarefulDriver):
         elif token.text == "{":
             if not _TABLE.match(text, token.start):
                 yield from ("", ")")
-        elif token.text in (";", "}") or (not brackets and token.text in (",", ")")):
+        elif token.text == "}":
+            line = text[text.rfind("\n", 0, token.start) + 1 : token.start]
+            if not line.strip() or "{" in line or _LINE_END.match(text, token.end):
+                yield ""
+        elif token.text == ";" or (not brackets and token.text in (",", ")")):
             yield ""
         elif self.starts_line(token) and _BINDING.match(text, token.start):
             yield ";"
@@ -369,15 +374,17 @@ class TolerantReader(Reader):
         return module, self.builder.faults
 
 
-def parse_tolerantly(text: str, name: str) -> tuple[IRModule, Faults]:
-    """What can be read of Relay text, and what is wrong with the rest. The module is fit only to be checked."""
+def parse_tolerantly(text: str, name: str, faults: Faults, outer: IRModule | None = None) -> IRModule:
+    """What can be read of Relay text, which is fit only to be checked. What is wrong with the rest goes to `faults`."""
     sections = Sections(text, name)
     reader = TolerantReader(sections.source, None)
     try:
         reader.metadata = sections.metadata()
     except RelayError as error:
         reader.metadata_error = error
-    return reader.whole()
+    module, found = reader.whole(outer)
+    vars(faults).update(vars(found))
+    return module
 
 
 def _bare(token: Token) -> str:

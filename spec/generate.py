@@ -1,15 +1,13 @@
 """Writes what is generated from the declarations, operators.md and the `.pyi` files: python spec/generate.py"""
 
-from inspect import cleandoc
 from itertools import groupby
 from pathlib import Path
 
 from stubs import stubs
 
-from relay.ir.composite import composites
 from relay.ir.making import declared
-from relay.ir.op import OPERATORS, REQUIRED, Declaration, Tensors
-from relay.ir.text.values import ValuePrinter
+from relay.ir.op import OPERATORS, Declaration
+from relay.ir.reference import entry
 
 REFERENCE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """# Operators
@@ -18,22 +16,6 @@ Generated from the declarations in `ir/ops/` by `python spec/generate.py`. An in
 `(...)`, a tuple of tensors. An attribute with no default must be given. The dtype `""` leaves the choice to the
 operator. A *composite* is defined by simpler operators, in `ir/composites/`.
 """
-
-
-def entry(declaration: Declaration) -> str:
-    inputs = (f"({name}...)" if kind == Tensors else name for name, kind in declaration.inputs.items())
-    parts = [f"### {declaration.name}", f"`{declaration.name}({', '.join(inputs)})`", cleandoc(declaration.doc)]
-    if declaration.name in composites():
-        parts[1] += ", a composite"
-    if declaration.cannot_run:
-        parts.append(f"It cannot run: {declaration.cannot_run}.")
-    rows = [
-        f"| `{name}` | {kind.description} | {'' if default is REQUIRED else f'`{ValuePrinter().show(default)}`'} |"
-        for name, (_, kind, default) in declaration.attributes.items()
-    ]
-    if rows:
-        parts.append("\n".join(["| Attribute | Takes | Default |", "|---|---|---|", *rows]))
-    return "\n\n".join(parts) + "\n"
 
 
 def reference() -> str:

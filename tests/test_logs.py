@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import relay
-from relay.grammar.logs import find_dumps, parse_log
+from relay.grammar.dumps import find_dumps
+from relay.grammar.logs import parse_log
 
 MAIN = "def @main(%x: Tensor[(2), float32]) {\n  %0 = exp(%x);\n  OP(%0)\n}\n"
 LOG = f"""[04:34:58] src/relay/ir/function.cc:143: PrintIR(it's (first):
