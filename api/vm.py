@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from relay.build_module import build
+from relay.build_module import build, optimize
+from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.runtime.built import Built as Executable
 from relay.runtime.built import VirtualMachine
 from relay.target import Target
 
-__all__ = ["Executable", "VirtualMachine", "compile"]
+__all__ = ["Executable", "VMCompiler", "VirtualMachine", "compile"]
 
 
 def compile(
@@ -20,3 +21,38 @@ def compile(
 ) -> Executable:
     """Checks types, and gives what `VirtualMachine` runs."""
     return build(mod, target, params=params)
+
+
+class VMCompiler:
+    """`compile` in steps: `set_params`, `lower`, `codegen`, `get_exec`."""
+
+    def __init__(self) -> None:
+        self._params: dict[str, Any] = {}
+        self._executable: Executable | None = None
+
+    def set_params(self, params: Mapping[str, Any]) -> None:
+        self._params |= params
+
+    def get_params(self) -> dict[str, Any]:
+        return dict(self._params)
+
+    def optimize(
+        self,
+        mod: IRModule,
+        target: Target | str | None = None,
+        target_host: object = None,
+        params: Mapping[str, Any] | None = None,
+    ) -> tuple[IRModule, dict[str, Any]]:
+        self.set_params(params or {})
+        return optimize(mod, target, self._params)[0], self.get_params()
+
+    def lower(self, mod: IRModule, target: Target | str | None = None, target_host: object = None) -> None:
+        self._executable = compile(mod, target, params=self._params)
+
+    def codegen(self) -> None:
+        """Nothing is generated."""
+
+    def get_exec(self) -> Executable:
+        if self._executable is None:
+            raise RelayError("there is no executable yet: call lower first")
+        return self._executable

@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from relay.interp.values import flatten
+from relay.interp.values import flatten, type_of
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, counted, require, suggestion
 from relay.ir.module import IRModule
@@ -22,25 +22,28 @@ from relay.ir.types import TensorType, tensors_in
 from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
 from relay.runtime.inputs import as_input
+from relay.runtime.target_options import Target
 from relay.runtime.targets import Device, target_name
 from relay.runtime.tensor_files import load_param_dict
+
+_NO_LIBRARY = (
+    "there is no library, C source or bytecode: models are interpreted, and CUDA kernels are compiled as they run. "
+    "Save mod.astext() and relay.save_param_dict(params), or export with relay.to_onnx"
+)
 
 
 def no_library(*args: object, **kwargs: object) -> NoReturn:
     """Always an error, which says what to do instead."""
-    raise RelayError(
-        "there is no library, C source or bytecode: models are interpreted, and CUDA kernels are compiled as they "
-        "run. Save mod.astext() and relay.save_param_dict(params), or export with relay.to_onnx"
-    )
+    raise RelayError(_NO_LIBRARY)
 
 
 class Built:
     """A typed module with its target and weights. `built["default"](device)` loads it."""
 
     def __init__(self, mod: IRModule, target: object, params: Mapping[str, Any], name: str = "default") -> None:
-        if str(target).partition(" ")[0] == "c":
-            no_library()
-        self.ir_mod, self.target, self.libmod_name = mod, target_name(target), name
+        kind = Target.canon_target(target).kind.name
+        require(kind != "c", _NO_LIBRARY)
+        self.ir_mod, self.target, self.libmod_name = mod, target_name(kind), name
         self.weights = {
             key: np.array(value) if isinstance(value, np.ndarray) else value for key, value in params.items()
         }
@@ -64,8 +67,19 @@ class Built:
         """The weights that are left for the caller to set: none."""
         return {}
 
-    graph_json, lib, params = property(get_graph_json), property(get_lib), property(get_params)
-    export_library = get_source = save = no_library
+    def get_function_params(self, func_name: str) -> list[str]:
+        return [param.name_hint for param in LoadedFunction(self, func_name, None).inputs]
+
+    @property
+    def globals(self) -> list[str]:
+        return [var.name_hint for var in self.ir_mod]
+
+    graph_json, params = property(get_graph_json), property(get_params)
+    lib = module = property(get_lib)
+    export_library = get_source = save = load_exec = staticmethod(no_library)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"a built model has no {name!r}; {_NO_LIBRARY}")
 
 
 class LoadedFunction:
@@ -103,8 +117,22 @@ class LoadedFunction:
                 converted = value.astype(dtypes.to_numpy(ty.dtype), copy=False)
             is_rounded = dtypes.is_float(ty.dtype) and np.array_equal(np.isfinite(converted), np.isfinite(value))
             value = converted if converted is value or is_rounded or np.array_equal(converted, value) else value
-        value = as_input(value, param, self._function.machine)
-        self.values[param] = value.copy() if isinstance(value, np.ndarray) else value
+        value, held = as_input(value, param, self._function.machine), self.values.get(param)
+        if isinstance(value, np.ndarray) and isinstance(held, np.ndarray) and type_of(held) is type_of(value):
+            held[...] = value  # The caller may have it from `held`.
+        else:
+            self.values[param] = value.copy() if isinstance(value, np.ndarray) else value
+
+    def held(self, param: Var) -> Any:
+        """What the next run reads for `param`, so that writing to it sets the input. At first, a tensor is zeros."""
+        ty = param.checked_type
+        if param not in self.values and param.name_hint in self.weights:
+            self.set(param, self.weights[param.name_hint])
+        elif param not in self.values:
+            require(isinstance(ty, TensorType) and ty.is_static, f"the input {param.name_hint} has not been set")
+            self.set(param, np.zeros(ty.shape, dtypes.to_numpy(ty.dtype)))
+        value = self.values[param]
+        return value.view(Tensor) if isinstance(value, np.ndarray) else value
 
     def set_known(self, named: Mapping[str, Any]) -> None:
         """Sets those of `named` that are parameters."""
@@ -125,6 +153,7 @@ class LoadedFunction:
         return list(flatten(self._result))
 
     def benchmark(self, repeat: int, number: int) -> BenchmarkResult:
+        require(repeat > 0 and number > 0, "repeat and number must be at least 1")
         self.run()  # The first run compiles kernels.
         means = []
         for _ in range(repeat):
@@ -134,6 +163,13 @@ class LoadedFunction:
             means.append((time.perf_counter() - start) / number)
         spread = statistics.pstdev(means)
         return BenchmarkResult(statistics.mean(means), statistics.median(means), min(means), max(means), spread, means)
+
+    def time_evaluator(
+        self, func_name: str, dev: Device | None, number: int = 10, repeat: int = 1, **tuning: object
+    ) -> Callable[[], BenchmarkResult]:
+        """The older `module.module.time_evaluator("run", dev)()`."""
+        require(func_name == "run", f"only run can be timed, not {func_name}")
+        return lambda: self.benchmark(repeat, number)
 
 
 class BenchmarkResult(NamedTuple):
@@ -180,10 +216,8 @@ class GraphModule:
         return {name: ty.shape for name, ty in types.items()}, {name: ty.dtype for name, ty in types.items()}
 
     def get_input(self, index: str | int, out: Any = None) -> Tensor:
-        param = self.module.parameter(index)
-        value = self.module.values.get(param, self.module.weights.get(param.name_hint))
-        require(value is not None, f"the input {param.name_hint} has not been set")
-        return _into(out, np.array(value).view(Tensor))
+        """The input's own array: `get_input(0).copyfrom(x)` sets it."""
+        return _into(out, self.module.held(self.module.parameter(index)))
 
     def get_num_outputs(self) -> int:
         return len(tensors_in(self.module.result_type))
@@ -253,6 +287,13 @@ class VirtualMachine:
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.invoke("main", *args, **kwargs)
+
+    def invoke_with_outputs(self, func_name: str, input_args: Mapping[str, Any], output_args: Sequence[Any]) -> None:
+        """Writes the flattened result to the arrays `output_args`."""
+        outputs = list(flatten(self.invoke(func_name, **input_args)))
+        require(len(outputs) == len(output_args), f"the function has {counted(len(outputs), 'output')}")
+        for out, tensor in zip(output_args, outputs):
+            _into(out, tensor)
 
     def get_outputs(self) -> list[Any]:
         return self._function(self._last).outputs()

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import shlex
 from collections.abc import Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
-from relay.ir.errors import require
+from relay.ir.errors import RelayError, require
 
 _LISTS = ("keys", "libs", "mattr")
 _entered: ContextVar[tuple[Target, ...]] = ContextVar("targets", default=())
@@ -15,6 +16,9 @@ _entered: ContextVar[tuple[Target, ...]] = ContextVar("targets", default=())
 
 class TargetKind(NamedTuple):
     name: str
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class Target:
@@ -24,12 +28,14 @@ class Target:
         options = (
             target.export() if isinstance(target, Target) else _parsed(target) if isinstance(target, str) else target
         )
-        require(options.get("kind"), f"the target {target!r} has no kind")
+        require(isinstance(options, Mapping) and options.get("kind"), f"the target {target!r} has no kind")
         host = host or options.get("host")
         self.kind = TargetKind(options["kind"])
         self.host = Target(host) if host else None
         self.attrs: dict[str, Any] = {key: value for key, value in options.items() if key not in ("kind", "host")}
         self.mcpu: str = self.attrs.get("mcpu", "")
+        self.arch: str = self.attrs.get("arch", "")
+        self.model: str = self.attrs.get("model", "unknown")
         self.mattr: list[str] = list(self.attrs.get("mattr", ()))
         self.libs: list[str] = list(self.attrs.get("libs", ()))
         self.device_name: str = self.attrs.get("device", "")
@@ -41,6 +47,15 @@ class Target:
 
     def with_host(self, host: Target | str | None = None) -> Target:
         return Target(self, host)
+
+    @staticmethod
+    def canon_target(target: Any) -> Target:
+        """The one target that `target` stands for. It may be alone in a list, or in a table by device."""
+        if isinstance(target, list | tuple) or (isinstance(target, Mapping) and "kind" not in target):
+            each = [Target(one) for one in (target.values() if isinstance(target, Mapping) else target)]
+            require(len({one.kind for one in each}) == 1, f"a program runs on one target, not on {each}")
+            return each[0]
+        return Target(target)
 
     @staticmethod
     def current(allow_none: bool = True) -> Target | None:
@@ -62,7 +77,12 @@ class Target:
 
 
 def _parsed(text: str) -> dict[str, Any]:
-    kind, *words = shlex.split(text) or [""]
+    try:
+        if text.lstrip().startswith("{"):
+            return json.loads(text)
+        kind, *words = shlex.split(text) or [""]
+    except ValueError as error:
+        raise RelayError(f"cannot read the target {text!r}: {error}") from None
     options: dict[str, Any] = {"kind": kind}
     for word in words:
         key, _, value = word.lstrip("-").partition("=")

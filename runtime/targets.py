@@ -64,6 +64,15 @@ class Device(NamedTuple):
         """DLPack's number for it."""
         return 2 if self.kind == "cuda" else 1
 
+    @property
+    def exist(self) -> bool:
+        """Whether this machine has the device, and what it takes to run on it."""
+        try:
+            create_backend(self.kind, self.device_id)
+        except RelayError:
+            return False
+        return True
+
 
 def device(dev_type: str, dev_id: int = 0) -> Device:
     return Device(target_name(dev_type), dev_id)

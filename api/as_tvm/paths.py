@@ -54,6 +54,7 @@ FRONTS = {
     "assert_structural_equal load_json make_node register_op_attr save_json structural_equal structural_hash",
     "tvm.relay.backend.interpreter": "ConstructorValue=DataValue RefValue=relay.interp.values:Reference",
     "tvm.relay.frontend.onnx": "from_onnx=frontend.from_onnx",
+    "tvm.relay.frontend.tflite": "from_tflite=frontend.from_tflite",
     "tvm.runtime": "DataType Device=nd.Device NDArray=nd.NDArray ShapeTuple=Array String const=tir.const convert cpu "
     "cuda=nd.cuda device load_param_dict save_param_dict",
     # Scripts often import these and never use them.

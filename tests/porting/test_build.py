@@ -21,7 +21,9 @@ def outputs(module):
     return [module.get_output(n).numpy().tolist() for n in range(module.get_num_outputs())]
 
 
-@pytest.mark.parametrize("target", ["llvm", relay.Target("llvm -mcpu=skylake", host="llvm"), None, "cuda-sim"], ids=str)
+@pytest.mark.parametrize(
+    "target", ["llvm", relay.Target("llvm -mcpu=skylake", host="llvm"), {"cpu": "llvm"}, None, "cuda-sim"], ids=str
+)
 def test_inputs_go_by_name_or_position_and_outputs_are_flat(target):
     module = loaded(target)
     module.set_input("x", relay.nd.array(np.float32([1, 10])))
@@ -52,6 +54,22 @@ def test_inputs_and_weights_are_copied_when_they_are_given():
     assert module.get_output(0, out) is out and out.tolist() == [2, 3]
 
 
+def test_writing_to_an_input_sets_it():
+    module = loaded()
+    x = module.get_input("x")
+    assert x.tolist() == [0, 0]
+    module.run(x=[7, 7], n=1)
+    first = module.get_output(0)
+    x.copyfrom(np.float32([1, 2]))
+    module.get_input("w")[0] = 10
+    module.get_input("n").copyfrom(np.int8(4))
+    before = module.get_output(2)
+    module.run()
+    assert outputs(module) == [[10, 6], [11, 5], 4]
+    assert (first.tolist(), before, WEIGHTS["w"].tolist()) == ([14, 21], 1, [2, 3])
+    assert len(module.module.time_evaluator("run", relay.cpu(), number=1, repeat=2)().results) == 2
+
+
 def test_an_array_is_rounded_to_its_dtype_but_never_wrapped():
     module = loaded()
     module.run(x=np.float64([0.1, 1]), n=np.array(100))
@@ -71,6 +89,11 @@ def test_an_array_is_rounded_to_its_dtype_but_never_wrapped():
         (lambda module: module.set_input("x", np.zeros(3)), r"must be Tensor\[\(2\)"),
         (lambda module: module.run(x=[1, 2], n=0) or module.get_output(3), "no output 3"),
         (lambda module: module.run(x=[1, 2], n=0) or module.get_output(0, np.zeros(2)), "out must be"),
+        (lambda module: module.benchmark(relay.cpu(), repeat=0), "at least 1"),
+        (lambda module: relay.Target("llvm 'x"), "cannot read the target"),
+        (lambda module: relay.Target(3), "has no kind"),
+        (lambda module: relay.build(relay.parse(PROGRAM), ["llvm", "cuda"]), "runs on one target"),
+        (lambda module: relay.vm.VMCompiler().get_exec(), "call lower first"),
         (lambda module: graph_executor.GraphModule("model.so"), "is made from relay.build"),
     ],
 )
@@ -89,6 +112,8 @@ def test_there_is_no_library_and_no_c(tmp_path):
     ):
         with pytest.raises(relay.RelayError, match="no library, C source or bytecode"):
             ask()
+    with pytest.raises(AttributeError, match="no library, C source or bytecode"):
+        _ = relay.vm.compile(mod).bytecode
     assert not list(tmp_path.iterdir())
 
 
@@ -108,6 +133,23 @@ def test_the_vm_runs_any_global():
     assert len(timing.results) == 3 and 0 < timing.min <= timing.median <= timing.max
 
 
+def test_the_vm_in_steps():
+    compiler, mod = relay.vm.VMCompiler(), relay.parse(PROGRAM)
+    compiler.set_params(WEIGHTS)
+    assert len(compiler.optimize(mod, "llvm")[0]["main"].params) == 2
+    compiler.lower(mod, "llvm")
+    compiler.codegen()
+    executable = compiler.get_exec()
+    assert (executable.globals, executable.get_function_params("main")) == (["twice", "main"], ["x", "n"])
+    out = relay.nd.empty((), "int32")
+    relay.VirtualMachine(executable, relay.cpu()).invoke_with_outputs("twice", {"x": 4}, [out])
+    assert out == 8
+
+
+def test_whether_a_device_exists():
+    assert relay.cpu().exist and not relay.device("cuda", 999).exist
+
+
 def test_inputs_of_one_name_go_by_position():
     first, second = relay.var("x", "int32"), relay.var("x", "int32")
     assert relay.VirtualMachine(relay.vm.compile(relay.Function([first, second], first - second))).run(5, 3) == 2
@@ -118,6 +160,8 @@ def test_a_target_keeps_its_options():
     assert (target.kind.name, target.keys, target.mattr) == ("llvm", ["arm_cpu", "cpu"], ["+neon", "+dotprod"])
     assert relay.Target(str(target)).attrs == target.attrs == relay.Target(target.export()).attrs
     assert target.attrs["num-cores"] == 4 and target.host.kind.name == "llvm"
+    gpu = relay.Target('{"kind": "cuda", "arch": "sm_75"}')
+    assert (str(gpu.kind), gpu.arch, gpu.keys) == ("cuda", "sm_75", ["cuda", "gpu"])
     with relay.Target("cuda-sim") as current:
         assert relay.Target.current() is current and relay.build(relay.parse(PROGRAM)).target == "cuda-sim"
     assert relay.Target.current() is None
