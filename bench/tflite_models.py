@@ -1,0 +1,142 @@
+"""Times TFLite models beside TFLite Micro and TVM 0.19 on one core, then measures memory and growth. Linux only.
+
+    python bench/tflite_models.py [--tvm PYTHON] [--models DIR] [--only speed|first|memory|scale]
+
+DIR has mobilenet_v2_int8.tflite and vww_96_int8.tflite. PYTHON needs the package `tflite` beside TVM.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", TVM_NUM_THREADS="1")  # Before NumPy is loaded.
+os.environ.pop("OPENBLAS_CORETYPE", None)
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+
+import numpy as np
+from cpu_growth import MB, _measured
+from tflite_files import Graph, Layer, Tensor, constant, file_of
+
+import relay
+from relay.cli.terminal import table
+
+MODELS = ("mobilenet_v2_int8", "vww_96_int8")
+_TVM = """
+import sys, numpy, tflite, tvm
+from tvm import relay
+from tvm.contrib.graph_executor import GraphModule
+module, params = relay.frontend.from_tflite(tflite.Model.GetRootAs(open(sys.argv[1], "rb").read()))
+with tvm.transform.PassContext(opt_level=3, config={"tir.disable_cse_tir": True, "tir.disable_vectorize": True}):
+    built = GraphModule(relay.build(module, "llvm", params=params)["default"](tvm.cpu()))
+built.run()
+built.get_output(0).numpy()
+"""
+
+
+def _in_turns(rounds: int, *tasks: Callable[[], object]) -> list[float]:
+    """Each task's median time on the processor, its child processes included."""
+
+    def seconds(task: Callable[[], object]) -> float:
+        def clock() -> float:
+            return time.process_time() + sum(os.times()[2:4])
+
+        start = clock()
+        task()
+        return clock() - start
+
+    return [statistics.median(times) for times in zip(*(list(map(seconds, tasks)) for _ in range(rounds)))]
+
+
+def _later_runs(path: Path) -> list[float]:
+    from tflite_micro import runtime
+
+    module, params = relay.frontend.from_tflite(path)
+    shape = module["main"].params[0].type_annotation.concrete_shape
+    image = np.random.default_rng(0).integers(-128, 128, shape, np.int8)
+    run = relay.create_executor(mod=module, params=params).evaluate()
+    device = runtime.Interpreter.from_file(path, arena_size=1 << 25)
+
+    def on_device() -> np.ndarray:
+        device.set_input(image, 0)
+        device.invoke()
+        return device.get_output(0)
+
+    assert np.array_equal(run(image), on_device())
+    return _in_turns(21, partial(run, image), on_device)
+
+
+def speed(models: Path) -> Iterator[list[str]]:
+    yield ["Each later run", "relay-ir", "TFLite Micro", "Ratio"]
+    for name in MODELS:
+        ours, theirs = _later_runs(models / f"{name}.tflite")
+        yield [name, f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{ours / theirs:.2f}"]
+
+
+def first_result(models: Path, tvm: str | None) -> Iterator[list[str]]:
+    yield ["File to first result, whole process", "relay-ir", "TVM", "Ratio"]
+    for name in MODELS if tvm else ():
+        path = models / f"{name}.tflite"
+        commands = [sys.executable, "-m", "relay.cli", "run", path, "--fill", "random"], [tvm, "-c", _TVM, path]
+        ours, theirs = _in_turns(
+            3, *(partial(subprocess.run, each, check=True, capture_output=True) for each in commands)
+        )
+        yield [name, f"{ours:.2f} s", f"{theirs:.1f} s", f"{ours / theirs:.3f}"]
+
+
+def convolutions(count: int, width: int, dtype: str) -> bytes:
+    """A chain of 3 by 3 convolutions on an 8 by 8 image of `width` channels."""
+    scale, random = 0.02 if dtype == "int8" else None, np.random.default_rng(0)
+    images = [Tensor([1, 8, 8, width], dtype, scale, name=f"image{index}") for index in range(count + 1)]
+
+    def layer(data: Tensor, output: Tensor) -> Layer:
+        weights = random.integers(-9, 10, (width, 3, 3, width)) / (1 if scale else 20 * width**0.5)
+        bias = constant(np.zeros(width), "int32" if scale else dtype)
+        options = {"stride_h": 1, "stride_w": 1, "fused_activation_function": 1}
+        return Layer("CONV_2D", [data, constant(weights, dtype, scale), bias], output, "Conv2D", **options)
+
+    return file_of(Graph(*map(layer, images, images[1:])))
+
+
+def memory(work: Path) -> Iterator[list[str]]:
+    yield ["relay run", "Peak", "Twice the file, plus 200 MB"]
+    size = (path := work / "large.tflite").write_bytes(convolutions(42, 512, "float32"))
+    (peak,) = _measured("run", path, "--fill", "random")
+    yield [f"{size / MB:.0f} MB of float32 convolutions", f"{peak / MB:.0f} MB", f"{2 * size / MB + 200:.0f} MB"]
+
+
+def scale() -> Iterator[list[str]]:
+    yield ["Import", "Time", "At 10 times the size", "Time grows"]
+    for title, dtype, sizes in (
+        ("500 int8 layers", "int8", [(500, 4), (5000, 4)]),
+        ("38 MB of float32 weights", "float32", [(4, 512), (40, 512)]),
+    ):
+        files = [convolutions(*size, dtype) for size in sizes]
+        small, large = _in_turns(3, *(partial(relay.frontend.from_tflite, each) for each in files))
+        yield [title, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}x"]
+
+
+def main() -> None:
+    shared = Path(__file__).parents[2] / "shared/interchange/tflite"
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--tvm", metavar="PYTHON", help="a Python that has TVM 0.19")
+    parser.add_argument("--models", metavar="DIR", type=Path, default=shared)
+    parser.add_argument("--only", choices=["speed", "first", "memory", "scale"])
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        first, peak = first_result(options.models, options.tvm), memory(Path(folder))
+        for name, rows in {"speed": speed(options.models), "first": first, "memory": peak, "scale": scale()}.items():
+            if options.only in (None, name):
+                print(table(list(rows)), end="\n\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()
