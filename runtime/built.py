@@ -118,7 +118,7 @@ class LoadedFunction:
             is_rounded = dtypes.is_float(ty.dtype) and np.array_equal(np.isfinite(converted), np.isfinite(value))
             value = converted if converted is value or is_rounded or np.array_equal(converted, value) else value
         value, held = as_input(value, param, self._function.machine), self.values.get(param)
-        if isinstance(value, np.ndarray) and isinstance(held, np.ndarray) and type_of(held) is type_of(value):
+        if isinstance(value, np.ndarray) and isinstance(held, np.ndarray) and type_of(held, ty) is type_of(value, ty):
             held[...] = value  # The caller may have it from `held`.
         else:
             self.values[param] = value.copy() if isinstance(value, np.ndarray) else value
