@@ -20,7 +20,7 @@ def summed(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array
     """The sum over `axes`, in float32 or wider, whatever the layout of `data`."""
     data, axes = widened(data), tuple(axis % data.ndim for axis in axes)
     if not is_float(data) or prod(data.shape[axis] for axis in axes) <= _RUN:
-        return np.add.reduce(data, axes, keepdims=keepdims)
+        return np.add.reduce(data, axes, keepdims=keepdims)  # type: ignore[call-overload]
     by_stride = sorted(range(data.ndim), key=lambda axis: (abs(data.strides[axis]), axis in axes))
     row = _innermost_row(data, [axis for axis in by_stride if data.shape[axis] > 1], axes)
     if prod(data.shape[axis] for axis in row) > _RUN and data.flags.aligned:

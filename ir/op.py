@@ -159,10 +159,10 @@ def operator(
 
     `doc` replaces the docstring where several operators share a rule.
     """
-    facts = dict(locals())
+    facts: dict[str, Any] = dict(locals())
 
     def declare(rule: Rule) -> Rule:
-        declaration = Declaration(**facts | {"rule": rule, "doc": doc or rule.__doc__ or ""})
+        declaration = Declaration(rule=rule, **facts | dict[str, Any](doc=doc or rule.__doc__ or ""))
         op = OPERATORS.get(name) or Op(name, declaration)
         OPERATORS.add(name, op)
         if op.declaration is not declaration:

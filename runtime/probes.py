@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from relay.interp.backend import Backend
 from relay.interp.values import Value, map_tensors
 from relay.ir.build import call
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr
+from relay.ir.nodes import Call, Expr, Function
 from relay.ir.op import op_name
 from relay.ir.traversal import rewrite
 from relay.runtime.executor import Executor
@@ -51,5 +51,5 @@ def run_watching(
                     return partial(show, watched[number])
             return super().operation(call)
 
-    functions = {var: rewrite(function, probed) for var, function in module.functions.items()}
+    functions = {var: cast(Function, rewrite(function, probed)) for var, function in module.functions.items()}
     return Executor(IRModule(functions, module.type_definitions), Watching(backend)).evaluate()(**inputs)

@@ -52,8 +52,9 @@ class _Stub:
         if self.module is relay:
             definitions.append("__version__: str")
         listed = "".join(f'    "{name}",\n' for name in names)
+        imports = sorted(line for line in self.imports if f"{line} as {line.split()[-1]}" not in self.imports)
         head = f"{_HEADER}{_quoted(self.module.__doc__ or '', '')}"
-        return "\n\n".join([head, "\n".join(sorted(self.imports)), f"__all__ = [\n{listed}]", *definitions]) + "\n"
+        return "\n\n".join([head, "\n".join(imports), f"__all__ = [\n{listed}]", *definitions]) + "\n"
 
     def entry(self, name: str, value: Any) -> Iterator[str]:
         home, own_name = getattr(value, "__module__", ""), getattr(value, "__qualname__", name)
@@ -65,7 +66,7 @@ class _Stub:
             yield self.function(name, value)
             return
         assert home != self.module.__name__ or ismodule(value), f"define {home}.{name} in a module that has no stub"
-        self.imports.add(f"from {home} import {own_name}" + ("" if own_name == name else f" as {name}"))
+        self.imports.add(f"from {home} import {own_name} as {name}")  # jedi sees no import that lacks `as`.
 
     def function(self, name: str, function: Any) -> str:
         shape = signature(function)
@@ -76,7 +77,7 @@ class _Stub:
             hints = {key: _spelt(hint) for key, hint in get_type_hints(unwrap(function)).items()}
             result = _spelt(shape.return_annotation) if hasattr(function, "__wrapped__") else hints["return"]
         parameters = [
-            each.replace(annotation=_Text(self.short(hints[key])), default=_default(each.default))
+            each.replace(annotation=_Text(self.short(hints[key])), default=_default(each.default, hints[key]))
             for key, each in shape.parameters.items()
         ]
         line = shape.replace(parameters=parameters, return_annotation=_Text(self.short(result)))
@@ -102,7 +103,9 @@ def _quoted(doc: str, indent: str) -> str:
     return f'"""{body}\n{indent}"""' if len(lines) > 1 or body.endswith('"') else f'"""{body}"""'
 
 
-def _default(value: Any) -> Any:
+def _default(value: Any, hint: str) -> Any:
+    if hint == "bool" and isinstance(value, int):  # TVM writes some as 1.
+        return bool(value)
     is_literal = value is Parameter.empty or isinstance(value, NoneType | int | float | str | tuple)
     return value if is_literal else _Text("...")
 

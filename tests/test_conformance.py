@@ -1,4 +1,4 @@
-"""The conformance corpus, through its own checker."""
+"""The conformance suites beside the checkout, through their own checkers."""
 
 import re
 import subprocess
@@ -27,3 +27,15 @@ def test_corpus(arguments):
     *failures, summary = finished.stdout.splitlines()
     assert re.fullmatch(r"(\w+ \d+/\d+(, )?)+", summary)
     assert failures == []
+
+
+def run_shared(*arguments):
+    return subprocess.run([sys.executable, *arguments], cwd=CORPUS.parent, capture_output=True, text=True)
+
+
+@needs_corpus
+@pytest.mark.slow
+@pytest.mark.parametrize("arguments", ["released/check.py", "-m pytest -q -p no:cacheprovider test_faults.py"])
+def test_the_released_surface_and_known_faults(arguments):
+    finished = run_shared(*arguments.split())
+    assert finished.returncode == 0, finished.stdout + finished.stderr

@@ -131,7 +131,8 @@ def dyn_resize2d(data: Expr, new_size: Array, region: Array, **attrs: Any) -> Ex
     if all(size == int(size) for size in new_size):
         return static
     # The static form cannot hold a fraction. The copy is for a resize that changes nothing, which must still be a call.
-    return call("copy", _resampled(data, **attrs | {"size": tuple(map(float, new_size)), "roi": region.tolist()}))
+    attrs |= {"size": tuple(map(float, new_size)), "roi": region.tolist()}
+    return call("copy", _resampled(data, **attrs))
 
 
 def _static_upsampling(name: str, data: Expr, *scales: Array, **attrs: Any) -> Expr:
