@@ -15,6 +15,7 @@ from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor, Role, on_host
 from relay.interp.backend import Backend
 from relay.interp.code import APPLY, Draft
+from relay.interp.compilers import RUNNERS
 from relay.interp.operation import Operation
 from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.module import IRModule
@@ -33,7 +34,7 @@ class CudaBackend(Backend):
         self._announced: set[str | None] = set()
 
     def prepare(self, module: IRModule) -> IRModule:
-        return inline_straight_calls(module)
+        return inline_straight_calls(module, keep_compilers=bool(RUNNERS))
 
     def revise(self, steps: list[Draft]) -> list[Draft]:
         return merge_steps(steps, self.action)

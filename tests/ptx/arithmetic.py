@@ -163,6 +163,15 @@ def _insert(instruction, read, ty):
     return read(2, ty) & ~field | read(1, ty) << start & field
 
 
+def _dot_product(instruction, read, ty):
+    """`dp2a` multiplies two halves by the low or the high two bytes of a word, and `dp4a` four bytes by four."""
+    count, (a_type, b_type) = int(instruction.name[2]), instruction.types
+    a = read(1, a_type).view(TYPES[f"{a_type[0]}{32 // count}"]).reshape(-1, count)
+    b = read(2, b_type).view(TYPES[f"{b_type[0]}8"]).reshape(-1, 4)
+    b = b[:, 2:] if "hi" in instruction.modifiers else b[:, :count]
+    return ((a.astype(np.int64) * b).sum(axis=1) + read(3, "s32")).astype(np.int32)
+
+
 _SPECIAL = {
     "cvt": _convert,
     "cvta": lambda instruction, read, ty: read(1, ty),  # Here all state spaces are parts of one memory.
@@ -174,4 +183,6 @@ _SPECIAL = {
     "prmt": _permute,
     "bfe": _extract,
     "bfi": _insert,
+    "dp2a": _dot_product,
+    "dp4a": _dot_product,
 }

@@ -150,6 +150,8 @@ class Grid:
             self.write(results, rows.view(TYPES[ty]))
 
     def run_st(self, instruction, address, source):
+        if "param" in instruction.modifiers:
+            raise NotImplementedError("a call of a function that NVRTC did not inline")
         values = self.read(source if isinstance(source, list) else [source], *instruction.types)
         self.memory.store(self.address(address), values.view(np.uint8))
 
