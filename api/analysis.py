@@ -25,6 +25,7 @@ from relay.ir.inference.coverage import unmatched_cases
 from relay.ir.passes.basic_blocks import check_basic_block_normal_form
 from relay.ir.passes.regions import AnnotatedRegionSet
 from relay.ir.variables import free_vars
+from relay.left_out import advise
 from relay.runtime.calibration import get_calibration_data
 
 __all__ = [
@@ -55,3 +56,5 @@ __all__ = [
 ]
 
 extract_intermdeiate_expr = extract_intermediate_expr  # TVM's spelling.
+
+advise(globals())

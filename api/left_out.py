@@ -1,7 +1,10 @@
 """The names of TVM's that are left out on purpose, with what to use in their place."""
 
+from typing import Any, NoReturn
+
 _NO_COMPILER = "there is no TE, TIR or schedule here; give an operator a NumPy kernel with relay.register_op"
 _NO_LIBRARY = "no library or C is generated; run what relay.build gives, or export with relay.to_onnx"
+_NO_CODEGEN = "partition with a pattern table of your own, and run the regions with relay.register_compiler"
 _NO_TUNING = "there are no schedules to tune; relay.build needs no log"
 _NO_FFI = "there is no C++ to call; relay.register_op and relay.register_compiler take Python functions"
 _NO_RELATIONS = "an operator's type rule is a Python function; see relay.register_op"
@@ -21,7 +24,12 @@ _ADVICE = {
         "TypeRelation TypeConstraint": _NO_RELATIONS,
         "SequentialSpan": "a node has one Span",
     },
-    "relay.backend": {"contrib": "partition the model, and see relay.register_compiler", "*": _NO_LIBRARY},
+    "relay.analysis": {
+        "count_layers": "count calls with list_op_freqs",
+        "search_fc_transpose sparse_conv2d sparse_dense": _NO_SPARSITY,
+        "_ffi_api": _NO_FFI,
+    },
+    "relay.backend": {"contrib": _NO_CODEGEN, "*": _NO_LIBRARY},
     "relay.testing": {
         "dcgan densenet dqn inception_v3 lstm resnet_3d squeezenet synthetic yolo_detection darknet tf tflite": (
             "there are resnet, mobilenet, vgg and mlp; import other models with relay.frontend"
@@ -30,6 +38,11 @@ _ADVICE = {
         "layers": "use relay.nn, whose weights need no types",
         "Constant Initializer Xavier": "give create_workload a function that fills an array, or none for Xavier",
         "fixture main parameter parameters parametrize_targets uses_gpu": "use pytest's own",
+    },
+    "relay.target": {
+        "arm_cpu hexagon mali micro rasp riscv_cpu rocm stm32": "the targets are llvm, cuda and cuda-sim",
+        "VirtualDevice make_compilation_config": _ONE_TARGET,
+        "codegen generic_func override_native_generic_func": _NO_COMPILER,
     },
     "relay.tir": {"*": _NO_COMPILER},
     "relay.op": {
@@ -40,6 +53,7 @@ _ADVICE = {
         "register_mixed_precision_conversion": "declare the operator with relay.ir.op.operator(precision=...)",
         "memory vm": _ONE_TARGET,
     },
+    "relay.op.contrib": {"arm_compute_lib bnns clml coreml cutlass dnnl libtorch mrvl tensorrt vitis_ai": _NO_CODEGEN},
     "relay.qnn": {"strategy": _NO_COMPILER, "requantize_config": "give rounding and compute_dtype to qnn.requantize"},
     "relay.transform": {
         "AlterOpLayout": "it follows a schedule's wishes; choose layouts with ConvertLayout",
@@ -98,3 +112,12 @@ def missing_name(module: str, name: str) -> AttributeError:
     message = f"module {module!r} has no attribute {name!r}"
     instead = advice(module, name)
     return AttributeError(f"{message}, which is left out on purpose: {instead}" if instead else message)
+
+
+def advise(namespace: dict[str, Any], module: str = "") -> None:
+    """Makes a module raise `missing_name`. Unlike a `def __getattr__`, it leaves type checkers to catch wrong names."""
+
+    def missing(name: str) -> NoReturn:
+        raise missing_name(module or namespace["__name__"], name)
+
+    namespace["__getattr__"] = missing

@@ -2,11 +2,10 @@
 
 from operator import floordiv
 from operator import mod as floormod
-from typing import NoReturn
 
 from relay.ir.dims import Any, SizeVar
 from relay.ir.immediates import FloatImm, IntImm, const
-from relay.left_out import missing_name
+from relay.left_out import advise
 
 __all__ = ["Any", "FloatImm", "IntImm", "SizeVar", "Var", "const", "floordiv", "floormod", "indexdiv", "indexmod"]
 
@@ -14,6 +13,4 @@ Var = SizeVar
 indexdiv = floordiv
 indexmod = floormod
 
-
-def __getattr__(name: str) -> NoReturn:
-    raise missing_name(__name__, name)
+advise(globals())

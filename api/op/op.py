@@ -5,6 +5,7 @@ from typing import Any
 
 from relay.ir.gradient.custom import register_gradient
 from relay.ir.op import Fusion, Op, register_op_attr
+from relay.left_out import advise
 
 __all__ = [
     "OpPattern",
@@ -48,3 +49,6 @@ def register_convert_op_layout(op_name: str, convert_layout: Callable[..., Any] 
 def register_fake_quantization_to_integer(op_name: str, func: Callable[..., Any] | None = None, level: int = 10) -> Any:
     """`func(call, type_map)` gives the integer form of a call and its affine type, for `FakeQuantizationToInteger`."""
     return register_op_attr(op_name, "FTVMFakeQuantizationToInteger", func, level)
+
+
+advise(globals(), "relay.op")

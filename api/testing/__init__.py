@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from relay.ir.nodes import Expr, Function
 from relay.ir.op import op_name
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import post_order
-from relay.left_out import missing_name
+from relay.left_out import advise
 from relay.runtime.gradient_check import check_grad
 from relay.runtime.targets import Device, cpu
 from relay.testing import mlp, mobilenet, resnet, temp_op_attr, vgg
@@ -80,5 +80,4 @@ def count_ops(expr: Expr) -> Counter[str]:
     return Counter(filter(None, map(op_name, post_order(expr))))
 
 
-def __getattr__(name: str) -> NoReturn:
-    raise missing_name(__name__, name)
+advise(globals())

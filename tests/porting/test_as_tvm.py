@@ -98,6 +98,22 @@ def test_what_is_left_out_says_what_to_use():
     """)
 
 
+def test_all_that_is_listed_as_left_out_is_missing_and_has_its_advice():
+    passes("""
+        from importlib import import_module
+        from relay.left_out import _ADVICE
+        for path, entries in _ADVICE.items():
+            for names, advice in entries.items():
+                for name in names.replace("*", "anything").split():
+                    try:
+                        found = getattr(import_module(path), name)
+                        assert type(found).__name__ == "_Front", found  # It can be imported, but has next to nothing.
+                        found.anything
+                    except AttributeError as error:
+                        assert advice in str(error), (path, name, error)
+    """)
+
+
 def test_assigning_args_leaves_the_program_alone():
     passes("""
         from tvm import relay
