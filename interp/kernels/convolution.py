@@ -23,6 +23,8 @@ _PIECE_BYTES = 1 << 20
 """How much of the windows is copied out for one product, so that it is still in the cache when BLAS reads it."""
 _LEAST_POSITIONS = 1024
 """BLAS repacks the weights for each product, which pays only over this many positions."""
+_LONG_LOOP = 256
+"""NumPy runs an inner loop of so many elements at nearly its full speed."""
 
 
 def _plain(array: Array, arranged: Arranged) -> Array:
@@ -87,6 +89,39 @@ def _matrices(weight: Array, arranged: Arranged, shape: tuple[int, int, int]) ->
     return for_blas(_plain(weight, arranged).reshape(shape))
 
 
+def _by_tap(weight: Array, arranged: Arranged, terms: int) -> Array:
+    """A row for each tap and input channel of a group, and a column for each output channel."""
+    plain = _plain(weight, arranged)
+    return for_blas(plain.transpose(*range(2, plain.ndim), 1, 0).reshape(terms, len(plain)))
+
+
+def _each_channel(windows: Array, weight: Array, rank: int) -> Array:
+    """The depthwise sums of (N, *positions, *taps, C) windows. These would be tiny products for BLAS."""
+    width, channels, taps = windows.shape[rank], windows.shape[-1], list(range(rank))
+    weight = weight.reshape(windows.shape[rank + 1 :])
+    if channels < _LONG_LOOP and windows.strides[rank] == channels * windows.itemsize:
+        rows = np.moveaxis(windows, rank, -2)  # A whole row of the image can be the inner loop.
+        windows, weight = rows.reshape(*rows.shape[:-2], width * channels), np.tile(weight, width)
+    return np.einsum(windows, [..., *taps, rank], weight, [*taps, rank], [..., rank])
+
+
+def _channels_last(data: Array, weight: Array, plan: Convolution) -> Array:
+    """(N, *positions, O) from (N, ..., C) data, with one group or a group for each channel. The weight is `_by_tap`."""
+    data = padded(np.ascontiguousarray(data), [*((axis.before, axis.after) for axis in plan.window), (0, 0)])
+    batch, channels, *positions = _static(plan.result.shape)
+    rank, inputs = len(positions), data.shape[-1]
+    if all(axis.size == axis.stride == 1 for axis in plan.window) and plan.groups == 1:
+        return (data.reshape(-1, inputs) @ weight).reshape(batch, *positions, channels)
+    windows = _windows(data.transpose(0, -1, *range(1, rank + 1))[:, None], plan, tuple(positions))[:, 0]
+    windows = windows.transpose(0, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank), 1)
+    if plan.groups > 1:
+        return _each_channel(windows, weight, rank).reshape(batch, *positions, channels)
+    result = np.empty((batch, *positions, channels), data.dtype)
+    for box in boxes(result.shape[:-1], max(_LEAST_POSITIONS, _PIECE_BYTES // (len(weight) * data.itemsize))):
+        np.matmul(_unfolded(windows[box]).reshape(-1, len(weight)), weight, out=result[box].reshape(-1, channels))
+    return result
+
+
 _planned = lru_cache(maxsize=1024)(plan_convolution)
 
 
@@ -95,6 +130,11 @@ def convolve(data: Array, weight: Array, *, out_dtype: str, **attrs: Any) -> Arr
     plan, dtype = _planned(data.shape, weight.shape, **attrs), result_dtype(data, out_dtype)
     data, shape = _plain(data, plan.data), _static(plan.result.shape)
     terms = data.shape[1] // plan.groups * math.prod(_taps(plan))
+    is_depthwise = plan.groups == data.shape[1] == shape[1]
+    if plan.data.layout.endswith("C") and (plan.groups == 1 or is_depthwise) and data.size and math.prod(shape):
+        data = data.transpose(0, *range(2, data.ndim), 1)
+        result = _channels_last(*factors(data, once(_by_tap, weight, plan.weight, terms), terms, dtype, 0), plan)
+        return _stored(result.transpose(0, -1, *range(1, data.ndim - 1)), plan.result, dtype)
     weight = once(_matrices, weight, plan.weight, (plan.groups, shape[1] // plan.groups, terms))
     data, weight = factors(data, weight, terms, dtype, -1)
     result = _grouped((np.empty if terms else np.zeros)(shape, data.dtype), plan.groups)

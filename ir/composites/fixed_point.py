@@ -37,15 +37,6 @@ def tflite_multiplier(ratio: Array | float) -> tuple[Array, Array]:
     return multiplier * (shift >= -31), shift * (shift >= -31)
 
 
-def tflite_rounding(shift: Array) -> tuple[Array, Array, Array]:
-    """What to add to the product of a negative number and of any other, and how many bits to drop then.
-
-    This comes to TFLite's two roundings: one of 31 bits with halves up, and one of the rest with halves away from zero.
-    """
-    rest = np.maximum(-shift, 0)
-    return 2**30 + ((2**rest - 1) >> 1 << 31), 2**30 + (2**rest >> 1 << 31), rest + _FRACTION_BITS
-
-
 def multiply_as_tflite(data: Expr, multiplier: Array | int, shift: Array | int) -> Expr:
     """`data * multiplier * 2 ** (shift - 31)` in int32, by the rule of `fixed_point_multiply` with "TFLITE"."""
     multiplier, shift = np.asarray(multiplier, np.int64), np.asarray(shift, np.int64)
@@ -56,9 +47,18 @@ def multiply_as_tflite(data: Expr, multiplier: Array | int, shift: Array | int) 
     data = cast_to(data, "int32")
     if (shift > 0).any():
         data *= const(2 ** np.maximum(shift, 0), "int32")
-    negative, positive, dropped = (const(part, "int64") for part in tflite_rounding(shift))
-    nudge = call("where", data < 0, negative, positive) if (shift < 0).any() else positive
-    return call("right_shift", data.astype("int64") * const(multiplier, "int64") + nudge, dropped).astype("int32")
+    # The first rounding drops 31 bits, with halves up. The second drops the rest, and the half for it is added here
+    # too. To round halves away from zero, a negative number gets one less.
+    rest = np.maximum(-shift, 0)
+    half, dtype = 2**rest >> 1, "int32" if (multiplier + 2**rest < 2**31).all() else "int64"
+    product = data.astype("int64") * const(multiplier, "int64") + const(2**30 + (half << 31), "int64")
+    result = cast_to(call("right_shift", product, const(_FRACTION_BITS, "int64")), dtype)
+    if rest.any():
+        sign = cast_to(call("right_shift", data, const(31, "int32")), dtype)
+        result = call(
+            "right_shift", result + (sign if rest.all() else sign * const(rest > 0, dtype)), const(rest, dtype)
+        )
+    return cast_to(result, "int32")
 
 
 def _multiply_by_constant(data: Expr, multiplier: Array | int, shift: Array | int, halves_away: bool) -> Expr:
