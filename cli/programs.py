@@ -6,6 +6,7 @@ from relay.cli.plugins import load_installed_plugins
 from relay.cli.terminal import progress
 from relay.grammar.parser import parse_expr
 from relay.ir.errors import RelayError
+from relay.ir.inference.faults import Faults
 from relay.ir.nodes import Function
 from relay.ir.op import UnknownOp
 from relay.ir.traversal import post_order
@@ -73,9 +74,11 @@ def reading(options: argparse.Namespace, *, is_second: bool = False) -> Reading:
     return Reading(dict(options.shape), options.rounding, dict(options.input_type), nth)
 
 
-def open_model(path: PathLike, options: argparse.Namespace, *, is_second: bool = False) -> Model:
+def open_model(
+    path: PathLike, options: argparse.Namespace, *, is_second: bool = False, faults: Faults | None = None
+) -> Model:
     with progress(f"reading {source_name(path)}"):
-        model = load_model(path, reading(options, is_second=is_second))
+        model = load_model(path, reading(options, is_second=is_second)._replace(faults=faults))
     if any(isinstance(node, UnknownOp) for node in post_order(*model.module.functions.values())):
         load_installed_plugins()
     return model

@@ -6,9 +6,10 @@ can follow that. Whatever the lost text may have defined is then excused, so tha
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise, takewhile
 from typing import Any, NamedTuple
 
+from relay.grammar import prelude
 from relay.grammar.builder import Builder
 from relay.grammar.context import Parts
 from relay.grammar.driver import CarefulDriver, grammar
@@ -31,6 +32,7 @@ _OPENERS = {")": "(", "]": "[", "}": "{"}
 _DEFINITION = re.compile(r"def\s*@|(?:extern\s+)?type\s+\w")
 _BINDING = re.compile(r"let\b|free_var\b|%[^\s=(,]+\s*=(?![=>])")
 _ANNOTATED = re.compile(r"\s*(?::|\{\s*virtual_device)")
+_ARM = re.compile(r"[^\n;{=]{1,200}=>")
 _TABLE = re.compile(r"""\{\s*(?:["']|[\w.]+=)""")
 _LINE_END = re.compile(r"[ \t]*(?:$|[\n;,)}/]|else\b)")
 _NAME_ENDS = frozenset({"LOCAL", "STRING", "RBRACE", "RSQB"})
@@ -198,7 +200,7 @@ class _Recovery(CarefulDriver):
 
     def recover(self, error: RelaySyntaxError, token: Token) -> list[Token]:
         """Reports `error`, which `token` brought to light, and gives the tokens with which to go on."""
-        is_unexpected = len(self.marks) == len(self.state.value_stack)
+        is_unexpected = len(self.marks) == len(self.state.value_stack) and not self.fits([token.type])
         is_new = not self.unsettled and not (self.has_slipped and is_unexpected and self.ends_definition(token))
         if is_new:
             self.builder.report(error)
@@ -224,10 +226,12 @@ class _Recovery(CarefulDriver):
         return [token]
 
     def omission(self, token: Token) -> str | None:
-        """What was merely left out before `token`: a `;` at the end of a line, or braces."""
+        """What was merely left out before `token`: a `;` at the end of a line, a `,` before an arm, or braces."""
         if self.fits(["DEF"]):
             return None
         choices = [";", "{"] if self.starts_line(token) else ["{"] if token.type in ("LET", "LOCAL") else []
+        if _ARM.match(self.source.text, token.start):
+            choices = [","]
         # Text that was cut off within a line has lost more than its braces.
         if token.type == "ELSE" or (self.ends_definition(token) and (choices or self.seen[-1].text in ")}")):
             choices += ["}", "}}"]
@@ -319,13 +323,12 @@ class _Recovery(CarefulDriver):
         faults.broken.update(_bare(each) for each in lost[:2] if each.type == "GLOBAL")
         if any(token.type in ("LOCAL", "GLOBAL") for token in lost):
             return
-        brackets = _Brackets()
-        for token in lost:
-            name = token.text
-            is_known = name in builder.constructors or GlobalTypeVar(name) in builder.defined or name in operators()
-            if token.type == "NAME" and brackets in ([], ["{"]) and not is_known and not dtypes.lookup(name):
+        parameters = takewhile(lambda token: token.text != "]", lost if "[" in [each.text for each in lost[:3]] else ())
+        parameters = dropwhile(lambda token: token.text != "[", parameters)
+        for name in {token.text for token in lost if token.type == "NAME"} - {token.text for token in parameters}:
+            is_type = GlobalTypeVar(name) in builder.defined or GlobalTypeVar(name) in prelude.library_for(name)
+            if not (is_type or dtypes.lookup(name) or name in builder.constructors or name in operators()):
                 self.lost.setdefault(name, place)
-            brackets.add(token)
 
     def ends_definition(self, token: Token) -> bool:
         return token.type == END or bool(_DEFINITION.match(self.source.text, token.start))
@@ -357,10 +360,12 @@ class TolerantReader(Reader):
 
     def attempt(self, *, lines_end_bindings: bool) -> Expr | None:
         lost: Lost = {_METADATA: range(0)} if self.metadata_error else {}
+        earlier: list[RelayError] = []
         while True:  # A type may be used before the definition that is lost.
             count = len(lost)
             self.start()
             expr = _Recovery(self.builder, lost, lines_end_bindings=lines_end_bindings).run()
+            earlier = self.builder.faults.errors = self.builder.faults.errors or earlier
             if len(lost) == count:
                 return expr
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from relay.grammar.logs import parse_log
 from relay.ir.binding import bind_params_by_name
+from relay.ir.inference.faults import Faults
 from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.types import TensorType, Type
@@ -39,10 +40,12 @@ class Reading(NamedTuple):
     """Which of the dumps in a compiler's log, counted from 1 or back from -1."""
     outer: IRModule | None = None
     """Definitions that a text may use, and to which its own are added."""
+    faults: Faults | None = None
+    """Where a text's errors are to be left, if reading should go on after the first."""
 
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
-    return Model(parse_log(read_text(path), source_name(path), reading.nth, reading.outer), {})
+    return Model(parse_log(read_text(path), source_name(path), reading.nth, reading.outer, reading.faults), {})
 
 
 def _read_onnx(path: PathLike, reading: Reading) -> Model:

@@ -1,4 +1,4 @@
-"""Parses and type-checks each program, and reports on each. The exit status is 1 if any is bad.
+"""Parses and type-checks each program, and reports every independent error. The exit status is 1 if any is bad.
 
 example: relay check models/*.relay
 """
@@ -8,7 +8,9 @@ import argparse
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
 from relay.ir.errors import RelayError
-from relay.ir.inference import infer_module
+from relay.ir.inference import find_types
+from relay.ir.inference.faults import Faults
+from relay.ir.types import FuncType, Type
 from relay.runtime.files import source_name
 
 
@@ -19,15 +21,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     status = 0
     for path in options.files:
-        name = source_name(path)
-        try:
-            with progress(f"checking {name}"):
-                module = infer_module(open_model(path, options).frozen())
-        except RelayError as error:
+        name, faults = source_name(path), Faults()
+        with progress(f"checking {name}"):
+            main = _type_of_main(path, options, faults)
+        for error in faults.in_order():
             report(error if error.span or name in error.message else RelayError(f"{name}: {error.message}"))
             status = 1
-        else:
-            print(
-                f"{name}: ok" + (f", @main returns {module['main'].checked_type.ret_type}" if "main" in module else "")
-            )
+        if not faults.errors:
+            print(f"{name}: ok" + (f", @main returns {main.ret_type}" if isinstance(main, FuncType) else ""))
     return status
+
+
+def _type_of_main(path: str, options: argparse.Namespace, faults: Faults) -> Type | None:
+    try:
+        module = open_model(path, options, faults=faults).frozen()
+        types = find_types(module, faults)
+    except RelayError as error:
+        # Such as that --shape names no parameter, which it may do in the text that was passed over.
+        faults.errors += [] if faults.has_gaps else [error]
+        return None
+    return types[module["main"]] if "main" in module else None

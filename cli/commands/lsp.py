@@ -1,6 +1,8 @@
 """Serves an editor over standard input and output, by the Language Server Protocol.
 
 It gives errors as one types, types on hover and inline, definitions, references, an outline, and completion.
+
+example: relay lsp --plugin my_operators.py
 """
 
 import argparse
