@@ -36,7 +36,7 @@ _INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = "#d9ead3", "#cfe2f3", "#fce5cd",
 _REGION = "#fff8dc"
 _EVIDENT = frozenset({"channels", "epsilon", "kernel_layout", "kernel_size", "newshape", "shape", "units"})
 _NO_PADDING = [(0,) * count for count in range(7)]
-_LONGEST_LINE = 60
+_LONGEST_LINE, _LONGEST_TOOLTIP = 60, 1000
 _FEW_PARAMETERS = 3
 """A function with no more than this is no model, and all its parameters are drawn."""
 
@@ -83,13 +83,19 @@ def _frame_title(function: Function) -> list[str]:
     return [str(function.attrs[key]) for key in keys if key in function.attrs]
 
 
-def _label(lines: list[str]) -> str:
+def _label(lines: list[str], longest: int = _LONGEST_LINE) -> str:
     """A quoted DOT string. Graphviz reads backslash escapes and HTML entities in one."""
-    cut = (line if len(line) <= _LONGEST_LINE else line[: _LONGEST_LINE - 3] + "..." for line in lines)
+    cut = (line if len(line) <= longest else line[: longest - 3] + "..." for line in lines)
     shown = ("".join(char if char.isprintable() else "?" for char in line) for line in cut)
     return (
         '"' + "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown) + '"'
     )
+
+
+def _caption(lines: list[str]) -> str:
+    """A label, and a tooltip with the name that it cuts short: the long names of layers often differ near the end."""
+    long = [line for line in lines if len(line) > _LONGEST_LINE]
+    return f"label={_label(lines)}" + (f", tooltip={_label(long[:1], _LONGEST_TOOLTIP)}" if long else "")
 
 
 def _type(ty: Type | None) -> str:
@@ -125,7 +131,8 @@ class _Drawing:
         named: dict[Expr, Expr] = {node.var: node.value for node in self.order if isinstance(node, Let)}
         for call in (node for node in self.order if isinstance(node, Call) and node in boxed):
             callee = boxed[call]
-            named |= {call: callee.body, **dict(zip(callee.params, call.args))}
+            named[call] = callee.body
+            named.update(zip(callee.params, call.args))
             own = reachable([callee.body], lambda node: node.args if node in boxed else node.children)
             self.frames.append(_Frame(_frame_title(callee), "Compiler" in callee.attrs, own, call))
         with suppress(RelayError):  # Marks that make no regions are drawn like any other call.
@@ -195,9 +202,9 @@ class _Drawing:
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
             else:
                 lines = (self.names.get(operand), f"{role} {ty}".strip())
-                edges.append(f"{self.ids[source]} -> {name} [label={_label([f'  {each}' for each in lines if each])}];")
+                edges.append(f"{self.ids[source]} -> {name} [{_caption([f'  {each}' for each in lines if each])}];")
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
-        return f'{name} [label={_label(text)}, fillcolor="{colour}"];'
+        return f'{name} [{_caption(text)}, fillcolor="{colour}"];'
 
 
 def _text(node: Expr) -> list[str]:

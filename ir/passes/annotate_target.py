@@ -8,7 +8,7 @@ from relay.ir.errors import require
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, Tuple, TupleGetItem, Var
+from relay.ir.nodes import Call, Expr, Function, GlobalVar, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, operators
 from relay.ir.passes.manager import map_functions
 from relay.ir.passes.outlining import literals_read
@@ -73,8 +73,9 @@ def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Func
             new[old] = old
             continue
         children = list(map(closed, old.children))
-        literals = literals_read([old])
-        inputs = [position for position, each in enumerate(operands(old)) if each not in literals]
+        # A mark would hide which constant or which function an operand is, and some types depend on that.
+        bare = literals_read([old]) | {each for each in old.children if isinstance(each, GlobalVar)}
+        inputs = [position for position, each in enumerate(operands(old)) if each not in bare]
         is_free = isinstance(old, STRAIGHT) and inputs and not earlier.get_region(old)
         if is_free and (target := choose(old)):
             chosen[old] = target

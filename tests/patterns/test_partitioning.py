@@ -119,6 +119,16 @@ def test_the_first_target_that_takes_a_call_gets_it():
     assert regions(partition(function(PARAMS, "%x + %y"), targets=["dsp", "npu"])) == ["dsp: add"]
 
 
+def test_a_global_that_is_passed_is_not_marked():
+    module = check(f"""
+        def @same[T](%a: T) {{ %a }}
+        def @apply(%f: fn ({VECTOR}) -> {VECTOR}, %a: {VECTOR}) {{ nn.relu(%f(%a)) }}
+        def @main({PARAMS}) {{ @apply(@same, %x) }}
+    """)
+    assert "compiler_begin(@" not in transform.AnnotateTarget("npu")(module).astext()
+    assert_same_results(module, partition(module))
+
+
 def test_effects_keep_their_order():
     text = "let %r = ref(%x); %0 = (ref_write(%r, %y), ref_read(%r)).1; ref_read(%r) * 2f + exp(%0)"
     module = function(PARAMS, text)
@@ -237,6 +247,11 @@ def test_graph_shows_values_and_layers(command):
     assert 'label="nn.dense\\nlayer hidden' in dot and re.findall(r'-> .*"  (%\d)', dot) == ["%0", "%1"]
     framed = 'fn (%x: float32) { %5 = exp(%x); %6 = fn (%a, Composite="c") { abs(%a) }(%5); -%6 }'
     assert sorted(re.findall(r'-> .*"  (%\d)', command("graph", "-", stdin=framed)[1])) == ["%5", "%6"]
+
+
+def test_graph_keeps_a_long_layer_name_as_a_tooltip(command):
+    name = "block/" * 20 + "conv"
+    assert f'tooltip="layer {name}"' in command("graph", "-", stdin=MODEL.replace("hidden", name))[1]
 
 
 def test_the_accelerator_example():
