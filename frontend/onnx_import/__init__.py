@@ -25,14 +25,17 @@ def from_onnx(
     dtype: str | Mapping[str, str] = "float32",
     opset: int | None = None,
     freeze_params: bool = True,
+    *,
+    check_dtypes: bool = True,
 ) -> tuple[IRModule, dict[str, Tensor]]:
     """The module for an ONNX model, and the values of its weights. A model with external data is given by its path.
 
     `shape` fixes the shapes of inputs, by name. `dtype` is for inputs that state none, or as a mapping, replaces the
     stated ones. `opset` replaces the model's version of the standard domain. With `freeze_params` the weights are
-    constants, and the second result is empty. Without, they are the last parameters.
+    constants, and the second result is empty. Without, they are the last parameters. Without `check_dtypes`, a node
+    may have dtypes that ONNX forbids, as some toolchains give to a `Conv`, and then means what Relay's operator does.
     """
     with needs_extra("onnx", "reading ONNX"):
         from relay.frontend.onnx_import.model import convert_model
 
-    return convert_model(model, shape or {}, dtype, opset, freeze_params)
+    return convert_model(model, shape or {}, dtype, opset, freeze_params, check_dtypes)

@@ -34,6 +34,7 @@ class Conversion:
     path: Path | None
     functions: Mapping[survey.FunctionKey, FunctionProto]
     has_given_shapes: bool
+    checks_dtypes: bool
     forks: int = 0
     nodes: int = 0
 
@@ -211,6 +212,8 @@ def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used
     if schema is None or not (node.op_type in CONVERTERS or schema.has_definition):
         raise RelayError("the operator is not supported")
     schema.check(inputs, attributes)
+    if frame.conversion.checks_dtypes:
+        schema.check_dtypes(inputs)
     complete = schema.defaults | attributes
     if converter := CONVERTERS.get(node.op_type):
         values = {name: _attribute(each, frame, scope) for name, each in complete.items()}

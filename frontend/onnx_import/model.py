@@ -39,6 +39,7 @@ def convert_model(
     dtype: str | Mapping[str, str],
     opset: int | None,
     freeze_params: bool,
+    check_dtypes: bool,
 ) -> tuple[IRModule, dict[str, Tensor]]:
     path = Path(model) if isinstance(model, str | PathLike) else None
     proto = read_model(path) if path else model
@@ -48,11 +49,13 @@ def convert_model(
         with collector_paused(), fresh_unknowns():
             require(proto.graph.output, "the model has no graph with outputs: it is not ONNX, or it is cut off")
             functions = {survey.function_key(function): function for function in proto.functions}
-            frame = Frame(Conversion(path, functions, bool(shapes)), proto.graph, _opset(proto, opset))
+            frame = Frame(Conversion(path, functions, bool(shapes), check_dtypes), proto.graph, _opset(proto, opset))
             survey.check_support(proto, frame.opset, functions)
             inputs = _inputs(proto.graph, shapes, dtype)
             weights = {} if freeze_params else _weights(proto.graph, frame)
-            function = _function(proto.graph, frame, inputs, weights, checks_dtypes=isinstance(dtype, str))
+            function = _function(
+                proto.graph, frame, inputs, weights, checks_outputs=check_dtypes and isinstance(dtype, str)
+            )
             module = infer_module(IRModule({"main": function}))
     except RecursionError:
         raise RelayError(f"{path or 'the model'}: its graphs are nested too deeply") from None
@@ -118,7 +121,7 @@ def _weights(graph: GraphProto, frame: Frame) -> dict[str, Constant]:
 
 
 def _function(
-    graph: GraphProto, frame: Frame, inputs: dict[str, Var], weights: Mapping[str, Constant], *, checks_dtypes: bool
+    graph: GraphProto, frame: Frame, inputs: dict[str, Var], weights: Mapping[str, Constant], *, checks_outputs: bool
 ) -> Function:
     parameters = {name: Var(name, weight.known_type) for name, weight in weights.items()}
     scope: dict[str, Item] = {name: Value(var) for name, var in (inputs | parameters).items()}
@@ -127,7 +130,7 @@ def _function(
         problem = "If: Relay must know the ranks of the model's results, but they depend on this condition"
         raise RelayError(f"{problem}; shape= may fix it", results.condition.expr.span)
     for info, result in zip(graph.output, results):
-        if checks_dtypes and isinstance(result, Value) and (stated := info.type.tensor_type.elem_type):
+        if checks_outputs and isinstance(result, Value) and (stated := info.type.tensor_type.elem_type):
             dtype = to_dtype(stated)
             expect(result.dtype == dtype, f"the output {info.name!r} is stated as {dtype}, but is {result.dtype}")
     body = as_expr(results[0]) if len(results) == 1 else tuple_of(map(as_expr, results))

@@ -66,11 +66,14 @@ class Schema:
                 raise RelayError(f"{name} must be {AttributeProto.AttributeType.Name(self.attribute_types[name])}")
         for name in self.required:
             expect(name in attributes, f"the attribute {name} must be given")
+
+    def check_dtypes(self, inputs: Sequence[Item]) -> None:
         groups: dict[str | None, str] = {}
         for position, item in enumerate(inputs):
             name, allowed, group, _ = self.input(position)
             if isinstance(item, Value) and allowed:
-                expect(item.dtype in allowed, f"its input {name} cannot be {item.dtype} in opset {self.opset}")
+                problem = f"its input {name} cannot be {item.dtype} in opset {self.opset}"
+                expect(item.dtype in allowed, f"{problem}; from_onnx lets that pass with check_dtypes=False")
                 shared = groups.setdefault(group, item.dtype) if group else item.dtype
                 expect(item.dtype == shared, f"its input {name} must be {shared}, like one before, not {item.dtype}")
 

@@ -28,6 +28,11 @@ def elu(x: Value, *, alpha: float) -> Value:
     return where(x < 0, expm1(x) * alpha, x)
 
 
+@converts("Celu")
+def celu(x: Value, *, alpha: float) -> Value:
+    return (elu(x.widened() / alpha, alpha=1) * alpha).cast(x.dtype)
+
+
 @converts("HardSigmoid")
 def hard_sigmoid(x: Value, *, alpha: float, beta: float) -> Value:
     return op("clip", x * alpha + beta, a_min=0.0, a_max=1.0)

@@ -45,11 +45,14 @@ def layer_normalization(
     x: Value, scale: Value, b: Value | None = None, *, axis: int, epsilon: float, stash_type: int, outputs: list[bool]
 ) -> Any:
     axis = axis_of(x, axis)
-    if any(outputs[1:]) or any(each and each.shape != x.shape[axis:] for each in (scale, b)):
+    if any(outputs[1:]):
         return NotImplemented
     rows = reshape(x, [*x.shape[:axis], total(x.shape[axis:])])
-    shift = flat(b) if b else full(rows.shape[-1:], 0, x.dtype)
-    return reshape(op("nn.layer_norm", rows, flat(scale), shift, epsilon=epsilon), x.shape)
+    ones, zeros = (full(rows.shape[-1:], fill, x.dtype) for fill in (1, 0))
+    if all(each.shape == x.shape[axis:] for each in (scale, b) if each):
+        return reshape(op("nn.layer_norm", rows, flat(scale), flat(b) if b else zeros, epsilon=epsilon), x.shape)
+    scaled = reshape(op("nn.layer_norm", rows, ones, zeros, epsilon=epsilon), x.shape) * scale
+    return scaled + b if b else scaled
 
 
 @converts("GroupNormalization")

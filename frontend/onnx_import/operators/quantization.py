@@ -26,9 +26,7 @@ from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
-
-_NO_FRACTION = 1.5 * 2**23
-"""A float32 this large has no bits for a fraction, so adding it rounds as IEEE does: halves go to even."""
+from relay.ir.even_rounding import NO_FRACTION
 
 
 def _parameter(given: Value) -> Value:
@@ -52,7 +50,7 @@ def _spread(parameter: Value, data: Value, axis: int, block_size: int) -> Value:
 
 def _quantized(steps: Value, scale: Value, zero_point: Value | None, dtype: str, axis: int = -1) -> Value:
     """`qnn.quantize` of what is `steps` times `scale`. It is exact, as anything past 16 bits saturates."""
-    whole = (steps.cast("float32") + _NO_FRACTION) - _NO_FRACTION
+    whole = (steps.cast("float32") + NO_FRACTION) - NO_FRACTION
     scale = _parameter(scale).cast("float32")
     real = whole * _spread(scale, steps, axis, 0)
     return op("qnn.quantize", real, scale, _zero_point(zero_point), out_dtype=dtype, axis=axis)
@@ -109,9 +107,9 @@ def dequantize_linear(
 def dynamic_quantize_linear(x: Value) -> tuple[Value, Value, Value]:
     low, high = op("minimum", op("min", x), 0), op("maximum", op("max", x), 0)
     scale = where(equal(low, high), 1, (high - low) / 255)
-    zero_point = (op("clip", -low / scale, a_min=0, a_max=255) + _NO_FRACTION) - _NO_FRACTION
+    zero_point = (op("clip", -low / scale, a_min=0, a_max=255) + NO_FRACTION) - NO_FRACTION
     # It runs before every product of such a model, so it takes the fewest passes, and not `qnn.quantize`.
-    steps = (x / scale + _NO_FRACTION) - (_NO_FRACTION - zero_point)
+    steps = (x / scale + NO_FRACTION) - (NO_FRACTION - zero_point)
     return op("clip", steps, a_min=0, a_max=255).cast("uint8"), scale, zero_point.cast("uint8")
 
 

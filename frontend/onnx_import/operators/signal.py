@@ -60,6 +60,7 @@ def stft(
     signal: Value, frame_step: Sizes, window: Value | None = None, frame_length: Sizes | None = None, *, onesided: int
 ) -> Value:
     signal = unsqueeze(signal, 2) if signal.rank == 2 else signal
+    expect(not window or window.rank == 1, f"the window must be a vector, not {window and window.type}")
     samples, (step,) = signal.shape[1], frame_step
     length = frame_length[0] if frame_length else window.shape[0] if window else samples
     positions = unsqueeze(iota((samples - length) // step + 1) * step, 1) + iota(length)
