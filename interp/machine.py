@@ -128,7 +128,7 @@ class Machine:
 def _choose_arm(arms: list[tuple[Pattern, list[int], int]], value: Value, frame: list[Value]) -> int:
     for pattern, registers, first_step in arms:
         bound: list[Value] = []
-        if _matches(pattern, value, bound):
+        if matches(pattern, value, bound):
             for register, part in zip(registers, bound):
                 frame[register] = part
             return first_step
@@ -136,7 +136,8 @@ def _choose_arm(arms: list[tuple[Pattern, list[int], int]], value: Value, frame:
     raise RelayError(f"no arm of the match fits {shown}")
 
 
-def _matches(pattern: Pattern, value: Value, bound: list[Value]) -> bool:
+def matches(pattern: Pattern, value: Value, bound: list[Value]) -> bool:
+    """Whether `value` fits. `bound` gains the values of the pattern's variables, in order."""
     if isinstance(pattern, PatternConstructor):
         if value.constructor.name_hint != pattern.constructor.name_hint:
             return False
@@ -145,4 +146,4 @@ def _matches(pattern: Pattern, value: Value, bound: list[Value]) -> bool:
         if isinstance(pattern, PatternVar):
             bound.append(value)
         return True
-    return all(_matches(part, field, bound) for part, field in zip(pattern.patterns, value))
+    return all(matches(part, field, bound) for part, field in zip(pattern.patterns, value))

@@ -12,10 +12,11 @@ from dataclasses import dataclass, field
 
 from relay.frontend.onnx_export.control import Loop, merge_branches
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire
+from relay.frontend.onnx_export.rule import OnnxNode
 from relay.frontend.onnx_export.structure import Code, Cycle, Definition, Structure, results
-from relay.frontend.onnx_export.translation import Translator, is_small
+from relay.frontend.onnx_export.translation import Translator, emit, is_small
 from relay.frontend.onnx_export.values import Value, holds_only_tensors, leaves, narrowed, shaped_like
-from relay.interp.machine import _matches as matches
+from relay.interp.machine import matches
 from relay.interp.values import DataValue
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
@@ -134,6 +135,8 @@ class Evaluator:
                         value = yield self._call(callee, operands, ends, node.span)
                     else:
                         value = self._apply(callee, operands, node)
+                case OnnxNode():
+                    value = emit(self.graph, node, [self._value(frame, child) for child in node.children], None)
                 case If():
                     value = yield self._branch(frame, node, ends)
                 case Match():
@@ -175,7 +178,7 @@ class Evaluator:
             branches.append((graph, (yield self._block(frame, *block, loop))))
         self.graph = outer
         with refusing("this if", node.span):
-            return merge_branches(outer, condition, branches, loop, node.span and node.span.layer)
+            return merge_branches(outer, condition, branches, loop, _layer(node.span))
 
     def _call(self, closure: Closure, args: Sequence[Value], loop: Loop | None, span: Span | None) -> Task[Value]:
         if loop and closure is loop.closure:
@@ -211,7 +214,7 @@ class Evaluator:
         outcome = yield self._inline(closure, loop.args, loop)
         self.graph = outer
         with refusing("this loop", span):
-            return loop.close(outcome, span and span.layer)
+            return loop.close(outcome, _layer(span))
 
     def _inline(self, closure: Closure, args: Sequence[Value], loop: Loop | None) -> Task[Value]:
         function, code = closure.definition
@@ -233,8 +236,12 @@ class Evaluator:
         body, result = self._outlined[key]
         inputs = [*(arg for arg in leaves(args) if not is_small(arg)), *body.captured]
         types = [wire.known_type for wire in body.outputs]
-        wires = iter(self.graph.add(body, inputs, types, {}, span and span.layer))
+        wires = iter(self.graph.add(body, inputs, types, {}, _layer(span)))
         return shaped_like(result, (next(wires) if isinstance(leaf, Wire) else leaf for leaf in leaves(result)))
+
+
+def _layer(span: Span | None) -> str | None:
+    return span.layer if span else None
 
 
 def _signature(value: Value) -> object:

@@ -46,7 +46,8 @@ class Code:
             found = map(self.tail, self.scopes.inner.get(owner, ()), results(owner))
             return [node for node in found if node is not None and not isinstance(node, Function)]
 
-        ends = reachable([function], tails)
+        start: Expr = function
+        ends = reachable([start], tails)
         return [node for node in ends if isinstance(node, Call) and not isinstance(node.op, Op)]
 
 

@@ -44,8 +44,8 @@ class Translator:
 
     def translate(self, graph: Graph, op: Op, operands: Sequence[Value], call: Call) -> Value:
         """Adds to `graph` what `call` computes from `operands`."""
-        label = call.span and call.span.label
-        result = self._operator(graph, op, operands, call, label and label.layer)
+        label = call.span.label if call.span else None
+        result = self._operator(graph, op, operands, call, label.layer if label else None)
         if isinstance(label, Label):
             for tensor, name in zip(leaves(result), label.tensor_names):
                 if isinstance(tensor, Wire):
@@ -91,7 +91,7 @@ class Translator:
                 case Call(Op() as op, args):
                     values[node] = self._operator(graph, op, [values[arg] for arg in args], node, layer)
                 case OnnxNode():
-                    values[node] = _emit(graph, node, [values[child] for child in node.children], layer)
+                    values[node] = emit(graph, node, [values[child] for child in node.children], layer)
                 case Tuple(fields):
                     values[node] = tuple(values[field] for field in fields)
                 case TupleGetItem(source, index):
@@ -107,7 +107,7 @@ def _holds_sizes(value: Value) -> bool:
     return value.holds_sizes if isinstance(value, Wire) else is_small(value) and bool((value.array >= -1).all())
 
 
-def _emit(graph: Graph, node: OnnxNode, inputs: Sequence[Value], layer: str | None) -> Value:
+def emit(graph: Graph, node: OnnxNode, inputs: Sequence[Value], layer: str | None) -> Value:
     present = [None if each == () else origin(each) for each in inputs]
     wires = graph.add(node.op_type, present, tensors_in(node.checked_type), node.attrs, layer)
     sources = inputs[:1] if node.op_type in _SELECTIONS else inputs

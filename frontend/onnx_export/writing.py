@@ -20,7 +20,7 @@ OPSET = 20
 _NEWER = {"BitCast": 26}
 """Operators that raise a model's opset. The others that rules use mean the same there."""
 _FUNCTION_DOMAIN = "relay"
-_PLUMBING = frozenset(["BitwiseXor", "Cast", "Pad", "Reshape", "Shape", "Transpose", "Unsqueeze"])
+_PLUMBING = frozenset(["BitwiseXor", "Cast", "Pad", "Reshape", "Shape", "Sum", "Transpose", "Unsqueeze"])
 """What a rule puts around a layer's own node."""
 
 LARGEST_FILE = 2**31 - 1

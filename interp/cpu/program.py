@@ -71,8 +71,8 @@ class Program:
             operands, compute = [registers[operand] for operand in step.operands], step.compute
             assert compute
             dead = tuple({registers[step], *operands} - read_later)
-            for position, (operand, register) in enumerate(zip(step.operands, operands) if step.into else ()):
-                if register in private and register in dead and operand.type is step.type:
+            for position, (operand, register) in enumerate(zip(step.operands, operands)):
+                if step.into and register in private and register in dead and operand.type is step.type:
                     compute = partial(_overwriting, step.into, position)
             self._steps.append((compute, operands, registers[step], dead, step))
             read_later.update(operands)

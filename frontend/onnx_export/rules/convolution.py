@@ -1,23 +1,27 @@
 """Convolutions. ONNX has them with the channels first, for floats and for bytes."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any
 
-from relay.frontend.onnx_export.rule import node, rank_of, rule
+from relay.frontend.onnx_export.rule import ABSENT, holds_floats, node, rank_of, rule
+from relay.frontend.onnx_export.rules.indexing import picked
 from relay.frontend.onnx_export.rules.padding import padded
 from relay.frontend.onnx_export.rules.products import byte_operands
+from relay.frontend.onnx_export.rules.sampling import as_float
 from relay.frontend.onnx_export.rules.shapes import relayout
 from relay.frontend.onnx_export.rules.slices import windows
-from relay.frontend.onnx_export.sizes import reshaped, shortened, sizes, transposed, typed
+from relay.frontend.onnx_export.sizes import coordinate, reshaped, scalar, shortened, sizes, transposed, typed
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
-from relay.ir.build import call
+from relay.ir.build import call, tuple_of
 from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import Dim, Shape
+from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.ops.convolution import Arranged, Convolution, plan_backward_weight, plan_convolution
 from relay.ir.ops.image_filters import dilation_window
-from relay.ir.ops.windows import Window, WindowAxis
+from relay.ir.ops.windows import Window, WindowAxis, padding_pairs
 from relay.ir.types import TensorType
 
 
@@ -127,6 +131,31 @@ def _spread(data: Expr, weight: Expr, plan: Convolution, extra: Ints) -> Expr:
     return padded(spread, [(-axis.before, n - axis.after) for axis, n in zip(window, extra)])
 
 
+@rule("nn.deformable_conv2d")
+def deformable_convolution(
+    result: TensorType, data: Expr, offset: Expr, weight: Expr, *, deformable_groups: int, **attrs: Any
+) -> Expr:
+    require(holds_floats(data) and dtypes.is_float(result.dtype), "DeformConv takes only floats")
+    plan, dtype = (
+        plan_convolution(sizes(data), sizes(weight), **attrs),
+        "float64" if result.dtype == "float64" else "float32",
+    )
+    (batch, channels, *positions), taps = plan.result.shape, _taps(plan)
+    offset = cast_to(_plain(offset, plan.data), dtype)
+    # Relay gives 0 for a sample above or left of the image, where ONNX fades out over a pixel. So those are masked.
+    offsets, is_inside = reshaped(offset, (-1, *taps, 2, *positions)), []
+    for index, axis in enumerate(plan.window):
+        shifts = picked(offsets, scalar(index), axis=3)
+        places = coordinate(shifts, 1 + index) * axis.dilation + coordinate(shifts, 3 + index) * axis.stride
+        is_inside.append(cast_to(places - axis.before, dtype) + shifts >= 0)
+    mask = reshaped(call("logical_and", *is_inside), (batch, deformable_groups * dims.product(taps), *positions))
+    weight = _reshaped_weight(_plain(weight, plan.weight), (channels, plan.data.shape[1] // plan.groups, *taps))
+    inputs = cast_to(_plain(data, plan.data), dtype), cast_to(weight, dtype), offset, ABSENT, cast_to(mask, dtype)
+    attrs = {"group": plan.groups, "offset_group": deformable_groups, **geometry(plan.window)}
+    sums = node("DeformConv", *inputs, ty=typed(offset, plan.result.shape), **attrs)
+    return _stored(cast_to(sums, result.dtype), plan.result)
+
+
 @rule("nn.conv2d_backward_weight")
 def backward_weight(result: TensorType, grad: Expr, data: Expr, **attrs: Any) -> Expr:
     """A convolution in which the batch is the channels, and the gradient is the weight."""
@@ -163,3 +192,32 @@ def dilation2d(
     positions = tuple(axis.positions(length) for axis, length in zip(window, sizes(images)[2:]))
     sums = _unfolded(images, window, positions) + reshaped(heights, (channels, 1, rows, 1, columns))
     return relayout(call("max", sums, axis=[3, 5]), "NCHW", data_layout)
+
+
+@rule("nn.correlation")
+def correlation(
+    result: TensorType,
+    data1: Expr,
+    data2: Expr,
+    *,
+    kernel_size: int,
+    max_displacement: int,
+    stride1: int,
+    stride2: int,
+    padding: Ints,
+    is_multiply: bool,
+    layout: str,
+) -> Expr:
+    first, second = (padded(as_float(data), padding_pairs(padding, 2)) for data in (data1, data2))
+
+    def view(images: Expr, *corner: int) -> Expr:
+        return padded(images, [(-start, start - 2 * max_displacement) for start in corner])
+
+    centre, shifts = (
+        view(first, max_displacement, max_displacement),
+        range(max_displacement % stride2, 2 * max_displacement + 1, stride2),
+    )
+    others = [view(second, *corner) for corner in product(shifts, shifts)]
+    pixels = [centre * other if is_multiply else call("abs", centre - other) for other in others]
+    means = call("concatenate", tuple_of(call("mean", each, axis=[1], keepdims=True) for each in pixels), axis=1)
+    return cast_to(call("nn.avg_pool2d", means, pool_size=[kernel_size] * 2, strides=[stride1] * 2), result.dtype)

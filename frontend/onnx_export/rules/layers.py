@@ -120,4 +120,5 @@ def dequantize(
     ):
         return None
     inputs = data, const(scale, "float32"), const_like(zero_point, data)
-    return node("DequantizeLinear", *inputs, ty=result, axis=axis % result.rank)
+    # ONNX Runtime would fuse it with a product, and quantize the other factor. A Sum of one input keeps them apart.
+    return node("Sum", node("DequantizeLinear", *inputs, ty=result, axis=axis % result.rank))

@@ -130,8 +130,8 @@ def _position(
     axes = reduced_axes(rank_of(data), axis, exclude)
     if len(axes) != 1:
         name = op_type.lower()
-        found = call(name, _rows(data, axes), axis=[1], select_last_index=select_last_index, dtype=dtype)
-        return reshaped(found, reduced_shape(sizes(data), axes, keepdims))
+        by_row = call(name, _rows(data, axes), axis=[1], select_last_index=select_last_index, dtype=dtype)
+        return reshaped(by_row, reduced_shape(sizes(data), axes, keepdims))
     attrs = {"axis": axes[0], "keepdims": int(keepdims), "select_last_index": int(select_last_index)}
     search = partial(node, ty=result.with_dtype("int64"), **attrs)
     found = search(op_type, comparable(data))

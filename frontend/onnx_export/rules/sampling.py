@@ -21,7 +21,7 @@ from relay.ir.types import TensorType
 _GRID_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
 
 
-def _as_float(data: Expr) -> Expr:
+def as_float(data: Expr) -> Expr:
     return accumulable(data) if holds_floats(data) else cast_to(data, "float32")
 
 
@@ -56,7 +56,7 @@ def roi_align(
     mode: str,
 ) -> Expr:
     require(mode == "avg", "RoiAlign takes the maximum before it interpolates, and Relay after")
-    images = _as_float(relayout(data, layout, "NCHW"))
+    images = as_float(relayout(data, layout, "NCHW"))
     pooled = node(
         "RoiAlign",
         images,
@@ -95,7 +95,7 @@ def crop_and_resize(
     out_dtype: str,
 ) -> Expr:
     images = relayout(data, layout, "NHWC")
-    corners = [cut(_as_float(boxes), 1, n, n + 1) for n in range(4)]
+    corners = [cut(as_float(boxes), 1, n, n + 1) for n in range(4)]
     axes = []
     is_inside: Expr = const(True, "bool")
     for index, (extent, size) in enumerate(zip(sizes(images)[1:3], crop_size)):
@@ -105,9 +105,9 @@ def crop_and_resize(
         axes.append([(_nearest_inside(at, extent), weight) for at, weight in terms(places, method)])
     parts = []
     for (row, row_weight), (column, column_weight) in product(*axes):
-        pixels = call("adv_index", tuple_of([images, along(cast_to(box_indices, "int64"), 0, 3), row, column]))
+        pixels: Expr = call("adv_index", tuple_of([images, along(cast_to(box_indices, "int64"), 0, 3), row, column]))
         if row_weight and column_weight:
-            pixels = _as_float(pixels)
+            pixels = as_float(pixels)
             pixels = pixels * call("expand_dims", cast_to(row_weight * column_weight, dtype_of(pixels)), axis=3)
         parts.append(pixels)
     crops = cast_to(sum(parts[1:], parts[0]), result.dtype)

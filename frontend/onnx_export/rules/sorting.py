@@ -52,7 +52,8 @@ def topk(result: Type, data: Expr, *, k: Dim, axis: int, ret_type: str, is_ascen
 @rule("dyn.topk")
 def dyn_topk(result: Type, data: Expr, count: Expr, **attrs: Any) -> Expr:
     wanted = scalar(entries(count)[0])
-    return topk(result, data, **attrs | {"k": Extent(where(wanted < 1, scalar(sizes(data)[attrs["axis"]]), wanted))})
+    attrs["k"] = Extent(where(wanted < 1, scalar(sizes(data)[attrs["axis"]]), wanted))
+    return topk(result, data, **attrs)
 
 
 @rule("searchsorted")
@@ -77,7 +78,7 @@ def unique(result: Type, data: Expr, *, sorted: bool, return_counts: bool) -> Ex
     ascending = picked(data, order)
     is_new = call("logical_or", equal(places, 0), call("not_equal", ascending, call("take", ascending, places - 1)))
     groups = call("cumsum", cast_to(is_new, "int64"), axis=0) - 1
-    firsts = call("scatter_elements", stretched(scalar(size), [size]), groups, order, reduction="min")
+    firsts: Expr = call("scatter_elements", stretched(scalar(size), [size]), groups, order, reduction="min")
     if not sorted:
         by_appearance = _first(firsts, size, 0, is_ascend=True)
         firsts, groups = picked(firsts, by_appearance), picked(call("invert_permutation", by_appearance), groups)
