@@ -20,8 +20,6 @@ OPSET = 20
 _NEWER = {"BitCast": 26}
 """Operators that raise a model's opset. The others that rules use mean the same there."""
 _FUNCTION_DOMAIN = "relay"
-_PLUMBING = frozenset(["BitwiseXor", "Cast", "Pad", "Reshape", "Shape", "Sum", "Transpose", "Unsqueeze"])
-"""What a rule puts around a layer's own node."""
 
 LARGEST_FILE = 2**31 - 1
 """Protocol Buffers' limit."""
@@ -98,12 +96,10 @@ class _Writer:
         return dim if isinstance(dim, int) else self._symbols.get(dim)
 
     def _nodes(self, graph: Graph, holder: onnx.GraphProto | onnx.FunctionProto) -> None:
-        # Of a layer's nodes, the first that does its work has the layer's own name.
-        ranked = sorted(graph.nodes, key=lambda node: node.operation in _PLUMBING)
-        leading = {node.layer: node for node in reversed(ranked)}
+        last = {node.layer: node for node in graph.nodes}  # It gives the layer's result, so it has the bare name.
         for node in graph.nodes:
             op_type = self._op_type(node)
-            wanted = node.layer if leading[node.layer] is node else node.layer and f"{node.layer}/{op_type}"
+            wanted = node.layer if last[node.layer] is node else node.layer and f"{node.layer}/{op_type}"
             proto = holder.node.add(op_type=op_type, name=self._node_names.fresh(wanted or op_type))
             if isinstance(node.operation, Graph):
                 proto.domain = _FUNCTION_DOMAIN

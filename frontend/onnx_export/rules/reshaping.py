@@ -19,6 +19,7 @@ from relay.frontend.onnx_export.sizes import (
 from relay.ir.attrs import Attrs, Ints
 from relay.ir.build import call, tensor_type
 from relay.ir.composites.shapes import cast_to
+from relay.ir.dims import ANY
 from relay.ir.making import declared
 from relay.ir.nodes import Expr
 from relay.ir.op import Op
@@ -79,7 +80,8 @@ def _decoded(codes: Expr, old: Expr, allowzero: bool) -> Expr:
     column = counting(sizes(old)[0])
     is_kept = where(equal(codes, -2), column >= read, call("logical_and", equal(column, 0), codes > -4))
     candidates, mask = (call("reshape", each, newshape=[-1]) for each in (where(equal(codes, -2), old, found), is_kept))
-    return node("Compress", candidates, mask, ty=typed(old, sizes(codes)[:1]))
+    found = node("Compress", candidates, mask, ty=typed(old, [ANY]))
+    return reshaped(found, sizes(codes)[:1])  # This tells a reader the rank of the result.
 
 
 @rule("expand_dims")

@@ -1,0 +1,65 @@
+"""Exporting a seeded random program, and importing it again, keeps its results."""
+
+import random
+
+import numpy as np
+import pytest
+from export_checks import assert_same, drawn, exported
+
+import relay
+from relay.interp.values import flatten
+
+IMAGES = "Tensor[(?, 4, 6, 6), float32]"
+QUANTIZED = 'qnn.quantize(%x, 0.125f, 3, out_dtype="int8")'
+# Each makes images from the images $a and $b. What rounds is given only %x, in which no runtime differs.
+FORMS = [
+    *(f"{name}($a)" for name in ("tanh", "sigmoid", "erf", "nn.relu", "abs", "sin", "nn.softmax")),
+    *(f"{name}($a, $b)" for name in ("add", "subtract", "maximum")),
+    "$a * tanh($b) / 3f",
+    "where(%x > 0f, $a, $b)",
+    "round(%x * 4f) * 0.1f + nn.leaky_relu($a, alpha=0.1)",
+    "clip($a, a_min=-0.5, a_max=1f)",
+    "nn.bias_add(nn.conv2d($a, %k, padding=[1, 1]), %v)",
+    "nn.conv2d_transpose($a, %k, padding=[1, 1])",
+    "nn.batch_norm($a, %v, -%v, %v, abs(%v) + 1f).0",
+    "nn.layer_norm($a + %x, %v, %v, axis=1)",
+    "nn.max_pool2d($a, pool_size=[3, 3], padding=[1, 1])",
+    "nn.upsampling(nn.avg_pool2d($a, pool_size=[2, 2], strides=[2, 2]), scale_h=2f, scale_w=2f)",
+    'image.resize2d(strided_slice($a, begin=[1], end=[5], strides=[1], axes=[2]), size=[6, 6], method="linear")',
+    'nn.pad($a, 0, pad_width=[[0, 0], [0, 0], [0, 0], [2, -2]], pad_mode="edge")',
+    "concatenate((split($a, indices_or_sections=2, axis=1).1, split($b, indices_or_sections=2, axis=1).0), axis=1)",
+    "nn.depth_to_space(reverse(nn.space_to_depth($a, block_size=2), axis=1), block_size=2)",
+    "transpose($a, axes=[0, 1, 3, 2])",
+    "reshape_like(nn.batch_matmul(reshape($a, newshape=[-3, 6, 6]), reshape(tanh($b), newshape=[-3, 6, 6])), $a)",
+    "$a - mean($b, axis=[0, 2], keepdims=True)",
+    "cumsum($a, axis=2) * 0.5f",
+    "sort($a, axis=3)",
+    'take($a, cast(argsort(%v), dtype="int64"), axis=1)',
+    f'$a + qnn.dequantize(qnn.add({QUANTIZED}, {QUANTIZED}, 0.1f, 3, 0.3f, 0, 0.7f, 1), 0.1f, 1, out_dtype="float32")',
+    "if (max(%x) > 3f) { tanh($a) } else { $a + $b }",
+    "@halved(%n, $a, $b)",
+    f"(fn (%p: ({IMAGES}, {IMAGES})) {{ %p.1 - %p.0 * 0.5f }})(($a, $b))",
+]
+HEAD = f"""def @halved(%n: int32, %a: {IMAGES}, %b: {IMAGES}) -> {IMAGES} {{
+  if (%n <= 0) {{ %a }} else {{ @halved(%n - 1, (%a + %b) * 0.5f, %a) }}
+}}
+def @main(%x: {IMAGES}, %k: Tensor[(4, 4, 3, 3), float32], %n: int32, %v: Tensor[(4), float32]) {{"""
+
+
+@pytest.mark.parametrize("seed", range(len(FORMS)))
+def test_results_survive(seed):
+    rng, names, lines = random.Random(seed), ["%x"], []
+    for number, form in enumerate(rng.sample([FORMS[seed], *rng.sample(FORMS, 6)], 7)):
+        lines.append(f"let %v{number}: {IMAGES} = {form.replace('$a', names[-1]).replace('$b', rng.choice(names))};")
+        names.append(f"%v{number}")
+    text, batches = "\n".join([HEAD, *lines, f"({names[-1]}, {rng.choice(names)}) }}"]), (1, 3)
+    if seed % 3 == 0:
+        text, batches = text.replace("?", "2"), (2,)
+    params = {"k": drawn(4, 4, 3, 3, seed=seed) / 6, "v": drawn(4, seed=seed)}
+    runs = [(drawn(batch, 4, 6, 6, seed=seed), np.int32(rng.randrange(4))) for batch in batches]
+
+    original = relay.create_executor(mod=relay.parse(text), params=params).evaluate()
+    imported, _ = relay.frontend.from_onnx(exported(text, *runs, params=params))
+    for inputs in runs:
+        assert_same(flatten(relay.create_executor(mod=imported).evaluate()(*inputs)), original(*inputs))
+    exported(imported, *runs)
