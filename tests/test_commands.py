@@ -199,5 +199,5 @@ def test_nth_picks_a_dump_from_a_log(command):
     status, _, err = command("run", "build.log")
     assert status == 1 and "2 dumps of Relay, at lines 2 and 4; choose one with --nth" in err
     assert [command("run", "build.log", "--nth", nth)[1] for nth in (1, 2, -1)] == ["3\n", "4\n", "4\n"]
-    assert "build.log:4:15: " in command("diff", "build.log", "build.log", "--nth", 1, "--nth", 2)[1]
+    assert "\nbuild.log:4:" in command("diff", "build.log", "build.log", "--nth", 1, "--nth", 2)[1]
     assert "results differ" in command("compare", "build.log", "--against", "build.log", "--nth", 1, "--nth", 2)[1]

@@ -74,7 +74,5 @@ class TestInstalled:
         jedi = pytest.importorskip("jedi")
         script = jedi.Script(SCRIPT, project=jedi.Project(installed))
         (signature,) = script.get_signatures(4, len("y = relay.nn.conv2d("))
-        assert (
-            "strides" in [param.name for param in signature.params] and "convolution" in signature.docstring().lower()
-        )
+        assert "strides" in [param.name for param in signature.params] and "`out_dtype`" in signature.docstring(True)
         assert [each.name for each in script.infer(3, 1)] == ["IRModule"]
