@@ -35,7 +35,7 @@ import sys, numpy, tflite, tvm
 from tvm import relay
 from tvm.contrib.graph_executor import GraphModule
 module, params = relay.frontend.from_tflite(tflite.Model.GetRootAs(open(sys.argv[1], "rb").read()))
-with tvm.transform.PassContext(opt_level=3, config={"tir.disable_cse_tir": True, "tir.disable_vectorize": True}):
+with tvm.transform.PassContext(opt_level=3):
     built = GraphModule(relay.build(module, "llvm", params=params)["default"](tvm.cpu()))
 built.run()
 built.get_output(0).numpy()

@@ -145,10 +145,10 @@ def depthwise(name, draw, weights=None):
 
 
 @case("TRANSPOSE_CONV", micro="int8 int16", litert="float32 uint8")
-def transpose_conv(name, draw):
+def transpose_conv(name, draw, weights=None):
     window, (batch, inputs, outputs) = draw.sizes(2, 1, 4), draw.sizes(3)
     options, results, lengths = _window(draw, window, dilated=False)
-    data, weight = draw.tensor([batch, *lengths, inputs]), draw.weight([outputs, *window, inputs], 0)
+    data, weight = draw.tensor([batch, *lengths, inputs]), draw.weight([outputs, *window, inputs], 0, weights)
     output, bias = draw.tensor([batch, *results, outputs], 30), [draw.bias(outputs, data, weight)] * draw.flag()
     return Layer(name, [constant(output.shape), weight, data, *bias], output, "TransposeConv", **options)
 
@@ -173,11 +173,6 @@ def fully_connected(name, draw, weights=None):
     output = draw.tensor([2, 9, units] if keeps else [18, units], 30)
     options = {"keep_num_dims": keeps, "asymmetric_quantize_inputs": draw.flag(), **draw.activation()}
     return Layer(name, [data, weight, bias], output, "FullyConnected", **options)
-
-
-case("CONV_2D/int8_weights", litert="float32")(partial(conv2d, weights="int8"))
-case("DEPTHWISE_CONV_2D/int8_weights", litert="float32")(partial(depthwise, weights="int8"))
-case("FULLY_CONNECTED/int8_weights", litert="float32")(partial(fully_connected, weights="int8"))
 
 
 @case("FULLY_CONNECTED/int4_weights", micro="int8")
@@ -213,30 +208,35 @@ def densify(name, draw):
 
 
 @case("BATCH_MATMUL", micro="int8 int16", litert="float32")
-def batch_matmul(name, draw):
+def batch_matmul(name, draw, weights=None):
     (rows, depth, columns), flip_x, flip_y = draw.sizes(3, 2, 9), draw.flag(), draw.flag()
     lhs = draw.tensor([2, 3, *[rows, depth][:: 1 - 2 * flip_x]])
     rhs = draw.tensor([*draw.choice([], [3], [2, 1]), *[depth, columns][:: 1 - 2 * flip_y]])
-    return Layer(name, [lhs, rhs], draw.tensor([2, 3, rows, columns], 150), "BatchMatMul", adj_x=flip_x, adj_y=flip_y)
+    if weights:  # With two axes of batch, LiteRT's result is far from the product.
+        lhs.shape, rhs = lhs.shape[1:], draw.weight(rhs.shape[-2:], None, weights)
+    options = {"adj_x": flip_x, "adj_y": flip_y, "asymmetric_quantize_inputs": draw.flag()}
+    return Layer(name, [lhs, rhs], draw.tensor([2, 3, rows, columns], 150), "BatchMatMul", **options)
 
 
 @case("UNIDIRECTIONAL_SEQUENCE_LSTM", micro="int8 int16", litert="float32")
-def lstm(name, draw):
+def lstm(name, draw, weights=None):
+    weight = partial(draw.weight, dtype=weights)
     (batch, steps, depth, units), is_time_major = draw.sizes(4, 2, 4), draw.flag()
     leading = [steps, batch] if is_time_major else [batch, steps]
     data, hidden = draw.tensor([*leading, depth]), state(draw.tensor([batch, units], 2))
     cell = Tensor([batch, units], "int16", 2.0 ** draw.choice(-11, -12, -13)) if draw.is_quantized else like(hidden)
-    weights = [draw.weight([units, size]) for size in (depth, units) for _ in range(4)]
-    biases = [draw.bias(units, data, weight) for weight in weights[:4]]
+    weights = [weight([units, size]) for size in (depth, units) for _ in range(4)]
+    biases = [draw.bias(units, data, each) for each in weights[:4]]
     peepholes, projection, norms = [None] * 3, [None] * 2, [None] * 4
     if not draw.is_quantized:
-        peepholes = draw.choice(peepholes, [draw.weight([units]) for _ in range(3)])
-        projection = draw.choice(projection, [draw.weight([units, units]), draw.weight([units])])
+        peepholes = draw.choice(peepholes, [weight([units]) for _ in range(3)])
+        projection = draw.choice(projection, [weight([units, units]), draw.weight([units])])
         norms = draw.choice(norms, [draw.weight([units]) for _ in range(4)])
         if draw.flag():
             weights[0] = weights[4] = biases[0] = peepholes[0] = norms[0] = None
     inputs = data, *weights, *peepholes, *biases, *projection, hidden, state(cell), *norms
     options = {"fused_activation_function": 4, "cell_clip": draw.choice(0, 1.5), "time_major": is_time_major}
+    options["asymmetric_quantize_inputs"] = draw.flag()
     return Layer(name, inputs, like(hidden, [*leading, units]), "UnidirectionalSequenceLSTM", **options)
 
 
@@ -257,9 +257,9 @@ def bidirectional_lstm(name, draw):
 
 
 @case("RNN UNIDIRECTIONAL_SEQUENCE_RNN", litert="float32")
-def rnn(name, draw):
+def rnn(name, draw, weights=None):
     data, options = (Tensor([2, 3]), "RNN") if name == "RNN" else (Tensor([2, 5, 3]), "SequenceRNN")
-    inputs = data, draw.weight([4, 3]), draw.weight([4, 4]), draw.weight([4]), state(Tensor([2, 4]))
+    inputs = data, *(draw.weight([4, size], None, weights) for size in (3, 4)), draw.weight([4]), state(Tensor([2, 4]))
     return Layer(name, inputs, Tensor([]), options, fused_activation_function=draw.choice(1, 4))
 
 
@@ -274,6 +274,18 @@ def svdf(name, draw):
     inputs = draw.tensor([batch, depth]), draw.weight([units * rank, depth]), times, draw.bias(units, history, times)
     output = draw.tensor([batch, units], 60)
     return Layer(name, [*inputs, state(history)], output, "SVDF", rank=rank, fused_activation_function=1)
+
+
+for _name, _make in {
+    "BATCH_MATMUL": batch_matmul,
+    "CONV_2D": conv2d,
+    "DEPTHWISE_CONV_2D": depthwise,
+    "FULLY_CONNECTED": fully_connected,
+    "RNN": rnn,
+    "TRANSPOSE_CONV": transpose_conv,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": lstm,
+}.items():
+    case(f"{_name}/int8_weights", litert="float32")(partial(_make, weights="int8"))
 
 
 # Elementwise operators
@@ -352,7 +364,7 @@ def relu6(name, draw):
 
 
 @case("RSQRT", micro="int8 int16", litert="float32")
-@case("LOG SQRT", litert="float32 int8")
+@case("LOG SQRT", litert="float32 int8 int16")
 def of_positive(name, draw):
     data = draw.tensor([4, 300])
     data.within = (data.zero_point + 1, np.iinfo(draw.dtype).max) if draw.is_quantized else (0.01, 9)
@@ -386,7 +398,7 @@ def softmax(name, draw):
     return Layer(name, [data], output, "Softmax", beta=draw.choice(1.0, 1.0, 0.7))
 
 
-@case("LOG_SOFTMAX", micro="int8", litert="float32")
+@case("LOG_SOFTMAX", micro="int8", litert="float32 uint8")
 def log_softmax(name, draw):
     return Layer(name, [draw.tensor([30, 9], draw.choice(4, 16, 60))], draw.fixed([30, 9], -255 / 16, 1 / 16))
 
@@ -438,6 +450,7 @@ def pool(name, draw):
 @case("MEAN", litert="uint8")
 @case("REDUCE_MAX REDUCE_MIN", micro="int8", litert="float32")
 @case("REDUCE_PROD", litert="float32")
+@case("SUM", litert="uint8")
 @case("REDUCE_ALL REDUCE_ANY", litert="bool")
 def reduction(name, draw):
     data, axes, keeps = draw.tensor([*draw.sizes(3, 1, 7), 9]), draw.choice([1, 2], [-1], [0, 2], [2, 1]), draw.flag()
@@ -462,6 +475,31 @@ def cumsum(name, draw):
 def top_k(name, draw):
     data = draw.tensor([4, 30], within=(0, 20))
     return Layer(name, [data, constant(7)], [like(data, []), Tensor([], "int32")])
+
+
+@case("UNIQUE", litert="int32")
+def unique(name, draw):
+    outputs = Tensor([], "int32"), Tensor([], "int32")
+    return Layer(name, [Tensor([20], "int32", within=(-5, 5))], outputs, "Unique", idx_out_type=2)
+
+
+@case("BUCKETIZE", litert="float32 int32")
+def bucketize(name, draw):
+    data = draw.tensor([4, 9], within=(-3, 3))
+    return Layer(name, [data], Tensor([], "int32"), "Bucketize", boundaries=np.float32([-1, 0.5, 2]))
+
+
+@case("NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5", litert="float32")
+def suppression(name, draw):
+    settings = constant(draw.choice(4, 40)), *(constant(each, "float32") for each in (0.2, -1, 0))
+    inputs, scores = [Tensor([30, 4]), Tensor([30]), *settings], [Tensor([])] * name.endswith("5")
+    return Layer(name, inputs[: 5 + len(scores)], [Tensor([], "int32"), *scores, Tensor([], "int32")])
+
+
+@case("UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM", litert="float32 int32")
+def unsorted_segments(name, draw):
+    data = draw.tensor([6, 3], within=(-4, 4))
+    return Layer(name, [data, Tensor([6], "int32", within=(-1, 3)), constant(4)], like(data, []))
 
 
 @case("L2_NORMALIZATION", micro="int8", litert="float32 uint8")

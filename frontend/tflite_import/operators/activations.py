@@ -24,17 +24,21 @@ def _unary(function: Callable[[Expr], Expr], layer: Layer, data: Operand) -> Exp
     if not layer.is_exact(data):
         return layer.quantized(function(data.real))
     output = layer.output
+    require(output.dtype == data.dtype, f"{output} must hold {data.dtype}")
+    least, greatest = dtypes.integer_range(data.dtype)
 
     def computed(values: Array) -> Array:
-        return np.asarray(constant_value(function(const(values, "float64"))), np.float32)  # NumPy's float32 errs more.
+        """In float64, since NumPy's float32 is less exact than C's. Where there is no value, the least output."""
+        results = np.asarray(constant_value(function(const(values, "float64"))), np.float32)
+        return np.where(results > -np.inf, results, output.scale * (least - output.zero_point))
 
     if data.dtype == "int16":
-        ends = np.float32([-32768, 32767])  # type: ignore[arg-type]
+        ends = np.array([least, greatest], np.float32)
         spans = (each.scale * (ends - each.zero_point) for each in (data, output))
         return tflite.look_up_int16(tflite.int16_table(computed, *spans), data.expr.astype("int64")).astype("int16")
     values = computed(data.scale * (np.arange(256).astype(data.dtype).astype(np.float32) - data.zero_point))
-    entries = np.nan_to_num(tflite.round_half_away(values * (1 / output.scale)) + output.zero_point, nan=-np.inf)
-    return tflite.look_up(entries.clip(*dtypes.integer_range(data.dtype)).astype(data.dtype), data.expr)
+    entries = tflite.round_half_away(values * (1 / output.scale)) + output.zero_point
+    return tflite.look_up(entries.clip(least, greatest).astype(data.dtype), data.expr)
 
 
 def _round_half_even(data: Expr) -> Expr:

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand
 from relay.ir import dims
@@ -12,6 +14,7 @@ from relay.ir.nodes import Expr
 
 _FAR = 2**31 - 1
 """A bound past either end of any axis."""
+_GREATEST_FLOAT = float(np.finfo(np.float32).max)
 
 
 def _element(vector: Operand, index: int) -> Expr:
@@ -174,6 +177,19 @@ def segment_sum(layer: Layer, data: Operand, segments: Operand) -> Expr:
     count = int(segments.array.max(initial=-1)) + 1 if segments.is_constant else layer.sizes_from(segments)[0]
     zeros = call("zeros", shape=(count, *data.sizes()[1:]), dtype=data.dtype)
     return call("scatter_nd", zeros, call("expand_dims", segments.expr, axis=0), data.expr, mode="add")
+
+
+def _unsorted_segments(mode: str, layer: Layer, data: Operand, segments: Operand, count: Operand) -> Expr:
+    """Rows with a negative segment go to a spare one."""
+    least, greatest = (-_GREATEST_FLOAT, _GREATEST_FLOAT) if data.dtype == "float32" else (-_FAR - 1, _FAR)
+    neutral = const({"add": 0, "mul": 1, "min": greatest, "max": least}[mode], data.dtype)
+    start = call("full", neutral, shape=(count.integer + 1, *data.sizes()[segments.rank :]), dtype=data.dtype)
+    rows = call("where", segments.expr < 0, const(count.integer, segments.dtype), segments.expr)
+    return cut(call("scatter_nd", start, call("expand_dims", rows, axis=0), data.expr, mode=mode), 0, 0, count.integer)
+
+
+for _name, _mode in {"MAX": "max", "MIN": "min", "PROD": "mul", "SUM": "add"}.items():
+    converter(f"UNSORTED_SEGMENT_{_name}")(partial(_unsorted_segments, _mode))
 
 
 @converter("SPARSE_TO_DENSE")

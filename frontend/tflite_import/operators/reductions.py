@@ -1,4 +1,4 @@
-"""Reductions, scans, sorting and normalization."""
+"""Reductions, scans and normalization."""
 
 import math
 from functools import partial
@@ -7,7 +7,7 @@ from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand
 from relay.frontend.tflite_import.operators.arithmetic import as_output, multiplied, steps, summed_as_tflite
 from relay.ir import dims, dtypes
-from relay.ir.build import call, project
+from relay.ir.build import call
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import tflite_multiplier
 from relay.ir.composites.quantization import saturate
@@ -80,13 +80,6 @@ def cumsum(layer: Layer, data: Operand, axis: Operand) -> Expr:
     terms = flipped(steps(data) if is_exact else data.real)
     sums = flipped(call("cumsum", terms, axis=axis.integer, exclusive=bool(layer.options["exclusive"])))
     return summed_as_tflite(layer, data, sums) if is_exact else layer.quantized(sums)
-
-
-@converter("TOPK_V2")
-def top_k(layer: Layer, data: Operand, count: Operand) -> list[Expr]:
-    require(count.integer > 0 and len(layer.outputs) == 2, "k must be positive, and there must be two outputs")
-    both = call("topk", data.expr, k=count.integer, dtype="int32")
-    return [project(both, 0), cast_to(project(both, 1), layer.outputs[1].dtype)]
 
 
 @converter("L2_NORMALIZATION")
