@@ -34,9 +34,8 @@ _REUSE = 64
 def stated_type(stated: Tensor, shape: Iterable[Any] | None = None) -> TensorType:
     require(dtypes.lookup(stated.dtype), f"{stated} holds {stated.dtype}, for which Relay has no dtype")
     sizes = stated.shape if shape is None else shape
-    return TensorType(
-        [int(size) if isinstance(size, Integral) and size >= 0 else dims.ANY for size in sizes], stated.dtype
-    )
+    known = [int(size) if isinstance(size, Integral) else -1 for size in sizes]
+    return TensorType([size if size >= 0 else dims.ANY for size in known], stated.dtype)
 
 
 class Importer:
@@ -90,13 +89,9 @@ class Importer:
     def _first_value(self, key: Key, ty: TensorType) -> Array:
         limits.check("tensor_bytes", ty.nbytes, f"the size of the variable {key.name!r}")
         first = self.first_values.get(key)
-        if first is None:
-            first = np.zeros(ty.concrete_shape, dtypes.to_numpy(ty.dtype))
-            return (
-                first + np.int64(key.zero_point).astype(np.int8)
-                if isinstance(key, Tensor) and ty.dtype == "int8"
-                else first
-            )
+        if first is None:  # The runtimes start a variable tensor of int8 at its zero point, and all else at 0.
+            zero = key.zero_point if isinstance(key, Tensor) and ty.dtype == "int8" else 0
+            return np.full(ty.concrete_shape, np.int64(zero).astype(dtypes.to_numpy(ty.dtype)))
         fits = (first.shape, dtypes.from_numpy(first.dtype)) == (ty.shape, ty.dtype)
         require(fits, f"the variable {key.name!r} is {ty}, but its first value is not")
         return first
@@ -128,7 +123,7 @@ class Importer:
             name = next((each.name for each in operator.outputs if each.name), f"{operator.name}_{index}_{position}")
             label, layer = Label.of_layer(self.file, name), Layer(self, state, operator.options, operator.outputs)
             try:
-                given = [each and operand(each, operator.is_custom) for each in operator.inputs]
+                given = [operand(each, operator.is_custom) if each else None for each in operator.inputs]
                 results = _custom(operator, layer, given) if operator.is_custom else _built_in(operator, layer, given)
                 is_constant = layer.is_pure and all(each.is_constant for each in given if each)
                 for output, result in zip(operator.outputs, results):
@@ -169,7 +164,7 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value
     require(
         len(results) == len(operator.outputs), f"it has {counted(len(results), 'output')}, not {len(operator.outputs)}"
     )
-    return results  # type: ignore[no-any-return]
+    return results
 
 
 def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:

@@ -47,7 +47,7 @@ class Weights(dict[Var, Array]):
         is_plain = not any(isinstance(node, If | Function | UnknownOp) for node in nodes)
         variables = [node for node in nodes if isinstance(node, Var)]
         require(is_plain and all(var in self for var in variables), "a value cannot be computed ahead of a run")
-        return constant_value(bind(expr, {var: Constant(self[var]) for var in variables}))  # type: ignore[no-any-return]
+        return constant_value(bind(expr, {var: Constant(self[var]) for var in variables}))
 
 
 @dataclass(eq=False, kw_only=True)

@@ -185,7 +185,7 @@ class _Reader:
             return Options(custom_options=given.tobytes().hex()) if given.size else Options()
         given = _union(_OPTIONS.get(table.BuiltinOptionsType()), table.BuiltinOptions())
         given = given or _union(_MORE_OPTIONS.get(table.BuiltinOptions2Type()), table.BuiltinOptions2())
-        return Options({name: getter(given) for name, getter in _getters(type(given)).items()} if given else {})
+        return Options({name: getter(given) for name, getter in _getters(given.__class__).items()} if given else {})
 
     def tensor(self, table: Any) -> Tensor:
         dtype = _DTYPES.get(table.Type(), f"type {table.Type()}").lower()

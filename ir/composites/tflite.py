@@ -1,7 +1,7 @@
 """What `rounding="TFLITE"` makes of the `qnn` operators: the arithmetic of TFLite Micro's reference kernels.
 
-It matters whether a ratio of scales is taken in float32 or in float64, and each kernel has its own habit. A scale here
-is a NumPy float32, so `float(scale)` marks where TFLite widens it.
+It matters whether a ratio of scales is taken in float32 or in float64. A scale here is a NumPy float32, so
+`float(scale)` marks where TFLite widens it.
 """
 
 import math
@@ -239,6 +239,5 @@ def _softmax_of_int16(below: Expr, scale: float, axis: int) -> Expr:
     sums = call("sum", powers, axis=[axis], keepdims=True)
     length = q31.bit_length(sums)
     inverse = look_up_int16(inverses, q31.down(q31.up(sums, 31 - length) + 2**13, 14) - 3 * 2**15)
-    return call("clip", q31.down(powers * inverse + q31.up(1, length - 2), length - 1), a_min=0, a_max=32767).astype(
-        "int16"
-    )
+    shares = q31.down(powers * inverse + q31.up(1, length - 2), length - 1)
+    return call("clip", shares, a_min=0, a_max=32767).astype("int16")

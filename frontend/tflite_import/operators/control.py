@@ -55,7 +55,8 @@ def branch(layer: Layer, condition: Operand, *operands: Operand) -> list[Expr]:
     for outputs, state in zip(results, states):
         outputs += [state.read(key, value.checked_type) for key, value in changed.items()]
     types = list(map(_joined, *results))
-    chosen = If(_truth(condition), *(tuple_of(map(_as, outputs, types)) for outputs in results)).typed(TupleType(types))
+    if_true, if_false = (tuple_of(map(_as, outputs, types)) for outputs in results)
+    chosen = If(_truth(condition), if_true, if_false).typed(TupleType(types))
     for index, key in enumerate(changed, count):
         layer.state.write(key, project(chosen, index))
     return [project(chosen, index) for index in range(count)]

@@ -53,5 +53,6 @@ def fake_quant(layer: Layer, data: Operand) -> Expr:
     last = 2**bits - 1
     scale = (high - low) / last
     zero_point = np.clip(round_half_away(-low / scale), 0, last)
-    low, high = float(-zero_point * scale), float((last - zero_point) * scale)
-    return call("round", (call("clip", data.expr, a_min=low, a_max=high) - low) * float(1 / scale)) * float(scale) + low
+    least, greatest = float(-zero_point * scale), float((last - zero_point) * scale)
+    above = call("clip", data.expr, a_min=least, a_max=greatest) - least
+    return call("round", above * float(1 / scale)) * float(scale) + least

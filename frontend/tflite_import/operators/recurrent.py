@@ -86,8 +86,8 @@ class _Lstm:
 
         def gate(index: int) -> Expr:
             total = dense(row, self.direct[index]) + dense(hidden, self.recurrent[index])
-            if self.peepholes[index]:
-                total += cell * self.peepholes[index].real
+            if peephole := self.peepholes[index]:
+                total += cell * peephole.real
             if self.norms[index]:
                 deviation = total - call("mean", total, axis=[1], keepdims=True)
                 variance = call("mean", deviation * deviation, axis=[1], keepdims=True)
@@ -208,7 +208,9 @@ def svdf(layer: Layer, data: Operand, features: Operand, times: Operand, bias: A
         terms = centered(history, const(state.zero_point, "int32"), "int32") * times.expr.astype("int32")
     else:
         terms = history * times.real
-    units = call("sum", reshape_to(terms, (tensor_type(terms).shape[0], filters // rank, rank * memory)), axis=[2])
+    units: Expr = call(
+        "sum", reshape_to(terms, (tensor_type(terms).shape[0], filters // rank, rank * memory)), axis=[2]
+    )
     units = products.with_bias(units, bias, 1)
     if data.is_quantized:  # That kernel applies no activation.
         return layer.requantized(units, products.product_scale(state, times))

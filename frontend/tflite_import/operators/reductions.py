@@ -12,7 +12,6 @@ from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import tflite_multiplier
 from relay.ir.composites.quantization import saturate
 from relay.ir.composites.shapes import cast_to
-from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
 

@@ -48,7 +48,9 @@ def non_max_suppression(
     rows, kept_scores, kept = fields_of(found)
 
     def fitted(column: Expr) -> Expr:
-        return call("nn.pad", reshape_to(column, (count,)), const_like(0, column), pad_width=[(0, most.integer - count)])
+        return call(
+            "nn.pad", reshape_to(column, (count,)), const_like(0, column), pad_width=[(0, most.integer - count)]
+        )
 
     indices = fitted(call("take", rows, const(1, "int32"), axis=2).astype("int32"))
     return [indices, *([fitted(kept_scores)] if softness else []), reshape_to(kept, ()).astype("int32")]

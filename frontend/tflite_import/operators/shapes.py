@@ -1,8 +1,9 @@
 """Operators that tell a shape, make a tensor of one, or rearrange elements."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -164,7 +165,8 @@ def split(layer: Layer, axis: Operand, data: Operand) -> list[Expr]:
 
 @converter("SPLIT_V")
 def split_v(layer: Layer, data: Operand, lengths: Operand, axis: Operand) -> list[Expr]:
-    given = lengths.integers if lengths.is_constant else [each.shape[axis.integer] for each in layer.outputs]
+    stated: Iterable[Any] = (each.shape[axis.integer] for each in layer.outputs)
+    given = lengths.integers if lengths.is_constant else list(stated)
     total = data.sizes()[dims.normalize_axis(axis.integer, data.rank)]
     sizes = [total - sum(given) - 1 if size == -1 else size for size in given]
     require(sum(sizes) == total and min(sizes, default=-1) >= 0, f"{given} does not divide an axis of size {total}")
