@@ -10,6 +10,7 @@ from relay.ir import dtypes
 from relay.ir.build import call, const
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
+from relay.ir.passes.fold_constants import evaluate
 from relay.ir.tensor import Array
 
 
@@ -49,6 +50,11 @@ class Grid(NamedTuple):
             and np.allclose(self.scale, other.scale, 1e-6, 0)
             and bool((self.zero_point == other.zero_point).all())
         )
+
+    @property
+    def reach(self) -> float:
+        """A bound on the size of the numbers that it holds."""
+        return float(self.scale.max()) * 2 ** dtypes.bits(self.dtype)
 
     def along(self, values: Array, rank: int) -> Array:
         """One value, or one for each channel, shaped to broadcast against a tensor of `rank`."""
@@ -104,6 +110,17 @@ def on_grid(operand: Operand, grid: Grid, rank: int) -> Expr:
     return call("qnn.quantize", real, *grid.inputs, out_dtype=grid.dtype, axis=real.known_type.rank - channels.ndim)
 
 
+def addend(operand: Operand, grid: Grid, rank: int) -> Expr:
+    """`on_grid` for one of the two terms of a sum in int32, which must not overflow."""
+    value = on_grid(operand, grid, rank)
+    if isinstance(operand, Constant):
+        steps = np.abs(evaluate(value).astype(np.int64)).max(initial=0)
+    else:
+        steps = operand.grid.reach / grid.scale.min() if dtypes.bits(operand.grid.dtype) <= 16 else 0
+    require(steps < 2**30, "its sum might not fit in int32")
+    return value
+
+
 def as_quantized(operand: Operand, dtype: str) -> Quantized:
     """A constant gets the scale that suits it best."""
     if isinstance(operand, Quantized):
@@ -114,9 +131,19 @@ def as_quantized(operand: Operand, dtype: str) -> Quantized:
     return Quantized(on_grid(operand, grid, 0), grid)
 
 
+def rounding_error(operand: Operand, grid: Grid) -> float:
+    """How far a constant's elements move when it is put on `grid`."""
+    if isinstance(operand, Quantized):
+        return 0
+    steps = operand.array.astype(np.float64) / grid.scale
+    return float(np.abs(steps - np.round(steps)).max(initial=0) * grid.scale)
+
+
 def common_grid(operands: list[Operand]) -> Grid:
-    """An int32 grid with room for the sum of operands of up to 16 bits, and far finer than the coarsest of theirs."""
-    parts = [as_quantized(each, "int8") for each in operands]
-    require(all(dtypes.bits(part.grid.dtype) <= 16 for part in parts), "the range of its result is not known")
-    reach = max(float(part.grid.scale.max()) * 2 ** dtypes.bits(part.grid.dtype) for part in parts)
-    return Grid.of(reach / 2**22, 0, "int32")
+    """An int32 grid with room for the sum of operands of up to 16 bits, and at least as fine as theirs."""
+    grids = [as_quantized(each, "int8").grid for each in operands]
+    require(all(dtypes.bits(grid.dtype) <= 16 for grid in grids), "the range of its result is not known")
+    scale = max(grid.reach for grid in grids) / 2**26
+    is_fine = all(scale <= each.grid.scale.max() for each in operands if isinstance(each, Quantized))
+    require(is_fine, "its inputs differ too much in size to share a scale")
+    return Grid.of(scale, 0, "int32")

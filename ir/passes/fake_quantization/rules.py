@@ -15,10 +15,12 @@ from relay.ir.passes.fake_quantization.grids import (
     Grid,
     Operand,
     Quantized,
+    addend,
     as_quantized,
     common_grid,
     on_grid,
     per_tensor,
+    rounding_error,
 )
 from relay.ir.passes.rewriter import typed_call
 
@@ -55,6 +57,14 @@ class Site(NamedTuple):
             return self.data
         grid = self.target._replace(dtype="int32")
         return Quantized(on_grid(self.data, grid, self.data.rank), grid)
+
+    def for_averaging(self) -> Quantized:
+        """`refined`, or with no target to go by, in steps 256 times as fine. An average is often far below one step."""
+        data = self.data
+        if self.target or data.grid.is_per_channel or dtypes.bits(data.grid.dtype) > 8:
+            return self.refined()
+        grid = Grid.of(data.grid.scale / 256, 0, "int32")
+        return Quantized(on_grid(data, grid, data.rank), grid)
 
 
 Rule = Callable[[Site], Quantized]
@@ -115,7 +125,7 @@ def _resize(site: Site) -> Quantized:
 
 @rule("mean nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d nn.global_avg_pool2d")
 def _average(site: Site) -> Quantized:
-    data = site.refined()
+    data = site.for_averaging()
     data = per_tensor(data) if op_name(site.node) == "mean" else _by_channel(site, data)
     wide = data.value if data.grid.dtype == "int32" else call("cast", data.value, dtype="int32")
     return Quantized(site.on(wide), data.grid._replace(dtype="int32"))
@@ -124,15 +134,11 @@ def _average(site: Site) -> Quantized:
 @rule("nn.avg_pool2d")
 def _avg_pool(site: Site) -> Quantized:
     data, attrs = site.data, site.node.attrs
-    grid = site.target_in(data.grid.dtype) or data.grid
-    counts_padding = attrs.count_include_pad and any(attrs.padding)
-    if (
-        data.grid.dtype in ("int8", "uint8")
-        and not data.grid.is_per_channel
-        and not (counts_padding and grid.zero_point)
-    ):
+    grid = site.target_in(data.grid.dtype) if site.target else data.grid
+    is_plain = data.grid.dtype in ("int8", "uint8") and not data.grid.is_per_channel
+    if is_plain and grid and not (attrs.count_include_pad and any(attrs.padding) and grid.zero_point):
         return Quantized(call("qnn.avg_pool2d", data.value, *data.grid.inputs, *grid.inputs, **attrs), grid)
-    data = site.refined()
+    data = site.for_averaging()
     grid = data.grid._replace(zero_point=np.zeros((), np.int32), dtype="int32")  # Padding is then 0.
     return Quantized(site.on(on_grid(_by_channel(site, data), grid, data.rank)), grid)
 
@@ -224,31 +230,46 @@ def _bias_add(site: Site) -> Quantized:
     if data.grid.dtype != "int32" or (data.grid.is_per_channel and data.grid.axis % site.rank != axis):
         grid = common_grid(site.operands)
         data = Quantized(on_grid(data, grid, site.rank), grid)
-    bias = on_grid(site.operands[1], Grid.of(data.grid.scale, 0, "int32", 0), 1)
+    bias = addend(site.operands[1], Grid.of(data.grid.scale, 0, "int32", 0), 1)
     return Quantized(site.on(data.value, bias), data.grid)
 
 
-@rule("add subtract multiply")
-def _arithmetic(site: Site) -> Quantized:
-    name, grids = op_name(site.node), [each.grid for each in site.operands if isinstance(each, Quantized)]
-    dtype = grids[0].dtype
-    left, right = (as_quantized(each, dtype if dtype != "int32" else "int8") for each in site.operands)
-    is_narrow = all(dtypes.bits(grid.dtype) <= 8 for grid in grids)
-    if is_narrow and left.grid.dtype == right.grid.dtype and (target := site.target_in(dtype)):
-        inputs = (left.value, right.value, *left.grid.inputs, *right.grid.inputs, *target.inputs)
-        quantized_name = "qnn.mul" if name == "multiply" else f"qnn.{name}"
-        return Quantized(call(quantized_name, *inputs, lhs_axis=left.grid.axis, rhs_axis=right.grid.axis), target)
-    if name == "multiply":
-        require(is_narrow, "its product might not fit in int32")
-        factors = (on_grid(per_tensor(each), Grid.of(each.grid.scale, 0, "int32"), site.rank) for each in (left, right))
-        return Quantized(site.on(*factors), Grid.of(left.grid.scale * right.grid.scale, 0, "int32"))
-    # The sum of a product and a bias stays at the product's scale.
-    if wide := next((each for each in (left, right) if each.grid.dtype == "int32"), None):
+def _in_eight_bits(site: Site, name: str) -> Quantized | None:
+    """One `qnn` operator, if the operands and the result are bytes and a constant loses nothing that would show."""
+    dtype = next(each.grid.dtype for each in site.operands if isinstance(each, Quantized))
+    if dtypes.bits(dtype) > 8 or not (target := site.target_in(dtype)):
+        return None
+    left, right = (as_quantized(each, dtype) for each in site.operands)
+    for operand, own, other in zip(site.operands, (left, right), (right, left)):
+        gain = other.grid.reach / 2 if name == "qnn.mul" else 1
+        if own.grid.dtype != dtype or rounding_error(operand, own.grid) * gain > target.scale:
+            return None
+    inputs = (left.value, right.value, *left.grid.inputs, *right.grid.inputs, *target.inputs)
+    return Quantized(call(name, *inputs, lhs_axis=left.grid.axis, rhs_axis=right.grid.axis), target)
+
+
+@rule("multiply")
+def _multiply(site: Site) -> Quantized:
+    if narrow := _in_eight_bits(site, "qnn.mul"):
+        return narrow
+    left, right = (per_tensor(as_quantized(each, "int16")) for each in site.operands)
+    require(dtypes.bits(left.grid.dtype) + dtypes.bits(right.grid.dtype) <= 24, "its product might not fit in int32")
+    factors = (on_grid(each, Grid.of(each.grid.scale, 0, "int32"), site.rank) for each in (left, right))
+    return Quantized(site.on(*factors), Grid.of(left.grid.scale * right.grid.scale, 0, "int32"))
+
+
+@rule("add subtract")
+def _sum(site: Site) -> Quantized:
+    if narrow := _in_eight_bits(site, f"qnn.{op_name(site.node)}"):
+        return narrow
+    # The sum of a product and a bias stays at the product's scale. Of two such scales, the coarser holds both.
+    if wides := [each for each in site.operands if isinstance(each, Quantized) and each.grid.dtype == "int32"]:
+        wide = max(wides, key=lambda each: (each.real is None, each.grid.reach))
         axis = wide.grid.axis % wide.rank - wide.rank if wide.grid.is_per_channel else wide.grid.axis
         grid = Grid.of(wide.grid.scale, 0, "int32", axis)
     else:
         grid = common_grid(site.operands)
-    return Quantized(site.on(*(on_grid(each, grid, site.rank) for each in site.operands)), grid)
+    return Quantized(site.on(*(addend(each, grid, site.rank) for each in site.operands)), grid)
 
 
 @rule("abs erf exp hardswish log rsqrt sigmoid sqrt tanh nn.leaky_relu nn.softmax")
