@@ -244,6 +244,10 @@ HALF = "%0 = cast(%x, dtype=float16); %1 = nn.dense(%0, %0, out_dtype=float16);"
         ("nn.softmax(nn.dense(%x, %x))", "nn.softmax(cast(%1, dtype=float32))"),
         ("nn.dense(%x, %x) + 1e9f", "cast(%1, dtype=float32) + 1e9f"),
         ("nn.dense(%x, %x) + 1e-12f", "cast(%1, dtype=float32) + 1e-12f"),
+        (
+            "broadcast_to(nn.dense(%x, %x), shape=[3, 2, 2], dtype=float32)",
+            "broadcast_to(%1, shape=[3, 2, 2], dtype=float16)",
+        ),
         ("ref(nn.dense(%x, %x))", "ref(cast(%1, dtype=float32))"),
         ("(argmax(nn.dense(%x, %x)), argmax(%x))", "(argmax(%1), argmax(%x))"),
         (

@@ -107,7 +107,7 @@ def _quality(factor: Expr) -> int:
     if not isinstance(factor, Constant):
         return _ANY
     values = factor.array.astype("float64")
-    limit = 1e3 if factor.known_type.dtype == "float16" else 1e15  # What is divided by it must stay in range.
+    limit = 256 if factor.known_type.dtype == "float16" else 1e15  # What it scales must stay in range.
     is_invertible = ((1 / limit < abs(values)) & (abs(values) < limit)).all()
     return _ANY if not is_invertible else _POSITIVE if (values > 0).all() else _INVERTIBLE
 
@@ -128,6 +128,8 @@ class _Folder(Rewriter):
         """`operand` with only the axes of the channels, if `path` can take it as a factor of `tensor`."""
         if not (path and operand in self.fixed and _is_per_channel(operand, tensor, path.axes)):
             return None
+        if operand.checked_type.dtype == "float16":
+            path = path.needing(_INVERTIBLE)  # Even the weights have little room.
         if path.needs and _quality(operand) < path.needs:
             return None
         shape, rank = tensor.checked_type.shape, operand.checked_type.rank

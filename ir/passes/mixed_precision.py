@@ -17,6 +17,7 @@ from relay.ir.passes.table import register_pass
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
+_BROADCASTS = ("broadcast_to", "dyn.broadcast_to")
 _RANGES = {
     "float16": (2**-24, 65504),
     "bfloat16": (2**-133, 3.38e38),
@@ -86,7 +87,8 @@ class _Narrower(Rewriter):
             self.missing.setdefault(old.op.name, old)
         if self.should_narrow(old, old.op.name, precision):
             args = [self.restore(arg, self.narrowed(arg.checked_type)) for arg in map(self.new.__getitem__, old.args)]
-            attribute = "dtype" if old.op.name in _CREATORS else "out_dtype"
+            restates_dtype = old.op.name in _BROADCASTS and old.attrs.dtype
+            attribute = "dtype" if old.op.name in _CREATORS or restates_dtype else "out_dtype"
             attrs = {attribute: self.dtype} if attribute in old.attrs and _has_floats(old) else {}
             return typed_call(old, args, **attrs)
         return old.with_children(list(map(self.restored, old.children))).typed(old.known_type)

@@ -11,6 +11,8 @@ from relay.ir.passes.simplify.rules import rule, simplified
 
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _FILLS = {"zeros": 0, "zeros_like": 0, "ones": 1, "ones_like": 1}
+_LARGEST_ADDEND = 1024
+"""Adding a larger float rounds visibly, and may be meant to: `x + 12582912f - 12582912f` is the nearest integer."""
 
 
 def _may_stretch(node: Expr, other: Expr) -> bool:
@@ -89,6 +91,10 @@ def _combined(name: str, first: Constant, second: Constant) -> Constant | None:
     return Constant(value)
 
 
+def _rounds_when_added(addend: Constant) -> bool:
+    return addend.known_type.dtype == "float32" and bool((abs(addend.array) > _LARGEST_ADDEND).any())
+
+
 @rule("add", "multiply")
 def merge_constants(node: Call) -> Expr | None:
     """Brings any chain of the two to the form `x * a + b`."""
@@ -96,6 +102,8 @@ def merge_constants(node: Call) -> Expr | None:
         return None
     name, (operand, second) = op_name(node) or "", outer
     if not (inner := _with_constant(called(operand, name, "add"))) or not (merged := _combined(name, inner[1], second)):
+        return None
+    if op_name(operand) == "add" and _rounds_when_added(inner[1]):
         return None
     if op_name(operand) == name:
         return call(name, inner[0], merged)
