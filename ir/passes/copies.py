@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from relay.ir.nodes import Expr
+from relay.ir.nodes import Call, Expr, Function
 from relay.ir.traversal import post_order, rebuilt
 from relay.ir.variables import bound_by, free_among
 
@@ -20,3 +20,10 @@ def fresh_copy(root: Expr, arguments: Mapping[Expr, Expr] | None = None) -> Expr
             copy = node.with_children([new.get(c, c) for c in node.children]) if is_closed else rebuilt(node, new)
             new[node] = copy.typed(node.known_type)
     return new.get(root, root)
+
+
+def has_exact_types(function: Function, call: Call) -> bool:
+    """Whether the body, given the call's arguments, has the types that it has now. If not, it must stay a function."""
+    signature = function.checked_type
+    given = (*(arg.known_type for arg in call.args), function.body.known_type)
+    return not (signature.has_variables or function.type_params) and given == (*signature.arg_types, signature.ret_type)

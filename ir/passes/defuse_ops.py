@@ -2,8 +2,7 @@
 
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
-from relay.ir.passes.copies import fresh_copy
-from relay.ir.passes.inline import has_exact_types
+from relay.ir.passes.copies import fresh_copy, has_exact_types
 from relay.ir.passes.rewriter import Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import post_order

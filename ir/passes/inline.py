@@ -1,70 +1,81 @@
 """Puts the globals that are marked `Inline` where they are used."""
 
+from collections.abc import Container, Mapping, Sequence
+
 from relay.ir.inference import infer_module
+from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
-from relay.ir.passes.copies import fresh_copy
+from relay.ir.nodes import Call, Expr, GlobalVar, Let
+from relay.ir.passes.copies import has_exact_types
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.inlining import known_callees
 from relay.ir.passes.table import register_pass
-from relay.ir.traversal import post_order, reachable, rewrite
+from relay.ir.traversal import Task, post_order, reachable, trampoline
+from relay.ir.variables import bound_by
 
 
 @register_pass(opt_level=1)
+@collector_paused()
 def Inline(module: IRModule) -> IRModule:
     """Replaces each use of a global marked `Inline` by its body, and removes it. It does not write types in.
 
     As in TVM, one that calls a global that stays, such as itself, also stays, and one with a `Compiler` is put in place
     as a function.
     """
-    effects = Effects(infer_module(module))
     uses = {var.name_hint: known_callees(module, var.name_hint) for var in module}
     inlined: set[str] = set()
     for name in reachable(uses, uses.__getitem__):
-        if inlined.intersection(uses[name]):
-            module[name] = _with_bodies(module, name, inlined, effects)
         if module[name].attrs.get("Inline") and inlined.issuperset(uses[name]):
             inlined.add(name)
-    for name in inlined.intersection(name for names in uses.values() for name in names) - {"main"}:
-        del module[name]
+    inliner, used = _Inliner(module.copy(), inlined), {name for names in uses.values() for name in names}
+    for name, callees in uses.items():
+        if name in inlined and name in used and name != "main":
+            del module[name]
+        elif inlined.intersection(callees):
+            module[name] = trampoline(inliner.copy(name, module[name], {}))
     return module
 
 
-def _with_bodies(module: IRModule, name: str, inlined: set[str], effects: Effects) -> Expr:
-    checked = effects.scopes[effects.module[name]].order
-    typed = dict(zip(post_order(module[name]), checked, strict=True))
-    has_effects = any(node in effects for node in checked)
+class _Inliner:
+    """It works from the callers down, so that a function that is to be removed is never expanded for its own sake."""
 
-    def is_inlined(node: Expr) -> bool:
-        return isinstance(node, GlobalVar) and node.name_hint in inlined
+    def __init__(self, module: IRModule, inlined: Container[str]) -> None:
+        self.module, self.inlined = module, inlined
+        self.effects = Effects(infer_module(module))
 
-    def replace(old: Expr, node: Expr) -> Expr:
-        call = typed[old]
-        if isinstance(call, Call) and isinstance(call.op, GlobalVar) and is_inlined(call.op):
-            callee = effects.module[call.op]
-            if not callee.attrs.get("Compiler") and has_exact_types(callee, call):
-                return _body_for(module[call.op], node.children[:-1], binds=has_effects)
-        if not any(map(is_inlined, node.children)):
-            return node
-        return node.with_children(
-            [fresh_copy(module[c]) if isinstance(c, GlobalVar) and is_inlined(c) else c for c in node.children]
-        )
+    def copy(self, name: str, root: Expr, arguments: Mapping[Expr, Expr]) -> Task[Expr]:
+        """A global, or its body, with variables of its own and with the bodies of those that it uses."""
+        order, checked = post_order(self.module[name]), self.effects.scopes[self.effects.module[name]].order
+        has_effects = any(node in self.effects for node in checked)
+        new: dict[Expr, Expr] = {v: v.annotated(v.type_annotation) for node in order for v in bound_by(node)}
+        new |= arguments
+        for node, typed in zip(order if root is order[-1] else order[:-1], checked):
+            if callee := self.replaced_by_body(typed):
+                new[node] = yield self.body(callee, (yield self.operands(node.children[:-1], new)), has_effects)
+            elif node.children:
+                new[node] = node.with_children((yield self.operands(node.children, new)))
+        return (yield self.operands([root], new))[0]
 
-    return rewrite(module[name], replace)
+    def operands(self, nodes: Sequence[Expr], new: Mapping[Expr, Expr]) -> Task[list[Expr]]:
+        """A global that is used as a value becomes a function in place, anew for each use."""
+        found = [new.get(node, node) for node in nodes]
+        for position, node in enumerate(nodes):
+            if isinstance(node, GlobalVar) and node.name_hint in self.inlined:
+                found[position] = yield self.copy(node.name_hint, self.module[node], {})
+        return found
 
+    def replaced_by_body(self, node: Expr) -> str | None:
+        if not (isinstance(node, Call) and isinstance(node.op, GlobalVar) and node.op.name_hint in self.inlined):
+            return None
+        callee = self.effects.module[node.op]
+        return node.op.name_hint if not callee.attrs.get("Compiler") and has_exact_types(callee, node) else None
 
-def has_exact_types(function: Function, call: Call) -> bool:
-    """Whether the body, given the call's arguments, has the types that it has now. If not, it must stay a function."""
-    signature = function.checked_type
-    given = (*(arg.known_type for arg in call.args), function.body.known_type)
-    return not (signature.has_variables or function.type_params) and given == (*signature.arg_types, signature.ret_type)
-
-
-def _body_for(function: Function, args: tuple[Expr, ...], *, binds: bool) -> Expr:
-    """With `binds`, `let`s keep the arguments from running late, or not at all."""
-    named = {p: p.annotated(p.type_annotation) for p, arg in zip(function.params, args) if binds and arg.children}
-    values = dict(zip(function.params, args))
-    body = fresh_copy(function.body, {**values, **named})  # type: ignore[dict-item]
-    for param, var in reversed(named.items()):
-        body = Let(var, values[param], body)
-    return body
+    def body(self, name: str, args: Sequence[Expr], binds: bool) -> Task[Expr]:
+        """With `binds`, `let`s keep the arguments from running late, or not at all."""
+        function = self.module[name]
+        values = dict(zip(function.params, args))
+        named = {param: param.annotated(param.type_annotation) for param in values if binds and values[param].children}
+        body = yield self.copy(name, function.body, {**values, **named})  # type: ignore[dict-item]
+        for param, var in reversed(named.items()):
+            body = Let(var, values[param], body)
+        return body

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias
 
 from relay.ir.build import tuple_of
@@ -36,17 +37,20 @@ from relay.ir.op import declaration_of
 from relay.ir.passes.copies import fresh_copy
 from relay.ir.passes.effects import Effects, let_values
 from relay.ir.passes.fold_constants import evaluate
+from relay.ir.passes.inlining import known_callees
 from relay.ir.passes.manager import is_optimized, map_functions
 from relay.ir.passes.rewriter import typed_call
 from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import Scope
-from relay.ir.traversal import Task, trampoline
+from relay.ir.traversal import Task, reachable, trampoline
 from relay.ir.types import TensorType, Type, TypeVar, tensors_in
 from relay.ir.variables import free_vars
 
 _STEPS, _STEPS_PER_NODE = 10_000, 10
 """How many nodes may be evaluated for one global. Recursion that takes more is left to run with the program."""
+_ALL_STEPS, _ALL_STEPS_PER_NODE = 100_000, 20
+"""And for all together, or each in a chain of globals would unfold all those after it. Callers go first."""
 _ATTEMPTS = 3
 _LARGEST_CONSTANT = 1 << 20
 
@@ -61,8 +65,9 @@ def PartialEvaluate(module: IRModule) -> IRModule:
     """
     evaluator = _Evaluator(Effects(infer_module(module)))
     typed = evaluator.effects.module
+    callers_first = reversed(reachable([var.name_hint for var in typed], partial(known_callees, typed)))
     results = {
-        function: evaluator.specialized(function) for function in typed.functions.values() if is_optimized(function)
+        each: evaluator.specialized(each) for each in map(typed.__getitem__, callers_first) if is_optimized(each)
     }
     try:
         return map_functions(typed, results.__getitem__)
@@ -94,7 +99,7 @@ class _Block:
         return self.bindings[-1][0]
 
     def closed(self, result: Expr) -> Expr:
-        if self.bindings and self.bindings[-1][0] is result and not isinstance(self.bindings[-1][1], Function):
+        if self.bindings and self.bindings[-1][0] is result and not isinstance(self.bindings[-1][1], Function | Var):
             result = self.bindings.pop()[1]  # A tail call stays one.
         for var, value in reversed(self.bindings):
             result = Let(var, value, result, var.span)
@@ -132,12 +137,13 @@ class _Evaluator:
             self.let_values |= dict.fromkeys(schedule, let_values(scopes.order))
         self.kept: set[Expr] = {node for node in self.inner if isinstance(node, Function) and _must_stay(node)}
         """The functions whose calls are not unfolded."""
+        self.all_steps_left = _ALL_STEPS + _ALL_STEPS_PER_NODE * sum(map(len, self.schedule.values()))
 
     def specialized(self, root: Function) -> Function:
         self.type_params = set(root.type_params)
         for attempt in range(_ATTEMPTS + 1):
             self.steps_left = _STEPS + _STEPS_PER_NODE * len(self.effects.scopes[root].order)
-            self.unfolds = attempt < _ATTEMPTS
+            self.unfolds = attempt < _ATTEMPTS and self.all_steps_left > 0
             self.active: dict[Expr, list[_Block | None]] = defaultdict(list)
             """For each function, the block in which each of its unfinished calls began."""
             try:
@@ -188,6 +194,7 @@ class _Evaluator:
     def run(self, scope: Scope, result: Expr, frame: _Frame, block: _Block) -> Task[_Value]:
         nodes = self.schedule.get(scope, [])
         self.steps_left -= len(nodes) + 1
+        self.all_steps_left -= len(nodes) + 1
         if self.steps_left < 0:
             raise _TooLong
         for node in nodes:
@@ -196,7 +203,7 @@ class _Evaluator:
             if isinstance(named, Function) and named not in frame.maps[0]:
                 frame[named] = block.bind(fresh_copy(named)) if _is_kernel(named) else _Known(named, block, frame=frame)
             if named is not node:
-                frame[node] = frame.get(named, named)
+                frame[node] = yield self.narrowed(frame.get(named, named), named, node.checked_type, block)
             elif node.children and not isinstance(node, Function):
                 frame[node] = yield self.value(node, frame, block)
         return frame.get(result, result)
@@ -240,10 +247,19 @@ class _Evaluator:
         if not self.unfolds or function in self.kept or self.active[function][-1:] not in ([], [block]):
             return None
         self.active[function].append(block)
-        frame = outer.new_child(dict(zip(function.params, args)))
+        frame = outer.new_child()
+        for param, arg, value in zip(function.params, node.args, args):
+            frame[param] = yield self.narrowed(value, arg, param.checked_type, block)
         result = yield self.run(self.inner[function][0], function.body, frame, block)
         self.active[function].pop()
-        return result
+        return (yield self.narrowed(result, function.body, function.checked_type.ret_type, block))
+
+    def narrowed(self, value: _Value, source: Expr, declared: Type, block: _Block) -> Task[_Value]:
+        """The value of `source` in a place of the `declared` type. A size that this states must still be checked."""
+        given = source.known_type or declared  # A global or a constructor has none of its own.
+        if given == declared or declared.has_variables or all(each.is_static for each in _tensors_within(given)):
+            return value
+        return block.bind((yield self.code(value)), Var("x", declared, source.span))
 
     def left_to_run(self, node: Expr, values: list[_Value], frame: _Frame, block: _Block) -> Task[Var]:
         children = yield self.codes(values)
@@ -276,8 +292,12 @@ def _is_kernel(function: Function) -> bool:
 
 def _must_stay(function: Function) -> bool:
     """A named size means something only within the function whose parameters give it."""
-    shapes = [ty.shape for ty in function.checked_type.walk() if isinstance(ty, TensorType)]
-    return _is_marked(function) or any(isinstance(size, SizeVar) for shape in shapes for size in shape)
+    sizes = (size for tensor in _tensors_within(function.checked_type) for size in tensor.shape)
+    return _is_marked(function) or any(isinstance(size, SizeVar) for size in sizes)
+
+
+def _tensors_within(ty: Type) -> list[TensorType]:
+    return [part for part in ty.walk() if isinstance(part, TensorType)]
 
 
 def _fits(pattern: Pattern, value: _Value, frame: _Frame) -> bool | None:
