@@ -4,6 +4,7 @@ import numpy as np
 from support import assert_close, check
 
 import relay
+from relay.dataflow_pattern import is_op, wildcard
 from relay.ir.op import op_name
 from relay.ir.traversal import post_order
 from relay.transform import PASSES, Sequential, pass_named
@@ -12,7 +13,17 @@ _OTHER_LAYOUTS = {
     **dict.fromkeys(["nn.conv2d", "qnn.conv2d", "nn.conv2d_transpose"], ("HWNC", "WHOI")),
     **dict.fromkeys(["nn.max_pool2d", "nn.avg_pool2d", "nn.global_avg_pool2d"], ("NHWC",)),
 }
-_PARTITIONING = ("AnnotateTarget", "MergeCompilerRegions", "PartitionGraph")
+_PATTERNS = [
+    ("chip.pair", is_op("add")(is_op("multiply")(wildcard(), wildcard()), wildcard())),
+    *((f"chip.{name}", is_op(name)(wildcard(), wildcard())) for name in ("add", "subtract", "nn.conv2d", "nn.dense")),
+    *((f"chip.{name}", is_op(name)(wildcard())) for name in ("concatenate", "nn.relu", "reshape", "split", "tanh")),
+]
+_PARTITIONING = {
+    "MergeComposite": {"pattern_table": _PATTERNS},
+    "AnnotateTarget": {"targets": "chip"},
+    "MergeCompilerRegions": {},
+    "PartitionGraph": {},
+}
 _OPTIONS = {
     "ConvertLayout": [{"desired_layouts": _OTHER_LAYOUTS}],
     "CombineParallelConv2D": [{"min_num_branches": 2}],
@@ -26,7 +37,7 @@ EVERY_PASS = {
     for name in filter(PASSES.is_built_in, PASSES)
     for number, options in enumerate(_OPTIONS.get(name, [{}]))
     if name not in ("PrintIR", *_PARTITIONING)
-} | {"partitioning": Sequential(map(pass_named, _PARTITIONING))}
+} | {"partitioning": Sequential(pass_named(name, **options) for name, options in _PARTITIONING.items())}
 """Each built-in pass that can change a module, with options that make it do much."""
 
 

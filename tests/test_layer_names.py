@@ -2,6 +2,7 @@ import copy
 import pickle
 
 import pytest
+from pass_checks import EVERY_PASS
 from support import check
 
 import relay
@@ -99,21 +100,13 @@ def test_casts_belong_to_the_layer_that_needs_them():
     assert [layer for name, layer in found if name == "cast"] == ["dense", "dense", "softmax"]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "DeadCodeElimination",
-        "DynamicToStatic",
-        "EliminateCommonSubexpr",
-        "FoldConstant",
-        "FuseOps",
-        "ToANormalForm",
-        "ToGraphNormalForm",
-    ],
-)
+@pytest.mark.parametrize("name", EVERY_PASS)
 def test_every_call_has_its_layer_after_a_pass(name):
-    found = calls(relay.parse(getattr(transform, name)()(relay.parse(NETWORK)).astext()))
-    assert len(found) >= 4 and all(layer and layer in op for op, layer in found)
+    result = relay.parse(EVERY_PASS[name](relay.parse(NETWORK)).astext())
+    found = [node for function in result.functions.values() for node in post_order(function) if op_name(node)]
+    assert all(node.span.layer for node in found) and {"dense", "softmax"} <= {node.span.layer for node in found}
+    if name not in ("SimplifyInference", "ToMixedPrecision", "partitioning"):  # These add other operators.
+        assert all(node.span.layer in op_name(node) for node in found)
 
 
 def test_a_folded_constant_has_the_layer_of_its_call():

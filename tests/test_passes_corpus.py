@@ -69,6 +69,10 @@ def test_passes_keep_results(case):
     module = relay.transform.InferType()(relay.load(f"{path}.relay"))
     with np.load(f"{path}.npz") as arrays:
         args = [argument(tree, arrays) for tree in case["args"]]
+    assert_kept(module, args, fits_float16=case["id"] not in BEYOND_FLOAT16)
+
+
+def assert_kept(module, args, fits_float16=True):
     before = results(module, args)
     for name, transformation in EVERY_PASS.items():
         after = transformation(module)
@@ -80,7 +84,7 @@ def test_passes_keep_results(case):
                     assert actual == expected
                 elif name == "ToMixedPrecision":
                     assert actual.shape == expected.shape
-                    if case["id"] not in BEYOND_FLOAT16:
+                    if fits_float16:
                         assert_within_float16(actual, expected)
                 elif name == "FakeQuantizationToInteger" and expected.dtype.kind in "iu":
                     assert actual.dtype == expected.dtype and actual.shape == expected.shape
@@ -90,3 +94,10 @@ def test_passes_keep_results(case):
                     assert_close(actual, expected)
             except AssertionError as error:
                 raise AssertionError(f"{name} changed the result: {error}") from None
+
+
+@pytest.mark.parametrize("name", ["small_convnet", "small_convnet_partitioned", "small_gru_script", "small_qnn"])
+def test_passes_keep_the_results_of_models(name):
+    module = relay.transform.InferType()(relay.load(CORPUS / "models" / f"{name}.relay"))
+    with np.load(CORPUS / "models" / f"{name}.npz") as arrays:
+        assert_kept(module, [arrays[param.name_hint] for param in module["main"].params])

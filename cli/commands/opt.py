@@ -9,13 +9,20 @@ example: relay opt model.relay -p 'ConvertLayout({"nn.conv2d": ["NHWC", "default
 import argparse
 import ast
 import sys
+from inspect import signature
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin
 
 from relay.cli.programs import open_model
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, require
 from relay.ir.passes.instruments import PassInstrument, PassTimingInstrument, PrintAfterAll
 from relay.ir.passes.sequential import run_in_order
-from relay.runtime.files import write_text
+from relay.runtime.formats import Model
+from relay.runtime.saving import save_program
 from relay.transform import PASSES, Pass, PassContext, pass_named
+
+_NUMBERS: dict[type, Any] = {bool: int, float: (int, float)}
+"""The literals that stand for an option of each type."""
 
 
 def _passes(text: str) -> list[Pass]:
@@ -34,7 +41,28 @@ def _pass(node: ast.expr) -> Pass:
     if not isinstance(node, ast.Call):
         return pass_named(ast.unparse(node))
     named = {str(each.arg): ast.literal_eval(each.value) for each in node.keywords}
-    return pass_named(ast.unparse(node.func), *map(ast.literal_eval, node.args), **named)
+    name, given = ast.unparse(node.func), list(map(ast.literal_eval, node.args))
+    made, options = pass_named(name, *given, **named), signature(PASSES[name])
+    for key, value in options.bind(*given, **named).arguments.items():
+        option = options.parameters[key]
+        is_plain = (
+            option.kind not in (option.VAR_POSITIONAL, option.VAR_KEYWORD) and option.annotation is not option.empty
+        )
+        require(not is_plain or _suits(value, option.annotation), f"{name} cannot take {value!r} as {key}")
+    return made
+
+
+def _suits(value: object, annotation: object) -> bool:
+    """Whether a literal, and each of its elements or keys, has the annotation's type, as far as that can be told."""
+    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    if kind in (Union, UnionType):
+        return any(_suits(value, each) for each in parts)
+    if kind is Literal:
+        return value in parts
+    if kind is Any or not isinstance(kind, type):
+        return True
+    elements = value if parts and kind is not tuple and isinstance(value, list | tuple | set | dict) else ()
+    return isinstance(value, _NUMBERS.get(kind, kind)) and all(_suits(each, parts[0]) for each in elements)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-p", "--passes", required=True, action="append", metavar="A,B", help=f"some of {', '.join(sorted(PASSES))}"
     )
-    parser.add_argument("-o", "--output", default="-", metavar="OUT", help="write to this file")
+    parser.add_argument("-o", "--output", default="-", metavar="OUT", help="write to this .relay, .json or .onnx file")
     parser.add_argument(
         "--print-after-all", action="store_true", help="show the program after each pass, on standard error"
     )
@@ -60,5 +88,5 @@ def run(options: argparse.Namespace) -> int:
         module = run_in_order(passes, module, check=True)
         if options.time:
             sys.stderr.write(timing.render())
-    write_text(options.output, module.astext())
+    save_program(options.output, Model(module, {}))
     return 0

@@ -1,12 +1,16 @@
 """A pipeline of passes."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.passes.manager import Pass, PassContext, blame, is_well_typed
 from relay.ir.passes.table import pass_named
+
+_trail: ContextVar[list[tuple[str, IRModule]]] = ContextVar("trail")
+"""What each pass has given since the last module that had its types. A pipeline shares it with those within it."""
 
 
 class Sequential(Pass):
@@ -32,18 +36,20 @@ class Sequential(Pass):
 
 def run_in_order(passes: Iterable[Pass], module: IRModule, *, check: bool = False) -> IRModule:
     """A type error that one pass leaves and a later one finds, or that `check` finds at the end, names the first."""
-    start, unchecked = module, list[tuple[str, IRModule]]()
+    trail = _trail.get(None) or [("", module)]
+    token = _trail.set(trail)
     try:
         for each in passes:
             module = each(module)
-            unchecked.append((each.info.name, module))
             if all(function.known_type for function in module.functions.values()):
-                start, unchecked = module, []
-        if check and unchecked:
+                trail.clear()
+            trail.append((each.info.name, module))
+        if check:
             infer_module(module)
     except RelayTypeError as error:
-        culprit = next((name for name, result in unchecked if not is_well_typed(result)), None)
-        if culprit and is_well_typed(start):
+        if culprit := next((name for name, result in trail if not is_well_typed(result)), ""):
             blame(error, "after", culprit)
         raise
+    finally:
+        _trail.reset(token)
     return module

@@ -71,7 +71,7 @@ def _apply(create: Any, args: tuple[Any, ...], kwargs: dict[str, Any], module: I
     return create.__wrapped__(module, *args, **kwargs)
 
 
-def pass_named(name: str, /, *args: Any, **kwargs: Any) -> Pass:
+def pass_named(name: str, *args: Any, **kwargs: Any) -> Pass:
     """The pass called `name`, with the options given."""
     if name not in PASSES:
         known = ", ".join(sorted(PASSES))
