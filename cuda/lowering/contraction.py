@@ -184,7 +184,7 @@ def _streamable(matrices: Tensor, in_each_run: bool = False) -> Tensor:
     batches, rows, depth = matrices.shape
     width, k = vector_width(matrices.dtype), variable("k", depth)
     value = Reader(views_only=True)(matrices, (variable("batch", batches), variable("row", rows), k))
-    while isinstance(value, Cast):  # A cast joins the kernel before it, or else takes whole vectors.
+    while isinstance(value, Cast) and not matrices.fixed:  # It joins the kernel before it, or else takes whole vectors.
         (value,) = value.args
     run = contiguity([value], k)
     if (isinstance(value, Load) and run and not run % width) or not (matrices.fixed or in_each_run):

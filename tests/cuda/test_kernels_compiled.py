@@ -63,6 +63,12 @@ def test_a_cast_before_a_large_product_costs_no_copy(before):
     assert first.writes[0].type.dtype == "float16"
 
 
+def test_weights_are_narrowed_once():
+    body = 'nn.dense(%x, cast(%w, dtype="float16"))'
+    (launch,) = plan_of(body, weights="w", x=((64, 64), "float16"), w=((64, 64), "float32")).steps
+    assert {buffer.type.dtype for buffer in launch.reads} == {"float16"}
+
+
 @pytest.mark.parametrize("body", ["%x + %x", "nn.softmax(%x)", "transpose(%x)", "nn.dense(%x, %w)"])
 def test_tensors_past_32_bits_compile(body):
     (launch,) = plan_of(body, x=((3_000_001, 1024), "float16"), w=((64, 1024), "float16")).steps
