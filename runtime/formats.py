@@ -43,6 +43,21 @@ class Reading(NamedTuple):
     faults: Faults | None = None
     """Where a text's errors are to be left, if reading should go on after the first."""
 
+    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+        tensors = {name: ty for name, ty in (self.types or {}).items() if isinstance(ty, TensorType)}
+        shapes = {name: ty.concrete_shape for name, ty in tensors.items() if ty.is_static}
+        return shapes | {name: tuple(shape) for name, shape in (self.shapes or {}).items()}
+
+    def with_types(self, module: IRModule) -> IRModule:
+        """`module`, whose @main has been given the shapes and types."""
+        if self.shapes or self.types:
+            main = module["main"]
+            dtypes = {param.name_hint: getattr(param.known_type, "dtype", "float32") for param in main.params}
+            shapes = self.known_shapes().items()
+            shaped: dict[str, Type] = {name: TensorType(shape, dtypes.get(name, "float32")) for name, shape in shapes}
+            module["main"] = with_input_types(main, shaped | dict(self.types or {}))
+        return module
+
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
     return Model(parse_log(read_text(path), source_name(path), reading.nth, reading.outer, reading.faults), {})
@@ -66,17 +81,10 @@ READERS: dict[str, Callable[[PathLike, Reading], Model]] = {".onnx": _read_onnx,
 
 def load_model(path: PathLike, reading: Reading | None = None) -> Model:
     reading = reading or Reading()
-    types = dict(reading.types or {})
     # An importer folds what it can, so it is told of every shape before it starts.
-    shapes = {name: ty.concrete_shape for name, ty in types.items() if isinstance(ty, TensorType) and ty.is_static}
-    shapes |= {name: tuple(shape) for name, shape in (reading.shapes or {}).items()}
-    model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, reading._replace(shapes=shapes or None))
-    if shapes or types:
-        main = model.module["main"]
-        dtypes = {param.name_hint: getattr(param.known_type, "dtype", "float32") for param in main.params}
-        shaped = {name: TensorType(shape, dtypes.get(name, "float32")) for name, shape in shapes.items()}
-        model.module["main"] = with_input_types(main, shaped | types)
-    return model
+    told = reading._replace(shapes=reading.known_shapes() or None)
+    model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, told)
+    return model._replace(module=reading.with_types(model.module))
 
 
 def load(path: PathLike) -> IRModule:

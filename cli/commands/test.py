@@ -24,6 +24,7 @@ from pathlib import Path
 from relay.cli.golden.cases import Failure, run_case
 from relay.cli.golden.directives import Golden
 from relay.cli.golden.files import accept, describe, golden_files, read_golden
+from relay.cli.programs import reading
 from relay.cli.terminal import BOLD, GREEN, RED, styled
 from relay.ir.errors import RelayError
 from relay.runtime.targets import TARGETS, create_backend
@@ -58,11 +59,11 @@ def _test_file(path: Path, options: argparse.Namespace, tally: Counter[str]) -> 
     """Reports on a file, and says whether it is meant as a test."""
     try:
         golden = original = read_golden(path)
-        outcomes = _outcomes(golden, options.target)
+        outcomes = _outcomes(golden, options)
         for _ in range(_UPDATE_ROUNDS if options.update else 0):
             updated = accept(golden, (failure for failures in outcomes for failure in failures))
             if updated is not golden:
-                golden, outcomes = updated, _outcomes(updated, options.target)
+                golden, outcomes = updated, _outcomes(updated, options)
     except RelayError as error:
         _fail(str(path), str(error), tally)
         return True
@@ -78,8 +79,8 @@ def _test_file(path: Path, options: argparse.Namespace, tally: Counter[str]) -> 
     return golden.has_expectations
 
 
-def _outcomes(golden: Golden, target: str) -> list[list[Failure]]:
-    return [run_case(golden, case, target) for case in golden.cases]
+def _outcomes(golden: Golden, options: argparse.Namespace) -> list[list[Failure]]:
+    return [run_case(golden, case, options.target, reading(options)) for case in golden.cases]
 
 
 def _fail(title: str, details: str, tally: Counter[str]) -> None:

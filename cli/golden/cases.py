@@ -11,16 +11,18 @@ from relay import transform
 from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
 from relay.cli.golden.listing import listing
 from relay.cli.golden.values import difference, parse_tolerance
-from relay.cli.inputs import literal_input
+from relay.cli.inputs import checked_with, literal_input
+from relay.grammar.logs import parse_log
 from relay.grammar.parser import parse, parse_program
 from relay.interp.display import show
 from relay.interp.tolerance import Tolerance
 from relay.interp.values import Value, flatten
 from relay.ir.equality import first_difference
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.runtime.executor import Executor, create_executor
+from relay.runtime.formats import Reading
 from relay.runtime.inputs import inputs_in_file, named_inputs
 from relay.runtime.targets import create_backend
 from relay.runtime.tensor_files import load_array, load_tensors
@@ -41,10 +43,10 @@ class _BrokenTest(Exception):
     """Holds a fault that is not the program's, and so is never what `expect-error` waits for."""
 
 
-def run_case(golden: Golden, case: Case, target: str) -> list[Failure]:
+def run_case(golden: Golden, case: Case, target: str, reading: Reading | None = None) -> list[Failure]:
     """The expectations of `case` that do not hold."""
     try:
-        return _Run(golden, case, target).failures()
+        return _Run(golden, case, target).failures(reading or Reading())
     except _BrokenTest as broken:
         return [Failure(broken.args[0])]
 
@@ -75,7 +77,7 @@ class _Run:
             with _reading(passes):
                 self.passes = [transform.pass_named(name) for name in re.split(r"[,\s]+", passes.value)]
 
-    def failures(self) -> list[Failure]:
+    def failures(self, reading: Reading) -> list[Failure]:
         checks = {
             "expect": self.check_value,
             "expect-type": self.check_type,
@@ -84,7 +86,8 @@ class _Run:
         }
         failures: list[Failure | None] = []
         try:
-            module = infer_module(_round_tripped(parse(self.golden.text, str(self.golden.path))))
+            module = _round_tripped(parse_log(self.golden.text, str(self.golden.path), reading.nth))
+            module = self.checked(reading.with_types(module))
             for each in self.passes:
                 module = infer_module(_round_tripped(each(module)))
             failures += (checks[each.name](each, module) for each in self.case.all(*EXPECTATIONS))
@@ -92,6 +95,14 @@ class _Run:
             expected = self.case.last("expect-error")
             failures.append(self.check_error(expected, error) if expected else Failure(error))
         return [failure for failure in failures if failure]
+
+    def checked(self, module: IRModule) -> IRModule:
+        try:
+            return infer_module(module)
+        except RelayTypeError:
+            if "main" not in module or all(param.known_type for param in module["main"].params):
+                raise
+        return checked_with(module, self.given(module))
 
     def check_type(self, directive: Directive, module: IRModule) -> Failure | None:
         actual = str(module["main"].checked_type.ret_type)
@@ -153,7 +164,7 @@ class _Run:
     def result(self, module: IRModule) -> Value:
         return Executor(module, self.backend).evaluate()(**self.inputs(module))
 
-    def inputs(self, module: IRModule) -> dict[str, Any]:
+    def given(self, module: IRModule) -> dict[str, Any]:
         wanted = named_inputs(module)
         folder, inputs = self.golden.path.parent, dict[str, Any]()
         for directive in self.case.all("input", "inputs"):
@@ -168,6 +179,10 @@ class _Run:
                     raise RelayError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
                 is_file = text.endswith(".npy")
                 inputs[name] = load_array(folder / text) if is_file else literal_input(text, wanted[name], module)
+        return inputs
+
+    def inputs(self, module: IRModule) -> dict[str, Any]:
+        inputs = self.given(module)
         for param in module["main"].params:
             if param.name_hint not in inputs:
                 message = f"the program is well typed, but to run it needs `// input: %{param.name_hint} = VALUE`"

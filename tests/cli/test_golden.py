@@ -254,3 +254,11 @@ def test_the_plugin_runs_the_named_folders(tmp_path):
     printed = run_pytest(tmp_path, "relay_golden_paths = mine").stdout
     assert "sum.relay::right[cpu] PASSED" in printed and "1 failed, 1 passed" in printed
     assert "-3\n+2\nto accept this: relay test --update" in printed
+
+
+def test_a_parameter_with_no_annotation_takes_the_type_of_its_input_or_of_a_flag(command):
+    program = "def @main(%x) { nn.relu(%x) }"
+    Path("given.relay").write_text(f"// input: %x = [1, -2]\n// expect: [1, 0]\n{program}")
+    Path("typed.relay").write_text(f"// expect-type: Tensor[(2, 3), float32]\n{program}")
+    assert command("test", "given.relay")[0] == command("test", "typed.relay", "--shape", "x=2,3")[0] == 0
+    assert "cannot infer the type of %x" in command("test", "typed.relay")[1]
