@@ -1,13 +1,13 @@
 """Elementwise kernels."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
 from relay.interp.kernel import converted, is_float, kernel, widened, with_out
 from relay.ir import dtypes
-from relay.ir.errors import RelayError, require
+from relay.ir.errors import RelayError
 from relay.ir.tensor import Array
 
 _pointwise = partial(kernel, pointwise=True)
@@ -80,7 +80,8 @@ def _on_reals(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
 def _on_bits(function: np.ufunc) -> Callable[..., Array]:
     def apply(*inputs: Array) -> Array:
         # TVM's checker lets floats through, so programs that have them are refused only when run.
-        require(not is_float(inputs[0]), f"the inputs must hold integers or bools, not {inputs[0].dtype}")
+        if is_float(inputs[0]):
+            raise RelayError(f"the inputs must hold integers or bools, not {inputs[0].dtype}")
         return function(*inputs)
 
     return apply
@@ -170,12 +171,20 @@ def leaky_relu(data: Array, *, alpha: float) -> Array:
     return np.where(data > 0, data, data * slope)
 
 
+@lru_cache(maxsize=256)
+def _integer_bounds(dtype: np.dtype, a_min: float, a_max: float) -> tuple[Array, Array] | None:
+    """None if they bound nothing, as after a quantized ReLU whose zero point is the least value."""
+    low, high = dtypes.integer_range(dtype.name)
+    least, greatest = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
+    return None if (least, greatest) == (low, high) else (dtype.type(least), dtype.type(max(least, greatest)))
+
+
 @_pointwise("clip")
 @with_out
 def clip(data: Array, *, a_min: float, a_max: float, out: Array | None = None) -> Array:
     if data.dtype.kind in "iu":
-        low, high = dtypes.integer_range(data.dtype.name)
-        a_min, a_max = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
+        bounds = _integer_bounds(data.dtype, a_min, a_max)
+        return data.clip(*bounds, out=out) if bounds else np.positive(data, out=out)
     least, greatest = data.dtype.type(a_min), data.dtype.type(a_max)
     return widened(data).clip(least, np.maximum(least, greatest), out=out)  # Where the bounds cross, the lower wins.
 
