@@ -1,7 +1,7 @@
 """The rules for definitions and expressions. Nodes are built, and names resolved, as the parser reduces."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from relay.grammar import omissions, prelude
@@ -9,6 +9,7 @@ from relay.grammar.calls import is_operator, operator_call
 from relay.grammar.context import Names, Parts, values_of
 from relay.grammar.literal_rules import AttributesArgument, LiteralRules
 from relay.grammar.node_graph import AttrsNode
+from relay.grammar.repeats import Repeats
 from relay.grammar.scanner import longest_known_prefix
 from relay.grammar.tokens import Token, name_of, unquote
 from relay.grammar.value_rules import Attribute, ValueRules
@@ -69,6 +70,9 @@ class Builder(LiteralRules, ValueRules):
         """Names that were used with no definition before them. A later one makes the parser start again."""
         self.unknown_constructors: list[Token] = []
         self.has_old_header = False
+        self.repeats = Repeats(self.source, self.variables)
+        self.lets_after: dict[int, list[Binding]] = {}
+        """Those that `repeats` has read, by the end of the `;` that they follow."""
         self.global_calls: list[tuple[Call, dict[str, TypeVar]]] = []
         """The calls that mention a global, each with the type variables in scope there."""
 
@@ -131,11 +135,28 @@ class Builder(LiteralRules, ValueRules):
 
     def block(self, parts: Parts) -> Expr:
         body = parts[-1]
-        for binding in parts[-3::-2]:
-            if binding:
-                body = nodes.Let(binding.var, binding.value, body, binding.span)
-                self.variables.unwind(binding.is_named)
+        for first, semicolon in zip(parts[-3::-2], parts[-2::-2]):
+            for binding in reversed([first, *self.lets_after.pop(semicolon.end, ())]):
+                if binding:
+                    body = nodes.Let(binding.var, binding.value, body, binding.span)
+                    self.variables.unwind(binding.is_named)
         return body
+
+    def read_repeats(self, start: int) -> int:
+        """Takes the bindings of known forms after the `;` that ends at `start`, and gives their end."""
+        found, names = None, self.source.binding_names
+        for found, call in self.repeats.bindings(start):
+            name = found["name"]
+            names.setdefault(found.span("call"), name)
+            if self.globals:
+                self.note_globals(call)
+            if found["let"]:
+                var = Var(name, None, TextSpan(self.source, found.start("name") - 1, found.end("name")))
+                self.variables.bind(name, var)
+                self.lets_after.setdefault(start, []).append(Binding(var, call, var.span, is_named=True))
+            else:
+                self.variables[name] = call
+        return found.end() if found else start
 
     def braces(self, parts: Parts) -> Expr:
         return parts[1]
@@ -266,9 +287,13 @@ class Builder(LiteralRules, ValueRules):
             call = Call(constructor, args, attrs, span=span)
         else:
             call = self.operator_call(head.text, args, attrs, span)
-        if self.globals and GlobalVar in map(type, call.children):
-            self.global_calls.append((call, dict(self.type_variables)))
+        if self.globals:
+            self.note_globals(call)
         return call
+
+    def note_globals(self, call: Call) -> None:
+        if GlobalVar in map(type, call.children):
+            self.global_calls.append((call, dict(self.type_variables)))
 
     def operator_call(self, name: str, args: list[Expr], attrs: dict[str, Any], span: TextSpan) -> Call:
         missing = None
@@ -285,9 +310,18 @@ class Builder(LiteralRules, ValueRules):
                 attrs |= last.entry
         if missing or not is_operator(name):
             return Call(UnknownOp(name, self.type_comment(span, to_end_of_line=True), missing), args, attrs, span=span)
-        if name in omissions.IMPLIED:
-            attrs = omissions.IMPLIED[name](self, args, attrs, span) | attrs
-        return operator_call(name, args, attrs, span, has_old_header=self.has_old_header)
+
+        def completed(operands: Sequence[Expr], span: TextSpan) -> Call:
+            implied = omissions.IMPLIED[name](self, list(operands), attrs, span) if name in omissions.IMPLIED else {}
+            return operator_call(name, list(operands), implied | attrs, span, has_old_header=self.has_old_header)
+
+        def alike(operands: Sequence[Expr], span: TextSpan) -> Call:
+            return Call(call.op, operands, call.attrs, None, span)
+
+        call = completed(args, span)
+        if type(call.op) is Op:
+            self.repeats.learn(call, completed if name in omissions.IMPLIED else alike)
+        return call
 
     def state_absent_calls(self, is_defined: Callable[[str], bool]) -> None:
         """Keeps the type comments of calls that mention a global which was printed apart."""

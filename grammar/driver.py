@@ -27,6 +27,8 @@ _builder: ContextVar[Builder] = ContextVar("builder")
 class Driver:
     """One parse of `source`, as the rule `start`. It is quick, and gives up with `UnexpectedToken`."""
 
+    takes_short_cuts = True
+
     def __init__(self, builder: Builder, source: Source, start: str, *, lines_end_bindings: bool = False) -> None:
         lark, self.scanner = grammar()
         self.builder, self.source = builder, source
@@ -38,6 +40,7 @@ class Driver:
             builder.variables,
             lambda: "IF" in states[stack[-1]],
             builder.end_of_name,
+            builder.read_repeats if self.takes_short_cuts else None,
             lines_end_bindings=lines_end_bindings,
         )
 
@@ -67,6 +70,8 @@ class Driver:
 
 class CarefulDriver(Driver):
     """Tries each token before it builds anything, and so can say what was expected in its place."""
+
+    takes_short_cuts = False
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -122,13 +127,28 @@ def grammar() -> tuple[Lark, Scanner]:
     text = Path(__file__).with_name("relay.lark").read_text(encoding="utf-8-sig")
     options: dict[str, Any] = {"parser": "lalr", "lexer": "basic", "start": ["module", "type"], "keep_all_tokens": True}
 
-    def load(folder: Path | None) -> Lark:
-        return Lark(text, **options, transformer=_CurrentBuilder(), cache=str(folder / "tables") if folder else False)
+    def build() -> Lark:
+        return Lark(text, **options, transformer=_CurrentBuilder())
+
+    def save(folder: Path) -> None:
+        with (folder / "tables").open("wb") as file:
+            build().save(file)
 
     # Lark pickles its tables, so they stay out of RELAY_CACHE_DIR, which other users may write.
-    root, key = user_cache_path("relay-ir") / "grammar", (text, repr(options), lark_version, sys.version)
+    root, key = user_cache_path("relay-ir") / "grammar", (text, repr(options), __name__, lark_version, sys.version)
     try:
-        lark = load(cache_entry(root, key, load, megabytes=8))
+        with (cache_entry(root, key, save, megabytes=8) / "tables").open("rb") as file:
+            lark = Lark.load(file)
     except OSError:
-        lark = load(None)
+        lark = build()
+    _hasten(lark.parse_interactive(start="module").parser_state.parse_conf)
     return lark, Scanner(lark.terminals)
+
+
+def _hasten(tables: Any) -> None:
+    """Lets each reduction find its entries by identity. As loaded, the keys are equal copies that compare in Python."""
+    rules = {rule: rule for rule in tables.callbacks}
+    for rule in rules:
+        rule.origin.name = sys.intern(str(rule.origin.name))
+    for state, actions in tables.states.items():
+        tables.states[state] = {sys.intern(str(name)): (act, rules.get(to, to)) for name, (act, to) in actions.items()}

@@ -61,12 +61,14 @@ class Scanner:
         variables: Container[str],
         expects_expression: Callable[[], bool],
         end_of_name: Callable[[Token], int] = attrgetter("end"),
+        read_ahead: Callable[[int], int] | None = None,
         *,
         lines_end_bindings: bool = False,
     ) -> Iterator[Token]:
         """The tokens of `source`. `variables` and `expects_expression` must follow the parser's progress.
 
         `end_of_name` may make a name that is followed by a parenthesis take in more of the text.
+        `read_ahead` may take whole bindings after a `;`, and gives where the tokens go on.
         """
         text, match, fixed = source.text, self._match, self.fixed
         previous, position, line_ends_statement = "", 0, lines_end_bindings
@@ -119,6 +121,8 @@ class Scanner:
                 line_ends_statement = lines_end_bindings = word == "v0.0.1"
             previous, position = kind, end
             yield tuple.__new__(Token, (kind, word, start, end))
+            if word == ";" and read_ahead:
+                position = read_ahead(end)
 
     def has_only_unended_bindings(self, source: Source) -> bool:
         """Whether text has no header, and has bindings of which none ends with `;`, as the first printers left it."""

@@ -14,6 +14,7 @@ from relay.ir.source import TextSpan
 from relay.ir.types import FuncType, GlobalTypeVar, IncompleteType, RefType, TensorType, TupleType, Type, TypeVar
 
 _TYPE_COMMENT = re.compile(r"[ \t]*(?:/\*\s*(ty=)?((?:[^*]|\*(?!/))*)\*/|;?[ \t]*(?://|#)[ \t]*(ty=)([^\n]*))")
+_PLAIN_TENSOR_TYPE = re.compile(r"Tensor\[\([0-9]{1,18}(?:, [0-9]{1,18})*\), \w+\]")
 
 
 class TypeRules(Context):
@@ -91,7 +92,8 @@ class TypeRules(Context):
         if not stated:
             return None
         try:
-            ty = self.parse_type(stated, self)
+            is_plain = _PLAIN_TENSOR_TYPE.fullmatch(stated := stated.strip())
+            ty = _plain_tensor_type(stated) if is_plain else self.parse_type(stated, self)
         except RelayError:
             return None
         # Any single word would pass for the name of a data type, so only `ty=` says that it is one.

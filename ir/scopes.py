@@ -40,10 +40,12 @@ class Scope:
         return scope
 
     def encloses(self, other: Scope) -> bool:
-        return other.ancestor(self.depth) is self
+        return other is self or other.ancestor(self.depth) is self
 
     def common(self, other: Scope) -> Scope:
         """The innermost scope that encloses both."""
+        if other is self or other.parent is self:
+            return self
         left, right = self.ancestor(other.depth), other.ancestor(self.depth)
         while left is not right:
             left, right = (left.parent, right.parent) if left.jump is right.jump else (left.jump, right.jump)
@@ -65,15 +67,22 @@ class Scopes:
         home = self.home
         for node in reversed(self.order):
             if isinstance(node, SCOPED):
-                for child, scope in self._open(node):
-                    home[child] = scope.common(home.get(child, scope))
+                for child, scope in self._open_let(node) if isinstance(node, Let) else self._open(node):
+                    if home.setdefault(child, scope) is not scope:
+                        home[child] = scope.common(home[child])
                 continue
+            scope = home[node]
             for child in node.children:
-                scope = home[node]
                 if home.setdefault(child, scope) is not scope:
                     home[child] = scope.common(home[child])
 
-    def _open(self, node: Function | If | Match | Let) -> Iterator[tuple[Expr, Scope]]:
+    def _open_let(self, let: Let) -> tuple[tuple[Expr, Scope], ...]:
+        scope = Scope(self.home[let], is_block=False)
+        self.inner[let] = [scope]
+        self.bindings.append((let.var, scope))
+        return (let.var, scope), (let.body, scope), (let.value, scope if type(let.value) is Function else scope.parent)
+
+    def _open(self, node: Function | If | Match) -> Iterator[tuple[Expr, Scope]]:
         """Makes the scopes of `node`, and gives each child with the scope in which `node` uses it."""
         outer = self.home[node]
         bodies: list[tuple[list[Var], Expr]]
@@ -82,12 +91,10 @@ class Scopes:
         elif isinstance(node, If):
             yield node.cond, outer
             bodies = [([], node.true_branch), ([], node.false_branch)]
-        elif isinstance(node, Match):
+        else:
             yield node.data, outer
             bodies = [(clause.lhs.variables(), clause.rhs) for clause in node.clauses]
-        else:
-            bodies = [([node.var], node.body)]
-        self.inner[node] = [Scope(outer, is_block=not isinstance(node, Let)) for _ in bodies]
+        self.inner[node] = [Scope(outer) for _ in bodies]
         for scope, (variables, body) in zip(self.inner[node], bodies):
             try:
                 limits.check("block_depth", scope.block_depth, "the nesting of blocks")
@@ -95,8 +102,6 @@ class Scopes:
                 raise error.at(node.span) from None
             self.bindings += ((var, scope) for var in variables)
             yield from ((child, scope) for child in (*variables, body))
-        if isinstance(node, Let):
-            yield node.value, self.inner[node][0] if isinstance(node.value, Function) else outer
 
     def schedule(self) -> dict[Scope, list[Expr]]:
         """The nodes that each block evaluates, in order. Variables, constants and other leaves are among them."""

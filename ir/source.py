@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 _COMMENT = re.compile(r"[ \t]*/\*(.*?)\*/", re.DOTALL)
 _LABEL = re.compile(r"(.*):(-?[0-9]{1,10}):(-?[0-9]{1,10})\s*", re.DOTALL)
+_PLAIN_LABEL = re.compile(r" /\* (?:ty=[^*=]* )?span=([\w:./-]+:0:0) \*/", re.ASCII)
+"""The usual comment, whose label prints as it stands."""
 
 
 class Source:
@@ -67,6 +69,11 @@ class Span:
         """The name of the model's layer. A label with a line names a text that TVM once parsed, and no layer."""
         label = self.label
         return label.source_name.name if label and label.source_name and not label.line else None
+
+    @property
+    def label_text(self) -> str:
+        """What follows `span=` in the node's comment, or nothing."""
+        return label.text if (label := self.label) else ""
 
     @property
     def stated_type(self) -> Type | None:
@@ -170,6 +177,14 @@ class TextSpan(_Range, Span):  # type: ignore[misc]
             return None
         line, column = int(found[2]), int(found[3])
         return Label(SourceName(_unspelt(found[1])), line, line, column, column, source.name)
+
+    @property
+    def label_text(self) -> str:
+        source = self.source
+        if not source.has_labels:
+            return ""
+        plain = _PLAIN_LABEL.match(source.text, source.node_ends.get(self.end, self.end))
+        return plain[1] if plain else label.text if (label := self.label) else ""
 
     @property
     def source_name(self) -> SourceName | None:  # type: ignore[override]

@@ -23,7 +23,7 @@ def free_vars(expr: Expr) -> list[Var]:
 
 
 def free_among(order: list[Expr]) -> list[Var]:
-    bound = {var for node in order if isinstance(node, Let | Function | Match) for var in bound_by(node)}
+    bound = {var for node in order if isinstance(node, (Let, Function, Match)) for var in bound_by(node)}
     return [node for node in order if isinstance(node, Var) and node not in bound]
 
 

@@ -6,6 +6,7 @@ import pytest
 from support import CORPUS, check, needs_corpus, run
 
 import relay
+from relay.ir.traversal import post_order
 
 PROGRAM = """#[version = "0.0.5"]
 // größe
@@ -280,3 +281,35 @@ def test_a_global_printed_apart_checks_by_its_comment_and_never_runs(call):
         run(text, 1)
     with pytest.raises(relay.RelayTypeError, match="unknown function @apart"):
         check(f"def @main(%x: int8) {{ ({call} /* ty=int8 */, {call}) }}")
+
+
+def test_the_tables_of_the_grammar_are_built_once(tmp_path, monkeypatch):
+    from relay.grammar import driver
+
+    monkeypatch.setattr(driver, "user_cache_path", tmp_path.joinpath)
+    driver.grammar.__wrapped__()
+    monkeypatch.setattr(driver.Lark, "__init__", None)
+    assert driver.grammar.__wrapped__()[0].rules
+
+
+@pytest.mark.parametrize("let", ["", "let "])
+def test_a_repeated_form_of_call_reads_as_the_grammar_reads_it(let):
+    """Two spaces before `=` keep a binding from the short cut."""
+    text = f"""def @main(%x: Tensor[(2, 3), float32], %a::b.0: (float32,), %m: Tensor[(1, 2, 3), float32]) {{
+      {let}%0 = %x;
+      {let}%1 = sum(%0, axis=[1], keepdims=True) /* span=one:0:0 */;
+      {let}%1 = sum(%1, axis=[1], keepdims=True) /* span=two:0:0 */;
+      {let}%2 = sum(%1, axis=[0], keepdims=True);
+      {let}%3 = add(%2, %1);
+      {let}%4 = add(%3, %a::b.0.0);
+      {let}%5 = fn (%x: float32) {{ {let}%6 = %x; {let}%7 = add(%x, %6); %7 }};
+      {let}%8 = add(%x, %4) /* /* */ ; */;
+      {let}%9 = nn.batch_matmul(%m, %m) /* ty=Tensor[(1, 2, 2), float32] */;
+      {let}%10 = nn.batch_matmul(%9, %9) /* ty=Tensor[(1, 2, 2), float32] */;
+      (%5, %8, %10)
+    }}"""
+    quick, plain = (relay.transform.InferType()(relay.parse(each)) for each in (text, text.replace(" = ", "  = ")))
+    assert relay.structural_equal(quick, plain) and quick.astext() == plain.astext()
+    assert [each.span and each.span.binding_name for each in post_order(quick["main"])] == [
+        each.span and each.span.binding_name for each in post_order(plain["main"])
+    ]

@@ -67,6 +67,7 @@ class Checker:
         """The calls of unknown operators, each as it reads now."""
         self.wide_calls: set[Expr] = set()
         """The calls whose bare integers are int64."""
+        self.results: dict[tuple[object, ...], Type] = {}
         self.ill_bound: set[Expr] = set()
         self.has_inner_scopes = self.is_faulty = False
         for node in self.order:
@@ -156,6 +157,8 @@ class Checker:
     def infer(self, node: Expr) -> Type:
         unify, type_of, span = self.solver.unify, self.type_of, node.span
         match node:
+            case Let():
+                return type_of(node.body)
             case Call():
                 return self.call(node)
             case Var():
@@ -173,8 +176,6 @@ class Checker:
                 complaint = "the function returns {actual}, but its result type is {expected}"
                 unify(signature.ret_type, type_of(body), complaint, body.span if body.children and body.span else span)
                 return signature
-            case Let(_, _, body):
-                return type_of(body)
             case If(cond, true_branch, false_branch):
                 unify(BOOL, type_of(cond), "the condition must be a bool scalar, but is {actual}", span)
                 complaint = "the branches have different types: {expected} and {actual}"
@@ -198,13 +199,15 @@ class Checker:
 
     def bind(self, node: Let | Match) -> None:
         """Gives types to the variables of a `let` or `match`, as soon as the value that they name has one."""
-        for pattern in [clause.lhs for clause in node.clauses] if isinstance(node, Match) else [None]:
+        if isinstance(node, Let):
             try:
-                value = self.type_of(node.children[0])
-                if isinstance(node, Let):
-                    self.define(node.var, value, node.span)
-                elif pattern:
-                    self.pattern(pattern, value, node.span)
+                self.define(node.var, self.type_of(node.value), node.span)
+            except RelayError as error:
+                self.solver.report(error.at(node.span))
+            return
+        for clause in node.clauses:
+            try:
+                self.pattern(clause.lhs, self.type_of(node.data), node.span)
             except RelayError as error:
                 self.solver.report(error.at(node.span))
                 self.ill_bound.add(node)
@@ -248,6 +251,18 @@ class Checker:
         return result
 
     def call(self, node: Call) -> Type:
+        """A model's calls mostly repeat an earlier one's operator, attributes and input types, and so its type."""
+        form = (node.op, id(node.attrs), *map(self.types.get, node.args))
+        if known := self.results.get(form):
+            return known
+        ty = self.new_call(node)
+        # Constants are not among the types, so no call whose type may depend on one's value is kept.
+        is_settled = all(each and not each.has_holes for each in (ty, *map(self.types.get, node.args)))
+        if type(node.op) is Op and is_settled and node not in self.wide_calls:
+            self.results[form] = ty
+        return ty
+
+    def new_call(self, node: Call) -> Type:
         if type(node.op) is UnknownOp:
             node = self.registered.setdefault(node, with_registered_operator(node))
         op = node.op

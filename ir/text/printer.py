@@ -30,6 +30,7 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
+from relay.ir.scopes import SCOPED
 from relay.ir.text import names, reflection
 from relay.ir.text.attrs_classes import ATTRS_CLASSES
 from relay.ir.text.metadata import MetadataWriter
@@ -59,7 +60,10 @@ def astext(
 
     What `annotate` gives for a node follows that node's text, in place of its comment.
     """
-    return "".join(text_pieces(program, header=header, metadata=metadata, labels=labels, annotate=annotate))
+    text = ""
+    for piece in text_pieces(program, header=header, metadata=metadata, labels=labels, annotate=annotate):
+        text += piece  # CPython grows it in place, where `join` would hold all the weights' text twice.
+    return text
 
 
 @collector_paused()
@@ -212,21 +216,21 @@ class _Printer:
         for node in reachable(self.operands(expr) if is_inline else [expr], self.operands):
             if node.children and node not in self.names:
                 name = self.temporary()
-                if isinstance(node, Function | If | Match | Let):
+                if isinstance(node, SCOPED):
                     yield self.compound(node, f"{name} = ", ";", depth)
                 else:
                     self.line(depth, f"{name} = {self.simple(node)};")
                 self.names[node] = name
-        if is_inline and isinstance(expr, Function | If | Match | Let):
+        if is_inline and isinstance(expr, SCOPED):
             yield self.compound(expr, before, after, depth)
         else:
             self.line(depth, before + (self.simple(expr) if is_inline else self.atom(expr)) + after)
 
     def operands(self, node: Expr) -> tuple[Expr, ...]:
         """The parts of `node` that are bound before its own text starts."""
-        if node in self.names or isinstance(node, Function | Let):
+        if node in self.names or isinstance(node, (Function, Let)):
             return ()
-        return node.children[:1] if isinstance(node, If | Match) else node.children
+        return node.children[:1] if isinstance(node, (If, Match)) else node.children
 
     def temporary(self) -> str:
         while (name := str(next(self.numbers))) in self.namer.taken:
@@ -287,7 +291,7 @@ class _Printer:
 
     def simple(self, node: Expr) -> str:
         """A node that has no blocks, and whose operands all have names."""
-        operands = [self.atom(child) for child in node.children]
+        operands = [self.names.get(child) or self.atom(child) for child in node.children]
         if isinstance(node, Call):
             callee = operands.pop()
             arguments = ", ".join(operands + self.attributes(node))
@@ -310,8 +314,8 @@ class _Printer:
     def comment(self, node: Expr, ty: Type | None = None) -> str:
         if self.annotate:
             return self.annotate(node)
-        label = node.span.label if self.shows_labels and node.span else None
-        facts = (f" ty={self.types.show(ty)}" if ty else "") + (f" span={label.text}" if label else "")
+        label = node.span.label_text if self.shows_labels and node.span else ""
+        facts = (f" ty={self.types.show(ty)}" if ty else "") + (f" span={label}" if label else "")
         return facts and f" /*{facts} */"
 
     def attributes(self, call: Call) -> list[str]:
