@@ -261,6 +261,11 @@ def test_mixed_precision_casts_back_where_it_must(before, after):
     assert relay.structural_equal(result, function(f"{X}, %c: bool", HALF + after)), result
 
 
+def test_rounding_by_addition_stays_in_float32():
+    module = function(X, "nn.dense(%x, %x) + 12582912f - 12582912f")
+    assert (evaluate(transform.ToMixedPrecision("bfloat16")(module), np.full((2, 3), 1.5, "float32")) == 7).all()
+
+
 def test_mixed_precision_keeps_the_signature_of_what_is_called():
     module = check(f"def @square({X}) {{ nn.dense(%x, %x) }} def @main({X}) {{ exp(@square(%x)) }}")
     result = transform.ToMixedPrecision("bfloat16")(module)

@@ -27,6 +27,7 @@ SEEDS = range(int(os.environ.get("RELAY_SEEDS", "6")))
         ("((%x + 1f) * 2f + 3f) * 4f", "%x * 8f + 20f"),
         ("%x * 1e30f * 1e30f * 1e-30f", "%x * 1e30f"),
         ("(%x + 12582912f) + -12582912f", None),
+        ("(%x + 0.4f) + 12582912f - 12582912f", None),
         ("%x / sqrt(abs(%x))", "%x * rsqrt(abs(%x))"),
         ("reshape(reshape(%x, newshape=[6]), newshape=[3, -1])", "reshape(%x, newshape=[3, 2])"),
         ("transpose(transpose(%any))", "%any"),

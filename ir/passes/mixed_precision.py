@@ -8,6 +8,7 @@ from relay.ir import dtypes
 from relay.ir.build import call, project, tuple_of
 from relay.ir.composite import composites
 from relay.ir.errors import RelayError
+from relay.ir.even_rounding import NO_FRACTION
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
 from relay.ir.op import OPERATORS, Op, Precision
@@ -118,7 +119,8 @@ class _Narrower(Rewriter):
         sizes = [self.magnitude(value) for value in values if isinstance(value, Constant)]
         sizes += (abs(value) for value in old.attrs.values() if isinstance(value, float) and isfinite(value))
         least, greatest = _RANGES[self.dtype]
-        return all(size == 0 or least <= size <= greatest for size in sizes)
+        # To add NO_FRACTION rounds to an integer only in float32.
+        return NO_FRACTION not in sizes and all(size == 0 or least <= size <= greatest for size in sizes)
 
 
 def _magnitude(constant: Constant) -> float:

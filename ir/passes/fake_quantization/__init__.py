@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
+from relay.ir.even_rounding import plain_quantize
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
-from relay.ir.passes.rewriter import rewrite_module
+from relay.ir.passes.rewriter import rewrite_calls, rewrite_module
 from relay.ir.passes.table import register_pass
 
 
@@ -31,4 +32,5 @@ def FakeQuantizationToInteger(
     from relay.ir.passes.fake_quantization.regions import Integerizer  # It needs NumPy.
 
     optional = set(optional_qnn_ops or ())
+    module = rewrite_calls(module, plain_quantize)
     return rewrite_module(module, partial(Integerizer, hard_fail=hard_fail, use_qat=use_qat, optional=optional))

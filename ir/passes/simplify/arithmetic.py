@@ -103,7 +103,7 @@ def merge_constants(node: Call) -> Expr | None:
     name, (operand, second) = op_name(node) or "", outer
     if not (inner := _with_constant(called(operand, name, "add"))) or not (merged := _combined(name, inner[1], second)):
         return None
-    if op_name(operand) == "add" and _rounds_when_added(inner[1]):
+    if op_name(operand) == "add" and (_rounds_when_added(inner[1]) or (name == "add" and _rounds_when_added(second))):
         return None
     if op_name(operand) == name:
         return call(name, inner[0], merged)
