@@ -1,4 +1,4 @@
-"""Habits of code written for TVM, which nodes allow only under `relay.as_tvm`.
+"""Habits of code written for TVM, which are allowed only under `relay.as_tvm`.
 
 It reads a constant's `data.dtype` as a string, and takes `.value` of a dimension or an integer attribute. And back ends
 assign to `call.args` what they made of the arguments, which in TVM changes only Python's handle on the node. The user's
@@ -7,9 +7,10 @@ code gets what it expects, while ours still sees the plain program.
 
 import sys
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
+from relay import frontend
 from relay.ir.attrs import Attrs
 from relay.ir.errors import require
 from relay.ir.immediates import IntImm
@@ -28,6 +29,8 @@ def allow_habits() -> None:
         (Attrs, "__getattr__", _boxing(Attrs.__getattr__)),
         (Attrs, "__getitem__", _boxing(Attrs.__getitem__)),
         (Call, "__setattr__", _assign),
+        # TVM imports models that break ONNX's rules for dtypes, and toolchains' own files rely on that.
+        (frontend, "from_onnx", partial(frontend.from_onnx, check_dtypes=False)),
     ]:
         setattr(owner, name, member)
 

@@ -179,3 +179,16 @@ def test_dimensions_and_attributes_are_boxed_for_the_user_alone():
         run = relay.create_executor(mod=tvm.IRModule.from_expr(main)).evaluate()
         assert (run(np.ones((1, 3, 8, 8), "float32"), np.ones((4, 3, 1, 1), "float32")) == 3).all()
     """)
+
+
+def test_an_onnx_model_may_break_the_rules_for_dtypes():
+    pytest.importorskip("onnx")
+    passes("""
+        import onnx.parser, pytest
+        from tvm import relay
+        header = '<ir_version: 8, opset_import: ["": 13]>'
+        model = onnx.parser.parse_model(header + "g (uint8[2] x) => (uint8[2] y) { y = Relu(x) }")
+        assert relay.frontend.from_onnx(model)[0]["main"].body.op.name == "nn.relu"
+        with pytest.raises(relay.RelayError, match="uint8"):
+            relay.frontend.from_onnx(model, check_dtypes=True)
+    """)
