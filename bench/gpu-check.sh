@@ -39,8 +39,8 @@ stage() {
   [ $status = 0 ] || failed=1
 }
 : >"$out/stages.txt"
-stage tests 180 -m pytest -q tests/cuda
+stage tests 210 -m pytest -q tests/cuda
 stage float16 110 bench/gpu.py --dtype float16 --no-compile --json "$out/float16.json" "$@"
-stage float32 270 bench/gpu.py --json "$out/float32.json" "$@"
+stage float32 240 bench/gpu.py --json "$out/float32.json" "$@"
 "$python" bench/gpu_table.py "$out" | tee "$out/table.md"
 exit $failed

@@ -82,7 +82,7 @@ class Allocation:
         size = nbytes + -nbytes % ALIGNMENT or ALIGNMENT
         self.block = (pool and pool.take(size)) or Block(_allocate(device, size), size)
         self.address = self.block.address
-        weakref.finalize(self, _give_back, device, self.block, pool and weakref.ref(pool)).atexit = False
+        weakref.finalize(self, _give_back, device, self.block, weakref.ref(pool) if pool else None).atexit = False
 
 
 def _allocate(device: Device, size: int) -> int:

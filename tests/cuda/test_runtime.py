@@ -263,7 +263,9 @@ def test_threads_may_share_a_function(target):
         assert_close(tuple(pool.map(main, inputs)), tuple(x * np.exp(w) for x in inputs))
 
 
-def test_tf32_is_used_only_on_request(target):
+def test_tf32_is_used_only_on_request(target, device):
+    if device.chip.capability < 80:
+        pytest.skip("TF32 needs sm_80")
     text = "def @main(%x: Tensor[(64, 64), float32], %w: Tensor[(64, 64), float32]) { nn.dense(%x, %w) }"
     x, identity = np.full((64, 64), 1 + 2**-12, "float32"), np.eye(64, dtype="float32")
     np.testing.assert_array_equal(compiled(text, target)(x, identity), x)
