@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from typing import TypeAlias
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
@@ -61,6 +62,10 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
     """Refuses functions that never finish expanding, and lists all the operators that cannot be converted."""
     bodies: dict[FunctionKey | None, Body] = {None: model.graph, **functions}  # type: ignore[dict-item]
     nodes = {key: list(nested_nodes(body)) for key, body in bodies.items()}
+    _check_names(each.name for each in model.graph.input)
+    for node in chain(*nodes.values()):
+        _check_names([node.name, node.op_type, node.domain, *node.input, *node.output])
+        _check_names(each.name for each in node.attribute)
     calls = {key: [called for called in map(function_key, each) if called in functions] for key, each in nodes.items()}
     sizes: dict[FunctionKey | None, int] = {}
     missing: Counter[str] = Counter()
@@ -80,6 +85,12 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
         if any("." in name for name in missing):
             listed += ". An operator of another domain needs stated result types, or relay.register_op"
         raise RelayError(f"unsupported operators: {listed}")
+
+
+def _check_names(names: Iterable[str | bytes]) -> None:
+    for name in names:
+        if isinstance(name, bytes):  # As protobuf gives a string that it cannot decode.
+            raise RelayError(f"the model is damaged: the name {name[:80]!r} is not UTF-8")
 
 
 def _unsupported(nodes: Iterable[NodeProto], body: Body, opset: int) -> Iterator[str]:
