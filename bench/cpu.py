@@ -48,8 +48,8 @@ ROWS = [
     Row("Print BERT", "print", "bert", ("TVM", 1)),
     Row("Parse and check 100,000 calls", "check", "chain", ("TVM", 1)),
     Row("ResNet-18 to first result, whole process", "run_once", "resnet18", ("TVM", 0.05)),
-    Row("ResNet-18, each later run", "run", "resnet18", ("PyTorch", 2), ("ONNX Runtime", "TVM")),
-    Row("MiniLM, each later run", "run", "minilm", ("PyTorch", 2.5), ("ONNX Runtime", "TVM")),
+    Row("ResNet-18, each later run", "run", "resnet18", ("PyTorch", 1.1), ("ONNX Runtime", "TVM")),
+    Row("MiniLM, each later run", "run", "minilm", ("PyTorch", 1.2), ("ONNX Runtime", "TVM")),
     Row("One turn of a scalar loop", "loop", None, ("TVM", 1)),
 ]
 
