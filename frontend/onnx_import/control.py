@@ -85,7 +85,7 @@ def choose(condition: Value, then: Outcome, otherwise: Outcome) -> Outcome:
 
 
 def select(condition: Value, then: Value, otherwise: Value) -> Value:
-    (result,) = choose(condition, [then], [otherwise])
+    result = choose(condition, [then], [otherwise])[0]
     assert isinstance(result, Value)
     return result
 
@@ -144,7 +144,8 @@ def loop(
     """
     starts = starts or constant(True, "bool")
     if isinstance(count, int) and 0 < count <= unroll:
-        last, rounds = Round(starts, state, []), []
+        rounds: list[list[Value]] = []
+        last = Round(starts, state, [])
         while len(rounds) < count and last.goes_on.array:
             last = body(scalar(len(rounds)), last.state, outside)
             rounds.append(last.rows)

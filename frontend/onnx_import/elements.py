@@ -1,6 +1,7 @@
 """What is known of the elements of a small tensor of integers, such as a shape, when not all of them are."""
 
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -16,8 +17,9 @@ _MOST_ELEMENTS = 64
 
 def is_followed(ty: Type | None) -> bool:
     """Whether such a tensor has its elements followed. Each is then an integer, a formula or None."""
-    is_candidate = isinstance(ty, TensorType) and ty.dtype in ("int64", "int32", "bool") and ty.is_static
-    return is_candidate and np.prod(ty.shape, dtype=object) <= _MOST_ELEMENTS  # type: ignore[union-attr]
+    if not (isinstance(ty, TensorType) and ty.dtype in ("int64", "int32", "bool") and ty.is_static):
+        return False
+    return prod(ty.concrete_shape) <= _MOST_ELEMENTS
 
 
 def _quotient(lhs: Size, rhs: Size) -> Size | None:
@@ -61,7 +63,7 @@ _REARRANGING = ("broadcast_to", "concatenate", "strided_slice", "transpose")
 _RESHAPING = ("reshape", "expand_dims", "squeeze")
 
 
-def _each(function: Callable[..., Size | None], *inputs: Array) -> Array:
+def _each(function: Callable[..., Size | None], *inputs: Array) -> Any:
     def guarded(*items: Size | None) -> Size | None:
         return None if None in items else function(*items)
 

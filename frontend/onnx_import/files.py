@@ -4,7 +4,7 @@ import mmap
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, StringStringEntryProto, TensorProto
 
 from relay.ir.errors import RelayError, require

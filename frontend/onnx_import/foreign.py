@@ -44,8 +44,8 @@ def convert_foreign(
     else:
         types = [ty for output in outputs if output in stated and (ty := stated_type(stated[output]))]
         require(len(types) == len(outputs), "the model does not state the types of its results")
-        ty = types[0] if len(types) == 1 else TupleType(types)
-        result = Call(UnknownOp(name, ty), args, attrs).typed(ty)
+        whole = types[0] if len(types) == 1 else TupleType(types)
+        result = Call(UnknownOp(name, whole), args, attrs).typed(whole)
     is_tuple = isinstance(result.checked_type, TupleType)
     count = len(result.checked_type.fields) if is_tuple else 1
     require(count >= len(outputs), f"it has {len(outputs)} results, but {name} gives {result.checked_type}")

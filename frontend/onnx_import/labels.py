@@ -13,8 +13,9 @@ _MOST_NAMES = 64
 def place(outcome: Outcome, label: Label, names: Sequence[str] = ()) -> None:
     """What has no span yet was built for this node. What it only passes on keeps its layer, and gains a name."""
     if isinstance(outcome, Choice):
-        for part in ([outcome.condition], outcome.then, outcome.otherwise):
-            place(part, label)
+        place([outcome.condition], label)
+        place(outcome.then, label)
+        place(outcome.otherwise, label)
         return
     pending = [value.expr for value in leaves(outcome)]
     while pending:

@@ -107,7 +107,7 @@ def _input_type(info: ValueInfoProto, shape: Any, dtype: str | Mapping[str, str]
 
 def _weights(graph: GraphProto, frame: Frame) -> dict[str, Constant]:
     """The stored tensors, but for the few numbers that say how to compute, which Relay needs as constants."""
-    settings = set()
+    settings: set[str] = set()
     for node in survey.nested_nodes(graph):
         if not node.domain and (schema := schema_of(node.op_type, frame.opset)) and schema.inputs:
             settings.update(name for position, name in enumerate(node.input) if schema.input(position).is_setting)

@@ -35,7 +35,7 @@ def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None
         require(min(tensor.dims, default=0) >= 0, f"its shape {list(tensor.dims)} is negative")
         ty = TensorType(tensor.dims, to_dtype(dense.data_type))
         limits.check("tensor_bytes", ty.nbytes, f"its size, as {ty},")
-        return (_scattered if is_sparse else _dense)(tensor, ty, model_path)  # type: ignore[arg-type]
+        return (_scattered if is_sparse else _dense)(tensor, ty, model_path)
     except (RelayError, ValueError, IndexError, TypeError, OverflowError) as error:
         raise RelayError(f"cannot read the tensor {dense.name!r}: {error}") from None
 

@@ -34,7 +34,7 @@ class Input(NamedTuple):
 class Schema:
     """An operator of the standard domain, in one opset."""
 
-    def __init__(self, schema: defs.OpSchema, opset: int) -> None:
+    def __init__(self, schema: Any, opset: int) -> None:
         self.schema, self.opset = schema, opset
         self.inputs = [
             Input(
@@ -45,12 +45,12 @@ class Schema:
             )
             for each in schema.inputs
         ]
-        self.attribute_types = {name: int(each.type.value) for name, each in schema.attributes.items()}
+        self.attribute_types = {name: each.type.value for name, each in schema.attributes.items()}
         self.required = [name for name, each in schema.attributes.items() if each.required]
         self.defaults = {
             name: each.default_value for name, each in schema.attributes.items() if each.default_value.name
         }
-        self.has_definition = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
+        self.has_definition = schema.has_function or schema.has_context_dependent_function
 
     def input(self, position: int) -> Input:
         return self.inputs[min(position, len(self.inputs) - 1)]
@@ -79,7 +79,7 @@ class Schema:
 
     def definition(self, node: NodeProto, inputs: Sequence[Item]) -> FunctionProto:
         """The function that defines `node`, whose attributes refer to none of a function's."""
-        schema: Any = self.schema
+        schema = self.schema
         available = schema.context_dependent_function_opset_versions or schema.function_opset_versions
         version = max((each for each in available if each <= self.opset), default=min(available))
         if not schema.has_context_dependent_function:

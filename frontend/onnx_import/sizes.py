@@ -199,7 +199,7 @@ def stretched(sizes: Sequence[Size], found: Size | None = None) -> Size:
 
 
 def total(sizes: Iterable[Size]) -> Size:
-    return prod(sizes)  # type: ignore[type-var,return-value]
+    return prod(sizes)
 
 
 _VECTORS: dict[str, Callable[[Expr], Expr]] = {

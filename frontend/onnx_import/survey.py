@@ -69,7 +69,7 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
     calls = {key: [called for called in map(function_key, each) if called in functions] for key, each in nodes.items()}
     sizes: dict[FunctionKey | None, int] = {}
     missing: Counter[str] = Counter()
-    for key in reachable([None], calls.__getitem__):  # type: ignore[arg-type]
+    for key in reachable([None], calls.__getitem__):
         for called in calls[key]:
             require(called in sizes, f"the function {called[1]!r} calls itself")
         sizes[key] = len(nodes[key]) + sum(sizes[called] for called in calls[key])

@@ -97,7 +97,8 @@ def apply(
     setting: Mapping[str, Any],
 ) -> Any:
     """Calls a converter with the named inputs, and with what it asks for of the attributes and the setting."""
-    args, named, unread, left = [], {}, list(inputs), dict(attributes)
+    named: dict[str, Any] = {}
+    args, unread, left = [], list(inputs), dict(attributes)
     for key, parameter in parameters(converter).items():
         if parameter.kind is Parameter.VAR_POSITIONAL:
             args += [_argument(item, parameter, name) for name, item in unread]

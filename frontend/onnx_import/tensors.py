@@ -1,7 +1,7 @@
 """Making and rearranging values. Each helper uses Relay's static operator wherever the sizes allow."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -100,7 +100,7 @@ def move_axis(data: Value, source: int, destination: int) -> Value:
 
 def _columns(shapes: Sequence[Sequence[Size]]) -> list[tuple[Size, ...]]:
     rank = len(dims.broadcast(*map(tuple, shapes)))
-    return list(zip(*([1] * (rank - len(each)) + list(each) for each in shapes)))
+    return list(zip(*([*[1] * (rank - len(each)), *each] for each in shapes)))
 
 
 def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
@@ -148,7 +148,7 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
     return op("stack", list(parts), axis=axis)
 
 
-def strided(data: Value, parts: dict[int, tuple[Size, Size, Size]]) -> Value:
+def strided(data: Value, parts: Mapping[int, tuple[Size, Size, Size]]) -> Value:
     """Python's `start:stop:step` along some axes, which count from the front."""
     shape: list[Size | None] = list(data.shape)
     bounds = {}
@@ -159,7 +159,7 @@ def strided(data: Value, parts: dict[int, tuple[Size, Size, Size]]) -> Value:
         if (start, step) != (0, 1) or stop not in (size, END):
             bounds[axis] = start, stop, step
             is_known = is_static([size, start, stop, step]) and step != 0
-            shape[axis] = len(range(size)[start:stop:step]) if is_known else None  # type: ignore[arg-type,misc]
+            shape[axis] = len(range(size)[start:stop:step]) if is_known else None  # type: ignore[arg-type,index]
     if not bounds:
         return data
     if all(map(is_static, bounds.values())):

@@ -133,7 +133,7 @@ def scalar(item: Size | float, dtype: str = "int64") -> Value:
     )
 
 
-def op(name: str, /, *inputs: Any, sizes: Sequence[object] | None = None, **attrs: Any) -> Any:
+def op(name: str, /, *inputs: Any, sizes: Any = None, **attrs: Any) -> Any:
     """A call, or its result if that is known: a value, or a tuple of them.
 
     An input is a value, a list of values, or a number, which takes the dtype of the last value. `sizes` is what the

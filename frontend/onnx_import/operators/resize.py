@@ -180,8 +180,10 @@ def resize(
     if opset < 11 and mode == "nearest" and scales and scales.array is not None and (scales.array < 1).any():
         require(not (scales.array > 1).any(), "in opset 10, it cannot both shrink and grow by nearest neighbours")
         how = how._replace(rounding="ceil")
-    if not changed or (result := _relay_resize(x, changed, placement, how)):
-        return result if changed else x
+    if not changed:
+        return x
+    if result := _relay_resize(x, changed, placement, how):
+        return result
 
     result = x if mode == "nearest" else x.widened() if dtypes.is_float(x.dtype) else x.cast("float64")
     insides = []

@@ -94,7 +94,7 @@ def slice_(data: Value, starts: Sizes, ends: Sizes, axes: Ints | None = None, st
     steps = steps or [1] * len(starts)
     expect(len(starts) == len(ends) == len(axes) == len(steps), "starts, ends, axes and steps differ in length")
     bounds = zip(axes, starts, ends, steps)
-    return tensors.strided(data, {axis: _within(data.shape[axis], *each) for axis, *each in bounds})  # type: ignore[index,misc]
+    return tensors.strided(data, {axis: _within(data.shape[axis], *each) for axis, *each in bounds})
 
 
 def _within(size: Size, start: Size, stop: Size, step: Size) -> tuple[Size, Size, Size]:
