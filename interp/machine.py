@@ -17,6 +17,8 @@ from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, Omitted
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 
+_SHORTEST_UNBUFFERED = 1024
+"""NumPy copies the shorter rows of a broadcast into a buffer. Its own limit, 8192, doubles the time of a bias."""
 _omitted: ContextVar[Mapping[str, Value]] = ContextVar("omitted_constants")
 
 
@@ -40,6 +42,7 @@ class Machine:
         token = _omitted.set(omitted or {})
         try:
             with np.errstate(all="ignore"):
+                np.setbufsize(_SHORTEST_UNBUFFERED)  # It goes back with the errstate.
                 return self._run(callee, list(args)) if isinstance(callee, Closure) else callee(*args)
         finally:
             _omitted.reset(token)

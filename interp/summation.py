@@ -19,7 +19,8 @@ _RUN = 16
 def summed(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array:
     """The sum over `axes`, in float32 or wider, whatever the layout of `data`."""
     data, axes = widened(data), tuple(axis % data.ndim for axis in axes)
-    if not is_float(data) or prod(data.shape[axis] for axis in axes) <= _RUN:
+    is_by_rows = axes == (data.ndim - 1,) and data.flags.c_contiguous and data.flags.aligned
+    if is_by_rows or not is_float(data) or prod(data.shape[axis] for axis in axes) <= _RUN:
         return np.add.reduce(data, axes, keepdims=keepdims)  # type: ignore[call-overload]
     by_stride = sorted(range(data.ndim), key=lambda axis: (abs(data.strides[axis]), axis in axes))
     row = _innermost_row(data, [axis for axis in by_stride if data.shape[axis] > 1], axes)

@@ -66,21 +66,40 @@ def _unfolded(windows: Array) -> Array:
     return windows.view(f"V{windows.shape[-1] * windows.itemsize}").copy().view(windows.dtype)
 
 
+def _may_wrap(data: Array, plan: Convolution) -> bool:
+    """Whether the window is the usual one, 3 by 3 with padding 1, on images whose rows each fit in a piece."""
+    return plan.window == ((3, 1, 1, 1, 1),) * 2 and data.size > 0 and data.shape[-1] <= _LEAST_POSITIONS
+
+
+def _wrapping_windows(data: Array, plan: Convolution, positions: tuple[int, ...]) -> Array:
+    """Windows that read the next or the last row in place of padding at the sides, so that a tap reads one long run."""
+    margin = data.shape[-1] + 1
+    flat = _grouped(padded(data.reshape(*data.shape[:2], -1), [(margin, margin)]), plan.groups)
+    steps = (data.shape[-1] * flat.itemsize, flat.itemsize)
+    return as_strided(flat, (*flat.shape[:3], 3, 3, *positions), (*flat.strides[:3], *steps, *steps))
+
+
 def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...], Array]]:
     """The windows of (N, C, ...) data, piece by piece, as (N, groups, C * taps, positions).
 
     Each comes with the index of its part of the grouped result.
     """
     positions, taps = _static(plan.result.shape[2:]), _taps(plan)
-    data = padded(data, [(axis.before, axis.after) for axis in plan.window])
-    windows = _windows(_grouped(data, plan.groups), plan, positions)
+    if wraps := _may_wrap(data, plan):
+        windows = _wrapping_windows(data, plan, positions)
+    else:
+        data = padded(data, [(axis.before, axis.after) for axis in plan.window])
+        windows = _windows(_grouped(data, plan.groups), plan, positions)
     if not windows.size:
         return
     height = windows.shape[2] * math.prod(taps)
     most = max(_LEAST_POSITIONS, _PIECE_BYTES // (height * data.itemsize))
     for samples, groups, *box in boxes((len(data), plan.groups, *positions), most):
         piece = windows[samples, groups, *[slice(None)] * (1 + len(taps)), *box]
-        if math.prod(taps) > 1:
+        if wraps:
+            piece = _unfolded(piece.reshape(*piece.shape[:-2], -1)).reshape(piece.shape)
+            piece[..., 0, :, 0] = piece[..., 2, :, -1] = 0
+        elif math.prod(taps) > 1:
             piece = _unfolded(piece)
         yield (samples, groups, slice(None), *box), for_blas(piece.reshape(*piece.shape[:2], height, -1))
 
