@@ -2,6 +2,7 @@
 
 import gc
 import multiprocessing
+import pickle
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -157,6 +158,13 @@ def test_an_array_that_is_not_in_params_may_change():
     for _ in range(3):
         w += 1
         np.testing.assert_allclose(run(x, w), x @ np.tanh(w).T, atol=1e-4)
+
+
+def test_an_executor_can_be_pickled():
+    x, w = drawn((2, 200)), drawn((200, 200))
+    executor = relay.create_executor(mod=relay.parse(SIZED), params={"w": w})
+    expected = executor.evaluate()(x)
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(executor)).evaluate()(x), expected)
 
 
 def test_a_first_run_keeps_only_so_much(calls_of, monkeypatch):

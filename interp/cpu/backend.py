@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakValueDictionary, finalize
 
@@ -33,6 +32,10 @@ class CpuBackend(Backend):
         self.weights: set[int] = set()
         """The ids of the arrays that a plan may take as fixed."""
         self.shared = WeakValueDictionary[Hashable, Slot]()
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """A copy starts afresh, since the ids would not be those of its arrays."""
+        return type(self), ()
 
     def revise(self, steps: list[Draft]) -> list[Draft]:
         return merged(steps, _parts(steps), self._merge)
@@ -107,15 +110,10 @@ class Region:
         read = dict.fromkeys([*(operand for step in steps for operand in step.operands), *outputs])
         self.inputs = [node for node in read if node not in own and not isinstance(node, Constant)]
         self._constants = [node for node in read if isinstance(node, Constant)]
+        self._plans = Recent[Hashable, _Plan](_PLANS)
+        self._rests: dict[int, Region] = {}
+        """What follows each number of steps at which a plan has stopped."""
         self._has_run = False
-
-    @cached_property
-    def _plans(self) -> Recent[Hashable, _Plan]:
-        return Recent(_PLANS)
-
-    @cached_property
-    def _rests(self) -> dict[int, Region]:
-        return {}
 
     def run(self, *inputs: Value) -> Sequence[Value]:
         region: Region | None = self
@@ -127,8 +125,8 @@ class Region:
 
     def _plan_for(self, values: Sequence[Value]) -> _Plan:
         plan = self._plans.get(tuple(map(self.backend.signature, values)), lambda: self._plan(values))
-        if not self._has_run and not plan.held:
-            self._plans.clear()
+        if not plan.held:
+            self._plans.clear()  # It serves only the first run.
         self._has_run = True
         return plan
 
@@ -151,7 +149,7 @@ class Region:
         read = dict.fromkeys([*(operand for slot in varying for operand in slot.operands), *outputs])
         fixed = [slot for slot in read if slot.is_fixed]
         size = sum(_size(slot.type) for slot in fixed if slot.value is None and slot.type)
-        # The program gets inputs of its own for the weights, which it reads from their slots.
+        # The program reads weights from their slots, and ignores the inputs that they come as.
         params = [Slot(None) if slot.is_fixed else slot for slot in inputs]
         if size > _FIRST_RUN_KEEPS and not self._has_run:
             return _Plan(program_for(params, unknown_sources([*varying, *outputs]), outputs), rest, [])
