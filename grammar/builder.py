@@ -315,12 +315,9 @@ class Builder(LiteralRules, ValueRules):
             implied = omissions.IMPLIED[name](self, list(operands), attrs, span) if name in omissions.IMPLIED else {}
             return operator_call(name, list(operands), implied | attrs, span, has_old_header=self.has_old_header)
 
-        def alike(operands: Sequence[Expr], span: TextSpan) -> Call:
-            return Call(call.op, operands, call.attrs, None, span)
-
         call = completed(args, span)
         if type(call.op) is Op:
-            self.repeats.learn(call, completed if name in omissions.IMPLIED else alike)
+            self.repeats.learn(call, completed if name in omissions.IMPLIED else call.with_args)
         return call
 
     def state_absent_calls(self, is_defined: Callable[[str], bool]) -> None:

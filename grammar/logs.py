@@ -1,6 +1,6 @@
 """Reads the text of a file as a command does: it may be a compiler's log, and all its errors may be wanted."""
 
-from relay.grammar.parser import parse
+from relay.grammar.parser import decode, parse
 from relay.grammar.sections import is_saved_json
 from relay.ir.errors import RelaySyntaxError
 from relay.ir.inference.faults import Faults
@@ -8,7 +8,7 @@ from relay.ir.module import IRModule
 
 
 def parse_log(
-    text: str, name: str, nth: int | None = None, outer: IRModule | None = None, faults: Faults | None = None
+    text: str | bytes, name: str, nth: int | None = None, outer: IRModule | None = None, faults: Faults | None = None
 ) -> IRModule:
     """As `parse`, of the whole text or of one dump in it. A log that is given whole is refused as one.
 
@@ -17,20 +17,25 @@ def parse_log(
     if nth is not None:
         from relay.grammar.dumps import nth_dump
 
-        text = nth_dump(text, nth, name)
+        text = nth_dump(_as_log(text), nth, name)
     try:
         return parse(text, name, outer)
     except RelaySyntaxError as error:
         from relay.grammar.dumps import log_error
         from relay.grammar.recovery import parse_tolerantly
 
-        if is_saved_json(text):
+        if is_saved_json(log := _as_log(text)):
             raise
-        if nth is None and (refusal := log_error(text, name, error)):
+        if nth is None and (refusal := log_error(log, name, error)):
             raise refusal from None
         if faults is None:
             raise
-        module = parse_tolerantly(text, name, faults, outer)
+        module = parse_tolerantly(decode(text, name) if isinstance(text, bytes) else text, name, faults, outer)
         if not faults.errors or str(faults.errors[0].span) == str(error.span):
             faults.errors.insert(0, error)  # It may have advice on logs.
         return module
+
+
+def _as_log(text: str | bytes) -> str:
+    """The lines between dumps may be in any encoding."""
+    return text.decode("utf-8-sig", errors="replace") if isinstance(text, bytes) else text

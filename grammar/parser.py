@@ -1,6 +1,6 @@
 """Text to modules and expressions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,8 +9,8 @@ from lark import UnexpectedToken
 from relay.grammar import prelude
 from relay.grammar.builder import Builder
 from relay.grammar.driver import CarefulDriver, Driver, grammar
-from relay.grammar.node_graph import NodeGraph
-from relay.grammar.sections import Sections, is_saved_json, node_graph
+from relay.grammar.node_graph import MetaTable, NodeGraph
+from relay.grammar.sections import Sections, is_saved_json, node_graph, without_tensors
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
 from relay.ir.memory import collector_paused
@@ -21,13 +21,18 @@ from relay.ir.types import TensorType, Type
 from relay.ir.variables import as_function
 
 
-def parse(source: str | bytes, source_name: str = "from_string", init_module: IRModule | None = None) -> IRModule:
+def parse(
+    source: str | bytes,
+    source_name: str = "from_string",
+    init_module: IRModule | None = None,
+    init_meta_table: Mapping[str, Sequence[Any]] | None = None,
+) -> IRModule:
     """The module that Relay text, or the JSON of `tvm.ir.save_json`, stands for. Types are not checked.
 
     A bare expression becomes `@main`. The result has the definitions of `init_module` that the text does not replace,
-    and those of the Prelude that it uses.
+    and those of the Prelude that it uses. `init_meta_table[key][n]` is `meta[key][n]` in text with no metadata section.
     """
-    module, expr = parse_program(source, source_name, init_module)
+    module, expr = parse_program(source, source_name, init_module, meta_table=init_meta_table)
     if expr is not None:
         module["main"] = as_function(expr)
     return module
@@ -46,12 +51,15 @@ def parse_expr(source: str | bytes, source_name: str = "from_string") -> Expr:
 
 def load_json(text: str | bytes, source_name: str = "from_string") -> Any:
     """The module, expression or type that `save_json` wrote, or `tvm.ir.save_json`."""
-    text = decode(text, source_name) if isinstance(text, bytes) else text
+    return _saved(*_decoded(text, source_name), source_name)
+
+
+def _saved(text: str, tensors: list[memoryview], name: str) -> Any:
     try:
         with collector_paused():
-            return node_graph(text, max(text.find("{"), 0), "the JSON", source_name).root()
+            return node_graph(text, max(text.find("{"), 0), "the JSON", name, tensors).root()
     except RelayError as error:
-        raise RelaySyntaxError(f"{source_name}: {error.message}") from None
+        raise RelaySyntaxError(f"{name}: {error.message}") from None
 
 
 def parse_program(
@@ -61,15 +69,17 @@ def parse_program(
     variables: Mapping[str, Expr] | None = None,
     *,
     use_prelude: bool = True,
+    meta_table: Mapping[str, Sequence[Any]] | None = None,
 ) -> tuple[IRModule, Expr | None]:
     """The definitions of `text` added to those of `outer`, and its bare expression, which may use `variables`."""
-    text = decode(text, name) if isinstance(text, bytes) else text
+    text, tensors = _decoded(text, name)
     if is_saved_json(text):
-        return _saved_program(text, name)
+        return _saved_program(_saved(text, tensors, name), name)
     with collector_paused():
         sections = Sections(text, name)
-        reader = Reader(sections.source, sections.metadata(), variables)
-        del text, sections
+        metadata = sections.metadata(tensors) or (MetaTable(meta_table) if meta_table else None)
+        reader = Reader(sections.source, metadata, variables)
+        del text, tensors, sections
         return reader.program(outer, use_prelude=use_prelude)
 
 
@@ -124,6 +134,13 @@ class Reader:
         return builder
 
 
+def _decoded(text: str | bytes, name: str) -> tuple[str, list[memoryview]]:
+    if isinstance(text, str):
+        return text, []
+    rest, tensors = without_tensors(text)
+    return decode(rest, name), tensors
+
+
 def decode(data: bytes, name: str) -> str:
     try:
         return data.decode("utf-8-sig")
@@ -137,8 +154,7 @@ def _constructors(module: IRModule) -> dict[str, Constructor]:
     return {each.name_hint: each for data in module.type_definitions.values() for each in data.constructors}
 
 
-def _saved_program(text: str, name: str) -> tuple[IRModule, Expr | None]:
-    root = load_json(text, name)
+def _saved_program(root: object, name: str) -> tuple[IRModule, Expr | None]:
     if not isinstance(root, IRModule | Expr):
         raise RelaySyntaxError(f"{name}: the JSON holds neither a Relay module nor an expression")
     return (root, None) if isinstance(root, IRModule) else (IRModule(), root)

@@ -323,8 +323,8 @@ class _Recovery(CarefulDriver):
         faults.broken.update(_bare(each) for each in lost[:2] if each.type == "GLOBAL")
         if any(token.type in ("LOCAL", "GLOBAL") for token in lost):
             return
-        parameters = takewhile(lambda token: token.text != "]", lost if "[" in [each.text for each in lost[:3]] else ())
-        parameters = dropwhile(lambda token: token.text != "[", parameters)
+        head = takewhile(lambda token: token.text != "]", lost if "[" in [each.text for each in lost[:3]] else ())
+        parameters = dropwhile(lambda token: token.text != "[", head)
         for name in {token.text for token in lost if token.type == "NAME"} - {token.text for token in parameters}:
             is_type = GlobalTypeVar(name) in builder.defined or GlobalTypeVar(name) in prelude.library_for(name)
             if not (is_type or dtypes.lookup(name) or name in builder.constructors or name in operators()):

@@ -19,6 +19,7 @@ from relay.ir.nodes import (
     Expr,
     Function,
     GlobalVar,
+    Let,
     Match,
     OmittedConstant,
     TupleGetItem,
@@ -31,6 +32,7 @@ from relay.ir.types import FuncType, GlobalTypeVar, TensorType, Type, TypeCall, 
 from relay.ir.variables import bound_by, free_among
 
 Program: TypeAlias = IRModule | Expr | Type | TypeData | Attrs
+_NO_DEVICE = Attrs(device=None).key
 
 
 class Difference(NamedTuple):
@@ -98,6 +100,10 @@ class _Canonical:
             self.maps_symbols = True
             constructors = tuple((each.name_hint, *map(self.type, each.inputs)) for each in root.constructors)
             yield (root.header.name_hint, constructors, *map(self.type, root.type_vars)), root
+        elif isinstance(root, list | tuple):
+            yield len(root), root  # type: ignore[misc]
+            for element in root:
+                yield from self.records(element)
         elif isinstance(root, Type):
             yield self.type(root), root
         else:
@@ -137,8 +143,12 @@ class _Canonical:
         match node:
             case Call():
                 return self.value(node.attrs.key)
+            case Let():
+                return None
             case Var():
-                return self.type(node.type_annotation), self.value(Attrs(device=node.virtual_device).key)
+                device = node.virtual_device
+                key = _NO_DEVICE if device is None else self.value(Attrs(device=device).key)
+                return self.type(node.type_annotation), key
             case Constant():
                 return self.type(node.known_type), bytes(node.raw) if len(node.raw) <= 64 else blake2b(
                     node.raw

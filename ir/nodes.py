@@ -267,6 +267,16 @@ class Call(Expr):
     def with_children(self, children: Sequence[Expr]) -> Call:
         return Call(children[-1], children[:-1], self.attrs, self.given_type_args, self.span)
 
+    def with_args(self, args: Sequence[Expr], span: Span | None) -> Call:
+        """A call like this one. Its attributes are complete already, which saves half the time of building one."""
+        call = object.__new__(Call)
+        call._initialize((*args, self.op), span)
+        _set(call, "op", self.op)
+        _set(call, "args", tuple(args))
+        _set(call, "attrs", self.attrs)
+        _set(call, "given_type_args", self.given_type_args)
+        return call
+
     @property
     def type_args(self) -> tuple[Type, ...]:
         """Once types are known: those of an operator's arguments, or what a function's type parameters stand for."""

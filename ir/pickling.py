@@ -1,5 +1,6 @@
 """Pickling of expressions as flat lists, since `pickle` would recurse along a chain."""
 
+from functools import cache
 from typing import Any
 
 from relay.ir.memory import collector_paused
@@ -26,7 +27,7 @@ def reduce(root: Expr) -> tuple[Any, ...]:
 
 def _state(node: Expr) -> dict[str, Any]:
     """The fields of `node`, less those that hold its children."""
-    state = {name: getattr(node, name) for cls in type(node).__mro__[:-1] for name in cls.__slots__}  # type: ignore[attr-defined]
+    state = {name: getattr(node, name) for name in _slots(type(node))}  # type: ignore[arg-type]
     if isinstance(node, Match):
         state["clauses"] = [Clause(clause.lhs, _PLACEHOLDER) for clause in node.clauses]
     if isinstance(state.get("raw"), memoryview):
@@ -36,6 +37,11 @@ def _state(node: Expr) -> dict[str, Any]:
         for name, value in state.items()
         if not isinstance(value, Expr) and not (name in ("children", "args", "params") and value)
     }
+
+
+@cache
+def _slots(cls: Any) -> list[str]:
+    return [name for base in cls.__mro__[:-1] for name in base.__slots__]
 
 
 def _restore(cls: type[Expr], state: dict[str, Any]) -> Expr:

@@ -119,3 +119,26 @@ class Scopes:
             bound.add(var)
         escaped = (var for var, scope in self.bindings if not scope.encloses(self.home[var]))
         return next(((var, "is used outside its scope") for var in escaped), None)
+
+
+def is_plain_chain(order: list[Expr]) -> bool:
+    """Whether a post-order is that of a model, in which no variable can be misbound. It is quicker than `Scopes`.
+
+    That is one function at most, with one chain of lets whose variables are each met first where they are bound.
+    """
+    root = order[-1]
+    params, body = (root.params, root.body) if isinstance(root, Function) else ((), root)
+    lets = []
+    while type(body) is Let:
+        lets.append(body)
+        body = body.body
+    scoped = [node for node in order if isinstance(node, SCOPED)]
+    if len(scoped) != len(lets) + isinstance(root, Function) or len(set(params)) < len(params):
+        return False
+    index = {node: number for number, node in enumerate(order)} if lets else {}
+    latest = len(params) - 1
+    for let in lets:
+        if index[let.var] <= max(latest, index[let.value]):
+            return False
+        latest = index[let.var]
+    return True

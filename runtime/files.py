@@ -14,7 +14,11 @@ def source_name(path: PathLike) -> str:
     return "<stdin>" if path == "-" else str(path)
 
 
-def read_text(path: PathLike) -> str:
-    """The text of a file, or of standard input for `-`."""
+def read_bytes(path: PathLike) -> bytes:
+    """The contents of a file, or of standard input for `-`."""
     with file_errors(source_name(path)):
-        return decode(sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes(), source_name(path))
+        return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
+
+
+def read_text(path: PathLike) -> str:
+    return decode(read_bytes(path), source_name(path))

@@ -10,7 +10,7 @@ from relay.ir.inference.faults import Faults
 from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.types import TensorType, Type
-from relay.runtime.files import PathLike, read_text, source_name
+from relay.runtime.files import PathLike, read_bytes, source_name
 
 
 class Model(NamedTuple):
@@ -60,7 +60,7 @@ class Reading(NamedTuple):
 
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
-    return Model(parse_log(read_text(path), source_name(path), reading.nth, reading.outer, reading.faults), {})
+    return Model(parse_log(read_bytes(path), source_name(path), reading.nth, reading.outer, reading.faults), {})
 
 
 def _read_onnx(path: PathLike, reading: Reading) -> Model:

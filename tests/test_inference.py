@@ -198,3 +198,12 @@ def test_a_local_type_may_rest_on_a_weight_that_an_earlier_call_decided():
     assert relay.transform.InferTypeLocal(product + weight) == relay.TensorType((4, 4))
     with pytest.raises(relay.RelayTypeError, match="float32 and int32 differ"):
         relay.transform.InferTypeLocal(product + relay.const(1))
+
+
+@pytest.mark.parametrize("uses", ["ba", "aa", "xb"])
+def test_a_chain_of_lets_may_not_use_a_variable_before_it_is_bound(uses):
+    named = {name: relay.var(name, shape=()) for name in "xab"}
+    first, second = (relay.exp(named[name]) for name in uses)
+    body = relay.Let(named["a"], first, relay.Let(named["b"], second, named["b"]))
+    with pytest.raises(relay.RelayTypeError, match="is used outside its scope"):
+        relay.transform.InferType()(relay.IRModule.from_expr(relay.Function([named["x"]], body)))

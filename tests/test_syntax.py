@@ -313,3 +313,32 @@ def test_a_repeated_form_of_call_reads_as_the_grammar_reads_it(let):
     assert [each.span and each.span.binding_name for each in post_order(quick["main"])] == [
         each.span and each.span.binding_name for each in post_order(plain["main"])
     ]
+
+
+def test_metadata_may_be_given_as_objects():
+    table = {"relay.Constant": [relay.const([1, 2])]}
+    assert relay.structural_equal(relay.parse("meta[relay.Constant][0]", "t", None, table), relay.parse("[1, 2]"))
+    with pytest.raises(relay.RelayError, match=r"t:1:1: init_meta_table has no entry"):
+        relay.parse("meta[relay.Constant][1]", "t", None, table)
+
+
+def test_a_file_is_read_alike_as_bytes_and_as_text():
+    """As bytes, its tensors are taken out before the rest is decoded."""
+    module = relay.IRModule.from_expr(relay.Tuple([relay.const([n, 2.5]) for n in range(3)]))
+    for text in "// 😀\n" + module.astext(), relay.save_json(module):
+        first = text.rindex('"P6G0')
+        for variant in text, text[: first + 1] + "\\u0050" + text[first + 2 :]:
+            assert relay.structural_equal(relay.parse(variant.encode()), module)
+        with pytest.raises(relay.RelayError, match="cut short"):
+            relay.parse(text[: first + 9].encode())
+
+
+def test_a_table_whose_keys_are_not_names_cannot_be_printed():
+    with pytest.raises(relay.RelayError, match="must be strings, not Var"):
+        relay.parse_expr("fn () { 1 }").with_attr("p", {relay.var("x"): 1, relay.var("y"): 2}).astext()
+
+
+def test_lists_are_compared_element_by_element():
+    ty, expr = relay.TensorType((2,)), "fn (%x) { %x }"
+    assert relay.structural_equal((ty, relay.parse_expr(expr)), [ty, relay.parse_expr(expr)])
+    assert not relay.structural_equal([ty], [ty, ty]) and not relay.structural_equal([ty, [ty]], [[ty], ty])

@@ -9,7 +9,7 @@ from lsprotocol.types import CompletionItemKind as Item
 from relay.cli.lsp.analysis import Analysis
 from relay.cli.repl.entries import Nesting
 from relay.grammar import prelude
-from relay.grammar.positions import Kind
+from relay.grammar.positions import Kind, Symbol
 from relay.ir import dtypes
 from relay.ir.op import operators
 from relay.ir.text.names import KEYWORDS, global_
@@ -43,7 +43,7 @@ def candidates(analysis: Analysis, offset: int) -> tuple[int, list[Candidate]]:
 
 
 def _variables(analysis: Analysis, offset: int) -> Iterator[Candidate]:
-    visible = {}
+    visible: dict[str, Symbol] = {}
     for symbol in analysis.definitions():
         assert symbol.definition
         if symbol.definition.start >= offset:

@@ -55,7 +55,7 @@ def _describe(analysis: Analysis, symbol: Symbol) -> str | None:
             return None
     ty = analysis.type_of(symbol)
     layer = meaning.span.layer if isinstance(meaning, Expr) and meaning.span else None
-    return ty and _code(f"{symbol.name}: {ty}" + (f"  // layer {layer!r}" if layer else ""))
+    return _code(f"{symbol.name}: {ty}" + (f"  // layer {layer!r}" if layer else "")) if ty else None
 
 
 def _attribute(op: Op, name: str) -> str | None:

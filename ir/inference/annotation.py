@@ -6,6 +6,7 @@ from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.inference.checker import Checker
 from relay.ir.inference.readings import widened
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Tuple, Var
+from relay.ir.op import Op
 from relay.ir.types import UNIT, FuncType, IncompleteType, Type
 
 
@@ -13,7 +14,11 @@ def annotated(checker: Checker) -> Expr:
     """The checker's root, with a type on every node and with omitted annotations written in."""
     new: dict[Expr, Any] = {}
     types, new_form = checker.types, new.__getitem__
+    is_as_written = not checker.registered and not checker.wide_calls
     for node in checker.order:
+        if type(node) is Call and is_as_written and type(node.op) is Op and not (ty := types[node]).has_holes:
+            new[node] = node.with_args(list(map(new_form, node.args)), node.span).typed(ty)
+            continue
         if not node.children and not isinstance(node, (Var, GlobalVar, Tuple)):
             new[node] = node
             continue

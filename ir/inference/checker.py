@@ -34,7 +34,7 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Declaration, Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
-from relay.ir.scopes import SCOPED, Scopes
+from relay.ir.scopes import Scopes, is_plain_chain
 from relay.ir.source import Span
 from relay.ir.traversal import post_order
 from relay.ir.types import BOOL, UNIT, FuncType, IncompleteType, RefType, TupleType, Type
@@ -69,18 +69,16 @@ class Checker:
         """The calls whose bare integers are int64."""
         self.results: dict[tuple[object, ...], Type] = {}
         self.ill_bound: set[Expr] = set()
-        self.has_inner_scopes = self.is_faulty = False
+        self.is_faulty = False
         for node in self.order:
             if type(node) is Call:
                 continue
             if isinstance(node, GlobalVar):
                 self.globals.append(node.name_hint)
-            elif isinstance(node, SCOPED):
-                self.has_inner_scopes |= node is not root or not isinstance(node, Function)
+            elif isinstance(node, (Let, Match)):
+                self.consumers[node.children[0]].append(node)
                 if isinstance(node, Let):
                     self.let_values[node.var] = node.value
-                if isinstance(node, (Let, Match)):
-                    self.consumers[node.children[0]].append(node)
 
     def check(self, *, is_global: bool) -> None:
         """A node whose fault the solver only records is left a hole, which agrees with every use."""
@@ -108,9 +106,7 @@ class Checker:
         order = self.order[: self.order.index(self.root) + 1]
         if is_global and (free := free_among(order)):
             raise RelayTypeError(f"%{free[0].name_hint} is not bound in this function", free[0].span)
-        params = self.root.params if isinstance(self.root, Function) else ()
-        is_suspect = self.has_inner_scopes or len(set(params)) < len(params)
-        if is_suspect and (misbound := Scopes(self.root, order).misbound()):
+        if not is_plain_chain(order) and (misbound := Scopes(self.root, order).misbound()):
             raise RelayTypeError(f"%{misbound[0].name_hint} {misbound[1]}", misbound[0].span)
 
     def type_of(self, node: Expr) -> Type:

@@ -32,7 +32,9 @@ def global_(name: str) -> str:
     return f"@{name}" if _GLOBAL.fullmatch(name) else f"@{quote(name)}"
 
 
-def attribute(name: str) -> str:
+def attribute(name: object) -> str:
+    if not isinstance(name, str):
+        raise RelayError(f"the keys of an attribute's table must be strings, not {type(name).__name__}")
     return name if _WORD.fullmatch(name) else quote(name)
 
 
