@@ -141,12 +141,11 @@ class _Walk:
                     scope.pop(name, None)
             if isinstance(outcome, Choice):
                 return self.fork(outcome, partial(self.resume, position, scope), label)
-            self.define(node, outcome, scope)
+            self.define(node, label, outcome, scope)
         self.fetch(self.outputs, scope)
         return [scope[name] for name in self.outputs]
 
-    def define(self, node: NodeProto, results: list[Item], scope: dict[str, Item]) -> None:
-        label = self.frame.label(node)
+    def define(self, node: NodeProto, label: Label, results: list[Item], scope: dict[str, Item]) -> None:
         place(results, label, () if self.frame.is_definition else node.output)
         for position, name in enumerate(node.output):
             if name in self.last_reader:
@@ -155,8 +154,8 @@ class _Walk:
                 scope[name] = results[position]
 
     def resume(self, position: int, scope: dict[str, Item], results: list[Item]) -> Outcome:
-        scope = dict(scope)
-        self.define(self.nodes[self.order[position]], results, scope)
+        node, scope = self.nodes[self.order[position]], dict(scope)
+        self.define(node, self.frame.label(node), results, scope)
         return self.rest(position + 1, scope)
 
     def fork(self, outcome: Outcome, resume: Callable[[list[Item]], Outcome], label: Label) -> Outcome:

@@ -1,7 +1,6 @@
 """Gives what a node became the names of the node and of its results."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from relay.frontend.onnx_import.control import Choice, Outcome, leaves
 from relay.frontend.onnx_import.values import Value
@@ -24,4 +23,4 @@ def place(outcome: Outcome, label: Label, names: Sequence[str] = ()) -> None:
             pending += expr.placed(label).children
     for item, name in zip(outcome, names):
         if name and isinstance(item, Value) and isinstance(span := item.expr.span, Label):
-            item.expr.placed(replace(span, tensor_names=(*span.tensor_names[:_MOST_NAMES], name)))
+            item.expr.placed(Label.of_layer(span.file, span.layer or "", *span.tensor_names[:_MOST_NAMES], name))

@@ -8,7 +8,7 @@ from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, T
 
 from relay.frontend.onnx_import.values import Item, Value, expect
 from relay.frontend.onnx_types import ELEMENT_TYPES, to_element_type
-from relay.ir.errors import RelayError, counted, suggestion
+from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 
 OLDEST_OPSET = 7
 _DTYPES = {f"tensor({TensorProto.DataType.Name(number).lower()})": dtype for dtype, number in ELEMENT_TYPES.items()}
@@ -45,6 +45,7 @@ class Schema:
             )
             for each in schema.inputs
         ]
+        self.input_counts = range(schema.min_input, schema.max_input + 1)
         self.attribute_types = {name: each.type.value for name, each in schema.attributes.items()}
         self.required = [name for name, each in schema.attributes.items() if each.required]
         self.defaults = {
@@ -56,8 +57,8 @@ class Schema:
         return self.inputs[min(position, len(self.inputs) - 1)]
 
     def check(self, inputs: Sequence[Item], attributes: Mapping[str, AttributeProto]) -> None:
-        fits = self.schema.min_input <= len(inputs) <= self.schema.max_input
-        expect(fits, f"it cannot take {counted(len(inputs), 'input')} in opset {self.opset}")
+        if len(inputs) not in self.input_counts:
+            raise RelayTypeError(f"it cannot take {counted(len(inputs), 'input')} in opset {self.opset}")
         for name, attribute in attributes.items():
             if name not in self.attribute_types:
                 hint = suggestion(name, self.attribute_types)
@@ -71,11 +72,13 @@ class Schema:
         groups: dict[str | None, str] = {}
         for position, item in enumerate(inputs):
             name, allowed, group, _ = self.input(position)
-            if isinstance(item, Value) and allowed:
+            if not (isinstance(item, Value) and allowed):
+                continue
+            if item.dtype not in allowed:
                 problem = f"its input {name} cannot be {item.dtype} in opset {self.opset}"
-                expect(item.dtype in allowed, f"{problem}; from_onnx lets that pass with check_dtypes=False")
-                shared = groups.setdefault(group, item.dtype) if group else item.dtype
-                expect(item.dtype == shared, f"its input {name} must be {shared}, like one before, not {item.dtype}")
+                raise RelayTypeError(f"{problem}; from_onnx lets that pass with check_dtypes=False")
+            if group and item.dtype != groups.setdefault(group, item.dtype):
+                raise RelayTypeError(f"its input {name} must be {groups[group]}, like one before, not {item.dtype}")
 
     def definition(self, node: NodeProto, inputs: Sequence[Item]) -> FunctionProto:
         """The function that defines `node`, whose attributes refer to none of a function's."""

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.onnx_import.sizes import Size, exact_quotient, greater_of, is_natural, stretched, total
-from relay.frontend.onnx_import.values import Value, constant, expect, op, scalar, vector
+from relay.frontend.onnx_import.values import Value, constant, op, scalar, vector
 from relay.ir import dims, dtypes
+from relay.ir.errors import RelayTypeError
 
 END = 2**63 - 1
 """The end of a slice that reaches past any axis. Its negation does so backwards."""
@@ -20,7 +21,8 @@ def is_static(items: Sequence[Size]) -> bool:
 
 
 def axis_of(data: Value, axis: int) -> int:
-    expect(-data.rank <= axis < data.rank, f"axis {axis} is out of range for {data.type}")
+    if not -data.rank <= axis < data.rank:
+        raise RelayTypeError(f"axis {axis} is out of range for {data.type}")
     return axis % data.rank
 
 
@@ -110,7 +112,7 @@ def broadcast_shape(*shapes: Sequence[Size]) -> list[Size]:
 def elementwise(name: str, *inputs: Value) -> Value:
     """An operator that broadcasts. A mask that one layer was stretched over needs no stretching in the next."""
     result = op(name, *inputs)
-    if result.type.is_static or len(inputs) == 1:
+    if len({each.shape for each in inputs if not each.type.is_static}) <= 1:
         return result
     return Value(result.expr, list(map(stretched, _columns([each.shape for each in inputs]), result.shape)))
 

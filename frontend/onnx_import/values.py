@@ -38,23 +38,29 @@ class Value:
 
     def __init__(self, expr: Expr, shape: Sequence[object] | None = None, elements: Array | None = None) -> None:
         """`shape` is what is known of the sizes: for each an integer, a formula, or anything else if nothing is."""
-        stated = tensor_type(expr).shape
-        claims = [size if isinstance(size, int) else claim for size, claim in zip(stated, shape or stated)]
+        self.expr, self.type, self._elements = expr, tensor_type(expr), elements
+        self._folded: dict[object, Any] = {}
+        """What operators of one input made of this constant, so that a shared weight is transposed once."""
+        self.shape: tuple[Size, ...] = self.type.shape  # type: ignore[assignment]
+        if not self.type.is_static:
+            self._learn(
+                [size if isinstance(size, int) else claim for size, claim in zip(self.shape, shape or self.shape)]
+            )
+
+    def _learn(self, claims: Sequence[object]) -> None:
         fixed = [claim if isinstance(claim, int) else None for claim in claims]
-        if any(claim not in (None, size) for claim, size in zip(fixed, stated)) and not (0 in fixed and None in fixed):
+        is_news = any(claim not in (None, size) for claim, size in zip(fixed, self.type.shape))
+        if is_news and not (0 in fixed and None in fixed):
             # Relay's own types must know as much, since they decide what the next operator accepts.
-            expr = call("reshape", expr, newshape=[size or 0 for size in fixed], allowzero=0 in fixed)
-        self.expr, self.type = expr, tensor_type(expr)
-        self.shape: tuple[Size, ...] = tuple(
-            size if isinstance(size, int) else claim if isinstance(claim, Formula) else sizes.measured(expr, axis)
+            self.expr = call("reshape", self.expr, newshape=[size or 0 for size in fixed], allowzero=0 in fixed)
+            self.type = tensor_type(self.expr)
+        self.shape = tuple(
+            size if isinstance(size, int) else claim if isinstance(claim, Formula) else sizes.measured(self.expr, axis)
             for axis, (size, claim) in enumerate(zip(self.type.shape, claims))
         )
         for size in self.shape:
             if isinstance(size, Formula):
                 size.is_natural = True
-        self._elements = elements
-        self._folded: dict[object, Any] = {}
-        """What operators of one input made of this constant, so that a shared weight is transposed once."""
 
     @property
     def dtype(self) -> str:
