@@ -107,10 +107,14 @@ def _epilogue(
             break
         points[last] = point
         members.append(last)
-        # A view at the end is better left to its readers, so that stores stay contiguous.
-        if not waiting and (last in kept or last.cost > Cost.FREE or last.dtype != last.inputs[0].dtype):
+        # A view or a widening cast at the end is better left to its readers, so that stores stay contiguous and small.
+        if not waiting and (last in kept or last.cost > Cost.FREE or _narrows(last)):
             length = len(members)
     return members[:length]
+
+
+def _narrows(tensor: Map) -> bool:
+    return dtypes.bits(tensor.dtype) < dtypes.bits(tensor.inputs[0].dtype)
 
 
 def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group], readers: Mapping[Tensor, list[Tensor]]) -> None:
@@ -135,7 +139,7 @@ def _inline(tensors: Sequence[Tensor], groups: Mapping[Tensor, Group], readers: 
 
 def _cost(tensor: Map, groups: Mapping[Tensor, Group], readers: Mapping[Tensor, list[Tensor]]) -> Cost:
     """A narrowing cast stands for the maps that only it needs, so that if one must be stored, the narrow one is."""
-    if tensor.operator != "cast" or dtypes.bits(tensor.dtype) >= dtypes.bits(tensor.inputs[0].dtype):
+    if tensor.operator != "cast" or not _narrows(tensor):
         return tensor.cost
 
     def private(reader: Map) -> list[Map]:

@@ -88,6 +88,16 @@ def test_real_models_need_few_kernels(command, model, most):
     assert int(lines[-1].removesuffix(" kernels, 0 host fallbacks")) <= most
 
 
+@needs_corpus
+@pytest.mark.slow
+@pytest.mark.parametrize("arch", ["sm_75", "sm_80", "sm_90"])
+@pytest.mark.parametrize("model", ["bert", "small_qnn"])
+def test_real_models_do_not_spill(command, model, arch):
+    _, (_, *rows, once, total) = command("lower", (CORPUS / "models" / f"{model}.relay").read_text(), "--arch", arch)
+    assert {row.split()[2] for row in rows} == {"0"}
+    assert once.endswith(" 0 bytes of spills") and total.endswith(" 0 host fallbacks")
+
+
 def test_compare_agrees(command, target):
     expected = f"{target} agrees with the CPU, in 5 operator calls and in the result"
     assert command("compare", LAYER, "--target", target, "--fill", "random") == (0, [expected])

@@ -63,6 +63,12 @@ def test_a_cast_before_a_large_product_costs_no_copy(before):
     assert first.writes[0].type.dtype == "float16"
 
 
+def test_a_norm_widens_what_it_reads_by_itself():
+    matrix = ((64, 64), "float16")
+    product, _ = plan_of("nn.layer_norm(nn.dense(%x, %x) + %x, %g, %g)", x=matrix, g=((64,), "float16")).steps
+    assert product.writes[0].type.dtype == "float16"
+
+
 def test_weights_are_narrowed_once():
     body = 'nn.dense(%x, cast(%w, dtype="float16"))'
     (launch,) = plan_of(body, weights="w", x=((64, 64), "float16"), w=((64, 64), "float32")).steps
