@@ -3,7 +3,7 @@
 import typing
 from importlib import import_module
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "relay.runtime.executor": "create_executor",

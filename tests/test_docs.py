@@ -17,6 +17,7 @@ from relay.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "spec" / "language.md"]
 NEEDS_A_GPU = 'device="cuda"'
+MARKS = {"hf download": pytest.mark.pretrained, "relay reduce": pytest.mark.slow, "torch.onnx": pytest.mark.slow}
 
 
 def blocks(page, language):
@@ -24,17 +25,17 @@ def blocks(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize(
-        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.name
-    )
+    found = {page: "".join(blocks(page, language)) for page in PAGES if blocks(page, language)}
+    marks = {page: [mark for words, mark in MARKS.items() if words in text] for page, text in found.items()}
+    return pytest.mark.parametrize("page", [pytest.param(page, id=page.name, marks=marks[page]) for page in found])
 
 
 @pytest.fixture(autouse=True)
 def checkout(tmp_path, monkeypatch):
-    """The examples, in a place where files may be written, with a `python` and a `relay` that are this Python's."""
+    """The examples, in a place where files may be written, with the commands of this Python on the path."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (folder := tmp_path / "bin").mkdir()
-    for name, arguments in ("python", ""), ("relay", "-m relay.cli"):
+    for name, arguments in ("python", ""), ("relay", "-m relay.cli"), ("hf", "-m huggingface_hub.cli.hf"):
         (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)

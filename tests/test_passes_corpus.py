@@ -13,22 +13,18 @@ import relay
 pytestmark = needs_corpus
 STRIDE = 1 if os.environ.get("RELAY_WHOLE_CORPUS") else 5
 
-ILL_TYPED_INPUTS = {"language-5f9127", "language-657f28", "language-b48814", "language-da99be"}
-"""Their inputs do not have the types of the parameters, so they are refused with or without a pass."""
 BEYOND_FLOAT16 = {
     "language-a3e3c8": "a gradient of -170,196 overflows",
     "sqrt-7cdc02": "an input of 1e30 overflows",
     "language-c9c1b2": "1 / (1 - x * x) magnifies the rounding of x = 0.997",
     "language-f73d58": "1 / (1 - x * x) magnifies the rounding of x = 0.999",
     "nn.dense-6ea88f": "sums of terms in the tens of thousands are quantized in steps of 1",
-    "nn.dense-7e4bb6": "sums of terms in the tens of thousands are quantized in steps of 1",
 }
 
 
 def run_cases():
     lines = (CORPUS / "cases.jsonl").read_text(encoding="utf-8-sig").splitlines() if CORPUS.is_dir() else []
-    cases = [case for case in map(json.loads, lines) if case["suite"] == "run"]
-    return [case for case in cases if case["id"] not in ILL_TYPED_INPUTS][::STRIDE]
+    return [case for case in map(json.loads, lines) if case["suite"] == "run"][::STRIDE]
 
 
 def argument(tree, arrays):
