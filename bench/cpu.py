@@ -43,10 +43,10 @@ class Row(NamedTuple):
 
 
 ROWS = [
-    Row("relay check of BERT, whole process", "check_once", "bert", ("TVM", 0.5)),
-    Row("Parse and check BERT", "check", "bert", ("TVM", 3)),
-    Row("Print BERT", "print", "bert", ("TVM", 1)),
-    Row("Parse and check 100,000 calls", "check", "chain", ("TVM", 1)),
+    Row("relay check of BERT, whole process", "check_once", "bert", ("TVM", 0.25)),
+    Row("Parse and check BERT", "check", "bert", ("TVM", 1)),
+    Row("Print BERT", "print", "bert", ("TVM", 0.3)),
+    Row("Parse and check 100,000 calls", "check", "chain", ("TVM", 0.5)),
     Row("ResNet-18 to first result, whole process", "run_once", "resnet18", ("TVM", 0.05)),
     Row("ResNet-18, each later run", "run", "resnet18", ("PyTorch", 1.1), ("ONNX Runtime", "TVM")),
     Row("MiniLM, each later run", "run", "minilm", ("PyTorch", 1.2), ("ONNX Runtime", "TVM")),

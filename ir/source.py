@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _COMMENT = re.compile(r"[ \t]*/\*(.*?)\*/", re.DOTALL)
 _LABEL = re.compile(r"(.*):(-?[0-9]{1,10}):(-?[0-9]{1,10})\s*", re.DOTALL)
-_PLAIN_LABEL = re.compile(r" /\* (?:ty=[^*=]* )?span=([\w:./-]+:0:0) \*/", re.ASCII)
+_PLAIN_LABEL = re.compile(r" /\* (?:ty=[^=]*+(?<=[^*] span)|span)=([!#-)+-~]++)(?<=.:0:0) \*/")
 """The usual comment, whose label prints as it stands."""
 
 
@@ -165,7 +165,8 @@ class TextSpan(_Range, Span):  # type: ignore[misc]
 
     @property
     def stated_type(self) -> Type | None:
-        return self.source.stated_types.get((self.start, self.end))
+        stated = self.source.stated_types
+        return stated.get((self.start, self.end)) if stated else None
 
     @property
     def label(self) -> Label | None:  # type: ignore[override]
@@ -180,10 +181,10 @@ class TextSpan(_Range, Span):  # type: ignore[misc]
 
     @property
     def label_text(self) -> str:
-        source = self.source
+        source, _, end = self
         if not source.has_labels:
             return ""
-        plain = _PLAIN_LABEL.match(source.text, source.node_ends.get(self.end, self.end))
+        plain = _PLAIN_LABEL.match(source.text, source.node_ends.get(end, end))
         return plain[1] if plain else label.text if (label := self.label) else ""
 
     @property

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from relay.ir.nodes import Expr, Function, Let, Match, Var
+from relay.ir.nodes import Call, Expr, Function, Let, Match, Var
 from relay.ir.traversal import post_order
 
 
@@ -23,8 +23,9 @@ def free_vars(expr: Expr) -> list[Var]:
 
 
 def free_among(order: list[Expr]) -> list[Var]:
-    bound = {var for node in order if isinstance(node, (Let, Function, Match)) for var in bound_by(node)}
-    return [node for node in order if isinstance(node, Var) and node not in bound]
+    others = [node for node in order if type(node) is not Call]
+    bound = {var for node in others if isinstance(node, (Let, Function, Match)) for var in bound_by(node)}
+    return [node for node in others if isinstance(node, Var) and node not in bound]
 
 
 def as_function(expr: Expr) -> Function:

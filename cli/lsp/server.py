@@ -26,7 +26,7 @@ from relay.ir.types import FuncType, IncompleteType
 _PAUSE_IN_TYPING = 0.15
 """In seconds. A burst of keys is checked once."""
 _LONGEST_HINT = 80
-_STATES_TYPE = re.compile(r".*\bty=")
+_STATES_TYPE = re.compile(r" /\* ty=|.*(?:/\* ty=[^*\n]*\*/;$|// ty=)", re.MULTILINE)
 _SYMBOL_KINDS = {
     Kind.FUNCTION: lsp.SymbolKind.Function,
     Kind.TYPE: lsp.SymbolKind.Enum,

@@ -108,9 +108,10 @@ def _data_type(data: TypeData, types: TypePrinter) -> str:
 def _missing_references(nodes: Iterable[Expr]) -> Iterator[MetaRef]:
     """The references to left-out metadata, whose indices new entries must not take."""
     held: set[object] = set()
+    attributes: dict[int, Attrs] = {}  # Calls share them, and they are slow to hash.
     for node in nodes:
         if isinstance(node, Call):
-            held.add(node.attrs)
+            attributes[id(node.attrs)] = node.attrs
         elif isinstance(node, Var):
             held.update((node.type_annotation, node.virtual_device))
         elif isinstance(node, Function):
@@ -119,7 +120,7 @@ def _missing_references(nodes: Iterable[Expr]) -> Iterator[MetaRef]:
             held.update((node.reference, node.known_type))
         elif isinstance(node, UnknownOp):
             held.update((node.missing_attrs, node.result_type))
-    return (value for value in reachable(held, _contents) if isinstance(value, MetaRef))
+    return (value for value in reachable([*held, *attributes.values()], _contents) if isinstance(value, MetaRef))
 
 
 def _contents(value: object) -> Iterable[object]:
@@ -216,10 +217,10 @@ class _Printer:
         for node in reachable(self.operands(expr) if is_inline else [expr], self.operands):
             if node.children and node not in self.names:
                 name = self.temporary()
-                if isinstance(node, SCOPED):
+                if type(node) is not Call and isinstance(node, SCOPED):
                     yield self.compound(node, f"{name} = ", ";", depth)
                 else:
-                    self.line(depth, f"{name} = {self.simple(node)};")
+                    self.lines.append(f"{'  ' * depth}{name} = {self.simple(node)};")
                 self.names[node] = name
         if is_inline and isinstance(expr, SCOPED):
             yield self.compound(expr, before, after, depth)
@@ -228,9 +229,11 @@ class _Printer:
 
     def operands(self, node: Expr) -> tuple[Expr, ...]:
         """The parts of `node` that are bound before its own text starts."""
-        if node in self.names or isinstance(node, (Function, Let)):
+        if node in self.names:
             return ()
-        return node.children[:1] if isinstance(node, (If, Match)) else node.children
+        if type(node) is Call or not isinstance(node, SCOPED):
+            return node.children
+        return node.children[:1] if isinstance(node, (If, Match)) else ()
 
     def temporary(self) -> str:
         while (name := str(next(self.numbers))) in self.namer.taken:
@@ -295,8 +298,8 @@ class _Printer:
         if isinstance(node, Call):
             callee = operands.pop()
             arguments = ", ".join(operands + self.attributes(node))
-            text = callee if isinstance(node.op, Constructor) and not arguments else f"{callee}({arguments})"
-            if isinstance(node.op, UnknownOp):
+            text = f"{callee}({arguments})" if arguments or not isinstance(node.op, Constructor) else callee
+            if type(node.op) is UnknownOp:
                 return text + self.comment(node, node.op.result_type)
             if node.span and (stated := node.span.stated_type):
                 return text + self.comment(node, node.known_type or stated)
@@ -315,22 +318,24 @@ class _Printer:
         if self.annotate:
             return self.annotate(node)
         label = node.span.label_text if self.shows_labels and node.span else ""
-        facts = (f" ty={self.types.show(ty)}" if ty else "") + (f" span={label}" if label else "")
-        return facts and f" /*{facts} */"
+        stated = f" ty={self.types.show(ty)}" if ty else ""
+        return f" /*{stated} span={label} */" if label else stated and f" /*{stated} */"
 
     def attributes(self, call: Call) -> list[str]:
         op, attrs = call.op, call.attrs
+        if (known := self.attribute_texts.get((op, id(attrs)))) is not None:
+            return known
         if isinstance(op, UnknownOp) and op.missing_attrs:
             return [str(op.missing_attrs), *self.values.fields(attrs.items())]
         if not (isinstance(op, Op) and op.declaration):
             return self.values.fields(attrs.items())
-        if (op, id(attrs)) not in self.attribute_texts:
-            self.attribute_texts[op, id(attrs)] = self.declared_attributes(op, attrs)
+        texts = self.declared_attributes(op, attrs)
         if op.name == "arange":
             # TVM takes the length of the result from attributes that repeat the arguments.
             bounds = [arg if isinstance(arg, Constant) and self.values.exact else None for arg in call.args]
-            return self.values.fields(zip(("start", "stop", "step"), bounds)) + self.attribute_texts[op, id(attrs)]
-        return self.attribute_texts[op, id(attrs)]
+            return self.values.fields(zip(("start", "stop", "step"), bounds)) + texts
+        self.attribute_texts[op, id(attrs)] = texts
+        return texts
 
     def declared_attributes(self, op: Op, attrs: Attrs) -> list[str]:
         if self.values.exact and reflection.needs_metadata(op.name, attrs) and _is_valid(op, attrs):

@@ -23,9 +23,7 @@ class TypePrinter:
 
     def show(self, ty: Type) -> str:
         # By identity, since generic function types that are equal may name their parameters differently.
-        if id(ty) not in self._shown:
-            self._shown[id(ty)] = ty, self._text(ty)
-        return self._shown[id(ty)][1]
+        return (self._shown.get(id(ty)) or self._shown.setdefault(id(ty), (ty, self._text(ty))))[1]
 
     def show_all(self, types: Iterable[Type]) -> str:
         return ", ".join(map(self.show, types))
