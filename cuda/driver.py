@@ -191,7 +191,7 @@ class _Graph:
             for node, handle in self._movable.items():
                 arguments = [pointer.resolved(addresses) for pointer in node.pointers]
                 if arguments != self._accepted.get(node):
-                    node.arguments[:] = tuple(arguments)
+                    node.arguments[:] = [*arguments]
                     _checked(driver.cuGraphExecKernelNodeSetParams, self._executable, handle, node.params)
                     self._accepted[node] = arguments
             _checked(driver.cuGraphLaunch, self._executable, _DEFAULT_STREAM)
