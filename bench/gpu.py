@@ -29,8 +29,8 @@ import relay
 from relay.cuda.device import Device
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor
+from relay.ir.files import write_text
 from relay.ir.types import TensorType
-from relay.runtime.files import write_text
 
 _SECONDS_FOR_EACH_TIMING = 0.5
 _INPUTS, _INPUT_BYTES = 9, 2 << 30

@@ -33,10 +33,13 @@ def report(error: RelayError) -> None:
         print(styled(first if error.span else f"relay: {first}", BOLD, sys.stderr), *rest, sep="\n", file=sys.stderr)
 
 
+_activities: list[str] = []
+
+
 @contextmanager
 def progress(activity: str) -> Iterator[None]:
-    """On a terminal, shows `activity` and a clock once it has taken a second."""
-    if not sys.stderr.isatty():
+    """On a terminal, shows `activity` and a clock once it has taken a second. Within another, it shows nothing."""
+    if not sys.stderr.isatty() or _activities:
         yield
         return
     from threading import Event, Thread
@@ -54,9 +57,11 @@ def progress(activity: str) -> Iterator[None]:
 
     clock = Thread(target=tick, daemon=True)
     clock.start()
+    _activities.append(activity)
     try:
         yield
     finally:
+        _activities.pop()
         finished.set()
         clock.join()
 

@@ -1,4 +1,4 @@
-"""Writing any file whole or not at all, and the errors of the file system."""
+"""Reading a file, writing one whole or not at all, and the errors of the file system."""
 
 import os
 import signal
@@ -88,3 +88,13 @@ def _temporary(path: Path) -> Iterator[Path]:
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def source_name(path: PathLike) -> str:
+    return "<stdin>" if path == "-" else str(path)
+
+
+def read_bytes(path: PathLike) -> bytes:
+    """The contents of a file, or of standard input for `-`."""
+    with file_errors(source_name(path)):
+        return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()

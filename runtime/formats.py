@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from relay.grammar.logs import parse_log
 from relay.ir.binding import bind_params_by_name
+from relay.ir.files import PathLike, read_bytes, source_name
 from relay.ir.inference.faults import Faults
 from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.types import TensorType, Type
-from relay.runtime.files import PathLike, read_bytes, source_name
 
 
 class Model(NamedTuple):

@@ -17,12 +17,12 @@ from relay.grammar.tensor_bytes import read_tensor
 from relay.interp.values import unchanging
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
+from relay.ir.files import PathLike, file_errors, replacing
 from relay.ir.limits import limits
 from relay.ir.python_values import foreign_array
 from relay.ir.tensor import Array, Tensor
 from relay.ir.text.metadata import tensor_header
 from relay.ir.types import TensorType
-from relay.runtime.files import PathLike, file_errors, replacing
 
 TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".params")
 _PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)

@@ -19,6 +19,7 @@ BEYOND_FLOAT16 = {
     "language-c9c1b2": "1 / (1 - x * x) magnifies the rounding of x = 0.997",
     "language-f73d58": "1 / (1 - x * x) magnifies the rounding of x = 0.999",
     "nn.dense-6ea88f": "sums of terms in the tens of thousands are quantized in steps of 1",
+    "nn.dense-7e4bb6": "sums of terms in the tens of thousands are quantized in steps of 1",
 }
 
 

@@ -11,7 +11,7 @@ from support import CORPUS, needs_corpus
 
 import relay
 from relay.ir import dtypes
-from relay.runtime.files import replacing
+from relay.ir.files import replacing
 from relay.runtime.tensor_files import save_tensors
 
 TENSORS = {f"größe.{dtype}": random_tensor(random.Random(dtype), dtype) for dtype in dtypes.RUNNABLE}

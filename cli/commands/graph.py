@@ -15,8 +15,8 @@ from relay.cli.drawing import to_dot
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
 from relay.ir.errors import RelayError
+from relay.ir.files import replacing
 from relay.ir.inference import infer_module
-from relay.runtime.files import replacing
 
 _RENDERED = (".svg", ".png", ".pdf")
 

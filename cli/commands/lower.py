@@ -24,12 +24,12 @@ from relay.cuda.plan import HostCall, Kernel, Launch, Step
 from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
 from relay.ir.errors import RelayError, counted, suggestion
+from relay.ir.files import file_errors, write_text
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.weights import usual_data
-from relay.runtime.files import file_errors, write_text
 from relay.runtime.formats import READERS
 from relay.runtime.inputs import inputs_in_file
 

@@ -6,8 +6,8 @@ example: relay print old.relay --types -o new.relay
 import argparse
 
 from relay.cli.programs import open_model
+from relay.ir.files import write_text
 from relay.ir.inference import infer_module
-from relay.runtime.files import write_text
 from relay.runtime.formats import Model
 from relay.runtime.saving import save_program
 

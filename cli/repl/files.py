@@ -12,13 +12,13 @@ import numpy as np
 from relay.cli.repl.session import Outcome, Session, Typed
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir.errors import RelayError
+from relay.ir.files import write_text
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
 from relay.ir.tensor import Array
 from relay.ir.text.names import local
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import UNIT, TupleType
-from relay.runtime.files import write_text
 from relay.runtime.formats import Reading, load_model
 from relay.runtime.tensor_files import TENSOR_SUFFIXES, load_array, load_tensors
 

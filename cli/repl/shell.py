@@ -12,7 +12,7 @@ from typing import NamedTuple
 from relay.cli.repl import files
 from relay.cli.repl.entries import Entry
 from relay.cli.repl.session import Outcome, Session, Typed
-from relay.cli.terminal import report
+from relay.cli.terminal import progress, report
 from relay.grammar import prelude
 from relay.interp.display import show
 from relay.interp.values import type_of
@@ -111,7 +111,9 @@ class Shell:
         raise RelayError(f"no operator, function or type is called {name}{suggestion(name, known)}")
 
     def load(self, argument: Entry) -> None:
-        self.announce(files.load(self.session, _path(argument)))
+        with progress("loading"):
+            outcome = files.load(self.session, _path(argument))
+        self.announce(outcome)
 
     def save(self, argument: Entry) -> None:
         files.save(self.session, _path(argument))
