@@ -94,6 +94,14 @@ def _exercise(path: str) -> list[float]:
     return [time.perf_counter() - start, _peak() - before]
 
 
+def _in_python(path: str) -> list[float]:
+    module = relay.transform.InferType()(relay.load(path))
+    text = module.astext()
+    relay.create_executor(mod=module).evaluate()(np.ones(module["main"].params[0].checked_type.shape, np.float32))
+    del text
+    return [_peak()]
+
+
 def scale(work: Path) -> Iterator[list[str]]:
     yield ["Program", "Time", "Memory", "At 10 times the size", "Memory", "Time grows", "Memory grows"]
     for name, (write, size) in SHAPES.items():
@@ -133,14 +141,18 @@ def memory(work: Path) -> Iterator[list[str]]:
             save_file(inputs, stored := work / "inputs.safetensors")
             bound = stored.stat().st_size + 2 * _most_live_bytes(main) + 150 * MB
             yield row(f"relay run of {program.name}", bound, "run", program, "--inputs", stored)
-    (program := work / "embedded.relay").write_text(weights(400), encoding="utf-8")
-    size = program.stat().st_size
-    yield row(f"relay check of 400 MB of weights in {size / MB:.0f} MB of text", 3 * size, "check", program)
+    # One character outside Latin-1 would have Python hold all the text at four bytes a character.
+    (program := work / "embedded.relay").write_text(f"// \N{SATELLITE}\n{weights(400)}", encoding="utf-8")
+    for command in ["check"], ["print", "-o", work / "printed.relay"], ["run", "--fill", "ones"]:
+        yield row(f"relay {command[0]} with 400 MB of embedded weights", 1600 * MB, *command, program)
+    yield row("All three in Python, printing to a string", 1600 * MB, "in_python", program)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "exercise":
         print(_exercise(sys.argv[2]))
+    elif sys.argv[1] == "in_python":
+        print(_in_python(sys.argv[2]))
     elif relay_command(sys.argv[1:]):
         sys.exit(1)
     else:

@@ -123,7 +123,7 @@ class Builder(LiteralRules, ValueRules):
             earlier = self.constructors.get(token.text)
             if token.text in constructors or (earlier and earlier.belong_to in self.defined):
                 raise self.error(f"the constructor {token.text} is defined twice", token)
-            constructors[token.text] = Constructor(token.text, values_of(fields), header)
+            constructors[token.text] = Constructor(token.text, values_of(fields), header).placed(self.span(token))
         self.constructors |= constructors
         self.type_variables.unwind(len(type_params))
         self.defined[header] = TypeData(header, type_params, constructors.values())

@@ -1,8 +1,8 @@
 """Feeds the scanner's tokens to Lark's LALR parser, whose reductions call the methods of a builder."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from copy import copy
 from functools import cache
@@ -94,9 +94,14 @@ class CarefulDriver(Driver):
         self.builder.position = token.end
         return result
 
-    def fits(self, terminals: Iterable[str], depth: int | None = None) -> bool:
+    def fits(self, terminals: Sequence[str], depth: int | None = None) -> bool:
         """Whether `terminals` may come next, or after the first `depth` symbols on the parser's stack."""
-        stack = self.state.state_stack[: None if depth is None else depth + 1]
+        height = len(self.state.state_stack) if depth is None else depth + 1
+        with suppress(IndexError):  # Few tokens reduce more than this, and the stack is as deep as the text nests.
+            return self._fits(terminals, self.state.state_stack[max(height - 64, 0) : height])
+        return self._fits(terminals, self.state.state_stack[:height])
+
+    def _fits(self, terminals: Sequence[str], stack: list[int]) -> bool:
         trial = type(self.state)(self._building_nothing, None, stack, stack[1:])
         try:
             for terminal in terminals:

@@ -18,7 +18,7 @@ _START = re.compile(
     re.MULTILINE,
 )
 _OUTERMOST = re.compile(rf"{_HEADER}|{_FUNCTION}", re.MULTILINE)
-_COMMENT = r"/\*[^*]*+(?:\*(?!/)[^*]*+)*+\*/|//.*|\#(?!\[).*"
+_COMMENT = r"/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/|//.*|\#(?!\[).*"
 _GAP = re.compile(rf"(?:\s++|{_COMMENT})*+")
 _PIECE = re.compile(
     rf"{_QUOTED}|{_COMMENT}|(?P<open>[(\[{{])|(?P<close>[)\]}}])|(?P<line>\n)|(?P<goes_on>;|\bfree_var\b)"

@@ -5,8 +5,9 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from relay.grammar.context import Names, Parts
-from relay.grammar.recovery import TolerantBuilder, TolerantReader
+from relay.grammar.recovery import TolerantReader
 from relay.grammar.tokens import Token, name_of
+from relay.grammar.tolerant_builder import TolerantBuilder
 from relay.grammar.value_rules import Attribute
 from relay.ir.nodes import Call, Constructor, Expr, Function, Var
 from relay.ir.op import Op

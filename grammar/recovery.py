@@ -10,19 +10,18 @@ from itertools import dropwhile, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from relay.grammar import prelude
-from relay.grammar.builder import Builder
-from relay.grammar.context import Parts
 from relay.grammar.driver import CarefulDriver, grammar
 from relay.grammar.parser import Reader
 from relay.grammar.scanner import END, longest_known_prefix
 from relay.grammar.sections import Sections
 from relay.grammar.tokens import Token
-from relay.ir import dtypes, nodes, patterns
+from relay.grammar.tolerant_builder import TolerantBuilder, bare_name
+from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelaySyntaxError
-from relay.ir.inference.faults import Faults, Unreadable
+from relay.ir.inference.faults import Faults
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Expr, Var
+from relay.ir.nodes import Expr
 from relay.ir.op import operators
 from relay.ir.types import GlobalTypeVar
 from relay.ir.variables import as_function
@@ -37,85 +36,12 @@ _TABLE = re.compile(r"""\{\s*(?:["']|[\w.]+=)""")
 _LINE_END = re.compile(r"[ \t]*(?:$|[\n;,)}/]|else\b)")
 _NAME_ENDS = frozenset({"LOCAL", "STRING", "RBRACE", "RSQB"})
 _TOKENS_TO_SETTLE = 3
-_MOST_SUGGESTIONS = 20
-"""Each is a search through all the variables."""
+_MOST_ATTEMPTS = 20
+"""The most blocks to back out of for one error, and the most parses of one text. It keeps the time linear."""
 _METADATA = "meta["
 
 Lost = dict[str, range]
 """The types and constructors whose definitions could not be read, each with the place of that text."""
-
-
-class TolerantBuilder(Builder):
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        self.faults = Faults()
-        self.last_gap = -1
-        """Where text was last passed over."""
-        self.last_lost_parameter = -1
-        self.nameless = 0
-        """How many of this definition's variables were bound with no name that could be read."""
-        self.bound: list[Expr] = []
-        """The values of this definition's graph bindings."""
-
-    def report(self, error: RelayError) -> None:
-        self.faults.errors.append(error)
-
-    def unknown_variable(self, token: Token) -> Expr:
-        if self.nameless:
-            self.nameless -= 1
-        elif len(self.faults.errors) < _MOST_SUGGESTIONS:
-            try:
-                super().unknown_variable(token)
-            except RelayError as error:
-                self.report(error)
-        else:
-            self.report(self.error(f"unknown variable {token.text}", token))
-        return self.excuse(token)
-
-    def excuse(self, token: Token) -> Expr:
-        """Lets the rest of the definition use a variable that is not bound, and its fields."""
-        stand_in = self.variables[re.sub(r"(?:\.\d+)+$", "", _bare(token))] = Unreadable(self.span(token))
-        return stand_in
-
-    def unread(self, parts: Parts) -> Expr:
-        return Unreadable(self.span(parts[0]))
-
-    def unread_parameter(self, parts: Parts) -> Var:
-        self.last_lost_parameter = parts[0].start
-        return self.parameter([Var(parts[0].text, None, self.span(parts[0]))])
-
-    def unread_clause(self, parts: Parts) -> patterns.Clause:
-        return patterns.Clause(patterns.PatternWildcard(), self.unread(parts))
-
-    def match(self, parts: Parts) -> Expr:
-        match = super().match(parts)
-        assert isinstance(match, nodes.Match)
-        # An arm may be among what was lost.
-        return match if self.last_gap < parts[0].start else nodes.Match(match.data, match.clauses, False, match.span)
-
-    def graph_binding(self, parts: Parts) -> None:
-        super().graph_binding(parts)
-        self.bound.append(parts[2])
-
-    def function(self, parts: Parts) -> Any:
-        function, head = super().function(parts), parts[0]
-        if isinstance(head, Token) or self.last_lost_parameter < head[0].start:
-            return function
-        self.last_lost_parameter = -1
-        self.bound.append(function)
-        return Unreadable(function.span)  # How many arguments it takes is not known.
-
-    def global_function(self, parts: Parts) -> None:
-        super().global_function(parts)
-        if self.last_lost_parameter > parts[0].start:
-            self.faults.broken.add(_bare(parts[0]))
-        self.faults.named[_bare(parts[0])], self.bound, self.nameless = self.bound, [], 0
-
-    def module(self, parts: Parts) -> Expr | None:
-        self.faults.named["main"] += self.bound
-        if self.faults.has_gaps:
-            self.unclaimed.clear()  # Their calls may be lost.
-        return super().module(parts)
 
 
 class _Mark(NamedTuple):
@@ -211,9 +137,12 @@ class _Recovery(CarefulDriver):
             return [*self.made_up(missing, token), token]
         del self.marks[len(self.state.value_stack) + 1 :]  # A rule that failed has taken its symbols off the stack.
         self.marks.append(self.mark())
+        attempts = 0
         for depth in reversed(range(len(self.state.value_stack) + 1)):
             is_outermost = self.fits(["DEF"], depth)
-            if self.fits([UNREAD], depth) and not (is_outermost and self.is_definition(depth, token)):
+            is_hopeless = attempts > _MOST_ATTEMPTS or (is_outermost and self.is_definition(depth, token))
+            if not is_hopeless and self.fits([UNREAD], depth):
+                attempts += 1
                 token, missing = self.pass_over(depth, token)
                 if missing is not None:
                     lost = self.back_out(depth)
@@ -304,12 +233,12 @@ class _Recovery(CarefulDriver):
     def stand_in(self, lost: Sequence[Token], following: Token) -> Token:
         """The `UNREAD` for `lost`. Its text is the name that they start with, for the sake of a parameter."""
         for token in lost:
-            if token.type == "LOCAL" and not longest_known_prefix(_bare(token), self.builder.variables):
+            if token.type == "LOCAL" and not longest_known_prefix(bare_name(token), self.builder.variables):
                 self.builder.excuse(token)
         for before, token in pairwise([following, *lost]):
             self.builder.nameless += token.text in (":", "=") and (token is lost[0] or before.type not in _NAME_ENDS)
         first = lost[0] if lost else following._replace(text="")
-        return Token(UNREAD, _bare(first), first.start, first.end)
+        return Token(UNREAD, bare_name(first), first.start, first.end)
 
     def lose_definition(self, lost: Sequence[Token], cause: RelayError | None) -> None:
         builder, faults = self.builder, self.builder.faults
@@ -320,7 +249,7 @@ class _Recovery(CarefulDriver):
         if cause and lost[0].type != "DEF":
             # It was read as an expression, and may not be one.
             faults.errors[:] = [each for each in faults.errors if each is cause or _start(each) not in place]
-        faults.broken.update(_bare(each) for each in lost[:2] if each.type == "GLOBAL")
+        faults.broken.update(bare_name(each) for each in lost[:2] if each.type == "GLOBAL")
         if any(token.type in ("LOCAL", "GLOBAL") for token in lost):
             return
         head = takewhile(lambda token: token.text != "]", lost if "[" in [each.text for each in lost[:3]] else ())
@@ -361,13 +290,14 @@ class TolerantReader(Reader):
     def attempt(self, *, lines_end_bindings: bool) -> Expr | None:
         lost: Lost = {_METADATA: range(0)} if self.metadata_error else {}
         earlier: list[RelayError] = []
-        while True:  # A type may be used before the definition that is lost.
+        for _ in range(_MOST_ATTEMPTS):  # A type may be used before the definition that is lost.
             count = len(lost)
             self.start()
             expr = _Recovery(self.builder, lost, lines_end_bindings=lines_end_bindings).run()
             earlier = self.builder.faults.errors = self.builder.faults.errors or earlier
             if len(lost) == count:
-                return expr
+                break
+        return expr
 
     def whole(self, outer: IRModule | None = None) -> tuple[IRModule, Faults]:
         with collector_paused():
@@ -390,10 +320,6 @@ def parse_tolerantly(text: str, name: str, faults: Faults, outer: IRModule | Non
     module, found = reader.whole(outer)
     vars(faults).update(vars(found))
     return module
-
-
-def _bare(token: Token) -> str:
-    return token.text.lstrip("%@").strip('"')
 
 
 def _start(error: RelayError) -> int:

@@ -40,7 +40,11 @@ def constructor_type(constructor: Constructor, module: IRModule) -> FuncType:
     data = module[header]
     if name not in _constructors(data):
         raise RelayTypeError(f"the type {header} has no constructor {name}")
-    fields = [annotated_type(field, module) for field in _constructors(data)[name].inputs]
+    defined = _constructors(data)[name]
+    try:
+        fields = [annotated_type(field, module) for field in defined.inputs]
+    except RelayTypeError as error:
+        raise error.at(defined.span) from None
     return FuncType(fields, header(*data.type_vars), data.type_vars)
 
 

@@ -33,6 +33,7 @@ def @main(%x: Tensor[(2, 3), float32],
 """
 SLIPS = [
     ("Line(int32)", "Line(int32", 1, "expected `)` or `,`"),
+    ("Box(int32,", "Box(in32,", 1, "unknown type in32"),
     ("type Shape", "typ Shape", 1, "expected `;`"),
     ("-> int32", "-> in32", 2, "unknown type in32"),
     ("def @area", "@area", 2, "expected"),
@@ -108,6 +109,11 @@ def test_the_reading_options_still_apply(command):
     log = "before\ndef @main(%x) {\n  %0 = %x + 1;\n  (%0, %y)\n}\nafter"
     assert [line for line, _ in errors(command, log, "--nth", "1", "--input-type", "x=float32")] == [3, 4]
     assert command("check", "-", stdin=log)[2].count("\n") == 1
+
+
+@pytest.mark.parametrize("opening", ["(", "{", "-", "if (1) { "])
+def test_an_error_deep_within_brackets(command, opening):
+    assert len(errors(command, f"def @main() {{ {opening * 3000} $ }}")) == 1
 
 
 def test_thousands_of_errors(command):
