@@ -133,7 +133,7 @@ class _Range(NamedTuple):
     end: int
 
 
-class TextSpan(_Range, Span):  # type: ignore[misc]
+class TextSpan(_Range, Span):
     """The characters `start:end` of a source. All else is read from the text when it is asked for."""
 
     __slots__ = ()
