@@ -21,7 +21,7 @@ from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Var
 from relay.ir.op import op_name
-from relay.ir.passes.inlining import inline_straight_calls
+from relay.ir.passes.straight_calls import inline_straight_calls
 from relay.ir.tensor import Array, Tensor
 
 

@@ -11,12 +11,12 @@ from relay.cuda.regions import Region, computes_tensors, merge_steps
 from relay.cuda.specialization import NotStatic, specialize
 from relay.interp.code import Code, Compiler, Draft
 from relay.interp.values import Value
+from relay.ir.callees import callees_first
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
 from relay.ir.op import Op
-from relay.ir.passes.inlining import callees, inline_straight_calls
-from relay.ir.traversal import reachable
+from relay.ir.passes.straight_calls import inline_straight_calls
 from relay.ir.types import tensors_in
 
 
@@ -56,7 +56,7 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
         result.deferred.extend(node for node in operations if isinstance(node, Call) and isinstance(node.op, Op))
         return merge_steps(steps, note)
 
-    for name in reachable(["main"], lambda name: callees(module[name])):
+    for name in callees_first(module, ["main"]):
         Compiler(module[name], lambda leaf: None, lambda node: _never_run, revise).compile(Code(module[name]))
     return result
 

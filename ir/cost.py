@@ -5,9 +5,10 @@ from functools import cache
 
 from relay.ir.dims import Dim
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
+from relay.ir.nodes import Call, Expr, Function, GlobalVar
 from relay.ir.op import declaration_of
 from relay.ir.traversal import post_order, reachable
+from relay.ir.variables import let_values
 
 
 def call_macs(call: Call) -> Dim:
@@ -25,7 +26,7 @@ def function_macs(module: IRModule, name: str) -> Dim:
 
 def macs_by_function(module: IRModule, name: str) -> dict[Function, Dim]:
     """For each function that the global `name` reaches, those of all its calls, its callees' included."""
-    named = {node.var: node.value for node in post_order(*module.functions.values()) if isinstance(node, Let)}
+    named = let_values(post_order(*module.functions.values()))
 
     @cache
     def calls(function: Function) -> list[Call]:
@@ -33,7 +34,7 @@ def macs_by_function(module: IRModule, name: str) -> dict[Function, Dim]:
         return [node for node in own if isinstance(node, Call)]
 
     def callee(call: Call) -> Expr:
-        return module[call.op] if isinstance(call.op, GlobalVar) else named.get(call.op, call.op)  # type: ignore[call-overload]
+        return module[call.op] if isinstance(call.op, GlobalVar) else named.get(call.op, call.op)
 
     def callees(function: Function) -> list[Function]:
         return [each for each in map(callee, calls(function)) if isinstance(each, Function)]

@@ -47,6 +47,11 @@ class Expr:
         _set(self, "span", span)
         _set(self, "known_type", known_type)
 
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        """Its children, but for what a call calls."""
+        return self.children
+
     def with_children(self, children: Sequence[Expr]) -> Expr:
         """A new node like this one, made of `children`. Its type is not known."""
         return self
@@ -263,6 +268,10 @@ class Call(Expr):
         _set(self, "args", args)
         _set(self, "attrs", op.complete(attrs or NO_ATTRS) if isinstance(op, Callee) else freeze(attrs or NO_ATTRS))
         _set(self, "given_type_args", tuple(type_args) if type_args else ())
+
+    @property
+    def operands(self) -> tuple[Expr, ...]:
+        return self.args
 
     def with_children(self, children: Sequence[Expr]) -> Call:
         return Call(children[-1], children[:-1], self.attrs, self.given_type_args, self.span)

@@ -17,6 +17,11 @@ def bound_by(node: Expr) -> Iterable[Var]:
     return ()
 
 
+def let_values(order: Iterable[Expr]) -> dict[Expr, Expr]:
+    """The value of each variable that a `let` among `order` binds."""
+    return {node.var: node.value for node in order if isinstance(node, Let)}
+
+
 def free_vars(expr: Expr) -> list[Var]:
     """The variables that `expr` uses but does not bind, in the order of first use."""
     return free_among(post_order(expr))

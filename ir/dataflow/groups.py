@@ -13,7 +13,7 @@ from relay.ir.dataflow.patterns import (
     FunctionPattern,
     TuplePattern,
 )
-from relay.ir.nodes import Call, Constant, Expr, Function
+from relay.ir.nodes import Constant, Expr, Function
 from relay.ir.op import Op
 from relay.ir.traversal import post_order, reachable
 
@@ -85,16 +85,12 @@ class Grouper:
                 case FunctionPattern():
                     within.update(post_order(*nodes))
                 case CallPattern(args=None) | TuplePattern(fields=None):
-                    open_ends += (part for node in nodes for part in _operands(node))
+                    open_ends += (part for node in nodes for part in node.operands)
                 case ConstantPattern() | ExprPattern(expr=Constant()) | TuplePattern():
                     pass
                 case DFPattern(parts=()):
                     open_ends += nodes
         return {node: None for node in open_ends if node not in within and not isinstance(node, Op | Function)}
-
-
-def _operands(node: Expr) -> tuple[Expr, ...]:
-    return node.args if isinstance(node, Call) else node.children
 
 
 def find_groups(pattern: DFPattern, graph: Graph) -> dict[Expr, Group]:

@@ -100,8 +100,7 @@ def _apply(callback: DFPatternCallback, graph: Graph) -> Graph:
 
 def _type_if_possible(node: Expr) -> None:
     """Lets later callbacks see types. A program may be ill typed halfway through a rewrite, so that is no error."""
-    operands = node.args if isinstance(node, Call) else node.children
-    if (op_name(node) or isinstance(node, Tuple | TupleGetItem)) and all(each.known_type for each in operands):
+    if (op_name(node) or isinstance(node, Tuple | TupleGetItem)) and all(each.known_type for each in node.operands):
         with suppress(RelayError):
             InferTypeLocal(node)
 

@@ -56,7 +56,7 @@ def _typed(roots: list[Expr]) -> list[Expr]:
             return ()
         is_dataflow = isinstance(node, Tuple | TupleGetItem) or (isinstance(node, Call) and isinstance(node.op, Op))
         require(is_dataflow, "its rule may build only operator calls, tuples and projections")
-        return node.args if isinstance(node, Call) else node.children
+        return node.operands
 
     reachable(roots, operands)
     InferTypeLocal(Tuple(roots))

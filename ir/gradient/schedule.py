@@ -9,6 +9,7 @@ from relay.ir.nodes import Call, Expr, Function, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.scopes import Scopes
 from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.variables import let_values
 
 
 def is_plain(ty: Type | None) -> bool:
@@ -21,7 +22,7 @@ class Schedule:
         self._scopes = Scopes(function)
         self._blocks = self._scopes.schedule()
         self.order = self._scopes.order
-        self.let_values: dict[Expr, Expr] = {node.var: node.value for node in self.order if isinstance(node, Let)}
+        self.let_values = let_values(self.order)
 
     def block(self, owner: Expr, index: int = 0) -> Sequence[Expr]:
         """The nodes of the body of a function, or of a branch of an `if` or `match`."""

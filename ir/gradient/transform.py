@@ -1,12 +1,13 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
+from relay.ir.callees import callees
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op
-from relay.ir.traversal import post_order, reachable, rewrite
+from relay.ir.traversal import reachable, rewrite
 from relay.ir.types import FuncType, RefType, TupleType
 
 MODES = ("higher_order", "first_order")
@@ -57,17 +58,17 @@ def _program(func: Function, name: str, mod: IRModule) -> IRModule:
     """A module of `func`, called `name`, and of the functions that it reaches."""
     program = IRModule(type_definitions=mod.type_definitions)
 
-    def callees(caller: str) -> list[str]:
+    def added(caller: str) -> list[str]:
         program[caller] = rewrite(func if caller == name else mod[caller], _with_functions_for_values)
-        return [node.name_hint for node in post_order(program[caller]) if isinstance(node, GlobalVar) and node in mod]
+        return [callee for callee in callees(program[caller]) if callee in mod]
 
-    reachable([name], callees)
+    reachable([name], added)
     return program
 
 
 def _with_functions_for_values(_: Expr, node: Expr) -> Expr:
     """Wraps in a function each operator and constructor that `node` uses as a value, so that all are only called."""
-    values = node.args if isinstance(node, Call) else node.children
+    values = node.operands
     if not any(isinstance(value, Op | Constructor) for value in values):
         return node
     return node.with_children([*(_as_function(value, node) for value in values), *node.children[len(values) :]])

@@ -9,11 +9,12 @@ from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, If, Let, Match, Var
 from relay.ir.op import Op
-from relay.ir.passes.effects import Effects, let_values
+from relay.ir.passes.effects import Effects
 from relay.ir.passes.manager import map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import post_order, rebuilt
+from relay.ir.variables import let_values
 
 
 @register_pass(opt_level=1)

@@ -20,7 +20,6 @@ from relay.ir.passes.regions import (
     AnnotatedRegionSet,
     is_mark,
     marked,
-    operands,
     without_host_marks,
 )
 from relay.ir.passes.table import register_pass
@@ -75,7 +74,7 @@ def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Func
         children = list(map(closed, old.children))
         # A mark would hide which constant or which function an operand is, and some types depend on that.
         bare = literals_read([old]) | {each for each in old.children if isinstance(each, GlobalVar)}
-        inputs = [position for position, each in enumerate(operands(old)) if each not in bare]
+        inputs = [position for position, each in enumerate(old.operands) if each not in bare]
         is_free = isinstance(old, STRAIGHT) and inputs and not earlier.get_region(old)
         if is_free and (target := choose(old)):
             chosen[old] = target

@@ -8,6 +8,7 @@ from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Let, Re
 from relay.ir.op import Op
 from relay.ir.scopes import Scopes
 from relay.ir.traversal import reachable
+from relay.ir.variables import let_values
 
 
 class Effects:
@@ -69,10 +70,6 @@ class Effects:
             for owner, blocks in _sequences(old, self.__contains__)
         }
         return all(blocks == expected.get(owner, [[]] * len(blocks)) for owner, blocks in actual.items())
-
-
-def let_values(order: list[Expr]) -> dict[Expr, Expr]:
-    return {node.var: node.value for node in order if isinstance(node, Let)}
 
 
 def _is_source(node: Expr) -> bool:

@@ -119,7 +119,7 @@ class _Folder(Rewriter):
         found: set[Expr] = set(self.subject.function.params)
         for node in self.subject.order:
             declaration = declaration_of(node) if self.subject.is_plain_call(node) else None
-            is_cheap = declaration and declaration.fusion <= Fusion.INJECTIVE and found.issuperset(node.children[:-1])
+            is_cheap = declaration and declaration.fusion <= Fusion.INJECTIVE and found.issuperset(node.operands)
             if is_cheap or isinstance(node, Constant):
                 found.add(node)
         return found

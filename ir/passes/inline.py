@@ -2,13 +2,13 @@
 
 from collections.abc import Container, Mapping, Sequence
 
+from relay.ir.callees import known_callees
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, GlobalVar, Let
 from relay.ir.passes.copies import has_exact_types
 from relay.ir.passes.effects import Effects
-from relay.ir.passes.inlining import known_callees
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import Task, post_order, reachable, trampoline
 from relay.ir.variables import bound_by
@@ -51,7 +51,7 @@ class _Inliner:
         new |= arguments
         for node, typed in zip(order if root is order[-1] else order[:-1], checked):
             if callee := self.replaced_by_body(typed):
-                new[node] = yield self.body(callee, (yield self.operands(node.children[:-1], new)), has_effects)
+                new[node] = yield self.body(callee, (yield self.operands(node.operands, new)), has_effects)
             elif node.children:
                 new[node] = node.with_children((yield self.operands(node.children, new)))
         return (yield self.operands([root], new))[0]

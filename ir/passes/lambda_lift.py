@@ -8,12 +8,12 @@ from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Var
-from relay.ir.passes.effects import let_values
 from relay.ir.passes.manager import is_optimized
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import rebuilt
 from relay.ir.types import TypeVar
+from relay.ir.variables import let_values
 
 
 @register_pass(opt_level=1)

@@ -13,7 +13,7 @@ def outlined(members: Sequence[Expr], replacement: Callable[[Expr], Expr], attrs
     What they use from outside becomes its parameters, and `replacement` gives the argument for each.
     """
     inside = {*members, *literals_read(members)}
-    used = (each for member in members for each in (member.args if isinstance(member, Call) else member.children))
+    used = (each for member in members for each in member.operands)
     inputs = dict.fromkeys(each for each in used if each not in inside)
     params = {each: Var(f"p{number}", each.known_type) for number, each in enumerate(inputs)}
     last = members[-1]

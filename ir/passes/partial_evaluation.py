@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeAlias
 
 from relay.ir.build import tuple_of
+from relay.ir.callees import callees_first
 from relay.ir.dims import SizeVar
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_expr, infer_module
@@ -35,17 +35,16 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import declaration_of
 from relay.ir.passes.copies import fresh_copy
-from relay.ir.passes.effects import Effects, let_values
+from relay.ir.passes.effects import Effects
 from relay.ir.passes.fold_constants import evaluate
-from relay.ir.passes.inlining import known_callees
 from relay.ir.passes.manager import is_optimized, map_functions
 from relay.ir.passes.rewriter import typed_call
 from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import Scope
-from relay.ir.traversal import Task, reachable, trampoline
+from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, Type, TypeVar, tensors_in
-from relay.ir.variables import free_vars
+from relay.ir.variables import free_vars, let_values
 
 _STEPS, _STEPS_PER_NODE = 10_000, 10
 """How many nodes may be evaluated for one global. Recursion that takes more is left to run with the program."""
@@ -65,10 +64,8 @@ def PartialEvaluate(module: IRModule) -> IRModule:
     """
     evaluator = _Evaluator(Effects(infer_module(module)))
     typed = evaluator.effects.module
-    callers_first = reversed(reachable([var.name_hint for var in typed], partial(known_callees, typed)))
-    results = {
-        each: evaluator.specialized(each) for each in map(typed.__getitem__, callers_first) if is_optimized(each)
-    }
+    callers_first = (typed[name] for name in reversed(callees_first(typed)))
+    results = {each: evaluator.specialized(each) for each in callers_first if is_optimized(each)}
     try:
         return map_functions(typed, results.__getitem__)
     except RelayError:

@@ -26,10 +26,6 @@ def marked(op: Op, value: Expr, compiler: str) -> Call:
     return Call(op, [value], {"compiler": compiler}).typed(value.known_type)
 
 
-def operands(node: Expr) -> tuple[Expr, ...]:
-    return node.args if isinstance(node, Call) else node.children
-
-
 def without_host_marks(root: Expr) -> Expr:
     """A checked expression with only the marks of external compilers."""
 
@@ -66,7 +62,7 @@ class AnnotatedRegionSet:
                 self._region[node] = AnnotatedRegion(begun, node.attrs.compiler)
                 begun += 1
             elif isinstance(node, STRAIGHT):
-                self._join(node, [each for each in operands(node) if not is_mark(each, region_end_op)])
+                self._join(node, [each for each in node.operands if not is_mark(each, region_end_op)])
                 if is_mark(node, region_end_op):
                     self._close(node)
         for node, region in self._region.items():

@@ -14,10 +14,11 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Declaration, Op, op_name
 from relay.ir.passes.a_normal_form import with_names, within_primitives
-from relay.ir.passes.effects import Effects, let_values
+from relay.ir.passes.effects import Effects
 from relay.ir.passes.manager import map_functions
 from relay.ir.traversal import hand_down_span
 from relay.ir.types import FuncType, TensorType, TupleType, Type
+from relay.ir.variables import let_values
 
 
 class Subject:
@@ -151,7 +152,7 @@ class Rewriter:
         if not self.changes_results:
             return set()
         order, root = self.subject.order, self.subject.function
-        operands = {child for node in order for child in (node.args if isinstance(node, Call) else node.children)}
+        operands = {child for node in order for child in node.operands}
         inner = (node for node in order[:-1] if isinstance(node, Function) and node not in operands)
         free: set[Expr] = {function for function in inner if not function.checked_type.has_variables}
         return free | {root} if self.subject.is_entry else free

@@ -35,9 +35,7 @@ class Integerizer(Rewriter):
         self.existing = set(subject.order)
         self.constants: set[Expr] = set()
         for node in subject.order:
-            if isinstance(node, Constant) or (
-                subject.is_plain_call(node) and self.constants.issuperset(node.children[:-1])
-            ):
+            if isinstance(node, Constant) or (subject.is_plain_call(node) and self.constants.issuperset(node.operands)):
                 self.constants.add(node)
         self.ends: dict[Expr, Call | None] = {}
         """The `qnn.quantize` that all the uses of a node lead to, through operators that keep its range."""

@@ -1,22 +1,14 @@
 """Inlines calls of small straight-line functions, so that kernels are fused across them."""
 
+from relay.ir.callees import callees_first
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
-from relay.ir.traversal import post_order, reachable, rewrite
+from relay.ir.traversal import post_order, rewrite
 from relay.ir.variables import free_among
 
 _LARGEST = 2_000
 """Nodes in a function that is inlined. Calls within calls could otherwise multiply a program without bound."""
-
-
-def callees(function: Function) -> list[str]:
-    return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar)]
-
-
-def known_callees(module: IRModule, name: str) -> list[str]:
-    """The globals that one refers to, but for those that the module lacks."""
-    return [callee for callee in callees(module[name]) if callee in module]
 
 
 def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> IRModule:
@@ -42,7 +34,7 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
         order = orders[callee]
         return node if order is None else _instance(callee, order, node)
 
-    for name in reachable([var.name_hint for var in module], lambda name: known_callees(module, name)):
+    for name in callees_first(module):
         result[name] = rewrite(module[name], inline)
     return result
 
