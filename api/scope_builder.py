@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from relay import expr
-from relay.ir.errors import require
+from relay.ir.errors import require, required
 from relay.ir.nodes import Expr, If, Let, Var
 from relay.ir.types import IncompleteType, Type
 
@@ -23,8 +22,7 @@ class _Block:
 
     def expression(self) -> Expr:
         require(self.open_if is None, "if_scope must be followed by else_scope")
-        require(self.result is not None, "a scope must be given its result with ret()")
-        body: Any = self.result
+        body = required(self.result, "a scope must be given its result with ret()")
         for variable, value in reversed(self.bindings):
             body = Let(variable, value, body)
         return body
@@ -57,11 +55,10 @@ class ScopeBuilder:
     @contextmanager
     def else_scope(self) -> Iterator[None]:
         outer = self._blocks[-1]
-        started: Any = outer.open_if
-        require(started, "else_scope must follow if_scope")
+        cond, first = required(outer.open_if, "else_scope must follow if_scope")
         with self._branch() as branch:
             yield
-        outer.result, outer.open_if = If(started[0], started[1], branch.expression()), None
+        outer.result, outer.open_if = If(cond, first, branch.expression()), None
 
     @contextmanager
     def _branch(self) -> Iterator[_Block]:

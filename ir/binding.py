@@ -10,6 +10,11 @@ from relay.ir.variables import bound_by, free_vars
 from relay.ir.weights import as_printed, names_before_printing
 
 
+def substituted(root: Expr, replacements: Mapping[Any, Expr]) -> Expr:
+    """`root` with each node of `replacements` replaced, wherever it stands: a variable also where it is bound."""
+    return rewrite(root, lambda original, node: replacements.get(original, node))
+
+
 def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
     """`expr` with each variable of `binds` replaced by its value.
 
@@ -22,7 +27,7 @@ def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
     for variable in (variable for node in post_order(body) for variable in bound_by(node)):
         if variable in binds:
             raise RelayError(f"%{variable.name_hint} cannot be replaced: it is bound within the expression")
-    replaced = rewrite(body, lambda original, node: binds.get(original, node))  # type: ignore[call-overload]
+    replaced = substituted(body, binds)
     if not isinstance(expr, Function):
         return replaced
     kept = [param for param in expr.params if param not in binds]

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.making import declared, make
-from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
+from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -64,6 +64,22 @@ def tuple_of(fields: Iterable[Expr]) -> Tuple:
     node = Tuple(fields)
     types = [field.known_type for field in node.fields if field.known_type is not None]
     return node.typed(TupleType(types)) if len(types) == len(node) else node
+
+
+def packed(values: Sequence[Expr]) -> Expr:
+    """One value as it is, and any other number as a tuple."""
+    return values[0] if len(values) == 1 else tuple_of(values)
+
+
+def packed_type(types: Sequence[Type]) -> Type:
+    return types[0] if len(types) == 1 else TupleType(types)
+
+
+def with_lets(bindings: Iterable[tuple[Var, Expr]], body: Expr) -> Expr:
+    """`body` after a `let` for each of `bindings`, in order. Each has its variable's span, and no type yet."""
+    for var, value in reversed(list(bindings)):
+        body = Let(var, value, body, var.span)
+    return body
 
 
 def project(tuple_value: Expr, index: int) -> TupleGetItem:

@@ -1,9 +1,11 @@
 """What goes wrong with a program or its inputs, and how it is shown."""
 
 from collections.abc import Iterable
-from typing import Self
+from typing import Self, TypeVar
 
 from relay.ir.source import Span
+
+Value = TypeVar("Value")
 
 
 class RelayError(Exception):
@@ -39,6 +41,13 @@ def require(condition: object, message: str) -> None:
     """States a constraint of an operator. Whoever applies the operator adds its name and the place."""
     if not condition:
         raise RelayError(message)
+
+
+def required(value: Value | None, message: str) -> Value:
+    """`value`, which must not be None."""
+    if value is None:
+        raise RelayError(message)
+    return value
 
 
 def suggestion(name: str, known: Iterable[str], sigil: str = "") -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from relay.ir import dims
+from relay.ir.binding import substituted
 from relay.ir.errors import RelayTypeError, suggestion
 from relay.ir.nodes import Expr, Function
-from relay.ir.traversal import rewrite
 from relay.ir.types import Type, tensors_in
 
 
@@ -23,7 +23,7 @@ def with_input_types(function: Function, types: Mapping[str, Type]) -> Function:
             retyped[named[name]] = named[name].annotated(ty)
     if not retyped:
         return function
-    result = rewrite(function, lambda original, node: retyped.get(original, node))
+    result = substituted(function, retyped)
     assert isinstance(result, Function)
     # A result type that was written with unknown sizes would hide those that are now known.
     kept = result.ret_type if result.ret_type and result.ret_type.is_static else None

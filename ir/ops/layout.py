@@ -31,6 +31,11 @@ class Layout(NamedTuple):
         """The layout with no axis split: "NCHW"."""
         return "".join(filter(str.isupper, self.letters))
 
+    @property
+    def parts(self) -> list[str]:
+        """What it calls each axis of the tensor: ["N", "C", "H", "W", "8c"]."""
+        return _AXIS.findall(self.name)
+
     def axes(self, letters: str) -> tuple[int, ...]:
         """The positions of the axes `letters`, which must not be split."""
         for letter in letters:

@@ -47,7 +47,7 @@ def _known_targets() -> list[str]:
     return [*PATTERN_TABLES, *sorted({key.removeprefix("target.") for key in keys})]
 
 
-def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Function) -> Function:
+def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Function) -> Expr:
     root = without_host_marks(function)
     earlier = AnnotatedRegionSet(root)
     new: dict[Expr, Expr] = {}
@@ -81,9 +81,7 @@ def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Func
             for position in inputs:
                 children[position] = marked(BEGIN, children[position], target)
         new[old] = old.with_children(children).typed(old.known_type)
-    result = new[root]
-    assert isinstance(result, Function)
-    return result
+    return new[root]
 
 
 def _parts(node: Expr) -> tuple[Expr, ...]:

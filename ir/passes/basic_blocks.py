@@ -43,9 +43,9 @@ def _bodies(node: Expr) -> list[Expr]:
     """The result of each scope that `node` opens."""
     if isinstance(node, Match):
         return [clause.rhs for clause in node.clauses]
-    return list(
-        node.children[1:] if isinstance(node, If) else node.children[-1:] if isinstance(node, Function | Let) else ()
-    )
+    if isinstance(node, If):
+        return [node.true_branch, node.false_branch]
+    return [node.body] if isinstance(node, Function | Let) else []
 
 
 def _operands(node: Expr) -> tuple[Expr, ...]:

@@ -1,6 +1,5 @@
 """Small questions about operator calls, and small pieces of them, that several passes need."""
 
-import re
 from collections.abc import Iterator
 
 from relay.ir.build import call
@@ -30,8 +29,7 @@ def either_way(node: Call) -> Iterator[tuple[Expr, Expr]]:
 
 def single_value(node: Expr) -> float | None:
     """The number that a constant with one element holds."""
-    is_single = isinstance(node, Constant) and all(size == 1 for size in node.known_type.shape)
-    return node.item() if is_single and isinstance(node, Constant) else None
+    return node.item() if isinstance(node, Constant) and all(size == 1 for size in node.known_type.shape) else None
 
 
 def along_axis(vector: Expr, axis: int, rank: int) -> Expr:
@@ -44,8 +42,3 @@ def is_unary(node: Expr) -> bool:
     """Whether `node` applies one function to each element of its only operand."""
     declaration = declaration_of(node)
     return bool(declaration and declaration.fusion is Fusion.ELEMENTWISE and list(declaration.inputs) == ["data"])
-
-
-def layout_parts(layout: str) -> list[str]:
-    """What a layout calls each axis of a tensor: ["N", "C", "H", "W", "8c"]."""
-    return re.findall(r"[0-9]*[a-zA-Z]", layout)

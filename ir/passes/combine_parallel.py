@@ -10,7 +10,7 @@ from relay.ir.build import call, project, tuple_of
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function
+from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.passes.calls import BINARY, called, is_unary
@@ -59,8 +59,10 @@ class _Combination(Protocol):
 def _axes(product: Call) -> tuple[int, int] | None:
     """The axes of the weight and of the result along which products are put side by side. The latter is negative."""
     attrs = product.attrs
-    if op_name(product) != "nn.conv2d":
-        return (0 if op_name(product) == "nn.dense" else 1 if attrs.transpose_b else 2), -1
+    if op_name(product) == "nn.dense":
+        return 0, -1
+    if op_name(product) == "nn.batch_matmul":
+        return (1 if attrs.transpose_b else 2), -1
     weight, result = parse_layout(attrs.kernel_layout), parse_layout(attrs.out_layout or attrs.data_layout)
     is_plain = attrs.groups == 1 and not weight.blocks and not result.blocks
     return (weight.letters.index("O"), result.letters.index("C") - 4) if is_plain else None
@@ -185,7 +187,8 @@ class _Combiner:
         args: list[Expr] = [combination.result]
         if not is_unary(steps[0]):
             side = steps[0].args.index(ends[0])
-            if not called(steps[0], *BINARY, *["nn.bias_add"] * (side == 0)):
+            adds_bias = side == 0 and called(steps[0], "nn.bias_add")
+            if not (adds_bias or called(steps[0], *BINARY)):
                 return None
             operands = [step.args[1 - side] for step in steps]
             if not all(self.is_ready(each, first) for each in operands):
@@ -196,7 +199,7 @@ class _Combiner:
         combination.result = typed_call(steps[0], args)
         return steps
 
-    def run(self, kind: type[_Combination], least: int) -> Function:
+    def run(self, kind: type[_Combination], least: int) -> Expr:
         replacements: dict[Expr, Expr] = {}
         existing = set(self.subject.order)
         for ends in self.groups(kind.key):
@@ -211,6 +214,4 @@ class _Combiner:
         new: dict[Expr, Expr] = {}
         for node in reachable([root], lambda node: (replacements[node],) if node in replacements else node.children):
             new[node] = new[replacements[node]] if node in replacements else rebuilt(node, new)
-        result = new[root]
-        assert isinstance(result, Function)
-        return result
+        return new[root]

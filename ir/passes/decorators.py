@@ -18,7 +18,7 @@ def module_pass(
     """Makes a pass of a function `(mod, ctx) -> mod`, or of a class with such a method `transform_module`."""
     if pass_func is None:
         return partial(module_pass, opt_level=opt_level, name=name, required=required)
-    return _decorated(pass_func, "transform_module", _on_module, opt_level, name, required)
+    return _decorated(pass_func, ModulePass, opt_level, name, required)
 
 
 def function_pass(
@@ -30,7 +30,7 @@ def function_pass(
     """
     if pass_func is None:
         return partial(function_pass, opt_level=opt_level, name=name, required=required)
-    return _decorated(pass_func, "transform_function", _on_each_function, opt_level, name, required)
+    return _decorated(pass_func, FunctionPass, opt_level, name, required)
 
 
 def _on_module(transform: Callable[..., IRModule], module: IRModule, context: PassContext) -> IRModule:
@@ -42,20 +42,11 @@ def _on_each_function(transform: Callable[..., Function], module: IRModule, cont
     return map_functions(typed, lambda function: transform(function, typed, context))
 
 
-def _decorated(
-    target: Any,
-    method: str,
-    apply: Callable[..., Any],
-    opt_level: int,
-    name: str | None,
-    required: Iterable[str] | None,
-) -> Pass | type[Pass]:
+def _decorated(target: Any, kind: Any, opt_level: int, name: str | None, required: Iterable[str] | None) -> Any:
     title: str = name or target.__name__
-    kind: Any = ModulePass if apply is _on_module else FunctionPass
+    method, apply, of_function = _KINDS[kind]
     if not isinstance(target, type):
-        made = (_OnModule if kind is ModulePass else _OnEachFunction)(
-            target, partial(apply, target), opt_level, title, required
-        )
+        made = of_function(target, partial(apply, target), opt_level, title, required)
         _name(title, wraps(target, updated=())(lambda: made))
         return made
 
@@ -100,3 +91,10 @@ class _OnModule(_Decorated, ModulePass):
 
 class _OnEachFunction(_Decorated, FunctionPass):
     pass
+
+
+_KINDS: dict[type[Pass], tuple[str, Callable[..., IRModule], type[_Decorated]]] = {
+    ModulePass: ("transform_module", _on_module, _OnModule),
+    FunctionPass: ("transform_function", _on_each_function, _OnEachFunction),
+}
+"""For each kind of pass: the method of a user's class, how it is applied, and what a user's function becomes."""

@@ -93,6 +93,14 @@ def _is_per_channel(operand: Expr, tensor: Expr, axes: Ints) -> bool:
     return not shape or (len(full) - len(shape) <= axes[0] and (1,) * (len(full) - len(shape)) + shape == wanted)
 
 
+def _carrying_term(node: Call, axes: Ints) -> int | None:
+    """The position of the first term of a sum that has its type, and to which one number for each channel is added."""
+    for position, (term, other) in enumerate(either_way(node)):
+        if term is not other and term.known_type == node.known_type and _is_per_channel(other, term, axes):
+            return position
+    return None
+
+
 def _spread(factor: Expr, tensor: Expr, axes: Ints) -> Expr:
     """A factor that has only the axes of the channels, shaped to broadcast against `tensor`."""
     shape = tensor.checked_type.shape
@@ -178,7 +186,8 @@ class _Backward(_Folder):
             return path if path.axes == (node.attrs.axis % node.checked_type.rank,) else None
         if len(carriers) == 2:
             return _both(path, self.paths[carriers[1]])
-        return path if _is_per_channel(node.args[node.args[0] is carriers[0]], node, path.axes) else None
+        other = node.args[1] if node.args[0] is carriers[0] else node.args[0]
+        return path if _is_per_channel(other, node, path.axes) else None
 
     def rule(self, old: Expr, node: Expr) -> Expr:
         if old in self.folded:
@@ -203,14 +212,14 @@ class _Forward(_Folder):
         """The path that all the uses of a node have in common."""
         for node in reversed(subject.order):
             for position, child in enumerate(node.children):
-                path = (
-                    self.path_into(node, position) if isinstance(node, Call) and subject.is_plain_call(node) else None
-                )
+                path = self.path_into(node, position)
                 self.paths[child] = _both(path, self.paths.get(child, path))
         self.factors: dict[Expr, Expr] = {}
         """What the replacement of each node on a path has yet to be multiplied by."""
 
-    def path_into(self, node: Call, position: int) -> _Path | None:
+    def path_into(self, node: Expr, position: int) -> _Path | None:
+        if not (isinstance(node, Call) and self.subject.is_plain_call(node)):
+            return None
         if position == 0 and (axes := _channel_axes(node, of_result=False)):
             return _Path(axes[0])
         if not (path := self.paths.get(node)) or position >= len(node.args):
@@ -218,16 +227,7 @@ class _Forward(_Folder):
         if op_name(node) in _RECTIFIERS:
             return path.needing(_POSITIVE)
         if op_name(node) in _SUMS:
-            fits = (
-                t
-                for t, other in either_way(node)
-                if t.known_type == node.known_type and _is_per_channel(other, t, path.axes)
-            )
-            return (
-                path.needing(_INVERTIBLE)
-                if next(fits, None) is node.args[position] is not node.args[1 - position]
-                else None
-            )
+            return path.needing(_INVERTIBLE) if _carrying_term(node, path.axes) == position else None
         return None
 
     def rule(self, old: Expr, node: Expr) -> Expr:

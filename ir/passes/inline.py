@@ -2,11 +2,12 @@
 
 from collections.abc import Container, Mapping, Sequence
 
+from relay.ir.build import with_lets
 from relay.ir.callees import known_callees
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, GlobalVar, Let
+from relay.ir.nodes import Call, Expr, GlobalVar
 from relay.ir.passes.copies import has_exact_types
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.table import register_pass
@@ -73,9 +74,10 @@ class _Inliner:
     def body(self, name: str, args: Sequence[Expr], binds: bool) -> Task[Expr]:
         """With `binds`, `let`s keep the arguments from running late, or not at all."""
         function = self.module[name]
-        values = dict(zip(function.params, args))
-        named = {param: param.annotated(param.type_annotation) for param in values if binds and values[param].children}
-        body = yield self.copy(name, function.body, {**values, **named})  # type: ignore[dict-item]
-        for param, var in reversed(named.items()):
-            body = Let(var, values[param], body)
-        return body
+        values: dict[Expr, Expr] = dict(zip(function.params, args))
+        lets = []
+        for param, arg in zip(function.params, args):
+            if binds and arg.children:
+                values[param] = var = param.annotated(param.type_annotation)
+                lets.append((var, arg))
+        return with_lets(lets, (yield self.copy(name, function.body, values)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Function
+from relay.ir.nodes import Expr, Function
 
 if TYPE_CHECKING:
     from relay.ir.passes.instruments import PassInstrument
@@ -175,7 +175,7 @@ def is_optimized(function: Function) -> bool:
     return not (function.attrs.get("Compiler") or function.attrs.get("SkipOptimization"))
 
 
-def map_functions(module: IRModule, transform: Callable[[Function], Function]) -> IRModule:
+def map_functions(module: IRModule, transform: Callable[[Function], Expr]) -> IRModule:
     """Transforms each function but those that are marked as another compiler's, and checks the result."""
     result = module.copy()
     for var, function in module.functions.items():

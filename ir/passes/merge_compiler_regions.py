@@ -73,7 +73,7 @@ def _detours(start: _Unit, goal: _Unit, neighbours: Callable[[_Unit], dict[_Unit
                 pending.append(unit)
 
 
-def _merge(effects: Effects, function: Function) -> Function:
+def _merge(effects: Effects, function: Function) -> Expr:
     regions, home = AnnotatedRegionSet(function), effects.scopes[function].home
     effects_so_far = dict(zip(regions.order, accumulate(node in effects for node in regions.order)))
 
@@ -110,6 +110,4 @@ def _merge(effects: Effects, function: Function) -> Function:
             return node.children[0].children[0]
         return node
 
-    result = rewrite(function, unmark)
-    assert isinstance(result, Function)
-    return result
+    return rewrite(function, unmark)

@@ -10,7 +10,7 @@ from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Function
+from relay.ir.nodes import Expr, Function
 from relay.ir.passes.a_normal_form import with_names
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.manager import map_functions
@@ -34,15 +34,14 @@ def MergeComposite(module: IRModule, pattern_table: PatternTable | Literal["regi
             raise RelayError(f"a row of a pattern table is (name, pattern) or (name, pattern, check), not {row!r}")
     effects = Effects(infer_module(module))
 
-    def outline(function: Function) -> Function:
+    def outline(function: Function) -> Expr:
         graph = Graph(function)
         for name, pattern, *check in pattern_table:
             if new := outline_matches(pattern, graph, {"Composite": name}, check[0] if check else None):
                 graph = Graph(new[graph.root])
-        assert isinstance(graph.root, Function)
         return graph.root
 
-    def merge(function: Function) -> Function:
+    def merge(function: Function) -> Expr:
         result, scopes = outline(function), effects.scopes[function]
         if result is function or not any(node in effects for node in scopes.order):
             return result

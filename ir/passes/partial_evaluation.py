@@ -9,7 +9,7 @@ from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from relay.ir.build import tuple_of
+from relay.ir.build import tuple_of, with_lets
 from relay.ir.callees import callees_first
 from relay.ir.dims import SizeVar
 from relay.ir.errors import RelayError
@@ -98,9 +98,7 @@ class _Block:
     def closed(self, result: Expr) -> Expr:
         if self.bindings and self.bindings[-1][0] is result and not isinstance(self.bindings[-1][1], Function | Var):
             result = self.bindings.pop()[1]  # A tail call stays one.
-        for var, value in reversed(self.bindings):
-            result = Let(var, value, result, var.span)
-        return result
+        return with_lets(self.bindings, result)
 
 
 @dataclass(eq=False)
@@ -265,8 +263,8 @@ class _Evaluator:
                 children.append((yield self.written(scope, arm, frame)))
         elif isinstance(node, Match):
             for scope, clause in zip(self.inner[node], node.clauses):
-                variables = {var: var.annotated(None) for var in clause.lhs.variables()}
-                frame.update(variables)  # type: ignore[arg-type]
+                variables: dict[Expr, Var] = {var: var.annotated(None) for var in clause.lhs.variables()}
+                frame.update(variables)
                 children += [*variables.values(), (yield self.written(scope, clause.rhs, frame))]
         var = block.bind(node.with_children(children))
         if isinstance(node, RefCreate):

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from relay.ir.build import project, tuple_of
+from relay.ir.build import packed, project, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
@@ -98,16 +98,14 @@ class _Partitioner:
             if not stays and value not in variables:
                 variables[value] = Var(f"{region.target}_{region.id}_i{number}", value.known_type)
             inside[node] = value if stays else variables[value]
-        result = results[0] if len(results) == 1 else tuple_of(results)
+        result = packed(results)
         name = self.name_for(region)
         attrs = {"Compiler": region.target, "Inline": 1, "Primitive": 1, "global_symbol": name}
         self.module[name] = function_of([*members, result], inside, attrs)
         call = Call(GlobalVar(name), variables, span=result.span).typed(result.known_type)
-        fields = (
-            {each: project(call, index).placed(each.span) for index, each in enumerate(results)}
-            if len(results) > 1
-            else {result: call}
-        )
+        fields: dict[Expr, Expr] = {result: call}
+        if len(results) > 1:
+            fields = {each: project(call, index).placed(each.span) for index, each in enumerate(results)}
         self.new.update((end, fields[end.args[0]]) for end in region.rets)
 
     def name_for(self, region: AnnotatedRegion) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from relay.ir import dtypes
 from relay.ir.build import call, const
-from relay.ir.errors import require
+from relay.ir.errors import require, required
 from relay.ir.nodes import Constant, Expr
 from relay.ir.passes.fold_constants import evaluate
 from relay.ir.tensor import Array
@@ -100,9 +100,7 @@ def on_grid(operand: Operand, grid: Grid, rank: int) -> Expr:
         if not grid.is_per_channel:
             scales = (*operand.grid.inputs, *grid.inputs)
             return call("qnn.requantize", operand.value, *scales, axis=operand.grid.axis, out_dtype=grid.dtype)
-        require(operand.real, "an input would have to be requantized to a scale for each channel")
-        assert operand.real
-        operand = operand.real
+        operand = required(operand.real, "an input would have to be requantized to a scale for each channel")
     if not grid.is_per_channel:
         return call("qnn.quantize", const(operand.array, "float32"), *grid.inputs, out_dtype=grid.dtype)
     channels = grid.along(grid.scale + grid.zero_point, rank)

@@ -6,7 +6,7 @@ from typing import Any
 
 from relay.ir import dtypes
 from relay.ir.build import call, project
-from relay.ir.errors import RelayError, require
+from relay.ir.errors import RelayError, require, required
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
@@ -108,9 +108,9 @@ class Integerizer(Rewriter):
             is_bias = old in self.constants and old.args[0].checked_type.dtype == "int32"
             return Quantized(node.args[0], self.grid(old), _constant(old) if is_bias else None)
         own = old.op.get_attr("FTVMFakeQuantizationToInteger")
-        convert = partial(_by_users_rule, own) if own else RULES.get(name)
-        require(convert and (own or name not in _OPTIONAL or name in self.optional), "there is no rule for it")
-        assert convert
+        is_wanted = name not in _OPTIONAL or name in self.optional
+        built_in = RULES.get(name) if is_wanted else None
+        convert = partial(_by_users_rule, own) if own else required(built_in, "there is no rule for it")
         operands: list[Operand] = [self.forms.get(each) or _constant(each) for each in floats]
         return convert(Site(node, operands, self.target(old)))
 

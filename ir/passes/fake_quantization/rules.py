@@ -7,7 +7,8 @@ import numpy as np
 
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, tuple_of
-from relay.ir.errors import require
+from relay.ir.composites.shapes import cast_to
+from relay.ir.errors import RelayError, require, required
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
@@ -36,9 +37,7 @@ class Site(NamedTuple):
 
     @property
     def data(self) -> Quantized:
-        require(isinstance(self.operands[0], Quantized), "its first input is not quantized")
-        assert isinstance(self.operands[0], Quantized)
-        return self.operands[0]
+        return _quantized(self.operands[0], "first input")
 
     @property
     def rank(self) -> int:
@@ -65,6 +64,12 @@ class Site(NamedTuple):
             return self.refined()
         grid = Grid.of(data.grid.scale / 256, 0, "int32")
         return Quantized(on_grid(data, grid, data.rank), grid)
+
+
+def _quantized(operand: Operand, role: str) -> Quantized:
+    if not isinstance(operand, Quantized):
+        raise RelayError(f"its {role} is not quantized")
+    return operand
 
 
 Rule = Callable[[Site], Quantized]
@@ -127,8 +132,7 @@ def _resize(site: Site) -> Quantized:
 def _average(site: Site) -> Quantized:
     data = site.for_averaging()
     data = per_tensor(data) if op_name(site.node) == "mean" else _by_channel(site, data)
-    wide = data.value if data.grid.dtype == "int32" else call("cast", data.value, dtype="int32")
-    return Quantized(site.on(wide), data.grid._replace(dtype="int32"))
+    return Quantized(site.on(cast_to(data.value, "int32")), data.grid._replace(dtype="int32"))
 
 
 @rule("nn.avg_pool2d")
@@ -203,9 +207,8 @@ def _concatenate(site: Site) -> Quantized:
 
 @rule("nn.conv2d nn.conv2d_transpose nn.dense nn.batch_matmul")
 def _product(site: Site) -> Quantized:
-    name, attrs, data, weight = op_name(site.node) or "", dict(site.node.attrs), per_tensor(site.data), site.operands[1]
-    require(isinstance(weight, Quantized), "its weight is not quantized")
-    assert isinstance(weight, Quantized)
+    name, attrs = op_name(site.node) or "", dict(site.node.attrs)
+    data, weight = per_tensor(site.data), _quantized(site.operands[1], "weight")
     require(dtypes.bits(data.grid.dtype) + dtypes.bits(weight.grid.dtype) <= 24, "its sums might not fit in int32")
     outputs, axis = (0, site.rank - 1) if name == "nn.dense" else (None, -1)
     if "kernel_layout" in attrs:
@@ -275,9 +278,7 @@ def _sum(site: Site) -> Quantized:
 @rule("abs erf exp hardswish log rsqrt sigmoid sqrt tanh nn.leaky_relu nn.softmax")
 def _function(site: Site) -> Quantized:
     name, data = op_name(site.node) or "", per_tensor(site.data)
-    target = site.target_in(data.grid.dtype)
-    require(target, "the range of its result is not known")
+    target = required(site.target_in(data.grid.dtype), "the range of its result is not known")
     require(name != "nn.softmax" or data.grid.scale <= 1, "the scale of its input is above 1")
-    assert target
     inputs = (data.value, *data.grid.inputs, *target.inputs)
     return Quantized(call(f"qnn.{name.removeprefix('nn.')}", *inputs, **site.node.attrs), target)

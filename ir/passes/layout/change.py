@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 from relay.ir.dims import Shape
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.calls import layout_parts
 
 
 class Change(NamedTuple):
@@ -29,8 +28,8 @@ class Change(NamedTuple):
 
     def without(self, axes: tuple[int, ...]) -> "Change":
         """The change of what is left when `axes` are gone."""
-        gone = {layout_parts(self.source)[axis] for axis in axes}
-        return Change(*("".join(part for part in layout_parts(layout) if part not in gone) for layout in self))
+        gone = {parse_layout(self.source).parts[axis] for axis in axes}
+        return Change(*("".join(part for part in parse_layout(layout).parts if part not in gone) for layout in self))
 
     def is_exact(self, shape: Shape) -> bool:
         """Whether a tensor of `shape` fills all its new blocks."""

@@ -6,7 +6,7 @@ from relay.ir.build import call, const
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.calls import called, layout_parts
+from relay.ir.passes.calls import called
 from relay.ir.passes.simplify.rules import rule
 
 _RESHAPES = ("reshape", "contrib_reverse_reshape")
@@ -62,9 +62,9 @@ def merge_transposes(node: Call) -> Expr | None:
         return call("transpose", data, axes=[first[axis] for axis in second])
     source, target = inner.attrs.get("src_layout"), node.attrs.get("dst_layout")
     if first is not None:
-        source = "".join(part for _, part in sorted(zip(first, layout_parts(node.attrs.src_layout))))
+        source = "".join(part for _, part in sorted(zip(first, parse_layout(node.attrs.src_layout).parts)))
     elif second is not None:
-        target = "".join(layout_parts(inner.attrs.dst_layout)[axis] for axis in second)
+        target = "".join(parse_layout(inner.attrs.dst_layout).parts[axis] for axis in second)
     elif inner.attrs.dst_layout != node.attrs.src_layout or _may_pad(inner):
         return None
     return call("layout_transform", data, src_layout=source, dst_layout=target)
