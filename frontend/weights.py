@@ -7,10 +7,10 @@ import numpy as np
 
 from relay.ir import dims, dtypes
 from relay.ir.build import tuple_of
-from relay.ir.errors import RelayTypeError
+from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant
-from relay.ir.python_values import foreign_array
+from relay.ir.python_values import exact_array, foreign_array
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type
@@ -40,7 +40,10 @@ def _weight(given: Any, ty: Type | None, name: str, node: Expr) -> Expr:
         return tuple_of(_weight(field, part, name, node) for field, part in zip(given, ty.fields))
     array = given.array if isinstance(given, Constant) else foreign_array(given)
     if array is None and isinstance(ty, TensorType):
-        array = _from_python(given, ty.dtype)
+        try:  # Numbers and lists have no dtype of their own, so they take the parameter's.
+            array = exact_array(given, ty.dtype)
+        except RelayError as error:
+            raise RelayTypeError(f"the value of {name} must be {ty}, but {error.message}", node.span) from None
     if array is not None and (ty is None or _fits(array, ty)):
         return constant_view(array)
     found = f"a Python {type(given).__name__}" if array is None else f"Tensor[{dims.show(array.shape)}, {array.dtype}]"
@@ -48,17 +51,6 @@ def _weight(given: Any, ty: Type | None, name: str, node: Expr) -> Expr:
 
 
 def _fits(array: Array, ty: Type) -> bool:
-    has_dtype = isinstance(ty, TensorType) and dtypes.lookup(array.dtype.name) == ty.dtype
-    return has_dtype and dims.shapes_may_equal(array.shape, ty.shape)  # type: ignore[attr-defined]
-
-
-def _from_python(given: Any, dtype: str) -> Array | None:
-    """Numbers and lists have no dtype of their own, so they take the parameter's if that loses nothing."""
-    try:
-        array = np.array(given)
-    except ValueError:
-        return None
-    if array.dtype.kind not in "biuf":
-        return None
-    converted = array.astype(dtypes.to_numpy(dtype))
-    return converted if dtypes.is_float(dtype) or np.array_equal(converted, array) else array
+    if not isinstance(ty, TensorType):
+        return False
+    return dtypes.lookup(array.dtype.name) == ty.dtype and dims.shapes_may_equal(array.shape, ty.shape)

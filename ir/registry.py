@@ -1,13 +1,14 @@
 """The one kind of table in which operators, their meanings and passes are registered by name."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from relay.ir.errors import RelayError
 
 Entry = TypeVar("Entry")
+Decorated = TypeVar("Decorated", bound=Callable[..., Any])
 
 
 def import_submodules(package: str) -> None:
@@ -47,6 +48,16 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
             raise RelayError(f"there is already {self.noun} {name}")
         self.replacements += name in self._entries
         self._entries[name] = entry
+
+    def registering(self, *names: str) -> Callable[[Decorated], Decorated]:
+        """A decorator that adds a function under each of `names`."""
+
+        def register(function: Any) -> Any:
+            for name in names:
+                self.add(name, function)
+            return function
+
+        return register
 
     def discard(self, name: str) -> None:
         self._entries.pop(name, None)

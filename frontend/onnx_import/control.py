@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from relay.frontend.onnx_import.sizes import Size, greater_of
 from relay.frontend.onnx_import.tensors import concatenate, equal, full, stack, take, unsqueeze
 from relay.frontend.onnx_import.values import Item, Value, constant, expect, scalar
-from relay.ir.build import project, tuple_of
+from relay.ir.build import packed, packed_type, project, tuple_of, with_lets
 from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayTypeError, require
 from relay.ir.nodes import Call, Expr, Function, If, Let, Var
@@ -58,10 +58,6 @@ def _agreeing(value: Value, other: Value, ty: TensorType) -> Expr:
     return Let(loosened, value.expr, loosened).typed(ty)
 
 
-def _packed(exprs: Sequence[Expr]) -> Expr:
-    return exprs[0] if len(exprs) == 1 else tuple_of(exprs)
-
-
 def _unpacked(expr: Expr, shapes: Sequence[Sequence[object]]) -> list[Value]:
     is_tuple = isinstance(expr.checked_type, TupleType)
     return [Value(project(expr, index) if is_tuple else expr, shape) for index, shape in enumerate(shapes)]
@@ -79,9 +75,9 @@ def choose(condition: Value, then: Outcome, otherwise: Outcome) -> Outcome:
         expect(x.dtype == y.dtype, f"one branch gives {x.type}, and the other {y.type}")
     shapes = [_common_shape(x.shape, y.shape) for x, y in pairs]
     types = [_type_for(shape, x.dtype) for shape, (x, _) in zip(shapes, pairs)]
-    first = _packed([_agreeing(x, y, ty) for (x, y), ty in zip(pairs, types)])
-    expr = If(condition.expr, first, _packed([y.expr for _, y in pairs]))
-    return refilled(then, iter(_unpacked(expr.typed(types[0] if len(types) == 1 else TupleType(types)), shapes)))
+    first = packed([_agreeing(x, y, ty) for (x, y), ty in zip(pairs, types)])
+    expr = If(condition.expr, first, packed([y.expr for _, y in pairs]))
+    return refilled(then, iter(_unpacked(expr.typed(packed_type(types)), shapes)))
 
 
 def select(condition: Value, then: Value, otherwise: Value) -> Value:
@@ -182,8 +178,10 @@ def _recursion(
         require(_structure(result.state) == _structure(state), problem)
         for before, after in zip(first, leaves(result.state)):
             expect(before.dtype == after.dtype, f"a loop-carried {before.type} becomes {after.type}")
-        if shapes == (shapes := [_common_shape(a, b.shape) for a, b in zip(shapes, leaves(result.state))]):
+        kept = [_common_shape(shape, after.shape) for shape, after in zip(shapes, leaves(result.state))]
+        if kept == shapes:
             break
+        shapes = kept
 
     is_counted = count is not None and bool(starts.array) and bool(result.goes_on.array)
     stacks = [_variable("rows", (None, *row.type.shape), row.dtype) for row in result.rows]
@@ -194,12 +192,10 @@ def _recursion(
     tests = [*([] if count is None else [index < bound(scalar(count))]), *([] if is_counted else [goes_on])]
 
     finished = tuple_of(value.expr for value in (*carried, *stacks))
-    name, params = Var("loop"), [parameter.expr for parameter, _, _ in slots]
+    name, params = Var("loop"), [cast(Var, parameter.expr) for parameter, _, _ in slots]
     again = Call(name, [following.expr for _, _, following in slots])
-    function = Function(params, If(reduce(Value.__and__, tests).expr, again, finished), finished.known_type)  # type: ignore[arg-type]
-    expr: Expr = Call(name, [initial.expr for _, initial, _ in slots])
-    for variable, value in reversed([*lets, (name, function)]):
-        expr = Let(variable, value, expr)
+    function = Function(params, If(reduce(Value.__and__, tests).expr, again, finished), finished.known_type)
+    expr = with_lets([*lets, (name, function)], Call(name, [initial.expr for _, initial, _ in slots]))
     height = greater_of(count, 0) if is_counted and count is not None else None
     results = _unpacked(expr.typed(finished.known_type), [*shapes, *((height, *row.type.shape) for row in result.rows)])
     return refilled(state, iter(results)), results[len(first) :]

@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import ModelProto, StringStringEntryProto, TensorProto
 
 from relay.ir.errors import RelayError, require
+from relay.ir.files import file_errors
 
 _LARGE = 1 << 16
 _OWN_OFFSET = "offset in the model's own file"
@@ -18,12 +19,11 @@ _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 
 def read_model(path: Path) -> ModelProto:
     try:
-        if path.stat().st_size < _LARGE:
-            return ModelProto.FromString(path.read_bytes())
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            return ModelProto.FromString(_without_weights(data, 0, len(data), ModelProto.DESCRIPTOR))
-    except OSError as error:
-        raise RelayError(f"cannot read {path}: {error.strerror}") from None
+        with file_errors(path):
+            if path.stat().st_size < _LARGE:
+                return ModelProto.FromString(path.read_bytes())
+            with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                return ModelProto.FromString(_without_weights(data, 0, len(data), ModelProto.DESCRIPTOR))
     except (DecodeError, LookupError, RecursionError):
         raise RelayError(f"{path}: this is not an ONNX model, or it is cut off") from None
 

@@ -8,7 +8,8 @@ from onnx import NodeProto, TypeProto
 
 from relay.frontend.onnx_import.reading import stated_type
 from relay.frontend.onnx_import.values import Item, Value
-from relay.ir.build import call, project, tuple_of
+from relay.ir.build import call, packed_type, tuple_of
+from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import require
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import OPERATORS, UnknownOp
@@ -44,10 +45,9 @@ def convert_foreign(
     else:
         types = [ty for output in outputs if output in stated and (ty := stated_type(stated[output]))]
         require(len(types) == len(outputs), "the model does not state the types of its results")
-        whole = types[0] if len(types) == 1 else TupleType(types)
+        whole = packed_type(types)
         result = Call(UnknownOp(name, whole), args, attrs).typed(whole)
-    is_tuple = isinstance(result.checked_type, TupleType)
-    count = len(result.checked_type.fields) if is_tuple else 1
-    require(count >= len(outputs), f"it has {len(outputs)} results, but {name} gives {result.checked_type}")
-    fields = (Value(project(result, index) if is_tuple else result) for index in range(count))
+    parts = fields_of(result) if isinstance(result.checked_type, TupleType) else [result]
+    require(len(parts) >= len(outputs), f"it has {len(outputs)} results, but {name} gives {result.checked_type}")
+    fields = map(Value, parts)
     return [next(fields) if output else None for output in node.output]

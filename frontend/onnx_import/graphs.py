@@ -10,10 +10,10 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
 
+from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
-from relay.frontend.onnx_import.control import Choice, Outcome, branch
+from relay.frontend.onnx_import.control import Choice, Outcome, branch, leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
-from relay.frontend.onnx_import.labels import place
 from relay.frontend.onnx_import.reading import read_tensor
 from relay.frontend.onnx_import.schemas import domain_name, schema_of, versions
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
@@ -77,10 +77,10 @@ class Subgraph:
         self.outside = [scope[name] for name in self._names]
         """What it reads from the graphs around it."""
 
-    @property
-    def most_copies(self) -> int:
-        """How many iterations of it are few enough to write out."""
-        return _UNROLLED_NODES // (self.frame.repeats * max(1, sum(1 for _ in survey.nested_nodes(self.graph))))
+    def copies_for(self, count: object) -> int:
+        """How many times a loop of `count` iterations converts it: once, unless they are few enough to write out."""
+        most = _UNROLLED_NODES // (self.frame.repeats * max(1, sum(1 for _ in survey.nested_nodes(self.graph))))
+        return count if isinstance(count, int) and 0 < count <= most else 1
 
     def __call__(self, inputs: Sequence[Item] = (), outside: Sequence[Item] | None = None, copies: int = 1) -> Outcome:
         names = [each.name for each in self.graph.input]
@@ -146,7 +146,10 @@ class _Walk:
         return [scope[name] for name in self.outputs]
 
     def define(self, node: NodeProto, label: Label, results: list[Item], scope: dict[str, Item]) -> None:
-        place(results, label, () if self.frame.is_definition else node.output)
+        _label(results, label)
+        for result, name in zip(results, () if self.frame.is_definition else node.output):
+            if isinstance(result, Value):
+                name_tensor(result.expr, name)
         for position, name in enumerate(node.output):
             if name in self.last_reader:
                 if position >= len(results):
@@ -167,8 +170,16 @@ class _Walk:
             raise RelayError(f"ranks depend on more than {_MOST_FORKS} conditions; shape= may fix them", label)
         sides = (partial(self.fork, side, resume, label) for side in outcome[1:])
         joined = branch(outcome.condition, *sides, lenient=True)
-        place(joined, label)
+        _label(joined, label)
         return joined
+
+
+def _label(outcome: Outcome, label: Label) -> None:
+    if isinstance(outcome, Choice):
+        for part in [outcome.condition], outcome.then, outcome.otherwise:
+            _label(part, label)
+    else:
+        label_layer((value.expr for value in leaves(outcome)), label)
 
 
 def _located(error: Exception, node: NodeProto, label: Label, frame: Frame) -> RelayError:

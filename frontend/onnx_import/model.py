@@ -18,7 +18,7 @@ from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
 from relay.frontend.onnx_import.values import Item, Value, expect
 from relay.frontend.onnx_types import to_dtype
-from relay.ir.build import tuple_of
+from relay.ir.build import packed
 from relay.ir.dims import ANY
 from relay.ir.errors import RelayError, require, suggestion
 from relay.ir.inference import infer_module
@@ -133,6 +133,6 @@ def _function(
         if checks_outputs and isinstance(result, Value) and (stated := info.type.tensor_type.elem_type):
             dtype = to_dtype(stated)
             expect(result.dtype == dtype, f"the output {info.name!r} is stated as {dtype}, but is {result.dtype}")
-    body = as_expr(results[0]) if len(results) == 1 else tuple_of(map(as_expr, results))
+    body = packed(list(map(as_expr, results)))
     used = set(post_order(body)) if parameters else set()
     return Function([*inputs.values(), *(var for var in parameters.values() if var in used)], body)

@@ -60,7 +60,7 @@ def stated_values(body: Body) -> dict:
 
 def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> None:
     """Refuses functions that never finish expanding, and lists all the operators that cannot be converted."""
-    bodies: dict[FunctionKey | None, Body] = {None: model.graph, **functions}  # type: ignore[dict-item]
+    bodies: dict[FunctionKey | None, Body] = dict([(None, model.graph), *functions.items()])
     nodes = {key: list(nested_nodes(body)) for key, body in bodies.items()}
     _check_names(each.name for each in model.graph.input)
     for node in chain(*nodes.values()):

@@ -16,32 +16,24 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from inspect import Parameter, signature
 from types import NoneType, UnionType
-from typing import Any, TypeAlias, TypeVar, Union, get_args, get_origin
+from typing import Any, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
 from relay.frontend.onnx_import.sizes import Size
 from relay.frontend.onnx_import.values import Item, Value, constant, expect
 from relay.ir.attrs import Ints
-from relay.ir.errors import require
+from relay.ir.errors import RelayTypeError, require, required
 from relay.ir.limits import limits
 from relay.ir.registry import Registry
 from relay.ir.tensor import Array
 
-Converter = TypeVar("Converter", bound=Callable[..., Any])
 Sizes: TypeAlias = list[Size]
 
 CONVERTERS = Registry[Callable[..., Any]]("a converter for", "relay.frontend.onnx_import.operators")
 
 
-def converts(*names: str) -> Callable[[Converter], Converter]:
-    def register(converter: Converter) -> Converter:
-        for name in names:
-            CONVERTERS.add(name, converter)
-        return converter
-
-    return register
-
+converts = CONVERTERS.registering
 
 _CONSTANTS: dict[object, Callable[[Array], object]] = {
     Ints: lambda array: tuple(map(int, array.flat)),
@@ -70,8 +62,8 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
     if kind == list[Value]:
         expect(isinstance(item, list), f"{subject} must be a sequence")
         return item
-    expect(isinstance(item, Value), f"{subject} must be a tensor")
-    assert isinstance(item, Value)
+    if not isinstance(item, Value):
+        raise RelayTypeError(f"{subject} must be a tensor")
     if kind == Sizes:
         require(
             item.type.is_static, f"Relay must know the length of {subject} before the model runs; shape= may fix it"
@@ -80,8 +72,8 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
         return item.sizes()
     if kind in _CONSTANTS:
         array = item.array if 0 not in item.shape else constant([], item.dtype).array
-        require(array is not None, f"Relay must know {subject} before the model runs, but it is not a constant")
-        return _CONSTANTS[kind](array)  # type: ignore[arg-type]
+        problem = f"Relay must know {subject} before the model runs, but it is not a constant"
+        return _CONSTANTS[kind](required(array, problem))
     return item
 
 

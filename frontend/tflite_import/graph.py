@@ -2,29 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import count
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.tflite_import.layer import CONVERTERS, Layer
 from relay.frontend.tflite_import.model import Operator, Subgraph, Tensor
 from relay.frontend.tflite_import.operand import Handle, Operand, Value, Weights
 from relay.frontend.tflite_import.state import Key, State
 from relay.ir import dims, dtypes, tensor
 from relay.ir.attrs import Attrs
-from relay.ir.build import call, project, tuple_of
-from relay.ir.errors import RelayError, counted, require, suggestion
+from relay.ir.binding import substituted
+from relay.ir.build import call, packed, packed_type, project, tuple_of
+from relay.ir.errors import RelayError, counted, require, required, suggestion
 from relay.ir.limits import limits
+from relay.ir.making import as_expr
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, Var
 from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
 from relay.ir.source import Label
 from relay.ir.tensor import Array
-from relay.ir.traversal import post_order, reachable, rewrite
-from relay.ir.types import TensorType, TupleType, Type, tensors_in
+from relay.ir.traversal import post_order
+from relay.ir.types import TensorType, TupleType, tensors_in
 
 _DEEPEST = 32
 _REUSE = 64
@@ -64,16 +68,15 @@ class Importer:
         inputs, state = self._inputs(shapes, types), State()
         results = [each.expr for each in self.run(0, inputs, state)]
         results += [state.values[key] for key in state.parameters]
-        body = results[0] if len(results) == 1 else tuple_of(results)
+        body = packed(results)
 
         used = set(post_order(body))
         values = {var: array for var, array in self.weights.items() if var in used}
         values |= {var: self._first_value(key, var.checked_type) for key, var in state.parameters.items()}
-        main = _with_distinct_names(Function([*inputs, *values], body, body.checked_type))
-        params = {
-            var.name_hint: array.view(tensor.Tensor) for var, array in zip(main.params[len(inputs) :], values.values())
-        }
-        return IRModule({"main": main}), params
+        renamed = _renamings([*inputs, *values])
+        main = Function([*inputs, *values], body, body.checked_type)
+        params = {renamed.get(var, var).name_hint: array.view(tensor.Tensor) for var, array in values.items()}
+        return IRModule({"main": substituted(main, renamed) if renamed else main}), params
 
     def _inputs(self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
         inputs = [(each.name or f"input_{position}", each) for position, each in enumerate(self.subgraphs[0].inputs)]
@@ -115,8 +118,8 @@ class Importer:
             if wanted not in operands and wanted.data is None and may_be_scratch:
                 return self._operand(wanted, call("zeros", shape=wanted.shape, dtype=stated_type(wanted).dtype))
             if wanted not in operands:
-                require(wanted.data is not None, f"{wanted}, of {wanted.dtype}, is used before it has a value")
-                operands[wanted] = self._operand(wanted, wanted.data)  # type: ignore[arg-type]
+                data = required(wanted.data, f"{wanted}, of {wanted.dtype}, is used before it has a value")
+                operands[wanted] = self._operand(wanted, data)
             return operands[wanted]
 
         for position, operator in enumerate(subgraph.operators):
@@ -127,7 +130,10 @@ class Importer:
                 results = _custom(operator, layer, given) if operator.is_custom else _built_in(operator, layer, given)
                 is_constant = layer.is_pure and all(each.is_constant for each in given if each)
                 for output, result in zip(operator.outputs, results):
-                    operands[output] = self._operand(output, _labelled(result, label, output.name), is_constant)
+                    if isinstance(result, Expr):
+                        label_layer([result], label)
+                        name_tensor(result, output.name)
+                    operands[output] = self._operand(output, result, is_constant)
             except (RelayError, *ARITHMETIC_FAULTS) as error:
                 if isinstance(error, RelayError) and error.span:
                     raise
@@ -157,7 +163,7 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value
             stated_type(output)
     if only_moves and inputs[0].dtype == "complex64":
         parts = (replace(inputs[0], value=project(inputs[0].expr, index)) for index in range(2))
-        results: Any = tuple_of(convert(layer, part, *inputs[1:]) for part in parts)  # type: ignore[misc]
+        results: Any = tuple_of(as_expr(convert(layer, part, *inputs[1:])) for part in parts)
     else:
         results = convert(layer, *inputs)
     results = results if isinstance(results, list) else [results]
@@ -170,8 +176,8 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value
 def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
     """An unknown operator, unless the user has registered one of that name."""
     layer.is_pure = False
-    types: list[Type] = [stated_type(each) for each in operator.outputs]
-    ty = types[0] if len(types) == 1 else TupleType(types)
+    types = [stated_type(each) for each in operator.outputs]
+    ty = packed_type(types)
     args = [each.expr if each else tuple_of([]) for each in inputs]
     name = f"custom.{operator.name}" if OPERATORS.is_built_in(operator.name) else operator.name
     if name in OPERATORS:
@@ -184,29 +190,15 @@ def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
     return [result] if len(types) == 1 else [project(result, index) for index in range(len(types))]
 
 
-def _labelled(result: Value, label: Label, name: str) -> Value:
-    """Gives the nodes that were built for `result` their layer, and the last of them the name of its tensor."""
-    if isinstance(result, Expr) and result.children:
-        for node in reachable([result], lambda node: () if node.span else node.children):
-            if node.children and not node.span:
-                node.placed(label)
-        assert isinstance(result.span, Label)
-        if name:
-            result.placed(replace(result.span, tensor_names=(*result.span.tensor_names, name)))
-    return result
-
-
-def _with_distinct_names(main: Function) -> Function:
+def _renamings(params: Sequence[Var]) -> dict[Var, Var]:
     """Parameters are given by name, and a model may use one name twice."""
-    taken, renamed = {var.name_hint for var in main.params}, {}
-    seen: dict[str, int] = {}
-    for var in main.params:
-        name = var.name_hint
-        while var.name_hint in seen and name in taken:
-            seen[var.name_hint] += 1
-            name = f"{var.name_hint}_{seen[var.name_hint]}"
-        seen.setdefault(var.name_hint, 0)
-        taken.add(name)
-        if name != var.name_hint:
+    taken, renamed = {var.name_hint for var in params}, {}
+    suffixes: dict[str, Iterator[int]] = {}
+    for var in params:
+        if (stem := var.name_hint) in suffixes:
+            names = (f"{stem}_{number}" for number in suffixes[stem])
+            name = next(name for name in names if name not in taken)
             renamed[var] = Var(name, var.type_annotation)
-    return rewrite(main, lambda old, new: renamed.get(old, new)) if renamed else main  # type: ignore
+            taken.add(name)
+        suffixes.setdefault(stem, count(1))
+    return renamed

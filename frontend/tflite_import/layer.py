@@ -113,7 +113,7 @@ class Layer:
         """`data`, in the form of the output or of `like`, kept between two real numbers."""
         like = like or self.output
         if like.is_quantized:
-            steps = round_half_away(np.float32([low, high]) / like.scale) + like.zero_point  # type: ignore[arg-type]
+            steps = round_half_away(np.array([low, high], np.float32) / like.scale) + like.zero_point
             low, high = np.clip(steps, *dtypes.integer_range(like.dtype)).tolist()
         elif (low, high) == BOUNDS[RELU]:
             return call("nn.relu", data)

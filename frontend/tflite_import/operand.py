@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from relay.frontend.tflite_import.model import Tensor
 from relay.interp.operation import constant_value
 from relay.ir import dims, dtypes
 from relay.ir.binding import bind
-from relay.ir.build import call, first_field
-from relay.ir.errors import require
+from relay.ir.build import call, first_field, tensor_type
+from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Constant, Expr, Function, If, Var
 from relay.ir.op import UnknownOp
 from relay.ir.tensor import Array
@@ -61,11 +61,10 @@ class Operand(Tensor):
 
     @classmethod
     def of(cls, tensor: Tensor, value: Value, weights: Weights, *, is_constant: bool = False) -> Operand:
-        if isinstance(value, Handle):
-            shape: Any = ()
+        if isinstance(value, Expr):
+            shape = tensor_type(first_field(value, value.checked_type)[0]).shape
         else:
-            shape = first_field(value, value.checked_type)[1].shape if isinstance(value, Expr) else value.shape  # type: ignore[attr-defined]
-        is_constant = is_constant if isinstance(value, Expr) else not isinstance(value, Handle)
+            shape, is_constant = ((), False) if isinstance(value, Handle) else (value.shape, True)
         return cls(
             **vars(tensor) | {"shape": shape}, tensor=tensor, value=value, weights=weights, is_constant=is_constant
         )
@@ -73,8 +72,9 @@ class Operand(Tensor):
     @cached_property
     def expr(self) -> Expr:
         value = self.value
-        require(not isinstance(value, Handle), f"{self} is a variable's handle, and has no value")
-        return value if isinstance(value, Expr) else self.weights.parameter(value)  # type: ignore[arg-type]
+        if isinstance(value, Handle):
+            raise RelayError(f"{self} is a variable's handle, and has no value")
+        return value if isinstance(value, Expr) else self.weights.parameter(value)
 
     @cached_property
     def real(self) -> Expr:
@@ -86,8 +86,9 @@ class Operand(Tensor):
 
     @cached_property
     def array(self) -> Array:
-        require(self.is_constant, f"{self} must be a constant")
-        return self.weights.evaluate(self.value) if isinstance(self.value, Expr) else self.value  # type: ignore[return-value]
+        if isinstance(self.value, Handle) or not self.is_constant:
+            raise RelayError(f"{self} must be a constant")
+        return self.weights.evaluate(self.value) if isinstance(self.value, Expr) else self.value
 
     @property
     def integers(self) -> list[int]:
@@ -108,8 +109,9 @@ class Operand(Tensor):
     def sizes(self, rank: int | None = None) -> tuple[int, ...]:
         """The shape, where it must be known."""
         require(rank in (None, self.rank), f"{self} must have rank {rank}, but has shape {dims.show(self.shape)}")
-        require(dims.is_static(self.shape), f"the shape of {self} must be known, but is {dims.show(self.shape)}")
-        return self.shape  # type: ignore[return-value]
+        if not dims.is_static(self.shape):
+            raise RelayError(f"the shape of {self} must be known, but is {dims.show(self.shape)}")
+        return self.shape
 
     def transposed(self, *axes: int) -> Operand:
         """A weight is rearranged here and now, as a view."""

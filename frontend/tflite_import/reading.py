@@ -14,7 +14,7 @@ import tflite
 from relay.frontend.tflite_import.model import Operator, Options, Subgraph, Tensor
 from relay.frontend.tflite_import.sparsity import Level, densified
 from relay.ir import dtypes
-from relay.ir.errors import RelayError, require
+from relay.ir.errors import RelayError, require, required
 from relay.ir.limits import limits
 from relay.ir.tensor import Array
 
@@ -224,9 +224,8 @@ class _Reader:
         limits.check("tensor_bytes", size, f"the size of {tensor}")
         levels = [_level(each) for each in self.tables(sparsity.DimMetadata, sparsity.DimMetadataLength())]
         order, blocked = self.integers(sparsity.TraversalOrderAsNumpy()), self.integers(sparsity.BlockMapAsNumpy())
-        dense = densified(values, shape, order, blocked, levels)
-        _sound(dense is not None, f"the indices of {tensor}, which is sparse, do not fit its shape and its data")
-        return dense  # type: ignore[return-value]
+        fault = f"the indices of {tensor}, which is sparse, do not fit its shape and its data"
+        return required(densified(values, shape, order, blocked, levels), f"the model is damaged: {fault}")
 
 
 def _level(table: Any) -> Level:

@@ -5,24 +5,14 @@ type rule. It returns the result in the same form, or None to leave the call to 
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from relay.ir.op import Meanings
-
-Rule = TypeVar("Rule", bound=Callable[..., Any])
 
 _RULES = Meanings[Callable[..., Any]]("a CUDA rule for", __name__)
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    """Registers the decorated function as the CUDA rule of the operators `names`."""
-
-    def register(function: Rule) -> Rule:
-        for name in names:
-            _RULES.add(name, function)
-        return function
-
-    return register
+rule = _RULES.registering
 
 
 def rules() -> Mapping[str, Callable[..., Any]]:

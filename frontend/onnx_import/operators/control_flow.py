@@ -26,15 +26,16 @@ def settled(outcome: Outcome) -> list[Item]:
 
 
 def tensors_only(items: list[Item]) -> list[Value]:
-    expect(all(isinstance(item, Value) for item in items), "a result of its body must be a tensor")
-    return items  # type: ignore[return-value]
+    tensors = [item for item in items if isinstance(item, Value)]
+    expect(len(tensors) == len(items), "a result of its body must be a tensor")
+    return tensors
 
 
 @converts("Loop")
 def loop_(m: Value | None = None, cond: Value | None = None, *initial: Item, body: Subgraph) -> tuple[Item, ...]:
     expect(m or cond, "with neither a trip count nor a condition, it never ends")
     count, true = m.sizes()[0] if m else None, constant(True, "bool")
-    copies = count if isinstance(count, int) and 0 < count <= body.most_copies else 1
+    copies = body.copies_for(count)
     ranks = [len(each.type.tensor_type.shape.dim) for each in body.graph.input[:2]]
 
     def step(index: Value, state: list[Item], outside: list[Item]) -> Round:
@@ -57,7 +58,7 @@ def _scanned(body: Subgraph, initial: list[Item], inputs: list[Value]) -> tuple[
     count = next((each.shape[0] for each in inputs if isinstance(each.shape[0], int)), inputs[0].shape[0])
     inputs = [Value(each.expr, [count, *each.shape[1:]]) for each in inputs]
     expect(all(each.shape[0] == count for each in inputs), "its scanned inputs differ in length")
-    copies = count if isinstance(count, int) and 0 < count <= body.most_copies else 1
+    copies = body.copies_for(count)
 
     def step(index: Value, state: list[Item], outside: list[Item]) -> Round:
         slices = [take(each, index) for each in tensors_only(outside[: len(inputs)])]

@@ -88,9 +88,8 @@ def conv_transpose(
             axes[index] = axis.with_padding(greater_of(excess, 0), auto_pad)
             extra[index] += greater_of(-excess, 0)
     _, attrs = relay_window(x, [axis._replace(before=0, after=0) for axis in axes], 0)
-    attrs |= weight_attributes(w, w.shape[1] * group, group, kernel_shape) | {
-        "kernel_layout": "IO" + spatial_axes(rank)
-    }
+    attrs |= weight_attributes(w, w.shape[1] * group, group, kernel_shape)
+    attrs["kernel_layout"] = "IO" + spatial_axes(rank)
     padding = [*(axis.before for axis in axes), *(axis.after for axis in axes)]
     name = f"nn.conv{rank}d_transpose"
     if is_static([*padding, *extra]):
@@ -123,9 +122,8 @@ def deform_conv(
     shapes = [taps[0], 1, height, 1], [taps[1], 1, width]
     grid = []
     for index, (axis, shape) in enumerate(zip(axes, shapes)):
-        position = reshape(move_axis(axis.positions(axis.places), 0, 1), shape).cast(offset.dtype) + take(
-            offset, index, 3
-        )
+        regular = reshape(move_axis(axis.positions(axis.places), 0, 1), shape)
+        position = regular.cast(offset.dtype) + take(offset, index, 3)
         grid.append(reshape((position * 2 + 1) / axis.length - 1, [images, rows, width]))
     grouped = reshape(x, [images, channels // offset_group, *image])
     samples = op("image.grid_sample", grouped, stack(grid[::-1], 1), align_corners=False)

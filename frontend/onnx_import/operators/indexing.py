@@ -22,7 +22,7 @@ from relay.frontend.onnx_import.tensors import (
 )
 from relay.frontend.onnx_import.values import Value, expect, op
 from relay.ir import dtypes
-from relay.ir.errors import require
+from relay.ir.errors import RelayError, require
 
 _MOST_COLUMNS = 1024
 
@@ -122,13 +122,11 @@ def unique(x: Value, *, sorted: int, axis: int | None = None) -> tuple[Value, ..
     axis = axis_of(x, axis)
     keys, width = x, total(replaced(x.shape, axis))
     if x.rank > 1:
-        require(
-            isinstance(width, int) and width <= _MOST_COLUMNS,
-            f"its slices must have a known size of at most {_MOST_COLUMNS}",
-        )
+        if not (isinstance(width, int) and width <= _MOST_COLUMNS):
+            raise RelayError(f"its slices must have a known size of at most {_MOST_COLUMNS}")
         rows = reshape(move_axis(x, axis, 0), [x.shape[axis], width])
         keys = full(x.shape[axis : axis + 1], 0, "int64")
-        for column in range(width):  # type: ignore[arg-type]
+        for column in range(width):
             keys = _ranks(keys * x.shape[axis] + _ranks(take(rows, column, 1)))
     _, firsts, inverse, found, counts = op("unique", keys, sorted=bool(sorted), return_counts=True)
     firsts, counts = (cut(each, 0, 0, found.sizes()[0]).cast("int64") for each in (firsts, counts))

@@ -19,7 +19,8 @@ from relay.frontend.onnx_import.tensors import (
     where,
 )
 from relay.frontend.onnx_import.values import Value, expect, op
-from relay.ir.errors import require
+from relay.ir import dtypes
+from relay.ir.errors import RelayError
 
 _LARGEST_DETERMINANT = 256
 
@@ -64,7 +65,7 @@ def gemm(a: Value, b: Value, c: Value | None = None, *, alpha: float, beta: floa
     expect(a.rank and b.rank == 2, f"it cannot multiply {a.type} and {b.type}")
     result = dense(move_axis(a, -1, -2) if transA and a.rank > 1 else a, b if transB else move_axis(b, 0, 1))
     if alpha % 1 or beta % 1:
-        result = result if "float" in a.dtype else result.cast("float64")
+        result = result if dtypes.is_float(a.dtype) else result.cast("float64")
     if alpha != 1:
         result *= alpha
     if c and beta:
@@ -82,11 +83,11 @@ def determinant(x: Value) -> Value:
     """Gaussian elimination with partial pivoting, written out."""
     expect(x.rank >= 2, f"the input must hold matrices, not {x.type}")
     size = x.shape[-1]
-    is_small = isinstance(size, int) and size <= _LARGEST_DETERMINANT
-    require(is_small, f"the matrices must have a known size of at most {_LARGEST_DETERMINANT}, but are {x.type}")
+    if not (isinstance(size, int) and size <= _LARGEST_DETERMINANT):
+        raise RelayError(f"the matrices must have a known size of at most {_LARGEST_DETERMINANT}, but are {x.type}")
     rest = x.widened()
     result = full([*x.shape[:-2], 1, 1], 1, rest.dtype)
-    for left in range(size, 0, -1):  # type: ignore[arg-type]
+    for left in range(size, 0, -1):
         best = op("argmax", op("abs", cut(rest, -1, 0, 1)), axis=[-2], keepdims=True).cast("int64")
         pivots = op("gather", rest, broadcast_to(best, [*x.shape[:-2], 1, left]), axis=-2)
         others = cut(where(equal(unsqueeze(iota(left), 1), best), cut(rest, -2, 0, 1), rest), -2, 1, left)

@@ -58,9 +58,8 @@ def _rnn_step(cell: _Cell, given: Value, hidden: Value) -> list[Value]:
 
 def _gru_step(cell: _Cell, given: Value, hidden: Value, *, linear_before_reset: int) -> list[Value]:
     (f, g), (update, reset, new) = cell.activations, _gates(given, 3)
-    shares = (
-        _gates(cell.recurrence(hidden, 0, 3), 3) if linear_before_reset else _gates(cell.recurrence(hidden, 0, 2), 2)
-    )
+    count = 3 if linear_before_reset else 2
+    shares = _gates(cell.recurrence(hidden, 0, count), count)
     update, reset = f(cell.clip(update + shares[0])), f(cell.clip(reset + shares[1]))
     new = g(cell.clip(new + (reset * shares[2] if linear_before_reset else cell.recurrence(reset * hidden, 2, 3))))
     return [(1 - update) * new + update * hidden]
@@ -102,9 +101,8 @@ def _run(
     outside: list[Item] = [given, ends, cell.weight, cell.bias, cell.peepholes]
     last, (rows,) = loop(body, given.shape[0], None, [*state], outside, unroll=_UNROLLED_STEPS)
     finals = [where(ends > 0, each, 0) if ends else each for each in leaves(last)]
-    return Value(rows.expr, [*given.shape[:2], cell.weight.shape[1]]), [
-        Value(each.expr, state[0].shape) for each in finals
-    ]
+    shape = [*given.shape[:2], cell.weight.shape[1]]
+    return Value(rows.expr, shape), [Value(each.expr, state[0].shape) for each in finals]
 
 
 def _layer(
@@ -125,11 +123,8 @@ def _layer(
     x, w, r, b, lengths = inputs
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}.get(direction, [])
     expect(backwards, f"direction cannot be {direction!r}")
-    for each in (x, w, r, *initial):
-        expect(
-            not each or each.rank == 3,
-            f"X, W, R and the first states must have rank 3, but one is {each and each.type}",
-        )
+    for each in filter(None, (x, w, r, *initial)):
+        expect(each.rank == 3, f"X, W, R and the first states must have rank 3, but one is {each.type}")
     expect(may_equal(r.shape[0], len(backwards)), f"R is {r.type}, which does not suit the direction {direction}")
     expect(
         hidden_size is None or may_equal(hidden_size, r.shape[2]), f"R is {r.type}, but hidden_size is {hidden_size}"

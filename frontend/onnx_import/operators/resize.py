@@ -20,7 +20,7 @@ from relay.frontend.onnx_import.tensors import (
 from relay.frontend.onnx_import.values import Value, constant, expect, op, scalar, vector
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
-from relay.ir.errors import require
+from relay.ir.errors import RelayTypeError, require
 from relay.ir.ops.windows import spatial_axes
 
 _RELAY_MODES = ("half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners")
@@ -190,9 +190,10 @@ def resize(
     for index, axis in changed.items():
         region = None
         if crops:
-            expect(roi, "tf_crop_and_resize needs roi")
-            start, end = (take(roi.cast("float64"), chosen.index(index) + offset) for offset in (0, len(olds)))  # type: ignore[union-attr]
-            region = start, end
+            if not roi:
+                raise RelayTypeError("tf_crop_and_resize needs roi")
+            bounds, number = roi.cast("float64"), chosen.index(index)
+            region = take(bounds, number), take(bounds, number + len(olds))
         positions = _positions(axis, placement, region)
         result = _resampled(result, index, axis, positions, how)
         insides += [along((positions >= 0) & (positions <= axis.old - 1), index, x.rank)] if crops else []

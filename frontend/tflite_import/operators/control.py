@@ -8,7 +8,7 @@ from relay.frontend.tflite_import.state import State
 from relay.ir import dims
 from relay.ir.build import project, tensor_type, tuple_of
 from relay.ir.composites.shapes import reshape_to
-from relay.ir.errors import require
+from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Call, Expr, Function, If, Let, Var
 from relay.ir.types import TensorType, TupleType
 
@@ -79,8 +79,10 @@ def loop(layer: Layer, *operands: Operand) -> list[Value]:
         same_handles = all(new.value == old for new, old in zip(outputs, given) if isinstance(old, Handle))
         require(same_handles, "the body must pass a variable's handle on as it is")
         following = [outputs[index].expr for index in carried]
-        if types == (types := list(map(_joined, params, following))):
+        joined = list(map(_joined, params, following))
+        if joined == types:
             break
+        types = joined
 
     variables = state.parameters
     ty, name = TupleType([*types, *(var.checked_type for var in variables.values())]), Var("while_loop")
@@ -117,8 +119,9 @@ def variable_handle(layer: Layer) -> Handle:
 
 
 def _handle(resource: Operand) -> Handle:
-    require(isinstance(resource.value, Handle), f"{resource} must come from VAR_HANDLE")
-    return resource.value  # type: ignore[return-value]
+    if not isinstance(resource.value, Handle):
+        raise RelayError(f"{resource} must come from VAR_HANDLE")
+    return resource.value
 
 
 @converter("READ_VARIABLE")

@@ -134,14 +134,11 @@ def max_pool(layer: Layer, data: Operand) -> Expr:
 def average_pool(layer: Layer, data: Operand) -> Expr:
     attrs = _pool(layer, data)
     if layer.is_exact(data):
-        result = call(
-            "qnn.avg_pool2d", data.expr, *data.quantization, *layer.output.quantization, rounding="TFLITE", **attrs
-        )
-    elif data.is_quantized:
+        inputs = data.expr, *data.quantization, *layer.output.quantization
+        return layer.activated(call("qnn.avg_pool2d", *inputs, rounding="TFLITE", **attrs))
+    if data.is_quantized:
         return layer.activated(call("nn.avg_pool2d", data.expr.astype("int32"), **attrs).astype(data.dtype))
-    else:
-        result = call("nn.avg_pool2d", data.expr, **attrs)
-    return layer.activated(result)
+    return layer.activated(call("nn.avg_pool2d", data.expr, **attrs))
 
 
 @converter("L2_POOL_2D")

@@ -10,7 +10,7 @@ import numpy as np
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand, Value
 from relay.ir import dims, dtypes
-from relay.ir.build import call, const, project, tuple_of
+from relay.ir.build import call, const, tuple_of
 from relay.ir.composites.quantization import saturate
 from relay.ir.composites.shapes import fields_of, reshape_to
 from relay.ir.errors import require
@@ -171,7 +171,7 @@ def split_v(layer: Layer, data: Operand, lengths: Operand, axis: Operand) -> lis
     sizes = [total - sum(given) - 1 if size == -1 else size for size in given]
     require(sum(sizes) == total and min(sizes, default=-1) >= 0, f"{given} does not divide an axis of size {total}")
     pieces = call("split", data.expr, indices_or_sections=list(accumulate(sizes[:-1])) or 1, axis=axis.integer)
-    return [project(pieces, index) for index in range(len(sizes))]
+    return fields_of(pieces)
 
 
 def _pairs(widths: Operand) -> list[tuple[int, int]]:

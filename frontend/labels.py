@@ -1,0 +1,23 @@
+"""Gives what an importer built for a layer the names that the model has for the layer and its results."""
+
+from collections.abc import Iterable
+
+from relay.ir.nodes import Expr
+from relay.ir.source import Label
+
+_MOST_NAMES = 64
+
+
+def label_layer(results: Iterable[Expr], label: Label) -> None:
+    """What has no span yet was built for this layer. What the layer only passes on keeps its own."""
+    pending = list(results)
+    while pending:
+        node = pending.pop()
+        if node.span is None and node.children:
+            pending += node.placed(label).children
+
+
+def name_tensor(result: Expr, name: str) -> None:
+    """Adds `name` to those of a labelled result."""
+    if name and isinstance(span := result.span, Label):
+        result.placed(Label.of_layer(span.file, span.layer or "", *span.tensor_names[:_MOST_NAMES], name))
