@@ -176,8 +176,9 @@ class _Walk:
 
 def _label(outcome: Outcome, label: Label) -> None:
     if isinstance(outcome, Choice):
-        for part in [outcome.condition], outcome.then, outcome.otherwise:
-            _label(part, label)
+        label_layer([outcome.condition.expr], label)
+        _label(outcome.then, label)
+        _label(outcome.otherwise, label)
     else:
         label_layer((value.expr for value in leaves(outcome)), label)
 

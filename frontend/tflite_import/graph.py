@@ -76,7 +76,7 @@ class Importer:
         renamed = _renamings([*inputs, *values])
         main = Function([*inputs, *values], body, body.checked_type)
         params = {renamed.get(var, var).name_hint: array.view(tensor.Tensor) for var, array in values.items()}
-        return IRModule({"main": substituted(main, renamed) if renamed else main}), params
+        return IRModule.from_expr(substituted(main, renamed) if renamed else main), params
 
     def _inputs(self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
         inputs = [(each.name or f"input_{position}", each) for position, each in enumerate(self.subgraphs[0].inputs)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from relay.frontend.tflite_import.model import Tensor
 from relay.interp.operation import constant_value
@@ -65,9 +65,8 @@ class Operand(Tensor):
             shape = tensor_type(first_field(value, value.checked_type)[0]).shape
         else:
             shape, is_constant = ((), False) if isinstance(value, Handle) else (value.shape, True)
-        return cls(
-            **vars(tensor) | {"shape": shape}, tensor=tensor, value=value, weights=weights, is_constant=is_constant
-        )
+        stated: dict[str, Any] = vars(tensor) | {"shape": shape}
+        return cls(**stated, tensor=tensor, value=value, weights=weights, is_constant=is_constant)
 
     @cached_property
     def expr(self) -> Expr:
