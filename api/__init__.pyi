@@ -257,15 +257,15 @@ from relay.op.transform import unravel_index as unravel_index
 from relay.op.transform import where as where
 from relay.prelude import Prelude as Prelude
 from relay.registration import register_op as register_op
-from relay.runtime.built import GraphModule as GraphModule
-from relay.runtime.built import VirtualMachine as VirtualMachine
 from relay.runtime.executor import create_executor as create_executor
 from relay.runtime.formats import load as load
+from relay.runtime.graph_module import GraphModule as GraphModule
 from relay.runtime.targets import cpu as cpu
 from relay.runtime.targets import device as device
 from relay.runtime.tensor_files import load_param_dict as load_param_dict
 from relay.runtime.tensor_files import load_tensors as load_tensors
 from relay.runtime.tensor_files import save_param_dict as save_param_dict
+from relay.runtime.virtual_machine import VirtualMachine as VirtualMachine
 from relay.scope_builder import ScopeBuilder as ScopeBuilder
 from relay.target import Target as Target
 from relay.ty import TypeKind as TypeKind

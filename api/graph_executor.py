@@ -1,7 +1,8 @@
 """TVM's `tvm.contrib.graph_executor`."""
 
 from relay.ir.errors import require
-from relay.runtime.built import Built, GraphModule
+from relay.runtime.built import Built
+from relay.runtime.graph_module import GraphModule
 from relay.runtime.targets import Device
 
 __all__ = ["GraphModule", "create"]

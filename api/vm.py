@@ -7,7 +7,7 @@ from relay.build_module import build, optimize
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.runtime.built import Built as Executable
-from relay.runtime.built import VirtualMachine
+from relay.runtime.virtual_machine import VirtualMachine
 from relay.target import Target
 
 __all__ = ["Executable", "VMCompiler", "VirtualMachine", "compile"]
