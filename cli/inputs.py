@@ -26,7 +26,7 @@ from relay.runtime.executor import create_executor
 from relay.runtime.filling import made_up_inputs
 from relay.runtime.formats import READERS, Model
 from relay.runtime.inputs import inputs_in_file, named_inputs
-from relay.runtime.tensor_files import load_array, mapped_tensors
+from relay.runtime.tensor_files import TENSOR_SUFFIXES, load_array, mapped_tensors
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -62,12 +62,16 @@ def given_inputs(model: Model, options: argparse.Namespace) -> dict[str, Any]:
     module, inputs = model.module, dict(model.params)
     wanted = named_inputs(module)
     for path in options.inputs:
+        if Path(path).suffix.lower() == ".npy":
+            raise RelayError(f"{path} does not say which input it is; use --input NAME={path}")
         inputs |= {name: _typed(array, wanted[name]) for name, array in inputs_in_file(path, module).items()}
     for name, text in options.input:
         (name,) = as_printed({name: text}, names_before_printing(module["main"], module.functions.values()))
         if name not in wanted:
             raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
         is_file = Path(text).suffix.lower() == ".npy"
+        if not is_file and Path(text).suffix[1:2].isalpha() and os.path.isfile(text):
+            raise RelayError(f"--input reads only .npy files, not {text}; --inputs takes a file of named tensors")
         inputs[name] = _typed(load_array(text), wanted[name]) if is_file else literal_input(text, wanted[name], module)
     return inputs
 
@@ -117,10 +121,14 @@ def missing_inputs(module: IRModule, given: Container[str], options: argparse.Na
 
 
 def require_spared(output: str, options: argparse.Namespace, *, holds_tensors: bool = True) -> None:
-    """Refuses to write over the program or a file of `--inputs`, and to give tensors the name of a program."""
-    if holds_tensors and Path(output).suffix.lower() in (".relay", ".json", *READERS):
+    """Refuses to write over a file that the command reads, and to confuse the names of tensors and programs."""
+    suffix = Path(output).suffix.lower()
+    if holds_tensors and suffix in (".relay", ".rly", ".json", *READERS):
         options.usage_error(f"{output} would be a program; save tensors as .npz, .npy, .safetensors or .params")
-    for path in options.file, *getattr(options, "inputs", ()):
+    if not holds_tensors and suffix in TENSOR_SUFFIXES:
+        options.usage_error(f"{output} would be a file of tensors; save a program as .relay, .json or .onnx")
+    single_inputs = (value for _, value in getattr(options, "input", ()))
+    for path in options.file, *options.plugin, *getattr(options, "inputs", ()), *single_inputs:
         if os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output):
             options.usage_error(f"{output} is read by this command, and would be lost; write to another file")
 

@@ -9,14 +9,18 @@ from urllib.parse import unquote
 
 import numpy as np
 
+from relay.cli.observers import DumpNames
 from relay.cli.terminal import table
 from relay.interp.display import show
 from relay.interp.tolerance import Tolerance, distance
 from relay.interp.values import Value, flatten, is_tensor, type_of
 from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.naming import named_values
 from relay.ir.nodes import Expr
 from relay.ir.op import op_name
 from relay.ir.tensor import Array
+from relay.ir.traversal import post_order
 from relay.ir.types import UNIT
 from relay.runtime.tensor_files import load_array, mapped_tensors
 
@@ -103,11 +107,30 @@ class Matcher:
         )
 
     def table(self) -> str:
-        rows = [("line", "value", "operator", "off", "of", "largest error")]
+        # Names come last, as a TFLite model's may be longer than a screen is wide.
+        rows = [("line", "operator", "off", "of", "largest error", "value")]
         for row in self.rows:
             line = row.node.span.line if row.node.span else 0
-            rows.append((str(line or ""), _shown(row.name), _operator(row), str(row.wrong), str(row.size), row.error))
-        return table(rows, right=(0, 3, 4, 5))
+            rows.append((str(line or ""), _operator(row), str(row.wrong), str(row.size), row.error, _shown(row.name)))
+        return table(rows, right=(0, 2, 3, 4))
+
+
+class DumpMatcher(Matcher):
+    """For a folder of `--dump`, in which values that share a name, or have none, are told apart by their order."""
+
+    def __init__(self, module: IRModule, reference: Mapping[str, Array | Path], tolerance: Tolerance) -> None:
+        self.dump_names = DumpNames(module)
+        calls = {node: self.dump_names.of(node) for node in post_order(*module.functions.values()) if op_name(node)}
+        taken = set(calls.values())
+        super().__init__(
+            {name: node for name, node in named_values(module).items() if name not in taken}, reference, tolerance
+        )
+        self.names |= {call: self.names[call] for call in calls}
+
+    def __call__(self, node: Expr, value: Value) -> None:
+        for stem, tensor in self.dump_names(node, value) if op_name(node) else ():
+            self.compare(unquote(stem), node, tensor)
+        super().__call__(node, value)
 
 
 def _safe(name: str) -> str:

@@ -3,7 +3,7 @@
 import json
 import sys
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -15,15 +15,17 @@ from relay.interp.values import Value, flatten, is_tensor, type_of
 from relay.ir.files import file_errors, replacing, write_text
 from relay.ir.module import IRModule
 from relay.ir.naming import named_values
-from relay.ir.nodes import Call
+from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.source import TextSpan
+from relay.ir.tensor import Array
 from relay.ir.types import UNIT
 from relay.runtime.executor import Executor
 from relay.runtime.probes import OneAtATime
 from relay.runtime.tensor_files import write_npy
 
 Observer = Callable[[Call, Value, float], None]
+INDEX = "index.json"
 _SLOWEST_LINES = 15
 _LONGEST_NAME = 200
 
@@ -79,34 +81,25 @@ def _place(call: Call) -> str:
     return f"{place} {op_name(call)}" if span else str(op_name(call))
 
 
-class Dump:
-    """Saves `%12` as `12.npy`, the fields of a tuple as `12.0.npy` ..., and a later value of `%12` as `12#2.npy`."""
+class DumpNames:
+    """Calls `%12` `12`, the fields of a tuple `12.0` ..., and a later value of that name `12#2`."""
 
-    def __init__(self, folder: Path, module: IRModule) -> None:
-        self.folder = folder
+    def __init__(self, module: IRModule) -> None:
         self.layers = named_values(module, in_text=False)
-        self.saved = Counter[str]()
-        self.index: list[dict[str, object]] = []
-        with file_errors(folder, "write"):
-            folder.mkdir(parents=True, exist_ok=True)
+        self.used = Counter[str]()
 
-    def __call__(self, call: Call, result: Value, seconds: float) -> None:
-        span = call.span
+    def __call__(self, call: Expr, result: Value) -> Iterator[tuple[str, Array]]:
+        """The stem of a file for each tensor of the next result."""
         # Quoting keeps a name such as `../x` inside the folder.
-        name = quote(self.name(call), safe="")[:_LONGEST_NAME]
+        name = quote(self.of(call), safe="")[:_LONGEST_NAME]
         for field, tensor in enumerate(flatten(result)):
             if is_tensor(tensor):
                 stem = f"{name}.{field}" if isinstance(result, tuple) else name
-                self.saved[stem.lower()] += 1
-                count = self.saved[stem.lower()]
-                file_name = f"{stem}.npy" if count == 1 else f"{stem}#{count}.npy"
-                with replacing(self.folder / file_name) as file:
-                    write_npy(file, tensor)
-                line, layer = (span.line or None, span.layer) if span else (None, None)
-                facts = {"line": line, "operator": op_name(call), "layer": layer, "type": str(type_of(tensor, UNIT))}
-                self.index.append({"file": file_name, **facts})
+                self.used[stem.lower()] += 1
+                count = self.used[stem.lower()]
+                yield stem if count == 1 else f"{stem}#{count}", tensor
 
-    def name(self, call: Call) -> str:
+    def of(self, call: Expr) -> str:
         span, operator = call.span, str(op_name(call))
         if isinstance(span, TextSpan):
             return span.binding_name or f"line{span.line}.{operator}"
@@ -116,8 +109,26 @@ class Dump:
         own = (name for name in (span.binding_name, span.layer) if name and self.layers.get(name) is call)
         return next(own, f"{span.layer}.{operator}")
 
+
+class Dump:
+    """Saves each result as a `.npy` file, and lists them in an index."""
+
+    def __init__(self, folder: Path, module: IRModule) -> None:
+        self.folder, self.names = folder, DumpNames(module)
+        self.index: list[dict[str, object]] = []
+        with file_errors(folder, "write"):
+            folder.mkdir(parents=True, exist_ok=True)
+
+    def __call__(self, call: Call, result: Value, seconds: float) -> None:
+        line, layer = (call.span.line or None, call.span.layer) if call.span else (None, None)
+        for stem, tensor in self.names(call, result):
+            with replacing(self.folder / f"{stem}.npy") as file:
+                write_npy(file, tensor)
+            facts = {"line": line, "operator": op_name(call), "layer": layer, "type": str(type_of(tensor, UNIT))}
+            self.index.append({"file": f"{stem}.npy", **facts})
+
     def write_index(self) -> None:
-        write_text(self.folder / "index.json", "[\n" + ",\n".join(map(json.dumps, self.index)) + "\n]\n")
+        write_text(self.folder / INDEX, "[\n" + ",\n".join(map(json.dumps, self.index)) + "\n]\n")
 
 
 def run_observed(module: IRModule, inputs: dict[str, Any], inner: Backend, *, profile: bool, dump: str | None) -> Value:

@@ -1,53 +1,91 @@
 """A part of a program, as a program of its own."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
 from relay.ir.build import tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
-from relay.ir.passes.effects import let_values
+from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let, RefRead, RefWrite, Tuple, TupleGetItem, Var
+from relay.ir.passes.effects import Effects, let_values
 from relay.ir.traversal import post_order, reachable, rebuilt
-from relay.ir.types import RefType, TupleType, Type
+from relay.ir.types import TupleType, Type
 from relay.ir.variables import bound_by, free_vars
 
+_IN_A_FUNCTION = "is inside a function that may run more than once"
 
-def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr]) -> IRModule:
+
+def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr], *, from_main: bool = False) -> IRModule:
     """A checked module whose @main computes `sinks`, with a parameter of the given name for each of `sources`.
 
-    Those come first, a tuple's as one for each tensor. What else the part needs of the parameters follows.
+    Those come first, a tuple's as one for each tensor. What else the part needs of the parameters follows. Unless
+    `from_main`, they may be those of a loop or a function in which the whole part lies.
     """
     order = post_order(*module.functions.values())
-    values = let_values(order)
+    values, users = let_values(order), _users(module, order)
+    has_writes = any(isinstance(node, RefWrite) for node in order)
+    same = {} if has_writes else _opened(module, users, [*sources, *sinks])
 
     def needs(node: Expr) -> Sequence[Expr]:
-        return () if node in sources else [values[node]] if node in values else node.children
+        return [same[node]] if node in same else [values[node]] if node in values else node.children
 
-    part = reachable(sinks, needs)
+    part = reachable(sinks, lambda node: () if node in sources else needs(node))
     inside = set(part)
+    closures = [node for node in part if isinstance(node, Function)]
     for node, name in sources.items():
-        if node not in inside:
+        later = reachable(users[node], lambda user: () if user in sources else users[user])
+        if node not in inside and inside.isdisjoint(user for user in later if user not in sources):
             raise RelayError(f"the part's result does not depend on {name}", node.span)
+        before = set(reachable([node], needs))
+        if node not in inside or any(before.intersection(each.params) for each in closures if each not in before):
+            raise RelayError(f"{name} {_IN_A_FUNCTION}, so the part must end there too", node.span)
     bound = {var for node in part if node not in sources for var in bound_by(node)}
     outer_lets = [node for node in part if isinstance(node, Var) and node in values and node not in bound]
-    for var in outer_lets:
-        if isinstance(var.known_type, RefType):
-            raise RelayError(f"the part uses the reference %{var.name_hint}, which the rest may write to", var.span)
 
-    taken = {node.name_hint for node in part if isinstance(node, Var) and node not in values}
-    new: dict[Expr, Expr] = {node: parameter_for(node.checked_type, name, taken) for node, name in sources.items()}
+    taken = {node.name_hint for node in part if isinstance(node, Var) and node not in values and node not in same}
+    new: dict[Expr, Expr] = {
+        node: parameter_for(node.checked_type, name.removeprefix("%").strip('"'), taken)
+        for node, name in sources.items()
+    }
     entering = [param for node in sources for param in free_vars(new[node])]
-    for node in part:
-        if node not in sources:
-            again = rebuilt(node, new)
-            new[node] = unpacked(again) if isinstance(node, TupleGetItem) and node.tuple_value in sources else again
+    for node in (node for node in part if node not in sources):
+        again = new[same[node]] if node in same else rebuilt(node, new)
+        new[node] = unpacked(again) if isinstance(node, TupleGetItem) and node.tuple_value in sources else again
     body = new[sinks[0]] if len(sinks) == 1 else tuple_of(new[sink] for sink in sinks)
     for var in reversed(outer_lets):
         body = Let(var, new[values[var]], body)
     position = {node: number for number, node in enumerate(order)}
     others = sorted(set(free_vars(body)) - set(entering), key=position.__getitem__)
-    return with_main(module, Function([*entering, *others], body))
+    if from_main and (strays := [var for var in others if var not in module["main"].params]):
+        raise RelayError(f"%{strays[0].name_hint} {_IN_A_FUNCTION}, so it has no single value", strays[0].span)
+    result = with_main(module, Function([*entering, *others], body))
+    if has_writes and any(isinstance(node, RefRead) for node in post_order(*result.functions.values())):
+        effects, earlier = Effects(module), set(order[: max(map(position.__getitem__, sinks), default=0)])
+        for node in post_order(module["main"]):
+            if node in effects and node in earlier and node not in inside:
+                raise RelayError("the part reads a reference, and leaves out this, which may write to it", node.span)
+    return result
+
+
+def _users(module: IRModule, order: Sequence[Expr]) -> dict[Expr, list[Expr]]:
+    """The nodes that have each node as a child. A global function's name counts as the function."""
+    users: dict[Expr, list[Expr]] = defaultdict(list)
+    for node in order:
+        for child in node.children:
+            users[module[child] if isinstance(child, GlobalVar) and child in module else child].append(node)
+    return users
+
+
+def _opened(module: IRModule, users: Mapping[Expr, list[Expr]], ends: Sequence[Expr]) -> dict[Expr, Expr]:
+    """What calls and parameters stand for, if the functions that hold `ends` and are called once are inlined."""
+    same: dict[Expr, Expr] = {}
+    for function in reachable(ends, users.__getitem__):
+        if isinstance(function, Function) and not function.type_params and function is not module["main"]:
+            match users[function]:
+                case [Call(op=op) as call] if op is function or (isinstance(op, GlobalVar) and module[op] is function):
+                    same |= {call: function.body, **dict(zip(function.params, call.args))}
+    return same
 
 
 def parameter_for(ty: Type, name: str, taken: set[str]) -> Expr:

@@ -45,4 +45,6 @@ def value_named(name: str, values: Mapping[str, Expr]) -> Expr:
     for key in name, name.removeprefix("%"), name.removeprefix("%").strip('"'):
         if key in values:
             return values[key]
-    raise RelayError(f"no value, layer or tensor is called {name}{suggestion(name.removeprefix('%'), values)}")
+    bare = name.removeprefix("%")
+    hint = "" if bare.isdecimal() else suggestion(bare, values)
+    raise RelayError(f"no layer, and no tensor or tuple that the program computes and uses, is called {name}{hint}")

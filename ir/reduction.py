@@ -13,6 +13,7 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, If, Let, Match, RefRead, Tuple, Var
 from relay.ir.passes.graph_normal_form import ToGraphNormalForm
+from relay.ir.passes.inlining import inline_straight_calls
 from relay.ir.scopes import Scopes
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.types import TensorType, TupleType, Type
@@ -91,9 +92,11 @@ def _whole_edits(module: IRModule) -> Iterator[Edit]:
         for index in range(len(outputs)) if len(outputs) <= 8 else ():
             yield partial(_returning, outputs[:index] + outputs[index + 1 :])
     for var, function in module.functions.items():
-        if var.name_hint != "main" and not function.type_params:
-            yield partial(with_main, main=function.with_children(function.children))
-        yield partial(_without, var.name_hint)
+        if var.name_hint != "main":
+            if not function.type_params:
+                yield partial(with_main, main=Function(function.params, function.body))
+            yield partial(_without, var.name_hint)
+    yield lambda _: ToGraphNormalForm()(infer_module(inline_straight_calls(module)))
     for header in module.type_definitions:
         yield partial(_without, header)
 

@@ -13,6 +13,7 @@ examples: relay compare model.onnx --inputs x.npz --against device_dump/ --atol 
 """
 
 import argparse
+import sys
 from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
@@ -20,7 +21,8 @@ from typing import Any
 
 from relay.cli.golden.values import difference
 from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, ready_to_run
-from relay.cli.matching import Matcher, keyed_tensors, reference_tensors
+from relay.cli.matching import DumpMatcher, Matcher, keyed_tensors, reference_tensors
+from relay.cli.observers import INDEX
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.interp.backend import Backend
@@ -56,10 +58,9 @@ def run(options: argparse.Namespace) -> int:
     tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
     if options.against is None:
         return _against_the_cpu(options, tolerance)
-    module, inputs = ready_to_run(options.file, options)
     if options.against.is_dir() or options.against.suffix.lower() in TENSOR_SUFFIXES:
-        return _against_tensors(module, inputs, options, tolerance)
-    return _against_a_program(module, inputs, options, tolerance)
+        return _against_tensors(options, tolerance)
+    return _against_a_program(options, tolerance)
 
 
 def _run_matching(module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: Matcher) -> Value:
@@ -81,11 +82,11 @@ def _results(result: Value) -> dict[str, Array]:
     return {f"out{index}": tensor for index, tensor in enumerate(flatten(result)) if is_tensor(tensor)}
 
 
-def _against_tensors(
-    module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, tolerance: Tolerance
-) -> int:
+def _against_tensors(options: argparse.Namespace, tolerance: Tolerance) -> int:
+    module, inputs = ready_to_run(options.file, options)
     reference, names = reference_tensors(options.against), named_values(module)
-    matcher = Matcher(names, reference, tolerance)
+    is_dump = (options.against / INDEX).is_file()
+    matcher = DumpMatcher(module, reference, tolerance) if is_dump else Matcher(names, reference, tolerance)
     _run_matching(module, inputs, options, matcher)
     if not matcher.rows:
         theirs, ours = (", ".join(map(repr, list(each)[:3])) or "nothing" for each in (reference, [*names, "out0"]))
@@ -95,14 +96,25 @@ def _against_tensors(
     return int(bool(differing))
 
 
-def _against_a_program(
-    module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, tolerance: Tolerance
-) -> int:
-    model = open_model(options.against, options, is_second=True)
-    wanted = named_inputs(model.module)
-    shared = {name: value for name, value in inputs.items() if name in wanted} | given_inputs(model, options)
-    other = checked_with(model.module, shared)
-    shared |= missing_inputs(other, shared, options)
+def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, dict[str, Any]]]:
+    """Both programs, checked, with their inputs. Each takes what it lacks from the other, as a model's weights."""
+    models = open_model(options.file, options), open_model(options.against, options, is_second=True)
+    given = [given_inputs(model, options) for model in models]
+    shared, ready, made_up = given[1] | given[0], [], []
+    for model, own in zip(models, given):
+        inputs = {name: shared[name] for name in named_inputs(model.module) if name in shared} | own
+        module = checked_with(model.module, inputs)
+        made_up.append(missing_inputs(module, inputs, options))
+        shared |= made_up[-1]
+        ready.append((module, inputs | made_up[-1]))
+    if alone := [name for name in made_up[0] | made_up[1] if not all(name in inputs for _, inputs in ready)]:
+        which = f"{counted(len(alone), 'input')} that only one of the programs has, such as {alone[0]}"
+        print(f"relay: --fill made up {which}, so they may differ for that reason", file=sys.stderr)
+    return ready
+
+
+def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int:
+    (module, inputs), (other, other_inputs) = _on_the_same_inputs(options)
     # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
     in_text = named_values(module).keys() == named_values(other).keys()
     names: dict[Expr, str] = {node: name for name, node in named_values(other, in_text=in_text).items()}
@@ -113,7 +125,7 @@ def _against_a_program(
         reference.update(keyed_tensors(names[node], value, times[node]))
 
     with progress(f"running {options.against}"):
-        expected = run_watching(other, shared, Backend(), names, record)
+        expected = run_watching(other, other_inputs, Backend(), names, record)
     matcher = Matcher(named_values(module, in_text=in_text), reference | _results(expected), tolerance)
     result = _run_matching(module, inputs, options, matcher)
     problem = difference(result, expected, tolerance, same_dtypes=False)

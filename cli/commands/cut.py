@@ -44,7 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     tensors = str(Path(options.output).with_suffix(".npz")) if options.inputs or options.input or options.fill else ""
-    if tensors and Path(options.output).suffix in ("", ".npz"):
+    if tensors and not Path(options.output).suffix:
         options.usage_error("the part's inputs are saved beside it, so name it, as in -o part.relay")
     require_spared(options.output, options, holds_tensors=False)
     if tensors:
@@ -56,14 +56,15 @@ def run(options: argparse.Namespace) -> int:
     whole = checked_with(Model(model.module, own).frozen(), given)
     module = ToGraphNormalForm()(whole)
     values = {param.name_hint: param for param in module["main"].params} | named_values(module)
-    sources = {value_named(name, values): name.removeprefix("%").strip('"') for name in options.sources}
-    part = cut(module, sources, [value_named(name, values) for name in options.sinks] or [module["main"].body])
+    sources = {value_named(name, values): name for name in options.sources}
+    sinks = [value_named(name, values) for name in options.sinks] or [module["main"].body]
+    part = cut(module, sources, sinks, from_main=bool(tensors))
+    made_up = missing_inputs(whole, given, options) if options.fill else {}
+    entering = _entering(module, sources, part, given | made_up, options) if tensors else {}
+    save_program(options.output, Model(part, {}))
     if tensors:
-        made_up = missing_inputs(whole, given, options) if options.fill else {}
-        entering = _entering(module, sources, part, given | made_up, options)
         save_tensors(tensors, entering)
         print(f"{counted(len(entering), 'tensor')} of input saved in {tensors}", file=sys.stderr)
-    save_program(options.output, Model(part, {}))
     return 0
 
 
@@ -75,7 +76,7 @@ def _entering(
     options: argparse.Namespace,
 ) -> dict[str, Any]:
     """The inputs of `part`. Only what comes before it is run, so a fault within it is no obstacle."""
-    before = cut(module, {}, list(sources))
+    before = cut(module, {}, list(sources), from_main=True)
     missing_inputs(before, inputs, options)
     with progress("running what comes before the part"):
         results = create_executor(mod=before).evaluate()(**{n: inputs[n] for n in named_inputs(before) if n in inputs})

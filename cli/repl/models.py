@@ -46,7 +46,7 @@ class Model:
                 if isinstance(node.op, GlobalVar) and node.op.name_hint == "main":
                     inputs.update((param.name_hint, arg) for param, arg in zip(self.module["main"].params, node.args))
             elif isinstance(node, Var) and node in self._values:
-                part = cut(self._graph, {}, [self._values[node]])["main"]
+                part = cut(self._graph, {}, [self._values[node]], from_main=True)["main"]
                 known = self._by_parameter("main", variables) | inputs
                 for param in (param for param in part.params if param.name_hint not in known):
                     advice = "call @main first, or give it a value with `let`"

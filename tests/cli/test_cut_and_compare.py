@@ -72,6 +72,8 @@ def test_a_part_keeps_the_functions_that_it_calls(command):
     [
         (["--to", "fc/Matmul"], 1, "did you mean fc/MatMul?"),
         (["--from", "%2", "--to", "%0"], 1, "m.relay:4:8: the part's result does not depend on"),
+        (["--from", "%0", "--from", "%1"], 1, "the part's result does not depend on %0"),
+        (["--to", "%0", "-o", "in.npz"], 2, "would be a file of tensors"),
         (["--from", "%0", "--fill", "ones"], 2, "so name it"),
         (["--from", "%0", "-o", "m.relay"], 2, "would be lost"),
         (["--from", "%0", "--inputs", "in.npz", "-o", "in.relay"], 2, "in.npz is read by this command"),
@@ -82,6 +84,66 @@ def test_cut_refuses(command, arguments, status, message):
     found, _, err = command("cut", "m.relay", *arguments)
     assert found == status and message in err
     assert Path("m.relay").read_text() == MODEL and not Path("part.relay").exists()
+
+
+REGIONS = """def @region(%x: int32, Compiler="npu") {
+  %1 = fn (%p: int32, Primitive=1) { %0 = %p * 10; %0 + 1 };
+  %2 = %1(%x);
+  -%2
+}
+def @other(%x: int32, Compiler="npu") { %x * 2 }
+def @main(%x: int32) { %3 = @region(%x + 1); @other(%3) }
+"""
+
+
+@pytest.mark.parametrize(
+    ("names", "saved", "result"),
+    [
+        (["--to", "%0"], {"x": 2}, 30),
+        (["--from", "%0"], {"v0": 30}, -62),
+        (["--from", "%0", "--to", "%2"], {"v0": 30}, 31),
+    ],
+)
+def test_a_part_may_start_or_end_inside_a_region(command, names, saved, result):
+    assert command("cut", "-", *names, "--input", "x=2", "-o", "part.relay", stdin=REGIONS)[0] == 0
+    assert dict(np.load("part.npz")) == saved
+    assert command("run", "part.relay", "--inputs", "part.npz")[1] == f"{result}\n"
+    assert ("@other" in Path("part.relay").read_text()) == ("--to" not in names)
+
+
+def test_the_repl_computes_a_value_inside_a_region_from_the_models_input(command):
+    Path("regions.relay").write_text(REGIONS)
+    assert command("repl", "regions.relay", stdin="let %x = 2\n%0\n")[1] == "30 /* ty=int32 */\n"
+
+
+LOOP = "(%x: int32) -> int32 { if (%x < 9) { %0 = %x * 2; %1 = %0 + 1; LOOP(%1) } else { %x } }"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"def @f{LOOP.replace('LOOP', '@f')} def @main(%x: int32) {{ @f(%x + 1) }}",
+        f"def @main(%x: int32) {{ let %f = fn {LOOP.replace('LOOP', '%f')}; %f(%x + 1) }}",
+    ],
+    ids=["global", "local"],
+)
+def test_a_part_of_a_loop_lies_within_one_turn_and_has_no_saved_inputs(command, text):
+    assert command("cut", "-", "--from", "%0", "--to", "%1", "-o", "turn.relay", stdin=text)[0] == 0
+    assert_is("turn.relay", "fn (%a: int32) { %a + 1 }")
+    for options in ["--from", "%0"], ["--to", "%1", "--input", "x=1"], ["--from", "%0", "--to", "%1", "--fill", "ones"]:
+        status, _, err = command("cut", "-", *options, "-o", "part.relay", stdin=text)
+        assert status == 1 and "may run more than once" in err and not Path("part.relay").exists()
+
+
+@pytest.mark.parametrize("write", ["ref_write(%r, 5)", "@set(%r)"])
+def test_a_part_does_not_lose_a_write_to_its_reference(command, write):
+    text = "def @set(%r: ref(int32)) { ref_write(%r, 5) }"
+    text += f"def @main(%x: int32) {{ let %r = ref(%x); let %u = {write}; %0 = ref_read(%r) + 1; -%0 }}"
+    for options in ["--to", "%0"], ["--from", "%0", "--input", "x=1"]:
+        status, _, err = command("cut", "-", *options, "-o", "part.relay", stdin=text)
+        assert status == 1 and "may write to it" in err
+    command("cut", "-", "--input", "x=1", "-o", "part.relay", stdin=text)
+    assert command("run", "part.relay", "--inputs", "part.npz")[1] == "-6\n"
 
 
 def compare(command, *options):
@@ -102,9 +164,9 @@ def test_compare_points_at_the_first_difference(command):
     assert out.startswith("m.relay:4:8: act (nn.relu) is the first to differ: 2 of 4 elements are off, by up to 2: ")
     rows = [line.split() for line in out.splitlines()[-5:-2]]
     assert rows == [
-        ["2", "%0", "nn.dense", "0", "4", "0"],
-        ["4", "act", "nn.relu", "2", "4", "2"],
-        ["6", "sum", "add", "1", "2", "30"],
+        ["2", "nn.dense", "0", "4", "0", "%0"],
+        ["4", "nn.relu", "2", "4", "2", "act"],
+        ["6", "add", "1", "2", "30", "sum"],
     ]
 
 
@@ -114,6 +176,26 @@ def test_compare_takes_a_folder_of_flat_tensors_and_its_own_dumps(command):
     assert "1 of 1 tensor matched" in compare(command, "device")[1]
     command("run", "m.relay", "--inputs", "in.npz", "--dump", "d")
     assert compare(command, "d")[1].endswith("7 of 7 tensors matched a value; none differed\n")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fn (%x: float32) { let %a = exp(%x); let %a = %a * 2f; let %A = %a + 1f; -%A }",
+        "def @f(%x: float32) { %0 = exp(%x); -%0 } def @main(%x: float32) { %0 = @f(%x); %0 * 2f + 1f }",
+        f"fn (%x: float32) {{ let %{'long' * 70}1 = exp(%x); let %{'long' * 70}2 = -%x; %x * 2f + 1f }}",
+    ],
+    ids=["shadowed", "in two functions", "too long for a file"],
+)
+@pytest.mark.parametrize("program", ["p.relay", "p.json"])
+def test_every_file_of_a_dump_is_compared_with_its_own_value(command, text, program):
+    command("convert", "-", "-o", program, stdin=text)
+    Path("p.relay").write_text(text)
+    command("run", program, "--input", "x=1", "--dump", "d")
+    arguments = "compare", program, "--input", "x=1", "--against", "d"
+    assert command(*arguments)[1].endswith("4 of 4 tensors matched a value; none differed\n")
+    np.save(Path("d", json.loads(Path("d/index.json").read_text())[0]["file"]), np.float32(3))
+    assert "(exp) is the first to differ" in command(*arguments)[1]
 
 
 def test_tolerances(command):
@@ -152,6 +234,27 @@ def test_compare_two_programs(command):
     Path("wrong.relay").write_text(MODEL.replace("nn.relu", "abs"))
     status, out, _ = command("compare", "wrong.relay", "--against", "m.relay", "--inputs", "in.npz")
     assert status == 1 and out.startswith("wrong.relay:4:8: ") and "the results differ" in out
+
+
+def test_inputs_that_are_made_up_for_one_program_alone_are_pointed_out(command):
+    Path("renamed.relay").write_text(MODEL.replace("%w", "%weight"))
+    err = command("compare", "renamed.relay", "--against", "m.relay", "--fill", "random")[2]
+    assert "2 inputs that only one of the programs has, such as weight" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        (["--input", "x=x.npy", "-o", "x.npy"], 2, "x.npy is read by this command"),
+        (["-o", "out.rly"], 2, "would be a program"),
+        (["--inputs", "x.npy"], 1, "use --input NAME=x.npy"),
+        (["--input", "x=in.npz"], 1, "--input reads only .npy files"),
+    ],
+)
+def test_files_in_the_wrong_place(command, arguments, status, message):
+    np.save("x.npy", floats(INPUTS)["x"])
+    found, _, err = command("run", "m.relay", "--fill", "ones", *arguments)
+    assert found == status and message in err and np.load("x.npy").tolist() == INPUTS["x"]
 
 
 @pytest.mark.parametrize("suffix", [".json", ".onnx"])

@@ -25,6 +25,9 @@ def @inner(%box: Box, %n: int32) -> float32 {
 }
 def @main(%x: float32) { let %r = ref(%x); ref_write(%r, tanh(%x)); @inner(Full(ref_read(%r)), 3) + 1f }
 """
+REGIONS = """def @main(%x: float32) { @region(%x) * 2f }
+def @region(%y: float32, Compiler="npu") { fn (%z: float32, Composite="npu.act") { exp(erf(%z)) }(-%y) }
+"""
 
 
 def calls_in(path):
@@ -34,12 +37,12 @@ def calls_in(path):
     return [getattr(name, "name", name) for name in names if name]
 
 
-@pytest.mark.parametrize("program", [CHAIN, CONTROL], ids=["chain", "control"])
+@pytest.mark.parametrize("program", [CHAIN, CONTROL, REGIONS], ids=["chain", "control", "regions"])
 def test_reduce_leaves_the_call_at_fault_and_tries_only_well_typed_programs(command, program):
     keep = 'cp "$0" "seen/$(ls seen | wc -l).relay"; grep -q erf "$0"'
     Path("seen").mkdir()
     status, _, err = command("reduce", "-", "-o", "small.relay", "--", "sh", "-c", keep, stdin=program)
-    assert status == 0 and calls_in("small.relay") == ["erf"]
+    assert status == 0 and calls_in("small.relay") == ["erf"] and "main" in relay.load("small.relay")
     seen = list(Path("seen").iterdir())
     assert err.endswith(f"reduced to 1 call in {len(seen)} runs\n") and command("check", *seen)[0] == 0
 
