@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from relay.ir import dtypes
+from relay.ir.callees import callees
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, Match, Var
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple
@@ -73,7 +74,7 @@ def is_from_prelude(function: Function) -> bool:
 
 
 def _callees(name: str) -> list[str]:
-    return [node.name_hint for node in post_order(library_for(name)[name]) if isinstance(node, GlobalVar)]
+    return callees(library_for(name)[name])
 
 
 def _type_names(function: Function) -> list[GlobalTypeVar]:

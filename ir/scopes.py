@@ -85,17 +85,17 @@ class Scopes:
     def _open(self, node: Function | If | Match) -> Iterator[tuple[Expr, Scope]]:
         """Makes the scopes of `node`, and gives each child with the scope in which `node` uses it."""
         outer = self.home[node]
-        bodies: list[tuple[list[Var], Expr]]
+        blocks: list[tuple[list[Var], Expr]]
         if isinstance(node, Function):
-            bodies = [(list(node.params), node.body)]
+            blocks = [(list(node.params), node.body)]
         elif isinstance(node, If):
             yield node.cond, outer
-            bodies = [([], node.true_branch), ([], node.false_branch)]
+            blocks = [([], node.true_branch), ([], node.false_branch)]
         else:
             yield node.data, outer
-            bodies = [(clause.lhs.variables(), clause.rhs) for clause in node.clauses]
-        self.inner[node] = [Scope(outer) for _ in bodies]
-        for scope, (variables, body) in zip(self.inner[node], bodies):
+            blocks = [(clause.lhs.variables(), clause.rhs) for clause in node.clauses]
+        self.inner[node] = [Scope(outer) for _ in blocks]
+        for scope, (variables, body) in zip(self.inner[node], blocks):
             try:
                 limits.check("block_depth", scope.block_depth, "the nesting of blocks")
             except RelayError as error:
@@ -119,6 +119,15 @@ class Scopes:
             bound.add(var)
         escaped = (var for var, scope in self.bindings if not scope.encloses(self.home[var]))
         return next(((var, "is used outside its scope") for var in escaped), None)
+
+
+def bodies(node: Expr) -> list[Expr]:
+    """The result of each scope that `node` opens, in the order of `Scopes.inner`."""
+    if isinstance(node, Match):
+        return [clause.rhs for clause in node.clauses]
+    if isinstance(node, If):
+        return [node.true_branch, node.false_branch]
+    return [node.body] if isinstance(node, Function | Let) else []
 
 
 def is_plain_chain(order: list[Expr]) -> bool:

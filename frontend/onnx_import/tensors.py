@@ -150,6 +150,13 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
     return op("stack", list(parts), axis=axis)
 
 
+def _slice_length(*size_and_bounds: Size) -> int | None:
+    if not dims.is_static(size_and_bounds):
+        return None
+    size, start, stop, step = size_and_bounds
+    return len(range(size)[start:stop:step]) if step else None
+
+
 def strided(data: Value, parts: Mapping[int, tuple[Size, Size, Size]]) -> Value:
     """Python's `start:stop:step` along some axes, which count from the front."""
     shape: list[Size | None] = list(data.shape)
@@ -160,8 +167,7 @@ def strided(data: Value, parts: Mapping[int, tuple[Size, Size, Size]]) -> Value:
             stop = size if isinstance(size, int) else END
         if (start, step) != (0, 1) or stop not in (size, END):
             bounds[axis] = start, stop, step
-            is_known = is_static([size, start, stop, step]) and step != 0
-            shape[axis] = len(range(size)[start:stop:step]) if is_known else None  # type: ignore[arg-type,index]
+            shape[axis] = _slice_length(size, start, stop, step)
     if not bounds:
         return data
     if all(map(is_static, bounds.values())):

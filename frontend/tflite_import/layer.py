@@ -84,7 +84,8 @@ class Layer:
         """Sizes of the output that an input gives, or else that part of the stated shape."""
         if sizes.is_constant:
             return sizes.integers
-        require(not any(self.output.is_resizable for _ in self.stated_shape[1:]), f"{sizes} must be a constant")
+        is_example = len(self.stated_shape) > 1 and self.output.is_resizable
+        require(not is_example, f"{sizes} must be a constant")
         return self.stated_shape[stated]
 
     def is_exact(self, data: Tensor) -> bool:

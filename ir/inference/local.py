@@ -42,7 +42,7 @@ def _is_settled(node: Expr) -> bool:
 
 
 def _untyped_operands(node: Expr) -> list[Expr]:
-    operands = node.args if isinstance(node, Call) else node.children if isinstance(node, Tuple | TupleGetItem) else ()
+    operands = node.operands if isinstance(node, Call | Tuple | TupleGetItem) else ()
     return [] if node.known_type is not None else [each for each in operands if each.known_type is None]
 
 

@@ -4,12 +4,12 @@ from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
-from relay.ir.nodes import Expr, Function, If, Let, Match
+from relay.ir.nodes import Expr, Function, Let
 from relay.ir.passes.a_normal_form import with_names
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.scopes import Scopes
+from relay.ir.scopes import Scopes, bodies
 
 
 @register_pass(opt_level=1)
@@ -24,10 +24,8 @@ def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
         if not shared:
             return function
         # A `let` runs before what has no name, so effects need names too. The last in a block is in order as it is.
-        last = {
-            _innermost_body(body) for owner in scopes.inner if not isinstance(owner, Let) for body in _bodies(owner)
-        }
-        last -= {child for node in scopes.order for child in _operands(node)}
+        last = {_innermost_body(body) for owner in scopes.inner if not isinstance(owner, Let) for body in bodies(owner)}
+        last -= {child for node in scopes.order for child in _outer_operands(node)}
         return with_names(scopes, lambda node: node in shared or (node in effects and node not in last))
 
     return map_functions(effects.module, convert)
@@ -39,17 +37,9 @@ def check_basic_block_normal_form(expr: Expr) -> None:
         raise RelayError("this value is used in another block, so basic-block normal form binds it", node.span)
 
 
-def _bodies(node: Expr) -> list[Expr]:
-    """The result of each scope that `node` opens."""
-    if isinstance(node, Match):
-        return [clause.rhs for clause in node.clauses]
-    if isinstance(node, If):
-        return [node.true_branch, node.false_branch]
-    return [node.body] if isinstance(node, Function | Let) else []
-
-
-def _operands(node: Expr) -> tuple[Expr, ...]:
-    return () if isinstance(node, Function) else node.children[:1] if _bodies(node) else node.children
+def _outer_operands(node: Expr) -> tuple[Expr, ...]:
+    """What `node` uses in its own scope, and not in one that it opens."""
+    return () if isinstance(node, Function) else node.children[:1] if bodies(node) else node.children
 
 
 def _innermost_body(node: Expr) -> Expr:
@@ -61,8 +51,8 @@ def _innermost_body(node: Expr) -> Expr:
 def _shared_between_blocks(scopes: Scopes) -> list[Expr]:
     found = []
     for user in scopes.order:
-        uses = [(operand, scopes.home[user]) for operand in _operands(user)]
-        for node, scope in (*uses, *zip(_bodies(user), scopes.inner.get(user, ()))):
+        uses = [(operand, scopes.home[user]) for operand in _outer_operands(user)]
+        for node, scope in (*uses, *zip(bodies(user), scopes.inner.get(user, ()))):
             is_kernel = isinstance(node, Function) and node.attrs.get("Primitive")
             if node.children and not is_kernel and scopes.home[node].block is not scope.block:
                 found.append(node)

@@ -94,7 +94,7 @@ class _Partitioner:
         variables: dict[Expr, Var] = {}
         inside: dict[Expr, Expr] = {}
         for number, (node, value) in enumerate(arguments.items()):
-            stays = self.bind_constants and _is_constant(value) if is_mark(node, BEGIN) else _is_closed(value)
+            stays = (self.bind_constants and _is_constant(value)) if is_mark(node, BEGIN) else _is_closed(value)
             if not stays and value not in variables:
                 variables[value] = Var(f"{region.target}_{region.id}_i{number}", value.known_type)
             inside[node] = value if stays else variables[value]

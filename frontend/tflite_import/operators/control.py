@@ -1,6 +1,6 @@
 """Branches, loops, calls of subgraphs, and resource variables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Handle, Operand, Value
@@ -62,6 +62,12 @@ def branch(layer: Layer, condition: Operand, *operands: Operand) -> list[Expr]:
     return [project(chosen, index) for index in range(count)]
 
 
+def _with_carried(given: Sequence[Value], carried: Iterable[Expr]) -> list[Value]:
+    """`given`, with the next of `carried` in place of each value that is not a handle."""
+    rest = iter(carried)
+    return [value if isinstance(value, Handle) else next(rest) for value in given]
+
+
 @converter("WHILE")
 def loop(layer: Layer, *operands: Operand) -> list[Value]:
     """A function that calls itself. A handle passes through unchanged, and the variable goes round in its place."""
@@ -70,7 +76,7 @@ def loop(layer: Layer, *operands: Operand) -> list[Value]:
     types = [tensor_type(operands[index].expr) for index in carried]
     while True:  # Until the shapes that the body changes are all unknown.
         params, state = [Var(f"loop{index}", ty) for index, ty in zip(carried, types)], State()
-        inputs = list((dict(enumerate(given)) | dict(zip(carried, params))).values())
+        inputs = _with_carried(given, params)
         condition = layer.importer.run(layer.options["cond_subgraph_index"], inputs, state)
         require(len(condition) == 1, "the condition must have one output")
         at_exit = dict(state.values)
@@ -93,7 +99,7 @@ def loop(layer: Layer, *operands: Operand) -> list[Value]:
     last = Call(Let(name, Function([*params, *variables.values()], body, ty), name), first).typed(ty)
     for index, key in enumerate(variables, len(carried)):
         layer.state.write(key, project(last, index))
-    return list((dict(enumerate(given)) | {index: project(last, n) for n, index in enumerate(carried)}).values())
+    return _with_carried(given, (project(last, index) for index in range(len(carried))))
 
 
 @converter("STABLEHLO_COMPOSITE")

@@ -52,9 +52,8 @@ class Integerizer(Rewriter):
             self.problems[old] = self.problems[old.tuple_value]
         if not (isinstance(old, Call) and isinstance(node, Call) and self.subject.is_plain_call(old)):
             return node
-        floats = [
-            part for arg in old.args for part in (arg.fields if isinstance(arg, Tuple) else [arg]) if _is_float(part)
-        ]
+        parts = (part for arg in old.args for part in (arg.fields if isinstance(arg, Tuple) else [arg]))
+        floats = list(filter(_is_float, parts))
         if op_name(old) == "qnn.quantize":
             return self.requantized(old) or node
         if op_name(old) != "qnn.dequantize":

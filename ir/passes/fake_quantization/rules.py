@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relay.ir import dims, dtypes
+from relay.ir import dtypes
 from relay.ir.build import call, const, tuple_of
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import RelayError, require, required
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
+from relay.ir.ops.shapes import permutation
 from relay.ir.passes.fake_quantization.grids import (
     Grid,
     Operand,
@@ -103,7 +104,7 @@ def _topk(site: Site) -> Quantized:
 def _transpose(site: Site) -> Quantized:
     grid, rank = site.data.grid, site.rank
     if grid.is_per_channel:
-        axes = dims.normalize_axes(site.node.attrs.axes or reversed(range(rank)), rank)
+        axes = permutation(rank, site.node.attrs.axes)
         grid = grid._replace(axis=axes.index(grid.axis % rank))
     return Quantized(site.on(site.data.value), grid)
 

@@ -19,6 +19,9 @@ from relay.ir.passes.layout.requests import requested_plan
 from relay.ir.passes.rewriter import Rewriter, Subject, fits, typed_call
 from relay.ir.types import TensorType, TupleType, tensors_in
 
+_COUNTED_LAYERS = ("nn.conv2d", "nn.deformable_conv2d")
+"""The operators that `LayoutConfig.skip_layers` numbers."""
+
 _Changes: TypeAlias = list[Change | None]
 
 
@@ -62,9 +65,7 @@ class Converter(Rewriter):
 
     def as_requested(self, old: Call, node: Call) -> Expr | None:
         name = op_name(old) or ""
-        if name not in self.desired or (
-            name in ("nn.conv2d", "nn.deformable_conv2d") and next(self.layers) in self.skipped
-        ):
+        if name not in self.desired or (name in _COUNTED_LAYERS and next(self.layers) in self.skipped):
             return None
         try:
             plan = requested_plan(node, self.desired[name])

@@ -10,6 +10,7 @@ from relay.ir.nodes import Call
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.reductions import reduced_axes
+from relay.ir.ops.shapes import permutation
 from relay.ir.ops.slices import axis_slices
 from relay.ir.passes.calls import BINARY, is_unary
 from relay.ir.passes.layout.change import Change, Plan
@@ -107,7 +108,7 @@ def _squeeze(node: Call, change: Change) -> Plan | None:
 
 
 def _transpose(node: Call, change: Change) -> Plan | None:
-    axes = node.attrs.axes or reversed(range(node.checked_type.rank))
+    axes = permutation(node.checked_type.rank, node.attrs.axes)
     return None if change.has_blocks else Plan({0: change}, None, {"axes": list(map(change.axis, axes))})
 
 

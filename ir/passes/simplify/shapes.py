@@ -6,6 +6,7 @@ from relay.ir.build import call, const
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
+from relay.ir.ops.shapes import permutation
 from relay.ir.passes.calls import called
 from relay.ir.passes.simplify.rules import rule
 
@@ -43,9 +44,8 @@ def merge_reshapes(node: Call) -> Expr | None:
 
 def _permutation(node: Call) -> Ints | None:
     """The axes of the transpose that the call amounts to, unless it splits or joins blocks."""
-    rank = node.args[0].checked_type.rank
     if op_name(node) == "transpose":
-        return dims.normalize_axes(node.attrs.axes, rank) if node.attrs.axes else tuple(reversed(range(rank)))
+        return permutation(node.checked_type.rank, node.attrs.axes)
     source, target = parse_layout(node.attrs.src_layout), parse_layout(node.attrs.dst_layout)
     return tuple(map(source.letters.index, target.letters)) if source.blocks == target.blocks else None
 
