@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from relay.interp.blocks import boxes
 from relay.interp.kernel import kernel
+from relay.interp.kernels import three_by_three
 from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import padded
 from relay.interp.kernels.products import factors, for_blas, result_dtype, rounded
@@ -66,27 +67,14 @@ def _unfolded(windows: Array) -> Array:
     return windows.view(f"V{windows.shape[-1] * windows.itemsize}").copy().view(windows.dtype)
 
 
-def _may_wrap(data: Array, plan: Convolution) -> bool:
-    """Whether the window is the usual one, 3 by 3 with padding 1, on images whose rows each fit in a piece."""
-    return plan.window == ((3, 1, 1, 1, 1),) * 2 and data.size > 0 and data.shape[-1] <= _LEAST_POSITIONS
-
-
-def _wrapping_windows(data: Array, plan: Convolution, positions: tuple[int, ...]) -> Array:
-    """Windows that read the next or the last row in place of padding at the sides, so that a tap reads one long run."""
-    margin = data.shape[-1] + 1
-    flat = _grouped(padded(data.reshape(*data.shape[:2], -1), [(margin, margin)]), plan.groups)
-    steps = (data.shape[-1] * flat.itemsize, flat.itemsize)
-    return as_strided(flat, (*flat.shape[:3], 3, 3, *positions), (*flat.strides[:3], *steps, *steps))
-
-
 def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...], Array]]:
     """The windows of (N, C, ...) data, piece by piece, as (N, groups, C * taps, positions).
 
     Each comes with the index of its part of the grouped result.
     """
     positions, taps = _static(plan.result.shape[2:]), _taps(plan)
-    if wraps := _may_wrap(data, plan):
-        windows = _wrapping_windows(data, plan, positions)
+    if wraps := plan.window == three_by_three.WINDOW and data.size and data.shape[-1] <= _LEAST_POSITIONS:
+        windows = three_by_three.wrapping_windows(_grouped(data, plan.groups))
     else:
         data = padded(data, [(axis.before, axis.after) for axis in plan.window])
         windows = _windows(_grouped(data, plan.groups), plan, positions)
@@ -98,7 +86,7 @@ def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...]
         piece = windows[samples, groups, *[slice(None)] * (1 + len(taps)), *box]
         if wraps:
             piece = _unfolded(piece.reshape(*piece.shape[:-2], -1)).reshape(piece.shape)
-            piece[..., 0, :, 0] = piece[..., 2, :, -1] = 0
+            three_by_three.clear_sides(piece)
         elif math.prod(taps) > 1:
             piece = _unfolded(piece)
         yield (samples, groups, slice(None), *box), for_blas(piece.reshape(*piece.shape[:2], height, -1))
@@ -156,6 +144,9 @@ def convolve(data: Array, weight: Array, *, out_dtype: str, **attrs: Any) -> Arr
         return _stored(result.transpose(0, -1, *range(1, data.ndim - 1)), plan.result, dtype)
     weight = once(_matrices, weight, plan.weight, (plan.groups, shape[1] // plan.groups, terms))
     data, weight = factors(data, weight, terms, dtype, -1)
+    is_usual = plan.window == three_by_three.WINDOW and plan.groups == 1 and data.size
+    if is_usual and three_by_three.gains_by_rows(data, shape[1]):
+        return _stored(three_by_three.by_rows(data, weight[0]), plan.result, dtype)
     result = _grouped((np.empty if terms else np.zeros)(shape, data.dtype), plan.groups)
     for index, columns in _columns(data, plan):
         part = result[index]

@@ -11,10 +11,8 @@ from relay.interp.kernel import kernel, with_out
 from relay.interp.kernels.elementwise import real
 from relay.ir.tensor import Array
 
-# The ratio of these polynomials in x * x is the minimax fit, by relative error, of erf(x) / x on [0, 4].
-_NUMERATOR = (1.1283791, 0.19354512, 0.053101756, 0.0038833474, 0.00028456614, 1.986784e-06)
-_DENOMINATOR = (1.0, 0.5048574, 0.11535002, 0.015207257, 0.0011855722, 3.7420203e-05)
-_FIT_PASSES_ONE = 4.25
+# With this polynomial p in x * x, tanh(x * p) is the minimax fit of erf(x), by relative error. Past 4, p only grows.
+_TANH_FIT = (1.1283792, 0.102769054, -0.00019183074, -0.0006197847, 8.763734e-05, -5.6684767e-06, 1.4185227e-07)
 
 _NODES_PER_UNIT, _TAYLOR_TERMS, _ROUNDS_TO_ONE = 64, 9, 6
 
@@ -29,11 +27,9 @@ def _polynomial(coefficients: Sequence[float] | Array, x: Array) -> Array:
 
 
 def _single(x: Array, out: Array) -> None:
-    x = x.clip(-_FIT_PASSES_ONE, _FIT_PASSES_ONE)
-    square = x * x
-    x *= _polynomial(_NUMERATOR, square)
-    x /= _polynomial(_DENOMINATOR, square)
-    x.clip(-1, 1, out=out)
+    argument = _polynomial(_TANH_FIT, np.square(x))
+    argument *= x
+    np.tanh(argument, out=out)
 
 
 @cache

@@ -1,6 +1,6 @@
 """Pools. A window is a box, so it is pooled along one axis after another."""
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ class Runs(NamedTuple):
         return vector.reshape(-1, *[1] * (data.ndim - self.axis - 1))
 
 
+@lru_cache(maxsize=64)
 def window_runs(shape: tuple[int, ...], pool: Pool, with_padding: bool = False) -> list[Runs]:
     found = []
     for number, axis in enumerate(pool.axes):

@@ -170,3 +170,19 @@ def test_a_back_ends_convolution_says_why_it_cannot_run():
 def test_refusals(attrs, message):
     with pytest.raises(RelayError, match=message):
         apply("nn.conv2d", np.ones((1, 4, 5, 5)), np.ones((6, 4, 3, 3)), **attrs)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+@pytest.mark.parametrize(
+    ("shape", "channels", "groups"),
+    [
+        *[((2, 24, *sides), 16, 1) for sides in [(5, 7), (1, 9), (9, 1)]],
+        *[((2, 6, *sides), 4, 2) for sides in [(1, 1), (70, 90), (2, 1500)]],
+    ],
+)
+def test_the_usual_window_matches_torch(shape, channels, groups, dtype):
+    generator = np.random.default_rng(0)
+    x = generator.integers(-9, 9, shape[::-1]).astype(dtype).T
+    w = generator.integers(-9, 9, (channels, shape[1] // groups, 3, 3)).astype(dtype)
+    expected = torch.conv2d(torch.tensor(x).double(), torch.tensor(w).double(), padding=1, groups=groups)
+    np.testing.assert_array_equal(apply("nn.conv2d", x, w, padding=[1, 1], groups=groups), expected)
