@@ -24,9 +24,9 @@ from relay.ir.types import IncompleteType, TensorType
 from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
 from relay.runtime.filling import made_up_inputs
-from relay.runtime.formats import READERS, Model
+from relay.runtime.formats import Model
 from relay.runtime.inputs import inputs_in_file, named_inputs
-from relay.runtime.tensor_files import TENSOR_SUFFIXES, load_array, mapped_tensors
+from relay.runtime.tensor_files import load_array, mapped_tensors
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -81,14 +81,20 @@ def checked_with(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
     try:
         return infer_module(module)
     except RelayTypeError:
-        bare = [param.name_hint for param in module["main"].params if param.known_type is None]
-        if not inputs.keys() & bare:
+        if (annotated := typed_by(module, inputs)) is module:
             raise
+    return infer_module(annotated)
+
+
+def typed_by(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
+    """`module`, in which each parameter of @main that has an input and no type has the input's."""
+    bare = [param.name_hint for param in module["main"].params if param.known_type is None]
     values = {name: map_tensors(inputs[name], _as_tensor) for name in bare if name in inputs}
-    types = {name: type_of(value, IncompleteType()) for name, value in values.items()}
-    module = module.copy()
-    module["main"] = with_input_types(module["main"], types)
-    return infer_module(module)
+    if values:
+        types = {name: type_of(value, IncompleteType()) for name, value in values.items()}
+        module = module.copy()
+        module["main"] = with_input_types(module["main"], types)
+    return module
 
 
 def _as_tensor(value: Any) -> Any:
@@ -118,19 +124,6 @@ def missing_inputs(module: IRModule, given: Container[str], options: argparse.Na
         message = f"no input is given for %{node.name_hint}: {node.checked_type}{others}"
         raise RelayTypeError(message + (hint or "; use --inputs, --input or --fill"), node.span)
     return {}
-
-
-def require_spared(output: str, options: argparse.Namespace, *, holds_tensors: bool = True) -> None:
-    """Refuses to write over a file that the command reads, and to confuse the names of tensors and programs."""
-    suffix = Path(output).suffix.lower()
-    if holds_tensors and suffix in (".relay", ".rly", ".json", *READERS):
-        options.usage_error(f"{output} would be a program; save tensors as .npz, .npy, .safetensors or .params")
-    if not holds_tensors and suffix in TENSOR_SUFFIXES:
-        options.usage_error(f"{output} would be a file of tensors; save a program as .relay, .json or .onnx")
-    single_inputs = (value for _, value in getattr(options, "input", ()))
-    for path in options.file, *options.plugin, *getattr(options, "inputs", ()), *single_inputs:
-        if os.path.isfile(path) and os.path.isfile(output) and os.path.samefile(path, output):
-            options.usage_error(f"{output} is read by this command, and would be lost; write to another file")
 
 
 def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import relay
-from relay.cli.plugins import add_plugin_option, load_installed_plugins, load_named_plugins
+from relay.cli.plugins import add_plugin_option, blaming_plugins, load_installed_plugins, load_named_plugins
 from relay.cli.programs import add_reading_options
 from relay.cli.streams import abandon_unwritten, prepare_streams
 from relay.cli.terminal import report
@@ -85,7 +85,8 @@ def _run(argv: Sequence[str]) -> int:
         options = _parser(chosen).parse_args(argv)
         for name, value in options.limit:
             setattr(limits, name, value)
-        return int(options.run(options))
+        with blaming_plugins():
+            return int(options.run(options))
     except RecursionError:
         if limits.type_depth <= Limits().type_depth:
             raise

@@ -12,6 +12,7 @@ from relay.ir.errors import RelayError
 from relay.ir.files import file_errors
 
 GROUP = "relay.plugins"
+_named_files: set[str] = set()
 
 
 def add_plugin_option(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def add_plugin_option(parser: argparse.ArgumentParser) -> None:
 
 def load_named_plugins(argv: Sequence[str]) -> None:
     """Those of `--plugin`, before the other options are read, since these may name a plugin's pass."""
-    parser = argparse.ArgumentParser(prog="relay", add_help=False, allow_abbrev=False)
+    parser = argparse.ArgumentParser(prog="relay", add_help=False)
     add_plugin_option(parser)
     for path in parser.parse_known_args(list(takewhile("--".__ne__, argv)))[0].plugin:
         _load_file(path)
@@ -36,6 +37,7 @@ def _load_file(path: Path) -> None:
     sys.path.append(str(path.resolve().parent))
     module = sys.modules[f"relay_plugin_{path.stem}"] = ModuleType(f"relay_plugin_{path.stem}")
     module.__file__ = str(path)
+    _named_files.add(str(path))
     with _blamed_on(str(path)):
         exec(compile(source, path, "exec"), vars(module))
 
@@ -55,9 +57,29 @@ def load_installed_plugins() -> None:
 def _blamed_on(plugin: str) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
-        from traceback import extract_tb
+    except (Exception, SystemExit) as error:
+        raise _failure(_last_place(error) or plugin, error) from None
 
-        lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == plugin]
-        place = f"{plugin}:{lines[-1]}" if lines else plugin
-        raise RelayError(f"the plugin {place} failed: {type(error).__name__}: {error}") from None
+
+@contextmanager
+def blaming_plugins() -> Iterator[None]:
+    """Turns a slip in a named plugin's pass, pattern or type rule into an error that gives its line."""
+    try:
+        yield
+    except (RelayError, BrokenPipeError):
+        raise
+    except Exception as error:
+        if place := _last_place(error):
+            raise _failure(place, error) from None
+        raise
+
+
+def _last_place(error: BaseException) -> str | None:
+    from traceback import extract_tb
+
+    frames = (frame for frame in reversed(extract_tb(error.__traceback__)) if frame.filename in _named_files)
+    return next((f"{frame.filename}:{frame.lineno}" for frame in frames), None)
+
+
+def _failure(place: str, error: BaseException) -> RelayError:
+    return RelayError(f"the plugin {place} failed: {type(error).__name__}: {error}")

@@ -14,10 +14,10 @@ def parse_log(
 
     Given `faults`, it goes on after an error of syntax or scope, and leaves them all there.
     """
-    if nth is not None:
+    if nth is not None and not is_saved_json(log := _as_log(text)):
         from relay.grammar.dumps import nth_dump
 
-        text = nth_dump(_as_log(text), nth, name)
+        text = nth_dump(log, nth, name)
     try:
         return parse(text, name, outer)
     except RelaySyntaxError as error:

@@ -6,7 +6,8 @@ example: relay convert model.relay --inputs model.safetensors -o model.onnx
 import argparse
 from pathlib import Path
 
-from relay.cli.inputs import given_inputs
+from relay.cli.inputs import given_inputs, typed_by
+from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.runtime.formats import Model
@@ -41,9 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    require_program_output(options, in_place=True)
     model = open_model(options.file, options)
     if options.inputs:
-        model = Model(model.module, given_inputs(model, options))
+        weights = given_inputs(model, options)
+        model = Model(typed_by(model.module, weights), weights)
     with progress(f"writing {options.output}"):
         save_program(options.output, model)
     return 0

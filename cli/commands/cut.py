@@ -12,7 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, require_spared
+from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs
+from relay.cli.outputs import require_program_output, require_tensors_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.interp.values import flatten, is_tensor
@@ -46,9 +47,9 @@ def run(options: argparse.Namespace) -> int:
     tensors = str(Path(options.output).with_suffix(".npz")) if options.inputs or options.input or options.fill else ""
     if tensors and not Path(options.output).suffix:
         options.usage_error("the part's inputs are saved beside it, so name it, as in -o part.relay")
-    require_spared(options.output, options, holds_tensors=False)
+    require_program_output(options)
     if tensors:
-        require_spared(tensors, options)
+        require_tensors_output(tensors, options)
     model = open_model(options.file, options)
     given = given_inputs(model, options)
     # The file's own weights stay in the part, unless the user has given others.

@@ -13,6 +13,7 @@ from inspect import signature
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
 from relay.ir.errors import RelayError, require
 from relay.ir.passes.instruments import PassInstrument, PassTimingInstrument, PrintAfterAll
@@ -78,6 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    require_program_output(options, in_place=True)
     try:
         passes = [each for text in options.passes for each in _passes(text)]
     except RelayError as error:

@@ -5,6 +5,7 @@ example: relay print old.relay --types -o new.relay
 
 import argparse
 
+from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
 from relay.ir.files import write_text
 from relay.ir.inference import infer_module
@@ -20,6 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    require_program_output(options, in_place=True)
+    if options.no_metadata and options.output.lower().endswith((".json", ".onnx", ".tflite")):
+        options.usage_error(f"--no-metadata gives Relay text, which {options.output} would not be")
     module = open_model(options.file, options).frozen()
     if options.types:
         module = infer_module(module)

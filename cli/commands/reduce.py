@@ -17,7 +17,7 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
-from relay.cli.inputs import require_spared
+from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.ir.errors import RelayError, counted
@@ -49,7 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not 0 < options.timeout < 1e6:
         options.usage_error("--timeout must be a number of seconds, above 0 and below a million")
-    require_spared(options.output, options, holds_tensors=False)
+    require_program_output(options)
     module = infer_module(open_model(options.file, options).frozen())
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # The command must be stopped with us.
     with TemporaryDirectory() as folder:

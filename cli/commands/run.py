@@ -5,8 +5,9 @@ example: relay run model.relay --inputs image.npz --inputs model.safetensors -o 
 
 import argparse
 
-from relay.cli.inputs import add_input_options, ready_to_run, require_spared
+from relay.cli.inputs import add_input_options, ready_to_run
 from relay.cli.observers import run_observed
+from relay.cli.outputs import require_tensors_output
 from relay.cli.terminal import progress
 from relay.interp.display import show
 from relay.interp.values import flatten, is_tensor
@@ -36,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     if options.output:
-        require_spared(options.output, options)
+        require_tensors_output(options.output, options)
     module, inputs = ready_to_run(options.file, options)
     backend = create_backend(options.target, tf32=options.tf32)
     with progress(f"running on {options.target}"):

@@ -24,6 +24,7 @@ from pathlib import Path
 from relay.cli.golden.cases import Failure, run_case
 from relay.cli.golden.directives import Golden
 from relay.cli.golden.files import accept, describe, golden_files, read_golden
+from relay.cli.plugins import blaming_plugins
 from relay.cli.programs import reading
 from relay.cli.terminal import BOLD, GREEN, RED, styled
 from relay.ir.errors import RelayError
@@ -80,7 +81,8 @@ def _test_file(path: Path, options: argparse.Namespace, tally: Counter[str]) -> 
 
 
 def _outcomes(golden: Golden, options: argparse.Namespace) -> list[list[Failure]]:
-    return [run_case(golden, case, options.target, reading(options)) for case in golden.cases]
+    with blaming_plugins():
+        return [run_case(golden, case, options.target, reading(options)) for case in golden.cases]
 
 
 def _fail(title: str, details: str, tally: Counter[str]) -> None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from relay.cli.plugins import blaming_plugins
 from relay.cli.repl import files
 from relay.cli.repl.entries import Entry
 from relay.cli.repl.session import Outcome, Session, Typed
@@ -42,7 +43,8 @@ class Shell:
     def run(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             try:
-                self.enter(entry)
+                with blaming_plugins():
+                    self.enter(entry)
             except RelayError as error:
                 self.has_failed = True
                 has_place = error.span or self.is_interactive

@@ -264,3 +264,32 @@ def test_a_model_with_no_lines_is_dumped_by_layer(command, suffix):
     (entry,) = (each for each in json.loads(Path("d/index.json").read_text()) if each["layer"] == "act")
     assert np.load(f"d/{entry['file']}").tolist() == BY_HAND["2"]
     assert command("compare", f"m{suffix}", "--inputs", "in.npz", "--against", "d")[0] == 0
+
+
+@pytest.mark.parametrize("words", [["print"], ["convert"], ["opt", "-p", "InferType"]])
+def test_only_a_program_is_rewritten_in_place(command, words):
+    Path("log.relay").write_text(f"before\n{MODEL}after\n{MODEL}")
+    command("convert", "m.relay", "-o", "m.onnx")
+    kept = {path: path.read_bytes() for path in map(Path, ["log.relay", "m.onnx", "in.npz"])}
+    for arguments in (
+        ["log.relay", "--nth", "1", "-o", "log.relay"],
+        ["m.onnx", "-o", "m.onnx"],
+        ["m.relay", "-o", "in.npz"],
+    ):
+        assert command(*words, *arguments)[0] == 2
+    assert all(path.read_bytes() == contents for path, contents in kept.items())
+    assert command(*words, "m.relay", "-o", "m.relay")[0] == 0 and "version" in Path("m.relay").read_text()
+
+
+def test_convert_takes_an_unannotated_weights_type_from_its_value(command):
+    text = "fn (%x: Tensor[(2), float32], %b) { %x + %b }"
+    np.savez("b.npz", b=np.float32([10, 0]))
+    assert command("convert", "-", "--inputs", "b.npz", "-o", "m.onnx", stdin=text)[0] == 0
+    assert command("run", "m.onnx", "--input", "x=[1, 2]")[1] == "[11f, 2f]\n"
+
+
+def test_a_dump_of_a_log_is_compared_with_a_program_in_json(command):
+    Path("build.log").write_text(f"before\n{MODEL.replace('nn.relu', 'abs')}after\n{MODEL}")
+    command("convert", "m.relay", "-o", "m.json")
+    arguments = "compare", "build.log", "--against", "m.json", "--inputs", "in.npz", "--nth"
+    assert [command(*arguments, nth)[0] for nth in (1, 2)] == [1, 0]

@@ -79,3 +79,25 @@ def test_a_broken_plugin_is_named(relay, source, message):
         Path("bad.py").write_text(source)
     status, output = relay("check", "p.relay", "--plugin", "bad.py")
     assert status == 1 and message in output
+
+
+def test_a_plugin_that_exits_does_not_pass_for_success(relay):
+    Path("script.py").write_text("raise SystemExit(0)")
+    assert relay("check", "p.relay", "--plug", "script.py") == (
+        1,
+        "relay: the plugin script.py:1 failed: SystemExit: 0\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("argv", "stdin", "shown"),
+    [
+        (["run", "p.relay"], "", ""),
+        (["test", "p.relay"], "", "1 failed"),
+        (["repl"], "acme.triple(5)\n3 * 7", "21 "),
+    ],
+)
+def test_a_slip_in_a_plugins_rule_is_given_its_line(relay, argv, stdin, shown):
+    Path("acme.py").write_text(PLUGIN.replace("return data", "return data.shap"))
+    status, output = relay(*argv, "--plugin", "acme.py", stdin=stdin)
+    assert status == 1 and "the plugin acme.py:7 failed: AttributeError" in output and shown in output
