@@ -18,7 +18,7 @@ from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
-from relay.ir.nodes import Constant, OmittedConstant, Var
+from relay.ir.nodes import OmittedConstant, Var
 from relay.ir.python_values import constant_array
 from relay.ir.types import IncompleteType, TensorType
 from relay.ir.weights import as_printed, names_before_printing
@@ -128,13 +128,13 @@ def missing_inputs(module: IRModule, given: Container[str], options: argparse.Na
 
 def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:
     """The value of a Relay expression. Numbers that have no suffix take the dtype that is wanted."""
+    if isinstance(wanted.known_type, TensorType):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
     name = wanted.name_hint if isinstance(wanted, Var) else str(wanted.reference)
     known, expr = parse_program(text, f"<input {name}>", IRModule(type_definitions=module.type_definitions))
     if expr is None:
         raise RelayError(f"the value of the input {name} is empty")
-    if isinstance(expr, Constant):
-        with suppress(ValueError):
-            return json.loads(text)
     return create_executor(mod=known).evaluate(expr)
 
 

@@ -120,6 +120,7 @@ def log_error(text: str, name: str, error: RelayError) -> RelayError | None:
     if headers > 1 or (dumps and is_prose) or (is_repeated and others.strip()):
         choice = "read it with --nth 1" if len(dumps) == 1 else "choose one with --nth N"
         return RelaySyntaxError(f"{name} is not one program, but a log with {_listed(dumps)}; {choice}")
-    if is_repeated and isinstance(error.span, TextSpan) and error.span.line in (dump.line for dump in dumps):
+    span = error.span if is_repeated else None
+    if isinstance(span, TextSpan) and any(span.line == dump.line or span.start == dump.end for dump in dumps):
         error.message += f"; if this is a log, it has {_listed(dumps)}: choose one with --nth N"
     return None

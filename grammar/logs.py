@@ -1,5 +1,7 @@
 """Reads the text of a file as a command does: it may be a compiler's log, and all its errors may be wanted."""
 
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+
 from relay.grammar.parser import decode, parse
 from relay.grammar.sections import is_saved_json
 from relay.ir.errors import RelaySyntaxError
@@ -17,6 +19,8 @@ def parse_log(
     if nth is not None and not is_saved_json(log := _as_log(text)):
         from relay.grammar.dumps import nth_dump
 
+        if isinstance(text, bytes) and text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            decode(text, name)  # It says what is wrong, where a search would only find no dump.
         text = nth_dump(log, nth, name)
     try:
         return parse(text, name, outer)

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 
-from relay.ir.build import tuple_of
+from relay.ir.build import packed, tuple_of, with_lets
+from relay.ir.callees import callees
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let, RefRead, RefWrite, Tuple, TupleGetItem, Var
-from relay.ir.passes.effects import Effects, let_values
+from relay.ir.nodes import Call, Expr, Function, GlobalVar, RefRead, RefWrite, Tuple, TupleGetItem, Var
+from relay.ir.passes.effects import Effects
 from relay.ir.traversal import post_order, reachable, rebuilt
 from relay.ir.types import TupleType, Type
-from relay.ir.variables import bound_by, free_vars
+from relay.ir.variables import bound_by, free_vars, let_values
 
 _IN_A_FUNCTION = "is inside a function that may run more than once"
 
@@ -52,9 +53,7 @@ def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr], *,
     for node in (node for node in part if node not in sources):
         again = new[same[node]] if node in same else rebuilt(node, new)
         new[node] = unpacked(again) if isinstance(node, TupleGetItem) and node.tuple_value in sources else again
-    body = new[sinks[0]] if len(sinks) == 1 else tuple_of(new[sink] for sink in sinks)
-    for var in reversed(outer_lets):
-        body = Let(var, new[values[var]], body)
+    body = with_lets([(var, new[values[var]]) for var in outer_lets], packed([new[sink] for sink in sinks]))
     position = {node: number for number, node in enumerate(order)}
     others = sorted(set(free_vars(body)) - set(entering), key=position.__getitem__)
     if from_main and (strays := [var for var in others if var not in module["main"].params]):
@@ -110,7 +109,7 @@ def with_main(module: IRModule, main: Function, kept: Iterable[str] = ()) -> IRM
     """A checked module of `main`, and of what it and the functions `kept` use of `module`."""
 
     def used(function: Function) -> list[str]:
-        return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar) and node in module]
+        return [name for name in callees(function) if name in module]
 
     names = set(reachable([*kept, *used(main)], lambda name: used(main if name == "main" else module[name])))
     functions = {var.name_hint: module[var] for var in module if var.name_hint in names}

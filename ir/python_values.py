@@ -15,7 +15,7 @@ _NARROWED = {"int64": "int32", "float64": "float32"}
 def foreign_array(given: Any) -> Array | None:
     """The data of a tensor from NumPy, PyTorch or a library like them. None if `given` is no tensor."""
     if hasattr(given, "detach"):
-        return _from_torch(given.detach().cpu())
+        return _from_torch(given.detach())
     if hasattr(given, "numpy"):
         return np.asarray(given.numpy())
     if hasattr(given, "__array__"):
@@ -30,8 +30,10 @@ def _from_torch(tensor: Any) -> Array:
     dtype = dtypes.lookup(name)
     if dtype is None:
         raise RelayError(f"is a tensor of {name}, which Relay lacks")
+    if tensor.is_meta:
+        raise RelayError("is a tensor of PyTorch's meta device, which has no data")
     # PyTorch gives NumPy no bfloat16 or float8, but it gives their bits.
-    bits = tensor.to_dense().resolve_neg().view(getattr(torch, f"int{8 * tensor.element_size()}"))
+    bits = tensor.cpu().to_dense().resolve_neg().view(getattr(torch, f"int{8 * tensor.element_size()}"))
     return np.asarray(bits.numpy().view(dtypes.to_numpy(dtype)))
 
 
@@ -43,6 +45,8 @@ def exact_array(numbers: Any, dtype: str) -> Array:
         given = np.array(numbers, object)
     except ValueError:
         raise RelayError("is a list whose rows differ in length") from None
+    except (RuntimeError, TypeError):
+        raise RelayError("is a list of tensors; stack them into one") from None
     for kind in set(map(type, given.flat)):
         if issubclass(kind, list | tuple | np.ndarray):
             raise RelayError("is a list whose rows differ in length")

@@ -6,14 +6,14 @@ from functools import partial
 from itertools import count
 from typing import TypeAlias
 
-from relay.ir.build import tuple_of
+from relay.ir.build import packed
 from relay.ir.cutting import parameter_for, unpacked, with_main
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, If, Let, Match, RefRead, Tuple, Var
 from relay.ir.passes.graph_normal_form import ToGraphNormalForm
-from relay.ir.passes.inlining import inline_straight_calls
+from relay.ir.passes.straight_calls import inline_straight_calls
 from relay.ir.scopes import Scopes
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.types import TensorType, TupleType, Type
@@ -139,7 +139,7 @@ def _outputs(body: Expr) -> list[Expr]:
 
 def _returning(outputs: Sequence[Expr], module: IRModule) -> IRModule:
     """With a @main that gives `outputs`, and has only the parameters that they need."""
-    body = outputs[0] if len(outputs) == 1 else tuple_of(outputs)
+    body = packed(outputs)
     position: dict[Var, int] = {param: number for number, param in enumerate(module["main"].params)}
     params = sorted(free_vars(body), key=lambda param: position.get(param, -1))
     result = module.copy()

@@ -82,3 +82,13 @@ def test_a_dump_that_was_cut_short_leaves_the_next_whole():
 def test_a_variable_that_tvm_binds_in_two_functions_keeps_its_type():
     module = relay.parse("def @_tmp(%x: int8) { %x }\ndef @main(%x-malformed-ir) { %x }")
     assert relay.structural_equal(module, relay.parse("def @_tmp(%x: int8) { %x }\ndef @main(%x: int8) { %x }"))
+
+
+def test_functions_that_were_printed_one_after_another():
+    with pytest.raises(relay.RelayError, match="it has 2 dumps of Relay, at lines 1 and 4"):
+        parse_log("fn (%x: int32) {\n  %x\n}\n" * 2, "build.log")
+
+
+def test_a_log_in_utf16_is_not_said_to_be_empty():
+    with pytest.raises(relay.RelayError, match="save it as UTF-8"):
+        parse_log(LOG.encode("utf-16"), "build.log", 1)

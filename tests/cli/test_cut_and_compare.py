@@ -293,3 +293,10 @@ def test_a_dump_of_a_log_is_compared_with_a_program_in_json(command):
     command("convert", "m.relay", "-o", "m.json")
     arguments = "compare", "build.log", "--against", "m.json", "--inputs", "in.npz", "--nth"
     assert [command(*arguments, nth)[0] for nth in (1, 2)] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text", "shown"), [("uint64", str(2**64 - 1), f"{2**64 - 1}u64"), ("bool", "true", "True")]
+)
+def test_a_literal_without_a_suffix_takes_the_inputs_dtype(command, dtype, text, shown):
+    assert command("run", "-", "--input", f"x={text}", stdin=f"fn (%x: {dtype}) {{ %x }}")[1] == f"{shown}\n"
