@@ -128,7 +128,7 @@ def missing_inputs(module: IRModule, given: Container[str], options: argparse.Na
 
 def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:
     """The value of a Relay expression. Numbers that have no suffix take the dtype that is wanted."""
-    if isinstance(wanted.known_type, TensorType):
+    if isinstance(wanted.known_type, TensorType | None):
         with suppress(ValueError, RecursionError):
             return json.loads(text)
     name = wanted.name_hint if isinstance(wanted, Var) else str(wanted.reference)

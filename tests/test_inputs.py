@@ -168,3 +168,12 @@ def test_records_are_not_taken_for_numbers(record, tmp_path):
 
 def test_bfloat16_from_ml_dtypes_is_kept_as_a_weight():
     assert function("fn (%x: bfloat16) { %x }", params={"x": ml_dtypes.bfloat16(1.5)})() == 1.5
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [(torch.ones(2, device="meta"), "has no data"), ([torch.ones((), requires_grad=True)] * 2, "stack them")],
+)
+def test_pytorch_values_that_cannot_be_inputs(given, message):
+    with pytest.raises(relay.RelayError, match=message):
+        function("fn (%x: Tensor[(2), float32]) { %x }")(given)

@@ -300,3 +300,8 @@ def test_a_dump_of_a_log_is_compared_with_a_program_in_json(command):
 )
 def test_a_literal_without_a_suffix_takes_the_inputs_dtype(command, dtype, text, shown):
     assert command("run", "-", "--input", f"x={text}", stdin=f"fn (%x: {dtype}) {{ %x }}")[1] == f"{shown}\n"
+
+
+def test_a_literal_takes_a_dtype_that_is_only_inferred(command):
+    text = "def @f(%a: int8) { %a } def @main(%x) { @f(%x) }"
+    assert command("run", "-", "--input", "x=3", stdin=text)[1] == "3i8\n"
