@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from relay.frontend.onnx_export.control import Loop, merge_branches
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire
 from relay.frontend.onnx_export.rule import OnnxNode
-from relay.frontend.onnx_export.structure import Code, Cycle, Definition, Structure, results
+from relay.frontend.onnx_export.structure import Code, Cycle, Definition, Structure
 from relay.frontend.onnx_export.translation import Translator, emit, is_small
 from relay.frontend.onnx_export.values import Value, holds_only_tensors, leaves, narrowed, shaped_like
 from relay.interp.machine import matches
@@ -35,7 +35,7 @@ from relay.ir.nodes import (
     TupleGetItem,
 )
 from relay.ir.op import Op
-from relay.ir.scopes import Scope
+from relay.ir.scopes import Scope, bodies
 from relay.ir.source import Span
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, RefType, TypeCall
@@ -168,7 +168,7 @@ class Evaluator:
 
     def _branch(self, frame: Frame, node: If, loop: Loop | None) -> Task[Value]:
         condition, outer = self._value(frame, node.cond), self.graph
-        blocks = list(zip(frame.code.scopes.inner[node], results(node)))
+        blocks = list(zip(frame.code.scopes.inner[node], bodies(node)))
         if isinstance(condition, Constant):
             return (yield self._block(frame, *blocks[0 if condition.item() else 1], loop))
         branches = []

@@ -6,7 +6,7 @@ that gives None leaves the call to the operator's definition, and one that raise
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from relay.ir import dtypes
 from relay.ir.build import call, const, tensor_type, tuple_of
@@ -15,9 +15,8 @@ from relay.ir.nodes import Expr
 from relay.ir.op import Meanings
 from relay.ir.types import TensorType, Type
 
-Rule = TypeVar("Rule", bound=Callable[..., Expr | None])
-
 RULES = Meanings[Callable[..., Expr | None]]("an ONNX rule for", "relay.frontend.onnx_export.rules")
+rule = RULES.registering
 
 ABSENT = tuple_of([])
 """An optional input that is left out."""
@@ -56,25 +55,17 @@ class OnnxNode(Expr):
         object.__setattr__(self, "attrs", attrs)
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(function: Rule) -> Rule:
-        for name in names:
-            RULES.add(name, function)
-        return function
-
-    return register
-
-
 def node(op_type: str, /, *inputs: Expr, ty: Type | None = None, **attrs: Any) -> Expr:
     """An ONNX operator whose result has the type `ty`, or else that of its data.
 
     Data of a dtype that the operator lacks is widened, and the result narrowed again. Indices and sizes are int64.
     """
-    data = tensor_type(inputs[op_type == "Where"])
+    first = 1 if op_type == "Where" else 0  # Its data follows a condition.
+    data = tensor_type(inputs[first])
     ty = ty or data
     if data.dtype in _KERNELS.get(op_type, _WIDE):
         return OnnxNode(op_type, inputs, ty, attrs)
-    wide, first = _wider(data.dtype), int(op_type == "Where")
+    wide = _wider(data.dtype)
     widened = [cast_to(x, wide) if x is not ABSENT and dtype_of(x) == data.dtype else x for x in inputs[first:]]
     inputs = (*inputs[:first], *widened)
     if not isinstance(ty, TensorType) or ty.dtype != data.dtype or op_type in _COMPARISONS:

@@ -4,10 +4,11 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Match
+from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
 from relay.ir.op import Op
-from relay.ir.scopes import Scope, Scopes
+from relay.ir.scopes import Scope, Scopes, bodies
 from relay.ir.traversal import reachable
+from relay.ir.variables import let_values
 
 
 class Code:
@@ -20,7 +21,7 @@ class Code:
             for scope, nodes in self.scopes.schedule().items()
         }
         """The nodes of each block that compute something."""
-        bound: dict[Expr, Expr] = {node.var: node.value for node in self.scopes.order if isinstance(node, Let)}
+        bound = let_values(self.scopes.order)
         self._aliases: dict[Expr, Expr] = {}
         self.users: dict[Expr, set[Expr]] = defaultdict(set)
         """For each function, the nodes that call it or pass it on."""
@@ -43,21 +44,12 @@ class Code:
 
     def tail_calls(self, function: Function) -> list[Call]:
         def tails(owner: Expr) -> list[Expr]:
-            found = map(self.tail, self.scopes.inner.get(owner, ()), results(owner))
+            found = map(self.tail, self.scopes.inner.get(owner, ()), bodies(owner))
             return [node for node in found if node is not None and not isinstance(node, Function)]
 
         start: Expr = function
         ends = reachable([start], tails)
         return [node for node in ends if isinstance(node, Call) and not isinstance(node.op, Op)]
-
-
-def results(owner: Expr) -> list[Expr]:
-    """The result of each block that a node opens."""
-    if isinstance(owner, If):
-        return [owner.true_branch, owner.false_branch]
-    if isinstance(owner, Match):
-        return [clause.rhs for clause in owner.clauses]
-    return [owner.body] if isinstance(owner, Function) else []
 
 
 class Definition(NamedTuple):

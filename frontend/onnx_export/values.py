@@ -46,7 +46,7 @@ def as_value(expr: Expr) -> Value:
 
 def either_type(first: TensorType, second: TensorType) -> TensorType:
     """What is known of a tensor that has one of two types."""
-    return first.with_shape(left if left == right else dims.ANY for left, right in zip(first.shape, second.shape))
+    return first.with_shape(dims.either(first.shape, second.shape))
 
 
 def narrowed(value: Value, stated: Type | None) -> Value:

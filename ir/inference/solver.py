@@ -116,7 +116,7 @@ class Solver:
         if isinstance(left, TensorType) and isinstance(right, TensorType):
             if left.dtype != right.dtype or not dims.shapes_may_equal(left.shape, right.shape):
                 raise _Mismatch
-            return left.with_shape(a if a == b else dims.ANY for a, b in zip(left.shape, right.shape))
+            return left.with_shape(dims.either(left.shape, right.shape))
         if isinstance(left, FuncType) and isinstance(right, FuncType):
             if len(left.type_params) == len(right.type_params) > 0:
                 joined = self._unify(left.instantiate(left.type_params), right.instantiate(left.type_params))

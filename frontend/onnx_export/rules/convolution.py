@@ -136,10 +136,8 @@ def deformable_convolution(
     result: TensorType, data: Expr, offset: Expr, weight: Expr, *, deformable_groups: int, **attrs: Any
 ) -> Expr:
     require(holds_floats(data) and dtypes.is_float(result.dtype), "DeformConv takes only floats")
-    plan, dtype = (
-        plan_convolution(sizes(data), sizes(weight), **attrs),
-        "float64" if result.dtype == "float64" else "float32",
-    )
+    plan = plan_convolution(sizes(data), sizes(weight), **attrs)
+    dtype = "float64" if result.dtype == "float64" else "float32"
     (batch, channels, *positions), taps = plan.result.shape, _taps(plan)
     offset = cast_to(_plain(offset, plan.data), dtype)
     # Relay gives 0 for a sample above or left of the image, where ONNX fades out over a pixel. So those are masked.
@@ -213,10 +211,8 @@ def correlation(
     def view(images: Expr, *corner: int) -> Expr:
         return padded(images, [(-start, start - 2 * max_displacement) for start in corner])
 
-    centre, shifts = (
-        view(first, max_displacement, max_displacement),
-        range(max_displacement % stride2, 2 * max_displacement + 1, stride2),
-    )
+    centre = view(first, max_displacement, max_displacement)
+    shifts = range(max_displacement % stride2, 2 * max_displacement + 1, stride2)
     others = [view(second, *corner) for corner in product(shifts, shifts)]
     pixels = [centre * other if is_multiply else call("abs", centre - other) for other in others]
     means = call("concatenate", tuple_of(call("mean", each, axis=[1], keepdims=True) for each in pixels), axis=1)

@@ -32,12 +32,15 @@ _SAME = {
     "subtract": "Sub",
 }
 _LOGICAL = {"and": "And", "not": "Not", "or": "Or", "xor": "Xor"}
+_SAME_ON_FLOATS = {
+    **{name.lower(): name for name in ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf")},
+    **{name.lower(): name for name in ("Exp", "Log", "Sigmoid", "Sin", "Sinh", "Sqrt", "Tan", "Tanh")},
+    "fast_erf": "Erf",
+    "fast_exp": "Exp",
+    "fast_tanh": "Tanh",
+}
 _REAL_FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
-    **{
-        name: partial(node, name.removeprefix("fast_").title())
-        for names in ("acos acosh asin asinh atan atanh cos cosh erf exp log", "sigmoid sin sinh sqrt tan tanh")
-        for name in [*names.split(), "fast_erf", "fast_exp", "fast_tanh"]
-    },
+    **{name: partial(node, op_type) for name, op_type in _SAME_ON_FLOATS.items()},
     "log10": lambda data: node("Log", data) / math.log(10),
     "log2": lambda data: _log2(data),
     "rsqrt": lambda data: node("Reciprocal", node("Sqrt", data)),

@@ -114,10 +114,8 @@ def dequantize(
         return None
     scale, zero_point = np.broadcast_arrays(input_scale.array.squeeze(), input_zero_point.array.squeeze())
     low, high = dtypes.integer_range(dtype_of(data))
-    if not ((low <= zero_point) & (zero_point <= high)).all() or scale.shape not in (
-        (),
-        (tensor_type(data).shape[axis],),
-    ):
+    fits_dtype = ((low <= zero_point) & (zero_point <= high)).all()
+    if not fits_dtype or scale.shape not in [(), (tensor_type(data).shape[axis],)]:
         return None
     inputs = data, const(scale, "float32"), const_like(zero_point, data)
     # ONNX Runtime would fuse it with a product, and quantize the other factor. A Sum of one input keeps them apart.

@@ -78,7 +78,8 @@ def _onnx_window(shape: Shape, pool: Pool, ceil_mode: bool) -> Window | None:
             passed = each.covered(count) - length
             each = each._replace(after=each.after + (max(passed, 0) if isinstance(passed, int) else each.stride - 1))
         widest = each.size if each.dilation == 1 else 1
-        if count == 0 or not all(width in range(widest) for width in (each.before, each.after)):  # type: ignore[arg-type]
+        fits = isinstance(widest, int) and all(width in range(widest) for width in (each.before, each.after))
+        if count == 0 or not fits:
             return None
         window.append(each)
     return tuple(window)

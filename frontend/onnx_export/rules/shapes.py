@@ -1,6 +1,7 @@
 """Operators that rearrange, stretch, join and make tensors."""
 
 from functools import partial
+from typing import Any
 
 from relay.frontend.onnx_export.rule import BYTES, FLOATS, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.rules.padding import padded
@@ -97,11 +98,17 @@ def full_like(result: TensorType, data: Expr, fill_value: Expr) -> Expr:
     return stretched(cast_to(fill_value, result.dtype), sizes(data))
 
 
+def _filled_like(value: int, result: TensorType, data: Expr) -> Expr:
+    return full_like(result, data, const(value, result.dtype))
+
+
+def _dyn_filled(value: int, result: TensorType, new_shape: Expr, **attrs: Any) -> Expr:
+    return dyn_broadcast_to(result, const(value, result.dtype), new_shape, **attrs)
+
+
 for _name, _value in {"zeros": 0, "ones": 1}.items():
-    rule(f"{_name}_like")(partial(lambda value, ty, data: full_like(ty, data, const(value, ty.dtype)), _value))
-    rule(f"dyn.{_name}")(
-        partial(lambda value, ty, given, **attrs: dyn_broadcast_to(ty, const(value, ty.dtype), given, **attrs), _value)
-    )
+    rule(f"{_name}_like")(partial(_filled_like, _value))
+    rule(f"dyn.{_name}")(partial(_dyn_filled, _value))
 
 
 def _tiled(result: TensorType, data: Expr, counts: dims.Shape) -> Expr:

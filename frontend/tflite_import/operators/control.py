@@ -29,7 +29,7 @@ def _joined(left: Expr, right: Expr) -> TensorType:
     """The type that holds both values."""
     first, second = tensor_type(left), tensor_type(right)
     require((first.dtype, first.rank) == (second.dtype, second.rank), f"a value is {first}, and also {second}")
-    return first.with_shape(size if size == other else dims.ANY for size, other in zip(first.shape, second.shape))
+    return first.with_shape(dims.either(first.shape, second.shape))
 
 
 def _as(value: Expr, ty: TensorType) -> Expr:
