@@ -43,6 +43,9 @@ class _Stub:
         if "publish" in vars(self.module):
             return sorted(self.module.__all__)
         public = (name for name in dir(self.module) if name[0] != "_" and name != "missing_name")
+        if self.module is not relay:
+            # A package gains a submodule as an attribute once anything has imported that.
+            public = (name for name in public if name in self.homes or not ismodule(getattr(self.module, name)))
         homes = ((name, self.homes.get(name, "relay")) for name in public)
         return [name for name, home in homes if home.startswith("relay") and _is_ours(getattr(self.module, name))]
 
@@ -81,7 +84,8 @@ class _Stub:
             for key, each in shape.parameters.items()
         ]
         line = shape.replace(parameters=parameters, return_annotation=_Text(self.short(result)))
-        return f"def {name}{line}:\n    {_quoted(getdoc(function) or '', '    ')}"
+        doc = getdoc(function)
+        return f"def {name}{line}:" + (f"\n    {_quoted(doc, '    ')}" if doc else " ...")
 
     def short(self, annotation: str) -> str:
         """Drops the modules from the names in `annotation`, and imports them."""

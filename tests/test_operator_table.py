@@ -14,7 +14,9 @@ BUILT_IN = {name: op.declaration for name, op in OPERATORS.items() if OPERATORS.
 
 def test_what_is_generated_is_current(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "spec")
-    for path, text in runpy.run_path(str(ROOT / "spec" / "generate.py"))["generated"]().items():
+    generated = runpy.run_path(str(ROOT / "spec" / "generate.py"))["generated"]()
+    assert set(ROOT.glob("api/**/*.pyi")) <= generated.keys(), "a stub that is left over hides its module"
+    for path, text in generated.items():
         assert path.exists() and path.read_text(encoding="utf-8") == text, f"run spec/generate.py for {path}"
 
 

@@ -9,7 +9,6 @@ from relay.op import algorithm as algorithm
 from relay.op import annotation as annotation
 from relay.op import contrib as contrib
 from relay.op import image as image
-from relay.op import making as making
 from relay.op import nn as nn
 from relay.op import op as op
 from relay.op import random as random
@@ -239,7 +238,6 @@ __all__ = [
     "logical_or",
     "logical_xor",
     "logsumexp",
-    "making",
     "matrix_set_diag",
     "max",
     "maximum",
@@ -325,5 +323,4 @@ __all__ = [
     "zeros_like",
 ]
 
-def get(name: str) -> Op:
-    """"""
+def get(name: str) -> Op: ...

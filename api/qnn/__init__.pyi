@@ -2,7 +2,6 @@
 # fmt: off
 """Quantized operators. The builders are both here and in `relay.qnn.op`, as in TVM."""
 
-from relay.qnn import op as op
 from relay.qnn.op import abs as abs
 from relay.qnn.op import add as add
 from relay.qnn.op import avg_pool2d as avg_pool2d
@@ -49,7 +48,6 @@ __all__ = [
     "leaky_relu",
     "log",
     "mul",
-    "op",
     "quantize",
     "register_qnn_canonicalize",
     "register_qnn_legalize",
