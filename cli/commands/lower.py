@@ -18,6 +18,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from relay.cli.inputs import checked_with, given_inputs
 from relay.cli.programs import open_model
 from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
 from relay.cuda.plan import HostCall, Kernel, Launch, Step
@@ -25,13 +26,11 @@ from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
 from relay.ir.errors import RelayError, counted, suggestion
 from relay.ir.files import file_errors, write_text
-from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.weights import usual_data
 from relay.runtime.formats import READERS
-from relay.runtime.inputs import inputs_in_file
 
 if TYPE_CHECKING:
     from relay.cuda.nvrtc import Compiled
@@ -52,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", action="append", metavar="NAME", help="a parameter that is not a weight; repeatable")
     parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
     parser.add_argument("-o", "--output", metavar="DIR", help="write each kernel's .cu file, and the headers, here")
+    parser.set_defaults(input=[])
 
 
 def run(options: argparse.Namespace) -> int:
@@ -61,8 +61,9 @@ def run(options: argparse.Namespace) -> int:
     chip = typical(options.arch)
     nvrtc.check_architecture(options.arch)
     model = open_model(options.file, options)
-    module = infer_module(model.module)
-    plans, on_host, deferred = survey(module, _data(module, model.params, options), chip, tf32=options.tf32)
+    given = given_inputs(model, options)
+    module = checked_with(model.module, given)
+    plans, on_host, deferred = survey(module, _data(module, given, options), chip, tf32=options.tf32)
     setup, steps = [step for plan in plans for step in plan.setup], [step for plan in plans for step in plan.steps]
     compiled = nvrtc.compile_kernels((launch.kernel for launch in _launches([*steps, *setup])), options.arch)
     width = len(str(len(compiled)))
@@ -83,14 +84,13 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _data(module: IRModule, own_weights: Iterable[str], options: argparse.Namespace) -> Collection[str]:
+def _data(module: IRModule, weights: Collection[str], options: argparse.Namespace) -> Collection[str]:
     """The parameters that are not weights."""
     params = module["main"].params
     known, named = [param.name_hint for param in params], [name.removeprefix("%") for name in options.data or ()]
     for name in named:
         if name not in known:
             raise RelayError(f"there is no parameter %{name}{suggestion(name, known, '%')}")
-    weights = {*own_weights}.union(*(inputs_in_file(path, module) for path in options.inputs))
     if weights or Path(options.file).suffix.lower() in READERS:  # An importer knows all of a model's weights.
         data = {*named, *(name for name in known if name not in weights)}
         if data or not known:
