@@ -83,7 +83,8 @@ def _opened(module: IRModule, users: Mapping[Expr, list[Expr]], ends: Sequence[E
         if isinstance(function, Function) and not function.type_params and function is not module["main"]:
             match users[function]:
                 case [Call(op=op) as call] if op is function or (isinstance(op, GlobalVar) and module[op] is function):
-                    same |= {call: function.body, **dict(zip(function.params, call.args))}
+                    same[call] = function.body
+                    same.update(zip(function.params, call.args))
     return same
 
 
