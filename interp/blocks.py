@@ -53,6 +53,11 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_helpers.cache_clear)
 
 
+def block_size(elements: int) -> int:
+    """For a tensor of so many elements. Threads pass Python's lock at each call into NumPy, so theirs are longer."""
+    return 4 * BLOCK if elements >= WORTH_SHARING and _thread_count() > 1 else BLOCK
+
+
 def for_each(items: Iterable[Item], work: Callable[[Item], object], elements: int) -> None:
     """Does `work` for all items, in no set order, and on several cores if they have that many `elements` in all."""
     waiting = deque(items)

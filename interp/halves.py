@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from relay.interp.blocks import BLOCK, for_each
+from relay.interp.blocks import block_size, for_each
 from relay.ir.tensor import Array
 
 _SHORT = 1 << 12
@@ -26,7 +26,8 @@ def to_half(array: Array) -> Array:
 def _by_blocks(convert: Callable[[Array, Array], None], array: Array, result: Array) -> Array:
     order = np.argsort(result.strides)[::-1]
     source, target = array.transpose(order).ravel(), result.transpose(order).ravel()
-    spans = (slice(start, start + BLOCK) for start in range(0, array.size, BLOCK))
+    step = block_size(array.size)
+    spans = (slice(start, start + step) for start in range(0, array.size, step))
     for_each(spans, lambda span: convert(source[span], target[span]), array.size)
     return result
 

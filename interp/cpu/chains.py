@@ -9,7 +9,7 @@ from operator import itemgetter
 
 import numpy as np
 
-from relay.interp.blocks import BLOCK, WORTH_SHARING, Box, boxes, for_each
+from relay.interp.blocks import BLOCK, WORTH_SHARING, Box, block_size, boxes, for_each
 from relay.interp.cpu.program import Program, Slot
 from relay.interp.values import Value
 from relay.ir import dtypes
@@ -111,7 +111,7 @@ class _Chain:
             blocks = [_part(array, box) if array.ndim else array for array in ordered]
             self._block.run(*blocks, *[result[box] for result in results])
 
-        for_each(boxes(shape, BLOCK), fill, prod(shape))
+        for_each(boxes(shape, block_size(prod(shape))), fill, prod(shape))
         return [result.transpose(np.argsort(order)) for result in results]
 
 

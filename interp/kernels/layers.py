@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from relay.interp.blocks import BLOCK, WORTH_SHARING, Box, boxes, for_each
+from relay.interp.blocks import WORTH_SHARING, Box, block_size, boxes, for_each
 from relay.interp.kernel import is_float, kernel, widened
 from relay.interp.kernels.elementwise import real
 from relay.interp.summation import summed
@@ -62,7 +62,7 @@ def _by_rows(normalize: Callable[[Array], Array], data: Array, axis: int) -> Arr
     def fill(box: Box) -> None:
         result[box] = normalize(data[box])
 
-    for_each(boxes(data.shape, max(BLOCK, data.shape[-1])), fill, data.size)
+    for_each(boxes(data.shape, max(block_size(data.size), data.shape[-1])), fill, data.size)
     return result
 
 
