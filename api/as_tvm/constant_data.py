@@ -31,6 +31,9 @@ class NamedDTypeTensor(Tensor):
     def dtype(self) -> Any:
         return DTypeName(self.numpy().dtype.name)
 
+    def __repr__(self) -> str:
+        return repr(self.view(Tensor))  # NumPy reads private attributes of the dtype's class.
+
     def view(self, *args: Any, **kwargs: Any) -> Any:
         # NumPy would assign to the view's `dtype`.
         return super().view(np.ndarray).view(*args, **kwargs)
