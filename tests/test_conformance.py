@@ -35,7 +35,14 @@ def run_shared(*arguments):
 
 @needs_corpus
 @pytest.mark.slow
-@pytest.mark.parametrize("arguments", ["released/check.py", "-m pytest -q -p no:cacheprovider test_faults.py"])
-def test_the_released_surface_and_known_faults(arguments):
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "released/check.py",
+        "-m pytest -q -p no:cacheprovider test_faults.py",
+        pytest.param("interchange/check.py tflite", marks=pytest.mark.pretrained),
+    ],
+)
+def test_a_suite_passes_whole(arguments):
     finished = run_shared(*arguments.split())
     assert finished.returncode == 0, finished.stdout + finished.stderr
