@@ -73,7 +73,7 @@ class Matcher:
 
     def __init__(self, names: Mapping[str, Expr], reference: Mapping[str, Array | Path], tolerance: Tolerance) -> None:
         self.reference, self.tolerance = reference, tolerance
-        self.keys = {key.removeprefix("%"): key for key in reference}
+        self.keys = {key if key in names else key.removeprefix("%"): key for key in reference}
         self.names: dict[Expr, list[str]] = defaultdict(list)
         safe_names = Counter(map(_safe, names))
         for name, node in names.items():

@@ -14,12 +14,15 @@ def named_values(module: IRModule, *, in_text: bool = True) -> dict[str, Expr]:
 
     That is a layer's name, which means its last call; what an imported model calls a tensor; and, if `in_text`, a `%12`
     or a `let` of the file, without the `%`. Each kind wins over those before it, and @main over other functions.
+    But where a layer is called `12`, as old exporters have it, the file's `%12` keeps its `%`.
     """
     functions = sorted(module.functions.items(), key=lambda item: item[0].name_hint == "main")
     order = post_order(*(function for _, function in functions))
     values = [node for node in order if node.span and node.children and _is_value(node)]
-    kinds = (_layer, _tensor_names, _binding_name) if in_text else (_layer, _tensor_names)
-    return {name: node for names_of in kinds for node in values for name in names_of(node)}
+    named = {name: node for names_of in (_layer, _tensor_names) for node in values for name in names_of(node)}
+    bound = {name: node for node in values for name in _binding_name(node)} if in_text else {}
+    taken = {name for name, node in bound.items() if name.isdecimal() and named.get(name, node) is not node}
+    return named | {f"%{name}" if name in taken else name: node for name, node in bound.items()}
 
 
 def _is_value(node: Expr) -> bool:
@@ -46,5 +49,7 @@ def value_named(name: str, values: Mapping[str, Expr]) -> Expr:
         if key in values:
             return values[key]
     bare = name.removeprefix("%")
-    hint = "" if bare.isdecimal() else suggestion(bare, values)
+    # TFLite joins the names of the operators that it has fused.
+    joined = [each for each in values if each.startswith(f"{bare};")]
+    hint = f"; did you mean {joined[0]}?" if joined else "" if bare.isdecimal() else suggestion(bare, values)
     raise RelayError(f"no layer, and no tensor or tuple that the program computes and uses, is called {name}{hint}")

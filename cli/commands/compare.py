@@ -117,7 +117,8 @@ def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int
     (module, inputs), (other, other_inputs) = _on_the_same_inputs(options)
     # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
     in_text = named_values(module).keys() == named_values(other).keys()
-    names: dict[Expr, str] = {node: name for name, node in named_values(other, in_text=in_text).items()}
+    ours = named_values(module, in_text=in_text)
+    names = {node: name for name, node in named_values(other, in_text=in_text).items() if name in ours}
     reference, times = dict[str, Array](), Counter[Expr]()
 
     def record(node: Expr, value: Value) -> None:
@@ -126,7 +127,7 @@ def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int
 
     with progress(f"running {options.against}"):
         expected = run_watching(other, other_inputs, Backend(), names, record)
-    matcher = Matcher(named_values(module, in_text=in_text), reference | _results(expected), tolerance)
+    matcher = Matcher(ours, reference | _results(expected), tolerance)
     result = _run_matching(module, inputs, options, matcher)
     problem = difference(result, expected, tolerance, same_dtypes=False)
     print(f"{counted(len(matcher.rows), 'value')} matched; the results {f'differ: {problem}' if problem else 'agree'}")

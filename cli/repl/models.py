@@ -27,7 +27,7 @@ class Model:
     @cached_property
     def _values(self) -> dict[Var, Expr]:
         named = named_values(self._graph) if "main" in self.module else {}
-        return {Var(name, node.known_type): node for name, node in named.items()}
+        return {Var(name.removeprefix("%"), node.known_type): node for name, node in named.items()}
 
     @cached_property
     def names(self) -> dict[str, Var]:

@@ -12,12 +12,7 @@ import onnxruntime
 model_path, inputs_path, out_path = sys.argv[1:]
 model = onnx.load(model_path)
 # A layer's name lasts through printing, and a tensor's does not.
-keys = {
-    name: node.name if node.name and len(node.output) == 1 else name
-    for node in model.graph.node
-    for name in node.output
-    if name
-}
+keys = {name: node.name or name for node in model.graph.node if len(node.output) == 1 for name in node.output}
 outputs = {output.name for output in model.graph.output}
 model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in keys if name not in outputs)
 

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from safetensors.numpy import save_file
 
@@ -305,3 +306,22 @@ def test_a_literal_without_a_suffix_takes_the_inputs_dtype(command, dtype, text,
 def test_a_literal_takes_a_dtype_that_is_only_inferred(command):
     text = "def @f(%a: int8) { %a } def @main(%x) { @f(%x) }"
     assert command("run", "-", "--input", "x=3", stdin=text)[1] == "3i8\n"
+
+
+def test_a_layer_whose_name_is_a_number_is_not_mistaken_for_a_binding(command):
+    Path("m.relay").write_text(MODEL.replace("span=act", "span=0"))
+    np.savez("t.npz", **floats({"0": BY_HAND["2"], "%0": BY_HAND["0"], "1": BY_HAND["1"]}))
+    assert compare(command, "t.npz")[1].endswith("3 of 3 tensors matched a value; none differed\n")
+    assert ["relu" in command("cut", "m.relay", "--to", name)[1] for name in ("0", "%0")] == [True, False]
+    assert command("repl", "m.relay", stdin=":load in.npz\nsum(%0)")[1].startswith("8f ")
+
+
+def test_text_is_compared_with_an_imported_model_layer_by_layer(command):
+    onnx.save(
+        onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>
+            g (float[2] x) => (float[2] z) { [first] y = Exp(x) [second] z = Neg(y) }"""),
+        "m.onnx",
+    )
+    text = command("print", "m.onnx")[1].replace("exp(", "erf(")
+    out = command("compare", "-", "--against", "m.onnx", "--fill", "ones", stdin=text)[1]
+    assert "first (erf) is the first to differ" in out
