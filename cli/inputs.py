@@ -26,7 +26,7 @@ from relay.runtime.executor import create_executor
 from relay.runtime.filling import made_up_inputs
 from relay.runtime.formats import Model
 from relay.runtime.inputs import inputs_in_file, named_inputs
-from relay.runtime.tensor_files import load_array, mapped_tensors
+from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -139,9 +139,7 @@ def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) ->
 
 
 def _typed(array: Any, wanted: Var | OmittedConstant) -> Any:
-    """`np.save` writes bfloat16 and float8 as bare bytes, which the parameter's dtype gives meaning again."""
     ty = wanted.known_type
-    is_bare = array.dtype.type is np.void and array.dtype.names is None
-    if is_bare and isinstance(ty, TensorType) and (dtype := dtypes.to_numpy(ty.dtype)).kind == "V":
-        return array.view(dtype) if dtype.itemsize == array.itemsize else array
+    if array.dtype.type is np.void and isinstance(ty, TensorType):
+        return with_meaning(array, dtypes.to_numpy(ty.dtype))
     return array

@@ -22,7 +22,7 @@ from relay.ir.op import op_name
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import UNIT
-from relay.runtime.tensor_files import load_array, mapped_tensors
+from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
 
 
 def reference_tensors(path: Path) -> Mapping[str, Array | Path]:
@@ -52,6 +52,7 @@ class Row(NamedTuple):
 
 def compared(name: str, node: Expr, ours: Array, theirs: Array, tolerance: Tolerance) -> Row:
     ours, theirs = np.asarray(ours), np.asarray(theirs)
+    theirs = with_meaning(theirs, ours.dtype)
     # A device's dump is often flat, or has no batch axis.
     if ours.size == theirs.size and (theirs.ndim == 1 or ours.squeeze().shape == theirs.squeeze().shape):
         theirs = theirs.reshape(ours.shape)

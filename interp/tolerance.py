@@ -26,7 +26,8 @@ class Tolerance(NamedTuple):
         """For each element, whether it is close enough."""
         floats = [name for each in (actual, expected) if dtypes.is_float(name := dtypes.from_numpy(each.dtype))]
         if not floats:
-            return np.asarray(distance(actual, expected) <= self.steps if self.steps else actual == expected)
+            is_exact = not self.steps or actual.dtype == bool  # One step would let every truth value pass.
+            return np.asarray(actual == expected if is_exact else distance(actual, expected) <= self.steps)
         usual = max(RTOL.get(name, _FLOAT8_RTOL if self.is_scaled else 0) for name in floats)
         rtol = usual if self.rtol is None else self.rtol
         with np.errstate(all="ignore"):

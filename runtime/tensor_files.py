@@ -110,6 +110,12 @@ def write_npy(file: IO[bytes], tensor: Array) -> None:
     np.lib.format.write_array(_forwards_only(file), array, allow_pickle=False)
 
 
+def with_meaning(array: Array, dtype: np.dtype[Any]) -> Array:
+    """`np.save` writes bfloat16 and float8 as bare bytes, which the dtype that is expected gives meaning again."""
+    is_bare = array.dtype.type is np.void and array.dtype.names is None
+    return array.view(dtype) if is_bare and dtype.kind == "V" and dtype.itemsize == array.itemsize else array
+
+
 def _record(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype([(dtypes.from_numpy(dtype), f"<u{dtype.itemsize}")])
 

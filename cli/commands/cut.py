@@ -21,10 +21,12 @@ from relay.ir.cutting import cut
 from relay.ir.errors import RelayError, counted
 from relay.ir.module import IRModule
 from relay.ir.naming import named_values, value_named
-from relay.ir.nodes import Expr
+from relay.ir.nodes import Constant, Expr, OmittedConstant
 from relay.ir.passes.graph_normal_form import ToGraphNormalForm
 from relay.ir.python_values import exact_array
+from relay.ir.traversal import post_order
 from relay.ir.types import TensorType
+from relay.ir.variables import let_values
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
 from relay.runtime.inputs import named_inputs
@@ -56,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
     own = {name: value for name, value in model.params.items() if given[name] is value}
     whole = checked_with(Model(model.module, own).frozen(), given)
     module = ToGraphNormalForm()(whole)
-    values = {param.name_hint: param for param in module["main"].params} | named_values(module)
+    values = _named_leaves(whole) | named_values(module)
     sources = {value_named(name, values): name for name in options.sources}
     sinks = [value_named(name, values) for name in options.sinks] or [module["main"].body]
     part = cut(module, sources, sinks, from_main=bool(tensors))
@@ -67,6 +69,13 @@ def run(options: argparse.Namespace) -> int:
         save_tensors(tensors, entering)
         print(f"{counted(len(entering), 'tensor')} of input saved in {tensors}", file=sys.stderr)
     return 0
+
+
+def _named_leaves(module: IRModule) -> dict[str, Expr]:
+    """The constants that a `let` names, and the parameters of @main."""
+    lets = let_values(post_order(*module.functions.values())).items()
+    constants = {var.name_hint: value for var, value in lets if isinstance(value, Constant | OmittedConstant)}
+    return {**constants, **{param.name_hint: param for param in module["main"].params}}
 
 
 def _entering(

@@ -21,7 +21,7 @@ from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.ir.errors import RelayError, counted
-from relay.ir.files import file_errors
+from relay.ir.files import descriptor_named, file_errors
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
@@ -64,8 +64,8 @@ def run(options: argparse.Namespace) -> int:
                 f"stopped after {counted(trial.runs, 'run')}; the best so far is in {options.output}", file=sys.stderr
             )
             raise
-    if options.output == "-":
-        save_program("-", Model(best, {}))
+    if descriptor_named(options.output) is not None:
+        save_program(options.output, Model(best, {}))
     print(f"{_calls(module)} reduced to {_calls(best)} in {counted(trial.runs, 'run')}", file=sys.stderr)
     return 0
 
@@ -89,7 +89,7 @@ class _Trial:
         return False
 
     def keep(self, module: IRModule) -> None:
-        if self.options.output != "-":
+        if descriptor_named(self.options.output) is None:  # A stream gets only the last.
             save_program(self.options.output, Model(module, {}))
         print(f"run {self.runs}: {_calls(module)}", file=sys.stderr)
 

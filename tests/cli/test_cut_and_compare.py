@@ -325,3 +325,21 @@ def test_text_is_compared_with_an_imported_model_layer_by_layer(command):
     text = command("print", "m.onnx")[1].replace("exp(", "erf(")
     out = command("compare", "-", "--against", "m.onnx", "--fill", "ones", stdin=text)[1]
     assert "first (erf) is the first to differ" in out
+
+
+def test_a_constant_that_a_let_names_can_become_a_parameter(command):
+    command(
+        "cut", "-", "--from", "w", "--input", "x=1", "-o", "p.relay", stdin="fn (%x: int32) { let %w = 7; %x - %w }"
+    )
+    assert_is("p.relay", "fn (%w: int32, %x: int32) { %x - %w }")
+    assert dict(np.load("p.npz")) == {"w": 7, "x": 1}
+
+
+def test_a_tolerance_for_integers_does_not_excuse_a_wrong_truth_value(command):
+    np.save("t.npy", [True, True])
+    assert command("compare", "-", "--against", "t.npy", "--atol", 1, stdin="[1, 2] < 2")[0] == 1
+
+
+def test_compare_reads_bfloat16_as_numpy_saves_it(command):
+    np.save("t.npy", np.uint16([0x3F80, 0x4040]).view("V2"))
+    assert "[1] is 2bf16, not 3bf16" in command("compare", "-", "--against", "t.npy", stdin="[1bf16, 2bf16]")[1]

@@ -93,3 +93,8 @@ def test_an_interrupt_leaves_the_best_so_far(tmp_path, stop):
     assert "the best so far is in small.relay" in child.communicate()[1] and child.returncode == 130
     calls = calls_in(tmp_path / "small.relay")
     assert "erf" in calls and len(calls) < len(calls_in(tmp_path / "m.relay"))
+
+
+def test_a_stream_gets_only_the_last_program(command):
+    out = command("reduce", "-", "-o", "/dev/stdout", "--", "grep", "-q", "erf", stdin=CHAIN)[1]
+    assert out.count("def @main") == 1 and "tanh" not in out
