@@ -1,6 +1,6 @@
 """Gives what an importer built for a layer the names that the model has for the layer and its results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from relay.ir.nodes import Expr
 from relay.ir.source import Label
@@ -15,6 +15,13 @@ def label_layer(results: Iterable[Expr], label: Label) -> None:
         node = pending.pop()
         if node.span is None and node.children:
             pending += node.placed(label).children
+
+
+def label_operands(order: Sequence[Expr]) -> None:
+    """Gives what still has no span, among nodes in post-order, the layer of a node that uses it."""
+    for node in order:
+        if isinstance(span := node.span, Label) and any(part.span is None and part.children for part in node.children):
+            label_layer(node.children, Label.of_layer(span.file, span.layer or ""))
 
 
 def name_tensor(result: Expr, name: str) -> None:

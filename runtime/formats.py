@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from relay.grammar.logs import parse_log
 from relay.ir.binding import bind_params_by_name
+from relay.ir.errors import RelaySyntaxError
 from relay.ir.files import PathLike, read_bytes, source_name
 from relay.ir.inference.faults import Faults
 from relay.ir.input_types import with_input_types
@@ -60,7 +61,13 @@ class Reading(NamedTuple):
 
 
 def _read_relay(path: PathLike, reading: Reading) -> Model:
-    return Model(parse_log(read_bytes(path), source_name(path), reading.nth, reading.outer, reading.faults), {})
+    text, name = read_bytes(path), source_name(path)
+    try:
+        return Model(parse_log(text, name, reading.nth, reading.outer, reading.faults), {})
+    except RelaySyntaxError as error:
+        if error.span is None and b"\0" in text:
+            error.message += f", or if it is a model, give it a name that ends in {' or '.join(READERS)}"
+        raise
 
 
 def _read_onnx(path: PathLike, reading: Reading) -> Model:

@@ -180,6 +180,10 @@ def _label(outcome: Outcome, label: Label) -> None:
         _label(outcome.then, label)
         _label(outcome.otherwise, label)
     else:
+        for value in leaves(outcome):
+            # The sizes in a shape may outlive it, and would be taken for the layer's last call. Their users label them.
+            if value.is_known_in_part and value.expr.span is None and value.expr.children:
+                value.expr.placed(label)
         label_layer((value.expr for value in leaves(outcome)), label)
 
 

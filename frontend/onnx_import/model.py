@@ -8,6 +8,7 @@ from typing import Any
 
 from onnx import GraphProto, ModelProto, ValueInfoProto, defs
 
+from relay.frontend.labels import label_operands
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
@@ -134,5 +135,6 @@ def _function(
             dtype = to_dtype(stated)
             expect(result.dtype == dtype, f"the output {info.name!r} is stated as {dtype}, but is {result.dtype}")
     body = packed(list(map(as_expr, results)))
-    used = set(post_order(body)) if parameters else set()
+    label_operands(order := post_order(body))
+    used = set(order)
     return Function([*inputs.values(), *(var for var in parameters.values() if var in used)], body)

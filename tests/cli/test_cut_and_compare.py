@@ -343,3 +343,19 @@ def test_a_tolerance_for_integers_does_not_excuse_a_wrong_truth_value(command):
 def test_compare_reads_bfloat16_as_numpy_saves_it(command):
     np.save("t.npy", np.uint16([0x3F80, 0x4040]).view("V2"))
     assert "[1] is 2bf16, not 3bf16" in command("compare", "-", "--against", "t.npy", stdin="[1bf16, 2bf16]")[1]
+
+
+@pytest.mark.parametrize("program", ["m.onnx", "m.relay"])
+def test_one_size_of_a_shape_is_not_taken_for_the_shape(command, program):
+    text = """<ir_version: 10, opset_import: ["" : 21]>
+        g (float[n, 3] x) => (int64 rows) <int64 zero = {0}> { [measure] s = Shape(x) [pick] rows = Gather(s, zero) }"""
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    command("convert", "m.onnx", "-o", "m.relay")
+    np.savez("t.npz", measure=np.int64([2, 3]), pick=np.int64(2))
+    assert command("compare", program, "--input", "x=[[1, 2, 3], [4, 5, 6]]", "--against", "t.npz")[0] == 0
+
+
+def test_a_model_with_another_suffix_is_not_only_called_bad_text(command):
+    command("convert", "m.relay", "-o", "m.onnx")
+    Path("m.bin").write_bytes(Path("m.onnx").read_bytes())
+    assert "a name that ends in .onnx or .tflite" in command("info", "m.bin")[2]

@@ -1,5 +1,8 @@
 """Published models: every layer against TFLite Micro, and the same integers on CUDA and from the export."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 from support import CORPUS
@@ -9,6 +12,7 @@ from relay.cli.main import main
 
 tflite = pytest.importorskip("tflite")
 FOLDER = CORPUS.parent / "interchange" / "tflite"
+SCRIPT = Path(__file__).parents[2] / "examples" / "debugging" / "tflite_micro_tensors.py"
 TINY = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "str_ww_ref_model", "vww_96_int8"]
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the published models are not beside the checkout")
 
@@ -25,19 +29,17 @@ def result(module, image, target="cpu"):
 
 
 @pytest.mark.parametrize("name", [*TINY, "person_detect", "dtln_noise_suppression", "trained_lstm_int8"])
-def test_every_layer_is_the_devices(name, tmp_path, capsys):
-    runtime, path = pytest.importorskip("tflite_micro").runtime, FOLDER / f"{name}.tflite"
-    keeping = runtime.InterpreterConfig.kPreserveAllTensors
-    device, (_, image) = runtime.Interpreter.from_file(path, None, 1 << 24, keeping), opened(name)
-    device.set_input(image, 0)
-    device.invoke()
-    graph = tflite.Model.GetRootAs(path.read_bytes()).Subgraphs(0)
-    outputs = [graph.Operators(index).Outputs(0) for index in range(graph.OperatorsLength())]
-    layers = {graph.Tensors(each).Name().decode(): device.GetTensor(each, 0)["tensor_data"] for each in outputs}
-    np.savez(tmp_path / "device.npz", **layers)
-    np.savez(tmp_path / "input.npz", **{graph.Tensors(graph.Inputs(0)).Name().decode(): image})
-    assert main(["compare", str(path), f"--inputs={tmp_path}/input.npz", f"--against={tmp_path}/device.npz"]) == 0
-    assert f"{len(layers)} of {len(layers)}" in capsys.readouterr().out
+def test_every_layer_is_the_devices(name, tmp_path, capsys, monkeypatch):
+    pytest.importorskip("tflite_micro")
+    path, (module, image) = FOLDER / f"{name}.tflite", opened(name)
+    monkeypatch.chdir(tmp_path)
+    np.save("input.npy", image)
+    monkeypatch.setattr("sys.argv", [str(SCRIPT), str(path), "input.npy", "device.npz"])
+    runpy.run_path(str(SCRIPT))
+    given = f"--input={module['main'].params[0].name_hint}=input.npy"
+    assert main(["compare", str(path), given, "--against=device.npz"]) == 0
+    layers = tflite.Model.GetRootAs(path.read_bytes()).Subgraphs(0).OperatorsLength()
+    assert f"{layers} of {layers}" in capsys.readouterr().out
 
 
 @pytest.mark.slow
