@@ -21,7 +21,7 @@ from relay.ir.cutting import cut
 from relay.ir.errors import RelayError, counted
 from relay.ir.module import IRModule
 from relay.ir.naming import named_values, value_named
-from relay.ir.nodes import Constant, Expr, OmittedConstant
+from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
 from relay.ir.passes.graph_normal_form import ToGraphNormalForm
 from relay.ir.python_values import exact_array
 from relay.ir.traversal import post_order
@@ -74,7 +74,8 @@ def run(options: argparse.Namespace) -> int:
 def _named_leaves(module: IRModule) -> dict[str, Expr]:
     """The constants that a `let` names, and the parameters of @main."""
     lets = let_values(post_order(*module.functions.values())).items()
-    constants = {var.name_hint: value for var, value in lets if isinstance(value, Constant | OmittedConstant)}
+    named = {var.name_hint: value for var, value in lets if isinstance(var, Var)}
+    constants = {name: value for name, value in named.items() if isinstance(value, Constant | OmittedConstant)}
     return {**constants, **{param.name_hint: param for param in module["main"].params}}
 
 
