@@ -30,6 +30,7 @@ from relay.ir.source import TextSpan
 from relay.ir.text.values import ValuePrinter
 from relay.ir.traversal import post_order, reachable
 from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.variables import let_values
 from relay.ir.weights import usual_data
 
 _INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = "#d9ead3", "#cfe2f3", "#fce5cd", "#f3f3f3", "#e6dcf2"
@@ -128,7 +129,7 @@ class _Drawing:
         """A value keeps its name as it enters or leaves a frame."""
         self.frames: list[_Frame] = []
         """Each comes before the one that it lies within."""
-        named: dict[Expr, Expr] = {node.var: node.value for node in self.order if isinstance(node, Let)}
+        named = let_values(self.order)
         for call in (node for node in self.order if isinstance(node, Call) and node in boxed):
             callee = boxed[call]
             named[call] = callee.body

@@ -33,6 +33,7 @@ from relay.ir.patterns import Pattern
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, Type, tensors_in
+from relay.ir.variables import let_values
 
 APPLY, BRANCH, TAIL_CALL, RETURN, CALL, JUMP, MATCH, CLOSE = range(8)
 
@@ -80,7 +81,7 @@ class Compiler:
         self.leaf_value, self.action_for, self.revise = leaf_value, action_for, revise
         self.scopes = Scopes(root)
         self.blocks = self.scopes.schedule()
-        self.let_values = {node.var: node.value for node in self.scopes.order if isinstance(node, Let)}
+        self.let_values = let_values(self.scopes.order)
         self.aliases: dict[Expr, Expr] = {}
         """A let and its variable need no register of their own."""
         for node in self.scopes.order:

@@ -181,7 +181,7 @@ def straight_line(inputs: Sequence[Expr], body: Expr) -> Callable[..., Value]:
     def evaluate(*args: Value) -> Value:
         values = dict(zip(inputs, args))
         for node, action in steps:
-            parts = node.args if isinstance(node, Call) else node.children
+            parts = node.operands
             values[node] = action(*[values[part] for part in parts])
             for part in parts:
                 if last_users[part] is node:

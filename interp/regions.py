@@ -9,7 +9,7 @@ from relay.interp.code import APPLY, BRANCH, JUMP, MATCH, Draft
 from relay.interp.values import Value
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import op_name
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.types import holds_tensors
 
 Parts = Iterable[tuple[int, Draft | list[Draft]]]
 """Runs of steps that belong together, and the other steps with their positions, in an order that will do."""
@@ -51,8 +51,4 @@ def computes_tensors(step: Draft) -> bool:
     is_straight = isinstance(node, Tuple | TupleGetItem) or op_name(node) is not None
     if step.kind != APPLY or step.target is not node or not is_straight:
         return False
-    return all(_holds_tensors(part.known_type) for part in (node, *step.operands))
-
-
-def _holds_tensors(ty: Type | None) -> bool:
-    return isinstance(ty, TensorType) or (isinstance(ty, TupleType) and all(map(_holds_tensors, ty.fields)))
+    return all(holds_tensors(part.known_type) for part in (node, *step.operands))

@@ -1,7 +1,7 @@
 """A part of a program, as a program of its own."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from relay.ir.build import packed, tuple_of, with_lets
 from relay.ir.callees import callees
@@ -106,12 +106,12 @@ def unpacked(node: Expr) -> Expr:
     return node
 
 
-def with_main(module: IRModule, main: Function, kept: Iterable[str] = ()) -> IRModule:
-    """A checked module of `main`, and of what it and the functions `kept` use of `module`."""
+def with_main(module: IRModule, main: Function) -> IRModule:
+    """A checked module of `main`, and of what it uses of `module`."""
 
     def used(function: Function) -> list[str]:
         return [name for name in callees(function) if name in module]
 
-    names = set(reachable([*kept, *used(main)], lambda name: used(main if name == "main" else module[name])))
+    names = set(reachable(used(main), lambda name: used(main if name == "main" else module[name])))
     functions = {var.name_hint: module[var] for var in module if var.name_hint in names}
     return infer_module(IRModule(functions | {"main": main}, module.type_definitions))

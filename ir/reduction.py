@@ -16,7 +16,7 @@ from relay.ir.passes.graph_normal_form import ToGraphNormalForm
 from relay.ir.passes.straight_calls import inline_straight_calls
 from relay.ir.scopes import Scopes
 from relay.ir.traversal import post_order, rewrite
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.types import holds_tensors
 from relay.ir.variables import free_vars
 
 Edit: TypeAlias = Callable[[IRModule], IRModule]
@@ -113,7 +113,7 @@ def _removed(chunk: Collection[Expr], module: IRModule) -> IRModule:
     new: dict[Expr, Expr] = {}
 
     def replace(old: Expr, node: Expr) -> Expr:
-        if old in chunk and _holds_tensors(old.checked_type):
+        if old in chunk and holds_tensors(old.checked_type):
             node = parameter_for(old.checked_type, (old.span and old.span.binding_name) or f"p{next(numbers)}", taken)
         return new.setdefault(old, unpacked(node))
 
@@ -127,10 +127,6 @@ def _removed(chunk: Collection[Expr], module: IRModule) -> IRModule:
                 live.add(node := pending.pop())
                 pending += (child for child in node.children if child not in live)
     return _returning(outputs, module)
-
-
-def _holds_tensors(ty: Type) -> bool:
-    return isinstance(ty, TensorType) or (isinstance(ty, TupleType) and all(map(_holds_tensors, ty.fields)))
 
 
 def _outputs(body: Expr) -> list[Expr]:

@@ -274,6 +274,11 @@ def substitute(ty: Type, bindings: Mapping[TypeVar, Type]) -> Type:
     return ty.map(lambda part: substitute(part, bindings)) if ty.has_variables else ty
 
 
+def holds_tensors(ty: Type | None) -> bool:
+    """Whether it is a tensor's type, or that of a tuple with only tensors and such tuples in it."""
+    return isinstance(ty, TensorType) or (isinstance(ty, TupleType) and all(map(holds_tensors, ty.fields)))
+
+
 def tensors_in(ty: Type) -> list[TensorType]:
     """The tensors of a tensor or nested tuple type, from left to right."""
     if isinstance(ty, TupleType):

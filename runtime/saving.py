@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+from relay.ir.binding import substituted
 from relay.ir.errors import RelayError
 from relay.ir.files import PathLike, replacing
 from relay.ir.module import IRModule
 from relay.ir.text.printer import text_pieces
-from relay.ir.traversal import rewrite
 from relay.runtime.formats import READERS, Model
 
 
@@ -21,7 +21,7 @@ def _with_weights(model: Model) -> IRModule:
     main = module["main"]
     module["main"] = main.with_children([*(param for param in main.params if param not in weights), main.body])
     for name in list(module):
-        module[name] = rewrite(module[name], lambda original, node: weights.get(original, node))
+        module[name] = substituted(module[name], weights)
     return module
 
 

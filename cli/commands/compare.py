@@ -115,10 +115,11 @@ def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, dic
 
 def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int:
     (module, inputs), (other, other_inputs) = _on_the_same_inputs(options)
+    ours, theirs = named_values(module), named_values(other)
     # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
-    in_text = named_values(module).keys() == named_values(other).keys()
-    ours = named_values(module, in_text=in_text)
-    names = {node: name for name, node in named_values(other, in_text=in_text).items() if name in ours}
+    if ours.keys() != theirs.keys():
+        ours, theirs = named_values(module, in_text=False), named_values(other, in_text=False)
+    names = {node: name for name, node in theirs.items() if name in ours}
     reference, times = dict[str, Array](), Counter[Expr]()
 
     def record(node: Expr, value: Value) -> None:

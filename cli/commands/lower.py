@@ -14,12 +14,13 @@ from __future__ import annotations
 
 import argparse
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from relay.cli.inputs import checked_with, given_inputs
 from relay.cli.programs import open_model
+from relay.cli.terminal import table
 from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
 from relay.cuda.plan import HostCall, Kernel, Launch, Step
 from relay.cuda.survey import survey
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from relay.cuda.nvrtc import Compiled
 
 _MOST_OPERATORS = 8
+_HEADINGS = ("kernel", "registers", "spills", "shared", "occupancy", "moved", "operators")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -71,7 +73,8 @@ def run(options: argparse.Namespace) -> int:
     if options.output:
         _write(Path(options.output), names, compiled, nvrtc.INCLUDE.glob("*.cuh"))
     if compiled:
-        _show([_row(names[launch.kernel], launch, compiled[launch.kernel], chip) for launch in _launches(steps)])
+        rows = [_row(names[launch.kernel], launch, compiled[launch.kernel], chip) for launch in _launches(steps)]
+        print(table([_HEADINGS, *rows], right=range(1, len(_HEADINGS) - 1)))
     if once := _launches(setup):
         spills = sum(compiled[launch.kernel].spilled_bytes for launch in once)
         print(f"once, to prepare the weights: {counted(len(once), 'kernel')}, {spills} bytes of spills")
@@ -103,13 +106,6 @@ def _row(name: str, launch: Launch, code: Compiled, chip: Chip) -> tuple[str, ..
     occupancy = chip.resident_blocks(threads, code.registers, code.shared_bytes) * threads / chip.threads
     figures = (code.registers, code.spilled_bytes, code.shared_bytes, f"{occupancy:.0%}", launch.traffic)
     return name, *map(str, figures), _operators(launch.calls)
-
-
-def _show(rows: Sequence[Sequence[str]]) -> None:
-    rows = [("kernel", "registers", "spills", "shared", "occupancy", "moved", "operators"), *rows]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    for name, *figures, operators in rows:
-        print(name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), operators, sep="  ")
 
 
 def _launches(steps: Iterable[Step]) -> list[Launch]:

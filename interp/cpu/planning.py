@@ -109,7 +109,7 @@ class Planner:
             if isinstance(node, Constant):
                 slots[node] = self.constant(node)
             else:
-                parts = node.args if isinstance(node, Call) else node.children
+                parts = node.operands
                 slots[node] = self.node(node, [slots[part] for part in parts], origin)
         return slots[body]
 

@@ -8,13 +8,7 @@ from relay.ir.gradient.like import narrowed
 from relay.ir.nodes import Call, Expr, Function, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.scopes import Scopes
-from relay.ir.types import TensorType, TupleType, Type
 from relay.ir.variables import let_values
-
-
-def is_plain(ty: Type | None) -> bool:
-    """Whether it is a tensor, or a nested tuple of tensors."""
-    return isinstance(ty, TensorType) or (isinstance(ty, TupleType) and all(map(is_plain, ty.fields)))
 
 
 class Schedule:

@@ -8,11 +8,12 @@ from relay.ir.build import first_field, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import Sweep, dense, holds_floats
 from relay.ir.gradient.like import narrowed, ones_like
-from relay.ir.gradient.schedule import Schedule, copied, is_plain
+from relay.ir.gradient.schedule import Schedule, copied
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, If, Match, RefCreate, RefRead, RefWrite, Var
 from relay.ir.op import Op
 from relay.ir.traversal import Task, trampoline
+from relay.ir.types import holds_tensors
 
 # Inlining may be exponential, so it stops when it has copied this many nodes, and this many for each in the program.
 _LEAST_BUDGET, _BUDGET_PER_NODE = 50_000, 16
@@ -28,7 +29,7 @@ class NotStraightLine(RelayError):
 def straight_line_gradient(module: IRModule, name: str, params: Sequence[Var], every_field: bool) -> Expr:
     """The body of the gradient of the typed function `name`, in terms of `params`."""
     for param in params:
-        if not is_plain(param.checked_type):
+        if not holds_tensors(param.checked_type):
             raise NotStraightLine(f"a parameter of type {param.checked_type}", param.span)
     inliner = _Inliner(module)
     value = trampoline(inliner.call(inliner.globals[name], params))
@@ -82,7 +83,7 @@ class _Inliner:
                 if isinstance(node, Call) and not isinstance(node.op, Op):
                     result = yield self.call(self.closures[operands[-1]], operands[:-1])
                     own[node] = narrowed(result, node.checked_type)
-                elif isinstance(node, Call) and not all(is_plain(operand.checked_type) for operand in operands):
+                elif isinstance(node, Call) and not all(holds_tensors(operand.checked_type) for operand in operands):
                     raise NotStraightLine("an operator that is applied to a function", node.span)
                 else:
                     own[node] = copied(node, operands)

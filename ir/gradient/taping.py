@@ -15,7 +15,7 @@ from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import Sweep, dense, holds_floats
 from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, VALUE, Duals, accumulated, fresh_dual, read
 from relay.ir.gradient.like import map_tensors, zeros_like
-from relay.ir.gradient.schedule import Schedule, copied, is_plain
+from relay.ir.gradient.schedule import Schedule, copied
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -36,7 +36,7 @@ from relay.ir.nodes import (
 from relay.ir.op import Op
 from relay.ir.patterns import Clause
 from relay.ir.traversal import Task, trampoline
-from relay.ir.types import UNIT, RefType, TupleType, Type
+from relay.ir.types import UNIT, RefType, TupleType, Type, holds_tensors
 
 
 def taped_gradient(module: IRModule, name: str, params: Sequence[Var], duals: Duals) -> Expr:
@@ -121,7 +121,7 @@ class _Taper:
             return False
         if isinstance(node, If | Match) or (isinstance(node, Var) and node not in self.schedule.let_values):
             return False
-        return all(is_plain(each.known_type) for each in (node, *self.schedule.operands(node)))
+        return all(holds_tensors(each.known_type) for each in (node, *self.schedule.operands(node)))
 
     def _function(self, node: Function) -> Task[Function]:
         params, tape = list(map(self._name, node.params)), Var("tape", TAPE)
@@ -179,7 +179,7 @@ class _Taper:
             ty = node.checked_type
             hint = node.name_hint if isinstance(node, Var) else "function" if isinstance(node, Function) else "dual"
             var = self.names[node] = Var(hint, None if isinstance(node, Function) else self.duals.annotation(ty))
-            if is_plain(ty):
+            if holds_tensors(ty):
                 self.plain[node] = self._unpacked(var, ty)
         return self.names[node]
 
