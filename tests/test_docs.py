@@ -35,8 +35,14 @@ def checkout(tmp_path, monkeypatch):
     """The examples, in a place where files may be written, with the commands of this Python on the path."""
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     (folder := tmp_path / "bin").mkdir()
-    for name, arguments in ("python", ""), ("relay", "-m relay.cli"), ("hf", "-m huggingface_hub.cli.hf"):
-        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n')
+    commands = {
+        "python": '"$@"',
+        "relay": '-m relay.cli "$@"',
+        # Its hints and notices vary with its version and its cache, so they are shown only if it fails.
+        "hf": '-m huggingface_hub.cli.hf "$@" 2> hf.log || cat hf.log >&2',
+    }
+    for name, arguments in commands.items():
+        (folder / name).write_text(f"#!/bin/sh\n{shlex.quote(sys.executable)} {arguments}\n")
         (folder / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
