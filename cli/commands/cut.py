@@ -30,7 +30,7 @@ from relay.ir.variables import let_values
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
 from relay.runtime.inputs import named_inputs
-from relay.runtime.saving import save_program
+from relay.runtime.saving import WRITERS, save_program
 from relay.runtime.tensor_files import save_tensors
 
 
@@ -52,6 +52,7 @@ def run(options: argparse.Namespace) -> int:
     require_program_output(options)
     if tensors:
         require_tensors_output(tensors, options)
+        _require_replaceable(Path(tensors), options)
     model = open_model(options.file, options)
     given = given_inputs(model, options)
     # The file's own weights stay in the part, unless the user has given others.
@@ -69,6 +70,13 @@ def run(options: argparse.Namespace) -> int:
         save_tensors(tensors, entering)
         print(f"{counted(len(entering), 'tensor')} of input saved in {tensors}", file=sys.stderr)
     return 0
+
+
+def _require_replaceable(tensors: Path, options: argparse.Namespace) -> None:
+    """The user did not name this file, so it is replaced only if it lies beside an earlier part."""
+    parts = {Path(options.output), *map(tensors.with_suffix, WRITERS)}
+    if tensors.exists() and not any(part.exists() and part.resolve() != Path(options.file).resolve() for part in parts):
+        options.usage_error(f"the part's inputs would replace {tensors}; give the part another name")
 
 
 def _named_leaves(module: IRModule) -> dict[str, Expr]:

@@ -62,6 +62,21 @@ def test_a_part_runs_alone_on_the_tensors_saved_with_it(command):
     assert command("run", "part.relay", "--inputs", "part.npz")[1] == "[[30f, 0f]]\n"
 
 
+@pytest.mark.parametrize("stem", ["weights", "m"])
+def test_cut_keeps_tensors_that_belong_to_no_earlier_part(command, stem):
+    np.savez(f"{stem}.npz", precious=7)
+    status, _, err = command("cut", "m.relay", "--from", "%0", "--fill", "ones", "-o", f"{stem}.json")
+    assert status == 2 and f"would replace {stem}.npz" in err
+    assert np.load(f"{stem}.npz")["precious"] == 7 and not Path(f"{stem}.json").exists()
+
+
+@pytest.mark.parametrize("output", ["part.relay", "part.json"])
+def test_cutting_again_replaces_the_tensors_of_the_earlier_part(command, output):
+    command("cut", "m.relay", "--from", "%0", "--inputs", "in.npz", "-o", "part.relay")
+    assert command("cut", "m.relay", "--from", "%1", "--inputs", "in.npz", "-o", output)[0] == 0
+    assert np.load("part.npz")["v1"].tolist() == BY_HAND["1"]
+
+
 def test_a_part_keeps_the_functions_that_it_calls(command):
     text = "def @f(%a: int32) { %a * 2 } def @g() { 1 } def @main(%x: int32) { %0 = %x + @g(); %1 = @f(%0); -%1 }"
     Path("part.relay").write_text(command("cut", "-", "--from", "%0", "--to", "%1", stdin=text)[1])
