@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from relay.interp.values import Value, is_tensor, map_tensors
+from relay.interp.values import Value, is_tensor, lent, map_tensors
 from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Function
@@ -48,21 +48,12 @@ def external_action(function: Function) -> Callable[..., Value] | None:
 
 
 def _run(compiler: str, runner: Runner, function: Function, *args: Value) -> Value:
-    result = runner(function, *map_tensors(args, _lent))
+    result = runner(function, *map_tensors(args, lent))
     try:
         return _checked(result, function.checked_type.ret_type)
     except RelayError as error:
         region = function.attrs.get("global_symbol", "a region")
         raise RelayError(f"the runner of {compiler} gives {error.message}, for {region}") from None
-
-
-def _lent(value: Value) -> Value:
-    """A view that cannot be written through, since other operators and the caller may hold the same array."""
-    if not is_tensor(value):
-        return value
-    view = np.asarray(value.numpy() if hasattr(value, "numpy") else value).view()
-    view.flags.writeable = False
-    return view
 
 
 def _checked(result: Any, expected: Type) -> Value:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from relay.interp.values import type_of
+from relay.interp.values import lent, map_tensors, type_of
 from relay.ir import dims
 from relay.ir.attrs import Attrs
 from relay.ir.errors import require
@@ -19,7 +19,7 @@ def guarded(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     declaration = declared(Op.get(name))
 
     def run(*inputs: Any, **attrs: Any) -> Any:
-        result = _as_arrays(kernel(*map(_read_only, inputs), **attrs))
+        result = _as_arrays(kernel(*map_tensors(inputs, lent), **attrs))
         promised = declaration.result_type([type_of(each, IncompleteType()) for each in inputs], Attrs(attrs))
         actual = type_of(result, IncompleteType())
         require(_alike(promised, actual), f"the kernel gives {actual}, not {promised}")
@@ -36,12 +36,3 @@ def _alike(left: Type, right: Type) -> bool:
 
 def _as_arrays(result: Any) -> Any:
     return tuple(map(_as_arrays, result)) if isinstance(result, tuple) else np.asarray(result)
-
-
-def _read_only(value: Any) -> Any:
-    """A view that a kernel cannot write through, since other operators and the caller may hold the same array."""
-    if not isinstance(value, np.ndarray):
-        return tuple(map(_read_only, value)) if isinstance(value, tuple) else value
-    view = value.view()
-    view.flags.writeable = False
-    return view

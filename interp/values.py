@@ -112,6 +112,20 @@ def flatten(value: Value) -> Iterator[Value]:
         yield value
 
 
+def on_host(value: Value) -> Value:
+    """A tensor of any target as a NumPy array. Any other value stays as it is."""
+    return value.numpy() if hasattr(value, "numpy") else value
+
+
+def lent(value: Value) -> Value:
+    """A view for a user's code, which cannot be written through: other operators and the caller may hold the array."""
+    if not is_tensor(value):
+        return value
+    view = np.asarray(on_host(value)).view()
+    view.flags.writeable = False
+    return view
+
+
 def unchanging(array: Array) -> Array:
     """`array` if its memory is a `bytes` object, which nothing can write to, and otherwise a copy of it in one."""
     owner: object = array

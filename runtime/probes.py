@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, cast
 
 from relay.interp.backend import Backend
-from relay.interp.values import Value, map_tensors
+from relay.interp.values import Value, map_tensors, on_host
 from relay.ir.build import call
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
@@ -22,7 +22,7 @@ class OneAtATime(Backend):
 
     def operation(self, call: Call) -> Callable[..., Value]:
         compute = self.inner.operation(call)
-        return lambda *args: map_tensors(compute(*args), lambda part: part.numpy() if hasattr(part, "numpy") else part)
+        return lambda *args: map_tensors(compute(*args), on_host)
 
 
 def run_watching(
