@@ -1,4 +1,4 @@
-"""Opening and saving a program in any format. The suffix of a file decides which."""
+"""Opening a program in any format. The suffix of a file decides which."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path

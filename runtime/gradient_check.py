@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from relay.interp.values import flatten
 from relay.ir import dtypes
 from relay.ir.build import first_field
 from relay.ir.errors import RelayError, require
@@ -47,7 +48,7 @@ def check_grad(
     for target, device in target_devices or [("cpu", None)]:
         _, grads = create_executor(executor_kind, device=device, target=target).evaluate(backward)(*inputs)
         for n in tested:
-            for tensor, grad in zip(_tensors(differences.inputs[n]), _tensors(grads[n]), strict=True):
+            for tensor, grad in zip(flatten(differences.inputs[n]), flatten(grads[n]), strict=True):
                 found, expected = np.asarray(grad, np.float64), np.zeros(tensor.shape)
                 for index in np.ndindex(tensor.shape) if _is_float(tensor) else ():
                     expected[index] = differences.slope(tensor, index, eps)
@@ -68,10 +69,6 @@ def _normal(ty: Type, mean: float, scale: float) -> Any:
     if not (isinstance(ty, TensorType) and ty.is_static):
         raise RelayError(f"inputs must be given, since a parameter has the type {ty}")
     return np.random.normal(mean, scale, ty.concrete_shape).astype(dtypes.to_numpy(ty.dtype))
-
-
-def _tensors(value: Any) -> list[Array]:
-    return [tensor for field in value for tensor in _tensors(field)] if isinstance(value, tuple) else [value]
 
 
 def _is_float(tensor: Array) -> bool:
@@ -101,7 +98,7 @@ class _Differences:
         centre, results = tensor[index], []
         for shifted in (centre + step, centre - step):
             tensor[index] = shifted
-            summed = _tensors(self._run(*self.inputs))
+            summed = flatten(self._run(*self.inputs))
             results.append([each.astype(np.float64) for each in summed if _is_float(each)])
         tensor[index] = centre
         return sum(float(np.sum(above - below)) for above, below in zip(*results)) / (2 * step)

@@ -5,7 +5,8 @@ import mmap
 import struct
 import zipfile
 import zlib
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
 from types import SimpleNamespace
@@ -44,20 +45,22 @@ def mapped_tensors(path: PathLike, names: Container[str] | None = None) -> dict[
     suffix = Path(path).suffix.lower()
     if suffix not in readers:
         raise RelayError(f"{path}: a file of named tensors must end in .npz, .safetensors or .params")
-    with file_errors(path), open(path, "rb") as file:
-        try:
-            return readers[suffix](file, _Everything() if names is None else names)
-        except RelayError as error:
-            raise RelayError(f"{path}: {error.message}") from None
+    with file_errors(path), open(path, "rb") as file, _errors_about(path):
+        return readers[suffix](file, _Everything() if names is None else names)
 
 
 def load_array(path: PathLike) -> Array:
     """The tensor in a `.npy` file."""
-    with file_errors(path), open(path, "rb") as file:
-        try:
-            return _read_npy(file, Path(path).stat().st_size)
-        except RelayError as error:
-            raise RelayError(f"{path}: {error.message}") from None
+    with file_errors(path), open(path, "rb") as file, _errors_about(path):
+        return _read_npy(file, Path(path).stat().st_size)
+
+
+@contextmanager
+def _errors_about(subject: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except RelayError as error:
+        raise RelayError(f"{subject}: {error.message}") from None
 
 
 def save_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
@@ -178,10 +181,8 @@ def _parse_params(data: memoryview) -> dict[str, Array]:
         raise RelayError(f"the number of tensors is not that of the names, {len(names)}")
     tensors = {}
     for name in names:
-        try:
+        with _errors_about(name):
             ty, raw, data = read_tensor(data)
-        except RelayError as error:
-            raise RelayError(f"{name}: {error.message}") from None
         tensors[name] = _view(ty, raw)
     return tensors
 
@@ -218,11 +219,8 @@ def _read_npz(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
         with zipfile.ZipFile(file) as archive:
             for entry in archive.infolist():
                 if (name := entry.filename.removesuffix(".npy")) in names:
-                    with archive.open(entry) as member:
-                        try:
-                            tensors[name] = _read_npy(member, entry.file_size)
-                        except RelayError as error:
-                            raise RelayError(f"{name}: {error.message}") from None
+                    with archive.open(entry) as member, _errors_about(name):
+                        tensors[name] = _read_npy(member, entry.file_size)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise RelayError(f"the archive is cut short or damaged ({error})") from None
     return tensors
