@@ -1,11 +1,11 @@
 """A module as a Graphviz graph."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from relay.cli.labels import caption, frame_title, label, node_text, node_title, type_text, value_name
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
@@ -18,7 +18,6 @@ from relay.ir.nodes import (
     If,
     Let,
     Match,
-    OmittedConstant,
     Tuple,
     TupleGetItem,
     Var,
@@ -26,18 +25,12 @@ from relay.ir.nodes import (
 from relay.ir.op import Fusion, Op, op_name
 from relay.ir.passes.regions import HOST, AnnotatedRegionSet
 from relay.ir.patterns import PatternConstructor
-from relay.ir.source import TextSpan
-from relay.ir.text.values import ValuePrinter
 from relay.ir.traversal import post_order, reachable
-from relay.ir.types import TensorType, TupleType, Type
 from relay.ir.variables import let_values
 from relay.ir.weights import usual_data
 
 _INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = "#d9ead3", "#cfe2f3", "#fce5cd", "#f3f3f3", "#e6dcf2"
 _REGION = "#fff8dc"
-_EVIDENT = frozenset({"channels", "epsilon", "kernel_layout", "kernel_size", "newshape", "shape", "units"})
-_NO_PADDING = [(0,) * count for count in range(7)]
-_LONGEST_LINE, _LONGEST_TOOLTIP = 60, 1000
 _FEW_PARAMETERS = 3
 """A function with no more than this is no model, and all its parameters are drawn."""
 
@@ -55,7 +48,7 @@ def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
     for number, (var, function) in enumerate(drawn.items()):
         body = [f"  {line}" for line in _Drawing(function, f"f{number}", boxed, fold_weights).lines()]
         if len(drawn) > 1:
-            body = [f"  subgraph cluster_{number} {{", f"  label={_label(['@' + var.name_hint])};", *body, "  }"]
+            body = [f"  subgraph cluster_{number} {{", f"  label={label(['@' + var.name_hint])};", *body, "  }"]
         lines += body
     return "\n".join([*lines, "}", ""])
 
@@ -71,41 +64,12 @@ def _boxed_calls(module: IRModule) -> dict[Call, Function]:
     for caller in module.functions.values():
         for call in (node for node in post_order(caller) if isinstance(node, Call)):
             callee = resolved(call.op)
-            is_framed = isinstance(callee, Function) and _frame_title(callee) and len(callee.params) == len(call.args)
+            is_framed = isinstance(callee, Function) and frame_title(callee) and len(callee.params) == len(call.args)
             # Globals that only call each other would otherwise be drawn nowhere.
-            if is_framed and uses[callee] == 1 and (callee is call.op or not _frame_title(caller)):
+            if is_framed and uses[callee] == 1 and (callee is call.op or not frame_title(caller)):
                 assert isinstance(callee, Function)
                 boxed[call] = callee
     return boxed
-
-
-def _frame_title(function: Function) -> list[str]:
-    keys = ("Compiler", "global_symbol") if "Compiler" in function.attrs else ("Composite",)
-    return [str(function.attrs[key]) for key in keys if key in function.attrs]
-
-
-def _label(lines: list[str], longest: int = _LONGEST_LINE) -> str:
-    """A quoted DOT string. Graphviz reads backslash escapes and HTML entities in one."""
-    cut = (line if len(line) <= longest else line[: longest - 3] + "..." for line in lines)
-    shown = ("".join(char if char.isprintable() else "?" for char in line) for line in cut)
-    return (
-        '"' + "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown) + '"'
-    )
-
-
-def _caption(lines: list[str]) -> str:
-    """A label, and a tooltip with the name that it cuts short: the long names of layers often differ near the end."""
-    long = [line for line in lines if len(line) > _LONGEST_LINE]
-    return f"label={_label(lines)}" + (f", tooltip={_label(long[:1], _LONGEST_TOOLTIP)}" if long else "")
-
-
-def _type(ty: Type | None) -> str:
-    if isinstance(ty, TensorType):
-        shape = "\N{MULTIPLICATION SIGN}".join(map(str, ty.shape))
-        return shape if shape and ty.dtype == "float32" else f"{shape} {ty.dtype}".strip()
-    if isinstance(ty, TupleType):
-        return f"({', '.join(map(_type, ty.fields))})"
-    return "" if ty is None else str(ty)
 
 
 class _Frame(NamedTuple):
@@ -135,7 +99,7 @@ class _Drawing:
             named[call] = callee.body
             named.update(zip(callee.params, call.args))
             own = reachable([callee.body], lambda node: node.args if node in boxed else node.children)
-            self.frames.append(_Frame(_frame_title(callee), "Compiler" in callee.attrs, own, call))
+            self.frames.append(_Frame(frame_title(callee), "Compiler" in callee.attrs, own, call))
         with suppress(RelayError):  # Marks that make no regions are drawn like any other call.
             for region in AnnotatedRegionSet(function):
                 named |= {mark: mark.args[0] for mark in (*region.args, *region.rets)}
@@ -148,16 +112,16 @@ class _Drawing:
             same = named.get(node, node.body if isinstance(node, Let) else None)
             if isinstance(node, TupleGetItem):
                 same = self.field(node) or node.tuple_value
-            self.names[node] = _value_name(node) or ("" if same is None else self.names.get(same, ""))
+            self.names[node] = value_name(node) or ("" if same is None else self.names.get(same, ""))
             if same is not None:
                 self.stands_for[node] = self.source(same)
             elif node in weights or not (node.children or isinstance(node, Var)):
-                self.folded[node] = _title(node)
+                self.folded[node] = node_title(node)
             elif fold_weights and isinstance(node, Call) and op_name(node) and node is not function.body:
                 sources = [self.source(arg) for arg in node.args]
                 if all(source in self.folded for source in sources):
                     self.folded[node] = (
-                        self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else _title(node)
+                        self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else node_title(node)
                     )
 
     def parts(self, node: Expr) -> Sequence[Expr]:
@@ -177,7 +141,7 @@ class _Drawing:
         used = {self.source(each) for node in (*shown, self.function) for _, each in _operands(node)}
         edges: list[str] = []
         boxes = {
-            node: [self.box(self.ids[node], _text(node), _colour(node), _operands(node), edges)]
+            node: [self.box(self.ids[node], node_text(node), _colour(node), _operands(node), edges)]
             for node in shown
             if node in used or node not in self.results
         }
@@ -185,7 +149,7 @@ class _Drawing:
             within = [node for node in nodes if node in boxes and node.children]
             if within:
                 style = f'style="rounded,filled", fillcolor="{_REGION}"' if is_region else 'style="rounded,dashed"'
-                look = f'graph [label={_label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
+                look = f'graph [label={label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
                 content = [f"  {line}" for node in within for line in boxes.pop(node)]
                 boxes[owner] = [f"subgraph cluster_{self.prefix}_{number} {{", f"  {look}", *content, "}"]
         result = self.box(f"{self.prefix}_result", ["result"], _INPUT, [("", self.function.body)], edges)
@@ -195,7 +159,7 @@ class _Drawing:
         """Edges are kept apart, since one within a frame would draw both its ends into it."""
         listed = Counter[str]()
         for role, operand in operands:
-            source, ty = self.source(operand), _type(operand.known_type)
+            source, ty = self.source(operand), type_text(operand.known_type)
             if not role and isinstance(operand, TupleGetItem) and operand.index and not self.field(operand):
                 role = f".{operand.index}"
             if source in self.folded:
@@ -203,50 +167,9 @@ class _Drawing:
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
             else:
                 lines = (self.names.get(operand), f"{role} {ty}".strip())
-                edges.append(f"{self.ids[source]} -> {name} [{_caption([f'  {each}' for each in lines if each])}];")
+                edges.append(f"{self.ids[source]} -> {name} [{caption([f'  {each}' for each in lines if each])}];")
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
-        return f'{name} [{_caption(text)}, fillcolor="{colour}"];'
-
-
-def _text(node: Expr) -> list[str]:
-    layer = node.span.layer if node.span and node.children else None
-    return [_title(node), *([f"layer {layer}"] if layer else []), *_attributes(node)]
-
-
-def _value_name(node: Expr) -> str:
-    """What the file calls a computed value, or the model its tensor."""
-    name = node.span.binding_name if node.span and node.children else None
-    return "" if name is None else f"%{name}" if isinstance(node.span, TextSpan) else name
-
-
-def _title(node: Expr) -> str:
-    match node:
-        case Call(op=Op() | GlobalVar() | Constructor() as callee):
-            return _title(callee)
-        case Op():
-            return node.name
-        case Var() | GlobalVar() | Constructor():
-            return {Var: "%", GlobalVar: "@"}.get(type(node), "") + node.name_hint
-        case Constant():
-            return ValuePrinter().scalar(node) or "constant"
-        case OmittedConstant():
-            return "constant"
-        case Function():
-            return "fn"
-    return type(node).__name__.lower()
-
-
-def _attributes(node: Expr) -> list[str]:
-    """Lines with the attributes that are not at their default, and that the shapes do not already show."""
-    if not isinstance(node, Call | Function):
-        return []
-    defaults = node.op.complete({}) if isinstance(node, Call) and isinstance(node.op, Op) else {}
-    shown = (
-        (name, value)
-        for name, value in node.attrs.items()
-        if value != defaults.get(name) and name not in _EVIDENT and not (name == "padding" and value in _NO_PADDING)
-    )
-    return textwrap.wrap(" ".join(field.replace(", ", ",") for field in ValuePrinter().fields(shown)), 40)
+        return f'{name} [{caption(text)}, fillcolor="{colour}"];'
 
 
 def _operands(node: Expr) -> list[tuple[str, Expr]]:

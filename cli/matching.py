@@ -2,18 +2,18 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
-from relay.cli.observers import DumpNames
+from relay.cli.dumps import DumpNames, keyed_tensors
 from relay.cli.terminal import table
 from relay.interp.display import show
 from relay.interp.tolerance import Tolerance, distance
-from relay.interp.values import Value, flatten, is_tensor, type_of
+from relay.interp.values import Value, type_of
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.naming import named_values
@@ -30,14 +30,6 @@ def reference_tensors(path: Path) -> Mapping[str, Array | Path]:
     if path.is_dir():
         return {unquote(file.relative_to(path).as_posix()[:-4]): file for file in sorted(path.rglob("*.npy"))}
     return {"out0": path} if path.suffix.lower() == ".npy" else mapped_tensors(path)
-
-
-def keyed_tensors(name: str, value: Value, time: int = 1) -> Iterator[tuple[str, Array]]:
-    """A value's tensors, under the names that `--dump` gives them: `12.0` for a field, `12#2` for a second time."""
-    later = f"#{time}" if time > 1 else ""
-    for field, tensor in enumerate(flatten(value)):
-        if is_tensor(tensor):
-            yield f"{name}.{field}{later}" if isinstance(value, tuple) else f"{name}{later}", tensor
 
 
 class Row(NamedTuple):

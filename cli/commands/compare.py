@@ -19,10 +19,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from relay.cli.dumps import INDEX, keyed_tensors
 from relay.cli.golden.values import difference
 from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, ready_to_run
-from relay.cli.matching import DumpMatcher, Matcher, keyed_tensors, reference_tensors
-from relay.cli.observers import INDEX
+from relay.cli.matching import DumpMatcher, Matcher, reference_tensors
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.interp.backend import Backend
