@@ -43,6 +43,8 @@ def _by_rule(attribute: str, node: Call) -> Expr | None:
     rule = node.op.get_attr(attribute)
     if rule is None:
         return None
+    if not callable(rule):
+        raise RelayError(f"the attribute {attribute} of {op_name(node)} is no rule, but {rule!r}", node.span)
     result = rule(node.attrs, list(node.args), [each.checked_type for each in (*node.args, node)])
     result = result.astuple() if isinstance(result, TupleWrapper) else result
     if isinstance(result, Expr):
