@@ -266,6 +266,29 @@ def test_rounding_by_addition_stays_in_float32():
     assert (evaluate(transform.ToMixedPrecision("bfloat16")(module), np.full((2, 3), 1.5, "float32")) == 7).all()
 
 
+@pytest.mark.parametrize("form", [transform.InferType(), transform.ToANormalForm(), transform.FuseOps(0)], ids=repr)
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("cast(cast(%x, dtype=int32) * 100000, dtype=float32) * 0.001f", 800),
+        ("exp(%x + 4f) * 0.001f", np.exp(12) / 1000),
+        ("cast(cast(%x, dtype=int32), dtype=float32) * (%x * 1e-4f * 1e-5f)", 64e-9),
+        ("cast(nn.dense(%x, %x) * 1000f, dtype=int32)", 192000),
+        ("qnn.quantize(%x * 1e4f, 1000f, 0, out_dtype=int8)", 80),
+        ("qnn.dequantize(cast(%x, dtype=int8), max(%x) * 1e-4f * 1e-5f, 0)", 64e-9),
+    ],
+)
+def test_mixed_precision_leaves_wide_what_needs_the_range(form, body, expected):
+    result = transform.ToMixedPrecision()(form(function(X, body)))
+    np.testing.assert_allclose(evaluate(result, np.full((2, 3), 8, "float32")), expected, rtol=2e-3)
+
+
+def test_mixed_precision_takes_no_argument_of_a_call_to_be_small():
+    module = check(f"def @shrink({X}) {{ %x * 0.001f }} def @main({X}) {{ @shrink(exp(%x)) }}")
+    result = evaluate(transform.ToMixedPrecision()(module), np.full((2, 3), 12, "float32"))
+    np.testing.assert_allclose(result, np.exp(12) / 1000, rtol=2e-3)
+
+
 def test_mixed_precision_keeps_the_signature_of_what_is_called():
     module = check(f"def @square({X}) {{ nn.dense(%x, %x) }} def @main({X}) {{ exp(@square(%x)) }}")
     result = transform.ToMixedPrecision("bfloat16")(module)

@@ -1,6 +1,7 @@
 """Runs products and convolutions in a narrower float, with the cheap operators around them."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from math import inf, isfinite
 
@@ -10,11 +11,13 @@ from relay.ir.composite import composites
 from relay.ir.errors import RelayError
 from relay.ir.even_rounding import NO_FRACTION
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
-from relay.ir.op import OPERATORS, Op, Precision
+from relay.ir.nodes import Call, Constant, Expr, Function, Let, Tuple
+from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
+from relay.ir.passes.calls import called, either_way
 from relay.ir.passes.manager import PassContext
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module, typed_call
 from relay.ir.passes.table import register_pass
+from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
@@ -63,6 +66,12 @@ class _Narrower(Rewriter):
         self.dtype, self.keep_result_dtype, self.missing = dtype, keep_result_dtype, missing
         self.casts: dict[tuple[Expr, Type], Expr] = {}
         self.magnitude = cache(_magnitude)
+        self.origins = _origins(subject)
+        self.inputs: set[Expr] = set(subject.function.params if subject.is_entry else ())
+        self.quantizing = _quantization_arithmetic(subject.order, self.origins)
+
+    def origin(self, node: Expr) -> Expr:
+        return self.origins.get(node, node)
 
     def restore(self, node: Expr, ty: Type) -> Expr:
         """`node` cast to `ty`, once for all who ask."""
@@ -108,14 +117,22 @@ class _Narrower(Rewriter):
             return False
         if precision is Precision.ALWAYS:
             return _has_floats(old)
+        if old in self.quantizing:
+            return False
         wide = [arg for arg in floats if arg.known_type != self.narrowed(arg.checked_type)]
         if (name == "cast" or not _has_floats(old)) and wide == floats:
             return False  # Nothing before it or after it would be narrow, so a cast would only lose precision.
-        return all(isinstance(arg, Var | Constant) for arg in wide)
+        return all(self.may_be_cast(arg) for arg in old.args if self.new[arg] in wide)
+
+    def may_be_cast(self, old: Expr) -> bool:
+        """What has been computed in a wide float may need its range. A constant or an input is taken not to."""
+        origin = self.origin(old)
+        ty = self.new.get(origin, origin).checked_type
+        return isinstance(origin, Constant) or origin in self.inputs or ty == self.narrowed(ty)
 
     def has_range_for(self, old: Call, name: str) -> bool:
         """Whether the narrow dtype can hold the call's constants and bounds."""
-        values = (self.subject.let_values.get(arg, arg) for arg in old.args if _has_floats(arg) or name in _CREATORS)
+        values = (self.origin(arg) for arg in old.args if _has_floats(arg) or name in _CREATORS)
         sizes = [self.magnitude(value) for value in values if isinstance(value, Constant)]
         sizes += (abs(value) for value in old.attrs.values() if isinstance(value, float) and isfinite(value))
         least, greatest = _RANGES[self.dtype]
@@ -123,10 +140,49 @@ class _Narrower(Rewriter):
         return NO_FRACTION not in sizes and all(size == 0 or least <= size <= greatest for size in sizes)
 
 
+def _origins(subject: Subject) -> dict[Expr, Expr]:
+    """The node that gives each `let` and its variable a value. A function that is called in place is seen through."""
+    named = subject.let_values | {node: node.body for node in subject.order if isinstance(node, Let)}
+    for node in subject.order:
+        if isinstance(node, Call) and isinstance(node.op, Function) and subject.use_counts[node.op] == 1:
+            named.update([*zip(node.op.params, node.args), (node, node.op.body)])
+    origins: dict[Expr, Expr] = {}
+    for node in subject.order:
+        if node in named:
+            origins[node] = origins.get(named[node], named[node])
+    return origins
+
+
+def _quantization_arithmetic(order: Sequence[Expr], origins: Mapping[Expr, Expr]) -> set[Expr]:
+    """The floats from which integers and their scales are computed, back to the last product or convolution."""
+    ends: list[Expr] = []
+    for node in order:
+        declaration = declaration_of(node)
+        if (declaration and declaration.is_quantized) or (op_name(node) == "cast" and _has_integers(node)):
+            ends += filter(_has_floats, node.operands)
+        elif product := called(node, "multiply"):
+            for steps, scale in either_way(product):
+                if (cast := called(origins.get(steps, steps), "cast")) and _has_integers(cast.args[0]):
+                    ends.append(scale)
+
+    def sources(node: Expr) -> list[Expr]:
+        if node in origins:
+            return [origins[node]]
+        declaration = declaration_of(node)
+        is_product = declaration and declaration.precision is Precision.ALWAYS
+        return [] if is_product else [each for each in node.operands if each.known_type and _has_floats(each)]
+
+    return set(reachable(ends, sources))
+
+
 def _magnitude(constant: Constant) -> float:
     import numpy as np
 
     return float(np.abs(constant.array[np.isfinite(constant.array)]).max(initial=0))
+
+
+def _has_integers(node: Expr) -> bool:
+    return any(dtypes.is_integer(tensor.dtype) for tensor in tensors_in(node.checked_type))
 
 
 def _has_floats(node: Expr) -> bool:
