@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate, takewhile
 
 from relay.ir.errors import RelayError, RelaySyntaxError, counted
 from relay.ir.source import TextSpan
@@ -25,6 +26,10 @@ _PIECE = re.compile(
 )
 _CONTINUED = re.compile(r"\s*(?:->|else\b)|(?<=[)\]])\s*\{(?!\s*[\"'])")
 _METADATA = re.compile(r"(?:#\[metadata\]|METADATA:)\s*(?=\{)")
+_PREFIX_WORD = re.compile(r"\S*?[:\]|>]|\S+(?=\s)")
+_NO_PREFIX = re.compile(r"[%@]\w|[{}]|^\s*(?:/[/*]|#(?!\d))")
+"""Marks the text before a definition as Relay's own: a part of an expression, or a comment."""
+_LONGEST_PREFIX = 200
 _MOST_LISTED = 12
 
 
@@ -35,6 +40,30 @@ class Dump:
     line: int
     names: set[str] = field(default_factory=set)
     """What it defines. A bare expression is `@main`."""
+
+
+def without_prefixes(log: str) -> str:
+    """`log` with blanks for what a logger has put before every line of a dump, such as the time or a job's name."""
+    lines, prefix = log.split("\n"), None
+    for number, line in enumerate(lines):
+        found = prefix.match(line) if prefix else None
+        if not found and line.strip():
+            prefix = None
+        start = _START.search(line, 0, _LONGEST_PREFIX)
+        if start and number + 1 < len(lines) and line[found.end() if found else 0 : start.start()].strip():
+            prefix = _shared_prefix(line[: start.start()], lines[number + 1]) or prefix
+            found = prefix.match(line) if prefix else None
+        if found:
+            lines[number] = " " * found.end() + line[found.end() :]
+    return "\n".join(lines)
+
+
+def _shared_prefix(lead: str, following: str) -> re.Pattern[str] | None:
+    """Matches those first words of `lead` with which the `following` line starts too. Their numbers may differ."""
+    words = [] if _NO_PREFIX.search(lead) else _PREFIX_WORD.findall(lead)
+    parts = (r"\s*" + re.sub(r"\d+", r"\\d+", re.escape(word)) + r"\b" * word[-1].isalnum() for word in words)
+    shared = list(takewhile(lambda pattern: re.match(pattern, following), accumulate(parts)))
+    return re.compile(shared[-1]) if shared else None
 
 
 def find_dumps(log: str) -> list[Dump]:
@@ -91,6 +120,7 @@ def _end(log: str, start: int, limit: int) -> int:
 
 def nth_dump(log: str, nth: int, name: str) -> str:
     """One dump, counted from 1 or back from -1, with blanks before it so that it keeps its lines and columns."""
+    log = without_prefixes(log)
     dumps = find_dumps(log)
     if not 0 < abs(nth) <= len(dumps):
         raise RelayError(f"there is no dump {nth} in {name}, which has {_listed(dumps)}")
@@ -109,7 +139,7 @@ def _listed(dumps: Sequence[Dump]) -> str:
 
 def log_error(text: str, name: str, error: RelayError) -> RelayError | None:
     """What to say in place of `error`, the first in `text`, if that is a log and no program."""
-    dumps = find_dumps(text)
+    dumps = find_dumps(without_prefixes(text))
     edges = [0, *(edge for dump in dumps for edge in (dump.start, dump.end)), len(text)]
     others = re.sub(_COMMENT, "", "\n".join(text[start:end] for start, end in zip(edges[::2], edges[1::2])))
     names = [each for dump in dumps for each in dump.names]

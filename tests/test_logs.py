@@ -1,10 +1,12 @@
 """Programs among the other lines of a compiler's log."""
 
+from textwrap import indent
+
 import numpy as np
 import pytest
 
 import relay
-from relay.grammar.dumps import find_dumps
+from relay.grammar.dumps import find_dumps, without_prefixes
 from relay.grammar.logs import parse_log
 
 MAIN = "def @main(%x: Tensor[(2), float32]) {\n  %0 = exp(%x);\n  OP(%0)\n}\n"
@@ -32,6 +34,42 @@ Done in 3 s
 def test_each_dump_is_read_alone(nth, last, ending):
     module = parse_log(LOG.replace("\n", ending), "build.log", nth)
     assert relay.structural_equal(module, relay.parse(MAIN.replace("OP", last)))
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "prefix",
+    [
+        "2025-03-01T12:00:{0:02}.1234567Z ",
+        "build\tRun tests\t12:00:{0:02} ",
+        "2025-03-01 12:00:{0:02},123 - tvm - DEBUG - ",
+        "INFO:compiler:",
+        "[{0:4}.5] ",
+        "#12 {0}.345 ",
+        "worker_1  | ",
+    ],
+)
+def test_a_log_with_a_prefix_on_every_line(prefix, ending):
+    log = ending.join(prefix.format(number) + line for number, line in enumerate(LOG.split("\n")))
+    for nth, last in enumerate(["abs", "tanh", "sqrt", "sign", "floor"], 1):
+        assert relay.structural_equal(parse_log(log, "log", nth), relay.parse(MAIN.replace("OP", last)))
+    with pytest.raises(relay.RelayError, match=f"^log:11:{len(prefix.format(10)) + 8}: unknown variable %7"):
+        parse_log(log.replace("tanh(%0", "tanh(%7"), "log", 2)
+
+
+def test_each_dump_may_have_its_own_prefix():
+    module = relay.parse("type T { A, B }\ndef @f() { A }")
+    module["main"] = relay.const(np.arange(6.0))
+    log = indent("".join(indent(module.astext(), tag) for tag in ("", "INFO:a: ", "DEBUG:b: ", "")), "12:00:01 ")
+    assert [relay.structural_equal(parse_log(log, "log", nth), module) for nth in (1, 2, 3, 4)] == [True] * 4
+    with pytest.raises(relay.RelayError, match="a log with 4 dumps"):
+        parse_log(log, "log")
+
+
+@pytest.mark.parametrize("lead", ["// ", "# ", "let %f: _ = ", "Some("])
+def test_lines_of_a_program_that_start_alike_have_no_prefix(lead):
+    text = f"{lead}fn (%x: int8) {{ %x }}\n" * 3
+    assert without_prefixes(text) == text
 
 
 def test_a_whole_log_is_refused_with_its_dumps():
