@@ -1,5 +1,6 @@
 """The rules for constants."""
 
+from math import isfinite, isnan
 from typing import Any, NamedTuple
 
 from relay.grammar.context import Parts
@@ -14,6 +15,9 @@ from relay.ir.limits import limits
 from relay.ir.nodes import Constant, Expr, OmittedConstant
 from relay.ir.source import Span
 from relay.ir.types import TensorType
+
+_OVERFLOWING = ("bfloat16", "e4m3_float8", "e5m2_float8")
+"""The dtypes in which `scalars.pack` makes infinity or NaN of a number that is too large."""
 
 
 class Brackets(NamedTuple):
@@ -59,9 +63,14 @@ class LiteralRules(TypeRules):
 
     def pack(self, value: float, dtype: str, token: Token) -> bytes:
         try:
-            return scalars.pack(value, dtype)
+            raw = scalars.pack(value, dtype)
         except RelayError as error:
             raise self.error(error.message, token) from None
+        if dtype in _OVERFLOWING and not (
+            isnan(value) or isfinite(held := scalars.unpack(raw, dtype)) or held == value
+        ):
+            raise self.error(f"{value} is too large for {dtype}", token)
+        return raw
 
     def tensor(self, parts: Parts) -> Brackets:
         first, last = parts[0], parts[-1]

@@ -1,6 +1,7 @@
 """The rules for types."""
 
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -91,13 +92,17 @@ class TypeRules(Context):
         stated = (comment[2] or comment[4] or "").partition("span=")[0]
         if not stated:
             return None
-        try:
+        type_names, depth = set(self.type_names), len(self.type_variables.shadowed)
+        with suppress(RelayError):
             is_plain = _PLAIN_TENSOR_TYPE.fullmatch(stated := stated.strip())
             ty = _plain_tensor_type(stated) if is_plain else self.parse_type(stated, self)
-        except RelayError:
-            return None
-        # Any single word would pass for the name of a data type, so only `ty=` says that it is one.
-        return ty if comment[1] or comment[3] or isinstance(ty, TensorType | TupleType) else None
+            # Any single word would pass for the name of a data type, so only `ty=` says that it is one.
+            if comment[1] or comment[3] or isinstance(ty, TensorType | TupleType):
+                return ty
+        # It is an ordinary comment, so what it mentioned or began to bind does not count.
+        self.type_names = type_names
+        self.type_variables.unwind(len(self.type_variables.shadowed) - depth)
+        return None
 
 
 @lru_cache(maxsize=1024)

@@ -141,7 +141,10 @@ def _checked(description: str, accepts: Callable[[Any], bool], convert: Callable
     def check_and_convert(value: Any) -> Any:
         if not accepts(value):
             raise ValueError(value)
-        return convert(value)
+        try:
+            return convert(value)
+        except OverflowError:
+            raise ValueError(value) from None
 
     return Kind(description, check_and_convert)
 

@@ -122,8 +122,9 @@ class Declaration:
 
     def result_type(self, inputs: Sequence[Type | float], attrs: Attrs) -> Type:
         """Applies the rule. Its errors name the operator, but have no place yet."""
+        apply = _result_type.__wrapped__ if self.reads_literals else _result_type  # The cache takes 1 for 1.0.
         try:
-            return _result_type(self, tuple(inputs), attrs)
+            return apply(self, tuple(inputs), attrs)
         except (RelayError, *ARITHMETIC_FAULTS) as error:
             raise RelayTypeError(f"{self.name}: {error}") from error
 

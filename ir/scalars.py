@@ -10,7 +10,10 @@ _FLOAT_FORMATS = {"float16": "<e", "float32": "<f", "float64": "<d"}
 
 
 def pack(value: float, dtype: str) -> bytes:
-    """The bytes of `value`, rounded to `dtype`. A value that the dtype has no room for is an error."""
+    """The bytes of `value`, rounded to `dtype`.
+
+    A value that the dtype has no room for is an error, except that bfloat16 and the 8-bit floats overflow as in a cast.
+    """
     if dtype == "bool":
         return bytes([bool(value)])
     if dtypes.is_integer(dtype):
@@ -20,7 +23,7 @@ def pack(value: float, dtype: str) -> bytes:
         return (int(value) % (high - low + 1)).to_bytes(dtypes.itemsize(dtype), "little")
     try:
         if dtype in _FLOAT_FORMATS:
-            return struct.pack(_FLOAT_FORMATS[dtype], value)
+            return struct.pack(_FLOAT_FORMATS[dtype], float(value))
         return bytes(dtypes.to_numpy(dtype).type(value).tobytes())
     except OverflowError:
         raise RelayError(f"{value} is too large for {dtype}") from None

@@ -207,3 +207,14 @@ def test_a_chain_of_lets_may_not_use_a_variable_before_it_is_bound(uses):
     body = relay.Let(named["a"], first, relay.Let(named["b"], second, named["b"]))
     with pytest.raises(relay.RelayTypeError, match="is used outside its scope"):
         relay.transform.InferType()(relay.IRModule.from_expr(relay.Function([named["x"]], body)))
+
+
+def test_a_literal_is_not_taken_for_an_equal_one_of_another_dtype():
+    check('arange(1, 5, 1, dtype="int32")')
+    with pytest.raises(relay.RelayTypeError, match="start must be a scalar of int32"):
+        check('arange(1f, 5f, 1f, dtype="int32")')
+
+
+def test_an_integer_that_no_float_holds_is_refused_as_an_attribute():
+    with pytest.raises(relay.RelayTypeError, match=r"^test.relay:1:1: clip: a_max must be a number"):
+        check(f"clip(1f, a_min=0, a_max={10**350})")

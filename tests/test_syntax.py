@@ -130,6 +130,10 @@ def test_older_dialects(old, new):
         ("[[1, 2], [3]]", "1:10", "the same shape"),
         ("[1i8, 2f]", "1:1", "differ in dtype"),
         ("1e99f", "1:1", "too large for float32"),
+        (f"[1f, {10**40}]", "1:6", "too large for float32"),
+        ("1e39bf16", "1:1", "too large for bfloat16"),
+        ("1000f /* ty=e4m3_float8 */", "1:1", "too large for e4m3_float8"),
+        ("-1e5f /* ty=e5m2_float8 */", "1:1", "too large for e5m2_float8"),
         ("[" * 65 + "1" + "]" * 65, "1:1", "this tensor has 65 axes, and the most is 64"),
         ('cast(1, "int8")', "1:9", "a string cannot be an input; attributes are given by name: dtype="),
         ("v0.0.4\n%0 = 1\n%0", "2:7", "expected `;`"),
@@ -313,6 +317,12 @@ def test_a_repeated_form_of_call_reads_as_the_grammar_reads_it(let):
     assert [each.span and each.span.binding_name for each in post_order(quick["main"])] == [
         each.span and each.span.binding_name for each in post_order(plain["main"])
     ]
+
+
+@pytest.mark.parametrize("comment", ["List", "Option[int32] or so", "ty=fn [A](A) ->"])
+def test_a_comment_that_is_no_type_changes_nothing(comment):
+    text = "type A {{ B }} def @main() {{ let %x = 1 {}; let %y: A = B; %y }}"
+    assert relay.structural_equal(relay.parse(text.format(f"/* {comment} */")), relay.parse(text.format("")))
 
 
 def test_metadata_may_be_given_as_objects():
