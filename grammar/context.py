@@ -1,6 +1,6 @@
 """What the rules of the grammar share while one text is parsed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar
 
 from relay.grammar.node_graph import NodeGraph
@@ -39,6 +39,8 @@ class Context:
     def __init__(self, source: Source, metadata: NodeGraph | None, parse_type: Callable[[str, Any], Type]) -> None:
         self.source = source
         self.metadata = metadata
+        self.meta_table: Mapping[str, Sequence[Any]] = {}
+        """Python objects that stand in for a metadata section."""
         self.parse_type = parse_type
         self.position = 0
         """The end of the last token taken, which is that of the rule being reduced."""
@@ -70,10 +72,14 @@ class Context:
         """What a `meta[key][index]` stands for: a `MetaRef` if the text does not have it."""
         key, index = token.text[len("meta[") : -1].split("][")
         reference = MetaRef(key.strip(), int(index))
-        metadata = self.metadata
-        if metadata is None:
+        if metadata := self.metadata:
+            return self.read(lambda _: metadata.entry(reference), token)
+        if not self.meta_table:
             return reference
-        return self.read(lambda _: metadata.entry(reference), token)
+        try:
+            return self.meta_table[reference.key][reference.index]
+        except LookupError:
+            raise self.error(f"init_meta_table has no entry for {reference}", token) from None
 
 
 def values_of(parts: Sequence[Any]) -> Parts:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import binascii
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from types import NoneType
 from typing import Any, get_args, get_origin
 
@@ -299,19 +299,6 @@ class NodeGraph:
             else:
                 values[name] = self._text(field)
         return values
-
-
-class MetaTable(NodeGraph):
-    """Metadata that is given as Python objects."""
-
-    def __init__(self, table: Mapping[str, Sequence[Any]]) -> None:
-        self._table = table
-
-    def entry(self, reference: MetaRef) -> Any:
-        entries = self._table.get(reference.key, ())
-        if reference.index >= len(entries):
-            raise RelayError(f"init_meta_table has no entry for {reference}")
-        return entries[reference.index]
 
 
 def _is_object(annotation: object) -> bool:

@@ -9,7 +9,7 @@ from lark import UnexpectedToken
 from relay.grammar import prelude
 from relay.grammar.builder import Builder
 from relay.grammar.driver import CarefulDriver, Driver, grammar
-from relay.grammar.node_graph import MetaTable, NodeGraph
+from relay.grammar.node_graph import NodeGraph
 from relay.grammar.sections import Sections, is_saved_json, node_graph, without_tensors
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
@@ -77,8 +77,7 @@ def parse_program(
         return _saved_program(_saved(text, tensors, name), name)
     with collector_paused():
         sections = Sections(text, name)
-        metadata = sections.metadata(tensors) or (MetaTable(meta_table) if meta_table else None)
-        reader = Reader(sections.source, metadata, variables)
+        reader = Reader(sections.source, sections.metadata(tensors), variables, meta_table)
         del text, tensors, sections
         return reader.program(outer, use_prelude=use_prelude)
 
@@ -90,8 +89,15 @@ class Reader:
     builder: Builder
     """That of the last attempt."""
 
-    def __init__(self, source: Source, metadata: NodeGraph | None, variables: Mapping[str, Expr] | None = None) -> None:
-        self.source, self.metadata, self.variables = source, metadata, variables or {}
+    def __init__(
+        self,
+        source: Source,
+        metadata: NodeGraph | None,
+        variables: Mapping[str, Expr] | None = None,
+        meta_table: Mapping[str, Sequence[Any]] | None = None,
+    ) -> None:
+        self.source, self.metadata = source, metadata
+        self.variables, self.meta_table = variables or {}, meta_table or {}
         self.constructors: dict[str, Constructor] = {}
 
     def program(self, outer: IRModule | None, *, use_prelude: bool = True) -> tuple[IRModule, Expr | None]:
@@ -130,6 +136,7 @@ class Reader:
     def start(self) -> Builder:
         builder = self.builder = self.builder_type(self.source, self.metadata, _parse_type)
         builder.constructors, builder.outer_variables = dict(self.constructors), self.variables
+        builder.meta_table = self.meta_table
         builder.reset_variables()
         return builder
 
