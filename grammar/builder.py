@@ -15,7 +15,7 @@ from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Call, Constructor, Expr, Function, Var
 from relay.ir.op import Op
 from relay.ir.source import Span, TextSpan
-from relay.ir.types import GlobalTypeVar, IncompleteType, Type, TypeVar
+from relay.ir.types import GlobalTypeVar, Type, TypeVar, as_annotation
 
 _INFIX = {
     "*": (3, "multiply"),
@@ -29,7 +29,7 @@ _INFIX = {
     "==": (0, "equal"),
     "!=": (0, "not_equal"),
 }
-_BOUND_AGAIN = "-malformed-ir"
+BOUND_AGAIN = "-malformed-ir"
 """What TVM prints in place of a variable's type where a second function binds it, as some of its own passes do."""
 _FUNCTION_FOLLOWS = re.compile(r"(?:[\s(]|//[^\n]*|/\*.*?\*/)*+fn\b", re.DOTALL)
 
@@ -183,12 +183,12 @@ class Builder(CallRules):
         device = parts[1].value if len(parts) % 2 == 0 else None
         annotation = parts[-1] if len(parts) > 2 else None
         name = name_of(token)
-        if token.text.endswith(_BOUND_AGAIN):
-            name = name.removesuffix(_BOUND_AGAIN)
+        if token.text.endswith(BOUND_AGAIN):
+            name = name.removesuffix(BOUND_AGAIN)
             annotation, device = self.declared.get(name, (None, None))
         elif annotation:
             self.declared[name] = annotation, device
-        return Var(name, _stated(annotation), self.head_span(token), device)
+        return Var(name, as_annotation(annotation), self.head_span(token), device)
 
     def device(self, parts: Parts) -> Attribute:
         if parts[1].name != "virtual_device":
@@ -210,7 +210,7 @@ class Builder(CallRules):
         if "virtual_device" in attrs and attrs["virtual_device"] is None:
             del attrs["virtual_device"]
         ret_type = parts[-1] if isinstance(parts[-1], Type) else None
-        return Signature(parts[0] if isinstance(parts[0], list) else [], params, attrs, _stated(ret_type))
+        return Signature(parts[0] if isinstance(parts[0], list) else [], params, attrs, as_annotation(ret_type))
 
     def function(self, parts: Parts) -> Function:
         head, (type_params, params, attrs, ret_type), body = parts
@@ -283,7 +283,3 @@ class Builder(CallRules):
 
     def tuple_pattern(self, parts: Parts) -> patterns.Pattern:
         return patterns.PatternTuple(parts[1:-1:2], span=self.span(parts[0], parts[-1]))  # type: ignore[arg-type]
-
-
-def _stated(annotation: Type | None) -> Type | None:
-    return None if isinstance(annotation, IncompleteType) else annotation

@@ -31,14 +31,12 @@ _PREFIXES = re.compile(r"^(?:relay|tir|runtime|ir)\.")
 
 
 def _variable(identity: str, annotation: types.Type | None, device: object) -> nodes.Var:
-    return nodes.Var(identity, None if isinstance(annotation, types.IncompleteType) else annotation, None, device)
+    return nodes.Var(identity, types.as_annotation(annotation), None, device)
 
 
 def _function(params: Any, body: Any, ret_type: Any, type_params: Any, attrs: Any, device: object) -> nodes.Function:
     attrs = dict(attrs or {}) | ({"virtual_device": device} if device else {})
-    return nodes.Function(
-        params, body, None if isinstance(ret_type, types.IncompleteType) else ret_type, type_params, attrs
-    )
+    return nodes.Function(params, body, types.as_annotation(ret_type), type_params, attrs)
 
 
 # The classes whose fields are all nodes: how to build each, and from which fields.

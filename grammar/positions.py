@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from relay.grammar.builder import BOUND_AGAIN
 from relay.grammar.context import Names, Parts
 from relay.grammar.recovery import TolerantReader
 from relay.grammar.tokens import Token, name_of
@@ -97,7 +98,7 @@ class Indexer(TolerantBuilder):
     def variable(self, parts: Parts) -> Var:
         var = super().variable(parts)
         token = parts[0]
-        self.mention(token._replace(text=token.text.removesuffix("-malformed-ir")), Kind.VARIABLE, var, defines=True)
+        self.mention(token._replace(text=token.text.removesuffix(BOUND_AGAIN)), Kind.VARIABLE, var, defines=True)
         return var
 
     def graph_binding(self, parts: Parts) -> None:

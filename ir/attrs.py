@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal, NamedTuple, NoReturn, TypeAlias, Uni
 
 from relay.ir import dtypes
 from relay.ir.dims import Dim, DimExpr, UnknownDim
+from relay.ir.types import TensorType, Type
 
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
@@ -108,6 +109,11 @@ def contents(value: object) -> Iterable[object]:
     if isinstance(value, MetaObject | Attrs):
         return (value.fields if isinstance(value, MetaObject) else value).values()
     return value.operands if isinstance(value, DimExpr) else value if isinstance(value, tuple) else ()
+
+
+def mentioned(value: object) -> Iterable[object]:
+    """As `contents`, but it also looks into types, down to their dimensions."""
+    return value.shape if isinstance(value, TensorType) else value.parts if isinstance(value, Type) else contents(value)
 
 
 def nesting(value: object) -> int:

@@ -144,6 +144,10 @@ class Declaration:
         except (RelayError, *ARITHMETIC_FAULTS) as error:
             raise RelayTypeError(f"{self.name}: {error}") from error
 
+    def miscount(self, given: int) -> str:
+        """What to say of a call that has `given` inputs, which is the wrong number."""
+        return f"takes {counted(len(self.inputs), 'input')} ({', '.join(self.inputs)}), but is given {given}"
+
     def check_attributes(self, attrs: Attrs) -> None:
         for name, value in attrs.items():
             if name not in self.attributes:
@@ -182,7 +186,7 @@ def completed(declaration: Declaration, given: Attrs) -> Attrs:
 def _result_type(declaration: Declaration, inputs: tuple[Type | float, ...], attrs: Attrs) -> Type:
     expected = declaration.inputs
     if len(inputs) != len(expected):
-        raise RelayError(f"takes {counted(len(expected), 'input')} ({', '.join(expected)}), but is given {len(inputs)}")
+        raise RelayError(declaration.miscount(len(inputs)))
     declaration.check_attributes(attrs)
     return declaration.rule(*map(_input, expected, expected.values(), inputs), **attrs)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cached_property
 from hashlib import blake2b
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
-from relay.ir.attrs import Attrs, contents
+from relay.ir.attrs import Attrs, mentioned
 from relay.ir.dims import DimExpr, SizeVar
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule, TypeData
@@ -136,7 +136,7 @@ class _Canonical:
         binders = [var.type_annotation for node in self.order for var in bound_by(node)]
         parameters = [each for node in self.order if isinstance(node, Function) for each in node.type_params]
         roots: list[object] = [*binders, *parameters]
-        return set(reachable(roots, _mentioned))
+        return set(reachable(roots, mentioned))
 
     def payload(self, node: Expr) -> object:
         """All that counts of a node, apart from its class and its children."""
@@ -150,9 +150,8 @@ class _Canonical:
                 key = _NO_DEVICE if device is None else self.value(Attrs(device=device).key)
                 return self.type(node.type_annotation), key
             case Constant():
-                return self.type(node.known_type), bytes(node.raw) if len(node.raw) <= 64 else blake2b(
-                    node.raw
-                ).digest()
+                data = bytes(node.raw) if len(node.raw) <= 64 else blake2b(node.raw).digest()
+                return self.type(node.known_type), data
             case UnknownOp():
                 return node.name, self.type(node.result_type), node.missing_attrs
             case Op():
@@ -206,10 +205,6 @@ class _Canonical:
         if isinstance(value, DimExpr):
             return value.type_key, self.value(value.operands)
         return self.payload(value) if isinstance(value, Constant) else value
-
-
-def _mentioned(value: object) -> Iterable[object]:
-    return value.shape if isinstance(value, TensorType) else value.parts if isinstance(value, Type) else contents(value)
 
 
 def _pattern(pattern: Pattern) -> object:

@@ -268,6 +268,11 @@ def scalar_type(dtype: str) -> TensorType:
     return TensorType((), dtype)
 
 
+def as_annotation(ty: Type | None) -> Type | None:
+    """What a node records of `ty`. A bare hole says no more than no annotation does."""
+    return None if isinstance(ty, IncompleteType) else ty
+
+
 def substitute(ty: Type, bindings: Mapping[TypeVar, Type]) -> Type:
     if isinstance(ty, TypeVar):
         return bindings.get(ty, ty)
@@ -288,3 +293,5 @@ def tensors_in(ty: Type) -> list[TensorType]:
 
 UNIT = TupleType(())
 BOOL = scalar_type("bool")
+STORAGE = GlobalTypeVar("Storage")()
+"""The type of the memory of TVM's virtual machine, which needs no definition."""

@@ -16,8 +16,9 @@ from relay.ir.composites.quantization import centered, is_zero, requantized, res
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
+from relay.ir.ops.constraints import require_dtype
 from relay.ir.ops.layout import parse_layout
-from relay.ir.ops.quantization import QUANTIZED, require_dtype
+from relay.ir.ops.quantization import QUANTIZED
 from relay.ir.tensor import Array
 
 

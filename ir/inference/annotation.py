@@ -7,7 +7,7 @@ from relay.ir.inference.checker import Checker
 from relay.ir.inference.readings import widened
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Tuple, Var
 from relay.ir.op import Op
-from relay.ir.types import UNIT, FuncType, IncompleteType, Type
+from relay.ir.types import UNIT, FuncType, as_annotation
 
 
 def annotated(checker: Checker) -> Expr:
@@ -36,14 +36,11 @@ def annotated(checker: Checker) -> Expr:
                 children[:-1] = [widened(arg, arg.known_type or UNIT)[0] for arg in children[:-1]]
             copy = call.with_children(children if call is node else [*children[:-1], call.op])
         elif isinstance(node, Var):
-            copy = node if node.type_annotation is ty else node.annotated(_written(ty))
+            copy = node if node.type_annotation is ty else node.annotated(as_annotation(ty))
         elif isinstance(node, Function) and isinstance(ty, FuncType):
-            copy = Function(children[:-1], children[-1], _written(ty.ret_type), node.type_params, node.attrs, node.span)
+            result = as_annotation(ty.ret_type)
+            copy = Function(children[:-1], children[-1], result, node.type_params, node.attrs, node.span)
         else:
             copy = node.with_children(children)
         new[node] = copy.typed(ty)
     return new[checker.root]
-
-
-def _written(ty: Type) -> Type | None:
-    return None if isinstance(ty, IncompleteType) else ty

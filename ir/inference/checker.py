@@ -269,9 +269,8 @@ class Checker:
             return result
         if isinstance(op, Op) and (declaration := op.declaration):
             if len(node.args) != len(declaration.inputs):
-                takes = f"takes {counted(len(declaration.inputs), 'input')} ({', '.join(declaration.inputs)})"
                 advice = naming_advice(declaration) if len(node.args) > len(declaration.inputs) else ""
-                raise RelayTypeError(f"{op.name}: {takes}, but is given {len(node.args)}{advice}")
+                raise RelayTypeError(f"{op.name}: {declaration.miscount(len(node.args))}{advice}")
             return self.operator(declaration, node, [self.type_of(arg) for arg in node.args])
         args = [self.type_of(arg) for arg in node.args]
         if isinstance(op, UnknownOp) and op.result_type:
@@ -326,7 +325,7 @@ class Checker:
             raise RelayTypeError(f"{declaration.name}: {error}") from None
 
     def operator_result(self, declaration: Declaration, call: Call, types: Sequence[Type]) -> Type:
-        if not call.args:
+        if not call.args:  # Such as the stand-in for an operator that is used as a value.
             return declaration.result_type(types, call.attrs)
         try:
             return declaration.call_type(call.args, types, call.attrs)

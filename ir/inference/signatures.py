@@ -8,10 +8,7 @@ from relay.ir.dims import ANY, Dim, DimExpr, SizeVar
 from relay.ir.errors import RelayTypeError, counted, suggestion
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Constructor
-from relay.ir.types import FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall
-
-_STORAGE = GlobalTypeVar("Storage")()
-"""The type of the memory of TVM's virtual machine, which needs no definition."""
+from relay.ir.types import STORAGE, FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall
 
 
 def annotated_type(annotation: Type | None, module: IRModule) -> Type:
@@ -23,7 +20,7 @@ def annotated_type(annotation: Type | None, module: IRModule) -> Type:
     if isinstance(annotation, TypeCall):
         name = annotation.func.name_hint
         if annotation.func not in module:
-            if annotation is _STORAGE:
+            if annotation is STORAGE:
                 return annotation
             known = [*dtypes.RUNNABLE, "Tensor", *(header.name_hint for header in module.type_definitions)]
             raise RelayTypeError(f"unknown type {name}{suggestion(name, known)}")

@@ -6,10 +6,8 @@ from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops import products
-from relay.ir.ops.constraints import require_integer
+from relay.ir.ops.constraints import require_dtype, require_integer, require_length
 from relay.ir.ops.convolution import convolution_macs, plan_convolution
-from relay.ir.ops.quantization import require_dtype
-from relay.ir.ops.windows import require_length
 from relay.ir.types import TensorType, Type
 
 _WORDS = ("uint8", "uint16", "uint32", "uint64")

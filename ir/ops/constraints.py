@@ -1,8 +1,10 @@
 """Constraints that many type rules share."""
 
+from collections.abc import Collection, Sequence
+
 from relay.ir import dims, dtypes
 from relay.ir.dims import Shape
-from relay.ir.errors import require
+from relay.ir.errors import counted, require
 from relay.ir.types import TensorType
 
 
@@ -22,8 +24,27 @@ def require_float(tensor: TensorType, name: str) -> None:
     require(dtypes.is_float(tensor.dtype), f"{name} must hold floats, but is {tensor}")
 
 
+def require_dtype(dtype: str, choices: Collection[str], name: str) -> None:
+    require(dtype in choices, f"{name} must be {' or '.join(choices)}, not {dtype or 'empty'}")
+
+
+def require_one_value(tensor: TensorType, name: str) -> None:
+    require(dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one value, but is {tensor}")
+
+
 def common_dtype(first: TensorType, *others: TensorType) -> str:
     """The dtype that all the tensors must have."""
     for other in others:
         require(other.dtype == first.dtype, f"the dtypes {first.dtype} and {other.dtype} differ; cast one of them")
     return first.dtype
+
+
+def require_length(values: Sequence[object], length: int, name: str) -> None:
+    require(len(values) == length, f"{name} must have {counted(length, 'element')}, not {len(values)}")
+
+
+def require_sizes(values: Shape, length: int, name: str) -> None:
+    require_length(values, length, name)
+    require(
+        all(value > 0 for value in values if isinstance(value, int)), f"{name} must be positive, not {list(values)}"
+    )

@@ -9,8 +9,9 @@ from relay.ir.attrs import Dims, DType, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, Precision, operator
+from relay.ir.ops.constraints import require_length
 from relay.ir.ops.layout import parse_layout, transform_shape
-from relay.ir.ops.windows import Window, make_window, require_length, spatial_axes
+from relay.ir.ops.windows import Window, make_window, spatial_axes
 from relay.ir.types import TensorType, Type
 
 

@@ -7,13 +7,20 @@ from relay.ir.attrs import Floats
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import common_dtype, require_float, require_integer, require_rank, require_shape
+from relay.ir.ops.constraints import (
+    common_dtype,
+    require_float,
+    require_integer,
+    require_one_value,
+    require_rank,
+    require_shape,
+)
 from relay.ir.types import TensorType, TupleType, Type
 
 
 def _require_numbers(**inputs: TensorType) -> None:
     for name, tensor in inputs.items():
-        require(dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one number, but is {tensor}")
+        require_one_value(tensor, name)
 
 
 def _require_positive(**lists: Floats) -> None:

@@ -7,10 +7,10 @@ from relay.ir.attrs import Dims, DType, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import common_dtype, require_rank, require_shape
+from relay.ir.ops.constraints import common_dtype, require_length, require_rank, require_shape
 from relay.ir.ops.convolution import Convolution, convolution_macs, implied_weight, plan_convolution
 from relay.ir.ops.layout import transform_shape
-from relay.ir.ops.windows import Window, make_window, require_length
+from relay.ir.ops.windows import Window, make_window
 from relay.ir.types import TensorType, Type
 
 

@@ -11,9 +11,8 @@ from relay.ir.nodes import Constant
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_integer, require_rank
 from relay.ir.ops.shapes import shape_held_by
-from relay.ir.types import UNIT, FuncType, GlobalTypeVar, TensorType, TupleType, Type, scalar_type, tensors_in
+from relay.ir.types import STORAGE, UNIT, FuncType, TensorType, TupleType, Type, scalar_type, tensors_in
 
-_STORAGE = GlobalTypeVar("Storage")()
 _REMEDY = "use the program as it was before TVM compiled it"
 
 _calls_machine_code = partial(operator, cannot_run=f"it calls a function that TVM has lowered; {_REMEDY}")
@@ -68,7 +67,7 @@ def alloc_storage(
 ) -> Type:
     """A `Storage[]` of `size` bytes. `size` and `alignment` are int64 scalars."""
     require(size == alignment == scalar_type("int64"), f"size and alignment must be int64, not {size} and {alignment}")
-    return _STORAGE
+    return STORAGE
 
 
 @_manages_memory("memory.alloc_tensor")
@@ -82,7 +81,7 @@ def alloc_tensor(
     assert_shape: Dims | None = None,
 ) -> Type:
     """A tensor within `storage`. Its type has the shape in the constant `const_shape`, or else `assert_shape`."""
-    require(storage == _STORAGE, f"storage must be {_STORAGE}, not {storage}")
+    require(storage == STORAGE, f"storage must be {STORAGE}, not {storage}")
     if isinstance(const_shape, Constant):
         require_rank(const_shape.known_type, 1, "const_shape")
         require_integer(const_shape.known_type, "const_shape")

@@ -8,10 +8,10 @@ from relay.ir.attrs import Dims, DType, Ints
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import require_rank
+from relay.ir.ops.constraints import require_length, require_rank
 from relay.ir.ops.convolution import convolution_rule, implied_weight, plan_convolution
 from relay.ir.ops.layout import ceil_divide
-from relay.ir.ops.windows import require_length, spatial_axes
+from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType, Type
 
 

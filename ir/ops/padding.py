@@ -7,8 +7,7 @@ from relay.ir.attrs import Attrs, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, Precision, Twin, operator
-from relay.ir.ops.constraints import require_integer, require_shape
-from relay.ir.ops.windows import require_length, require_sizes
+from relay.ir.ops.constraints import require_integer, require_length, require_one_value, require_shape, require_sizes
 from relay.ir.types import TensorType, Type
 
 Widths: TypeAlias = tuple[Ints, ...]
@@ -26,10 +25,6 @@ def padded_shape(shape: Shape, widths: Widths, name: str, *, may_be_negative: bo
     return result
 
 
-def _require_one_value(pad_value: TensorType) -> None:
-    require(dims.may_equal(dims.product(pad_value.shape), 1), f"pad_value must be one value, but is {pad_value}")
-
-
 def _require_source(data: TensorType, shape: Shape) -> None:
     require(all(old != 0 or new == 0 for old, new in zip(data.shape, shape)), f"{data} has no elements to repeat")
 
@@ -41,7 +36,7 @@ def pad(data: TensorType, pad_value: TensorType, *, pad_width: Widths, pad_mode:
     The new elements are `pad_value`, converted to the dtype of `data`; or the nearest "edge"; or they "reflect" the
     data about its edge, which is not repeated.
     """
-    _require_one_value(pad_value)
+    require_one_value(pad_value, "pad_value")
     shape = padded_shape(data.shape, pad_width, "pad_width", may_be_negative=True)
     if pad_mode != "constant":
         _require_source(data, shape)
@@ -66,7 +61,7 @@ def dyn_pad(
     require(not pad_width, "the attribute pad_width must be empty, since the second input gives the widths")
     require_integer(widths, "widths")
     require_shape(widths, (data.rank, 2), "widths")
-    _require_one_value(pad_value)
+    require_one_value(pad_value, "pad_value")
     return data.with_shape([dims.ANY] * data.rank)
 
 

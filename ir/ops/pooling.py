@@ -9,9 +9,9 @@ from relay.ir.attrs import Dims, Ints
 from relay.ir.dims import Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, Precision, operator
-from relay.ir.ops.constraints import common_dtype, require_shape
+from relay.ir.ops.constraints import common_dtype, require_length, require_shape, require_sizes
 from relay.ir.ops.layout import parse_layout
-from relay.ir.ops.windows import Window, make_window, require_length, require_sizes, spatial_axes
+from relay.ir.ops.windows import Window, make_window, spatial_axes
 from relay.ir.types import TensorType, Type
 
 

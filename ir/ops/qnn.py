@@ -9,7 +9,7 @@ from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, NonZero, NonZeros, Tensors, operator
 from relay.ir.ops import products, shapes
-from relay.ir.ops.constraints import common_dtype, require_float
+from relay.ir.ops.constraints import common_dtype, require_dtype, require_float, require_length
 from relay.ir.ops.convolution import Convolution, convolution_macs, plan_convolution, transposed_macs
 from relay.ir.ops.fixed_point import Rounding
 from relay.ir.ops.layout import parse_layout
@@ -18,12 +18,10 @@ from relay.ir.ops.quantization import (
     BYTES,
     OPERANDS,
     as_float32_scale,
-    require_dtype,
     require_parameter,
     require_per_channel,
     require_per_tensor,
 )
-from relay.ir.ops.windows import require_length
 from relay.ir.types import TensorType, Type
 
 _ACCUMULATORS = ("int16", "int32", "int64")

@@ -1,6 +1,5 @@
 """Conversions to, from and between quantized tensors, in which the integer q stands for `scale * (q - zero_point)`."""
 
-from collections.abc import Collection
 from typing import Literal
 
 from relay.ir import dims
@@ -9,16 +8,12 @@ from relay.ir.dims import Dim
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import require
 from relay.ir.op import Fusion, NonZero, operator
-from relay.ir.ops.constraints import require_float, require_integer
+from relay.ir.ops.constraints import require_dtype, require_float, require_integer
 from relay.ir.types import TensorType, Type, scalar_type
 
 BYTES = ("int8", "uint8")
 OPERANDS = (*NIBBLES, *BYTES, "int16", "uint16")
 QUANTIZED = (*OPERANDS, "int32")
-
-
-def require_dtype(dtype: str, choices: Collection[str], name: str) -> None:
-    require(dtype in choices, f"{name} must be {' or '.join(choices)}, not {dtype or 'empty'}")
 
 
 def require_parameter(parameter: TensorType, dtype: str, name: str, *lengths: Dim) -> None:

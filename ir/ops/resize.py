@@ -9,9 +9,9 @@ from relay.ir.attrs import Attrs, Dims, DType, Floats
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, NonZero, Precision, Twin, operator
-from relay.ir.ops.constraints import require_rank, require_shape
+from relay.ir.ops.constraints import require_length, require_rank, require_shape
 from relay.ir.ops.layout import parse_layout, transform_shape
-from relay.ir.ops.windows import require_length, spatial_axes
+from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType, Type
 
 Method: TypeAlias = Literal["nearest_neighbor", "linear", "bilinear", "trilinear", "cubic", "bicubic"]

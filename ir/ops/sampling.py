@@ -5,10 +5,9 @@ from typing import Literal
 from relay.ir.attrs import DType, Ints
 from relay.ir.dims import ANY, Dim
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import require_float, require_integer, require_shape
+from relay.ir.ops.constraints import require_float, require_integer, require_shape, require_sizes
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.resize import Method, resized
-from relay.ir.ops.windows import require_sizes
 from relay.ir.types import TensorType, Type
 
 

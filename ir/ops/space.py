@@ -6,9 +6,9 @@ from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.op import Fusion, Precision, operator
+from relay.ir.ops.constraints import require_sizes
 from relay.ir.ops.layout import transform_shape
 from relay.ir.ops.padding import Widths, padded_shape
-from relay.ir.ops.windows import require_sizes
 from relay.ir.types import TensorType, Type
 
 

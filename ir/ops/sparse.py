@@ -7,7 +7,7 @@ from relay.ir.attrs import Ints
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
 from relay.ir.op import Fusion, NonZero, Twin, operator
-from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
+from relay.ir.ops.constraints import common_dtype, require_integer, require_one_value, require_rank, require_shape
 from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -138,7 +138,7 @@ def sparse_fill_empty_rows(
     _require_coordinates(indices, dense_shape, "dense_shape")
     require(indices.shape[1] != 0, "a scalar has no rows to fill")
     require_shape(values, indices.shape[:1], "values")
-    require(dims.may_equal(dims.product(default_value.shape), 1), f"default_value must be one number: {default_value}")
+    require_one_value(default_value, "default_value")
     filled = TensorType((ANY,), values.dtype if dtypes.is_float(values.dtype) else "int64")
     return TupleType((TensorType((ANY, indices.shape[1]), "int64"), filled, TensorType((ANY,), "int64")))
 

@@ -1,11 +1,11 @@
 """The geometry of the windows that convolutions and pools slide over a tensor."""
 
-from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from relay.ir.attrs import Ints
 from relay.ir.dims import Dim, Shape
-from relay.ir.errors import counted, require
+from relay.ir.errors import require
+from relay.ir.ops.constraints import require_sizes
 
 
 class WindowAxis(NamedTuple):
@@ -49,17 +49,6 @@ def padding_pairs(padding: Ints, rank: int) -> tuple[tuple[int, int], ...]:
     require(len(padding) in allowed, f"padding must have {' or '.join(map(str, allowed))} elements, not {len(padding)}")
     full = padding * (2 * rank // len(padding))
     return tuple(zip(full[:rank], full[rank:]))
-
-
-def require_length(values: Sequence[object], length: int, name: str) -> None:
-    require(len(values) == length, f"{name} must have {counted(length, 'element')}, not {len(values)}")
-
-
-def require_sizes(values: Shape, length: int, name: str) -> None:
-    require_length(values, length, name)
-    require(
-        all(value > 0 for value in values if isinstance(value, int)), f"{name} must be positive, not {list(values)}"
-    )
 
 
 def make_window(size: Shape, strides: Ints, dilation: Ints, padding: Ints) -> Window:

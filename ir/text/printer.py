@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
 from typing import TypeAlias
 
-from relay.ir.attrs import Attrs, MetaObject, MetaRef, contents
+from relay.ir.attrs import Attrs, MetaObject, MetaRef, mentioned
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.memory import collector_paused
@@ -37,7 +37,7 @@ from relay.ir.text.metadata import MetadataWriter
 from relay.ir.text.types import TypePrinter, tuple_text
 from relay.ir.text.values import ValuePrinter
 from relay.ir.traversal import Task, post_order, reachable, trampoline
-from relay.ir.types import TensorType, Type
+from relay.ir.types import Type
 from relay.ir.variables import free_among
 
 HEADER = '#[version = "0.0.5"]\n'
@@ -120,13 +120,7 @@ def _missing_references(nodes: Iterable[Expr]) -> Iterator[MetaRef]:
             held.update((node.reference, node.known_type))
         elif isinstance(node, UnknownOp):
             held.update((node.missing_attrs, node.result_type))
-    return (value for value in reachable([*held, *attributes.values()], _contents) if isinstance(value, MetaRef))
-
-
-def _contents(value: object) -> Iterable[object]:
-    if isinstance(value, Type):
-        return () if value.is_static else value.shape if isinstance(value, TensorType) else value.parts
-    return contents(value)
+    return (value for value in reachable([*held, *attributes.values()], mentioned) if isinstance(value, MetaRef))
 
 
 def _is_valid(op: Op, attrs: Attrs) -> bool:
