@@ -131,13 +131,17 @@ class Builder(CallRules):
     def read_repeats(self, start: int) -> int:
         """Takes the bindings of known forms after the `;` that ends at `start`, and gives their end."""
         found, names = None, self.source.binding_names
-        for found, call in self.repeats.bindings(start):
+        for found, annotation, call in self.repeats.bindings(start):
             name = found["name"]
             names.setdefault(found.span("call"), name)
             if self.globals:
                 self.note_globals(call)
             if found["let"]:
-                var = Var(name, None, TextSpan(self.source, found.start("name") - 1, found.end("name")))
+                var = Var(name, annotation, TextSpan(self.source, found.start("name") - 1, found.end("name")))
+                if annotation:
+                    self.declared[name] = annotation, None
+                    if self.source.has_labels:
+                        self.source.node_ends[found.end("name")] = found.end("type")
                 self.variables.bind(name, var)
                 self.lets_after.setdefault(start, []).append(Binding(var, call, var.span, is_named=True))
             else:

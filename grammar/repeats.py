@@ -7,14 +7,18 @@ import re
 from collections.abc import Callable, Iterator
 
 from relay.grammar.context import Names
+from relay.grammar.type_rules import PLAIN_TENSOR_TYPE, read_plain_type
+from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr
 from relay.ir.source import Source, TextSpan
+from relay.ir.types import Type
 
 _NAME = r"(?:[\w.]++|::|:(?=\d))++"
+_COMMENT = r"(?: /\*[^*]*+(?<!/)\*/)?"
 _BINDING = re.compile(
-    rf"""\s*+(?P<let>let )?%(?P<name>{_NAME}) = """
+    rf"""\s*+(?P<let>let )?%(?P<name>{_NAME})(?(let)(?:: (?P<type>{PLAIN_TENSOR_TYPE.pattern}))?{_COMMENT}) = """
     rf"""(?P<call>(?P<operator>[\w.]++)\(%(?P<operands>{_NAME}(?:, %{_NAME})*+)"""
-    r"""(?P<attributes>(?:, \w++=[-\w .,=+\[\]"]++)?)\))(?: /\*[^*]*+(?<!/)\*/)?;"""
+    rf"""(?P<attributes>(?:, \w++=[-\w .,=+\[\]"]++)?)\)){_COMMENT};"""
 )
 Maker = Callable[[tuple[Expr, ...], TextSpan], Call]
 """Makes a call of one form, from its operands and its place."""
@@ -27,20 +31,21 @@ class Repeats:
         """By operator, number of operands, and the text of the attributes."""
         self._awaited: tuple[TextSpan, tuple[Expr, ...], tuple[str, int, str]] | None = None
 
-    def bindings(self, position: int) -> Iterator[tuple[re.Match[str], Call]]:
+    def bindings(self, position: int) -> Iterator[tuple[re.Match[str], Type | None, Call]]:
         """Those that follow one another from `position` on, while their forms are known. Each must be bound in turn."""
         source, meaning = self._source, self._variables.__getitem__
         while found := _BINDING.match(source.text, position):
-            operator, operands, attributes = found.group("operator", "operands", "attributes")
+            stated, operator, operands, attributes = found.group("type", "operator", "operands", "attributes")
             try:
                 args = tuple(map(meaning, operands.split(", %")))
-            except KeyError:
+                annotation = read_plain_type(stated) if stated else None
+            except (KeyError, RelayError):  # The grammar says what is wrong.
                 return
             form, span = (operator, len(args), attributes), tuple.__new__(TextSpan, (source, *found.span("call")))
             if form not in self._makers:
                 self._awaited = span, args, form
                 return
-            yield found, self._makers[form](args, span)
+            yield found, annotation, self._makers[form](args, span)
             position = found.end()
 
     def learn(self, call: Call, maker: Maker) -> None:

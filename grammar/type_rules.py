@@ -15,7 +15,7 @@ from relay.ir.source import TextSpan
 from relay.ir.types import FuncType, GlobalTypeVar, IncompleteType, RefType, TensorType, TupleType, Type, TypeVar
 
 _TYPE_COMMENT = re.compile(r"[ \t]*(?:/\*\s*(ty=)?((?:[^*]|\*(?!/))*)\*/|;?[ \t]*(?://|#)[ \t]*(ty=)([^\n]*))")
-_PLAIN_TENSOR_TYPE = re.compile(r"Tensor\[\([0-9]{1,18}(?:, [0-9]{1,18})*\), \w+\]")
+PLAIN_TENSOR_TYPE = re.compile(r"Tensor\[\([0-9]{1,18}(?:, [0-9]{1,18})*\), \w+\]")
 
 
 class TypeRules(Context):
@@ -27,7 +27,7 @@ class TypeRules(Context):
         """The data types that the text mentions."""
 
     def plain_tensor_type(self, parts: Parts) -> Type:
-        return self.read(_plain_tensor_type, parts[0])
+        return self.read(read_plain_type, parts[0])
 
     def tensor_type(self, parts: Parts) -> Type:
         return TensorType(parts[2], self.read(dtypes.canonical, parts[4]))
@@ -94,8 +94,8 @@ class TypeRules(Context):
             return None
         type_names, depth = set(self.type_names), len(self.type_variables.shadowed)
         with suppress(RelayError):
-            is_plain = _PLAIN_TENSOR_TYPE.fullmatch(stated := stated.strip())
-            ty = _plain_tensor_type(stated) if is_plain else self.parse_type(stated, self)
+            is_plain = PLAIN_TENSOR_TYPE.fullmatch(stated := stated.strip())
+            ty = read_plain_type(stated) if is_plain else self.parse_type(stated, self)
             # Any single word would pass for the name of a data type, so only `ty=` says that it is one.
             if comment[1] or comment[3] or isinstance(ty, TensorType | TupleType):
                 return ty
@@ -106,6 +106,6 @@ class TypeRules(Context):
 
 
 @lru_cache(maxsize=1024)
-def _plain_tensor_type(text: str) -> TensorType:
+def read_plain_type(text: str) -> TensorType:
     shape, dtype = text[len("Tensor[(") : -1].split("), ")
     return TensorType(map(int, shape.split(",")), dtype)

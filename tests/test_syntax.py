@@ -319,6 +319,15 @@ def test_a_repeated_form_of_call_reads_as_the_grammar_reads_it(let):
     ]
 
 
+def test_a_repeated_let_keeps_its_type_and_its_label():
+    lets = "".join(f"let %v{n + 1}: Tensor[(2), int8] /* span=v{n}:0:0 */ = abs(%v{n});\n" for n in range(4))
+    text = f"def @f(%v0: Tensor[(2), int8]) {{\n{lets}%v4 }}\ndef @main(%v4-malformed-ir) {{ %v4 }}"
+    quick, plain = relay.parse(text), relay.parse(text.replace(" = ", "  = "))
+    assert quick.astext() == plain.astext() and "%v4: Tensor[(2), int8] /* span=v3:0:0 */ =" in quick.astext()
+    with pytest.raises(relay.RelaySyntaxError, match=r"^f:5:10: unknown dtype itn8"):
+        relay.parse(text.replace("%v4: Tensor[(2), int8]", "%v4: Tensor[(2), itn8]"), "f")
+
+
 @pytest.mark.parametrize("comment", ["List", "Option[int32] or so", "ty=fn [A](A) ->"])
 def test_a_comment_that_is_no_type_changes_nothing(comment):
     text = "type A {{ B }} def @main() {{ let %x = 1 {}; let %y: A = B; %y }}"
