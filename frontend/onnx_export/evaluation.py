@@ -14,7 +14,7 @@ from relay.frontend.onnx_export.control import Loop, merge_branches
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire
 from relay.frontend.onnx_export.rule import OnnxNode
 from relay.frontend.onnx_export.structure import Code, Cycle, Definition, Structure
-from relay.frontend.onnx_export.translation import Translator, emit, is_small
+from relay.frontend.onnx_export.translation import Translator, is_small
 from relay.frontend.onnx_export.values import Value, holds_only_tensors, leaves, narrowed, shaped_like
 from relay.interp.machine import matches
 from relay.interp.values import DataValue
@@ -75,10 +75,10 @@ def refusing(what: str, span: Span | None) -> Iterator[None]:
         raise Refusal(f"cannot export {what} to ONNX: {reason}", span or error.span) from None
 
 
-class Evaluator:
+class Evaluator(Translator):
     def __init__(self, module: IRModule, graph: Graph) -> None:
-        self.structure, self.graph = Structure(module), graph
-        self.translator = Translator(self._rule_loop)
+        super().__init__(graph)
+        self.structure = Structure(module)
         self.omitted: dict[Expr, Value] = {}
         """The values of constants whose data the text left out."""
         self._globals: dict[str, Closure] = {}
@@ -96,7 +96,7 @@ class Evaluator:
     def run(self, closure: Closure, args: Sequence[Value]) -> Value:
         return trampoline(self._call(closure, args, None, closure.definition.function.span))
 
-    def _rule_loop(self, root: Expr) -> Value:
+    def run_loop(self, root: Expr) -> Value:
         code = Code(root)
         return trampoline(self._block(Frame(code, None), code.scopes.outermost, root, None))
 
@@ -104,7 +104,7 @@ class Evaluator:
         node, holder = frame.code.resolve(use), frame
         match node:
             case Constant():
-                return self.translator.interned(node)
+                return self.interned(node)
             case Wire() | Op() | Constructor():
                 return node
             case GlobalVar():
@@ -136,7 +136,7 @@ class Evaluator:
                     else:
                         value = self._apply(callee, operands, node)
                 case OnnxNode():
-                    value = emit(self.graph, node, [self._value(frame, child) for child in node.children], None)
+                    value = self.emit(node, [self._value(frame, child) for child in node.children], None)
                 case If():
                     value = yield self._branch(frame, node, ends)
                 case Match():
@@ -156,7 +156,7 @@ class Evaluator:
         if isinstance(callee, Constructor):
             return DataValue(callee, *operands)
         with refusing(callee.name, call.span):
-            return self.translator.translate(self.graph, callee, operands, call)
+            return self.translate(callee, operands, call)
 
     def _match(self, frame: Frame, node: Match, loop: Loop | None) -> Task[Value]:
         for scope, clause in zip(frame.code.scopes.inner[node], node.clauses):

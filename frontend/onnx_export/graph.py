@@ -19,10 +19,9 @@ DEEPEST = 30
 class Wire(Expr):
     """A tensor that is known only when the model runs. It is an expression, so that rules can compute with it."""
 
-    __slots__ = ("holds_sizes", "origin")
+    __slots__ = ("_origin", "holds_sizes")
     known_type: TensorType
-    origin: Wire
-    """Wires with one origin are one ONNX value, of whose shape they may know more or less."""
+    _origin: Wire | None
     holds_sizes: bool
     """Whether it is computed only from shapes, and from constants that are none of `reshape`'s codes below -1."""
 
@@ -31,8 +30,13 @@ class Wire(Expr):
         if ty.dtype in dtypes.NIBBLES:
             raise RelayError(f"ONNX stores {ty.dtype}, but has no arithmetic for it")
         self._initialize((), None, ty)
-        object.__setattr__(self, "origin", origin or self)
+        object.__setattr__(self, "_origin", origin)
         object.__setattr__(self, "holds_sizes", bool(origin and origin.holds_sizes))
+
+    @property
+    def origin(self) -> Wire:
+        """Wires with one origin are one ONNX value, of whose shape they may know more or less."""
+        return self._origin or self
 
 
 Tensor: TypeAlias = Wire | Constant

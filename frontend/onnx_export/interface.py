@@ -22,7 +22,7 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
     """`module` has its types."""
     main, graph = module["main"], Graph("main")
     evaluator = Evaluator(module, graph)
-    names = evaluator.translator.names
+    names = evaluator.names
 
     weights = {node: as_value(weight) for node, weight in weights_of(module, params).items()}
     args = []

@@ -1,6 +1,7 @@
 """From one operator's call to ONNX nodes: it is folded, or follows its rule, or is expanded by its definition."""
 
-from collections.abc import Callable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire, origin
@@ -28,31 +29,35 @@ def is_small(value: Value) -> bool:
     return isinstance(value, Constant) and len(value.raw) <= _SMALL
 
 
-class Translator:
-    def __init__(self, run_loop: Callable[[Expr], Value]) -> None:
-        """`run_loop` evaluates a loop that a rule has built."""
-        self._run_loop = run_loop
+class Translator(ABC):
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        """Where new nodes go."""
         self.names: dict[Tensor, str] = {}
         """What the program calls a tensor."""
         self._constants: dict[object, Constant] = {}
         self._folded: dict[object, Value] = {}
+
+    @abstractmethod
+    def run_loop(self, root: Expr) -> Value:
+        """Evaluates a loop that a rule has built."""
 
     def interned(self, constant: Constant) -> Constant:
         if constant in self.names or not is_small(constant):
             return constant
         return self._constants.setdefault((constant.known_type, bytes(constant.raw)), constant)
 
-    def translate(self, graph: Graph, op: Op, operands: Sequence[Value], call: Call) -> Value:
-        """Adds to `graph` what `call` computes from `operands`."""
+    def translate(self, op: Op, operands: Sequence[Value], call: Call) -> Value:
+        """Adds to the graph what `call` computes from `operands`."""
         label = call.span.label if call.span else None
-        result = self._operator(graph, op, operands, call, label.layer if label else None)
+        result = self._operator(op, operands, call, label.layer if label else None)
         if isinstance(label, Label):
             for tensor, name in zip(leaves(result), label.tensor_names):
                 if isinstance(tensor, Wire):
                     self.names.setdefault(tensor.origin, name)
         return result
 
-    def _operator(self, graph: Graph, op: Op, operands: Sequence[Value], original: Call, layer: str | None) -> Value:
+    def _operator(self, op: Op, operands: Sequence[Value], original: Call, layer: str | None) -> Value:
         if isinstance(op, UnknownOp):
             raise RelayError(op.problem)
         args, attrs = list(map(as_expr, operands)), original.attrs if original.op is op else op.complete({})
@@ -61,7 +66,7 @@ class Translator:
         folded = self._fold(op, operands, call)
         if folded is not None:
             return folded
-        return narrowed(self._evaluate(graph, _simpler(op, call), layer), call.known_type)
+        return narrowed(self._evaluate(_simpler(op, call), layer), call.known_type)
 
     def _fold(self, op: Op, operands: Sequence[Value], call: Call) -> Value | None:
         given, ty = leaves(tuple(operands)), call.checked_type
@@ -82,39 +87,38 @@ class Translator:
                 self._folded[key] = shaped_like(arrays, constants)
         return self._folded.get(key)
 
-    def _evaluate(self, graph: Graph, root: Expr, layer: str | None) -> Value:
+    def _evaluate(self, root: Expr, layer: str | None) -> Value:
         values: dict[Expr, Value] = {}
         for node in reachable([root], lambda node: () if isinstance(node, Let) else node.children):
             match node:
                 case Constant():
                     values[node] = self.interned(node)
                 case Call(Op() as op, args):
-                    values[node] = self._operator(graph, op, [values[arg] for arg in args], node, layer)
+                    values[node] = self._operator(op, [values[arg] for arg in args], node, layer)
                 case OnnxNode():
-                    values[node] = emit(graph, node, [values[child] for child in node.children], layer)
+                    values[node] = self.emit(node, [values[child] for child in node.children], layer)
                 case Tuple(fields):
                     values[node] = tuple(values[field] for field in fields)
                 case TupleGetItem(source, index):
                     values[node] = values[source][index]
                 case Let():
-                    values[node] = self._run_loop(node)
+                    values[node] = self.run_loop(node)
                 case _:
                     values[node] = node
         return values[root]
 
+    def emit(self, node: OnnxNode, inputs: Sequence[Value], layer: str | None) -> Value:
+        present = [None if each == () else origin(each) for each in inputs]
+        wires = self.graph.add(node.op_type, present, tensors_in(node.checked_type), node.attrs, layer)
+        sources = inputs[:1] if node.op_type in _SELECTIONS else inputs
+        if node.op_type == "Shape" or all(map(_holds_sizes, sources)):
+            for wire in wires:
+                object.__setattr__(wire, "holds_sizes", True)
+        return tuple(wires) if node.checked_type.parts else wires[0]
+
 
 def _holds_sizes(value: Value) -> bool:
     return value.holds_sizes if isinstance(value, Wire) else is_small(value) and bool((value.array >= -1).all())
-
-
-def emit(graph: Graph, node: OnnxNode, inputs: Sequence[Value], layer: str | None) -> Value:
-    present = [None if each == () else origin(each) for each in inputs]
-    wires = graph.add(node.op_type, present, tensors_in(node.checked_type), node.attrs, layer)
-    sources = inputs[:1] if node.op_type in _SELECTIONS else inputs
-    if node.op_type == "Shape" or all(map(_holds_sizes, sources)):
-        for wire in wires:
-            object.__setattr__(wire, "holds_sizes", True)
-    return tuple(wires) if node.checked_type.parts else wires[0]
 
 
 def _simpler(op: Op, call: Call) -> Expr:
