@@ -10,6 +10,7 @@ from relay.frontend.onnx_export.values import Value, as_expr, leaves, narrowed, 
 from relay.frontend.weights import constant_view
 from relay.interp.operation import constant_value
 from relay.ir.composite import composites, expand
+from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import RelayError
 from relay.ir.making import declared
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem
@@ -73,7 +74,8 @@ class Translator(ABC):
         if any(isinstance(each, Wire) for each in given) or declared(op).has_effect or declared(op).is_quantized:
             return None
         size = sum(tensor.nbytes for tensor in tensors_in(ty) if tensor.is_static)
-        if size > max(_ALWAYS_FOLDED, sum(len(each.raw) for each in given)):
+        must_fold = any(each.known_type.dtype in NIBBLES for each in given)  # No operator of our opset reads them.
+        if not must_fold and size > max(_ALWAYS_FOLDED, sum(len(each.raw) for each in given)):
             return None
         if not ty.is_static and op.name in composites():
             return None  # Its definition tells the size.

@@ -1,8 +1,9 @@
 """Operators whose meaning differs from that of ONNX's nearest, or which take more than one node."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-from export_checks import drawn, exported, onnx, op_types
+from export_checks import assert_same, drawn, exported, in_onnxruntime, onnx, op_types
 
 import relay
 
@@ -82,3 +83,11 @@ def test_a_dequantized_weight_stays_in_bytes_and_its_product_in_floats():
     text = module_of('nn.dense(%x, qnn.dequantize(%y, 0.1f, 0, out_dtype="float32"))', x, y)
     model = exported(text, (x,), params={"y": y})
     assert "DequantizeLinear" in op_types(model) and model.ByteSize() < y.nbytes + 1000
+
+
+@pytest.mark.parametrize("count", [10, 20_000])
+def test_weights_of_four_bits_are_widened(count):
+    x, steps = drawn(count), np.arange(count) % 16 - 8
+    weight = relay.qnn.dequantize(relay.const(steps.astype(ml_dtypes.int4)), relay.const(0.5), relay.const(1))
+    model = relay.to_onnx(relay.var("x", shape=x.shape) + weight)
+    assert_same(in_onnxruntime(model, x), x + np.float32(steps - 1) / 2)
