@@ -8,6 +8,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 
@@ -53,16 +54,17 @@ SHAPES: dict[str, tuple[Callable[[int], str | relay.Expr], int]] = {
 
 
 def _export(name: str, size: int) -> list[float]:
-    """The processor's time and the added memory, from a checked module to the model's bytes."""
+    """The processor's time and the added memory, from a checked module to the model's file."""
     relay.to_onnx(relay.parse(quantized(1)))
     program = SHAPES[name][0](size)
     module = relay.parse(program) if isinstance(program, str) else relay.IRModule.from_expr(program)
     module = relay.transform.InferType()(module)
     with open("/proc/self/clear_refs", "w") as file:
         file.write("5")  # The peak starts again from here.
-    before, start = _peak(), time.process_time()
-    relay.to_onnx(module).SerializeToString()
-    return [time.process_time() - start, _peak() - before]
+    with tempfile.TemporaryDirectory() as folder:
+        before, start = _peak(), time.process_time()
+        relay.to_onnx(module, path=f"{folder}/model.onnx")
+        return [time.process_time() - start, _peak() - before]
 
 
 def rows() -> Iterator[list[str]]:

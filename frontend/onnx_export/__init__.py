@@ -1,6 +1,6 @@
 """Relay to ONNX.
 
-    module -> evaluation (calls, branches, loops) -> translation (folding, rules, composites) -> graph -> writing
+    module -> evaluation (calls, branches, loops) -> translation (folding, rules, composites) -> graph -> writing, files
 
 `rules/` says how each operator is expressed. An operator with no rule is exported through its definition.
 """

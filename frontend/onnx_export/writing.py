@@ -1,32 +1,24 @@
-"""From a finished graph to a ModelProto and its files. This is where values and nodes get their names."""
+"""From a finished graph to a ModelProto. This is where values and nodes get their names."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from itertools import count
-from pathlib import Path
 
 import onnx
 from onnx import helper
 
+from relay.frontend.onnx_export.files import store_weights
 from relay.frontend.onnx_export.graph import Graph, Node, Tensor, Wire, origin
 from relay.frontend.onnx_export.interface import Exported
 from relay.frontend.onnx_types import to_element_type
 from relay.ir.dims import Dim, SizeVar
 from relay.ir.errors import RelayError
-from relay.ir.files import PathLike, replacing
+from relay.ir.files import PathLike
 from relay.ir.nodes import Constant
 
 OPSET = 20
 _NEWER = {"BitCast": 26}
 """Operators that raise a model's opset. The others that rules use mean the same there."""
 _FUNCTION_DOMAIN = "relay"
-
-LARGEST_FILE = 2**31 - 1
-"""Protocol Buffers' limit."""
-_SMALLEST_EXTERNAL = 1024
-"""Runtimes want sizes and axes within the model."""
-_ALIGNMENT = 4096
-"""External tensors start on a page, so that they can be mapped."""
 
 
 class _Names:
@@ -130,25 +122,6 @@ def write_model(exported: Exported, path: PathLike | None) -> onnx.ModelProto:
         ty = constant.known_type
         tensor = model.graph.initializer.add(name=writer.name(constant), data_type=to_element_type(ty.dtype))
         tensor.dims.extend(ty.concrete_shape)
-        weights.append((tensor, constant.raw))
-    # Each tensor's data also lengthens two headers.
-    is_too_large = model.ByteSize() + sum(len(raw) + 16 for _, raw in weights) + 8 > LARGEST_FILE
-    if is_too_large and (path is None or path == "-"):
-        raise RelayError("the weights are past ONNX's limit of 2 GB, so the export needs a path to put them beside")
-    with ExitStack() as files:
-        file = None if path is None else files.enter_context(replacing(path))
-        data_path = Path(f"{path}.data")
-        data = files.enter_context(replacing(data_path)) if is_too_large else None
-        for tensor, raw in weights:
-            if data is None or len(raw) < _SMALLEST_EXTERNAL:
-                tensor.raw_data = bytes(raw)
-                continue
-            data.write(bytes(-data.tell() % _ALIGNMENT))
-            tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, value in (("location", data_path.name), ("offset", data.tell()), ("length", len(raw))):
-                tensor.external_data.add(key=key, value=str(value))
-            data.write(raw)
-        if file is not None:
-            file.write(model.SerializeToString())
-            file.flush()  # A full disk must show before the weights replace those of an older model.
+        weights.append(constant.raw)
+    store_weights(model, weights, path)
     return model

@@ -7,6 +7,7 @@ from typing import Any
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, StringStringEntryProto, TensorProto
 
+from relay.frontend.protobuf import SIZED, VARINT, Piece, sized_field
 from relay.ir.errors import RelayError, require
 from relay.ir.files import file_errors
 
@@ -14,7 +15,8 @@ _LARGE = 1 << 16
 _OWN_OFFSET = "offset in the model's own file"
 _PLAIN_DATA = ("onnx.TensorProto.raw_data", "onnx.TensorProto.float_data")
 """The fields that hold a tensor's bytes just as external data would."""
-_VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
+_FIXED_SIZES = {1: 8, 5: 4}
+"""The bytes in each other kind of field."""
 
 
 def read_model(path: Path) -> ModelProto:
@@ -38,18 +40,14 @@ def _varint(data: mmap.mmap, position: int) -> tuple[int, int]:
     raise DecodeError
 
 
-def _as_varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _as_varint(number >> 7)
-
-
 def _without_weights(data: mmap.mmap, position: int, stop: int, message: Any) -> bytes:
     """The protobuf message at `position`, with the data of each large tensor within it marked as external."""
-    parts = []
+    parts: list[Piece] = []
     while (start := position) < stop:
         tag, position = _varint(data, position)
-        if tag & 7 in (_VARINT, _SIZED):
+        if tag & 7 in (VARINT, SIZED):
             number, position = _varint(data, position)
-            size = number if tag & 7 == _SIZED else 0
+            size = number if tag & 7 == SIZED else 0
         else:
             size = _FIXED_SIZES[tag & 7]
         contents, position = position, position + size
@@ -61,8 +59,7 @@ def _without_weights(data: mmap.mmap, position: int, stop: int, message: Any) ->
             place = [StringStringEntryProto(key=key, value=str(value)) for key, value in entries.items()]
             parts.append(TensorProto(data_location=TensorProto.EXTERNAL, external_data=place).SerializeToString())
         elif field and field.message_type:
-            inner = _without_weights(data, contents, position, field.message_type)
-            parts += _as_varint(tag), _as_varint(len(inner)), inner
+            parts += sized_field(field.number, [_without_weights(data, contents, position, field.message_type)])
         else:
             parts.append(data[start:position])
     return b"".join(parts)

@@ -7,7 +7,7 @@ from support import run
 
 import relay
 from relay.cli.main import main
-from relay.frontend.onnx_export import writing
+from relay.frontend.onnx_export import files
 
 VECTOR = "Tensor[(?), float32]"
 DENSE = "def @main(%x: Tensor[(?, 40), float32], %w: Tensor[(30, 40), float32]) { nn.relu(nn.dense(%x, %w)) }"
@@ -91,8 +91,14 @@ def test_layers_name_their_nodes_and_the_last_has_the_bare_name():
     assert [node.name for node in model.graph.node] == ["stem/Conv", "stem", "größe/1"]
 
 
+def test_the_file_holds_the_model_that_is_returned(tmp_path):
+    text = "def @main(%x: float32, %w: Tensor[(300, 40), float32]) { if (%x > 0f) { %x * %w } else { %w } }"
+    model = relay.to_onnx(relay.parse(text), {"w": drawn(300, 40)}, tmp_path / "m.onnx")
+    assert onnx.load(tmp_path / "m.onnx") == model and (tmp_path / "m.onnx").stat().st_size == model.ByteSize()
+
+
 def test_weights_past_the_limit_go_beside_the_model(tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "LARGEST_FILE", 4000)
+    monkeypatch.setattr(files, "LARGEST_FILE", 4000)
     module, x, w = relay.parse(DENSE), drawn(2, 40), drawn(30, 40)
     with pytest.raises(relay.RelayError, match="needs a path"):
         relay.to_onnx(module, {"w": w})
