@@ -111,6 +111,27 @@ def test_what_a_region_becomes(layer, left):
     np.testing.assert_allclose(evaluate(result, *inputs).astype(int), evaluate(module, *inputs), rtol=0, atol=1)
 
 
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "%0 + qnn.dequantize([0, 1, 0, -1], 20f, 0)",
+        "nn.bias_add(qnn.dequantize(cast(%x, dtype=int32) / 64, 20f, 0), [7f, -9f])",
+        "%0 * [0.5f, 1e6f, 0.001f, 1f]",
+        "mean(tile(maximum(%0, 60f), reps=[1, 1, 64, 64])) - 70f",
+    ],
+)
+def test_integers_neither_overflow_nor_lose_what_the_result_shows(layer):
+    module = function(BYTES, f"{REAL} qnn.quantize({layer}, 0.5f, 1, out_dtype=int8)")
+    result, inputs = transform.FakeQuantizationToInteger()(module), random_inputs(module)
+    np.testing.assert_allclose(evaluate(result, *inputs).astype(int), evaluate(module, *inputs), rtol=0, atol=1)
+
+
+def test_a_blend_of_integers_is_rounded_to_the_nearest():
+    module = function(BYTES, f"{REAL} qnn.quantize(abs(image.resize2d(%0, size=[7, 9])), 0.1f, 0, out_dtype=int8)")
+    result, inputs = transform.FakeQuantizationToInteger(hard_fail=True)(module), random_inputs(module)
+    np.testing.assert_allclose(evaluate(result, *inputs).astype(int), evaluate(module, *inputs), rtol=0, atol=3)
+
+
 def test_an_average_is_as_fine_as_a_wider_result():
     module = function(BYTES, f"{REAL} qnn.quantize(nn.avg_pool2d(%0, pool_size=[4, 4]), 0.001f, 0, out_dtype=int32)")
     result, inputs = transform.FakeQuantizationToInteger()(module), random_inputs(module)

@@ -83,6 +83,10 @@ class Quantized(NamedTuple):
     def rank(self) -> int:
         return self.value.checked_type.rank
 
+    def most_steps(self, grid: Grid) -> float:
+        """A bound on its size on `grid`. Wide integers, such as a product's sums, are taken to leave room."""
+        return self.grid.reach / float(grid.scale.min()) if dtypes.bits(self.grid.dtype) <= 16 else 0
+
 
 Operand: TypeAlias = Quantized | Constant
 
@@ -108,14 +112,15 @@ def on_grid(operand: Operand, grid: Grid, rank: int) -> Expr:
     return call("qnn.quantize", real, *grid.inputs, out_dtype=grid.dtype, axis=real.known_type.rank - channels.ndim)
 
 
-def addend(operand: Operand, grid: Grid, rank: int) -> Expr:
-    """`on_grid` for one of the two terms of a sum in int32, which must not overflow."""
+def addend(operand: Operand, grid: Grid, rank: int, target: Grid | None) -> Expr:
+    """`on_grid` for one of the two terms of a sum in int32, which must neither overflow nor be visibly rounded."""
     value = on_grid(operand, grid, rank)
     if isinstance(operand, Constant):
         steps = np.abs(evaluate(value).astype(np.int64)).max(initial=0)
     else:
-        steps = operand.grid.reach / grid.scale.min() if dtypes.bits(operand.grid.dtype) <= 16 else 0
+        steps = operand.most_steps(grid)
     require(steps < 2**30, "its sum might not fit in int32")
+    require(not target or rounding_error(operand, grid) <= target.scale, "its sum would be coarser than its result")
     return value
 
 
@@ -130,9 +135,11 @@ def as_quantized(operand: Operand, dtype: str) -> Quantized:
 
 
 def rounding_error(operand: Operand, grid: Grid) -> float:
-    """How far a constant's elements move when it is put on `grid`."""
-    if isinstance(operand, Quantized):
+    """A bound on how far the elements of `operand` move when it is put on `grid`."""
+    if isinstance(operand, Quantized) and np.array_equal(operand.grid.scale, grid.scale):
         return 0
+    if isinstance(operand, Quantized) or grid.scale.ndim:
+        return float(grid.scale.max()) / 2
     steps = operand.array.astype(np.float64) / grid.scale
     return float(np.abs(steps - np.round(steps)).max(initial=0) * grid.scale)
 

@@ -1,6 +1,7 @@
 """The integer form of each float operator. A rule that cannot give one raises a RelayError that says why."""
 
 from collections.abc import Callable
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -125,15 +126,23 @@ def _resize(site: Site) -> Quantized:
     attrs = site.node.attrs
     stays_in_range = attrs.method != "cubic" and attrs.coordinate_transformation_mode != "tf_crop_and_resize"
     require(stays_in_range, "it may leave the range of its input")
-    data = _by_channel(site, site.data if attrs.method == "nearest_neighbor" else site.refined())
-    return Quantized(typed_call(site.node, [data.value], out_dtype=""), data.grid)
+    data = _by_channel(site, site.data if attrs.method == "nearest_neighbor" else site.for_averaging())
+    resized = Quantized(typed_call(site.node, [data.value], out_dtype=""), data.grid)
+    # A blend of integers is truncated. With no target, it is made in fine steps and rounded back to the data's own.
+    return resized if site.target else Quantized(on_grid(resized, site.data.grid, site.rank), site.data.grid)
 
 
 @rule("mean nn.adaptive_avg_pool1d nn.adaptive_avg_pool2d nn.adaptive_avg_pool3d nn.global_avg_pool2d")
 def _average(site: Site) -> Quantized:
     data = site.for_averaging()
     data = per_tensor(data) if op_name(site.node) == "mean" else _by_channel(site, data)
+    count, results = (_known_elements(each) for each in (data.value, site.node))
+    require(site.data.most_steps(data.grid) * count < 2**31 * results, "its sums might not fit in int32")
     return Quantized(site.on(cast_to(data.value, "int32")), data.grid._replace(dtype="int32"))
+
+
+def _known_elements(tensor: Expr) -> int:
+    return prod(size or 1 for size in tensor.checked_type.shape if isinstance(size, int))
 
 
 @rule("nn.avg_pool2d")
@@ -234,8 +243,14 @@ def _bias_add(site: Site) -> Quantized:
     if data.grid.dtype != "int32" or (data.grid.is_per_channel and data.grid.axis % site.rank != axis):
         grid = common_grid(site.operands)
         data = Quantized(on_grid(data, grid, site.rank), grid)
-    bias = addend(site.operands[1], Grid.of(data.grid.scale, 0, "int32", 0), 1)
+    bias = addend(site.operands[1], Grid.of(data.grid.scale, 0, "int32", 0), 1, site.target)
     return Quantized(site.on(data.value, bias), data.grid)
+
+
+def _constant_error(site: Site, left: Quantized, right: Quantized) -> float:
+    """How far the result of a sum or a product moves if a constant among its operands is quantized as given."""
+    gains = (right.grid.reach / 2, left.grid.reach / 2) if op_name(site.node) == "multiply" else (1, 1)
+    return max(rounding_error(each, own.grid) * gain for each, own, gain in zip(site.operands, (left, right), gains))
 
 
 def _in_eight_bits(site: Site, name: str) -> Quantized | None:
@@ -244,10 +259,8 @@ def _in_eight_bits(site: Site, name: str) -> Quantized | None:
     if dtypes.bits(dtype) > 8 or not (target := site.target_in(dtype)):
         return None
     left, right = (as_quantized(each, dtype) for each in site.operands)
-    for operand, own, other in zip(site.operands, (left, right), (right, left)):
-        gain = other.grid.reach / 2 if name == "qnn.mul" else 1
-        if own.grid.dtype != dtype or rounding_error(operand, own.grid) * gain > target.scale:
-            return None
+    if left.grid.dtype != right.grid.dtype or _constant_error(site, left, right) > target.scale:
+        return None
     inputs = (left.value, right.value, *left.grid.inputs, *right.grid.inputs, *target.inputs)
     return Quantized(call(name, *inputs, lhs_axis=left.grid.axis, rhs_axis=right.grid.axis), target)
 
@@ -258,6 +271,7 @@ def _multiply(site: Site) -> Quantized:
         return narrow
     left, right = (per_tensor(as_quantized(each, "int16")) for each in site.operands)
     require(dtypes.bits(left.grid.dtype) + dtypes.bits(right.grid.dtype) <= 24, "its product might not fit in int32")
+    require(not site.target or _constant_error(site, left, right) <= site.target.scale, "its constant needs more bits")
     factors = (on_grid(each, Grid.of(each.grid.scale, 0, "int32"), site.rank) for each in (left, right))
     return Quantized(site.on(*factors), Grid.of(left.grid.scale * right.grid.scale, 0, "int32"))
 
@@ -273,7 +287,7 @@ def _sum(site: Site) -> Quantized:
         grid = Grid.of(wide.grid.scale, 0, "int32", axis)
     else:
         grid = common_grid(site.operands)
-    return Quantized(site.on(*(addend(each, grid, site.rank) for each in site.operands)), grid)
+    return Quantized(site.on(*(addend(each, grid, site.rank, site.target) for each in site.operands)), grid)
 
 
 @rule("abs erf exp hardswish log rsqrt sigmoid sqrt tanh nn.leaky_relu nn.softmax")
