@@ -170,3 +170,15 @@ def test_a_kernel_must_keep_to_its_rule_and_leave_its_inputs_alone():
         run("tests.overwrite(-[1f, 2f])")
     with pytest.raises(relay.RelayError, match="already an operator called add"):
         relay.register_op("add")(lambda data: data)
+
+
+def test_an_extracted_value_comes_with_the_definitions_that_it_uses():
+    module = relay.parse("""
+        type Box { Boxed(float32) }
+        def @open(%box: Box[]) { match (%box) { Boxed(%x) => %x } }
+        def @twice(%x: float32) { @open(Boxed(%x + %x)) }
+        def @unused() { 1 }
+        def @main(%x: float32) { @twice(%x) + 1f }""")
+    part = relay.analysis.extract_intermediate_expr(module, 0)
+    assert {var.name_hint for var in part} == {"main", "open", "twice"}
+    assert relay.create_executor(mod=part).evaluate()(3.0) == 6

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from relay.ir.callees import callees, callees_first
 from relay.ir.equality import structural_hash
 from relay.ir.errors import require
 from relay.ir.module import IRModule
@@ -10,13 +11,16 @@ from relay.ir.op import Op, op_name
 from relay.ir.passes.fuse_ops import FuseOps
 from relay.ir.passes.simplify_inference import SimplifyInference
 from relay.ir.traversal import post_order, reachable
+from relay.ir.variables import as_function
 
 
 def extract_intermediate_expr(mod: IRModule, expr_id: int) -> IRModule:
     """A module that computes one of the calls, tuples and fields of `@main`, counted in the order of evaluation."""
     steps = [node for node in post_order(mod["main"]) if isinstance(node, Call | Tuple | TupleGetItem)]
     require(0 <= expr_id < len(steps), f"there is no expression {expr_id}: @main has {len(steps)}")
-    return IRModule.from_expr(steps[expr_id])
+    step = steps[expr_id]
+    used = callees_first(mod, [name for name in callees(as_function(step)) if name in mod])
+    return IRModule.from_expr(step, {name: mod[name] for name in used}, mod.type_definitions)
 
 
 def extract_fused_functions(mod: IRModule) -> dict[GlobalVar, Function]:
