@@ -145,6 +145,13 @@ def test_a_region_with_no_integer_form_can_be_an_error():
         transform.FakeQuantizationToInteger(hard_fail=True)(module)
 
 
+@pytest.mark.parametrize("optional", [None, "nn.softmax", ["nn.softmax"]])
+def test_softmax_is_converted_on_request(optional):
+    module = function(BYTES, f"{REAL} qnn.quantize(nn.softmax(%0), 0.00390625f, -128, out_dtype=int8)")
+    result = transform.FakeQuantizationToInteger(optional_qnn_ops=optional)(module)
+    assert ("qnn.softmax" in operators(result["main"])) == bool(optional)
+
+
 def test_a_region_with_no_end_is_converted_on_request():
     body = f"{REAL} nn.conv2d(%0, qnn.dequantize(%w, 0.25f, 0))"
     assert_becomes(transform.FakeQuantizationToInteger(), BYTES, body)

@@ -31,6 +31,6 @@ def FakeQuantizationToInteger(
     """
     from relay.ir.passes.fake_quantization.regions import Integerizer  # It needs NumPy.
 
-    optional = set(optional_qnn_ops or ())
+    optional = {optional_qnn_ops} if isinstance(optional_qnn_ops, str) else set(optional_qnn_ops or ())
     module = rewrite_calls(module, plain_quantize)
     return rewrite_module(module, partial(Integerizer, hard_fail=hard_fail, use_qat=use_qat, optional=optional))
