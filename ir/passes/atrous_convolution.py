@@ -2,9 +2,9 @@
 
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
-from relay.ir.passes.calls import called
+from relay.ir.passes.calls import called, typed_call
 from relay.ir.passes.explicit_padding import implicit_padding
-from relay.ir.passes.rewriter import rewrite_calls, typed_call
+from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
 
 

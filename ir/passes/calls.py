@@ -1,10 +1,10 @@
 """Small questions about operator calls, and small pieces of them, that several passes need."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from relay.ir.build import call
 from relay.ir.nodes import Call, Constant, Expr
-from relay.ir.op import Fusion, declaration_of, op_name
+from relay.ir.op import Fusion, Op, declaration_of, op_name
 
 BINARY = (
     *("add", "subtract", "multiply", "divide", "maximum", "minimum", "power", "mod"),
@@ -18,6 +18,19 @@ BINARY = (
 def called(node: Expr, *names: str) -> Call | None:
     """`node`, if it calls one of the operators `names`."""
     return node if isinstance(node, Call) and op_name(node) in names else None
+
+
+def typed_call(call: Call, args: Sequence[Expr], **attrs: object) -> Call:
+    """An operator's call with other arguments or attributes. If these do not suit the operator, that is an error."""
+    assert isinstance(call.op, Op) and call.op.declaration
+    node = Call(call.op, args, {**call.attrs, **attrs} if attrs else call.attrs, span=call.span)
+    return node.typed(call.op.declaration.call_type(args, [arg.checked_type for arg in args], node.attrs))
+
+
+def reads_literals(node: Expr) -> bool:
+    """Whether the node's type depends on which of its arguments are constants."""
+    declaration = declaration_of(node)
+    return bool(declaration and declaration.reads_literals)
 
 
 def either_way(node: Call) -> Iterator[tuple[Expr, Expr]]:

@@ -13,10 +13,10 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.calls import BINARY, called, is_unary
+from relay.ir.passes.calls import BINARY, called, is_unary, typed_call
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.manager import map_functions
-from relay.ir.passes.rewriter import Subject, typed_call
+from relay.ir.passes.rewriter import Subject
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import hand_down_span, reachable, rebuilt
 

@@ -4,8 +4,9 @@ from relay.ir.composite import composites, expand
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import declaration_of, op_name
+from relay.ir.passes.calls import typed_call
 from relay.ir.passes.fold_constants import Folder
-from relay.ir.passes.rewriter import rewrite_module, typed_call
+from relay.ir.passes.rewriter import rewrite_module
 from relay.ir.passes.table import register_pass
 
 

@@ -6,8 +6,8 @@ from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.windows import padding_pairs, spatial_axes
-from relay.ir.passes.calls import called, single_value
-from relay.ir.passes.rewriter import rewrite_calls, typed_call
+from relay.ir.passes.calls import called, single_value, typed_call
+from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
 
 _CONVOLUTIONS, _MAXIMA, _AVERAGES = ([f"nn.{kind}{n}d" for n in (1, 2, 3)] for kind in ("conv", "max_pool", "avg_pool"))

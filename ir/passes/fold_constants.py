@@ -13,7 +13,8 @@ from relay.ir.making import declared
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, op_name
-from relay.ir.passes.rewriter import Rewriter, Subject, fits, rewrite_module, typed_call
+from relay.ir.passes.calls import typed_call
+from relay.ir.passes.rewriter import Rewriter, Subject, fits, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.types import tensors_in
 

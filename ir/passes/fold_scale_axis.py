@@ -14,9 +14,9 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import Fusion, declaration_of, op_name
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.calls import along_axis, called, either_way
+from relay.ir.passes.calls import along_axis, called, either_way, typed_call
 from relay.ir.passes.fold_constants import Folder
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module, typed_call
+from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
 from relay.ir.passes.table import register_pass
 
 _PRODUCTS = ("nn.conv1d", "nn.conv2d", "nn.conv3d", "nn.dense")

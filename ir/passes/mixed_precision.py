@@ -13,9 +13,9 @@ from relay.ir.even_rounding import NO_FRACTION
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Let, Tuple
 from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
-from relay.ir.passes.calls import called, either_way
+from relay.ir.passes.calls import called, either_way, typed_call
 from relay.ir.passes.manager import PassContext
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module, typed_call
+from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in

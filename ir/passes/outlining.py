@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
-from relay.ir.passes.rewriter import reads_literals
+from relay.ir.passes.calls import reads_literals
 from relay.ir.types import FuncType
 
 

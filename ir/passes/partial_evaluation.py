@@ -34,11 +34,11 @@ from relay.ir.nodes import (
     Var,
 )
 from relay.ir.op import declaration_of
+from relay.ir.passes.calls import typed_call
 from relay.ir.passes.copies import fresh_copy
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.fold_constants import evaluate
 from relay.ir.passes.manager import is_optimized, map_functions
-from relay.ir.passes.rewriter import typed_call
 from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import Scope

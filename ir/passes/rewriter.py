@@ -12,8 +12,9 @@ from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
-from relay.ir.op import Declaration, Op, op_name
+from relay.ir.op import Op, op_name
 from relay.ir.passes.a_normal_form import with_names, within_primitives
+from relay.ir.passes.calls import reads_literals, typed_call
 from relay.ir.passes.effects import Effects
 from relay.ir.passes.manager import map_functions
 from relay.ir.traversal import hand_down_span
@@ -156,21 +157,6 @@ class Rewriter:
         inner = (node for node in order[:-1] if isinstance(node, Function) and node not in operands)
         free: set[Expr] = {function for function in inner if not function.checked_type.has_variables}
         return free | {root} if self.subject.is_entry else free
-
-
-def typed_call(call: Call, args: Sequence[Expr], **attrs: object) -> Call:
-    """An operator's call with other arguments or attributes. If these do not suit the operator, that is an error."""
-    assert isinstance(call.op, Op) and call.op.declaration
-    node = Call(call.op, args, {**call.attrs, **attrs} if attrs else call.attrs, span=call.span)
-    return node.typed(call.op.declaration.call_type(args, [arg.checked_type for arg in args], node.attrs))
-
-
-def reads_literals(node: Expr) -> bool:
-    """Whether the node's type depends on which of its arguments are constants."""
-    match node:
-        case Call(Op(declaration=Declaration(reads_literals=True))):
-            return True
-    return False
 
 
 def fits(ty: Type, declared: Type) -> bool:

@@ -14,6 +14,7 @@ from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.shapes import permutation
+from relay.ir.passes.calls import typed_call
 from relay.ir.passes.fake_quantization.grids import (
     Grid,
     Operand,
@@ -25,7 +26,6 @@ from relay.ir.passes.fake_quantization.grids import (
     per_tensor,
     rounding_error,
 )
-from relay.ir.passes.rewriter import typed_call
 
 
 class Site(NamedTuple):

@@ -13,10 +13,11 @@ from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
 from relay.ir.ops.layout import parse_layout
+from relay.ir.passes.calls import typed_call
 from relay.ir.passes.layout.change import Change, Plan
 from relay.ir.passes.layout.followers import BROADCASTS, following_plan
 from relay.ir.passes.layout.requests import requested_plan
-from relay.ir.passes.rewriter import Rewriter, Subject, fits, typed_call
+from relay.ir.passes.rewriter import Rewriter, Subject, fits
 from relay.ir.types import TensorType, TupleType, tensors_in
 
 _COUNTED_LAYERS = ("nn.conv2d", "nn.deformable_conv2d")

@@ -4,9 +4,8 @@ from relay.ir import dims, dtypes
 from relay.ir.build import call, const_like
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
-from relay.ir.passes.calls import BINARY, called, either_way, single_value
+from relay.ir.passes.calls import BINARY, called, either_way, single_value, typed_call
 from relay.ir.passes.fold_constants import evaluate
-from relay.ir.passes.rewriter import typed_call
 from relay.ir.passes.simplify.rules import rule, simplified
 
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}

@@ -3,8 +3,7 @@
 from relay.ir import dtypes
 from relay.ir.build import call
 from relay.ir.nodes import Call, Expr
-from relay.ir.passes.calls import called, single_value
-from relay.ir.passes.rewriter import typed_call
+from relay.ir.passes.calls import called, single_value, typed_call
 from relay.ir.passes.simplify.rules import rule
 
 _FLOATS = ("float16", "float32", "float64")
