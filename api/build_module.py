@@ -46,7 +46,7 @@ def build_config(
     opt_level: int = 2, required_pass: Iterable[str] | None = None, disabled_pass: Iterable[str] | None = None
 ) -> PassContext:
     """An older name for `PassContext`."""
-    return PassContext(opt_level=opt_level, required_pass=required_pass or (), disabled_pass=disabled_pass or ())
+    return PassContext(opt_level, required_pass, disabled_pass)
 
 
 def _module(program: IRModule | Function) -> IRModule:

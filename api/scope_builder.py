@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from relay import expr
+from relay.ir.build import with_lets
 from relay.ir.errors import require, required
-from relay.ir.nodes import Expr, If, Let, Var
+from relay.ir.nodes import Expr, If, Var
 from relay.ir.types import IncompleteType, Type
 
 
@@ -22,10 +23,7 @@ class _Block:
 
     def expression(self) -> Expr:
         require(self.open_if is None, "if_scope must be followed by else_scope")
-        body = required(self.result, "a scope must be given its result with ret()")
-        for variable, value in reversed(self.bindings):
-            body = Let(variable, value, body)
-        return body
+        return with_lets(self.bindings, required(self.result, "a scope must be given its result with ret()"))
 
 
 class ScopeBuilder:

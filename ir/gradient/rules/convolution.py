@@ -84,8 +84,8 @@ def _gradient(wrt: int, grad: Expr, result: Call, first: Expr, second: Expr, **a
 
     stored = dict(zip(parts, (first, second, grad)))
     plain = {part: _plain(cast_to(stored[part], tensor_type(grad).dtype), parts[part]) for part in parts}
+    wanted, given = list(parts)[wrt], list(parts)[-1]
     # Blocks of channels in a result may be filled up with zeros.
-    wanted, *_, given = list(parts)[wrt], *parts
     plain[given] = _cut_to(plain[given], parts[given].shape)
     weight = _ungrouped(plain["weight"], plain["result"], len(window))
     found = getattr(_Tied(plain["data"], weight, plain["result"], window, plan.groups), f"for_{wanted}")()

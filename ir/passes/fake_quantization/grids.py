@@ -77,7 +77,7 @@ class Quantized(NamedTuple):
     value: Expr
     grid: Grid
     real: Constant | None = None
-    """Never set by a rule: the tensor itself, for one that is constant."""
+    """The floats themselves, if it is a constant in int32, such as a bias."""
 
     @property
     def rank(self) -> int:
