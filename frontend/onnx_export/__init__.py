@@ -2,7 +2,8 @@
 
     module -> evaluation (calls, branches, loops) -> translation (folding, rules, composites) -> graph -> writing, files
 
-`rules/` says how each operator is expressed. An operator with no rule is exported through its definition.
+`rules/` says how each operator is expressed, with the helpers of `sizes` and `tensors`. An operator with no rule is
+exported through its definition.
 """
 
 from __future__ import annotations

@@ -1,19 +1,19 @@
-"""Sizes that are known only when the model runs, and the ways to rearrange a tensor that take them."""
+"""Sizes that are known only when the model runs.
+
+An export only computes them. An import must also prove them equal, which is why its sizes are polynomials instead.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
-from relay.frontend.onnx_export.rule import node
 from relay.ir import dims
-from relay.ir.build import binary, call, const, project, tensor_type, tuple_of
-from relay.ir.composites.shapes import along, cast_to
+from relay.ir.build import binary, call, const, tensor_type, tuple_of
+from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import ANY, AnyDim, Dim, Shape
-from relay.ir.nodes import Call, Expr, Function, If, Let, Var
-from relay.ir.types import TensorType, TupleType, scalar_type
-
-_LONGEST_UNROLLED = 32
+from relay.ir.nodes import Expr
+from relay.ir.types import TensorType
 
 
 def _arithmetic(name: str, *, neutral: int | None = None, reflected: bool = False) -> Any:
@@ -91,61 +91,7 @@ def typed(data: Expr, shape: Iterable[Dim]) -> TensorType:
     return tensor_type(data).with_shape(size if isinstance(size, int) else ANY for size in shape)
 
 
-def reshaped(data: Expr, shape: Iterable[Dim]) -> Expr:
-    shape = tuple(shape)
-    if dims.is_static(shape):
-        return call("reshape", data, newshape=shape, allowzero=True)
-    known = [size for size in shape if isinstance(size, int)]
-    if len(known) == len(shape) - 1 and all(known):
-        return call("reshape", data, newshape=[size if isinstance(size, int) else -1 for size in shape])
-    return node("Reshape", data, vector(shape), ty=typed(data, shape), allowzero=1)
-
-
-def stretched(data: Expr, shape: Iterable[Dim]) -> Expr:
-    shape = tuple(shape)
-    if dims.is_static(shape):
-        return call("broadcast_to", data, shape=shape)
-    return node("Expand", data, vector(shape), ty=typed(data, shape))
-
-
-def shortened(data: Expr, shape: Sequence[Dim]) -> Expr:
-    """The start of `data`, cut to `shape`."""
-    if dims.is_static(tuple(shape)):
-        return call("strided_slice", data, begin=[0] * len(shape), end=shape)
-    return node("Slice", data, vector([0] * len(shape)), vector(shape), ty=typed(data, shape))
-
-
-def transposed(data: Expr, axes: Iterable[int]) -> Expr:
-    return call("transpose", data, axes=list(axes))
-
-
-def counting(size: Dim) -> Expr:
-    """0, 1 and so on, short of `size`."""
-    return call("arange", scalar(0), scalar(size), scalar(1), dtype="int64")
-
-
-def coordinate(data: Expr, axis: int) -> Expr:
-    """Each element's index along `axis`, in a shape that broadcasts to that of `data`."""
-    rank = tensor_type(data).rank
-    return along(counting(sizes(data)[axis]), axis % rank, rank)
-
-
 def bit_length(size: Dim) -> Dim:
     if isinstance(size, int):
         return size.bit_length()
     return Extent(call("sum", cast_to(const([2**n for n in range(63)], "int64") <= scalar(size), "int64")))
-
-
-def repeated(count: Dim, step: Callable[..., Sequence[Expr]], *state: Expr) -> Sequence[Expr]:
-    """Replaces the state by `step(turn, *state)`, `count` times. The state keeps its shapes."""
-    if isinstance(count, int) and count <= _LONGEST_UNROLLED:
-        for number in range(count):
-            state = tuple(step(number, *state))
-        return state
-    loop, turn, last = Var("loop"), Var("turn", scalar_type("int64")), Var("count", scalar_type("int64"))
-    carried = [Var("state", each.checked_type) for each in state]
-    again = Call(loop, [turn + 1, last, *step(Extent(turn), *carried)])
-    function = Function([turn, last, *carried], If(turn < last, again, tuple_of(carried)))
-    result = Let(loop, function, Call(loop, [scalar(0), scalar(count), *state]))
-    result.typed(TupleType(each.checked_type for each in state))
-    return [project(result, index) for index in range(len(state))]

@@ -5,13 +5,19 @@ from itertools import product
 from typing import Any
 
 from relay.frontend.onnx_export.rule import ABSENT, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.indexing import picked
-from relay.frontend.onnx_export.rules.padding import padded
 from relay.frontend.onnx_export.rules.products import byte_operands
-from relay.frontend.onnx_export.rules.sampling import as_float
-from relay.frontend.onnx_export.rules.shapes import relayout
-from relay.frontend.onnx_export.rules.slices import windows
-from relay.frontend.onnx_export.sizes import coordinate, reshaped, scalar, shortened, sizes, transposed, typed
+from relay.frontend.onnx_export.sizes import scalar, sizes, typed
+from relay.frontend.onnx_export.tensors import (
+    as_float,
+    coordinate,
+    padded,
+    picked,
+    relayout,
+    reshaped,
+    shortened,
+    transposed,
+    windows,
+)
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tuple_of

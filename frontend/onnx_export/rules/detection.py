@@ -6,11 +6,18 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import where
-from relay.frontend.onnx_export.rules.indexing import picked
-from relay.frontend.onnx_export.rules.padding import padded
-from relay.frontend.onnx_export.rules.sampling import as_float
-from relay.frontend.onnx_export.sizes import coordinate, counting, repeated, reshaped, scalar, sizes, stretched
+from relay.frontend.onnx_export.sizes import scalar, sizes
+from relay.frontend.onnx_export.tensors import (
+    as_float,
+    coordinate,
+    counting,
+    padded,
+    picked,
+    repeated,
+    reshaped,
+    stretched,
+    where,
+)
 from relay.interp.kernel import kernels
 from relay.ir import dims
 from relay.ir.attrs import Floats

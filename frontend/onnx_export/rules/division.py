@@ -3,8 +3,8 @@
 import numpy as np
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rule
-from relay.frontend.onnx_export.rules.elementwise import equal, where
-from relay.frontend.onnx_export.sizes import Extent, repeated, scalar
+from relay.frontend.onnx_export.sizes import Extent, scalar
+from relay.frontend.onnx_export.tensors import equal, picked, repeated, where
 from relay.ir import dtypes
 from relay.ir.build import call, const_like
 from relay.ir.composites.shapes import cast_to
@@ -83,7 +83,7 @@ def _factors(data: Expr, count: Expr) -> list[Expr]:
     # A count that is negative or past the width shifts every bit out.
     count = cast_to(call("minimum", cast_to(count, f"uint{width}"), Constant.scalar(width, f"uint{width}")), "int64")
     half = count / 2
-    return [call("take", powers, part, axis=0, mode="fast") for part in (half, count - half)]
+    return [picked(powers, part) for part in (half, count - half)]
 
 
 @rule("left_shift")

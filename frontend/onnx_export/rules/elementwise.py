@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from relay.frontend.onnx_export.rule import OnnxNode, dtype_of, holds_floats, node, rule
+from relay.frontend.onnx_export.tensors import equal, where
 from relay.frontend.onnx_types import to_element_type
 from relay.ir import dtypes
 from relay.ir.build import call, const, const_like
@@ -42,17 +43,8 @@ _SAME_ON_FLOATS = {
 _REAL_FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
     **{name: partial(node, op_type) for name, op_type in _SAME_ON_FLOATS.items()},
     "log10": lambda data: node("Log", data) / math.log(10),
-    "log2": lambda data: _log2(data),
     "rsqrt": lambda data: node("Reciprocal", node("Sqrt", data)),
 }
-
-
-def where(condition: Expr, x: Expr, y: Expr) -> Expr:
-    return call("where", condition, x, y)
-
-
-def equal(data: Expr, value: float) -> Expr:
-    return call("equal", data, const_like(value, data))
 
 
 def _same(op_type: str, result: TensorType, *inputs: Expr) -> Expr:
@@ -97,6 +89,7 @@ for _name, _op_type in _LOGICAL.items():
     rule(f"bitwise_{_name}")(partial(_bitwise, _op_type))
 for _name, _function in _REAL_FUNCTIONS.items():
     rule(_name)(partial(_real, _function))
+rule("log2")(partial(_real, _log2))
 rule("ceil")(partial(_rounding, partial(node, "Ceil")))
 rule("floor")(partial(_rounding, partial(node, "Floor")))
 rule("round")(partial(_rounding, _round_half_away))

@@ -3,9 +3,8 @@
 import math
 
 from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
-from relay.frontend.onnx_export.rules.indexing import picked
-from relay.frontend.onnx_export.rules.slices import windows
-from relay.frontend.onnx_export.sizes import counting, reshaped, scalar, shortened, sizes, transposed
+from relay.frontend.onnx_export.sizes import scalar, sizes
+from relay.frontend.onnx_export.tensors import counting, picked, reshaped, shortened, transposed, windows
 from relay.ir import dims
 from relay.ir.build import call, tuple_of
 from relay.ir.composites.shapes import cast_to

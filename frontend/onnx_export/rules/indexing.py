@@ -3,19 +3,18 @@
 import numpy as np
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import where
-from relay.frontend.onnx_export.sizes import (
+from relay.frontend.onnx_export.sizes import entries, scalar, sizes, vector
+from relay.frontend.onnx_export.tensors import (
     coordinate,
     counting,
-    entries,
+    flattened,
+    picked,
     repeated,
     reshaped,
-    scalar,
     shortened,
-    sizes,
     stretched,
     transposed,
-    vector,
+    where,
 )
 from relay.ir import dims
 from relay.ir.attrs import Ints
@@ -28,15 +27,6 @@ from relay.ir.nodes import Constant, Expr
 from relay.ir.ops.indexing import take_axes
 from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType
-
-
-def flattened(data: Expr) -> Expr:
-    return call("reshape", data, newshape=[-1])
-
-
-def picked(data: Expr, indices: Expr, axis: int = 0) -> Expr:
-    """`take`, where a negative index counts from the end and one out of range is an error."""
-    return call("take", data, indices, axis=axis, mode="fast")
 
 
 def _in_range(indices: Expr, size: Dim, mode: str) -> Expr:

@@ -5,7 +5,8 @@ from functools import partial
 import numpy as np
 
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.sizes import reshaped, sizes
+from relay.frontend.onnx_export.sizes import sizes
+from relay.frontend.onnx_export.tensors import reshaped
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composites.norms import aligned

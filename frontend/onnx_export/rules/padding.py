@@ -1,35 +1,13 @@
 """Padding."""
 
-from collections.abc import Sequence
-
-from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
-from relay.frontend.onnx_export.sizes import counting, entries, larger, reshaped, scalar, sizes, typed, vector
+from relay.frontend.onnx_export.rule import rule
+from relay.frontend.onnx_export.sizes import entries, larger, scalar, sizes
+from relay.frontend.onnx_export.tensors import Pairs, counting, padded, picked, reshaped
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const_like
-from relay.ir.composites.shapes import cast_to
-from relay.ir.dims import Dim
 from relay.ir.nodes import Expr
 from relay.ir.ops.padding import Widths
 from relay.ir.types import TensorType
-
-Pairs = Sequence[Sequence[Dim]]
-
-
-def padded(data: Expr, widths: Pairs, value: Expr | None = None, mode: str = "constant") -> Expr:
-    """`nn.pad` of the last axes, one for each pair of `widths`."""
-    widths = [*[(0, 0)] * (rank_of(data) - len(widths)), *widths]
-    shape = [size + before + after for size, (before, after) in zip(sizes(data), widths)]
-    added = [[larger(width, 0) for width in pair] for pair in widths]
-    if any(map(any, added)):
-        grown = typed(data, (size + sum(pair) for size, pair in zip(sizes(data), added)))
-        inputs = [] if value is None else [cast_to(reshaped(value, ()), dtype_of(data))]
-        data = node("Pad", data, vector(sum(zip(*added), ())), *inputs, ty=grown, mode=mode)
-    if all(isinstance(width, int) and width >= 0 for pair in widths for width in pair):
-        return data
-    # Pad cuts first, which loses what an edge or a long cut needs.
-    starts = [larger(-before, 0) for before, _ in widths]
-    stops = [start + size for start, size in zip(starts, shape)]
-    return node("Slice", data, vector(starts), vector(stops), ty=typed(data, shape))
 
 
 def _mirrored(data: Expr, widths: Pairs, *, repeats_edge: bool) -> Expr:
@@ -39,7 +17,7 @@ def _mirrored(data: Expr, widths: Pairs, *, repeats_edge: bool) -> Expr:
             period = scalar(larger(2 * size - (0 if repeats_edge else 2), 1))
             phase = call("floor_mod", counting(size + before + after) - scalar(before), period)
             source = call("minimum", phase, period - int(repeats_edge) - phase)
-            data = call("take", data, source, axis=axis, mode="fast")
+            data = picked(data, source, axis)
     return data
 
 

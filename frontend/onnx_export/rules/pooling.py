@@ -7,9 +7,8 @@ import numpy as np
 
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.rules.convolution import geometry
-from relay.frontend.onnx_export.rules.elementwise import where
-from relay.frontend.onnx_export.rules.indexing import flattened
-from relay.frontend.onnx_export.sizes import counting, reshaped, scalar, sizes, stretched, transposed, typed
+from relay.frontend.onnx_export.sizes import scalar, sizes, typed
+from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, stretched, transposed, where
 from relay.interp.kernels.pooling import least_value
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const_like

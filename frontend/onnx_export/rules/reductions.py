@@ -4,22 +4,18 @@ from collections.abc import Callable
 from functools import partial
 
 from relay.frontend.onnx_export.rule import comparable, dtype_of, flip_top_bit, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import where
-from relay.frontend.onnx_export.rules.indexing import flattened, picked
-from relay.frontend.onnx_export.rules.padding import padded
-from relay.frontend.onnx_export.sizes import (
-    bit_length,
+from relay.frontend.onnx_export.sizes import bit_length, larger, scalar, sizes, typed, vector
+from relay.frontend.onnx_export.tensors import (
     coordinate,
     counting,
-    larger,
+    flattened,
+    padded,
+    picked,
     repeated,
     reshaped,
-    scalar,
-    sizes,
     stretched,
     transposed,
-    typed,
-    vector,
+    where,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints

@@ -5,17 +5,8 @@ from typing import Any
 
 from relay.frontend.onnx_export.graph import Wire
 from relay.frontend.onnx_export.rule import node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import equal, where
-from relay.frontend.onnx_export.rules.padding import padded
-from relay.frontend.onnx_export.sizes import (
-    counting,
-    entries,
-    reshaped,
-    scalar,
-    sizes,
-    typed,
-    vector,
-)
+from relay.frontend.onnx_export.sizes import entries, scalar, sizes, typed, vector
+from relay.frontend.onnx_export.tensors import counting, equal, flattened, padded, reshaped, where
 from relay.ir.attrs import Attrs, Ints
 from relay.ir.build import call, tensor_type
 from relay.ir.composites.shapes import cast_to
@@ -79,7 +70,7 @@ def _decoded(codes: Expr, old: Expr, allowzero: bool) -> Expr:
     codes, read, found = (call("expand_dims", each, axis=1) for each in (codes, read, found))
     column = counting(sizes(old)[0])
     is_kept = where(equal(codes, -2), column >= read, call("logical_and", equal(column, 0), codes > -4))
-    candidates, mask = (call("reshape", each, newshape=[-1]) for each in (where(equal(codes, -2), old, found), is_kept))
+    candidates, mask = (flattened(each) for each in (where(equal(codes, -2), old, found), is_kept))
     found = node("Compress", candidates, mask, ty=typed(old, [ANY]))
     return reshaped(found, sizes(codes)[:1])  # This tells a reader the rank of the result.
 

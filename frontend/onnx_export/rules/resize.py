@@ -9,8 +9,8 @@ from functools import partial, reduce
 from typing import Any
 
 from relay.frontend.onnx_export.rule import ABSENT, dtype_of, node, rule
-from relay.frontend.onnx_export.rules.elementwise import equal, where
-from relay.frontend.onnx_export.sizes import Extent, counting, scalar, sizes, vector
+from relay.frontend.onnx_export.sizes import Extent, scalar, sizes, vector
+from relay.frontend.onnx_export.tensors import counting, equal, where
 from relay.ir import dims
 from relay.ir.attrs import Dims
 from relay.ir.build import call, const, const_like, tensor_type

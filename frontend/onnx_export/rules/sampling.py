@@ -3,11 +3,9 @@
 from itertools import product
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import where
-from relay.frontend.onnx_export.rules.indexing import picked
 from relay.frontend.onnx_export.rules.resize import terms
-from relay.frontend.onnx_export.rules.shapes import relayout
-from relay.frontend.onnx_export.sizes import counting, scalar, sizes, transposed, typed
+from relay.frontend.onnx_export.sizes import scalar, sizes, typed
+from relay.frontend.onnx_export.tensors import as_float, counting, picked, relayout, transposed, where
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tuple_of
 from relay.ir.composites.reductions import accumulable
@@ -19,10 +17,6 @@ from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType
 
 _GRID_MODES = {"bilinear": "linear", "nearest": "nearest", "bicubic": "cubic"}
-
-
-def as_float(data: Expr) -> Expr:
-    return accumulable(data) if holds_floats(data) else cast_to(data, "float32")
 
 
 @rule("image.grid_sample")

@@ -4,18 +4,16 @@ from functools import partial
 from typing import Any
 
 from relay.frontend.onnx_export.rule import BYTES, FLOATS, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.padding import padded
-from relay.frontend.onnx_export.sizes import (
-    Extent,
+from relay.frontend.onnx_export.sizes import Extent, entries, scalar, sizes, vector
+from relay.frontend.onnx_export.tensors import (
     counting,
-    entries,
+    flattened,
+    padded,
+    relayout,
     reshaped,
-    scalar,
     shortened,
-    sizes,
     stretched,
     transposed,
-    vector,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
@@ -33,10 +31,6 @@ from relay.ir.types import TensorType, Type
 def transpose(result: TensorType, data: Expr, *, axes: Ints | None) -> Expr:
     order = shapes.permutation(result.rank, axes)
     return data if order == tuple(range(result.rank)) else node("Transpose", data, ty=result, perm=order)
-
-
-def relayout(data: Expr, source: str, target: str) -> Expr:
-    return data if source == target else call("layout_transform", data, src_layout=source, dst_layout=target)
 
 
 @rule("layout_transform")
@@ -149,7 +143,7 @@ def _collapsed(data: Expr, target: dims.Shape) -> Expr:
         axes = collapsed_axes(source, target)
         return reshaped(call("sum", data, axis=axes, keepdims=True) if axes else data, target)
     is_summed = call("equal", vector(shapes.with_rank(target, len(source))), scalar(1))
-    chosen = cast_to(call("reshape", call("argwhere", is_summed), newshape=[-1]), "int64")
+    chosen = cast_to(flattened(call("argwhere", is_summed)), "int64")
     require(holds_floats(data), "the shape to sum integers to must be known")
     ty = tensor_type(data).with_shape([dims.ANY] * len(source))
     return reshaped(node("ReduceSum", data, chosen, ty=ty, noop_with_empty_axes=1), target)

@@ -4,16 +4,8 @@ from itertools import pairwise
 from typing import Any
 
 from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import where
-from relay.frontend.onnx_export.sizes import (
-    counting,
-    reshaped,
-    scalar,
-    shortened,
-    sizes,
-    transposed,
-    vector,
-)
+from relay.frontend.onnx_export.sizes import scalar, sizes, vector
+from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, shortened, transposed, where, windows
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tensor_type, tuple_of
@@ -85,7 +77,7 @@ def strided_set(result: TensorType, data: Expr, v: Expr, begin: Expr, end: Expr,
     chosen = call(
         "dyn.strided_slice", places, cast_to(begin, "int64"), cast_to(end, "int64"), shortened(steps, [count])
     )
-    flat = [call("reshape", each, newshape=[-1]) for each in (data, chosen, v)]
+    flat = [flattened(each) for each in (data, chosen, v)]
     return reshaped(node("ScatterElements", *flat), shape)
 
 
@@ -106,12 +98,6 @@ def split(result: TupleType, data: Expr, *, indices_or_sections: int | Ints, axi
     return tuple_of(
         cast_to(each, dtype_of(data)) for each in fields_of(node("Split", wide, lengths, ty=pieces, axis=axis))
     )
-
-
-def windows(data: Expr, axis: int, count: dims.Dim, stride: int, width: dims.Dim, dilation: int = 1) -> Expr:
-    """`data` with two axes in the place of `axis`: the position of a window, and the position within it."""
-    places = call("expand_dims", counting(count) * stride, axis=1) + counting(width) * dilation
-    return call("take", data, places, axis=axis, mode="fast")
 
 
 @rule("sliding_window")

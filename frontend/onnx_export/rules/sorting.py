@@ -3,21 +3,8 @@
 from typing import Any
 
 from relay.frontend.onnx_export.rule import comparable, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.elementwise import equal, where
-from relay.frontend.onnx_export.rules.indexing import flattened, picked
-from relay.frontend.onnx_export.sizes import (
-    Extent,
-    bit_length,
-    counting,
-    entries,
-    repeated,
-    reshaped,
-    scalar,
-    sizes,
-    stretched,
-    typed,
-    vector,
-)
+from relay.frontend.onnx_export.sizes import Extent, bit_length, entries, scalar, sizes, typed, vector
+from relay.frontend.onnx_export.tensors import counting, equal, flattened, picked, repeated, reshaped, stretched, where
 from relay.ir.build import call, const_like, project, tuple_of
 from relay.ir.composites.reductions import accumulable
 from relay.ir.composites.shapes import cast_to
