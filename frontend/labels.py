@@ -6,6 +6,7 @@ from relay.ir.nodes import Expr
 from relay.ir.source import Label
 
 _MOST_NAMES = 64
+"""Each layer that only passes a result on adds a name, which would make a long chain of them quadratic."""
 
 
 def label_layer(results: Iterable[Expr], label: Label) -> None:

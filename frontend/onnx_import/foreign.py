@@ -7,11 +7,11 @@ from typing import Any
 from onnx import NodeProto, TypeProto
 
 from relay.frontend.onnx_import.reading import stated_type
-from relay.frontend.onnx_import.values import Item, Value
-from relay.ir.build import call, packed_type, tuple_of
+from relay.frontend.onnx_import.values import Item, Value, as_expr
+from relay.ir.build import call, packed_type
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import require
-from relay.ir.nodes import Call, Expr
+from relay.ir.nodes import Call
 from relay.ir.op import OPERATORS, UnknownOp
 from relay.ir.types import TupleType
 
@@ -26,11 +26,6 @@ def operator_name(node: NodeProto) -> str:
 
 def declared_operator(node: NodeProto) -> bool:
     return operator_name(node) in OPERATORS
-
-
-def as_expr(item: Item) -> Expr:
-    """A sequence is a tuple, and what is left out is the empty one."""
-    return item.expr if isinstance(item, Value) else tuple_of(value.expr for value in item or ())
 
 
 def convert_foreign(

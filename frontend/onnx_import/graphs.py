@@ -15,16 +15,17 @@ from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice, Outcome, branch, leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
 from relay.frontend.onnx_import.reading import read_tensor
-from relay.frontend.onnx_import.schemas import domain_name, schema_of, versions
+from relay.frontend.onnx_import.schemas import domain_name, versions
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
 from relay.frontend.onnx_import.values import Item, Value, expect
-from relay.ir.errors import RelayError, RelayTypeError, require
+from relay.ir.errors import RelayError, RelayTypeError, require, required
 from relay.ir.op import ARITHMETIC_FAULTS
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
 
 _MOST_FORKS, _MOST_DEPTH = 64, 64
 _UNROLLED_NODES = 4096
+"""A loop is written out if that leaves at most so many nodes."""
 
 
 @dataclass
@@ -89,14 +90,8 @@ class Subgraph:
         return convert_graph(self.graph, self.frame.inner(repeats=self.frame.repeats * copies), scope)
 
 
-def stored_tensors(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
-    return {each.name: each for each in graph.initializer} | {
-        each.values.name: each for each in graph.sparse_initializer
-    }
-
-
 def convert_graph(graph: GraphProto, frame: Frame, scope: dict[str, Item]) -> Outcome:
-    stored = {name: tensor for name, tensor in stored_tensors(graph).items() if name not in scope}
+    stored = {name: tensor for name, tensor in survey.stored_tensors(graph).items() if name not in scope}
     return _Walk(graph.node, [each.name for each in graph.output], stored, frame).rest(0, scope)
 
 
@@ -223,9 +218,7 @@ def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used
         values = {name: _attribute(each, frame, scope) for name, each in attributes.items()}
         return convert_foreign(node, inputs, values, frame.stated)
 
-    schema = schema_of(node.op_type, frame.opset)
-    if schema is None or not (node.op_type in CONVERTERS or schema.has_definition):
-        raise RelayError("the operator is not supported")
+    schema = required(survey.supported_schema(node.op_type, frame.opset), "the operator is not supported")
     schema.check(inputs, attributes)
     if frame.conversion.checks_dtypes:
         schema.check_dtypes(inputs)

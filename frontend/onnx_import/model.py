@@ -12,12 +12,11 @@ from relay.frontend.labels import label_operands
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
-from relay.frontend.onnx_import.foreign import as_expr
-from relay.frontend.onnx_import.graphs import Conversion, Frame, convert_graph, stored_tensors
+from relay.frontend.onnx_import.graphs import Conversion, Frame, convert_graph
 from relay.frontend.onnx_import.reading import read_tensor, stated_shape
 from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
-from relay.frontend.onnx_import.values import Item, Value, expect
+from relay.frontend.onnx_import.values import Item, Value, as_expr, expect
 from relay.frontend.onnx_types import to_dtype
 from relay.ir.build import packed
 from relay.ir.dims import ANY
@@ -74,7 +73,7 @@ def _opset(model: ModelProto, given: int | None) -> int:
 
 
 def _inputs(graph: GraphProto, shapes: Mapping[str, Any], dtype: str | Mapping[str, str]) -> dict[str, Var]:
-    stored = stored_tensors(graph)
+    stored = survey.stored_tensors(graph)
     infos = {info.name: info for info in graph.input if info.name not in stored}
     require(isinstance(shapes, Mapping), "shape must map the names of inputs to their shapes")
     for name in (*shapes, *(() if isinstance(dtype, str) else dtype)):
@@ -113,7 +112,7 @@ def _weights(graph: GraphProto, frame: Frame) -> dict[str, Constant]:
         if not node.domain and (schema := schema_of(node.op_type, frame.opset)) and schema.inputs:
             settings.update(name for position, name in enumerate(node.input) if schema.input(position).is_setting)
     weights = {}
-    for name, tensor in stored_tensors(graph).items():
+    for name, tensor in survey.stored_tensors(graph).items():
         weight = read_tensor(tensor, frame.conversion.path)
         is_setting = name in settings or weight.known_type.dtype in ("int64", "int32", "bool") or not tensor.dims
         if not is_setting or prod(tensor.dims) > _MOST_SETTINGS:

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 from typing import TypeAlias
 
-from onnx import FunctionProto, GraphProto, ModelProto, NodeProto
+from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from relay.frontend.onnx_import.foreign import declared_operator
-from relay.frontend.onnx_import.schemas import OLDEST_OPSET, domain_name, schema_of, versions
+from relay.frontend.onnx_import.schemas import OLDEST_OPSET, Schema, domain_name, schema_of, versions
 from relay.frontend.onnx_import.table import CONVERTERS
 from relay.ir.errors import RelayError, require
 from relay.ir.traversal import reachable
@@ -38,10 +38,13 @@ def names_read(node: NodeProto) -> list[str]:
     return [*filter(None, node.input), *(name for graph in subgraphs(node) for name in free_names(graph))]
 
 
+def stored_tensors(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+    sparse = {each.values.name: each for each in graph.sparse_initializer}
+    return {each.name: each for each in graph.initializer} | sparse
+
+
 def free_names(graph: GraphProto) -> list[str]:
-    own = {
-        each.name for each in (*graph.input, *graph.initializer, *(each.values for each in graph.sparse_initializer))
-    }
+    own = {*(each.name for each in graph.input), *stored_tensors(graph)}
     own.update(name for node in graph.node for name in node.output)
     read = [*(name for node in graph.node for name in names_read(node)), *(each.name for each in graph.output)]
     return [name for name in dict.fromkeys(read) if name not in own]
@@ -56,6 +59,12 @@ def stated_values(body: Body) -> dict:
         for info in (*each.value_info, *(each.output if isinstance(each, GraphProto) else ()))
     ]
     return {info.name: info.type for info in infos if info.type.tensor_type.HasField("shape")}
+
+
+def supported_schema(name: str, opset: int) -> Schema | None:
+    """The schema of an operator that has a converter or a definition."""
+    schema = schema_of(name, opset)
+    return schema if schema and (name in CONVERTERS or schema.has_definition) else None
 
 
 def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> None:
@@ -98,8 +107,7 @@ def _unsupported(nodes: Iterable[NodeProto], body: Body, opset: int) -> Iterator
     for node in nodes:
         name = f"{domain_name(node.domain)}.{node.op_type}".removeprefix(".")
         if not domain_name(node.domain):
-            schema = schema_of(node.op_type, opset)
-            is_supported = schema and (node.op_type in CONVERTERS or schema.has_definition)
+            is_supported = supported_schema(node.op_type, opset) is not None
         else:
             stated = stated_values(body) if stated is None else stated
             is_supported = declared_operator(node) or all(each in stated for each in node.output if each)

@@ -31,8 +31,6 @@ from relay.ir.tensor import Array
 Sizes: TypeAlias = list[Size]
 
 CONVERTERS = Registry[Callable[..., Any]]("a converter for", "relay.frontend.onnx_import.operators")
-
-
 converts = CONVERTERS.registering
 
 _CONSTANTS: dict[object, Callable[[Array], object]] = {

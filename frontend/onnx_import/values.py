@@ -118,6 +118,11 @@ Item: TypeAlias = Value | list[Value] | None
 """What a name in a graph stands for: a tensor, a sequence, or an optional that is empty."""
 
 
+def as_expr(item: Item) -> Expr:
+    """A sequence is a tuple, and what is left out is the empty one."""
+    return item.expr if isinstance(item, Value) else tuple_of(value.expr for value in item or ())
+
+
 def expect(condition: object, message: str) -> None:
     """States what a well-typed model satisfies. `require` is for what is valid, but cannot be said in Relay."""
     if not condition:
@@ -134,9 +139,9 @@ def vector(items: Sequence[Size]) -> Value:
 
 
 def scalar(item: Size | float, dtype: str = "int64") -> Value:
-    return (
-        op("reshape", vector([item]), newshape=[]).cast(dtype) if isinstance(item, Formula) else constant(item, dtype)
-    )
+    if isinstance(item, Formula):
+        return op("reshape", vector([item]), newshape=[]).cast(dtype)
+    return constant(item, dtype)
 
 
 def op(name: str, /, *inputs: Any, sizes: Any = None, **attrs: Any) -> Any:
@@ -147,8 +152,7 @@ def op(name: str, /, *inputs: Any, sizes: Any = None, **attrs: Any) -> Any:
     """
     dtype = next((each.dtype for each in reversed(inputs) if isinstance(each, Value)), "")
     args = [each if isinstance(each, Value | list) else scalar(each, dtype) for each in inputs]
-    exprs = [tuple_of(field.expr for field in each) if isinstance(each, list) else each.expr for each in args]
-    node = call(name, *exprs, **attrs)
+    node = call(name, *map(as_expr, args), **attrs)
     tensors = [field for each in args for field in (each if isinstance(each, list) else [each])]
     if tensors and all(isinstance(each.expr, Constant) for each in tensors) and (folded := _folded(node, tensors)):
         return folded

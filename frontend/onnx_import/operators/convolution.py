@@ -84,7 +84,7 @@ def conv_transpose(
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape[-rank:] if output_shape else [axis.length * axis.stride for axis in axes]
         for index, (axis, size) in enumerate(zip(axes, wanted, strict=True)):
-            excess = (axis.length - 1) * axis.stride + extra[index] + axis.extent - size
+            excess = axis.span(axis.length) + extra[index] - size
             axes[index] = axis.with_padding(greater_of(excess, 0), auto_pad)
             extra[index] += greater_of(-excess, 0)
     _, attrs = relay_window(x, [axis._replace(before=0, after=0) for axis in axes], 0)
@@ -122,7 +122,7 @@ def deform_conv(
     shapes = [taps[0], 1, height, 1], [taps[1], 1, width]
     grid = []
     for index, (axis, shape) in enumerate(zip(axes, shapes)):
-        regular = reshape(move_axis(axis.positions(axis.places), 0, 1), shape)
+        regular = reshape(move_axis(axis.indices(axis.places), 0, 1), shape)
         position = regular.cast(offset.dtype) + take(offset, index, 3)
         grid.append(reshape((position * 2 + 1) / axis.length - 1, [images, rows, width]))
     grouped = reshape(x, [images, channels // offset_group, *image])
@@ -147,7 +147,7 @@ def col2im(
     axes = window(tuple(image_shape), tuple(block_shape), strides, dilations, pads)
     rank, padded = len(axes), [axis.length + axis.before + axis.after for axis in axes]
     targets = sum(
-        along((axis.positions(axis.places) + axis.before) * total(padded[index + 1 :]), 2 * index, 2 * rank)
+        along((axis.indices(axis.places) + axis.before) * total(padded[index + 1 :]), 2 * index, 2 * rank)
         for index, axis in enumerate(axes)
     )
     assert isinstance(targets, Value)

@@ -46,7 +46,7 @@ def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
 def _indices(x: Value, peaks: Value, axes: list[Axis], *, is_column_major: bool) -> Value:
     """Where in the flattened input each window's first greatest element is."""
     rank, windows = len(axes), x
-    positions = [axis.positions(places) for axis, places in zip(axes, peaks.shape[2:])]
+    positions = [axis.indices(places) for axis, places in zip(axes, peaks.shape[2:])]
     for index in reversed(range(rank)):
         windows = take(windows, clamp(positions[index], 0, axes[index].length - 1), 2 + index)
     taps = range(3, windows.rank, 2)
@@ -119,7 +119,7 @@ def lp_pool(
     if _rounds_up(ceil_mode, auto_pad):
         # With room for every window, each mean has the same divisor.
         places = _pooled("avg", x, axes, True).shape[2:]
-        spans = [(count - 1) * axis.stride + axis.extent for axis, count in zip(axes, places)]
+        spans = map(Axis.span, axes, places)
         axes = [axis._replace(after=greater_of(span - axis.length - axis.before, 0)) for axis, span in zip(axes, spans)]
     return _norm(x, p, lambda each: _pooled("avg", each, axes, False, count_include_pad=True) * total(kernel_shape))
 
@@ -154,6 +154,6 @@ def max_unpool(
     pads: Ints | None = None,
 ) -> Value:
     axes = window(x.shape[2:], kernel_shape, strides, None, pads)
-    lengths = [(axis.length - 1) * axis.stride + axis.taps - axis.before - axis.after for axis in axes]
+    lengths = [axis.span(axis.length) - axis.before - axis.after for axis in axes]
     shape = output_shape or [*x.shape[:2], *lengths]
     return reshape(op("scatter_elements", full([total(shape)], 0, x.dtype), flat(i), flat(x)), shape)

@@ -33,7 +33,9 @@ _ROUNDINGS = {
 _REACH = {"nearest": 0, "linear": 1, "cubic": 2}
 
 
-class _Axis(NamedTuple):
+class _Scaling(NamedTuple):
+    """What becomes of one axis."""
+
     old: Size
     new: Size
     span: Value | None = None
@@ -56,26 +58,26 @@ def _whole(number: Value) -> Size:
     return number.cast("int64").sizes()[0]
 
 
-def _scaled(old: Size, scale: Value) -> _Axis:
+def _scaled(old: Size, scale: Value) -> _Scaling:
     if scale.array is not None:
         factor = scale.array.item()
         expect(0 < factor < math.inf, f"a scale must be positive, not {factor}")
         if (factor * old if isinstance(old, int) else factor).is_integer():
-            return _Axis(old, int(factor * old) if isinstance(old, int) else old * int(factor))
+            return _Scaling(old, int(factor * old) if isinstance(old, int) else old * int(factor))
     # Runtimes find the size in float32, where 10 * 0.7 is 7.
-    return _Axis(old, _whole(scalar(old, "float32") * scale), _real(old) * scale.cast("float64"))
+    return _Scaling(old, _whole(scalar(old, "float32") * scale), _real(old) * scale.cast("float64"))
 
 
-def _sized(olds: list[Size], sizes: Sizes, policy: str) -> list[_Axis]:
+def _sized(olds: list[Size], sizes: Sizes, policy: str) -> list[_Scaling]:
     if policy == "stretch":
-        return list(map(_Axis, olds, sizes))
+        return list(map(_Scaling, olds, sizes))
     expect(policy in ("not_larger", "not_smaller"), f"keep_aspect_ratio_policy cannot be {policy!r}")
     ratios = (_real(new) / old for old, new in zip(olds, sizes))
     scale = reduce(lambda a, b: op("minimum" if policy == "not_larger" else "maximum", a, b), ratios)
-    return [_Axis(old, _whole(scale * old + 0.5), scale * old) for old in olds]
+    return [_Scaling(old, _whole(scale * old + 0.5), scale * old) for old in olds]
 
 
-def _positions(axis: _Axis, mode: str, region: tuple[Value, Value] | None) -> Value:
+def _positions(axis: _Scaling, mode: str, region: tuple[Value, Value] | None) -> Value:
     """Where in the input each element of the result lies. Dividing last keeps whole and half positions exact."""
     index, span, old = iota(axis.new, "float64"), axis.span or _real(axis.new), _real(axis.old)
     if region:
@@ -100,7 +102,7 @@ def _weights(distance: Value, how: _Filter) -> Value:
     return where(distance <= 1, near, where(distance < 2, far, 0))
 
 
-def _resampled(data: Value, index: int, axis: _Axis, positions: Value, how: _Filter) -> Value:
+def _resampled(data: Value, index: int, axis: _Scaling, positions: Value, how: _Filter) -> Value:
     def pixels(places: Value) -> Value:
         return take(data, clamp(places.cast("int64"), 0, axis.old - 1), index)
 
@@ -119,7 +121,7 @@ def _resampled(data: Value, index: int, axis: _Axis, positions: Value, how: _Fil
     return op("sum", pixels(places) * along(weights.cast(data.dtype), index, data.rank + 1), axis=[index + 1])
 
 
-def _relay_resize(x: Value, axes: dict[int, _Axis], mode: str, how: _Filter) -> Value | None:
+def _relay_resize(x: Value, axes: dict[int, _Scaling], mode: str, how: _Filter) -> Value | None:
     """Relay's own operator, if it can say the same."""
     goes_by_sizes = mode == "align_corners" or not any(axis.span for axis in axes.values())
     is_plain = mode in _RELAY_MODES and goes_by_sizes and not how.antialiases

@@ -9,7 +9,7 @@ from relay.ir.attrs import Ints
 
 
 class Axis(NamedTuple):
-    """A window along one axis of `length`."""
+    """A window on an axis of `length`. Unlike in a `WindowAxis`, the padding may be a formula of that length."""
 
     length: Size
     taps: Size
@@ -26,12 +26,16 @@ class Axis(NamedTuple):
     def places(self) -> Size:
         return (self.length + self.before + self.after - self.extent) // self.stride + 1
 
+    def span(self, places: Size) -> Size:
+        """How much of the padded axis the window covers in so many places."""
+        return (places - 1) * self.stride + self.extent
+
     def with_padding(self, padding: Size, auto_pad: str) -> "Axis":
         half = padding // 2
         before = half if auto_pad == "SAME_UPPER" else padding - half
         return self._replace(before=before, after=padding - before)
 
-    def positions(self, places: Size) -> Value:
+    def indices(self, places: Size) -> Value:
         """The index that each tap reads at each place, as (places, taps). Some may lie in the padding."""
         return unsqueeze(iota(places) * self.stride - self.before, 1) + iota(self.taps) * self.dilation
 
@@ -54,7 +58,7 @@ def window(
     axes = list(map(Axis, lengths, taps, strides, dilations, pads, pads[rank:]))
     if not auto_pad.startswith("SAME"):
         return axes
-    needed = [(axis.length - 1) // axis.stride * axis.stride + axis.extent - axis.length for axis in axes]
+    needed = [axis.span((axis.length - 1) // axis.stride + 1) - axis.length for axis in axes]
     return [axis.with_padding(greater_of(each, 0), auto_pad) for axis, each in zip(axes, needed)]
 
 
