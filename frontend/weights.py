@@ -7,7 +7,7 @@ import numpy as np
 
 from relay.ir import dims, dtypes
 from relay.ir.build import tuple_of
-from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant
 from relay.ir.python_values import exact_array, foreign_array
@@ -26,6 +26,7 @@ def constant_view(array: Array) -> Constant:
 
 def weights_of(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Expr]:
     """A constant, or a tuple of them, for each parameter of @main and each omitted constant that `params` names."""
+    require(isinstance(params, Mapping), f"params must map names to values, and cannot be a {type(params).__name__}")
     if not params:
         return {}
     main, functions = module["main"], module.functions.values()

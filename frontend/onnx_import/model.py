@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from math import prod
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,7 @@ def convert_model(
 def _opset(model: ModelProto, given: int | None) -> int:
     newest, stated = defs.onnx_opset_version(), versions(model.opset_import)
     require(stated or given, "the model states no opset: it is cut off, or needs opset=")
+    require(isinstance(given, Integral | None), f"opset must be an integer, not {given!r}")
     opset = given or stated.get("", newest)
     require(opset <= newest, f"opset {opset} is newer than the installed onnx package, which has {newest}")
     return opset
@@ -76,9 +78,10 @@ def _inputs(graph: GraphProto, shapes: Mapping[str, Any], dtype: str | Mapping[s
     stored = survey.stored_tensors(graph)
     infos = {info.name: info for info in graph.input if info.name not in stored}
     require(isinstance(shapes, Mapping), "shape must map the names of inputs to their shapes")
+    require(isinstance(dtype, str | Mapping), f"dtype must be a string, or map the names of inputs, not {dtype!r}")
     for name in (*shapes, *(() if isinstance(dtype, str) else dtype)):
         if name not in infos and name not in stored:
-            raise RelayError(f"there is no input {name!r}{suggestion(name, infos) or f', only {list(infos)}'}")
+            raise RelayError(f"there is no input {name!r}{suggestion(str(name), infos) or f', only {list(infos)}'}")
     variables = {}
     for position, (name, info) in enumerate(infos.items()):
         try:

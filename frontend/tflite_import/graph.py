@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -37,9 +36,9 @@ _REUSE = 64
 
 def stated_type(stated: Tensor, shape: Iterable[Any] | None = None) -> TensorType:
     require(dtypes.lookup(stated.dtype), f"{stated} holds {stated.dtype}, for which Relay has no dtype")
+    require(isinstance(shape, Iterable | None), f"{shape!r} is not a shape")
     sizes = stated.shape if shape is None else shape
-    known = [int(size) if isinstance(size, Integral) else -1 for size in sizes]
-    return TensorType([size if size >= 0 else dims.ANY for size in known], stated.dtype)
+    return TensorType([dims.ANY if size is None else size for size in sizes], stated.dtype)
 
 
 class Importer:
@@ -81,6 +80,8 @@ class Importer:
     def _inputs(self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
         inputs = [(each.name or f"input_{position}", each) for position, each in enumerate(self.subgraphs[0].inputs)]
         known = dict(inputs)
+        for given in (shapes, types):
+            require(isinstance(given, Mapping), f"shapes and dtypes are given by the names of inputs, not as {given!r}")
         for name in (*shapes, *types):
             require(name in known, f"the model has no input {name}{suggestion(str(name), known)}")
         for name, dtype in types.items():

@@ -115,6 +115,11 @@ def test_a_weight_of_the_wrong_shape_is_named():
         relay.to_onnx(relay.parse(DENSE), {"w": drawn(3, 4)})
 
 
+def test_weights_need_names():
+    with pytest.raises(relay.RelayError, match="params must map names to values"):
+        relay.to_onnx(relay.parse(DENSE), [drawn(30, 40)])
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [

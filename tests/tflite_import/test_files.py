@@ -187,6 +187,9 @@ def test_a_wrong_file_is_refused(message):
         ({"rounding": "up"}, 'must be "tflite" or "tvm"'),
         ({"shape_dict": {"imgae": (1,)}}, "no input imgae; did you mean image"),
         ({"shape_dict": {"image": (8, 8)}}, "layer edges: CONV_2D: .* must have rank 4"),
+        ({"shape_dict": {"image": (2.5, 8, 8, 1)}}, "2.5 cannot be the size of a dimension"),
+        ({"shape_dict": {"image": 3}}, "3 is not a shape"),
+        ({"dtype_dict": "int8"}, "by the names of inputs"),
         ({"dtype_dict": {"image": "uint8"}}, "is int8, not uint8"),
     ],
 )
