@@ -7,6 +7,7 @@ from relay.ir.attrs import Ints
 from relay.ir.build import call, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
 from relay.ir.composites.shapes import reshape_to
+from relay.ir.dims import Shape
 from relay.ir.nodes import Expr
 from relay.ir.ops.constraints import require_float
 
@@ -63,11 +64,23 @@ def layer_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float
     return _affine(_standardized(data, [axis], epsilon), gamma, beta, axis, center, scale)
 
 
+def instance_axes(rank: int, axis: int) -> Ints:
+    """The axes over which `nn.instance_norm` takes its moments."""
+    return tuple(other for other in range(1, rank) if other != axis % rank)
+
+
 @composite("nn.instance_norm")
 def instance_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool) -> Expr:
-    rank = tensor_type(data).rank
-    axes = [other for other in range(1, rank) if other != axis % rank]
+    axes = instance_axes(tensor_type(data).rank, axis)
     return _affine(_standardized(data, axes, epsilon), gamma, beta, axis, center, scale)
+
+
+def in_groups(shape: Shape, axis: int, count: int) -> tuple[Shape, Ints]:
+    """`shape` with `axis` split into `count` groups, and the axes of that over which `nn.group_norm` takes moments."""
+    axis %= len(shape)
+    first = 1 if axis == len(shape) - 1 else axis
+    axes = tuple(other for other in range(first, len(shape) + 1) if other != axis)
+    return (*shape[:axis], count, shape[axis] // count, *shape[axis + 1 :]), axes
 
 
 @composite("nn.group_norm")
@@ -75,11 +88,9 @@ def group_norm(
     data: Expr, gamma: Expr, beta: Expr, *, num_groups: int, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Expr:
     shape = tensor_type(data).shape
-    axis %= len(shape)
-    grouped = reshape_to(data, (*shape[:axis], num_groups, shape[axis] // num_groups, *shape[axis + 1 :]))
-    first = 1 if axis == len(shape) - 1 else axis
-    axes = [other for other in range(first, len(shape) + 1) if other != axis]
-    return _affine(reshape_to(_standardized(grouped, axes, epsilon), shape), gamma, beta, axis, center, scale)
+    grouped, axes = in_groups(shape, axis, num_groups)
+    data = reshape_to(_standardized(reshape_to(data, grouped), axes, epsilon), shape)
+    return _affine(data, gamma, beta, axis, center, scale)
 
 
 @composite("nn.l2_normalize")

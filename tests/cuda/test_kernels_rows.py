@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from kernel_checks import agrees, plan_of, random, tuple_of
+from support import apply, assert_close
+
+from relay.ir.errors import RelayError
 
 # Written out, part of a warp, several warps, a loop, neighbouring rows, and in two kernels.
 LAYOUTS = [
@@ -64,6 +67,25 @@ def test_other_norms(target):
         "nn.l2_normalize(%x, eps=0.1f, axis=[1])",
     ]
     agrees(target, tuple_of(results), x=random(2, 6, 9, 7), g=random(6), b=random(6, seed=1))
+
+
+@pytest.mark.parametrize(("axis", "groups"), [(1, (2, 3, 72)), (2, (12, 3, 12)), (-2, (12, 3, 12))])
+def test_the_axes_before_a_group_norms_axis_count_its_samples(target, axis, groups):
+    x, ones = random(2, 6, 6, 6), np.ones(6, "float32")
+    rows = x.reshape(groups).astype("float64")
+    expected = (rows - rows.mean(-1, keepdims=True)) / np.sqrt(rows.var(-1, keepdims=True) + 1e-5)
+    result = apply("nn.group_norm", x, ones, 0 * ones, num_groups=3, axis=axis, target=target)
+    assert_close(result, expected.reshape(x.shape))
+
+
+@pytest.mark.parametrize(
+    ("kind", "vectors", "attrs"),
+    [("layer", 2, {}), ("instance", 2, {}), ("group", 2, {"num_groups": 2}), ("batch", 4, {})],
+)
+def test_norms_refuse_integers(target, kind, vectors, attrs):
+    inputs = random(2, 4, 4, dtype="int8"), *[np.ones(4, "int8")] * vectors
+    with pytest.raises(RelayError, match=f"nn.{kind}_norm: data must hold floats"):
+        apply(f"nn.{kind}_norm", *inputs, target=target, **attrs)
 
 
 @pytest.mark.parametrize(("layout", "dtype"), [("NCHW", "float32"), ("NHWC", "float16"), ("NHWC", "int8")])

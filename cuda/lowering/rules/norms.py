@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.rules import rule
@@ -11,8 +11,10 @@ from relay.cuda.lowering.rules.reductions import accumulator
 from relay.cuda.lowering.scalars import Value, cast, literal, operate, real
 from relay.cuda.lowering.tensors import Element, Fold, Reader, Rows, Tensor, Use, permuted
 from relay.cuda.lowering.views import along, converted, filled, pointwise, reshaped
+from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
-from relay.ir.types import TensorType, TupleType
+from relay.ir.composites.norms import in_groups, instance_axes
+from relay.ir.types import TensorType
 
 Normalise: TypeAlias = Callable[[Callable[[str, Element], Value], Element], Element]
 """From a way to fold over a row, and the elements of that row, to the elements of the result."""
@@ -79,68 +81,41 @@ def _apply(operator: str, data: Tensor, vector: Tensor, axis: int, tag: str = ""
     return pointwise(partial(operate, operator), data, operand, operator=tag)
 
 
-def _affine(
-    result: TensorType, data: Tensor, gamma: Tensor, beta: Tensor, axis: int, center: bool, scale: bool
-) -> Tensor:
+def _affine(data: Tensor, gamma: Tensor, beta: Tensor, dtype: str, *, axis: int, center: bool, scale: bool) -> Tensor:
     data = _apply("multiply", data, gamma, axis) if scale else data
-    return converted(_apply("add", data, beta, axis) if center else data, result.dtype)
+    return converted(_apply("add", data, beta, axis) if center else data, dtype)
+
+
+def _of_floats(norm: Callable[..., Any]) -> Callable[..., Any]:
+    """Leaves other data to the composite, which refuses it."""
+    return lambda result, data, *rest, **attrs: norm(data, *rest, **attrs) if dtypes.is_float(data.dtype) else None
 
 
 @rule("nn.layer_norm")
-def layer_norm(
-    result: TensorType,
-    data: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-    *,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
-) -> Tensor:
-    return _affine(result, _standardised(data, (axis,), epsilon), gamma, beta, axis, center, scale)
+@_of_floats
+def layer_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float, **attrs: Any) -> Tensor:
+    return _affine(_standardised(data, (attrs["axis"],), epsilon), gamma, beta, data.dtype, **attrs)
 
 
 @rule("nn.instance_norm")
-def instance_norm(
-    result: TensorType,
-    data: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-    *,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
-) -> Tensor:
-    axes = tuple(other for other in range(1, data.rank) if other != axis % data.rank)
-    return _affine(result, _standardised(data, axes, epsilon), gamma, beta, axis, center, scale)
+@_of_floats
+def instance_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, epsilon: float, **attrs: Any) -> Tensor:
+    axes = instance_axes(data.rank, attrs["axis"])
+    return _affine(_standardised(data, axes, epsilon), gamma, beta, data.dtype, **attrs)
 
 
 @rule("nn.group_norm")
-def group_norm(
-    result: TensorType,
-    data: Tensor,
-    gamma: Tensor,
-    beta: Tensor,
-    *,
-    num_groups: int,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
-) -> Tensor:
-    axis %= data.rank
-    grouped = reshaped(data, (*data.shape[:axis], num_groups, data.shape[axis] // num_groups, *data.shape[axis + 1 :]))
-    axes = tuple(other for other in range(1, grouped.rank) if other != axis)
-    return _affine(
-        result, reshaped(_standardised(grouped, axes, epsilon), data.shape), gamma, beta, axis, center, scale
-    )
+@_of_floats
+def group_norm(data: Tensor, gamma: Tensor, beta: Tensor, *, num_groups: int, epsilon: float, **attrs: Any) -> Tensor:
+    shape, axes = in_groups(data.shape, attrs["axis"], num_groups)
+    assert dims.is_static(shape)
+    groups = _standardised(reshaped(data, shape), axes, epsilon)
+    return _affine(reshaped(groups, data.shape), gamma, beta, data.dtype, **attrs)
 
 
 @rule("nn.batch_norm")
+@_of_floats
 def batch_norm(
-    result: TupleType,
     data: Tensor,
     gamma: Tensor,
     beta: Tensor,
