@@ -164,7 +164,7 @@ RELAY_REAL(abs, fabs) RELAY_REAL(ceil, ceil) RELAY_REAL(floor, floor) RELAY_REAL
 RELAY_REAL(acos, acos) RELAY_REAL(asin, asin) RELAY_REAL(atan, atan) RELAY_REAL(cos, cos) RELAY_REAL(sin, sin)
 RELAY_REAL(acosh, acosh) RELAY_REAL(asinh, asinh) RELAY_REAL(atanh, atanh) RELAY_REAL(cosh, cosh) RELAY_REAL(sinh, sinh)
 RELAY_REAL(tan, tan) RELAY_REAL(tanh, tanh) RELAY_REAL(exp, exp) RELAY_REAL(erf, erf) RELAY_REAL(sqrt, sqrt)
-RELAY_REAL(log, log) RELAY_REAL(log2, log2) RELAY_REAL(log10, log10) RELAY_REAL(round_even, rint)
+RELAY_REAL(log, log) RELAY_REAL(log2, log2) RELAY_REAL(log10, log10) RELAY_REAL(log1p, log1p)
 #undef RELAY_REAL
 
 template <class T> __device__ __forceinline__ T rsqrt(T x) { return T(1) / sqrt(x); }

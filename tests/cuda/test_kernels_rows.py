@@ -55,6 +55,13 @@ def test_softmax_and_layer_norm_load_each_element_once():
         assert all("load<4>" in line for line in loads) and 4 * len(loads) * threads_in_a_row == 1024
 
 
+def test_log_softmax_keeps_the_loss_of_a_confident_prediction(target):
+    x = np.full((3, 200), -30, "float32")
+    x[0, 7], x[1, 199], x[2, [3, 150]] = 0, -10, 0
+    expected = x - np.logaddexp.reduce(x.astype("float64"), -1, keepdims=True)
+    np.testing.assert_allclose(apply("nn.log_softmax", x, target=target), expected, 1e-4)
+
+
 def test_layer_norm_far_from_zero(target):
     agrees(target, "nn.layer_norm(%x, %g, %g)", rtol=2e-3, x=random(3, 500) + np.float32(1000), g=random(500))
 

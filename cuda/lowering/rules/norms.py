@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from relay.cuda.lowering.indices import Point, moved
 from relay.cuda.lowering.rules import rule
 from relay.cuda.lowering.rules.reductions import accumulator
-from relay.cuda.lowering.scalars import Value, cast, literal, operate, real
+from relay.cuda.lowering.scalars import Value, cast, compare, literal, operate, real
 from relay.cuda.lowering.tensors import Element, Fold, Reader, Rows, Tensor, Use, permuted
 from relay.cuda.lowering.views import along, converted, filled, pointwise, reshaped
 from relay.ir import dims, dtypes
@@ -60,7 +60,17 @@ def softmax(result: TensorType, data: Tensor, *, axis: int) -> Tensor:
 def log_softmax(result: TensorType, data: Tensor, *, axis: int) -> Tensor:
     def normalise(fold: Callable[[str, Element], Value], element: Element) -> Element:
         below_peak = _then(element, "subtract", fold("maximum", element))
-        return _then(below_peak, "subtract", operate("log", fold("add", _then(below_peak, "exp"))))
+
+        # The 1 that a peak adds to the sum is kept out of it, or it would round away a confident prediction's loss.
+        def is_peak(read: Reader, tap: Point) -> Value:
+            distance = below_peak(read, tap)
+            return cast(compare(distance, "==", 0), distance.dtype)
+
+        def lesser_power(read: Reader, tap: Point) -> Value:
+            return operate("subtract", operate("exp", below_peak(read, tap)), is_peak(read, tap))
+
+        ties = operate("subtract", fold("add", is_peak), 1)
+        return _then(below_peak, "subtract", operate("log1p", operate("add", fold("add", lesser_power), ties)))
 
     return converted(_normalised(data, (axis,), normalise), result.dtype)
 
