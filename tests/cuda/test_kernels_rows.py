@@ -109,6 +109,10 @@ def test_pools(target, layout, dtype):
     agrees(target, tuple_of(results), launches=len(results), x=random(2, 16, 13, 16, dtype=dtype))
 
 
+def test_an_adaptive_pool_of_an_empty_image(target):
+    agrees(target, "(nn.adaptive_avg_pool2d(%x), nn.adaptive_max_pool2d(%x))", x=random(1, 2, 0, 3))
+
+
 def test_pool_gradients_with_ties(target):
     window = "pool_size=[3, 2], strides=[2, 1], padding=[1, 0, 1, 1]"
     body = tuple_of(f"nn.{kind}_pool2d_grad(%g, %x, {window})" for kind in ("max", "avg"))

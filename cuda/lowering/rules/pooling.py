@@ -25,9 +25,8 @@ class Windows:
 
     def __init__(self, data: Tensor, pool: Any) -> None:
         self.data, self.pool = data, pool
-        self.taps: Extents = (
-            tuple(axis.size for axis in pool.window) if pool.window else tuple(int(n.max()) for n in self.counts())
-        )
+        sizes = (axis.size for axis in pool.window) if pool.window else (n.max(initial=0) for n in self.counts())
+        self.taps: Extents = tuple(map(int, sizes))
 
     def counts(self, with_padding: bool = False) -> list[Any]:
         """Along each axis, how many elements each window holds."""
