@@ -9,7 +9,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from relay.cuda.chips import Chip, typical
-from relay.cuda.lowering import indices
 from relay.cuda.lowering.attention import Attended, fuse_attention
 from relay.cuda.lowering.code import Code
 from relay.cuda.lowering.contraction import fold_scales
@@ -18,6 +17,7 @@ from relay.cuda.lowering.families.elementwise import elementwise_kernel
 from relay.cuda.lowering.families.product import product_kernel
 from relay.cuda.lowering.families.rows import rows_kernel
 from relay.cuda.lowering.fusion import Group, fuse
+from relay.cuda.lowering.indices import interning
 from relay.cuda.lowering.rules import rules
 from relay.cuda.lowering.siblings import merge_siblings
 from relay.cuda.lowering.tensors import Cost, Given, Host, Map, Product, Rows, Tensor
@@ -36,6 +36,7 @@ def has_rule(name: str) -> bool:
     return name in rules()
 
 
+@interning()
 def lower(
     function: Function, *, weights: frozenset[int] = frozenset(), tf32: bool = False, chip: Chip | None = None
 ) -> Plan:
@@ -63,7 +64,6 @@ def lower(
     plan.outputs = [buffers[tensor] for tensor in outputs]
     if any(isinstance(step, Launch) and step.kernel.can_fault for step in (*plan.setup, *plan.steps)):
         plan.fault = Buffer(TensorType((), "int32"))
-    indices.forget()
     return plan
 
 

@@ -7,7 +7,9 @@ Division rounds down. The bounds also choose between 32 and 64 bits, for each ex
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
@@ -139,8 +141,17 @@ def _sum(terms: tuple[tuple[Value, int], ...], constant: int) -> Index:
     return index
 
 
-forget = _sum.cache_clear
-"""Lets go of the tensors that remembered indices were loaded from."""
+_one_at_a_time = threading.Lock()
+
+
+@contextmanager
+def interning() -> Iterator[None]:
+    """Goes around a lowering. Equal expressions are one object only while no other thread is making any."""
+    with _one_at_a_time:
+        try:
+            yield
+        finally:
+            _sum.cache_clear()  # It holds on to the tensors that indices were loaded from.
 
 
 def _combined(lhs: Index, rhs: Index, scale: int) -> Index:
