@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -11,13 +11,13 @@ import numpy as np
 from relay.cuda.arena import plan_arena
 from relay.cuda.device import BoundLaunch, Pointer, Replay
 from relay.cuda.memory import Allocation, Pool
-from relay.cuda.plan import Buffer, HostCall, Launch, Plan, Step
+from relay.cuda.plan import Buffer, HostCall, Launch, Plan, Step, nested
 from relay.cuda.tensors import DeviceTensor
 from relay.interp.values import Value, flatten
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.types import TensorType
 
 _IN_PLACE_BYTES = 1 << 20
 """An input or output this large is used where it lies. A smaller one is copied, so its launches never change."""
@@ -90,7 +90,7 @@ class LoadedPlan:
     def _bind(self, launch: Launch) -> BoundLaunch:
         def pointer(buffer: Buffer, writable: bool = False) -> Pointer:
             address, slot = self._addresses.get(buffer, 0), self._in_place.get(buffer)
-            is_fresh = writable and buffer.constant is None and buffer is not self.plan.fault
+            is_fresh = writable and buffer is not self.plan.fault
             return Pointer(address, buffer.type.nbytes, writable, is_fresh, slot)
 
         fault = [self.plan.fault] if self.plan.fault and launch.kernel.can_fault else []
@@ -127,13 +127,6 @@ class LoadedPlan:
     def _call_host(self, step: HostCall) -> None:
         self._check_fault()
         arrays = map(self._read, step.reads)
-        result = self._fall_back(step.call, *[_nested(arg.checked_type, arrays) for arg in step.call.args])
+        result = self._fall_back(step.call, *[nested(arg.checked_type, arrays) for arg in step.call.args])
         for buffer, array in zip(step.writes, flatten(result), strict=True):
             self._write(buffer, array)
-
-
-def _nested(ty: Type, arrays: Iterator[Array]) -> Value:
-    if isinstance(ty, TupleType):
-        return tuple(_nested(field, arrays) for field in ty.fields)
-    assert isinstance(ty, TensorType)
-    return next(arrays).reshape(ty.concrete_shape)

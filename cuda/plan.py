@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from relay.ir.nodes import Call
 from relay.ir.tensor import Array
-from relay.ir.types import TensorType
+from relay.ir.types import TensorType, TupleType, Type
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +35,7 @@ class Kernel:
 
 @dataclass(frozen=True, eq=False)
 class Launch:
-    """A kernel applied to `reads` and then `writes`. It fills all of each buffer that it writes.
-
-    The exception is a buffer in `writes` that has a `constant`: a counter, which the kernel must leave as it found it.
-    """
+    """A kernel applied to `reads` and then `writes`. It fills all of each buffer that it writes."""
 
     kernel: Kernel
     reads: tuple[Buffer, ...]
@@ -70,6 +68,11 @@ class Plan:
     """Its result, flattened. A buffer may be an input or a constant, or stand twice. Only its size need match."""
     steps: list[Step] = field(default_factory=list)
     setup: list[Step] = field(default_factory=list)
-    """Steps that depend only on constants and weights. They run before `steps`, and again when a weight changes."""
+    """Steps that depend only on constants and weights. They run once, when the plan is loaded with its weights."""
     fault: Buffer | None = None
     """An int32, zero before each run. A kernel sets it where the interpreter would raise an error."""
+
+
+def nested(ty: Type, items: Iterator[Any]) -> Any:
+    """Undoes the flattening of tuples: the next of `items` for each tensor of `ty`."""
+    return tuple(nested(part, items) for part in ty.fields) if isinstance(ty, TupleType) else next(items)

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from relay.cuda.chips import Chip
 from relay.cuda.plan import Plan
-from relay.cuda.regions import Region, computes_tensors, merge_steps
+from relay.cuda.regions import Region, merge_steps
 from relay.cuda.specialization import NotStatic, specialize
 from relay.interp.code import Code, Compiler, Draft
+from relay.interp.regions import computes_tensors
 from relay.interp.values import Value
 from relay.ir.callees import callees_first
 from relay.ir.errors import RelayError

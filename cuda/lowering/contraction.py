@@ -31,7 +31,7 @@ from relay.ir import dtypes
 Gather: TypeAlias = Callable[[Index, Index, Index], tuple[Point, Value]]
 """From `(batch, row, k)` to a point of an input, and whether there is one. Where there is none, the factor is zero."""
 
-_BYTES = ("int8", "uint8")
+_BYTES = {"int8": range(-128, 128), "uint8": range(256)}
 _LEAST_TILED = 4
 """With fewer rows, columns or terms than this, a tile would be mostly padding, and nothing much is read twice."""
 _LEAST_PART, _ENOUGH_SUMS = 2048, 1 << 17
@@ -71,9 +71,8 @@ def contraction(lhs: Factor, rhs: Factor, batches: int, depth: int, result: Resu
     """The sums over `k < depth` of `lhs[batch, m, k] * rhs[batch, n, k]`, with both converted to `dtype` first."""
     (left, left_zero), (right, right_zero) = _narrowest(lhs.source, rhs.source, dtype)
     a, b = _matrices(lhs, left, left_zero, batches, depth), _matrices(rhs, right, right_zero, batches, depth)
-    sums = _sums(
-        a, b, result, wide(dtype) if dtypes.is_float(dtype) else "int64" if dtypes.bits(dtype) > 32 else "int32"
-    )
+    sum_dtype = wide(dtype) if dtypes.is_float(dtype) else "int64" if dtypes.bits(dtype) > 32 else "int32"
+    sums = _sums(a, b, result, sum_dtype)
     # Tensor cores multiply bytes, so zero points come off afterwards: (a - p)(b - q) = ab - qa - p(b - q).
     if right_zero:
         sums = _less_row_sums(sums, a, 0, right_zero, result, row_axis=1)
@@ -108,10 +107,7 @@ def _as_bytes(tensor: Tensor) -> tuple[Tensor, int]:
             source, zero = source.inputs[0], int(number.item())
     if isinstance(source, Map) and source.operator == "cast" and source.shape == tensor.shape:
         (narrow,) = source.inputs
-        if (
-            narrow.dtype in _BYTES
-            and dtypes.integer_range(narrow.dtype)[0] <= zero <= dtypes.integer_range(narrow.dtype)[1]
-        ):
+        if zero in _BYTES.get(narrow.dtype, ()):
             return narrow, zero
     return tensor, 0
 
@@ -137,9 +133,8 @@ def _sums(lhs: Tensor, rhs: Tensor, result: Result, dtype: str) -> Tensor:
             return operate("multiply", cast(read(lhs, (batch, m, *k)), dtype), cast(read(rhs, (batch, n, *k)), dtype))
 
         if batches > 1 and rhs.fixed and result.order[-1:] == (result.channel_axis,):
-            rhs = _packed(
-                rhs, rhs.shape, order=(2, 0, 1)
-            )  # A depthwise weight, with its channels last like the data's.
+            # A depthwise weight gets its channels last, like the data's.
+            rhs = _packed(rhs, rhs.shape, order=(2, 0, 1))
         elif depth > MAX_UNROLLED:
             lhs, rhs = _streamable(lhs), _streamable(rhs)
         uses = [Use(lhs), Use(rhs)]

@@ -156,6 +156,6 @@ def every(*conditions: Value) -> Value:
 
 
 def negated(condition: Value) -> Value:
-    return (
-        literal(not condition.detail, "bool") if isinstance(condition, Literal) else Value("!{0}", (condition,), "bool")
-    )
+    if isinstance(condition, Literal):
+        return literal(not condition.detail, "bool")
+    return Value("!{0}", (condition,), "bool")

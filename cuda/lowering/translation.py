@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
 
@@ -12,29 +11,22 @@ from relay.cuda.lowering.rules import rules
 from relay.cuda.lowering.scalars import C_TYPES
 from relay.cuda.lowering.tensors import Given, Host, Tensor, Use, constant_of
 from relay.cuda.lowering.views import constant, given
-from relay.cuda.plan import Buffer
+from relay.cuda.plan import Buffer, nested
 from relay.interp.kernel import kernels
 from relay.interp.operation import Operation
+from relay.interp.values import flatten
 from relay.ir import build
 from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
 from relay.ir.traversal import reachable
-from relay.ir.types import TensorType, TupleType, Type, tensors_in
+from relay.ir.types import TensorType, tensors_in
 
 Nest: TypeAlias = "Tensor | tuple[Nest, ...]"
 
 MAX_FOLDED_BYTES = 1 << 16
 """A larger function of constants is left to its rule, whose result may need no memory at all."""
-
-
-def flattened(nest: Nest) -> list[Tensor]:
-    return [tensor for part in nest for tensor in flattened(part)] if isinstance(nest, tuple) else [nest]
-
-
-def _nested(ty: Type, items: Iterator[Any]) -> Any:
-    return tuple(_nested(field, items) for field in ty.fields) if isinstance(ty, TupleType) else next(items)
 
 
 def _contents(nest: Nest) -> Any:
@@ -56,9 +48,9 @@ class Translation:
     def __init__(self, function: Function, weights: frozenset[int]) -> None:
         self.inputs = [Buffer(ty) for param in function.params for ty in tensors_in(param.checked_type)]
         tensors = (given(buffer, fixed=position in weights) for position, buffer in enumerate(self.inputs))
-        self._values: dict[Expr, Nest] = {param: _nested(param.checked_type, tensors) for param in function.params}
+        self._values: dict[Expr, Nest] = {param: nested(param.checked_type, tensors) for param in function.params}
         self.effects: list[Tensor] = []
-        self.outputs = flattened(self._translate(function.body, None))
+        self.outputs: list[Tensor] = list(flatten(self._translate(function.body, None)))
 
     def _translate(self, root: Expr, origin: Call | None) -> Nest:
         """`origin` is the call in the program that `root` is the expansion of."""
@@ -81,7 +73,7 @@ class Translation:
         return values[root]
 
     def _adopt(self, result: Nest, origin: Call) -> None:
-        for tensor in reachable(flattened(result), lambda tensor: () if tensor.call else tensor.inputs):
+        for tensor in reachable(list(flatten(result)), lambda tensor: () if tensor.call else tensor.inputs):
             if tensor.call is None and (tensor.uses or not isinstance(tensor, Given)):
                 tensor.call = origin
                 if tensor.can_fault:
@@ -90,9 +82,9 @@ class Translation:
     def _call(self, call: Call, origin: Call) -> Nest:
         name, args = op_name(call) or "", tuple(self._values[arg] for arg in call.args)
         result = self._folded(call, name, args)
-        involved: list[TensorType | Tensor] = [*tensors_in(call.checked_type), *flattened(args)]
+        involved: list[TensorType | Tensor] = [*tensors_in(call.checked_type), *flatten(args)]
         if result is None and any(tensor.dtype not in C_TYPES for tensor in involved):
-            return self._on_host(call, origin, flattened(args))
+            return self._on_host(call, origin, args)
         if result is None and name in rules():
             result = rules()[name](call.checked_type, *args, **call.attrs)
         if result is None and name in composites():
@@ -100,7 +92,7 @@ class Translation:
             inputs = [arg if known.get(at) is None else _expression(known[at]) for at, arg in enumerate(call.args)]
             expansion = expand(Call(call.op, inputs, call.attrs, span=origin.span).typed(call.checked_type))
             result = None if expansion is None else self._translate(expansion, origin)
-        return self._on_host(call, origin, flattened(args)) if result is None else result
+        return self._on_host(call, origin, args) if result is None else result
 
     def _folded(self, call: Call, name: str, args: tuple[Nest, ...]) -> Nest | None:
         ty, arrays = call.checked_type, _contents(args)
@@ -112,19 +104,19 @@ class Translation:
             return constant(Operation(call).run(*arrays))
         return None
 
-    def _on_host(self, call: Call, origin: Call, args: Sequence[Tensor]) -> Nest:
+    def _on_host(self, call: Call, origin: Call, args: tuple[Nest, ...]) -> Nest:
         results = [Buffer(ty) for ty in tensors_in(call.checked_type)]
         located = call if call is origin else Call(call.op, call.args, call.attrs, span=origin.span)
         host = Host(
             shape=(),
             dtype="",
-            uses=[Use(in_memory(tensor)) for tensor in args],
+            uses=[Use(in_memory(tensor)) for tensor in flatten(args)],
             operation=located.typed(call.checked_type),
             results=results,
             fixed=not _has_effect(call),
         )
         self.effects.append(host)
-        return _nested(call.checked_type, (given(buffer, uses=[Use(host)]) for buffer in results))
+        return nested(call.checked_type, (given(buffer, uses=[Use(host)]) for buffer in results))
 
 
 def _has_effect(call: Call) -> bool:

@@ -83,10 +83,8 @@ def convolve(result: TensorType, data: Tensor, weight: Tensor, **attrs: Any) -> 
     taps_first = channels_last or inputs % 16 == 0
 
     def from_data(group: Index, row: Index, k: Index) -> tuple[Point, Value]:
-        (sample, *positions), (channel, tap) = (
-            unravel(row, (samples, *lengths)),
-            _channel_and_tap(k, inputs, taps, taps_first),
-        )
+        sample, *positions = unravel(row, (samples, *lengths))
+        channel, tap = _channel_and_tap(k, inputs, taps, taps_first)
         sources = _sources(plan.window, positions, tap)
         return (sample, group * inputs + channel, *sources), inside(sources, plan.data.shape[2:])
 

@@ -17,9 +17,7 @@ _ARITHMETIC = (
 _REAL_FUNCTIONS = (
     "acos acosh asin asinh atan atanh cos cosh erf exp log log10 log2 rsqrt sigmoid sin sinh sqrt tan tanh"
 )
-_DIVISIONS = {name: name for name in ("divide", "floor_divide", "floor_mod", "mod", "trunc_divide")} | {
-    "trunc_mod": "mod"
-}
+_DIVISIONS = "divide floor_divide floor_mod mod trunc_divide"
 _COMPARISONS = {
     "equal": "==",
     "greater": ">",
@@ -63,8 +61,9 @@ for _name in _ARITHMETIC.split():
     _register(_name, partial(operate, _name))
 for _name in (*_REAL_FUNCTIONS.split(), "fast_erf", "fast_exp", "fast_tanh"):
     _register(_name, partial(_real_function, _name.removeprefix("fast_")), Cost.HEAVY)
-for _name, _function in _DIVISIONS.items():
-    rule(_name)(partial(_division, _function))
+for _name in _DIVISIONS.split():
+    rule(_name)(partial(_division, _name))
+rule("trunc_mod")(partial(_division, "mod"))
 for _name, _symbol in _COMPARISONS.items():
     _register(_name, partial(_comparison, _symbol))
 for _name, _symbol in _CONNECTIVES.items():

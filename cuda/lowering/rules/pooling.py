@@ -112,9 +112,8 @@ def _average(data: Tensor, pool: Any, count_include_pad: bool = False) -> Tensor
 def _planned(data: Tensor, attrs: Any) -> Any:
     """None for a window that is nearly all padding. A kernel would visit every tap, where the host skips them."""
     pool: Any = plan_pool(data.shape, **attrs)
-    return (
-        pool if all(window.size <= 2 * data.shape[axis] + 16 for axis, window in zip(pool.axes, pool.window)) else None
-    )
+    is_modest = all(window.size <= 2 * data.shape[axis] + 16 for axis, window in zip(pool.axes, pool.window))
+    return pool if is_modest else None
 
 
 def _sliding(pooling: Callable[..., Tensor], result: TensorType, data: Tensor, **attrs: Any) -> Tensor | None:

@@ -60,10 +60,8 @@ def _search(
 ) -> Tensor | None:
     axes = reduced_axes(data.rank, axis, exclude)
     window = permuted(data.shape, axes)
-    preference, position_dtype = (
-        "maximum" if select_last_index else "minimum",
-        "int32" if math.prod(window) < 2**31 else "int64",
-    )
+    preference = "maximum" if select_last_index else "minimum"
+    position_dtype = "int32" if math.prod(window) < 2**31 else "int64"
 
     def row(fold: Fold, point: Point) -> Element:
         best = fold(operator, wide(data.dtype), lambda read, tap: widened(read(data, moved(point, axes, tap))))
