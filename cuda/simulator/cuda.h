@@ -1,32 +1,21 @@
 // CUDA C++ for the host's compiler, which reads this before each kernel. It includes no standard header, to be quick.
+// It has little more than the generated kernels use.
 #pragma once
 #include "runtime.h"
 
 #define __global__
 #define __device__
-#define __host__
-#define __constant__ static const
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
 // Blocks run one at a time. Each array gets a slot of its own, so that an overrun cannot land in a neighbour.
 #define __shared__ static __attribute__((aligned(SHARED_SLOT)))
 
 // Constant for any one thread: the scheduler puts them back before it resumes it.
 extern const uint3 threadIdx, blockIdx, blockDim, gridDim;
-constexpr int warpSize = 32;
 
-#define RELAY_PAIR(name, T)                          \
-  struct __align__(2 * sizeof(T)) name { T x, y; }; \
-  inline name make_##name(T x, T y) { return {x, y}; }
-#define RELAY_VECTORS(name, T)                                \
-  RELAY_PAIR(name##2, T)                                      \
-  struct __align__(4 * sizeof(T)) name##4 { T x, y, z, w; }; \
-  inline name##4 make_##name##4(T x, T y, T z, T w) { return {x, y, z, w}; }
-RELAY_VECTORS(float, float)
-RELAY_VECTORS(int, int)
-RELAY_VECTORS(uint, unsigned)
-RELAY_PAIR(double2, double)
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct alignas(16) float4 { float x, y, z, w; };
 
 namespace simulator {
 
@@ -54,10 +43,6 @@ struct Argument {
 
 #define __syncthreads() simulator::sync_threads(__LINE__)
 inline void __syncwarp(unsigned mask = ~0u) { simulator::sync_warp(mask); }
-inline void __threadfence() { asm volatile("" ::: "memory"); }
-inline unsigned __ballot_sync(unsigned mask, int vote) { return simulator::ballot(mask, vote); }
-inline int __any_sync(unsigned mask, int vote) { return simulator::ballot(mask, vote) != 0; }
-inline int __all_sync(unsigned mask, int vote) { return simulator::ballot(mask, !vote) == 0; }
 
 // A warp is cut into groups of `width` lanes. Only the types that CUDA can shuffle have overloads.
 #define RELAY_SHUFFLES(T)                                                                   \
@@ -84,30 +69,16 @@ RELAY_SHUFFLES(float)
 RELAY_SHUFFLES(double)
 
 // No thread is interrupted between barriers. Atomics race with nothing, so they have only their bounds checked.
-extern "C" void check_atomic(void* address, size_t bytes);
-#define RELAY_ATOMIC(name, T, combined)                                       \
-  __attribute__((no_sanitize("thread"), noinline)) inline T name(T* at, T value) { \
-    check_atomic(at, sizeof(T));                                              \
-    T old = *at;                                                              \
-    *at = combined;                                                           \
-    return old;                                                               \
-  }
-#define RELAY_INTEGER_ATOMICS(T)                          \
-  RELAY_ATOMIC(atomicAdd, T, old + value)                 \
-  RELAY_ATOMIC(atomicExch, T, value)                      \
-  RELAY_ATOMIC(atomicMin, T, value < old ? value : old)   \
-  RELAY_ATOMIC(atomicMax, T, value > old ? value : old)
-RELAY_INTEGER_ATOMICS(int)
-RELAY_INTEGER_ATOMICS(unsigned)
-RELAY_INTEGER_ATOMICS(unsigned long long)
-RELAY_ATOMIC(atomicAdd, float, old + value)
-RELAY_ATOMIC(atomicAdd, double, old + value)
-RELAY_ATOMIC(atomicInc, unsigned, old >= value ? 0 : old + 1)
+extern "C" void check_atomic(float* at);
+__attribute__((no_sanitize("thread"), noinline)) inline float atomicAdd(float* at, float value) {
+  check_atomic(at);
+  const float old = *at;
+  *at = old + value;
+  return old;
+}
 
 template <class T>
 __forceinline__ T __ldg(const T* at) { return *at; }
-template <class T>
-__forceinline__ T __ldcg(const T* at) { return *at; }
 
 #include "arithmetic.h"
 #include "intrinsics.h"

@@ -12,10 +12,10 @@ inline float16 to_float16(float x) { return {simulator::narrow_float16(x)}; }
 
 inline bfloat16 to_bfloat16(float x) {
   unsigned bits = __float_as_uint(x);
-  return {(unsigned short)(isnan(x) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
+  return {(unsigned short)(x != x ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
 
-inline unsigned to_tf32(float x) { return (isnan(x) ? 0x7fffffff : __float_as_uint(x) + 0x1000) & ~0x1fffu; }
+inline unsigned to_tf32(float x) { return (x != x ? 0x7fffffff : __float_as_uint(x) + 0x1000) & ~0x1fffu; }
 
 #define RELAY_MMA(name, Sum, A, B)                                                                        \
   __forceinline__ void name(Sum (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {                \

@@ -230,7 +230,7 @@ void __tsan_write_range(void* at, size_t bytes) { check_bytes<WRITE>(at, bytes);
 void __tsan_init() {}
 void __tsan_func_entry(void*) {}
 void __tsan_func_exit() {}
-void check_atomic(void* at, size_t bytes) { bytes == 4 ? check<4, ATOMIC>(at) : check<8, ATOMIC>(at); }
+void check_atomic(float* at) { check<sizeof(float), ATOMIC>(at); }
 
 }  // extern "C"
 }  // namespace simulator

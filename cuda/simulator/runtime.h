@@ -14,7 +14,6 @@ unsigned lane();
 void sync_threads(int line);
 void sync_warp(unsigned mask);
 unsigned long long shuffle(unsigned mask, unsigned long long value, unsigned source_lane);
-unsigned ballot(unsigned mask, bool vote);
 Sums multiply(Operand a, Operand b, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1);
 
 void start_copy(void* to, const void* from);  // Of 16 bytes, which are zeros if `from` is null.

@@ -24,7 +24,7 @@ namespace {
 constexpr size_t STACK_BYTES = (512 << 10) + 17 * 64;
 constexpr unsigned ALL_LANES = ~0u;
 
-enum class Collective { SYNC, SHUFFLE, BALLOT, MULTIPLY };
+enum class Collective { SYNC, SHUFFLE, MULTIPLY };
 
 struct Thread {
   jmp_buf paused;
@@ -66,12 +66,11 @@ void wake(unsigned thread) {
 // Completes the operation for which `lane` waits, if all the lanes that it names have come to it or ended.
 bool complete(Warp& warp, unsigned lane) {
   const Warp::Request& request = warp.requests[lane];
-  unsigned lanes = request.mask & ~warp.gone, votes = 0, first = current_thread & ~31u;
+  unsigned lanes = request.mask & ~warp.gone, first = current_thread & ~31u;
   if (lanes & ~warp.waiting) return false;
   for (unsigned i = 0; i < 32; ++i) {
     if (!(lanes >> i & 1)) continue;
     if (warp.requests[i].mask != request.mask || warp.requests[i].collective != request.collective) return false;
-    votes |= (warp.requests[i].value & 1) << i;
   }
   if (request.collective == Collective::SYNC) order_warp(first / 32, request.mask | warp.gone);
   if (request.collective == Collective::MULTIPLY) {
@@ -81,7 +80,6 @@ bool complete(Warp& warp, unsigned lane) {
   for (unsigned i = 32; i--;) {
     if (!(lanes >> i & 1)) continue;
     Warp::Request& own = warp.requests[i];
-    if (own.collective == Collective::BALLOT) own.result = votes;
     if (own.collective == Collective::SHUFFLE) {
       own.result = lanes >> own.detail & 1 ? warp.requests[own.detail].value : ~0ull;  // Undefined, so poisoned.
     }
@@ -203,8 +201,6 @@ void sync_warp(unsigned mask) { join(Collective::SYNC, mask, 0, 0); }
 unsigned long long shuffle(unsigned mask, unsigned long long value, unsigned source_lane) {
   return join(Collective::SHUFFLE, mask, source_lane, value);
 }
-
-unsigned ballot(unsigned mask, bool vote) { return join(Collective::BALLOT, mask, 0, vote); }
 
 Sums multiply(Operand a, Operand b, unsigned a0, unsigned a1, unsigned a2, unsigned a3, unsigned b0, unsigned b1) {
   Warp& warp = warps[current_thread / 32];
