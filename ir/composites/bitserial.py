@@ -7,7 +7,7 @@ import numpy as np
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
-from relay.ir.composites.shapes import cast_to
+from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.nodes import Expr
 
 
@@ -27,10 +27,6 @@ def _from_bits(bits: Expr, positions: Any, axis: int) -> Expr:
     return call("sum", call("left_shift", bits, _counting(positions, axis, bits)), axis=[axis])
 
 
-def _reshaped(data: Expr, shape: list[int]) -> Expr:
-    return call("reshape", data, newshape=shape, allowzero=True)
-
-
 @composite("nn.bitpack")
 def bitpack(data: Expr, *, bits: int, pack_axis: int, bit_axis: int, pack_type: str, name: str) -> Expr:
     rank, width = tensor_type(data).rank, dtypes.bits(pack_type)
@@ -39,14 +35,14 @@ def bitpack(data: Expr, *, bits: int, pack_axis: int, bit_axis: int, pack_type: 
     pack_axis += bit_axis <= pack_axis
     shape = list(tensor_type(planes).concrete_shape)
     shape[pack_axis : pack_axis + 1] = shape[pack_axis] // width, width
-    return _from_bits(_reshaped(planes, shape), range(width)[::-1], pack_axis + 1)
+    return _from_bits(reshape_to(planes, shape), range(width)[::-1], pack_axis + 1)
 
 
 def _unpacked(weight: Expr) -> Expr:
     """The matrix that `nn.bitpack` with `pack_axis=1` and `bit_axis=1` makes `weight` from."""
     units, bits, words = tensor_type(weight).concrete_shape
     width = dtypes.bits(tensor_type(weight).dtype)
-    return _reshaped(_from_bits(_bits_at(weight, range(width)[::-1], 3), range(bits), 1), [units, words * width])
+    return reshape_to(_from_bits(_bits_at(weight, range(width)[::-1], 3), range(bits), 1), [units, words * width])
 
 
 def _operand(data: Expr, bits: int, *, signed: bool = False) -> Expr:

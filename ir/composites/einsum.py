@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relay.ir.build import call, tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.reductions import accumulable
-from relay.ir.composites.shapes import cast_to, cut, fields_of, reshape_to
+from relay.ir.composites.shapes import cast_to, cut, fields_of, reshape_to, transposed
 from relay.ir.nodes import Expr
 from relay.ir.ops.einsum import Labels, read_equation
 
@@ -32,8 +32,7 @@ class _Factor(NamedTuple):
 
 def _grouped(value: Expr, groups: list[list[int]]) -> Expr:
     shape, order = tensor_type(value).concrete_shape, [axis for group in groups for axis in group]
-    ordered = value if order == sorted(order) else call("transpose", value, axes=order)
-    return reshape_to(ordered, [prod(shape[axis] for axis in group) for group in groups])
+    return reshape_to(transposed(value, order), [prod(shape[axis] for axis in group) for group in groups])
 
 
 def _factor(value: Expr, labels: Labels) -> _Factor:

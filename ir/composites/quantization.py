@@ -25,7 +25,7 @@ def _channel_shape(length: Dim, data: Expr, axis: int) -> tuple[int, ...]:
     return () if length == 1 or not rank else (-1, *(1,) * (rank - 1 - axis % rank))
 
 
-def along(parameter: Expr, data: Expr, axis: int) -> Expr:
+def per_channel(parameter: Expr, data: Expr, axis: int) -> Expr:
     """A scale or a zero point, in the dtype of `data`, and shaped to broadcast along its `axis`."""
     for length in tensor_type(parameter).shape:
         parameter = call("reshape", parameter, newshape=_channel_shape(length, data, axis))
@@ -33,14 +33,14 @@ def along(parameter: Expr, data: Expr, axis: int) -> Expr:
 
 
 def scales_along(scale: Array, data: Expr, axis: int) -> Array:
-    """`along` for a scale whose value is known."""
+    """`per_channel` for a scale whose value is known."""
     return scale.reshape(_channel_shape(scale.size, data, axis))
 
 
 def centered(data: Expr, zero_point: Expr, dtype: str, axis: int = -1) -> Expr:
     """`data - zero_point` in `dtype`."""
     data = cast_to(data, dtype)
-    return data if is_zero(zero_point) else data - along(zero_point, data, axis)
+    return data if is_zero(zero_point) else data - per_channel(zero_point, data, axis)
 
 
 def saturate(data: Expr, dtype: str) -> Expr:
@@ -111,19 +111,19 @@ def requantize(
 
 
 def _unbounded(steps: Expr, zero_point: Expr, axis: int) -> Expr:
-    return call("round", steps) + along(zero_point, steps, axis)
+    return call("round", steps) + per_channel(zero_point, steps, axis)
 
 
 @composite("qnn.quantize")
 def quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
-    steps = data / along(output_scale, data, axis)
+    steps = data / per_channel(output_scale, data, axis)
     return saturate(_unbounded(steps, output_zero_point, axis), out_dtype)
 
 
 @composite("qnn.dequantize")
 def dequantize(data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
     steps = cast_to(centered(data, input_zero_point, "int32", axis), "float32")
-    real = steps * along(input_scale, steps, axis)
+    real = steps * per_channel(input_scale, steps, axis)
     if out_dtype == "float32":
         return real
     greatest = float(np.finfo(out_dtype).max)
@@ -141,7 +141,7 @@ def simulated_quantize(data: Expr, out_dtype: Array, output_scale: Expr, output_
     if not dtype:
         return data
     low, high = dtypes.integer_range(dtype)
-    steps = data / along(output_scale, data, axis)
+    steps = data / per_channel(output_scale, data, axis)
     return call("clip", _unbounded(steps, output_zero_point, axis), a_min=low, a_max=high)
 
 
@@ -151,7 +151,7 @@ def simulated_dequantize(
 ) -> Expr:
     if not _simulated_dtype(in_dtype):
         return data
-    return (data - along(input_zero_point, data, axis)) * along(input_scale, data, axis)
+    return (data - per_channel(input_zero_point, data, axis)) * per_channel(input_scale, data, axis)
 
 
 @composite("relay.op.annotation.simulated_quantize")

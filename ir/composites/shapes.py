@@ -35,6 +35,12 @@ def stretch_to(data: Expr, shape: Iterable[Dim]) -> Expr:
     return data if target is data.checked_type else call("broadcast_to", data, shape=target.concrete_shape)
 
 
+def transposed(data: Expr, axes: Iterable[int]) -> Expr:
+    """`data` with its axes in the order `axes`, which are not negative."""
+    order = list(axes)
+    return data if order == sorted(order) else call("transpose", data, axes=order)
+
+
 def cast_to(data: Expr, dtype: str) -> Expr:
     """`data` in `dtype`. The empty dtype changes nothing."""
     return data if dtype in ("", tensor_type(data).dtype) else call("cast", data, dtype=dtype)

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
-from relay.ir.build import call, tensor_type
+from relay.ir.build import tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.padding import pad_with
-from relay.ir.composites.shapes import reshape_to
+from relay.ir.composites.shapes import reshape_to, transposed
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
@@ -16,13 +16,9 @@ from relay.ir.ops.padding import Widths
 from relay.ir.ops.space import negated
 
 
-def _transposed(data: Expr, axes: Ints) -> Expr:
-    return data if axes == tuple(sorted(axes)) else call("transpose", data, axes=axes)
-
-
 def _regrouped(data: Expr, parts: Iterable[Dim], order: Iterable[int], shape: Iterable[Dim]) -> Expr:
     """`data` with its axes split into `parts`, which are put in `order` and joined into `shape`."""
-    return reshape_to(_transposed(reshape_to(data, parts), tuple(order)), shape)
+    return reshape_to(transposed(reshape_to(data, parts), order), shape)
 
 
 def _resized(data: Expr, changes: Shape) -> Expr:
@@ -34,8 +30,8 @@ def _resized(data: Expr, changes: Shape) -> Expr:
 @composite("layout_transform")
 def layout_transform(data: Expr, *, src_layout: str, dst_layout: str) -> Expr:
     plan = plan_relayout(tensor_type(data).shape, src_layout, dst_layout)
-    whole = reshape_to(_transposed(data, plan.gather), plan.whole)
-    return _transposed(reshape_to(_resized(whole, plan.fill), plan.split), plan.scatter)
+    whole = reshape_to(transposed(data, plan.gather), plan.whole)
+    return transposed(reshape_to(_resized(whole, plan.fill), plan.split), plan.scatter)
 
 
 def _in_layout(data: Expr, source: str, target: str) -> Expr:

@@ -17,6 +17,7 @@ from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import multiply_as_tflite, tflite_multiplier
 from relay.ir.composites.quantization import centered, saturate
 from relay.ir.errors import require
+from relay.ir.interpolation import ROUNDINGS
 from relay.ir.nodes import Constant, Expr
 from relay.ir.passes.fold_constants import evaluate
 from relay.ir.tensor import Array
@@ -31,7 +32,7 @@ def _dtype(data: Expr) -> str:
 
 
 def round_half_away(values: Array) -> Array:
-    return np.trunc(values + np.copysign(0.5, values, dtype=np.float64)).astype(values.dtype)
+    return ROUNDINGS["round"](values).astype(values.dtype)
 
 
 def binary(

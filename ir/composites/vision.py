@@ -5,6 +5,7 @@ import numpy as np
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
+from relay.ir.composites.shapes import reshape_to
 from relay.ir.limits import limits
 from relay.ir.nodes import Expr
 
@@ -21,8 +22,6 @@ def affine_grid(data: Expr, *, target_shape: Ints) -> Expr:
 @composite("vision.yolo_reorg")
 def yolo_reorg(data: Expr, *, stride: int) -> Expr:
     batch, channels, height, width = tensor_type(data).concrete_shape
-    tiles = call(
-        "reshape", data, newshape=(batch, channels // stride**2, height, stride, width, stride), allowzero=True
-    )
+    tiles = reshape_to(data, (batch, channels // stride**2, height, stride, width, stride))
     result = (batch, channels * stride**2, height // stride, width // stride)
-    return call("reshape", call("transpose", tiles, axes=(0, 3, 5, 1, 2, 4)), newshape=result, allowzero=True)
+    return reshape_to(call("transpose", tiles, axes=(0, 3, 5, 1, 2, 4)), result)
