@@ -202,12 +202,8 @@ class _FunctionCompiler:
                 self.emit(APPLY, node, self.outer.action_for(node), node.args, node)
             case Call(op=Constructor() as constructor):
                 self.emit(APPLY, node, partial(DataValue, constructor), node.args, node)
-            case Call(op, args):
-                if isinstance(op.known_type, FuncType):
-                    for position, (arg, expected) in enumerate(zip(args, op.known_type.arg_types), 1):
-                        self.narrow(arg, expected, f"argument {position}", node)
-                self.emit(TAIL_CALL if is_tail else CALL, node, None, node.children, node)
-                return is_tail
+            case Call():
+                return self.function_call(node, is_tail=is_tail)
             case Function():
                 code, captured = self.outer.codes[node]
                 self.emit(CLOSE, node, code, captured, node)
@@ -221,11 +217,28 @@ class _FunctionCompiler:
                 self.emit(APPLY, node, _ACTIONS[type(node)], node.children, node)
         return False
 
+    def function_call(self, call: Call, *, is_tail: bool) -> bool:
+        signature, check = call.op.known_type, None
+        if isinstance(signature, FuncType):
+            for position, (arg, expected) in enumerate(zip(call.args, signature.arg_types), 1):
+                self.narrow(arg, expected, f"argument {position}", call)
+            # Only the caller knows which size a named dimension of the result stands for.
+            check = _check_for(signature.ret_type, call.known_type, "the result")
+        self.emit(TAIL_CALL if is_tail and not check else CALL, call, None, call.children, call)
+        if check:
+            self.emit(APPLY, None, check, [call], call)
+        return is_tail and not check
+
     def narrow(self, value: Expr, expected: Type | None, what: str, blamed: Expr) -> None:
-        """Where a `?` meets a size that the program states, the checker had to trust it. This step does not."""
-        known = value.known_type
-        if known and expected and not known.is_static and any(_narrows(*pair) for pair in _pairs(known, expected)):
-            self.emit(APPLY, None, partial(_check, known, expected, what), [value], blamed)
+        if check := _check_for(value.known_type, expected, what):
+            self.emit(APPLY, None, check, [value], blamed)
+
+
+def _check_for(known: Type | None, expected: Type | None, what: str) -> Callable[[Value], None] | None:
+    """Where a `?` meets a size that the program states, the checker had to trust it. This step does not."""
+    if known and expected and not known.is_static and any(_narrows(*pair) for pair in _pairs(known, expected)):
+        return partial(_check, known, expected, what)
+    return None
 
 
 def _pairs(actual: Type, expected: Type) -> list[tuple[dims.Shape, dims.Shape]]:
