@@ -11,7 +11,7 @@ from relay.ir.errors import RelayError
 from relay.ir.inference import find_types
 from relay.ir.nodes import Expr, GlobalVar
 from relay.ir.source import Source, TextSpan
-from relay.ir.types import IncompleteType, Type
+from relay.ir.types import Type, as_annotation
 
 
 class Analysis:
@@ -43,8 +43,7 @@ class Analysis:
         is_global = symbol.kind is Kind.FUNCTION or isinstance(node, GlobalVar)
         if is_global and node in self.module:
             node = self.module[node]
-        ty = self.types.get(node) or node.known_type if isinstance(node, Expr) else None
-        return None if isinstance(ty, IncompleteType) else ty
+        return as_annotation(self.types.get(node) or node.known_type) if isinstance(node, Expr) else None
 
 
 def is_definition(mention: Mention) -> bool:
