@@ -80,6 +80,8 @@ def bound_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) ->
         compute = partial(_on_bytes, compute)
     if given == {"float16"} and isinstance(compute, np.ufunc):
         compute = partial(_on_singles, compute)
+    if given == {"bool"} and compute in (np.negative, np.sign, np.subtract):
+        compute = partial(compute, dtype=np.int8)  # NumPy has no such loops for bools.
     if op.declaration and op.declaration.reads_literals:
         compute = partial(_sized_by_values, op.declaration, attrs, compute)
     if not isinstance(result, TensorType):
