@@ -138,7 +138,8 @@ def clip(result: TensorType, data: Expr, *, a_min: float, a_max: float) -> Expr:
     if dtypes.is_integer(result.dtype):
         least, greatest = dtypes.integer_range(result.dtype)
         a_min, a_max = (int(min(max(bound, least), greatest)) for bound in (a_min, a_max))
-    low, high = const_like(a_min, data), const_like(a_max, data)
+    with np.errstate(over="ignore"):  # A bound past the dtype's range becomes infinite, and bounds nothing.
+        low, high = (const_like(np.array(bound), data) for bound in (a_min, a_max))
     # Where the bounds cross, ONNX gives the upper one and Relay the lower.
     return (
         node("Clip", data, low, high)
