@@ -272,6 +272,7 @@ def test_rounding_by_addition_stays_in_float32():
     [
         ("cast(cast(%x, dtype=int32) * 100000, dtype=float32) * 0.001f", 800),
         ("exp(%x + 4f) * 0.001f", np.exp(12) / 1000),
+        ("tanh(exp(%x + 4f)) + sigmoid(-exp(%x + 4f))", 1),
         ("cast(cast(%x, dtype=int32), dtype=float32) * (%x * 1e-4f * 1e-5f)", 64e-9),
         ("cast(nn.dense(%x, %x) * 1000f, dtype=int32)", 192000),
         ("qnn.quantize(%x * 1e4f, 1000f, 0, out_dtype=int8)", 80),
@@ -281,6 +282,11 @@ def test_rounding_by_addition_stays_in_float32():
 def test_mixed_precision_leaves_wide_what_needs_the_range(form, body, expected):
     result = transform.ToMixedPrecision()(form(function(X, body)))
     np.testing.assert_allclose(evaluate(result, np.full((2, 3), 8, "float32")), expected, rtol=2e-3)
+
+
+def test_mixed_precision_narrows_a_saturating_operator_of_a_variable():
+    result = transform.ToMixedPrecision()(function(X, "let %y = exp(%x); (tanh(%y), abs(%y))"))
+    assert [field.dtype for field in result["main"].ret_type.fields] == ["float16", "float32"]
 
 
 def test_mixed_precision_takes_no_argument_of_a_call_to_be_small():

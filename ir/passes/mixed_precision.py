@@ -11,7 +11,7 @@ from relay.ir.composite import composites
 from relay.ir.errors import RelayError
 from relay.ir.even_rounding import NO_FRACTION
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function, Let, Tuple
+from relay.ir.nodes import Call, Constant, Expr, Function, Let, Tuple, Var
 from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
 from relay.ir.passes.calls import called, either_way, typed_call
 from relay.ir.passes.manager import PassContext
@@ -22,6 +22,7 @@ from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
 _BROADCASTS = ("broadcast_to", "dyn.broadcast_to")
+_SATURATING = ("sigmoid", "tanh", "fast_tanh")
 _RANGES = {
     "float16": (2**-24, 65504),
     "bfloat16": (2**-133, 3.38e38),
@@ -122,6 +123,8 @@ class _Narrower(Rewriter):
         wide = [arg for arg in floats if arg.known_type != self.narrowed(arg.checked_type)]
         if (name == "cast" or not _has_floats(old)) and wide == floats:
             return False  # Nothing before it or after it would be narrow, so a cast would only lose precision.
+        if name in _SATURATING and isinstance(old.args[0], Var):
+            return True  # TVM casts any variable. These operators give the same result if that overflows.
         return all(self.may_be_cast(arg) for arg in old.args if self.new[arg] in wide)
 
     def may_be_cast(self, old: Expr) -> bool:
