@@ -60,6 +60,12 @@ def _operand(value: Any, like: Expr) -> Expr:
     return const_like(value, like)
 
 
+def along_axis(vector: Expr, axis: int, rank: int) -> Expr:
+    """`vector`, shaped to broadcast along `axis` of a tensor of `rank`."""
+    following = rank - 1 - axis % rank
+    return call("expand_dims", vector, axis=1, num_newaxis=following) if following else vector
+
+
 def tuple_of(fields: Iterable[Expr]) -> Tuple:
     node = Tuple(fields)
     types = [field.known_type for field in node.fields if field.known_type is not None]

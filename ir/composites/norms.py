@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
-from relay.ir.build import call, const_like, tensor_type, tuple_of
+from relay.ir.build import along_axis, call, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
 from relay.ir.composites.shapes import reshape_to
 from relay.ir.dims import Shape
@@ -20,9 +20,7 @@ def _fraction(value: float, data: Expr) -> Expr:
 
 def aligned(vector: Expr, data: Expr, axis: int) -> Expr:
     """`vector`, with the trailing axes that make it broadcast along `axis` of `data`."""
-    rank = tensor_type(data).rank
-    trailing = rank - 1 - axis % rank
-    return call("expand_dims", vector, axis=1, num_newaxis=trailing) if trailing else vector
+    return along_axis(vector, axis, tensor_type(data).rank)
 
 
 @composite("nn.batch_norm")

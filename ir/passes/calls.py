@@ -1,8 +1,7 @@
-"""Small questions about operator calls, and small pieces of them, that several passes need."""
+"""Small questions about operator calls that several passes need."""
 
 from collections.abc import Iterator, Sequence
 
-from relay.ir.build import call
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import Fusion, Op, declaration_of, op_name
 
@@ -43,12 +42,6 @@ def either_way(node: Call) -> Iterator[tuple[Expr, Expr]]:
 def single_value(node: Expr) -> float | None:
     """The number that a constant with one element holds."""
     return node.item() if isinstance(node, Constant) and all(size == 1 for size in node.known_type.shape) else None
-
-
-def along_axis(vector: Expr, axis: int, rank: int) -> Expr:
-    """`vector`, shaped to broadcast along `axis` of a tensor of `rank`."""
-    following = rank - 1 - axis % rank
-    return call("expand_dims", vector, axis=1, num_newaxis=following) if following else vector
 
 
 def is_unary(node: Expr) -> bool:

@@ -1,10 +1,9 @@
 """Writes special operators as general ones."""
 
-from relay.ir.build import call
+from relay.ir.build import along_axis, call
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
-from relay.ir.passes.calls import along_axis
 from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
 

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
-from relay.ir.build import call
+from relay.ir.build import along_axis, call
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import Fusion, declaration_of, op_name
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.calls import along_axis, called, either_way, typed_call
+from relay.ir.passes.calls import called, either_way, typed_call
 from relay.ir.passes.fold_constants import Folder
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
 from relay.ir.passes.table import register_pass
