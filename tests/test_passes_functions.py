@@ -109,6 +109,15 @@ def test_legalize_applies_a_users_rule():
     assert operators(result["main"]) == ["multiply", "abs"] and evaluate(result, 3) == 3
 
 
+def test_legalize_refuses_an_attribute_that_is_no_rule():
+    relay.register_op_attr("negative", "TestLegalize", 3)
+    try:
+        with pytest.raises(relay.RelayError, match="TestLegalize of negative is no rule, but 3"):
+            transform.Legalize("TestLegalize")(function("%x: int32", "negative(%x)"))
+    finally:
+        relay.Op.get("negative").reset_attr("TestLegalize")
+
+
 LIBRARY = """
 def @twice(%f: fn (int32) -> int32, %n: int32, Inline=1) -> int32 { %f(%f(%n)) }
 def @adder(%n: int32, Inline=1) -> fn (int32) -> int32 { fn (%m: int32) { %m + %n } }
