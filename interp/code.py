@@ -33,7 +33,7 @@ from relay.ir.patterns import Pattern
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, Type, tensors_in
-from relay.ir.variables import let_values
+from relay.ir.variables import aliases, let_values
 
 APPLY, BRANCH, TAIL_CALL, RETURN, CALL, JUMP, MATCH, CLOSE = range(8)
 
@@ -82,12 +82,8 @@ class Compiler:
         self.scopes = Scopes(root)
         self.blocks = self.scopes.schedule()
         self.let_values = let_values(self.scopes.order)
-        self.aliases: dict[Expr, Expr] = {}
+        self.aliases = aliases(self.scopes.order, self.let_values)
         """A let and its variable need no register of their own."""
-        for node in self.scopes.order:
-            same = node.body if isinstance(node, Let) else self.let_values.get(node) if isinstance(node, Var) else None
-            if same is not None:
-                self.aliases[node] = self.aliases.get(same, same)
         self.codes: dict[Function, tuple[Code, list[Expr]]] = {}
         """Each function's code, and the nodes whose values it captures."""
 
@@ -153,8 +149,8 @@ class _FunctionCompiler:
         return steps[::-1]
 
     def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> Draft:
-        aliases = self.outer.aliases
-        draft = Draft(kind, target, action, [aliases.get(operand, operand) for operand in operands], node)
+        same = self.outer.aliases
+        draft = Draft(kind, target, action, [same.get(operand, operand) for operand in operands], node)
         self.steps.append(draft)
         return draft
 

@@ -1,6 +1,6 @@
 """Which variables an expression binds, and which it leaves free."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from relay.ir.nodes import Call, Expr, Function, Let, Match, Var
 from relay.ir.traversal import post_order
@@ -20,6 +20,15 @@ def bound_by(node: Expr) -> Iterable[Var]:
 def let_values(order: Iterable[Expr]) -> dict[Expr, Expr]:
     """The value of each variable that a `let` among `order` binds."""
     return {node.var: node.value for node in order if isinstance(node, Let)}
+
+
+def aliases(order: Iterable[Expr], values: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
+    """The node that computes the value of each `let`, and of each key of `values`, such as those of `let_values`."""
+    found: dict[Expr, Expr] = {}
+    for node in order:
+        if (same := node.body if isinstance(node, Let) else values.get(node)) is not None:
+            found[node] = found.get(same, same)
+    return found
 
 
 def free_vars(expr: Expr) -> list[Var]:

@@ -8,7 +8,7 @@ from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
 from relay.ir.op import Op
 from relay.ir.scopes import Scope, Scopes, bodies
 from relay.ir.traversal import reachable
-from relay.ir.variables import let_values
+from relay.ir.variables import aliases, let_values
 
 
 class Code:
@@ -21,14 +21,11 @@ class Code:
             for scope, nodes in self.scopes.schedule().items()
         }
         """The nodes of each block that compute something."""
-        bound = let_values(self.scopes.order)
-        self._aliases: dict[Expr, Expr] = {}
+        self._aliases = aliases(self.scopes.order, let_values(self.scopes.order))
         self.users: dict[Expr, set[Expr]] = defaultdict(set)
         """For each function, the nodes that call it or pass it on."""
         for node in self.scopes.order:
-            if (same := node.body if isinstance(node, Let) else bound.get(node)) is not None:
-                self._aliases[node] = self.resolve(same)
-            elif not isinstance(node, Function):
+            if not isinstance(node, Let | Function):
                 for child in node.children:
                     if isinstance(used := self.resolve(child), Function | GlobalVar):
                         self.users[used].add(node)

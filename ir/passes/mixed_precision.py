@@ -11,7 +11,7 @@ from relay.ir.composite import composites
 from relay.ir.errors import RelayError
 from relay.ir.even_rounding import NO_FRACTION
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function, Let, Tuple, Var
+from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
 from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
 from relay.ir.passes.calls import called, either_way, typed_call
 from relay.ir.passes.manager import PassContext
@@ -19,6 +19,7 @@ from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
+from relay.ir.variables import aliases
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
 _BROADCASTS = ("broadcast_to", "dyn.broadcast_to")
@@ -145,15 +146,11 @@ class _Narrower(Rewriter):
 
 def _origins(subject: Subject) -> dict[Expr, Expr]:
     """The node that gives each `let` and its variable a value. A function that is called in place is seen through."""
-    named = subject.let_values | {node: node.body for node in subject.order if isinstance(node, Let)}
+    named = dict(subject.let_values)
     for node in subject.order:
         if isinstance(node, Call) and isinstance(node.op, Function) and subject.use_counts[node.op] == 1:
             named.update([*zip(node.op.params, node.args), (node, node.op.body)])
-    origins: dict[Expr, Expr] = {}
-    for node in subject.order:
-        if node in named:
-            origins[node] = origins.get(named[node], named[node])
-    return origins
+    return aliases(subject.order, named)
 
 
 def _quantization_arithmetic(order: Sequence[Expr], origins: Mapping[Expr, Expr]) -> set[Expr]:
