@@ -61,10 +61,6 @@ def padded(data: Expr, widths: Pairs, value: Expr | None = None, mode: str = "co
     return node("Slice", data, vector(starts), vector(stops), ty=typed(data, shape))
 
 
-def transposed(data: Expr, axes: Iterable[int]) -> Expr:
-    return call("transpose", data, axes=list(axes))
-
-
 def relayout(data: Expr, source: str, target: str) -> Expr:
     return data if source == target else call("layout_transform", data, src_layout=source, dst_layout=target)
 

@@ -15,13 +15,12 @@ from relay.frontend.onnx_export.tensors import (
     relayout,
     reshaped,
     shortened,
-    transposed,
     windows,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tuple_of
-from relay.ir.composites.shapes import cast_to
+from relay.ir.composites.shapes import cast_to, transposed
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Expr

@@ -4,10 +4,10 @@ import math
 
 from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import scalar, sizes
-from relay.frontend.onnx_export.tensors import counting, picked, reshaped, shortened, transposed, windows
+from relay.frontend.onnx_export.tensors import counting, picked, reshaped, shortened, windows
 from relay.ir import dims
 from relay.ir.build import call, tuple_of
-from relay.ir.composites.shapes import cast_to
+from relay.ir.composites.shapes import cast_to, transposed
 from relay.ir.nodes import Expr
 from relay.ir.types import TensorType, Type
 

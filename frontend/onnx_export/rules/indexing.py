@@ -13,14 +13,13 @@ from relay.frontend.onnx_export.tensors import (
     reshaped,
     shortened,
     stretched,
-    transposed,
     where,
 )
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composites.reductions import accumulable, countable
-from relay.ir.composites.shapes import along, cast_to, fields_of, known_size
+from relay.ir.composites.shapes import along, cast_to, fields_of, known_size, transposed
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr

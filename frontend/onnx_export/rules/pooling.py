@@ -8,12 +8,12 @@ import numpy as np
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.rules.convolution import geometry
 from relay.frontend.onnx_export.sizes import scalar, sizes, typed
-from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, stretched, transposed, where
+from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, stretched, where
 from relay.interp.kernels.pooling import least_value
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const_like
 from relay.ir.composites.reductions import accumulable, countable
-from relay.ir.composites.shapes import along, cast_to
+from relay.ir.composites.shapes import along, cast_to, transposed
 from relay.ir.dims import Dim, Shape
 from relay.ir.nodes import Expr
 from relay.ir.ops.pooling import Pool, plan_adaptive_pool, plan_pool

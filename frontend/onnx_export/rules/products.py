@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, flip_top_bit, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.tensors import transposed
 from relay.ir import dtypes
 from relay.ir.build import const, tensor_type
-from relay.ir.composites.shapes import cast_to, fields_of
+from relay.ir.composites.shapes import cast_to, fields_of, transposed
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.ops.einsum import read_equation

@@ -14,14 +14,13 @@ from relay.frontend.onnx_export.tensors import (
     repeated,
     reshaped,
     stretched,
-    transposed,
     where,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const_like, tensor_type
 from relay.ir.composites.reductions import accumulable, countable
-from relay.ir.composites.shapes import cast_to
+from relay.ir.composites.shapes import cast_to, transposed
 from relay.ir.dims import Dim
 from relay.ir.nodes import Expr
 from relay.ir.ops.reductions import reduced_axes, reduced_shape

@@ -5,11 +5,11 @@ from itertools import product
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.rules.resize import terms
 from relay.frontend.onnx_export.sizes import scalar, sizes, typed
-from relay.frontend.onnx_export.tensors import as_float, counting, picked, relayout, transposed, where
+from relay.frontend.onnx_export.tensors import as_float, counting, picked, relayout, where
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tuple_of
 from relay.ir.composites.reductions import accumulable
-from relay.ir.composites.shapes import along, cast_to, cut
+from relay.ir.composites.shapes import along, cast_to, cut, transposed
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Expr

@@ -5,20 +5,11 @@ from typing import Any
 
 from relay.frontend.onnx_export.rule import BYTES, FLOATS, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import Extent, entries, scalar, sizes, vector
-from relay.frontend.onnx_export.tensors import (
-    counting,
-    flattened,
-    padded,
-    relayout,
-    reshaped,
-    shortened,
-    stretched,
-    transposed,
-)
+from relay.frontend.onnx_export.tensors import counting, flattened, padded, relayout, reshaped, shortened, stretched
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, tensor_type, tuple_of
-from relay.ir.composites.shapes import along, cast_to, fields_of
+from relay.ir.composites.shapes import along, cast_to, fields_of, transposed
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.ops import shapes

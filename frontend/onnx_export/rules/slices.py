@@ -5,11 +5,11 @@ from typing import Any
 
 from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import scalar, sizes, vector
-from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, shortened, transposed, where, windows
+from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, shortened, where, windows
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tensor_type, tuple_of
-from relay.ir.composites.shapes import cast_to, fields_of
+from relay.ir.composites.shapes import cast_to, fields_of, transposed
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.ops import slices
