@@ -2,16 +2,7 @@
 
 import textwrap
 
-from relay.ir.nodes import (
-    Call,
-    Constant,
-    Constructor,
-    Expr,
-    Function,
-    GlobalVar,
-    OmittedConstant,
-    Var,
-)
+from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, OmittedConstant, Var, with_sigil
 from relay.ir.op import Op
 from relay.ir.source import TextSpan
 from relay.ir.text.values import ValuePrinter
@@ -69,7 +60,7 @@ def node_title(node: Expr) -> str:
         case Op():
             return node.name
         case Var() | GlobalVar() | Constructor():
-            return {Var: "%", GlobalVar: "@"}.get(type(node), "") + node.name_hint
+            return with_sigil(node)
         case Constant():
             return ValuePrinter().scalar(node) or "constant"
         case OmittedConstant():

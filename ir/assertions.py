@@ -3,7 +3,7 @@
 from relay.ir.equality import Difference, Program, first_difference, structural_equal
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, TupleGetItem, Var
+from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, TupleGetItem, Var, with_sigil
 from relay.ir.op import Op
 from relay.ir.text.values import ValuePrinter
 
@@ -74,7 +74,7 @@ def _name(node: Expr) -> str:
         case Op():
             return node.name
         case Var() | GlobalVar() | Constructor():
-            return {Var: "%", GlobalVar: "@"}.get(type(node), "") + node.name_hint
+            return with_sigil(node)
         case Constant():
             return ValuePrinter().scalar(node) or f"a constant {node.known_type}"
         case TupleGetItem():

@@ -478,3 +478,8 @@ def _variable(binder: Var) -> Var:
     if not isinstance(binder, Var):
         raise RelayError(f"only a variable can be bound, not a {type(binder).__name__}")
     return binder
+
+
+def with_sigil(node: Var | GlobalVar | Constructor) -> str:
+    """Its name as a message shows it: `%x`, `@main` or `Cons`."""
+    return {Var: "%", GlobalVar: "@"}.get(type(node), "") + node.name_hint

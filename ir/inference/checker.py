@@ -31,6 +31,7 @@ from relay.ir.nodes import (
     Tuple,
     TupleGetItem,
     Var,
+    with_sigil,
 )
 from relay.ir.op import Declaration, Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
@@ -363,6 +364,4 @@ def _field(index: int, inputs: list[Type]) -> Type:
 
 
 def _describe(callee: Expr) -> str:
-    if isinstance(callee, Var | GlobalVar | Constructor):
-        return {Var: "%", GlobalVar: "@"}.get(type(callee), "") + callee.name_hint
-    return "the callee"
+    return with_sigil(callee) if isinstance(callee, Var | GlobalVar | Constructor) else "the callee"
