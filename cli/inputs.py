@@ -20,6 +20,7 @@ from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.nodes import OmittedConstant, Var
 from relay.ir.python_values import constant_array
+from relay.ir.state import find_state
 from relay.ir.types import IncompleteType, TensorType
 from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
@@ -112,9 +113,12 @@ def ready_to_run(path: str, options: argparse.Namespace) -> tuple[IRModule, dict
 
 
 def missing_inputs(module: IRModule, given: Container[str], options: argparse.Namespace) -> dict[str, Any]:
-    """What `--fill` makes up for a checked module. Without it, a parameter that has no input is an error."""
-    wanted = named_inputs(module)
-    missing = [name for name in wanted if name not in given]
+    """What `--fill` makes up for a checked module. Without it, a parameter that has no input is an error.
+
+    State is never missing: the executor gives it its first values.
+    """
+    wanted, state = named_inputs(module), find_state(module["main"])
+    missing = [name for name, node in wanted.items() if name not in given and node not in state]
     if options.fill:
         return made_up_inputs(module, missing, options.fill, options.seed)
     if missing and isinstance(node := wanted[missing[0]], Var):

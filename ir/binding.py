@@ -5,6 +5,7 @@ from typing import Any
 
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Constant, Expr, Function, Var
+from relay.ir.state import find_state, mark_state
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.variables import bound_by, free_vars
 from relay.ir.weights import as_printed, names_before_printing
@@ -19,6 +20,7 @@ def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
     """`expr` with each variable of `binds` replaced by its value.
 
     A function loses the parameters that are replaced, and gains one for each free variable that the values bring.
+    If some of its state is replaced, it has no state any more.
     """
     for key, value in binds.items():
         if not isinstance(key, Var) or not isinstance(value, Expr):
@@ -32,7 +34,8 @@ def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
         return replaced
     kept = [param for param in expr.params if param not in binds]
     known = {*kept, *free_vars(expr)}
-    return expr.with_children([*kept, *(each for each in free_vars(replaced) if each not in known), replaced])
+    result = expr.with_children([*kept, *(each for each in free_vars(replaced) if each not in known), replaced])
+    return mark_state(result, {}) if find_state(expr) and not find_state(result) else result
 
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Expr:

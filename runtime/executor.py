@@ -16,6 +16,7 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let, Var
 from relay.ir.python_values import foreign_array
+from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import FuncType
 from relay.ir.variables import free_vars
@@ -110,6 +111,7 @@ class CompiledFunction:
     ) -> None:
         self.machine, self.closure = machine, closure
         self.params = closure.code.function.params
+        self.state = find_state(closure.code.function)
         self._omitted, self._printed = omitted or {}, printed or {}
         inputs = {param.name_hint: param for param in self.params} | dict(self._omitted)
         params = as_printed(params or {}, self._printed)
@@ -130,7 +132,8 @@ class CompiledFunction:
             name: as_input(named.pop(name), node, machine) for name, node in self._omitted.items() if name in named
         }
         # All the parameters may still be given by position, as in TVM.
-        values = arguments(self.params, args, named, machine, {} if len(args) == len(self.params) else self._bound)
+        bound = {} if len(args) == len(self.params) else self._bound
+        values = arguments(self.params, args, named, machine, bound, self.state)
         export_tensor = machine.backend.exporter(values)
         if self._keeps_inputs:
             kept = partial(_each_tensor, machine.backend.kept)

@@ -11,6 +11,8 @@ from relay.ir.files import PathLike, read_bytes, source_name
 from relay.ir.inference.faults import Faults
 from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
+from relay.ir.nodes import Constant
+from relay.ir.state import find_state, mark_state
 from relay.ir.types import TensorType, Type
 
 
@@ -20,12 +22,23 @@ class Model(NamedTuple):
     """The values that the file gives to parameters of @main, by name."""
 
     def frozen(self) -> IRModule:
-        """The module with those values as constants."""
-        if not self.params:
-            return self.module
-        module = self.module.copy()
-        module["main"] = bind_params_by_name(module["main"], self.params)
+        """The module with its weights as constants. State stays a parameter."""
+        module, weights = self.split_state()
+        if weights:
+            module = module.copy()
+            module["main"] = bind_params_by_name(module["main"], weights)
         return module
+
+    def split_state(self) -> "Model":
+        """The model with only weights in `params`. The values that they have for state become its first values."""
+        state = find_state(self.module["main"]) if self.params else {}
+        first_values = {param.name_hint: first for param, first in state.items()}
+        if not (given := {name: Constant(self.params[name]) for name in first_values if name in self.params}):
+            return self
+        module = self.module.copy()
+        module["main"] = mark_state(module["main"], first_values | given)
+        find_state(module["main"])  # It refuses a value of the wrong type.
+        return Model(module, {name: value for name, value in self.params.items() if name not in given})
 
 
 class Reading(NamedTuple):
@@ -79,7 +92,7 @@ def _read_onnx(path: PathLike, reading: Reading) -> Model:
 def _read_tflite(path: PathLike, reading: Reading) -> Model:
     from relay.frontend import from_tflite
 
-    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
+    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding)).split_state()
 
 
 READERS: dict[str, Callable[[PathLike, Reading], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}

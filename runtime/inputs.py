@@ -34,9 +34,17 @@ def named_inputs(module: IRModule) -> dict[str, Var | OmittedConstant]:
 
 
 def arguments(
-    params: Sequence[Var], args: Sequence[Any], named: Mapping[str, Any], machine: Machine, bound: Mapping[str, Value]
+    params: Sequence[Var],
+    args: Sequence[Any],
+    named: Mapping[str, Any],
+    machine: Machine,
+    bound: Mapping[str, Value],
+    state: Mapping[Var, Constant],
 ) -> list[Value]:
-    """A value for each parameter. Those given by position go to the ones that are neither named nor already `bound`."""
+    """A value for each parameter. Those given by position go to the ones that are neither named nor already `bound`.
+
+    `state` has the first values of those that may be left out.
+    """
     wanted = [param for param in params if param.name_hint not in bound or param.name_hint in named]
     names = {param.name_hint for param in wanted}
     for name in named:
@@ -46,11 +54,13 @@ def arguments(
     unnamed = [param for param in wanted if param.name_hint not in named]
     if len(args) > len(unnamed):
         raise RelayTypeError(f"{counted(len(params), 'input')} expected, but {len(args) + len(named)} given")
-    if len(args) < len(unnamed):
-        first, others = unnamed[len(args)], len(unnamed) - len(args) - 1
+    left_out = {param: state.get(param) for param in unnamed[len(args) :]}
+    if missing := [param for param in left_out if param not in state]:
+        first, others = missing[0], len(missing) - 1
         more = f", nor for {counted(others, 'other parameter')}" if others else ""
         raise RelayTypeError(f"no input is given for %{first.name_hint}: {first.known_type}{more}", first.span)
-    given = dict(zip(unnamed, args)) | {param: named[param.name_hint] for param in wanted if param.name_hint in named}
+    given = left_out | dict(zip(unnamed, args))
+    given |= {param: named[param.name_hint] for param in wanted if param.name_hint in named}
     values = [as_input(given[param], param, machine) if param in given else bound[param.name_hint] for param in params]
     if any(param.checked_type.has_variables for param in wanted):
         declared = ((param.checked_type, value) for param, value in zip(params, values))

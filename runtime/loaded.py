@@ -37,6 +37,14 @@ class LoadedFunction:
         self.inputs = [param for param in self._function.params if param.name_hint not in self.weights]
         self._named = {param.name_hint: param for param in reversed(self._function.params)}
         self.values: dict[Var, Any] = {}
+        self.clear()
+
+    def clear(self) -> None:
+        """Forgets the inputs that were set. State goes back to its first values."""
+        self.values.clear()
+        for param, first in self._function.state.items():
+            if param.name_hint not in self.weights:
+                self.set(param, first)
 
     def parameter(self, key: str | int) -> Var:
         """An input by its position, or an input or a weight by its name."""
