@@ -18,6 +18,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
 from relay.ir.op import Op
 from relay.ir.passes.straight_calls import inline_straight_calls
+from relay.ir.traversal import post_order
 from relay.ir.types import tensors_in
 
 
@@ -59,6 +60,9 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
 
     for name in callees_first(module, ["main"]):
         Compiler(module[name], lambda leaf: None, lambda node: _never_run, revise).compile(Code(module[name]))
+        # An operator that is passed as a value gets its operands when it runs.
+        uses = (node.args if isinstance(node, Call) else node.children for node in post_order(module[name]))
+        result.deferred.extend(Call(op, []) for operands in uses for op in operands if isinstance(op, Op))
     return result
 
 

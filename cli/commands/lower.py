@@ -82,9 +82,17 @@ def run(options: argparse.Namespace) -> int:
     for call in on_host:
         print(f"on the host: {_operators([call])}" + (f" at {call.span}" if call.span else ""))
     if deferred:
-        print(f"not counted, as shapes or values are known only at run time: {_operators(deferred)}")
-    print(f"{len(_launches(steps))} kernels, {len(on_host)} host fallbacks")
+        print(f"not lowered, as shapes or values are known only at run time: {_operators(deferred)}")
+    print(_format_totals(len(_launches(steps)), len(on_host), len(deferred)))
     return 0
+
+
+def _format_totals(kernels: int, fallbacks: int, deferred: int) -> str:
+    """A call that is not lowered may yet run on the host."""
+    if not deferred:
+        return f"{kernels} kernels, {fallbacks} host fallbacks"
+    least = f"at least {fallbacks}" if fallbacks else "an unknown number of"
+    return f"{kernels} kernels, {least} host fallbacks, {counted(deferred, 'call')} not lowered"
 
 
 def _data(module: IRModule, weights: Collection[str], options: argparse.Namespace) -> Collection[str]:

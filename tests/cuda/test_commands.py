@@ -78,7 +78,15 @@ def test_lower_names_what_it_cannot_compile(command, monkeypatch):
         1
     ]
     assert {first.split()[3], second.split()[3]} == {"abs", "argwhere"}
-    assert deferred.endswith("only at run time: negative") and total == "1 kernels, 2 host fallbacks"
+    assert deferred.endswith("only at run time: negative")
+    assert total == "1 kernels, at least 2 host fallbacks, 1 call not lowered"
+
+
+@pytest.mark.parametrize(
+    "text", ["fn (%x: Tensor[(?), float32]) { argwhere(%x) }", "fn (%x: float32) { @hd(@map(exp, Cons(%x, Nil))) }"]
+)
+def test_lower_does_not_vouch_for_calls_that_it_left_out(command, text):
+    assert command("lower", text)[1][-1] == "0 kernels, an unknown number of host fallbacks, 1 call not lowered"
 
 
 @needs_corpus
