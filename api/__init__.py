@@ -2,6 +2,9 @@
 
 import typing
 from importlib import import_module
+from operator import attrgetter
+
+from relay.ir import hooks as _hooks
 
 __version__ = "0.2.0"
 
@@ -80,13 +83,21 @@ _SUBMODULES = (
 )
 
 
+# What the lower folders need from the higher ones.
+_hooks.constant_folder.fill(lambda: import_module("relay.interp.folding").ConstantFolder)
+_hooks.constant_value.fill(lambda: import_module("relay.interp.operation").constant_value)
+_hooks.create_executor.fill(lambda: import_module("relay.runtime.executor").create_executor)
+_hooks.find_builder.fill(lambda: lambda path: attrgetter(path)(import_module(__name__)))
+_hooks.missing_name.fill(lambda: import_module("relay.left_out").missing_name)
+
+
 def __getattr__(name: str) -> typing.Any:
     if name in _SUBMODULES:
         return import_module(f"relay.{name}")
     if name == "__all__":
         return __dir__()
     if name not in _HOMES and (name.startswith("_") or name not in import_module("relay.op").__all__):
-        raise import_module("relay.left_out").missing_name(__name__, name)
+        raise _hooks.missing_name(__name__, name)
     value = globals()[name] = getattr(import_module(_HOMES.get(name, "relay.op")), name)
     return value
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from relay.ir import hooks
+
 if TYPE_CHECKING:
     from relay.frontend import common as common
     from relay.frontend.onnx_export import to_onnx as to_onnx
@@ -16,7 +18,7 @@ def _load(name: str) -> Any:
     if name == "common":
         return import_module(f"{__name__}.common")
     if name not in _HOMES:
-        raise import_module("relay.left_out").missing_name(__name__, name)
+        raise hooks.missing_name(__name__, name)
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
 

@@ -1,12 +1,11 @@
 """What the writer of an importer asks of a half-built expression, under TVM's names."""
 
 from collections.abc import Callable, Iterable, Mapping
-from pkgutil import resolve_name
 from typing import Any, TypeVar
 
 import numpy as np
 
-from relay.ir import dtypes
+from relay.ir import dtypes, hooks
 from relay.ir.binding import bind
 from relay.ir.build import call, const, tensor_type
 from relay.ir.errors import RelayError, require
@@ -48,9 +47,7 @@ def infer_channels(inputs: Expr, transpose: bool = False) -> int:
 
 def infer_value(input_val: Expr, params: Mapping[str, Any], mod: IRModule | None = None) -> Any:
     """The value of an expression whose free variables `params` gives, by name."""
-    # The executor is built on the importers' layer, so it is looked up when it is needed.
-    executor = resolve_name("relay.runtime.executor:create_executor")(mod=mod, params=params)
-    value = executor.evaluate(input_val)
+    value = hooks.create_executor(mod=mod, params=params).evaluate(input_val)
     return value() if free_vars(input_val) else value
 
 
@@ -112,8 +109,8 @@ def get_relay_op(op_name: str) -> Callable[..., Any]:
     """The builder called `op_name`, which may leave out a prefix such as `nn.`."""
     for prefix in ("", "nn.", "image.", "vision."):
         try:
-            return resolve_name(f"relay:{prefix}{op_name}")
-        except (AttributeError, ValueError):
+            return hooks.find_builder(prefix + op_name)
+        except AttributeError:
             continue
     raise RelayError(f"there is no builder called {op_name}")
 

@@ -121,7 +121,7 @@ def _signature(value: Value) -> object:
 
 def check_size(result: Type) -> None:
     for tensor in tensors_in(result):
-        if tensor.is_static and tensor.nbytes > limits.tensor_bytes:
+        if tensor.is_static and tensor.nbytes > limits.bound("tensor_bytes"):
             limits.check("tensor_bytes", tensor.nbytes, f"the size of the result, {tensor},")
 
 

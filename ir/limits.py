@@ -1,8 +1,13 @@
 """Bounds on size and depth, past which a program is refused instead of exhausting the machine."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from relay.ir.errors import RelayError
+
+_SMALLER_TENSORS: ContextVar[int] = ContextVar("smaller_tensors")
 
 
 @dataclass(slots=True)
@@ -21,10 +26,24 @@ class Limits:
     """The size of one tensor."""
     unrolled_nodes: int = 50_000
     """Nodes that an export to ONNX adds by unrolling recursion and inlining calls."""
+    folded_bytes: int = 32 << 20
+    """All that one import, export or pass computes ahead of a run, beyond what the program's own constants allow."""
+
+    def bound(self, limit: str) -> int:
+        bound: int = getattr(self, limit)
+        return min(bound, _SMALLER_TENSORS.get(bound)) if limit == "tensor_bytes" else bound
+
+    @contextmanager
+    def smaller_tensors(self, nbytes: int) -> Iterator[None]:
+        """Lowers `tensor_bytes` for this thread alone."""
+        token = _SMALLER_TENSORS.set(nbytes)
+        try:
+            yield
+        finally:
+            _SMALLER_TENSORS.reset(token)
 
     def check(self, limit: str, amount: int, what: str) -> None:
-        bound = getattr(self, limit)
-        if amount > bound:
+        if amount > (bound := self.bound(limit)):
             raise RelayError(f"{what} is past the limit of {bound:,} (relay.limits.{limit}, or --limit {limit}=N)")
 
 

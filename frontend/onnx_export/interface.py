@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 from relay.frontend.onnx_export.evaluation import Evaluator, refusing
 from relay.frontend.onnx_export.graph import Graph, Tensor
-from relay.frontend.onnx_export.values import Value, as_value, holds_only_tensors, leaves, narrowed
+from relay.frontend.onnx_export.values import Value, as_expr, as_value, holds_only_tensors, leaves, narrowed
 from relay.frontend.weights import weights_of
 from relay.ir.errors import RelayError, require
 from relay.ir.module import IRModule
+from relay.ir.nodes import Constant
+from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 
@@ -25,6 +27,8 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
     names = evaluator.names
 
     weights = {node: as_value(weight) for node, weight in weights_of(module, params).items()}
+    nodes = post_order(*module.functions.values(), *map(as_expr, weights.values()))
+    evaluator.folder.add_stored(sum(len(node.raw) for node in nodes if isinstance(node, Constant)))
     args = []
     for param in main.params:
         with refusing(f"the parameter %{param.name_hint}", param.span or main.span):

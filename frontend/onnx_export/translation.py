@@ -8,7 +8,7 @@ from relay.frontend.onnx_export.graph import Graph, Tensor, Wire, origin
 from relay.frontend.onnx_export.rule import RULES, OnnxNode
 from relay.frontend.onnx_export.values import Value, as_expr, leaves, narrowed, shaped_like
 from relay.frontend.weights import constant_view
-from relay.interp.operation import constant_value
+from relay.interp.folding import ConstantFolder
 from relay.ir.composite import composites, expand
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import RelayError
@@ -21,8 +21,6 @@ from relay.ir.types import tensors_in
 
 _SMALL = 1 << 8
 """Bytes in a constant that is told by its contents."""
-_ALWAYS_FOLDED = 1 << 14
-"""Bytes in a function of constants that is computed beforehand even if it is larger than they are."""
 _SELECTIONS = ("Gather", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze")
 
 
@@ -36,6 +34,7 @@ class Translator(ABC):
         """Where new nodes go."""
         self.names: dict[Tensor, str] = {}
         """What the program calls a tensor."""
+        self.folder = ConstantFolder(small=1 << 14)
         self._constants: dict[object, Constant] = {}
         self._folded: dict[object, Value] = {}
 
@@ -70,24 +69,20 @@ class Translator(ABC):
         return narrowed(self._evaluate(_simpler(op, call), layer), call.known_type)
 
     def _fold(self, op: Op, operands: Sequence[Value], call: Call) -> Value | None:
-        given, ty = leaves(tuple(operands)), call.checked_type
-        if any(isinstance(each, Wire) for each in given) or declared(op).has_effect or declared(op).is_quantized:
+        given = leaves(tuple(operands))
+        if any(isinstance(each, Wire) for each in given) or declared(op).is_quantized:
             return None
-        size = sum(tensor.nbytes for tensor in tensors_in(ty) if tensor.is_static)
-        must_fold = any(each.known_type.dtype in NIBBLES for each in given)  # No operator of our opset reads them.
-        if not must_fold and size > max(_ALWAYS_FOLDED, sum(len(each.raw) for each in given)):
-            return None
-        if not ty.is_static and op.name in composites():
-            return None  # Its definition tells the size.
         key = (op, call.attrs, tuple(operands))
         if key not in self._folded:
-            with suppress(RelayError):  # A call that fails is left to fail when it runs, which it may never do.
-                arrays = constant_value(call)
-                constants = [self.interned(constant_view(array)) for array in leaves(arrays)]
-                if given and given[0] in self.names and not is_small(constants[0]):
-                    self.names[constants[0]] = self.names[given[0]]
-                self._folded[key] = shaped_like(arrays, constants)
-        return self._folded.get(key)
+            # A result that outgrows its operands would enlarge the file. But no operator of our opset reads 4 bits.
+            growth = 8 if any(each.known_type.dtype in NIBBLES for each in given) else 1
+            if (arrays := self.folder.fold_expr(call, growth=growth)) is None:
+                return None
+            constants = [self.interned(constant_view(array)) for array in leaves(arrays)]
+            if given and given[0] in self.names and not is_small(constants[0]):
+                self.names[constants[0]] = self.names[given[0]]
+            self._folded[key] = shaped_like(arrays, constants)
+        return self._folded[key]
 
     def _evaluate(self, root: Expr, layer: str | None) -> Value:
         values: dict[Expr, Value] = {}

@@ -6,7 +6,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
@@ -27,15 +27,19 @@ def from_onnx(
     freeze_params: bool = True,
     *,
     check_dtypes: bool = True,
+    inputs: Collection[str] = (),
 ) -> tuple[IRModule, dict[str, Tensor]]:
     """The module for an ONNX model, and the values of its weights. A model with external data is given by its path.
 
     `shape` fixes the shapes of inputs, by name. `dtype` is for inputs that state none, or as a mapping, replaces the
     stated ones. `opset` replaces the model's version of the standard domain. With `freeze_params` the weights are
-    constants, and the second result is empty. Without, they are the last parameters. Without `check_dtypes`, a node
-    may have dtypes that ONNX forbids, as some toolchains give to a `Conv`, and then means what Relay's operator does.
+    constants. Without, they are the last parameters. Without `check_dtypes`, a node may have dtypes that ONNX forbids,
+    as some toolchains give to a `Conv`, and then means what Relay's operator does.
+
+    An input that has a default is a parameter, and the default is in the second result. If the model lists its weights
+    as inputs they count as weights, but for those named in `inputs`.
     """
     with needs_extra("onnx", "reading ONNX"):
-        from relay.frontend.onnx_import.model import convert_model
+        from relay.frontend.onnx_import.model import Options, convert_model
 
-    return convert_model(model, shape or {}, dtype, opset, freeze_params, check_dtypes)
+    return convert_model(model, Options(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs))

@@ -8,16 +8,17 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, SparseTensorProto, TensorProto, helper
+from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice, Outcome, branch, leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
-from relay.frontend.onnx_import.reading import read_tensor
+from relay.frontend.onnx_import.reading import Stored, read_tensor
 from relay.frontend.onnx_import.schemas import domain_name, versions
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
 from relay.frontend.onnx_import.values import Item, Value, expect
+from relay.interp.folding import ConstantFolder
 from relay.ir.errors import RelayError, RelayTypeError, require, required
 from relay.ir.op import ARITHMETIC_FAULTS
 from relay.ir.source import Label
@@ -36,6 +37,9 @@ class Conversion:
     functions: Mapping[survey.FunctionKey, FunctionProto]
     has_given_shapes: bool
     checks_dtypes: bool
+    folder: ConstantFolder = field(default_factory=ConstantFolder)
+    tensors: dict[int, tuple[Stored, Value]] = field(default_factory=dict)
+    """Those of bodies that may be converted many times, by `id`. To hold a message keeps its `id` its own."""
     forks: int = 0
     nodes: int = 0
 
@@ -64,6 +68,15 @@ class Frame:
         name = node.name or next(filter(None, node.output), node.op_type)
         layer = self.caller if self.is_definition else f"{self.caller}/{name}" if self.caller else name
         return Label.of_layer(str(self.conversion.path or ""), layer)
+
+    def read(self, tensor: Stored) -> Value:
+        conversion = self.conversion
+        if id(tensor) in conversion.tensors:
+            return conversion.tensors[id(tensor)][1]
+        value = read_tensor(tensor, conversion.path, conversion.folder)
+        if (self.depth or conversion.forks) and not self.is_definition:
+            conversion.tensors[id(tensor)] = tensor, value
+        return value
 
     def inner(self, **changes: Any) -> Frame:
         require(self.depth < _MOST_DEPTH, f"graphs and functions are nested more than {_MOST_DEPTH} deep")
@@ -117,7 +130,7 @@ class _Walk:
         """A weight is read when it is first needed, and dropped after, so its converted form is the only copy."""
         for name in names:
             if name in self.stored and name not in scope:
-                scope[name] = Value(read_tensor(self.stored[name], self.frame.conversion.path))
+                scope[name] = self.frame.read(self.stored[name])
             elif name not in scope:
                 problem = "depends on itself: the graph has a cycle" if name in self.producers else "is not defined"
                 raise RelayError(f"the tensor {name!r} {problem}")
@@ -193,8 +206,8 @@ def _located(error: Exception, node: NodeProto, label: Label, frame: Frame) -> R
 
 def _attribute(attribute: AttributeProto, frame: Frame, scope: Mapping[str, Item]) -> Any:
     def plain(each: Any) -> Any:
-        if isinstance(each, TensorProto | SparseTensorProto):
-            return Value(read_tensor(each, frame.conversion.path))
+        if isinstance(each, Stored):
+            return frame.read(each)
         if isinstance(each, GraphProto):
             return Subgraph(each, frame, scope)
         return each.decode(errors="replace") if isinstance(each, bytes) else each

@@ -1,26 +1,26 @@
 """A whole model as a module: its inputs, its weights and its results."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from math import prod
 from numbers import Integral
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from onnx import GraphProto, ModelProto, ValueInfoProto, defs
+from onnx import GraphProto, ModelProto, TensorProto, ValueInfoProto, defs, helper
 
 from relay.frontend.labels import label_operands
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
 from relay.frontend.onnx_import.graphs import Conversion, Frame, convert_graph
-from relay.frontend.onnx_import.reading import read_tensor, stated_shape
+from relay.frontend.onnx_import.reading import stated_shape, stated_type
 from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
-from relay.frontend.onnx_import.values import Item, Value, as_expr, expect
-from relay.frontend.onnx_types import to_dtype
+from relay.frontend.onnx_import.values import Item, Value, as_expr, expect, folding_with
+from relay.frontend.onnx_types import to_dtype, to_element_type
 from relay.ir.build import packed
-from relay.ir.dims import ANY
+from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayError, require, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
@@ -32,37 +32,66 @@ from relay.ir.types import TensorType
 
 _MOST_SETTINGS = 64
 """The most elements that a tensor of axes, sizes or scales has."""
+_COUNTS = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 
 
-def convert_model(
-    model: ModelProto | str | PathLike[str],
-    shapes: Mapping[str, Sequence[int | None]],
-    dtype: str | Mapping[str, str],
-    opset: int | None,
-    freeze_params: bool,
-    check_dtypes: bool,
-) -> tuple[IRModule, dict[str, Tensor]]:
+class Options(NamedTuple):
+    """The arguments of `from_onnx`."""
+
+    shapes: Mapping[str, Sequence[int | None]]
+    dtype: str | Mapping[str, str]
+    opset: int | None
+    freeze_params: bool
+    check_dtypes: bool
+    inputs: Collection[str]
+
+
+def convert_model(model: ModelProto | str | PathLike[str], options: Options) -> tuple[IRModule, dict[str, Tensor]]:
     path = Path(model) if isinstance(model, str | PathLike) else None
     proto = read_model(path) if path else model
     if not isinstance(proto, ModelProto):
         raise RelayError(f"the model must be an onnx.ModelProto or a path, not {type(model).__name__}")
     try:
-        with collector_paused(), fresh_unknowns():
-            require(proto.graph.output, "the model has no graph with outputs: it is not ONNX, or it is cut off")
-            functions = {survey.function_key(function): function for function in proto.functions}
-            frame = Frame(Conversion(path, functions, bool(shapes), check_dtypes), proto.graph, _opset(proto, opset))
-            survey.check_support(proto, frame.opset, functions)
-            inputs = _inputs(proto.graph, shapes, dtype)
-            weights = {} if freeze_params else _weights(proto.graph, frame)
-            function = _function(
-                proto.graph, frame, inputs, weights, checks_outputs=check_dtypes and isinstance(dtype, str)
-            )
-            module = infer_module(IRModule({"main": function}))
+        require(proto.graph.output, "the model has no graph with outputs: it is not ONNX, or it is cut off")
+        require(not isinstance(options.inputs, str), "inputs must be a collection of names, not one string")
+        optional = _optional_inputs(proto)
+        try:
+            return _convert(proto, path, options, {*optional, *options.inputs})
+        except RelayError:
+            # A default may give axes, which Relay needs as constants.
+            if not (settings := optional and optional.difference(options.inputs) & _settings(proto, options)):
+                raise
+        return _convert(proto, path, options, {*(optional - settings), *options.inputs})
     except RecursionError:
         raise RelayError(f"{path or 'the model'}: its graphs are nested too deeply") from None
     except RelayError as error:
         raise (type(error)(f"{path}: {error}") if path and not error.span else error) from None
-    return module, {var.name_hint: weights[var.name_hint].data for var in function.params[len(inputs) :]}
+
+
+def _convert(
+    model: ModelProto, path: Path | None, options: Options, optional: Collection[str]
+) -> tuple[IRModule, dict[str, Tensor]]:
+    """`optional` has the inputs that stay parameters although they have a default."""
+    graph, functions = model.graph, {survey.function_key(function): function for function in model.functions}
+    conversion = Conversion(path, functions, bool(options.shapes), options.check_dtypes)
+    frame = Frame(conversion, graph, _opset(model, options.opset))
+    with collector_paused(), fresh_unknowns(), folding_with(conversion.folder):
+        survey.check_support(model, frame.opset, functions)
+        inputs, stored = _inputs(graph, options.shapes, options.dtype), survey.stored_tensors(graph)
+        defaults = {}
+        for info in (info for info in graph.input if info.name in stored and info.name in optional):
+            default = frame.read(stored[info.name])
+            require(isinstance(default.expr, Constant), f"the sparse default of {info.name!r} is too large to expand")
+            inputs[info.name] = Var(info.name, ty := _optional_type(info, default.type, options))
+            if ty.dtype == default.dtype and shapes_may_equal(ty.shape, default.type.shape):
+                defaults[info.name] = cast(Constant, default.expr)
+        others = stored if options.freeze_params else {*inputs, *_settings(model, options)}
+        read = {name: frame.read(tensor).expr for name, tensor in stored.items() if name not in others}
+        weights = {name: weight for name, weight in read.items() if isinstance(weight, Constant)}
+        checks_outputs = options.check_dtypes and isinstance(options.dtype, str)
+        function = _function(graph, frame, inputs, weights, checks_outputs=checks_outputs)
+        module, values = infer_module(IRModule({"main": function})), defaults | weights
+    return module, {var.name_hint: values[var.name_hint].data for var in function.params if var.name_hint in values}
 
 
 def _opset(model: ModelProto, given: int | None) -> int:
@@ -108,19 +137,37 @@ def _input_type(info: ValueInfoProto, shape: Any, dtype: str | Mapping[str, str]
     return TensorType(sizes, to_dtype(ty.tensor_type.elem_type) if ty.tensor_type.elem_type else fallback)
 
 
-def _weights(graph: GraphProto, frame: Frame) -> dict[str, Constant]:
-    """The stored tensors, but for the few numbers that say how to compute, which Relay needs as constants."""
-    settings: set[str] = set()
-    for node in survey.nested_nodes(graph):
-        if not node.domain and (schema := schema_of(node.op_type, frame.opset)) and schema.inputs:
-            settings.update(name for position, name in enumerate(node.input) if schema.input(position).is_setting)
-    weights = {}
-    for name, tensor in survey.stored_tensors(graph).items():
-        weight = read_tensor(tensor, frame.conversion.path)
-        is_setting = name in settings or weight.known_type.dtype in ("int64", "int32", "bool") or not tensor.dims
-        if not is_setting or prod(tensor.dims) > _MOST_SETTINGS:
-            weights[name] = weight
-    return weights
+def _optional_inputs(model: ModelProto) -> set[str]:
+    """The inputs that have a default, unless they are just the weights.
+
+    Before IR version 4 every weight had to be listed as an input, and some exporters still list them.
+    """
+    stored, listed = survey.stored_tensors(model.graph), {info.name for info in model.graph.input}
+    optional = listed & stored.keys()
+    are_weights = len(optional) > len(listed ^ stored.keys()) and any(len(stored[name].dims) > 1 for name in optional)
+    return set() if model.ir_version < 4 or are_weights else optional
+
+
+def _optional_type(info: ValueInfoProto, default: TensorType, options: Options) -> TensorType:
+    """A value that is given need not have the default's shape, only the stated one."""
+    stated = stated_type(info.type)
+    shape = stated.shape if stated and shapes_may_equal(stated.shape, default.shape) else default.shape
+    complete = helper.make_tensor_value_info(info.name, to_element_type(default.dtype), [None] * default.rank)
+    return _input_type(complete, options.shapes.get(info.name, shape), options.dtype)
+
+
+def _settings(model: ModelProto, options: Options) -> set[str]:
+    """The stored tensors that are a few numbers that say how to compute, and so are no weights."""
+    opset, read_as_setting = _opset(model, options.opset), set[str]()
+    for node in survey.nested_nodes(model.graph):
+        if not node.domain and (schema := schema_of(node.op_type, opset)) and schema.inputs:
+            read_as_setting.update(name for at, name in enumerate(node.input) if schema.input(at).is_setting)
+    settings = set()
+    for name, tensor in survey.stored_tensors(model.graph).items():
+        is_count = isinstance(tensor, TensorProto) and tensor.data_type in _COUNTS
+        if (name in read_as_setting or is_count or not tensor.dims) and prod(tensor.dims) <= _MOST_SETTINGS:
+            settings.add(name)
+    return settings
 
 
 def _function(

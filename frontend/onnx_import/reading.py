@@ -2,18 +2,24 @@
 
 from math import prod
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
 from relay.frontend.onnx_import.files import external_bytes
+from relay.frontend.onnx_import.tensors import full, reshape
+from relay.frontend.onnx_import.values import Value, constant, from_array, op
 from relay.frontend.onnx_types import to_dtype
+from relay.interp.folding import ConstantFolder
 from relay.ir import dtypes
 from relay.ir.dims import ANY
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
 from relay.ir.nodes import Constant
 from relay.ir.types import TensorType
+
+Stored: TypeAlias = TensorProto | SparseTensorProto
 
 
 def stated_type(ty: TypeProto) -> TensorType | None:
@@ -28,16 +34,20 @@ def stated_shape(ty: TypeProto) -> list:
     return [size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else ANY for size in sizes]
 
 
-def read_tensor(tensor: TensorProto | SparseTensorProto, model_path: Path | None) -> Constant:
-    is_sparse = isinstance(tensor, SparseTensorProto)
+def read_tensor(tensor: Stored, model_path: Path | None, folder: ConstantFolder) -> Value:
+    """A constant, but for a sparse tensor that is too large to fold, which is scattered when the model runs."""
     dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
     try:
         require(min(tensor.dims, default=0) >= 0, f"its shape {list(tensor.dims)} is negative")
         ty = TensorType(tensor.dims, to_dtype(dense.data_type))
         limits.check("tensor_bytes", ty.nbytes, f"its size, as {ty},")
-        return (_scattered if is_sparse else _dense)(tensor, ty, model_path)
+        if isinstance(tensor, SparseTensorProto):
+            return _scatter(tensor, ty, model_path, folder)
+        stored = Value(_dense(tensor, ty, model_path))
     except (RelayError, ValueError, IndexError, TypeError, OverflowError) as error:
         raise RelayError(f"cannot read the tensor {dense.name!r}: {error}") from None
+    folder.add_stored(ty.nbytes)
+    return stored
 
 
 def _dense(tensor: TensorProto, ty: TensorType, model_path: Path | None) -> Constant:
@@ -53,8 +63,15 @@ def _dense(tensor: TensorProto, ty: TensorType, model_path: Path | None) -> Cons
     return Constant.from_bytes(ty, raw)
 
 
-def _scattered(tensor: SparseTensorProto, ty: TensorType, model_path: Path | None) -> Constant:
-    values, indices = (read_tensor(part, model_path).array for part in (tensor.values, tensor.indices))
-    result = np.zeros(prod(tensor.dims), values.dtype)
-    result[indices if indices.ndim == 1 else np.ravel_multi_index(tuple(indices.T), ty.concrete_shape)] = values
-    return Constant(result.reshape(ty.concrete_shape))
+def _scatter(tensor: SparseTensorProto, ty: TensorType, model_path: Path | None, folder: ConstantFolder) -> Value:
+    values, indices = (read_tensor(part, model_path, folder) for part in (tensor.values, tensor.indices))
+    size, places = prod(tensor.dims), np.asarray(indices.array)
+    coordinates, shape = ((places,), (size,)) if places.ndim == 1 else (tuple(places.T), ty.concrete_shape)
+    places = np.ravel_multi_index(coordinates, shape)
+    require(values.shape == places.shape, f"it has values of {values.type}, but {len(places)} indices")
+    if not folder.reserve(ty, [values.type], growth=size):
+        zeros = full([size], 0, ty.dtype)
+        return reshape(op("scatter_elements", zeros, constant(places, "int64"), values, axis=0), ty.concrete_shape)
+    result = np.zeros(size, dtypes.to_numpy(ty.dtype))
+    result[places] = values.array
+    return from_array(result.reshape(ty.concrete_shape))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from relay.frontend.onnx_import import sizes
 from relay.frontend.onnx_import.elements import is_followed, result_elements
 from relay.frontend.onnx_import.sizes import Formula, Size
 from relay.frontend.weights import constant_view
-from relay.interp.operation import constant_value
+from relay.interp.folding import ConstantFolder
 from relay.ir import dtypes
 from relay.ir.build import call, const, project, tensor_type, tuple_of
 from relay.ir.errors import RelayError, RelayTypeError
@@ -22,8 +23,18 @@ from relay.ir.op import Op
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
-_SMALL, _GROWTH = 1 << 16, 4
-"""Constants are folded if the result has at most this many bytes, or this many times those of the inputs."""
+_GROWTH = 4
+"""How many times as large as its operands a folded result may be: enough for int8 weights to become floats."""
+_FOLDER: ContextVar[ConstantFolder] = ContextVar("folder")
+
+
+@contextmanager
+def folding_with(folder: ConstantFolder) -> Iterator[None]:
+    token = _FOLDER.set(folder)
+    try:
+        yield
+    finally:
+        _FOLDER.reset(token)
 
 
 def _arithmetic(name: str, *, reflected: bool = False) -> Any:
@@ -190,15 +201,11 @@ def _type_with_formulas(arg: Value | list[Value]) -> Type:
 
 def _folded(node: Call, inputs: list[Value]) -> Any:
     """A call on constants as constants. Quantized operators stay, and so does a call that fails, until it runs."""
-    results = tensors_in(node.checked_type)
-    size = sum(each.nbytes for each in results if each.is_static)
-    if _declaration(node).is_quantized or size > max(_SMALL, _GROWTH * sum(each.type.nbytes for each in inputs)):
+    if _declaration(node).is_quantized:
         return None
     remembered, key = inputs[0]._folded if len(inputs) == 1 else {}, (node.op, node.attrs)
     if key not in remembered:
-        try:
-            result = constant_value(node)
-        except RelayError:
+        if (result := _FOLDER.get().fold_expr(node, growth=_GROWTH)) is None:
             return None
         remembered[key] = tuple(map(from_array, result)) if isinstance(result, tuple) else from_array(result)
     return remembered[key]

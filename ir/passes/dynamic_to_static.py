@@ -1,11 +1,13 @@
 """Gives `dyn.*` operators their static forms. It folds as it goes, since each shape found may decide the next."""
 
+from functools import partial
+
 from relay.ir.composite import composites, expand
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import declaration_of, op_name
 from relay.ir.passes.calls import typed_call
-from relay.ir.passes.fold_constants import Folder
+from relay.ir.passes.fold_constants import Folder, folding_for
 from relay.ir.passes.rewriter import rewrite_module
 from relay.ir.passes.table import register_pass
 
@@ -13,7 +15,7 @@ from relay.ir.passes.table import register_pass
 @register_pass(opt_level=2)
 def DynamicToStatic(module: IRModule) -> IRModule:
     """Folds constants, and gives each `dyn.*` operator whose sizes are then known its static form."""
-    return rewrite_module(module, _Specializer)
+    return rewrite_module(module, partial(_Specializer, fold=folding_for(module.functions.values())))
 
 
 class _Specializer(Folder):

@@ -1,13 +1,12 @@
 """Computes what depends only on constants and on known shapes."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from functools import partial
 from math import prod
-from pkgutil import resolve_name
 from typing import Any
 
+from relay.ir import hooks
 from relay.ir.build import const, tuple_of
-from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
 from relay.ir.making import declared
 from relay.ir.module import IRModule
@@ -16,34 +15,35 @@ from relay.ir.op import Op, op_name
 from relay.ir.passes.calls import typed_call
 from relay.ir.passes.rewriter import Rewriter, Subject, fits, rewrite_module
 from relay.ir.passes.table import register_pass
-from relay.ir.types import tensors_in
-
-_SMALL, _LARGE, _TOTAL = 1 << 10, 1 << 20, 1 << 27
-"""In bytes: a result that is always worth folding, the largest that is, and all large ones together."""
-_GROWTH = 8
-"""A result may also be this many times the function's own constants, and all together this many times that."""
+from relay.ir.traversal import post_order
 
 
 @register_pass(opt_level=2)
 def FoldConstant(module: IRModule, fold_qnn: bool = False) -> IRModule:
     """Computes what depends only on constants and known shapes. `qnn.*` operators stay, unless `fold_qnn`."""
-    return rewrite_module(module, partial(Folder, fold_qnn=fold_qnn))
+    return rewrite_module(module, partial(Folder, fold=folding_for(module.functions.values()), fold_qnn=fold_qnn))
+
+
+def folding_for(functions: Iterable[Expr]) -> Callable[[Call], Any]:
+    """Gives the value of a call on constants, or None, out of one budget for all of `functions`.
+
+    A pass is asked to fold, so it accepts larger results than an import does.
+    """
+    stored = sum(len(node.raw) for node in post_order(*functions) if isinstance(node, Constant))
+    return partial(hooks.constant_folder(stored, small=1 << 20).fold_expr, growth=8)
 
 
 def evaluate(expr: Expr) -> Any:
     """The array, or tuple of arrays, that operators compute from constants. It may raise a RelayError."""
-    # The one place where `ir` needs the interpreter, which is built on it. It is loaded only when there is work for it.
-    return resolve_name("relay.interp.operation:constant_value")(expr)
+    return hooks.constant_value(expr)
 
 
 class Folder(Rewriter):
-    def __init__(self, subject: Subject, fold_qnn: bool = False) -> None:
+    def __init__(self, subject: Subject, fold: Callable[[Call], Any] | None = None, fold_qnn: bool = False) -> None:
         super().__init__(subject)
-        self.fold_qnn = fold_qnn
+        self.fold, self.fold_qnn = fold or folding_for([subject.function]), fold_qnn
         self.values: dict[Expr, Expr] = {}
         """The constant, or tuple of constants, that a new node stands for."""
-        given = _GROWTH * sum(len(node.raw) for node in subject.order if isinstance(node, Constant))
-        self.largest, self.allowance = max(_LARGE, given), max(_TOTAL, _GROWTH * given)
 
     def rule(self, old: Expr, node: Expr) -> Expr:
         result = self.folded(old, node)
@@ -94,28 +94,14 @@ class Folder(Rewriter):
         return typed_call(call, [self.values.get(a, a) if n in positions else a for n, a in enumerate(call.args)])
 
     def computed(self, call: Call) -> Expr | None:
-        call = self.with_values(call, range(len(call.args)))
-        is_sized_by_expansion = not call.checked_type.is_static and op_name(call) in composites()
-        if not self.can_afford((is_sized_by_expansion and expand(call)) or call):
-            return None
-        result = self.literal(evaluate(call), call)
-        if not self.can_afford(result):
-            return None
-        self.allowance -= _size(result)
-        return result
-
-    def can_afford(self, node: Expr) -> bool:
-        return _size(node) <= max(_SMALL, min(self.largest, self.allowance))
+        value = self.fold(self.with_values(call, range(len(call.args))))
+        return None if value is None else self.literal(value, call)
 
     def literal(self, value: Any, call: Call) -> Expr:
         is_tuple = isinstance(value, tuple)
         node = tuple_of(self.literal(field, call) for field in value) if is_tuple else Constant(value, call.span)
         self.values[node] = node
         return node
-
-
-def _size(node: Expr) -> int:
-    return sum(tensor.nbytes for tensor in tensors_in(node.checked_type) if tensor.is_static)
 
 
 def _size_constant(call: Call, sizes: int | tuple[int, ...]) -> Constant:

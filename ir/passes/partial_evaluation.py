@@ -34,16 +34,15 @@ from relay.ir.nodes import (
     Var,
 )
 from relay.ir.op import declaration_of
-from relay.ir.passes.calls import typed_call
 from relay.ir.passes.copies import fresh_copy
 from relay.ir.passes.effects import Effects
-from relay.ir.passes.fold_constants import evaluate
+from relay.ir.passes.fold_constants import folding_for
 from relay.ir.passes.manager import is_optimized, map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import Scope
 from relay.ir.traversal import Task, trampoline
-from relay.ir.types import TensorType, Type, TypeVar, tensors_in
+from relay.ir.types import TensorType, Type, TypeVar
 from relay.ir.variables import free_vars, let_values
 
 _STEPS, _STEPS_PER_NODE = 10_000, 10
@@ -51,7 +50,6 @@ _STEPS, _STEPS_PER_NODE = 10_000, 10
 _ALL_STEPS, _ALL_STEPS_PER_NODE = 100_000, 20
 """And for all together, or each in a chain of globals would unfold all those after it. Callers go first."""
 _ATTEMPTS = 3
-_LARGEST_CONSTANT = 1 << 20
 
 
 @register_pass(opt_level=1)
@@ -122,7 +120,7 @@ class _TooLong(Exception):
 
 class _Evaluator:
     def __init__(self, effects: Effects) -> None:
-        self.effects = effects
+        self.effects, self.fold = effects, folding_for(effects.module.functions.values())
         self.inner: dict[Expr, list[Scope]] = {}
         self.schedule: dict[Scope, list[Expr]] = {}
         self.let_values: dict[Scope, dict[Expr, Expr]] = {}
@@ -235,7 +233,7 @@ class _Evaluator:
         if isinstance(callee, GlobalVar) and callee in self.effects.module:
             callee = _Known(self.effects.module[callee], block, frame=ChainMap())
         if not isinstance(callee, _Known):
-            return None if node in self.effects else _computed(node, args, block)
+            return None if node in self.effects else self.computed(node, args, block)
         function, outer = callee.node, callee.frame
         assert isinstance(function, Function) and outer is not None
         # Recursion from within a branch that is not decided would never end.
@@ -248,6 +246,14 @@ class _Evaluator:
         result = yield self.run(self.inner[function][0], function.body, frame, block)
         self.active[function].pop()
         return (yield self.narrowed(result, function.body, function.checked_type.ret_type, block))
+
+    def computed(self, node: Call, args: list[_Value], block: _Block) -> _Value | None:
+        """The result of an operator on constants. As in `FoldConstant`, a call that fails or is large is left."""
+        declaration, literals = declaration_of(node), [literal for literal in map(_literal, args) if literal]
+        if not declaration or declaration.is_quantized or not args or len(literals) < len(args):
+            return None
+        result = self.fold(Call(node.op, literals, node.attrs))
+        return None if result is None else _as_value(result, node, block)
 
     def narrowed(self, value: _Value, source: Expr, declared: Type, block: _Block) -> Task[_Value]:
         """The value of `source` in a place of the `declared` type. A size that this states must still be checked."""
@@ -316,20 +322,6 @@ def _literal(value: _Value) -> Expr | None:
         fields = [field for field in value.fields if isinstance(field, Constant)]
         return tuple_of(fields) if len(fields) == len(value.fields) else None
     return value if isinstance(value, Constant) else None
-
-
-def _computed(node: Call, args: list[_Value], block: _Block) -> _Value | None:
-    """The result of an operator on constants. As in `FoldConstant`, a call that fails or is large is left."""
-    declaration, literals = declaration_of(node), [literal for literal in map(_literal, args) if literal]
-    if not declaration or declaration.is_quantized or not args or len(literals) < len(args):
-        return None
-    try:
-        call = typed_call(node, literals)
-        if not call.checked_type.is_static or sum(t.nbytes for t in tensors_in(call.checked_type)) > _LARGEST_CONSTANT:
-            return None
-        return _as_value(evaluate(call), node, block)
-    except RelayError:
-        return None
 
 
 def _as_value(result: object, node: Expr, block: _Block) -> _Value:
