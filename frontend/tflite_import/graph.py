@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -22,9 +22,10 @@ from relay.ir.errors import RelayError, counted, require, required, suggestion
 from relay.ir.limits import limits
 from relay.ir.making import as_expr
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, Var
+from relay.ir.nodes import Call, Constant, Expr, Function, Var
 from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
 from relay.ir.source import Label
+from relay.ir.state import mark_state
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, tensors_in
@@ -75,7 +76,9 @@ class Importer:
         renamed = _renamings([*inputs, *values])
         main = Function([*inputs, *values], body, body.checked_type)
         params = {renamed.get(var, var).name_hint: array.view(tensor.Tensor) for var, array in values.items()}
-        return IRModule.from_expr(substituted(main, renamed) if renamed else main), params
+        main = cast(Function, substituted(main, renamed)) if renamed else main
+        first_values = {renamed.get(var, var).name_hint: Constant(values[var]) for var in state.parameters.values()}
+        return IRModule.from_expr(mark_state(main, first_values)), params
 
     def _inputs(self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
         inputs = [(each.name or f"input_{position}", each) for position, each in enumerate(self.subgraphs[0].inputs)]
