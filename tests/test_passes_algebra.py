@@ -5,7 +5,7 @@ import random
 
 import numpy as np
 import pytest
-from pass_checks import EVERY_PASS, assert_becomes, assert_rewrites, evaluate, function, operators, random_inputs
+from pass_checks import EVERY_PASS, assert_rewrites, evaluate, function, operators, random_inputs
 
 import relay
 from relay import transform
@@ -25,7 +25,9 @@ SEEDS = range(int(os.environ.get("RELAY_SEEDS", "6")))
         ("%any + zeros(shape=[4, 3], dtype=float32)", None),
         ("%x + %x", "%x * 2f"),
         ("((%x + 1f) * 2f + 3f) * 4f", "%x * 8f + 20f"),
-        ("%x * 1e30f * 1e30f * 1e-30f", "%x * 1e30f"),
+        ("%x * 1e30f * 1e30f * 1e-30f", None),
+        ("%x * 1e-3f * 250f * 8f", "%x * 2f"),
+        ("%x + 0.5f + [2f, 0f, -3f]", "%x + [2.5f, 0.5f, -2.5f]"),
         ("(%x + 12582912f) + -12582912f", None),
         ("(%x + 0.4f) + 12582912f - 12582912f", None),
         ("%x / sqrt(abs(%x))", "%x * rsqrt(abs(%x))"),
@@ -44,8 +46,26 @@ SEEDS = range(int(os.environ.get("RELAY_SEEDS", "6")))
     ],
 )
 def test_simplify_expr(before, after):
-    check = assert_becomes if "1e30" in before else assert_rewrites
-    check(transform.SimplifyExpr(), X, before, after)
+    assert_rewrites(transform.SimplifyExpr(), X, before, after)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "body", "x", "expected"),
+    [
+        ("float32", "%x + 1f + 1e-8f", -1, 1e-8),
+        ("float32", "%x + 1f + 1e-6f", -1, 1e-6),
+        ("float32", "(%x + 1f) * 2f + 1e-8f", -1, 1e-8),
+        ("float64", "%x + 1f64 + 1e-17f64", -1, 1e-17),
+        ("float32", "%x + 1f + -1f", 1e-8, 0),
+        ("float64", "%x + 6755399441055744f64 + -6755399441055744f64", 2.75, 3),
+        ("float32", "(%x + -1f) * 1e8f", 1 + 2**-23, 1e8 * 2**-23),
+        ("float32", "(%x + -1f) * 3f", 1 + 2**-23, 3 * 2**-23),
+        ("float32", "%x * 1e-30f * 1e30f", 1e-20, 0),
+    ],
+)
+def test_simplify_expr_keeps_what_the_order_of_roundings_decides(dtype, body, x, expected):
+    result = transform.SimplifyExpr()(function(f"%x: {dtype}", body))
+    np.testing.assert_allclose(evaluate(result, np.array(x, dtype)).numpy(), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -123,10 +143,33 @@ def test_fold_scale_axis(before, after):
 
 
 @pytest.mark.parametrize(
-    "body", ["nn.dense(%x, [[300f16, 1f16]]) * [400f16]", "nn.dense(%x * [1e-5f16, 1e-5f16], [[1e-3f16, 1e-3f16]])"]
+    ("dtype", "body", "x", "expected"),
+    [
+        ("float16", "nn.dense(%x, [[300f16, 1f16]]) * [400f16]", [0.25, 0], 30000),
+        ("float16", "nn.dense(%x, [[600f16, 1f16]]) * [200f16]", [0.25, 0], 30000),
+        ("float16", "nn.dense(%x * [1e-5f16, 1e-5f16], [[1e-3f16, 1e-3f16]])", [6e4, 6e4], 1.2e-3),
+        ("float16", "nn.dense(%x * 0.005f16, [[2e-5f16, 0f16]])", [6e4, 0], 6e-3),
+        ("float16", "nn.dense(%x * [0.01f16, 1f16], %x) * 100f16", [0, 1], 100),
+        ("float16", "nn.dense([[0.001f16, 0f16]], %x) * 200f16", [1000, 0], 200),
+        ("float16", "nn.dense(nn.relu(%x * 0.005f16 + 400f16), [[1f16, 1f16]])", [1, 2], 800),
+        ("float16", "nn.dense(%x * 0.5f16 + 10000f16, [[1f16, 0f16]])", [6e4, 0], 40000),
+        ("float16", "nn.dense(%x * 200f16 + 2e-5f16, [[100f16, 0f16]])", [0, 0], 2e-3),
+        ("float16", "(nn.dense(%x, [[1f16, 1f16]]) + -1000f16) * 100f16", [1000, 1], 100),
+        ("float16", "(nn.dense(%x, [[1f16, 0f16]]) - nn.dense(%x, [[0f16, 1f16]])) * 100f16", [1001, 1000], 100),
+        ("float16", "nn.leaky_relu(nn.dense(%x, [[1f16, 0f16]]), alpha=0.01) * 100f16", [-1000, 0], -1000),
+        ("float32", "nn.dense(%x, [[1e30f, 0f]]) * 1e10f", [1e-30, 0], 1e10),
+        ("float32", "nn.dense(%x * 1e-10f + 1e30f, [[1f, 0f]])", [1, 0], 1e30),
+    ],
 )
-def test_a_factor_that_would_take_float16_weights_out_of_range_stays(body):
-    assert_becomes(transform.FoldScaleAxis(), "%x: Tensor[(1, 2), float16]", body)
+def test_no_factor_is_folded_that_would_take_a_number_out_of_range(dtype, body, x, expected):
+    result = transform.FoldScaleAxis()(function(f"%x: Tensor[(1, 2), {dtype}]", body))
+    np.testing.assert_allclose(evaluate(result, np.array([x], dtype)).numpy(), [[expected]], rtol=3e-3)
+
+
+def test_an_ordinary_factor_is_folded_in_float16():
+    before = "nn.relu(nn.dense(%x, [[1f16, 2f16], [0f16, 0f16]]) + [1f16, 3f16]) * [2f16, 0.5f16]"
+    after = "nn.relu(nn.dense(%x, [[2f16, 4f16], [0f16, 0f16]]) + [2f16, 1.5f16])"
+    assert_rewrites(transform.FoldScaleAxis(), "%x: Tensor[(1, 2), float16]", before, after)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ other term is scaled to match, and through `nn.relu` if it is positive.
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from math import inf
+from typing import Any, NamedTuple
 
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
@@ -18,12 +19,15 @@ from relay.ir.passes.calls import called, either_way, typed_call
 from relay.ir.passes.fold_constants import Folder
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
 from relay.ir.passes.table import register_pass
+from relay.ir.tensor import Array
 
 _PRODUCTS = ("nn.conv1d", "nn.conv2d", "nn.conv3d", "nn.dense")
 _RECTIFIERS = ("nn.relu", "nn.leaky_relu")
 _SUMS = ("add", "subtract")
 _ANY, _INVERTIBLE, _POSITIVE = range(3)
 """What a path asks of a factor."""
+_MOST_GAIN = 1e15
+"""The most by which the tensors on a path are scaled, up or down."""
 
 
 @register_pass(opt_level=3)
@@ -51,13 +55,58 @@ class _Path(NamedTuple):
 
     axes: Ints
     needs: int = _ANY
+    least: float = 0
+    greatest: float = inf
+    """The sizes of a factor with which all that is scaled on the way stays within the range of its dtype."""
 
-    def needing(self, needs: int) -> "_Path":
-        return _Path(self.axes, max(self.needs, needs))
+    def needing(self, needs: int = _ANY, least: float = 0, greatest: float = inf) -> "_Path":
+        return _Path(self.axes, max(self.needs, needs), max(self.least, least), min(self.greatest, greatest))
 
 
 def _both(first: _Path | None, second: _Path | None) -> _Path | None:
-    return first.needing(second.needs) if first and second and first.axes == second.axes else None
+    return first.needing(*second[1:]) if first and second and first.axes == second.axes else None
+
+
+def _is_cramped(node: Expr) -> bool:
+    """Whether ordinary numbers come near the ends of its dtype's range, so that unknown ones cannot be scaled."""
+    return node.checked_type.dtype == "float16"
+
+
+def _constant_values(node: Expr) -> Array | None:
+    """The elements of a constant, or of a view of one."""
+    while view := called(node, "reshape", "expand_dims", "squeeze", "transpose"):
+        node = view.args[0]
+    return node.array.astype("float64") if isinstance(node, Constant) else None
+
+
+def _path_to_weight(product: Call, axes: tuple[Ints, Ints]) -> _Path | None:
+    """No weight may overflow, and the largest of each channel must keep its precision."""
+    weight = product.args[1]
+    if not isinstance(weight, Constant):
+        return None if _is_cramped(weight) else _Path(axes[0])
+    others = tuple(axis for axis in range(weight.array.ndim) if axis not in axes[1])
+    sizes, limits = abs(weight.array).max(others, initial=0).astype("float64"), _limits(weight)
+    if not sizes.any():
+        return _Path(axes[0])
+    least = float(limits.smallest_normal) / float(sizes[sizes != 0].min())
+    return _Path(axes[0], _ANY, min(least, 1), float(limits.max) / float(sizes.max()))
+
+
+def _term_gains(term: Expr) -> tuple[float, float]:
+    """The least and the greatest number by which a term may be multiplied, when the other term of its sum is."""
+    if (values := _constant_values(term)) is None:
+        return (1, 1) if _is_cramped(term) else (0, inf)
+    sizes, limits = abs(values[values != 0]), _limits(term)
+    if not sizes.size:
+        return 0, inf
+    headroom = float(limits.max) * float(limits.eps) / 4  # Less than this can be added to any finite number.
+    return min(float(limits.smallest_normal) / float(sizes.min()), 1), max(headroom / float(sizes.max()), 1)
+
+
+def _limits(node: Expr) -> Any:
+    from ml_dtypes import finfo
+
+    return finfo(dtypes.to_numpy(node.checked_type.dtype))
 
 
 def _axes_called(layout: str, letter: str) -> Ints:
@@ -75,7 +124,9 @@ def _channel_axes(node: Expr, *, of_result: bool) -> tuple[Ints, Ints] | None:
         return None
     (data, weight), attrs = product.args, product.attrs
     tensor, dtype = node if of_result else data, node.checked_type.dtype
-    if not dtypes.is_float(dtype) or {data.checked_type.dtype, weight.checked_type.dtype} != {dtype}:
+    if not dtypes.is_float(dtype) or dtype not in dtypes.RUNNABLE:
+        return None
+    if {data.checked_type.dtype, weight.checked_type.dtype} != {dtype}:
         return None
     axes: tuple[Ints, Ints] = (tensor.checked_type.rank - 1,), (0 if of_result else 1,)
     if op_name(node) != "nn.dense":
@@ -109,15 +160,14 @@ def _spread(factor: Expr, tensor: Expr, axes: Ints) -> Expr:
     return call("reshape", factor, newshape=[size if axis in axes else 1 for axis, size in enumerate(shape)])
 
 
-def _quality(factor: Expr) -> int:
-    while view := called(factor, "reshape", "expand_dims", "squeeze", "transpose"):
-        factor = view.args[0]
-    if not isinstance(factor, Constant):
-        return _ANY
-    values = factor.array.astype("float64")
-    limit = 256 if factor.known_type.dtype == "float16" else 1e15  # What it scales must stay in range.
-    is_invertible = ((1 / limit < abs(values)) & (abs(values) < limit)).all()
-    return _ANY if not is_invertible else _POSITIVE if (values > 0).all() else _INVERTIBLE
+def _can_take(path: _Path, factor: Expr) -> bool:
+    if (values := _constant_values(factor)) is None:
+        return path.needs == _ANY and not _is_cramped(factor)
+    sizes = abs(values)
+    if path.needs >= _INVERTIBLE:
+        path = path.needing(least=1 / _MOST_GAIN, greatest=_MOST_GAIN)
+    is_in_range = ((path.least <= sizes) & (sizes <= path.greatest) & (sizes < inf)) | ((sizes == 0) & (not path.needs))
+    return bool(is_in_range.all() and (path.needs < _POSITIVE or (values > 0).all()))
 
 
 class _Folder(Rewriter):
@@ -136,9 +186,7 @@ class _Folder(Rewriter):
         """`operand` with only the axes of the channels, if `path` can take it as a factor of `tensor`."""
         if not (path and operand in self.fixed and _is_per_channel(operand, tensor, path.axes)):
             return None
-        if operand.checked_type.dtype == "float16":
-            path = path.needing(_INVERTIBLE)  # Even the weights have little room.
-        if path.needs and _quality(operand) < path.needs:
+        if not _can_take(path, operand):
             return None
         shape, rank = tensor.checked_type.shape, operand.checked_type.rank
         if not rank:
@@ -176,17 +224,20 @@ class _Backward(_Folder):
 
     def path_from(self, node: Call) -> _Path | None:
         if axes := _channel_axes(node, of_result=True):
-            return _Path(axes[0])
+            return _path_to_weight(node, axes)
         if not called(node, *_RECTIFIERS, *_SUMS, "nn.bias_add") or not (carriers := self.carriers(node)):
             return None
         path = self.paths[carriers[0]]
+        if _is_cramped(node) and (len(carriers) == 2 or op_name(node) == "nn.leaky_relu"):
+            path = path.needing(greatest=1)  # Its operands may be far larger than its result.
         if op_name(node) in _RECTIFIERS:
             return path.needing(_POSITIVE)
-        if op_name(node) == "nn.bias_add":
-            return path if path.axes == (node.attrs.axis % node.checked_type.rank,) else None
         if len(carriers) == 2:
             return _both(path, self.paths[carriers[1]])
         other = node.args[1] if node.args[0] is carriers[0] else node.args[0]
+        path = path.needing(greatest=_term_gains(other)[1])
+        if op_name(node) == "nn.bias_add":
+            return path if path.axes == (node.attrs.axis % node.checked_type.rank,) else None
         return path if _is_per_channel(other, node, path.axes) else None
 
     def rule(self, old: Expr, node: Expr) -> Expr:
@@ -221,13 +272,14 @@ class _Forward(_Folder):
         if not (isinstance(node, Call) and self.subject.is_plain_call(node)):
             return None
         if position == 0 and (axes := _channel_axes(node, of_result=False)):
-            return _Path(axes[0])
+            return _path_to_weight(node, axes)
         if not (path := self.paths.get(node)) or position >= len(node.args):
             return None
         if op_name(node) in _RECTIFIERS:
             return path.needing(_POSITIVE)
-        if op_name(node) in _SUMS:
-            return path.needing(_INVERTIBLE) if _carrying_term(node, path.axes) == position else None
+        if op_name(node) in _SUMS and _carrying_term(node, path.axes) == position:
+            least, greatest = _term_gains(node.args[1 - position])  # That term is divided by the factor.
+            return path.needing(_INVERTIBLE, 1 / greatest, 1 / least if least else inf)
         return None
 
     def rule(self, old: Expr, node: Expr) -> Expr:

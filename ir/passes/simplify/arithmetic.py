@@ -7,11 +7,14 @@ from relay.ir.op import op_name
 from relay.ir.passes.calls import BINARY, called, either_way, single_value, typed_call
 from relay.ir.passes.fold_constants import evaluate
 from relay.ir.passes.simplify.rules import rule, simplified
+from relay.ir.tensor import Array
 
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
 _FILLS = {"zeros": 0, "zeros_like": 0, "ones": 1, "ones_like": 1}
-_LARGEST_ADDEND = 1024
-"""Adding a larger float rounds visibly, and may be meant to: `x + 12582912f - 12582912f` is the nearest integer."""
+_WIDEST_RATIO = 256
+"""Between floats that are merged. One that is far smaller than another is an epsilon, and a sum would lose it."""
+_MILD_EXPONENT = 16
+"""Factors beyond 2 to this power, of which one undoes the other, may be meant to overflow or to flush to zero."""
 
 
 def _may_stretch(node: Expr, other: Expr) -> bool:
@@ -75,7 +78,7 @@ def _with_constant(node: Call | None) -> tuple[Expr, Constant] | None:
     return next(((a, b) for a, b in pairs if isinstance(b, Constant) and not isinstance(a, Constant)), None)
 
 
-def _combined(name: str, first: Constant, second: Constant) -> Constant | None:
+def _combine(name: str, first: Constant, second: Constant) -> Constant | None:
     """The sum or product, unless it is larger than both or leaves the dtype's range."""
     import numpy as np
 
@@ -90,19 +93,31 @@ def _combined(name: str, first: Constant, second: Constant) -> Constant | None:
     return Constant(value)
 
 
-def _rounds_when_added(addend: Constant) -> bool:
-    return addend.known_type.dtype == "float32" and bool((abs(addend.array) > _LARGEST_ADDEND).any())
+def _can_regroup(inner: str | None, outer: str, first: Array, second: Array) -> bool:
+    """Whether floats give nearly the same result for every `x` if `(x inner first) outer second` is regrouped."""
+    import numpy as np
+
+    if inner != outer:
+        # Where `x` nearly cancels `first`, their sum is exact. Two products are so only by a power of two.
+        return bool((abs(np.frexp(second)[0]) == 0.5).all())
+    if outer == "multiply":
+        exponents = np.frexp(first)[1], np.frexp(second)[1]
+        return not ((np.maximum(*exponents) > _MILD_EXPONENT) & (np.minimum(*exponents) < -_MILD_EXPONENT)).any()
+    # Terms that cancel each other round `x` on purpose: `x + 12582912f + -12582912f` is the nearest integer.
+    sizes = np.abs(np.broadcast_arrays(first, second, first + second))
+    return bool(((sizes.max(0) / _WIDEST_RATIO <= sizes.min(0)) | (first == 0) | (second == 0)).all())
 
 
 @rule("add", "multiply")
 def merge_constants(node: Call) -> Expr | None:
-    """Brings any chain of the two to the form `x * a + b`."""
+    """Brings a chain of the two to the form `x * a + b`."""
     if not _is_roomy(node) or not (outer := _with_constant(node)):
         return None
     name, (operand, second) = op_name(node) or "", outer
-    if not (inner := _with_constant(called(operand, name, "add"))) or not (merged := _combined(name, inner[1], second)):
+    if not (inner := _with_constant(called(operand, name, "add"))) or not (merged := _combine(name, inner[1], second)):
         return None
-    if op_name(operand) == "add" and (_rounds_when_added(inner[1]) or (name == "add" and _rounds_when_added(second))):
+    is_float = dtypes.is_float(node.checked_type.dtype)
+    if is_float and not _can_regroup(op_name(operand), name, inner[1].array, second.array):
         return None
     if op_name(operand) == name:
         return call(name, inner[0], merged)
