@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.nodes import Expr, Function, If, Let, Match, Var
-from relay.ir.traversal import post_order
+from relay.ir.traversal import post_order, reachable
 
 SCOPED = (Function, If, Match, Let)
 """The nodes that open scopes."""
@@ -109,6 +109,12 @@ class Scopes:
         for node in self.order:
             blocks[self.home[node].block].append(node)
         return blocks
+
+    def captured(self, function: Function) -> list[Expr]:
+        """The nodes that `function` uses which belong outside it, such as its free variables."""
+        inside = self.inner[function][0].encloses
+        used = reachable(function.children, lambda node: node.children if inside(self.home[node]) else ())
+        return [node for node in used if not inside(self.home[node])]
 
     def misbound(self) -> tuple[Var, str] | None:
         """A variable that is bound twice or used outside its scope, and which of the two."""

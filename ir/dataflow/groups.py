@@ -68,7 +68,12 @@ class Grouper:
             # A use that comes back to the root is allowed. The value is then computed both within and without.
             if not all(user in own or self.graph.dominates(root, user) for user in self.graph.users[node]):
                 return self.refuse(root, node, "is also used outside the match")
-        members = reachable([root], operands) if any(isinstance(node, Function) for node in own) else list(own)
+        members = list(own)
+        if functions := [node for node in own if isinstance(node, Function)]:
+            # A shared node that a closure captures is computed outside it, and only once.
+            captured = (node for each in functions for node in self.graph.scopes.captured(each) if node not in own)
+            inputs |= {node: None for node in captured if node.children and not isinstance(node, Function)}
+            members = reachable([root], operands)
         self.taken.update(members)
         self.groups[root] = Group(node_map, list(inputs), members)
 

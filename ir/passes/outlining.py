@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
 from relay.ir.passes.calls import reads_literals
 from relay.ir.types import FuncType
+from relay.ir.variables import bound_by
 
 
 def outlined(members: Sequence[Expr], replacement: Callable[[Expr], Expr], attrs: Mapping[str, object]) -> Call:
@@ -30,7 +31,10 @@ def function_of(members: Sequence[Expr], params: Mapping[Expr, Expr], attrs: Map
 
     Several nodes may give way to one variable. The result's type is written if those of the parameters are.
     """
-    inside = dict(params)
+    # A member may also stand outside, or in another such function, and a variable may be bound only once.
+    bound = (var for member in members for var in bound_by(member))
+    inside: dict[Expr, Expr] = {var: var.annotated(var.type_annotation).typed(var.known_type) for var in bound}
+    inside |= params
     for member in members:
         if member not in inside:
             # Always a copy: a node that two functions shared would be computed outside both.

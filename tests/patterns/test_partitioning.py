@@ -258,3 +258,24 @@ def test_the_accelerator_example():
     finished = subprocess.run([sys.executable, ROOT / "examples" / "accelerator.py"], capture_output=True, text=True)
     assert finished.returncode == 0 and "conv, conv, add_relu" in finished.stdout, finished.stderr
     assert float(finished.stdout.split()[-1]) > 0, "the simulator's 8-bit weights did not run"
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("%0 = (let %k = -%x; %k); %0 + (fn (%y: float32) { %0 })(%x)", -4),
+        ("%0 = fn (%y: float32) { let %k = %y * %x; %k }; %0(%x) + %0(3f)", 10),
+        ("%0 = fn (%y: float32) { -%y }; let %f = %0; %0(%x) + %f(3f)", -5),
+        ("%0 = fn (%y: float32) { -%y }; (fn (%z: float32) { %0(%z) })(%x) + %0(3f)", -5),
+    ],
+)
+def test_a_match_that_shares_a_binding_gets_variables_of_its_own(body, expected):
+    module = relay.parse(f"fn (%x: float32) {{ {body} }}")
+    merged = transform.MergeComposite([("npu.unary", wildcard()(wildcard()))])(module)
+    assert "npu.unary" in merged.astext() and relay.create_executor(mod=merged).evaluate()(2.0) == expected
+
+
+def test_what_a_matched_closure_captures_is_computed_once():
+    module = relay.parse("fn (%x: float32) { %0 = %x * %x; %0 + (fn (%y: float32) { %0 + %y })(%x) }")
+    merged = transform.MergeComposite([("npu.unary", wildcard()(wildcard()))])(module)
+    assert relay.analysis.list_op_freqs(merged)["multiply"] == 1
