@@ -97,3 +97,29 @@ def test_calibration_data_are_what_crosses_each_region():
         def @main(%x: float32) { @host(@split(%x * 2f).1) }""")
     data = analysis.get_calibration_data(mod, {"x": np.float32(2)})
     assert data == {mod.get_global_var("split"): {"inputs": [4], "outputs": [5, 12]}}
+
+
+@pytest.mark.parametrize(
+    ("body", "number", "expected"),
+    [
+        ("let %y = %x + 1f; let %unused = %other * 2f; -%y", 2, -3),
+        ("let %y = (let %z = %x * 2f; %z + 1f); if (True) { let %w = %y * %y; -%w } else { %other }", 3, -25),
+        ("let %f = fn (%a: float32) { if (%a < 9f) { %f(%a * %x) } else { %a } }; %f(1f) + %other", 3, 16),
+        ("let %r = ref(1f); ref_write(%r, %x); let %y = -ref_read(%r); ref_write(%r, %other); %y", 0, -2),
+        ("let %r = ref(1f); (ref_write(%r, %x), -ref_read(%r))", 0, -2),
+        ("let %r = ref(%other); -%x", 0, -2),
+    ],
+)
+def test_an_extracted_expression_takes_only_inputs_of_main(body, number, expected):
+    part = analysis.extract_intermediate_expr(
+        relay.parse(f"def @main(%x: float32, %other: float32) {{ {body} }}"), number
+    )
+    assert [param.name_hint for param in part["main"].params] == ["x"]
+    assert relay.create_executor(mod=part).evaluate()(2.0) == expected
+
+
+def test_an_expression_within_a_recursive_function_takes_its_parameters():
+    module = relay.parse(
+        "def @main() { let %f = fn (%n: int32) { if (%n < 1) { 1 } else { %n * %f(%n - 1) } }; %f(3) }"
+    )
+    assert relay.create_executor(mod=analysis.extract_intermediate_expr(module, 3)).evaluate()(4) == 24
