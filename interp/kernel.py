@@ -32,6 +32,8 @@ def kernel(*names: str, pointwise: bool = False, fresh: bool = False) -> Callabl
     def register(function: Kernel) -> Kernel:
         for name in names:
             KERNELS.add(name, function)
+        for facts in (POINTWISE, FRESH):
+            facts.difference_update(names)  # They may have held of an earlier kernel.
         POINTWISE.update(names if pointwise else ())
         FRESH.update(names if fresh or takes_out(function) else ())
         return function

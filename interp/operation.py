@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 
 from relay.interp.halves import to_half, to_single
-from relay.interp.kernel import converted, kernels, unpacked
+from relay.interp.kernel import KERNELS, converted, kernels, unpacked
 from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import build, dtypes
 from relay.ir.attrs import Attrs
-from relay.ir.composite import composites, expand
+from relay.ir.composite import COMPOSITES, composites, expand
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, Var
-from relay.ir.op import ARITHMETIC_FAULTS, Declaration, Op, UnknownOp
+from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, Declaration, Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import IncompleteType, TensorType, TupleType, Type, tensors_in
 
@@ -173,6 +173,10 @@ def _definition(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[obje
 def _expansion(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[object, ...]) -> Callable[..., Value]:
     inputs, _, body = _definition(op, attrs, types, known)
     return straight_line(inputs, body)
+
+
+for _table in (OPERATORS, COMPOSITES, KERNELS):
+    _table.on_replacement += (_definition.cache_clear, _expansion.cache_clear)
 
 
 def straight_line(inputs: Sequence[Expr], body: Expr) -> Callable[..., Value]:

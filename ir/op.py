@@ -168,6 +168,7 @@ def operator(
         if op.declaration is not declaration:
             # Programs hold the `Op`, so they follow the new declaration as a whole.
             object.__setattr__(op, "declaration", declaration)
+            op._attached.clear()
             for table in _meanings:
                 table.discard(name)
         return rule

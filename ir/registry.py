@@ -26,6 +26,8 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
         self.noun, self.package = noun, package
         self.replacements = 0
         """How often an entry has been replaced, for whatever remembers results that depend on the entries."""
+        self.on_replacement: list[Callable[[], None]] = []
+        """What empties the caches of such results that cannot look at that number."""
         self._entries: dict[str, Entry] = {}
         self._built_in: frozenset[str] | None = None
 
@@ -46,7 +48,10 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
         """A user may replace an entry of their own, as when a notebook's cell runs again, but no built-in one."""
         if self.is_built_in(name):
             raise RelayError(f"there is already {self.noun} {name}")
-        self.replacements += name in self._entries
+        if name in self._entries:
+            self.replacements += 1
+            for forget in self.on_replacement:
+                forget()
         self._entries[name] = entry
 
     def registering(self, *names: str) -> Callable[[Decorated], Decorated]:

@@ -6,6 +6,7 @@ from support import check, run
 
 import relay
 from relay.interp.kernel import kernel
+from relay.interp.operation import constant_value
 from relay.ir.build import call
 from relay.ir.composite import composite
 from relay.ir.cost import function_macs
@@ -62,6 +63,28 @@ def test_a_user_may_define_their_operator_again_but_no_built_in_one():
     for register in relay.register_op("exp"), kernel("exp"), composite("nn.batch_norm"):
         with pytest.raises(relay.RelayError, match="there is already"):
             register(lambda data: np.sin(data))
+
+
+def test_an_operator_that_is_declared_again_keeps_nothing_of_its_old_meaning():
+    def declare(**meanings):
+        relay.register_op("declared.again", **meanings)(lambda data: data)
+
+    declare(kernel=lambda data: data * 2, gradient=lambda call, grad: [grad + grad])
+    relay.register_op_attr("declared.again", "FTVMLegalize", lambda attrs, inputs, types: inputs[0] + inputs[0])
+    declare(kernel=lambda data: data * 5)
+    module = relay.parse("fn (%x: float32) { declared.again(%x) }")
+    assert relay.create_executor(mod=relay.transform.Legalize()(module)).evaluate()(1.0) == 5
+    with pytest.raises(relay.RelayError, match="no gradient rule"):
+        relay.transform.gradient(module["main"])
+
+
+def test_a_composite_that_is_defined_again_runs_and_is_differentiated_anew():
+    for factor in 2, 3:
+        operator("declared.composed")(lambda data: data)
+        composite("declared.composed")(lambda data, by=factor: data * by)
+        function = relay.parse_expr("fn (%x: float32) { declared.composed(%x) }")
+        assert relay.create_executor().evaluate(relay.transform.gradient(function))(1.0) == (factor, (factor,))
+        assert constant_value(call("declared.composed", relay.const(1.0))) == factor
 
 
 def test_a_name_that_is_left_out_says_what_to_use():

@@ -123,7 +123,7 @@ def test_a_shared_product_is_differentiated_once():
 def product(monkeypatch):
     """A function of one `multiply`, whose rule the test may replace."""
     x, y = relay.var("x", shape=(3,), dtype="float64"), relay.var("y", shape=(3,), dtype="float64")
-    monkeypatch.setitem(rule._rules, "multiply", rule.rules_for(x * y))
+    monkeypatch.setitem(rule.DERIVATIVES.entries, "multiply", rule.DERIVATIVES["multiply"])
     return relay.Function([x, y], x * y)
 
 

@@ -12,21 +12,27 @@ if the operator has others. An operator that has none is differentiated as its e
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from relay.ir.composite import expand
 from relay.ir.nodes import Call, Expr
-from relay.ir.op import op_name
-from relay.ir.registry import import_submodules
+from relay.ir.op import Meanings, op_name
 from relay.ir.types import TupleType
 
 Rule: TypeAlias = Callable[..., Expr]
 Decorated = TypeVar("Decorated", bound=Rule)
 
-_rules: dict[str, dict[int, Rule]] = {}
-_only_for_unknown_sizes: set[str] = set()
-_equivalents: dict[str, Rule] = {}
+
+@dataclass
+class Derivative:
+    rules: dict[int, Rule] | None = None
+    """By the position of the input."""
+    for_unknown_sizes: bool = False
+    equivalent: Rule | None = None
+
+
+DERIVATIVES = Meanings[Derivative]("a gradient of", "relay.ir.gradient.rules")
 
 
 def rule(*names: str, wrt: int = 0, for_unknown_sizes: bool = False) -> Callable[[Decorated], Decorated]:
@@ -37,9 +43,9 @@ def rule(*names: str, wrt: int = 0, for_unknown_sizes: bool = False) -> Callable
 
     def register(function: Decorated) -> Decorated:
         for name in names:
-            _rules.setdefault(name, {})[wrt] = function
-        if for_unknown_sizes:
-            _only_for_unknown_sizes.update(names)
+            derivative = DERIVATIVES.entries.setdefault(name, Derivative())
+            derivative.rules = {**(derivative.rules or {}), wrt: function}
+            derivative.for_unknown_sizes |= for_unknown_sizes
         return function
 
     return register
@@ -47,42 +53,38 @@ def rule(*names: str, wrt: int = 0, for_unknown_sizes: bool = False) -> Callable
 
 def no_gradient(*names: str) -> None:
     """Declares operators whose derivative is zero wherever it exists."""
-    _rules.update({name: {} for name in names})
+    DERIVATIVES.entries.update({name: Derivative({}) for name in names})
 
 
 def equivalent(*names: str) -> Callable[[Decorated], Decorated]:
     """Registers an expansion, written as a composite's is, that serves only to differentiate the operators `names`."""
 
     def register(function: Decorated) -> Decorated:
-        _equivalents.update(dict.fromkeys(names, function))
+        for name in names:
+            DERIVATIVES.entries.setdefault(name, Derivative()).equivalent = function
         return function
 
     return register
 
 
-@cache
-def _load() -> None:
-    import_submodules("relay.ir.gradient.rules")
-
-
 def replace_rules(name: str, rules: Sequence[Rule]) -> None:
-    """Gives an operator a rule for each input, in place of whatever it had."""
-    _load()
-    _rules[name] = dict(enumerate(rules))
-    _only_for_unknown_sizes.discard(name)
+    """Gives an operator, even a built-in one, a rule for each input in place of whatever it had."""
+    DERIVATIVES.entries[name] = Derivative(dict(enumerate(rules)))
+
+
+def _derivative_of(call: Call) -> Derivative:
+    return DERIVATIVES.get(op_name(call) or "") or Derivative()
 
 
 def rules_for(call: Call) -> Mapping[int, Rule] | None:
     """The rules of a typed call, by the position of the input. None if its operator has none."""
-    _load()
-    name = op_name(call) or ""
-    if name in _only_for_unknown_sizes and TupleType(node.checked_type for node in (call, *call.args)).is_static:
+    derivative = _derivative_of(call)
+    if derivative.for_unknown_sizes and TupleType(node.checked_type for node in (call, *call.args)).is_static:
         return None
-    return _rules.get(name)
+    return derivative.rules
 
 
 def expansion_of(call: Call) -> Expr | None:
     """What to differentiate in place of a call that has no rules."""
-    _load()
-    define = _equivalents.get(op_name(call) or "")
+    define = _derivative_of(call).equivalent
     return define(*call.args, **call.attrs) if define else expand(call)

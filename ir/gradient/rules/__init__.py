@@ -1,1 +1,5 @@
 """The derivatives of operators, one module for each family. See `relay.ir.gradient.rule`."""
+
+from relay.ir.gradient.rule import DERIVATIVES
+
+DERIVATIVES.load_built_ins()
