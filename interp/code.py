@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from relay.interp.compilers import external_action
-from relay.interp.values import DataValue, Reference, Value, type_of
-from relay.ir import dims
-from relay.ir.errors import RelayError
+from relay.interp.size_checks import check_sizes, inherit_sizes, make_check
+from relay.interp.values import DataValue, Reference, Value
+from relay.ir.inference.signatures import find_names
 from relay.ir.nodes import (
     Call,
     Constructor,
@@ -32,7 +32,7 @@ from relay.ir.op import Op
 from relay.ir.patterns import Pattern
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import Task, trampoline
-from relay.ir.types import FuncType, Type, tensors_in
+from relay.ir.types import FuncType, RefType, Type
 from relay.ir.variables import aliases, let_values
 
 APPLY, BRANCH, TAIL_CALL, RETURN, CALL, JUMP, MATCH, CLOSE = range(8)
@@ -86,6 +86,18 @@ class Compiler:
         """A let and its variable need no register of their own."""
         self.codes: dict[Function, tuple[Code, list[Expr]]] = {}
         """Each function's code, and the nodes whose values it captures."""
+        self.sizes: dict[Expr, Var] = {}
+        """The register for what each function's named dimensions stand for. Most programs have none."""
+        self.enclosing: dict[Expr, Expr] = {}
+        functions = [node for node in self.scopes.inner if isinstance(node, Function)]
+        variables = (var.known_type for var, _ in self.scopes.bindings)
+        if find_names([*variables, *(function.ret_type for function in functions)]):
+            self.sizes = {function: Var("sizes") for function in functions}
+            owners: dict[Scope, Expr] = {}
+            for node, inner in self.scopes.inner.items():
+                if node is not root:
+                    self.enclosing[node] = owners[self.scopes.home[node]]
+                owners.update(dict.fromkeys(inner, node if node in self.sizes else self.enclosing[node]))
 
     def compile(self, code: Code) -> None:
         """Fills in `code`, which is that of the root."""
@@ -111,9 +123,12 @@ class _FunctionCompiler:
         self.outer, self.code, self.function = outer, code, code.function
         self.steps: list[Draft] = []
         self.own: dict[Expr | None, None] = {}
+        self.sizes = outer.sizes.get(self.function)
 
     def compile(self) -> list[Expr]:
         function = self.function
+        if self.sizes:
+            self.bind_sizes(self.sizes)
         if action := external_action(function):
             result = Var("result")
             self.emit(APPLY, result, action, function.params, function)
@@ -131,6 +146,17 @@ class _FunctionCompiler:
         self.code.rest = [*map(self.outer.leaf_value, leaves), *[None] * len(self.own)]
         self.code.steps = self.numbered(numbers, kept=set(leaves))
         return captured
+
+    def bind_sizes(self, sizes: Var) -> None:
+        """Steps that give the parameters' named dimensions their sizes. Those of captured values have theirs."""
+        function, outer = self.function, self.outer
+        names = find_names(param.known_type for param in function.params)
+        names -= find_names(node.known_type for node in outer.scopes.captured(function))
+        around = [outer.sizes[outer.enclosing[function]]] if function in outer.enclosing else []
+        self.emit(APPLY, sizes, partial(inherit_sizes, names), around, function)
+        for param in function.params:
+            if find_names([ty := param.checked_type]):
+                self.emit(APPLY, None, partial(check_sizes, ty, ty, f"%{param.name_hint}"), [param, sizes], function)
 
     def numbered(self, numbers: dict[Expr | None, int], kept: set[Expr]) -> list[Step]:
         """Jumps only go forwards, so a register is dead after the last step in the list that reads it."""
@@ -165,13 +191,16 @@ class _FunctionCompiler:
                 yield self.choice(node, None if is_tail else node)
                 if is_tail:
                     return None
-            elif self.simple(node, is_tail=is_tail):
+            elif self.simple(node, is_tail=is_tail and not self.must_check_result(node)):
                 return None
         if join is not None:
             return self.emit(JUMP, join, None, [result], join)
-        self.narrow(result, self.function.ret_type, "the result", self.function)
+        self.narrow(result, self.function.ret_type, "the result", self.function, self.sizes)
         self.emit(RETURN, None, None, [result], self.function)
         return None
+
+    def must_check_result(self, result: Expr) -> bool:
+        return bool(make_check(result.known_type, self.function.ret_type, "", by_name=bool(self.sizes)))
 
     def choice(self, node: If | Match, join: If | Match | None) -> Task[None]:
         scopes, jumps = self.outer.scopes.inner[node], []
@@ -197,6 +226,7 @@ class _FunctionCompiler:
             case Call(op=Op()):
                 self.emit(APPLY, node, self.outer.action_for(node), node.args, node)
             case Call(op=Constructor() as constructor):
+                self.narrow_arguments(node, constructor.inputs)
                 self.emit(APPLY, node, partial(DataValue, constructor), node.args, node)
             case Call():
                 return self.function_call(node, is_tail=is_tail)
@@ -204,7 +234,10 @@ class _FunctionCompiler:
                 code, captured = self.outer.codes[node]
                 self.emit(CLOSE, node, code, captured, node)
             case Var() if node in self.outer.let_values:
-                self.narrow(self.outer.let_values[node], node.known_type, f"%{node.name_hint}", node)
+                self.narrow(self.outer.let_values[node], node.known_type, f"%{node.name_hint}", node, self.sizes)
+            case RefWrite(Expr(known_type=RefType() as ty), value):
+                self.narrow(value, ty.value, "the value written", node, self.sizes)
+                self.emit(APPLY, node, _write, node.children, node)
             case OmittedConstant():
                 self.emit(APPLY, node, self.outer.action_for(node), (), node)
             case TupleGetItem():
@@ -216,40 +249,28 @@ class _FunctionCompiler:
     def function_call(self, call: Call, *, is_tail: bool) -> bool:
         signature, check = call.op.known_type, None
         if isinstance(signature, FuncType):
-            for position, (arg, expected) in enumerate(zip(call.args, signature.arg_types), 1):
-                self.narrow(arg, expected, f"argument {position}", call)
-            # Only the caller knows which size a named dimension of the result stands for.
-            check = _check_for(signature.ret_type, call.known_type, "the result")
+            self.narrow_arguments(call, signature.arg_types)
+            # A size may also have reached a name of the result from within a data value, which no check looks into.
+            check = make_check(signature.ret_type, call.known_type, "the result", by_name=False)
         self.emit(TAIL_CALL if is_tail and not check else CALL, call, None, call.children, call)
         if check:
             self.emit(APPLY, None, check, [call], call)
         return is_tail and not check
 
-    def narrow(self, value: Expr, expected: Type | None, what: str, blamed: Expr) -> None:
-        if check := _check_for(value.known_type, expected, what):
-            self.emit(APPLY, None, check, [value], blamed)
+    def narrow_arguments(self, call: Call, types: Sequence[Type]) -> None:
+        sizes = Var("sizes") if find_names(types) else None
+        if sizes:
+            self.emit(APPLY, sizes, dict, (), call)
+        for position, (arg, expected) in enumerate(zip(call.args, types), 1):
+            if sizes and arg.known_type and find_names([expected]):  # Even the caller's `n` is not yet the callee's.
+                check = partial(check_sizes, arg.known_type, expected, f"argument {position}")
+                self.emit(APPLY, None, check, [arg, sizes], call)
+            else:
+                self.narrow(arg, expected, f"argument {position}", call)
 
-
-def _check_for(known: Type | None, expected: Type | None, what: str) -> Callable[[Value], None] | None:
-    """Where a `?` meets a size that the program states, the checker had to trust it. This step does not."""
-    if known and expected and not known.is_static and any(_narrows(*pair) for pair in _pairs(known, expected)):
-        return partial(_check, known, expected, what)
-    return None
-
-
-def _pairs(actual: Type, expected: Type) -> list[tuple[dims.Shape, dims.Shape]]:
-    left, right = tensors_in(actual), tensors_in(expected)
-    return [(a.shape, b.shape) for a, b in zip(left, right)] if len(left) == len(right) else []
-
-
-def _narrows(actual: dims.Shape, expected: dims.Shape) -> bool:
-    return any(isinstance(size, int) and size != known for known, size in zip(actual, expected))
-
-
-def _check(known: Type, expected: Type, what: str, value: Value) -> None:
-    actual = type_of(value, known)
-    if not all(dims.shapes_may_equal(*pair) for pair in _pairs(actual, expected)):
-        raise RelayError(f"{what} must be {expected}, but is {actual}")
+    def narrow(self, value: Expr, expected: Type | None, what: str, blamed: Expr, sizes: Var | None = None) -> None:
+        if check := make_check(value.known_type, expected, what, by_name=bool(sizes)):
+            self.emit(APPLY, None, check, [value, sizes] if sizes else [value], blamed)
 
 
 def _write(reference: Reference, value: Value) -> tuple[()]:

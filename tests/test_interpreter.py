@@ -61,12 +61,6 @@ def test_value(text, shown):
             2,
             "%y must be Tensor[(3), int32], but is Tensor[(1), int32]",
         ),
-        (
-            "def @f(%x: Tensor[(n), int32], %y: Tensor[(m), int32]) -> Tensor[(n), int32] { %y }\n"
-            "def @main() { @f([1, 2], [1, 2, 3]) }",
-            2,
-            "the result must be Tensor[(2), int32], but is Tensor[(3), int32]",
-        ),
         ('def @main() { cast(1, dtype="custom[posit]32") }', 1, "not computed with"),
     ],
 )

@@ -8,11 +8,12 @@ from contextlib import suppress
 from functools import partial
 
 from relay.ir.attrs import Attrs
+from relay.ir.dims import ANY
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.inference.coverage import missing_case
 from relay.ir.inference.faults import Unreadable
 from relay.ir.inference.readings import has_wide_operand, naming_advice, widened, with_registered_operator
-from relay.ir.inference.signatures import annotated_type, constructor_type, named_sizes, with_sizes
+from relay.ir.inference.signatures import annotated_type, constructor_type, find_names, named_sizes, with_sizes
 from relay.ir.inference.solver import Consequence, Solver, Waiting, instantiated
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
@@ -279,7 +280,7 @@ class Checker:
         callee, name = self.type_of(op), _describe(op)
         if node.attrs and not isinstance(op, GlobalVar | Function):
             raise RelayTypeError(f"only operators take attributes, and {name} is given {next(iter(node.attrs))}")
-        apply = partial(self.apply, name, args, node.span)
+        apply = partial(self.apply, op, args, node.span)
         head = self.solver.head(callee)
         if isinstance(head, FuncType) and head.type_params:
             # Its holes may yet turn out to mention its type parameters, so it cannot be instantiated before.
@@ -289,8 +290,8 @@ class Checker:
     def absent_among(self, nodes: Sequence[Expr]) -> list[Expr]:
         return [node for node in nodes if isinstance(node, GlobalVar) and node not in self.module]
 
-    def apply(self, name: str, args: list[Type], span: Span | None, callee: list[Type]) -> Type:
-        (function,) = callee
+    def apply(self, op: Expr, args: list[Type], span: Span | None, callee: list[Type]) -> Type:
+        (function,), name = callee, _describe(op)
         if isinstance(function, IncompleteType):
             result = IncompleteType()
             self.solver.unify(function, FuncType(args, result), f"{name} cannot be called as {{actual}}", span)
@@ -306,6 +307,8 @@ class Checker:
             if function.type_params and not cover.is_static:
                 self.solver.widen(parameter, cover)
         sizes = named_sizes(zip(function.arg_types, map(self.solver.resolve, args))) if function.has_variables else {}
+        if isinstance(op, GlobalVar):  # A name that only its result has is none of the caller's.
+            sizes = dict.fromkeys(find_names([function.ret_type]), ANY) | sizes
         return with_sizes(self.solver.resolve(instance.ret_type), sizes)
 
     def operator(self, declaration: Declaration, call: Call, types: Sequence[Type]) -> Type:

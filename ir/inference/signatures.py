@@ -8,7 +8,7 @@ from relay.ir.dims import ANY, Dim, DimExpr, SizeVar
 from relay.ir.errors import RelayTypeError, counted, suggestion
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Constructor
-from relay.ir.types import STORAGE, FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall
+from relay.ir.types import STORAGE, FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall, tensors_in
 
 
 def annotated_type(annotation: Type | None, module: IRModule) -> Type:
@@ -48,6 +48,12 @@ def constructor_type(constructor: Constructor, module: IRModule) -> FuncType:
 @lru_cache(maxsize=256)
 def _constructors(data: TypeData) -> dict[str, Constructor]:
     return {each.name_hint: each for each in data.constructors}
+
+
+def find_names(types: Iterable[Type | None]) -> set[Dim]:
+    """The named dimensions of tensors and of tuples of them."""
+    tensors = (tensor for ty in types if ty and ty.has_variables for tensor in tensors_in(ty))
+    return {size for tensor in tensors for size in tensor.shape if isinstance(size, SizeVar)}
 
 
 def named_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Dim, Dim]:

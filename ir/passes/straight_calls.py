@@ -41,7 +41,10 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
 
 def _straight_order(function: Function) -> list[Expr] | None:
     order = post_order(function)
-    fits = len(order) <= _LARGEST and not function.type_params and not free_among(order)
+    # A named dimension has a size of its own in each call, which it would lose among the caller's.
+    types = (node.known_type for node in order if isinstance(node, Var | Function))
+    is_generic = function.type_params or any(ty and ty.has_variables for ty in types)
+    fits = len(order) <= _LARGEST and not is_generic and not free_among(order)
     return order[:-1] if fits and all(map(_is_straight, order[:-1])) else None
 
 
