@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+from relay import nd
 from relay.build_module import build, optimize
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.runtime.built import Built as Executable
+from relay.runtime.inputs import copy_params
 from relay.runtime.virtual_machine import VirtualMachine
 from relay.target import Target
 
@@ -31,10 +33,10 @@ class VMCompiler:
         self._executable: Executable | None = None
 
     def set_params(self, params: Mapping[str, Any]) -> None:
-        self._params |= params
+        self._params |= copy_params(params)
 
     def get_params(self) -> dict[str, Any]:
-        return dict(self._params)
+        return {name: nd.array(each) if hasattr(each, "shape") else each for name, each in self._params.items()}
 
     def optimize(
         self,

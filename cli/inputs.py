@@ -3,8 +3,11 @@
 import argparse
 import json
 import os
+import re
 from collections.abc import Container, Mapping
 from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +16,7 @@ import numpy as np
 from relay.cli.programs import open_model
 from relay.grammar.parser import parse_program
 from relay.interp.values import map_tensors, type_of
-from relay.ir import dtypes
+from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.input_types import with_input_types
@@ -21,13 +24,16 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import OmittedConstant, Var
 from relay.ir.python_values import constant_array
 from relay.ir.state import find_state
-from relay.ir.types import IncompleteType, TensorType
+from relay.ir.types import IncompleteType, TensorType, Type
 from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
 from relay.runtime.filling import made_up_inputs
 from relay.runtime.formats import Model
-from relay.runtime.inputs import inputs_in_file, named_inputs
+from relay.runtime.inputs import inputs_in_file, list_tensor_names, named_inputs
 from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
+
+_ALIKE, _NEARLY_SAME = 0.6, 0.8
+"""The share of their characters that two names have in common."""
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -55,7 +61,9 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
         help="one input: a .npy file, or a Relay literal such as 3, 0.5f or '[[1f, 2f]]'",
     )
     parser.add_argument("--fill", choices=["random", "zeros", "ones"], help="make up the inputs that are not given")
-    parser.add_argument("--seed", type=int, default=0, help="the seed of --fill random (default 0)")
+    parser.add_argument(
+        "--seed", type=int, help="makes random operators repeat their numbers, and varies those of --fill random"
+    )
 
 
 def given_inputs(model: Model, options: argparse.Namespace) -> dict[str, Any]:
@@ -119,15 +127,44 @@ def missing_inputs(module: IRModule, given: Container[str], options: argparse.Na
     """
     wanted, state = named_inputs(module), find_state(module["main"])
     missing = [name for name, node in wanted.items() if name not in given and node not in state]
+    known = wanted.keys() | names_before_printing(module["main"], module.functions.values()).keys()
+    files = options.inputs if missing else ()
+    unused = {name: path for path in files for name in list_tensor_names(path) if name not in known}
     if options.fill:
-        return made_up_inputs(module, missing, options.fill, options.seed)
+        for name in missing if unused else ():
+            _refuse_misspelling(name, wanted[name], unused)
+        return made_up_inputs(module, missing, options.fill, options.seed or 0)
     if missing and isinstance(node := wanted[missing[0]], Var):
-        unused = [name for path in options.inputs for name in mapped_tensors(path) if name not in wanted]
         others = f" (nor for {len(missing) - 1} more)" if len(missing) > 1 else ""
         hint = suggestion(node.name_hint, unused).replace("did you mean", "the files have").removesuffix("?")
         message = f"no input is given for %{node.name_hint}: {node.checked_type}{others}"
         raise RelayTypeError(message + (hint or "; use --inputs, --input or --fill"), node.span)
     return {}
+
+
+def _refuse_misspelling(name: str, node: Var | OmittedConstant, unused: Mapping[str, str]) -> None:
+    """`unused` has the file of each tensor that no input took. One of a similar name was meant for this input.
+
+    A name that is only somewhat like it, or differs by a prefix, counts if the tensor's shape fits too.
+    """
+    ours, ty = _normalize_name(name), node.checked_type
+    matcher = SequenceMatcher(b=ours)
+    for other, path in unused.items():
+        matcher.set_seq1(theirs := _normalize_name(other))
+        likeness = matcher.ratio() if matcher.real_quick_ratio() >= _ALIKE <= matcher.quick_ratio() else 0
+        is_alike = likeness >= _ALIKE or f"_{theirs}".endswith(f"_{ours}") or f"_{ours}".endswith(f"_{theirs}")
+        if likeness >= _NEARLY_SAME or (is_alike and _has_shape(mapped_tensors(path, [other])[other], ty)):
+            problem = f"no input is given for {name!r}, but {path} has {other!r}, which nothing takes"
+            raise RelayTypeError(f"{problem}; --fill does not replace it, so rename or remove it", node.span)
+
+
+def _has_shape(array: Any, ty: Type) -> bool:
+    return isinstance(ty, TensorType) and dims.shapes_may_equal(array.shape, ty.shape)
+
+
+@cache
+def _normalize_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name[-200:].casefold())
 
 
 def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from typing import Any
 from weakref import WeakSet
 
 from relay.cuda import dlpack
@@ -13,7 +14,7 @@ from relay.cuda.regions import Region, is_embedded, merge_steps
 from relay.cuda.runner import Runner
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor, Role, on_host
-from relay.interp.backend import Backend
+from relay.interp.backend import Backend, is_volatile
 from relay.interp.code import APPLY, Draft
 from relay.interp.compilers import RUNNERS
 from relay.interp.operation import Operation
@@ -28,10 +29,14 @@ from relay.ir.tensor import Array, Tensor
 class CudaBackend(Backend):
     def __init__(self, target: str, device_index: int = 0, *, tf32: bool = False) -> None:
         self.device, self.tf32 = open_device(target, device_index), tf32
+        self._place = target, device_index
         self.pool = Pool(self.device)
         self.runners: WeakSet[Runner] = WeakSet()
         self._constants: dict[Constant, Value] = {}
         self._announced: set[str | None] = set()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), tf32=self.tf32), self._place
 
     def prepare(self, module: IRModule) -> IRModule:
         return inline_straight_calls(module, keep_compilers=bool(RUNNERS))
@@ -44,6 +49,8 @@ class CudaBackend(Backend):
 
     def operation(self, call: Call) -> Callable[..., Value]:
         """A call that runs apart from any region, such as one in a generic function, is a region of its own."""
+        if is_volatile(call):
+            return partial(self.fall_back, call)
 
         @cache
         def alone(arity: int) -> Callable[..., tuple[Value, ...]]:
@@ -67,6 +74,12 @@ class CudaBackend(Backend):
             return value
         copy = self._copied(value, Role.WEIGHT, None)
         if isinstance(value, DeviceTensor):
+            self.device.synchronize()  # The caller may then change or free the original, on any stream.
+        return copy
+
+    def copy(self, tensor: Value) -> Value:
+        copy = super().copy(tensor)
+        if isinstance(tensor, DeviceTensor):
             self.device.synchronize()  # The caller may then change or free the original, on any stream.
         return copy
 

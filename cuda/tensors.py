@@ -78,6 +78,10 @@ class DeviceTensor:
 
     asnumpy = numpy
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It comes back on the host, since its address means nothing to another process."""
+        return np.asarray, (self.numpy(),)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError(f"a tensor on {self.device} can only be copied to the host")

@@ -5,11 +5,23 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from relay.interp.code import Draft
+from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
 from relay.interp.values import Value, unchanging
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant
+from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.op import op_name
+from relay.ir.ops.random import DRAWS
 from relay.ir.tensor import Tensor
+
+
+def is_volatile(node: Expr) -> bool:
+    """Whether the same inputs may give another result each time: `node` draws random numbers, or runs a user's kernel.
+
+    No target gets such a call in a region. It is the host's, and runs once each time that the program comes to it.
+    """
+    name = op_name(node) or ""
+    return name in DRAWS or (name in KERNELS and not KERNELS.is_built_in(name))
 
 
 class Backend:
@@ -38,6 +50,10 @@ class Backend:
     def kept(self, value: Value) -> Value:
         """An input of one call, in memory that no caller can change, since a closure may hold on to it."""
         return self.weight(value)
+
+    def copy(self, tensor: Value) -> Value:
+        """A caller's tensor, in memory of its own on the same device."""
+        return tensor.copy()
 
     def borrow(self, given: object) -> Value | None:
         """A caller's tensor as a value, if it is already on the target's device."""

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from relay.interp.backend import Backend
-from relay.interp.code import APPLY, BRANCH, CALL, CLOSE, JUMP, MATCH, RETURN, Code, Compiler, Step
+from relay.interp.backend import Backend, is_volatile
+from relay.interp.code import APPLY, BRANCH, CALL, CLOSE, JUMP, MATCH, RETURN, Code, Compiler, Draft, Step
+from relay.interp.draws import Draws, current_draws
 from relay.interp.values import Closure, DataValue, Value
 from relay.ir.errors import RelayError, RelayRuntimeError
 from relay.ir.limits import limits
@@ -16,6 +19,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, OmittedConstant
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
+from relay.ir.traversal import reachable
 
 _SHORTEST_UNBUFFERED = 1024
 """NumPy copies the shorter rows of a broadcast into a buffer. Its own limit, 8192, doubles the time of a bias."""
@@ -25,11 +29,14 @@ _omitted: ContextVar[Mapping[str, Value]] = ContextVar("omitted_constants")
 class Machine:
     """Runs the functions of a module whose types have been inferred."""
 
-    def __init__(self, module: IRModule, backend: Backend) -> None:
+    def __init__(self, module: IRModule, backend: Backend, draws: Draws | None = None) -> None:
         reuse_freed_buffers()
-        self.backend = backend
-        self.module = backend.prepare(module)
+        self.backend, self.draws = backend, draws or Draws()
+        self._source, self.module = module, backend.prepare(module)
         self._globals: dict[str, Closure] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._source, self.backend, self.draws)
 
     def global_function(self, name: str) -> Closure:
         """It is compiled when first called."""
@@ -39,18 +46,33 @@ class Machine:
 
     def call(self, callee: Value, args: Sequence[Value], omitted: Mapping[str, Value] | None = None) -> Value:
         """`omitted` has, by name, the values for this call of the constants whose data the text left out."""
-        token = _omitted.set(omitted or {})
+        earlier_omitted, earlier_draws = _omitted.set(omitted or {}), current_draws.set(self.draws)
         try:
             with np.errstate(all="ignore"):
                 np.setbufsize(_SHORTEST_UNBUFFERED)  # It goes back with the errstate.
                 return self._run(callee, list(args)) if isinstance(callee, Closure) else callee(*args)
         finally:
-            _omitted.reset(token)
+            _omitted.reset(earlier_omitted)
+            current_draws.reset(earlier_draws)
+
+    def list_codes(self, name: str) -> list[Code]:
+        """The code of a global function and then, if that is compiled, of the functions within it."""
+        root = self.global_function(name).code
+        return reachable([root], lambda code: [step.action[0] for step in code.steps if step.kind == CLOSE])[::-1]
+
+    def compile(self, code: Code) -> list[Step]:
+        return code.steps or self._compile(code)
 
     def _compile(self, code: Code) -> list[Step]:
         with collector_paused():
-            Compiler(code.function, self._leaf_value, self._action_for, self.backend.revise).compile(code)
+            Compiler(code.function, self._leaf_value, self._action_for, self._revise).compile(code)
         return code.steps
+
+    def _revise(self, steps: list[Draft]) -> list[Draft]:
+        # A step joins a region only if its node is its target, so a copy of the node keeps it out.
+        return self.backend.revise(
+            [replace(step, node=_copy_node(step.node)) if is_volatile(step.node) else step for step in steps]
+        )
 
     def _leaf_value(self, leaf: Expr) -> Value:
         match leaf:
@@ -71,18 +93,14 @@ class Machine:
         if isinstance(node, Call):
             return self.backend.operation(node)
         assert isinstance(node, OmittedConstant)
-        return partial(self._omitted_value, node)
-
-    def _omitted_value(self, node: OmittedConstant) -> Value:
-        name = str(node.reference)
-        if name not in _omitted.get():
-            raise RelayError(f"{name} has no data, as the metadata section is left out; give an input of that name")
-        return _omitted.get()[name]
+        return partial(_find_omitted_value, node)
 
     def _run(self, closure: Closure, args: list[Value]) -> Value:
         code = closure.code
         steps, position = code.steps or self._compile(code), 0
         frame = args + closure.captured + code.rest
+        if closure.own_register is not None:
+            frame[closure.own_register] = closure
         callers: list[tuple[list[Step], int, list[Value], int]] = []
         is_true, deepest = self.backend.is_true, limits.call_depth
         try:
@@ -91,8 +109,7 @@ class Machine:
                 position += 1
                 args = [frame[register] for register in operands]
                 if kind == CLOSE:
-                    closure = frame[target] = Closure(action[0])
-                    closure.captured = [frame[register] for register in action[1]]
+                    frame[target] = _close(action[0], action[1], frame, target)
                 for register in dead:
                     frame[register] = None
                 if kind == APPLY:
@@ -114,6 +131,8 @@ class Machine:
                         code = callee.code
                         steps, position = code.steps or self._compile(code), 0
                         frame = args + callee.captured + code.rest
+                        if callee.own_register is not None:
+                            frame[callee.own_register] = callee
                         continue
                     result = callee if kind == RETURN else callee(*args)
                     if kind != CALL:
@@ -126,6 +145,25 @@ class Machine:
             raise RelayRuntimeError(error.message, error.span or node.span) from error.__cause__
         except MemoryError:
             raise RelayRuntimeError("out of memory", node.span) from None
+
+
+def _copy_node(node: Expr) -> Expr:
+    return node.with_children(node.children).typed(node.known_type)
+
+
+def _find_omitted_value(node: OmittedConstant) -> Value:
+    name = str(node.reference)
+    if name not in _omitted.get():
+        raise RelayError(f"{name} has no data, as the metadata section is left out; give an input of that name")
+    return _omitted.get()[name]
+
+
+def _close(code: Code, registers: Sequence[int], frame: list[Value], target: int) -> Closure:
+    closure = Closure(code)
+    closure.captured = [frame[register] for register in registers]
+    if target in registers:
+        closure.own_register = len(code.function.params) + registers.index(target)
+    return closure
 
 
 def _choose_arm(arms: list[tuple[Pattern, list[int], int]], value: Value, frame: list[Value]) -> int:

@@ -6,24 +6,26 @@ from typing import Any
 import numpy as np
 
 from relay.interp.values import lent, map_tensors, type_of
-from relay.ir import dims
+from relay.ir import dims, dtypes
 from relay.ir.attrs import Attrs
-from relay.ir.errors import require
+from relay.ir.errors import RelayError, require
 from relay.ir.making import declared
 from relay.ir.op import Op
+from relay.ir.tensor import Array
 from relay.ir.types import IncompleteType, Type, tensors_in
 
 
 def guarded(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
-    """`kernel`, refusing results whose shapes are not the rule's: what follows them trusts the rule."""
+    """`kernel`, refusing results whose types are not the rule's: what follows them trusts the rule."""
     declaration = declared(Op.get(name))
 
     def run(*inputs: Any, **attrs: Any) -> Any:
-        result = _as_arrays(kernel(*map_tensors(inputs, lent), **attrs))
+        result = _map_arrays(kernel(*map_tensors(inputs, lent), **attrs), np.asarray)
         promised = declaration.result_type([type_of(each, IncompleteType()) for each in inputs], Attrs(attrs))
         actual = type_of(result, IncompleteType())
         require(_alike(promised, actual), f"the kernel gives {actual}, not {promised}")
-        return result
+        declared_dtypes = (tensor.dtype for tensor in tensors_in(promised))
+        return _map_arrays(result, lambda array: _copy_exactly(array, next(declared_dtypes)))
 
     return run
 
@@ -34,5 +36,18 @@ def _alike(left: Type, right: Type) -> bool:
     return type(left) is type(right) and len(shapes[0]) == len(shapes[1]) and all(map(dims.shapes_may_equal, *shapes))
 
 
-def _as_arrays(result: Any) -> Any:
-    return tuple(map(_as_arrays, result)) if isinstance(result, tuple) else np.asarray(result)
+def _map_arrays(result: Any, change: Callable[[Any], Array]) -> Any:
+    return tuple(_map_arrays(field, change) for field in result) if isinstance(result, tuple) else change(result)
+
+
+def _copy_exactly(array: Array, dtype: str) -> Array:
+    """A copy, since the kernel may use its buffer again."""
+    copy = array.astype(dtypes.to_numpy(dtype))
+    if copy.dtype != array.dtype:
+        # The way back shows lost digits, and the signs show an integer that wrapped.
+        back = copy.astype(array.dtype)
+        is_kept = ((back == array) | ((back != back) & (array != array))) & ((copy < 0) == (array < 0))
+        if not is_kept.all():
+            lost = array[~is_kept].flat[0]
+            raise RelayError(f"the kernel gives {array.dtype}, not {dtype}, and {lost} does not convert exactly")
+    return copy

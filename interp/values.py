@@ -70,7 +70,7 @@ def _assemble(records: list[tuple[Any, list[int] | None]]) -> Value:
 
 
 class Reference:
-    __slots__ = ("value",)
+    __slots__ = ("__weakref__", "value")
 
     def __init__(self, value: Value) -> None:
         self.value = value
@@ -84,11 +84,13 @@ class Reference:
 class Closure:
     """A function, with the values that it uses from outside."""
 
-    __slots__ = ("captured", "code")
+    __slots__ = ("captured", "code", "own_register")
 
     def __init__(self, code: Code) -> None:
         self.code = code
         self.captured: list[Value] = []
+        self.own_register: int | None = None
+        """Where a function that calls itself finds itself. Capturing itself would keep its tensors alive in a cycle."""
 
 
 def is_tensor(value: Value) -> bool:
@@ -113,7 +115,9 @@ def flatten(value: Value) -> Iterator[Value]:
 
 
 def on_host(value: Value) -> Value:
-    """A tensor of any target as a NumPy array. Any other value stays as it is."""
+    """A tensor of any target as a NumPy array, which is no copy if it was one. Any other value stays as it is."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
     return value.numpy() if hasattr(value, "numpy") else value
 
 
@@ -136,20 +140,19 @@ def unchanging(array: Array) -> Array:
 
 def map_tensors(value: Value, change: Callable[[Value], Value]) -> Value:
     """A copy of `value` in which `change` has replaced each tensor, and was applied to each function too."""
-    copies: dict[int, Value] = {}
+    return change(value) if is_tensor(value) else trampoline(_map_part(value, change, {}))
 
-    def copy(part: Value) -> Task[Value]:
-        if not isinstance(part, tuple | DataValue | Reference):
-            return change(part)
-        if id(part) not in copies:
-            if isinstance(part, Reference):
-                copies[id(part)] = Reference(None)  # It may be reached again from its own content.
-                copies[id(part)].value = yield copy(part.value)
-            else:
-                fields = []
-                for field in part if isinstance(part, tuple) else part.fields:
-                    fields.append((yield copy(field)))
-                copies[id(part)] = tuple(fields) if isinstance(part, tuple) else DataValue(part.constructor, *fields)
-        return copies[id(part)]
 
-    return change(value) if is_tensor(value) else trampoline(copy(value))
+def _map_part(part: Value, change: Callable[[Value], Value], copies: dict[int, Value]) -> Task[Value]:
+    if not isinstance(part, tuple | DataValue | Reference):
+        return change(part)
+    if id(part) not in copies:
+        if isinstance(part, Reference):
+            copies[id(part)] = Reference(None)  # It may be reached again from its own content.
+            copies[id(part)].value = yield _map_part(part.value, change, copies)
+        else:
+            fields = []
+            for field in part if isinstance(part, tuple) else part.fields:
+                fields.append((yield _map_part(field, change, copies)))
+            copies[id(part)] = tuple(fields) if isinstance(part, tuple) else DataValue(part.constructor, *fields)
+    return copies[id(part)]

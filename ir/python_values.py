@@ -14,6 +14,8 @@ _NARROWED = {"int64": "int32", "float64": "float32"}
 
 def foreign_array(given: Any) -> Array | None:
     """The data of a tensor from NumPy, PyTorch or a library like them. None if `given` is no tensor."""
+    if isinstance(given, np.ndarray):
+        return np.asarray(given)
     if hasattr(given, "detach"):
         return _from_torch(given.detach())
     if hasattr(given, "numpy"):

@@ -11,7 +11,8 @@ class Tensor(np.ndarray[Any, np.dtype[Any]]):
     """A NumPy array that also answers to TVM's `numpy()` and `asnumpy()`."""
 
     def numpy(self) -> Array:
-        return self.view(np.ndarray)
+        """A copy, as in TVM. `np.asarray` gives a view."""
+        return self.view(np.ndarray).copy()
 
     asnumpy = numpy
 

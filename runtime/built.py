@@ -8,12 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NoReturn
 
-import numpy as np
-
 from relay.ir.errors import RelayError, require
 from relay.ir.module import IRModule
 from relay.ir.tensor import Tensor
 from relay.runtime.graph_module import GraphModule
+from relay.runtime.inputs import copy_params
 from relay.runtime.loaded import LoadedFunction
 from relay.runtime.target_options import Target
 from relay.runtime.targets import Device, target_name
@@ -36,9 +35,7 @@ class Built:
         kind = Target.canon_target(target).kind.name
         require(kind != "c", _NO_LIBRARY)
         self.ir_mod, self.target, self.libmod_name = mod, target_name(kind), name
-        self.weights = {
-            key: np.array(value) if isinstance(value, np.ndarray) else value for key, value in params.items()
-        }
+        self.weights = copy_params(params)
 
     def load(self, name: str, device: Device | None) -> LoadedFunction:
         return LoadedFunction(self.ir_mod, name, self.weights, self.target, device)

@@ -5,23 +5,25 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping
 from functools import partial
-from numbers import Real
+from numbers import Integral
 from typing import Any, overload
 
 from relay.interp.backend import Backend
+from relay.interp.draws import Draws
 from relay.interp.machine import Machine
-from relay.interp.values import Closure, Value, is_tensor, map_tensors, unchanging
-from relay.ir.errors import RelayError
+from relay.interp.owned_machine import OwnedMachine
+from relay.interp.pickling import dump_closure, load_closure
+from relay.interp.values import Closure, Value, is_tensor, map_tensors
+from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let, Var
-from relay.ir.python_values import foreign_array
 from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import FuncType
 from relay.ir.variables import free_vars
 from relay.ir.weights import as_printed, names_before_printing
-from relay.runtime.inputs import arguments, as_input, omitted_constants, require_distinct, types_within
+from relay.runtime.inputs import arguments, as_input, copy_params, omitted_constants, require_distinct, types_within
 from relay.runtime.targets import TARGETS, Device, create_backend, target_name
 
 KINDS = ("debug", "graph", "vm")
@@ -36,11 +38,13 @@ def create_executor(
     *,
     ctx: Device | None = None,
     tf32: bool = False,
+    seed: int | None = None,
 ) -> Executor:
     """An executor for `mod` on `target`, which is by default that of `device`, or the CPU.
 
     The kinds mean the same. `params` gives parameters their values once, by name, for all calls. They are copied,
     and what depends on them alone is computed once. `tf32` lets it round the operands of float32 products.
+    Random operators draw fresh numbers in each run. With a `seed`, every executor draws the same sequence of them.
     """
     if kind not in KINDS:
         raise RelayError(f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
@@ -49,14 +53,17 @@ def create_executor(
     if place and place.kind not in TARGETS[name].devices:
         raise RelayError(f"the target {name} cannot run on the device {place.kind}")
     backend = create_backend(name, place.device_id if place else 0, tf32=tf32)
-    return Executor(IRModule() if mod is None else mod, backend, params)
+    return Executor(IRModule() if mod is None else mod, backend, params, seed=seed)
 
 
 class Executor:
-    def __init__(self, mod: IRModule, backend: Backend, params: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, mod: IRModule, backend: Backend, params: Mapping[str, Any] | None = None, *, seed: int | None = None
+    ) -> None:
+        require(isinstance(seed, Integral | None), f"a seed is an integer, not {seed!r}")
         self.mod = IRModule.from_expr(mod) if isinstance(mod, Expr) else mod
-        self.backend = backend
-        self.params = {name: map_tensors(value, self._owned) for name, value in (params or {}).items()}
+        self.backend, self.draws = backend, Draws(None if seed is None else int(seed))
+        self.params = copy_params(params or {}, backend)
 
     @overload
     def evaluate(self, expr: GlobalVar | Function | None = None, binds: None = None) -> CompiledFunction: ...
@@ -80,20 +87,9 @@ class Executor:
         function = self._function(module, name)
         return function if isinstance(expr, Function) or free_vars(expr) else function()
 
-    def _owned(self, given: Any) -> Any:
-        """A tensor, or a list of numbers, that the caller can no longer change."""
-        if isinstance(given, Expr):
-            return given
-        if borrowed := self.backend.borrow(given):
-            return self.backend.weight(borrowed)
-        if isinstance(given, list):
-            return [each if isinstance(each, Real) else map_tensors(each, self._owned) for each in given]
-        array = foreign_array(given)
-        return given if array is None or array.dtype.hasobject else unchanging(array)
-
     def _function(self, module: IRModule, name: str) -> CompiledFunction:
         typed = infer_module(module)
-        machine = Machine(typed, self.backend)
+        machine = OwnedMachine(typed, self.backend, self.draws)
         printed = names_before_printing(typed[name], typed.functions.values())
         return CompiledFunction(machine, machine.global_function(name), self.params, omitted_constants(typed), printed)
 
@@ -103,7 +99,7 @@ class CompiledFunction:
 
     def __init__(
         self,
-        machine: Machine,
+        machine: OwnedMachine,
         closure: Closure,
         params: Mapping[str, Any] | None = None,
         omitted: Mapping[str, Any] | None = None,
@@ -150,8 +146,18 @@ class CompiledFunction:
 
         return map_tensors(machine.call(self.closure, values, constants), export)
 
-    def as_value(self) -> Value:
-        """The function as an input of another, which may belong to another module."""
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"closure": dump_closure(self.closure, self.machine)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, closure=load_closure(state["closure"], state["machine"]))
+        self._bound = {name: _each_tensor(self.machine.backend.weight, each) for name, each in self._bound.items()}
+        self._constants |= {name: self._bound[name] for name in self._omitted if name in self._bound}
+
+    def as_value(self, machine: Machine) -> Value:
+        """The function as an input of one that `machine` runs, which may belong to another module."""
+        if machine is not self.machine:
+            self.machine.lend()
         constants = self._constants
         return (lambda *args: self.machine.call(self.closure, args, constants)) if constants else self.closure
 

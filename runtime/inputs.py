@@ -2,12 +2,15 @@
 
 import logging
 from collections.abc import Container, Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from relay.interp.backend import Backend
 from relay.interp.machine import Machine
-from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
+from relay.interp.values import DataValue, Reference, Value, is_tensor, map_tensors, type_of, unchanging
 from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.files import PathLike
@@ -31,6 +34,22 @@ def omitted_constants(module: IRModule) -> dict[str, OmittedConstant]:
 def named_inputs(module: IRModule) -> dict[str, Var | OmittedConstant]:
     """All that a caller of @main can give by name: its parameters, and the omitted constants."""
     return {**{param.name_hint: param for param in module["main"].params}, **omitted_constants(module)}
+
+
+def copy_params(params: Mapping[str, Any], backend: Backend | None = None) -> dict[str, Any]:
+    """`params`, with every tensor and list where the caller cannot change it: on the host, or where `backend` runs."""
+    return {name: map_tensors(value, partial(_copy_param, backend or Backend())) for name, value in params.items()}
+
+
+def _copy_param(backend: Backend, given: Any) -> Any:
+    if isinstance(given, Expr):
+        return given
+    if borrowed := backend.borrow(given):
+        return backend.weight(borrowed)
+    if isinstance(given, list):
+        return [each if isinstance(each, Real) else map_tensors(each, partial(_copy_param, backend)) for each in given]
+    array = foreign_array(given)
+    return given if array is None or array.dtype.hasobject else unchanging(array)
 
 
 def arguments(
@@ -113,7 +132,7 @@ def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     if isinstance(ty, RefType) and isinstance(given, Reference):
         return Reference((yield _value(given.value, ty.value, machine)))
     if isinstance(ty, FuncType) and hasattr(given, "as_value"):
-        return given.as_value()
+        return given.as_value(machine)
     if not isinstance(ty, TupleType | TypeCall | RefType | FuncType):
         return given  # A type variable takes anything.
     raise RelayError(f"has {_describe(given)}")
@@ -151,6 +170,19 @@ def _describe(given: Any) -> str:
     if isinstance(given, DataValue):
         return f"a {given.constructor.name_hint} with {counted(len(given.fields), 'field')}"
     return f"a tuple of {len(given)}" if isinstance(given, tuple) else f"a Python {type(given).__name__}"
+
+
+def list_tensor_names(path: PathLike) -> list[str]:
+    """The names in a file of tensors, none of which is read."""
+    names = []
+
+    class Noting(Container[str]):
+        def __contains__(self, name: Any) -> bool:
+            names.append(name)
+            return False
+
+    mapped_tensors(path, Noting())
+    return names
 
 
 def inputs_in_file(path: PathLike, module: IRModule) -> dict[str, Array]:

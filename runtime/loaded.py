@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relay.interp.values import flatten, type_of
+from relay.interp.values import flatten, is_tensor, map_tensors, type_of
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require, suggestion
 from relay.ir.module import IRModule
@@ -66,11 +66,14 @@ class LoadedFunction:
                 converted = value.astype(dtypes.to_numpy(ty.dtype), copy=False)
             is_rounded = dtypes.is_float(ty.dtype) and np.array_equal(np.isfinite(converted), np.isfinite(value))
             value = converted if converted is value or is_rounded or np.array_equal(converted, value) else value
-        value, held = as_input(value, param, self._function.machine), self.values.get(param)
+        machine, held = self._function.machine, self.values.get(param)
+        value = as_input(value, param, machine)
         if isinstance(value, np.ndarray) and isinstance(held, np.ndarray) and type_of(held, ty) is type_of(value, ty):
             held[...] = value  # The caller may have it from `held`.
         else:
-            self.values[param] = value.copy() if isinstance(value, np.ndarray) else value
+            self.values[param] = map_tensors(
+                value, lambda part: machine.backend.copy(part) if is_tensor(part) else part
+            )
 
     def held(self, param: Var) -> Any:
         """What the next run reads for `param`, so that writing to it sets the input. At first, a tensor is zeros."""

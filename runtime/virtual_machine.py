@@ -27,8 +27,13 @@ class VirtualMachine:
         return self._functions[name]
 
     def set_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
-        """Those of `args` go to the inputs that `kwargs` does not name. Names that the function lacks are ignored."""
+        """Replaces all the inputs, if any is given. Those of `args` go to the ones that `kwargs` does not name.
+
+        Names that the function lacks are ignored.
+        """
         function = self._function(func_name)
+        if args or kwargs:
+            function.clear()
         unnamed = [param for param in function.inputs if param.name_hint not in kwargs]
         require(len(args) <= len(unnamed), f"{counted(len(unnamed), 'input')} expected, but {len(args)} given")
         for param, value in zip(unnamed, args):

@@ -177,3 +177,11 @@ def test_bfloat16_from_ml_dtypes_is_kept_as_a_weight():
 def test_pytorch_values_that_cannot_be_inputs(given, message):
     with pytest.raises(relay.RelayError, match=message):
         function("fn (%x: Tensor[(2), float32]) { %x }")(given)
+
+
+def test_a_function_of_another_module_calls_its_own_globals():
+    inner = function("def @step(%x: int32) { %x + 1 } def @main(%x: int32) { @step(%x) }")
+    outer = function("def @step(%x: int32) { -%x } def @main(%f: fn (int32) -> int32) { fn () { @step(%f(2)) } }")
+    kept = outer(inner)
+    del inner
+    assert kept() == -3

@@ -29,7 +29,7 @@ class DTypeName(str):
 class NamedDTypeTensor(Tensor):
     @property
     def dtype(self) -> Any:
-        return DTypeName(self.numpy().dtype.name)
+        return DTypeName(self.view(np.ndarray).dtype.name)
 
     def __repr__(self) -> str:
         return repr(self.view(Tensor))  # NumPy reads private attributes of the dtype's class.

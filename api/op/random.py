@@ -1,4 +1,4 @@
-"""Builders of the `random.` operators. Each that draws values gives a tuple: the next key, and the values."""
+"""Builders of the `random.` operators. Each that draws with a key gives a tuple: the next key, and the values."""
 
 from collections.abc import Sequence
 
@@ -9,6 +9,11 @@ from relay.ir.nodes import Constant, Expr
 from relay.ir.op import REQUIRED
 from relay.op.making import builder, publish
 
+draw_multinomial = builder("random.draw_multinomial")
+draw_normal = builder("random.draw_normal")
+draw_normal_like = builder("random.draw_normal_like")
+draw_uniform = builder("random.draw_uniform")
+draw_uniform_like = builder("random.draw_uniform_like")
 multinomial = builder("random.multinomial", num_samples=REQUIRED)
 threefry_generate = builder("random.threefry_generate", "key shape:out_shape")
 threefry_split = builder("random.threefry_split")

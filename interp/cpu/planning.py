@@ -7,6 +7,7 @@ from operator import itemgetter, methodcaller
 
 import numpy as np
 
+from relay.interp.backend import is_volatile
 from relay.interp.cpu.chains import program_for
 from relay.interp.cpu.program import Program, Slot
 from relay.interp.kernel import FRESH, POINTWISE, kernels, takes_out
@@ -95,7 +96,7 @@ class Planner:
         slot = Slot(ty if is_sized else None, compute, operands, origin, name in POINTWISE, name in FRESH)
         if slot.is_pointwise and _elements(ty) > _TINY and _can_write(kernels()[name], (ty, *types)):
             slot.into = partial(kernels()[name], **call.attrs)
-        return self._add(slot, None if op.declaration.has_effect else (op, call.attrs))
+        return self._add(slot, None if op.declaration.has_effect or is_volatile(call) else (op, call.attrs))
 
     def _defined(self, call: Call, operands: list[Slot], types: tuple[Type, ...], origin: tuple[Expr, ...]) -> Slot:
         assert isinstance(call.op, Op)

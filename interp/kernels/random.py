@@ -1,4 +1,4 @@
-"""TVM's splittable generator, bit for bit.
+"""TVM's splittable generator, bit for bit, and fresh draws from NumPy's.
 
 A key has ten words: four of secret, two of path (a bit for each split so far), two of counter, and two that mark the
 next free bit of the path. The cipher is TVM's variant of Threefry-4x64-20, whose numbers are not Random123's: it adds
@@ -9,8 +9,11 @@ import math
 
 import numpy as np
 
-from relay.interp.kernel import kernel
+from relay.interp.draws import current_draws
+from relay.interp.kernel import converted, kernel
+from relay.ir import dtypes
 from relay.ir.attrs import Ints
+from relay.ir.errors import require
 from relay.ir.tensor import Array
 
 _SECRET, _BLOCK, _PATH, _COUNTER, _MARK = slice(0, 4), slice(4, 8), slice(4, 6), slice(6, 8), slice(8, 10)
@@ -71,3 +74,37 @@ def threefry_generate(key: Array, *, out_shape: Ints) -> tuple[Array, Array]:
         key[_COUNTER] += np.array([0, 4], np.uint64)
     key[_COUNTER][0] = 0
     return key, words.reshape(out_shape)
+
+
+@kernel("random.draw_uniform")
+def draw_uniform(*, shape: Ints, dtype: str, low: float, high: float, seed: float | None) -> Array:
+    unit = current_draws.get().find_generator(seed).random(shape)
+    numbers = converted(np.asarray(unit * (high - low) + low), dtype)
+    first, end = converted(np.array([low, high]), dtype)
+    return np.where(numbers == end, np.nextafter(end, first), numbers)  # Rounding must not reach `high`.
+
+
+@kernel("random.draw_normal")
+def draw_normal(*, shape: Ints, dtype: str, mean: float, scale: float, seed: float | None) -> Array:
+    return current_draws.get().find_generator(seed).standard_normal(shape) * scale + mean
+
+
+@kernel("random.draw_uniform_like")
+def draw_uniform_like(data: Array, *, dtype: str, low: float, high: float, seed: float | None) -> Array:
+    return draw_uniform(shape=data.shape, dtype=dtype or dtypes.from_numpy(data.dtype), low=low, high=high, seed=seed)
+
+
+@kernel("random.draw_normal_like")
+def draw_normal_like(data: Array, *, dtype: str, mean: float, scale: float, seed: float | None) -> Array:
+    return draw_normal(shape=data.shape, dtype=dtype, mean=mean, scale=scale, seed=seed)
+
+
+@kernel("random.draw_multinomial")
+def draw_multinomial(logits: Array, *, num_samples: int, dtype: str, seed: float | None) -> Array:
+    wide = logits.astype(np.float64)
+    greatest = wide.max(axis=1, keepdims=True)
+    require((greatest > -np.inf).all(), "a row of logits has a NaN, or gives no class a chance")
+    bounds = np.exp(np.where(wide == greatest, 0, wide - greatest)).cumsum(axis=1)
+    unit = current_draws.get().find_generator(seed).random((len(logits), num_samples))
+    rows = [np.searchsorted(row / row[-1], points, side="right") for row, points in zip(bounds, unit)]
+    return np.reshape(rows, unit.shape)

@@ -1,13 +1,17 @@
-"""Random numbers. The state is an explicit key, so every operator here is a pure function."""
+"""Random numbers. TVM's operators are pure functions of a key. The `draw_` ones take none, and have an effect."""
 
-from relay.ir import dims
+from relay.ir import dims, dtypes
 from relay.ir.attrs import DType, Ints
 from relay.ir.dims import Shape
 from relay.ir.errors import require
 from relay.ir.op import operator
+from relay.ir.ops.constraints import require_rank
+from relay.ir.ops.shapes import stated_shape
 from relay.ir.types import TensorType, TupleType, Type, scalar_type
 
 KEY = TensorType((10,), "uint64")
+DRAWS = frozenset(f"random.draw_{kind}" for kind in ("uniform", "uniform_like", "normal", "normal_like", "multinomial"))
+"""The operators whose numbers are fresh each time."""
 
 
 def _require_key(key: TensorType) -> None:
@@ -63,3 +67,60 @@ def multinomial(key: TensorType, probs: TensorType, *, num_samples: int = 1) -> 
     """
     require(probs.rank and probs.shape[-1] != 0, f"probs must have a last axis that is not empty, but is {probs}")
     return _draw(key, (*probs.shape[:-1], num_samples), "int32")
+
+
+def _drawn_floats(shape: Shape, dtype: str) -> Type:
+    require(dtypes.is_float(dtype), f"the result must hold floats, not {dtype}")
+    return TensorType(shape, dtype)
+
+
+@operator("random.draw_uniform", has_effect=True)
+def draw_uniform(
+    *, shape: Ints, dtype: DType = "float32", low: float = 0.0, high: float = 1.0, seed: float | None = None
+) -> Type:
+    """Floats spread evenly from `low` up to `high`, which are fresh each time that the call runs.
+
+    The calls that state one `seed` draw from one sequence, which starts again with each executor. Those without one
+    draw from the executor's own, which repeats only if the executor has a seed.
+    """
+    return _drawn_floats(stated_shape(shape), dtype)
+
+
+@operator("random.draw_uniform_like", has_effect=True)
+def draw_uniform_like(
+    data: TensorType, *, dtype: DType = "", low: float = 0.0, high: float = 1.0, seed: float | None = None
+) -> Type:
+    """`random.draw_uniform` in the shape of `data`, and by default its dtype."""
+    return _drawn_floats(data.shape, dtype or data.dtype)
+
+
+@operator("random.draw_normal", has_effect=True)
+def draw_normal(
+    *, shape: Ints, dtype: DType = "float32", mean: float = 0.0, scale: float = 1.0, seed: float | None = None
+) -> Type:
+    """Fresh normal floats whose standard deviation is `scale`. `seed` is as in `random.draw_uniform`."""
+    return _drawn_floats(stated_shape(shape), dtype)
+
+
+@operator("random.draw_normal_like", has_effect=True)
+def draw_normal_like(
+    data: TensorType, *, dtype: DType = "", mean: float = 0.0, scale: float = 1.0, seed: float | None = None
+) -> Type:
+    """`random.draw_normal` in the shape of `data`, and by default its dtype."""
+    return _drawn_floats(data.shape, dtype or data.dtype)
+
+
+@operator("random.draw_multinomial", has_effect=True)
+def draw_multinomial(
+    logits: TensorType, *, num_samples: int = 1, dtype: DType = "int32", seed: float | None = None
+) -> Type:
+    """For each row of `logits`, `num_samples` fresh indices into it, drawn with replacement from its softmax.
+
+    `dtype` is int32 or int64, and `seed` is as in `random.draw_uniform`.
+    """
+    require_rank(logits, 2, "logits")
+    require(dtypes.is_float(logits.dtype), f"logits must hold floats, not {logits.dtype}")
+    require(logits.shape[1] != 0, f"logits must have at least one class, but is {logits}")
+    require(num_samples >= 0, f"num_samples must not be negative, but is {num_samples}")
+    require(dtype in ("int32", "int64"), f'dtype must be int32 or int64, not "{dtype}"')
+    return TensorType((logits.shape[0], num_samples), dtype)

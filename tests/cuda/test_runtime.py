@@ -2,7 +2,9 @@
 
 import gc
 import logging
+import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -275,3 +277,62 @@ def test_tf32_is_used_only_on_request(target, device):
 def test_memory_that_no_device_has_is_an_error(device):
     with pytest.raises(relay.RelayRuntimeError, match="out of memory"):
         DeviceTensor.empty(device, relay.TensorType((1 << 58,)))
+
+
+DROPPED = {
+    "straight": "def @main(%x: T, %w: T) { (%x * exp(%w), sort(%x)) }",
+    "global recursion": """def @f(%n: int32, %x: T) -> T { if (%n == 0) { %x } else { @f(%n - 1, tanh(%x)) } }
+        def @main(%x: T, %w: T) { @f(3, %x + %w) }""",
+    "local recursion": """def @main(%x: T, %w: T) {
+        let %y = %x + %w;
+        let %f = fn (%n: int32) -> T { if (%n == 0) { %y } else { %f(%n - 1) * %w } };
+        %f(3) }""",
+    "closure and data": "def @main(%x: T, %w: T) { let %r = ref(-%x); (Some(%x + %w), fn () { ref_read(%r) * %w }) }",
+    "recursion by reference": """def @main(%x: T, %w: T) {
+        let %y = %x + %w;
+        let %r = ref(fn (%n: int32) { %y });
+        ref_write(%r, fn (%n: int32) { let %f = ref_read(%r); if (%n == 0) { %y } else { %f(%n - 1) * %w } });
+        let %g = ref_read(%r);
+        %g(2) }""",
+    "omitted constant": "def @main(%x: T, %w: T) { %x * %w + meta[relay.Constant][0] /* ty=T */ }",
+    "fault": 'def @main(%x: T, %w: T) { %x + cast(1 / cast(%w * 0f, dtype="int32"), dtype="float32") }',
+}
+
+
+@pytest.mark.parametrize("front", ["executor", "graph", "vm"])
+@pytest.mark.parametrize("program", DROPPED)
+def test_a_dropped_executor_frees_its_memory_without_the_cycle_collector(target, device, program, front, monkeypatch):
+    held, allocate, free = set(), device.allocate, device.free
+    monkeypatch.setattr(device, "allocate", lambda nbytes: (held.add(at := allocate(nbytes)), at)[1])
+    monkeypatch.setattr(device, "free", lambda at: (held.discard(at), free(at)))
+    monkeypatch.setattr(gc, "enable", lambda: None)
+    module = relay.parse(re.sub(r"\bT\b", "Tensor[(8), float32]", DROPPED[program]))
+    params = {"w": floats(8), "meta[relay.Constant][0]": floats(8)}
+
+    def use():
+        built = relay.build(module, target, params=params)
+        if front == "executor":
+            function = relay.create_executor(mod=module, target=target, params=params).evaluate()
+        else:
+            function = relay.VirtualMachine(built).run if front == "vm" else relay.GraphModule(built["default"]()).run
+        for _ in range(2):
+            with pytest.raises(relay.RelayRuntimeError) if program == "fault" else nullcontext():
+                function(x=floats(8))
+        assert held
+
+    gc.disable()
+    try:
+        use()
+        assert not held
+    finally:
+        monkeypatch.undo()
+        gc.enable()
+
+
+def test_set_input_copies_a_device_tensor(target, device):
+    module = relay.GraphModule(relay.build(relay.parse("fn (%x: Tensor[(2), float32]) { -%x }"), target)["default"]())
+    given = DeviceTensor.from_host(device, np.float32([1, 2]))
+    module.set_input("x", given)
+    device.upload(given.address, np.float32([7, 7]))
+    module.run()
+    assert module.get_output(0).numpy().tolist() == [-1, -2]

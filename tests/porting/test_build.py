@@ -165,3 +165,13 @@ def test_a_target_keeps_its_options():
     with relay.Target("cuda-sim") as current:
         assert relay.Target.current() is current and relay.build(relay.parse(PROGRAM)).target == "cuda-sim"
     assert relay.Target.current() is None
+
+
+def test_the_vm_takes_no_input_from_an_earlier_call():
+    vm = relay.VirtualMachine(relay.vm.compile(relay.parse("def @main(%x: int32, %y: int32) { %x + %y }")))
+    for call in lambda: vm.run(2), lambda: vm.run(x=2), lambda: vm.run(2, z=100), lambda: vm.invoke("main", 2):
+        assert vm.run(1, 100) == vm.run() == 101
+        with pytest.raises(relay.RelayError, match="the input y has not been set"):
+            call()
+    vm.set_one_input("main", "y", 5)
+    assert vm.run() == 7

@@ -1,57 +1,62 @@
-"""Random numbers. A Relay function is pure, so they are a hash of a seed and a position, and the same in every run."""
+"""Random numbers, which are fresh in each run and in each iteration of a loop."""
 
-import math
-import struct
-import zlib
 from collections.abc import Sequence
 
-from relay.frontend.onnx_import.sizes import Size, total
+from relay.frontend.onnx_import.sizes import Size
 from relay.frontend.onnx_import.table import converts
-from relay.frontend.onnx_import.tensors import iota, reshape, unsqueeze
-from relay.frontend.onnx_import.values import Value, expect, op
+from relay.frontend.onnx_import.tensors import full
+from relay.frontend.onnx_import.values import Value, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir.attrs import Ints
-
-_MIXERS = (0x7FEB352D, 0x2C1B3C6D, 0x297A2D39)
-"""Odd multipliers. Each round of multiplying and folding the high half down is a bijection."""
+from relay.ir.build import call
 
 
-def uniform(shape: Sequence[Size], seed: float, part: int = 0) -> Value:
-    """float32s between 0 and 1, which are both left out."""
-    bits = iota(total(shape), "uint32")
-    for number, mixer in enumerate(_MIXERS):
-        bits = (bits + (zlib.crc32(struct.pack("<d2i", seed, part, number)) >> 1)) * mixer
-        bits = op("bitwise_xor", bits, op("right_shift", bits, 16))
-    return reshape((op("right_shift", bits * _MIXERS[0], 9).cast("float32") + 0.5) * 2.0**-23, shape)
+def _stated(seed: float | None) -> float | None:
+    """A node that states no seed is handed a negative integer."""
+    return None if isinstance(seed, int) and seed < 0 else seed
 
 
-@converts("RandomUniform", "RandomUniformLike")
-def random_uniform(
-    input: Value | None = None, *, low: float, high: float, shape: Ints = (), dtype: int = 0, seed: float
-) -> Value:
-    numbers = uniform(input.shape if input else shape, seed)
-    return (numbers * (high - low) + low).cast(input.dtype if input and not dtype else to_dtype(dtype))
+def _draw_like(name: str, data: Value, **attrs: object) -> Value:
+    return Value(call(name, data.expr, **attrs), data.shape)
 
 
-@converts("RandomNormal", "RandomNormalLike")
-def random_normal(
-    input: Value | None = None, *, mean: float, scale: float, shape: Ints = (), dtype: int = 0, seed: float
-) -> Value:
-    radius, turn = (uniform(input.shape if input else shape, seed, part) for part in (0, 1))
-    numbers = op("sqrt", op("log", radius) * -2) * op("cos", turn * math.tau)
-    return (numbers * scale + mean).cast(input.dtype if input and not dtype else to_dtype(dtype))
+def uniform(shape: Sequence[Size], seed: float | None) -> Value:
+    """float32s from 0 up to 1."""
+    return _draw_like("random.draw_uniform_like", full(shape, 0, "float32"), seed=_stated(seed))
+
+
+@converts("RandomUniform")
+def random_uniform(*, shape: Ints, dtype: int, low: float, high: float, seed: float | None = None) -> Value:
+    return op("random.draw_uniform", shape=shape, dtype=to_dtype(dtype), low=low, high=high, seed=_stated(seed))
+
+
+@converts("RandomUniformLike")
+def random_uniform_like(input: Value, *, dtype: int = 0, low: float, high: float, seed: float | None = None) -> Value:
+    wanted = to_dtype(dtype) if dtype else ""
+    return _draw_like("random.draw_uniform_like", input, dtype=wanted, low=low, high=high, seed=_stated(seed))
+
+
+@converts("RandomNormal")
+def random_normal(*, shape: Ints, dtype: int, mean: float, scale: float, seed: float | None = None) -> Value:
+    return op("random.draw_normal", shape=shape, dtype=to_dtype(dtype), mean=mean, scale=scale, seed=_stated(seed))
+
+
+@converts("RandomNormalLike")
+def random_normal_like(input: Value, *, dtype: int = 0, mean: float, scale: float, seed: float | None = None) -> Value:
+    wanted = to_dtype(dtype) if dtype else ""
+    return _draw_like("random.draw_normal_like", input, dtype=wanted, mean=mean, scale=scale, seed=_stated(seed))
 
 
 @converts("Bernoulli")
-def bernoulli(input: Value, *, dtype: int = 0, seed: float) -> Value:
-    numbers = uniform(input.shape, seed)
-    return (numbers < input.cast("float32")).cast(to_dtype(dtype) if dtype else input.dtype)
+def bernoulli(input: Value, *, dtype: int = 0, seed: float | None = None) -> Value:
+    chances = input.widened()
+    numbers = _draw_like("random.draw_uniform_like", chances, seed=_stated(seed))
+    return (numbers < chances).cast(to_dtype(dtype) if dtype else input.dtype)
 
 
 @converts("Multinomial")
-def multinomial(input: Value, *, dtype: int, sample_size: int, seed: float) -> Value:
-    expect(input.rank == 2, f"the input must be (batch, classes), not {input.type}")
-    # The greatest of the log-probabilities, each with Gumbel noise.
-    numbers = uniform([input.shape[0], sample_size, input.shape[1]], seed)
-    scores = unsqueeze(input.cast("float32"), 1) - op("log", -op("log", numbers))
-    return op("argmax", scores, axis=[2]).cast(to_dtype(dtype))
+def multinomial(input: Value, *, dtype: int, sample_size: int, seed: float | None = None) -> Value:
+    drawn = call(
+        "random.draw_multinomial", input.expr, num_samples=sample_size, dtype=to_dtype(dtype), seed=_stated(seed)
+    )
+    return Value(drawn, [input.shape[0], sample_size])
