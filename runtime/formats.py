@@ -1,6 +1,6 @@
 """Opening a program in any format. The suffix of a file decides which."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -56,6 +56,10 @@ class Reading(NamedTuple):
     """Definitions that a text may use, and to which its own are added."""
     faults: Faults | None = None
     """Where a text's errors are to be left, if reading should go on after the first."""
+    given: Collection[str] = ()
+    """The names of the inputs that the user gives. A model that has a default for one must not make it a constant."""
+    given_files: Collection[PathLike] = ()
+    """Files of tensors, whose names count too."""
 
     def known_shapes(self) -> dict[str, tuple[int, ...]]:
         tensors = {name: ty for name, ty in (self.types or {}).items() if isinstance(ty, TensorType)}
@@ -85,14 +89,17 @@ def _read_relay(path: PathLike, reading: Reading) -> Model:
 
 def _read_onnx(path: PathLike, reading: Reading) -> Model:
     from relay.frontend import from_onnx
+    from relay.runtime.inputs import list_tensor_names
 
-    return Model(*from_onnx(path, reading.shapes))
+    files = (file for file in reading.given_files if Path(file).suffix.lower() != ".npy")
+    given = {*reading.given, *(name for file in files for name in list_tensor_names(file))}
+    return Model(*from_onnx(path, reading.shapes, inputs=given))
 
 
 def _read_tflite(path: PathLike, reading: Reading) -> Model:
     from relay.frontend import from_tflite
 
-    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding)).split_state()
+    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
 
 
 READERS: dict[str, Callable[[PathLike, Reading], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}
@@ -104,7 +111,7 @@ def load_model(path: PathLike, reading: Reading | None = None) -> Model:
     # An importer folds what it can, so it is told of every shape before it starts.
     told = reading._replace(shapes=reading.known_shapes() or None)
     model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, told)
-    return model._replace(module=reading.with_types(model.module))
+    return model._replace(module=reading.with_types(model.module)).split_state()
 
 
 def load(path: PathLike) -> IRModule:

@@ -88,3 +88,40 @@ def test_fill_does_not_touch_state(tmp_path, capsys):
     (path := tmp_path / "sums.relay").write_text(SUMS)
     assert main(["run", str(path), "--fill", "ones"]) == 0
     assert capsys.readouterr().out.strip() == "([[4f, 4f]], [[4f, 4f]], -2)"
+
+
+@pytest.fixture
+def running_total(tmp_path):
+    """A .tflite file that adds its input to a variable, which starts at [10, 0.5]."""
+    pytest.importorskip("tflite")
+    from tflite_files import Graph, Layer, Tensor, constant, file_of
+
+    def handle():
+        return Layer("VAR_HANDLE", [], Tensor([], "resource"), "VarHandle", container="", shared_name="total")
+
+    first, again, step, old, new = handle(), handle(), Tensor([2], name="step"), Tensor([2]), Tensor([2], name="new")
+    start = Graph(first, Layer("ASSIGN_VARIABLE", [*first.outputs, constant([10, 0.5], "float32")], []))
+    layers = (
+        Layer("CALL_ONCE", [], [], "CallOnce", init_subgraph_index=1),
+        again,
+        Layer("READ_VARIABLE", again.outputs, old),
+        Layer("ADD", [old, step], new, "Add"),
+        Layer("ASSIGN_VARIABLE", [*again.outputs, new], []),
+    )
+    (path := tmp_path / "total.tflite").write_bytes(file_of(Graph(*layers, inputs=[step], outputs=[new]), start))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [("convert", "a.relay"), ("convert", "a.json"), ("print", "a.relay"), ("opt -p FoldConstant,FuseOps", "a.relay")],
+)
+def test_a_rewritten_tflite_model_streams_as_its_file_does(command, output, running_total, capsys):
+    rewritten = running_total.with_name(output)
+    assert main([*command.split(), str(running_total), "-o", str(rewritten)]) == 0
+    for path in running_total, rewritten:
+        run = relay.create_executor(mod=relay.load(path)).evaluate()
+        result, total = run([1, 1])
+        assert (result.tolist(), run([2, 2], total)[0].tolist()) == ([11, 1.5], [13, 3.5])
+        assert main(["run", str(path), "--fill", "ones"]) == 0
+        assert capsys.readouterr().out.strip() == "([11f, 1.5f], [11f, 1.5f])"
