@@ -16,6 +16,7 @@ from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
 from relay.ir.passes.calls import called, either_way, typed_call
 from relay.ir.passes.manager import PassContext
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.squares import SATURATING, Squares, is_product
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
@@ -23,7 +24,6 @@ from relay.ir.variables import aliases
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
 _BROADCASTS = ("broadcast_to", "dyn.broadcast_to")
-_SATURATING = ("sigmoid", "tanh", "fast_tanh")
 _RANGES = {
     "float16": (2**-24, 65504),
     "bfloat16": (2**-133, 3.38e38),
@@ -71,6 +71,8 @@ class _Narrower(Rewriter):
         self.origins = _origins(subject)
         self.inputs: set[Expr] = set(subject.function.params if subject.is_entry else ())
         self.quantizing = _quantization_arithmetic(subject.order, self.origins)
+        squares = Squares(subject.order, self.origins, partial(_float_sources, self.origins))
+        self.norms = squares.find_wide(_returned(subject, self.origins))
 
     def origin(self, node: Expr) -> Expr:
         return self.origins.get(node, node)
@@ -115,7 +117,7 @@ class _Narrower(Rewriter):
         if precision in (None, Precision.NEVER) or not (floats or name in _CREATORS):
             return False
         takes_float_sizes = name in composites() and any(_has_floats(old.args[n]) for n in composites()[name].known)
-        if takes_float_sizes or not self.has_range_for(old, name):
+        if takes_float_sizes or old in self.norms or not self.has_range_for(old, name):
             return False
         if precision is Precision.ALWAYS:
             return _has_floats(old)
@@ -124,7 +126,7 @@ class _Narrower(Rewriter):
         wide = [arg for arg in floats if arg.known_type != self.narrowed(arg.checked_type)]
         if (name == "cast" or not _has_floats(old)) and wide == floats:
             return False  # Nothing before it or after it would be narrow, so a cast would only lose precision.
-        if name in _SATURATING and isinstance(old.args[0], Var):
+        if name in SATURATING and isinstance(old.args[0], Var):
             return True  # TVM casts any variable. These operators give the same result if that overflows.
         return all(self.may_be_cast(arg) for arg in old.args if self.new[arg] in wide)
 
@@ -165,14 +167,19 @@ def _quantization_arithmetic(order: Sequence[Expr], origins: Mapping[Expr, Expr]
                 if (cast := called(origins.get(steps, steps), "cast")) and _has_integers(cast.args[0]):
                     ends.append(scale)
 
-    def sources(node: Expr) -> list[Expr]:
-        if node in origins:
-            return [origins[node]]
-        declaration = declaration_of(node)
-        is_product = declaration and declaration.precision is Precision.ALWAYS
-        return [] if is_product else [each for each in node.operands if each.known_type and _has_floats(each)]
+    return set(reachable(ends, lambda node: () if is_product(node) else _float_sources(origins, node)))
 
-    return set(reachable(ends, sources))
+
+def _float_sources(origins: Mapping[Expr, Expr], node: Expr) -> list[Expr]:
+    if node in origins:
+        return [origins[node]]
+    return [each for each in node.operands if each.known_type and _has_floats(each)]
+
+
+def _returned(subject: Subject, origins: Mapping[Expr, Expr]) -> list[Expr]:
+    """The results of the functions whose callers are out of sight."""
+    seen = {node.op for node in origins if isinstance(node, Call)} | ({subject.function} if subject.is_entry else set())
+    return [node.body for node in subject.order if isinstance(node, Function) and node not in seen]
 
 
 def _magnitude(constant: Constant) -> float:
