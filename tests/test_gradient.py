@@ -303,11 +303,6 @@ def test_an_operator_that_no_gradient_flows_through_needs_no_rule(wrapper):
             "higher_order",
             '2:2: cannot differentiate scatter_nd: .* not for "mul"',
         ),
-        (
-            "(%x: Tensor[(1, 1, ?, 2), float32]) {\n image.resize2d(%x, size=[2, 2]) }",
-            "higher_order",
-            "2:2: cannot differentiate image.resize2d: .* must be known",
-        ),
         ("(%x: f64) {\n if (True) { %x } else { %x } }", "first_order", '2:2: the mode "first_order" .* an `if`'),
         ("(%x: f64) { let %f = fn (%y: f64) -> f64 { %f(%y) }; %f(%x) }", "first_order", "recursion"),
         ("(%f: fn (f64) -> f64) { %f(1') }", "higher_order", "1:5: .* takes or returns fn"),
@@ -324,6 +319,19 @@ def test_refusals_leave_the_module_alone(text, mode, message):
     with pytest.raises(relay.RelayError, match=message):
         gradient(mod["main"], mod, mode)
     assert len(mod.functions) == 1
+
+
+@pytest.mark.parametrize(("x", "slope"), [(-4, 3), (0, 3), (4, 3.5)])
+def test_a_value_that_a_run_leaves_unused_adds_nothing(x, slope):
+    mod = parse(
+        "def @main(%x: f64) { let %y = sqrt(%x) * %x; let %z = %x * 3'; if (%x > 0') { %y + %x / 2' } else { %z } }"
+    )
+    assert run(differentiated(mod), float(x))[1] == (slope,)
+
+
+def test_a_gradient_that_is_zero_on_the_tape_still_has_a_gradient():
+    mod = parse("def @main(%x: f64) { let %y = %x * 3'; if (%x < 1') { %y * %y } else { %y } }")
+    assert run(differentiated(first_gradient(mod)), 0.0) == (0, (18,))
 
 
 def test_the_training_example_learns():

@@ -58,7 +58,7 @@ SHAPES = [
     "stack((<2?,3?>, <2,3>), axis=1)",
     "split(<6?,2>, indices_or_sections=3).1",
     "split(<2?,5?>, indices_or_sections=[1, 3], axis=1)",
-    "meshgrid((<2>, <3>))",
+    "meshgrid((<2?>, <3?>))",
     "tile(<2?,2>, reps=[2, 1, 2])",
     "repeat(<2?,2?>, repeats=2, axis=1)",
     "reverse(<3?,2>, axis=0)",
@@ -77,10 +77,12 @@ SHAPES = [
     'nn.pad(<2,3?>, 0, pad_width=[[2, 1], [0, 2]], pad_mode="edge")',
     "nn.mirror_pad(<3?,2>, pad_width=[[2, 1], [0, 2]])",
     "nn.dilate(<2?,3?>, strides=[2, 3])",
-    "nn.depth_to_space(<1,4,1,2>, block_size=2)",
-    "nn.space_to_batch_nd(<1,2,4,1>, block_shape=[2, 2], paddings=[[0, 0], [1, 1]])",
-    'nn.upsampling(<1,1,2,2>, scale_h=2, scale_w=2, method="bilinear")',
-    'image.resize2d(<1,1,3,3>, size=[4, 2], method="cubic")',
+    "nn.depth_to_space(<1?,4,1?,2?>, block_size=2)",
+    "nn.space_to_batch_nd(<1?,2?,4?,1>, block_shape=[2, 2], paddings=[[0, 0], [1, 1]])",
+    'nn.upsampling(<1?,1,2?,2?>, scale_h=2, scale_w=2, method="bilinear")',
+    'image.resize2d(<1?,1,3?,3?>, size=[4, 2], method="cubic")',
+    'dyn.image.resize2d(<1?,1,3?,3>, abs([4, 2]), [0f, 0f, 0f, 0f], method="linear")',
+    "nn.fifo_buffer(<1?,2>, <3?,2>, axis=0)",
     'arange(<+>, 2f64, <+>, dtype="float64")',
     "annotation.checkpoint(annotation.stop_fusion(<2?>))",
     "dyn.reshape(<2?,3>, abs([3, 2]))",
@@ -101,7 +103,7 @@ INDEXING = [
     "gather(<2,3?>, [[0, 0], [2, -1]], axis=1)",
     "gather_nd(<2?,3,2>, [[0, 1, 1], [2, 0, 0]])",
     "gather_nd(<2,3?>, [[2, 0]], batch_dims=1)",
-    "adv_index((<3,2>, [0, 2, 0]))",
+    "adv_index((<3?,2?>, [0, 2, 0]))",
     'scatter_nd(<3?,2>, [[0, 2, 0]], <3?,2>, mode="add")',
     "scatter_nd(<3?,2>, [[0, 2, 0]], <3?,2>)",
     'scatter_elements(<3?,3>, [[0, 0], [2, 1]], <2,2?>, axis=1, reduction="add")',
@@ -110,10 +112,10 @@ INDEXING = [
     'one_hot([0, 2, 5], <>, <>, depth=3, dtype="float64")',
     'dyn.one_hot([0, 2, 5], <>, <>, abs(3), dtype="float64")',
     "sparse_to_dense([0, 2], <2>, <>, output_shape=[4])",
-    "trilu(<3,3>, 0)",
+    "trilu(<3?,3?>, 0)",
     "reverse_sequence(<2?,3?>, [2, 3])",
-    "sequence_mask(<3,2>, [1, 2])",
-    "matrix_set_diag(<2,3>, <2>)",
+    "sequence_mask(<3?,2>, [1, 2])",
+    "matrix_set_diag(<2?,3?>, <2>)",
     "sort(<2?,4>)",
     "topk(<2,4?>, k=2).0",
     "dyn.topk(<2,4?>, abs(2)).0",
@@ -139,9 +141,9 @@ REDUCTIONS = [
     "nn.batch_norm(<2?,2,2>, <2>, <2>, <2>, <2+>)",
     "nn.layer_norm(<2?,3?>, <3>, <3>)",
     "nn.instance_norm(<2?,2,3?>, <2>, <2>)",
-    "nn.group_norm(<2?,4,2>, <4>, <4>, num_groups=2)",
+    "nn.group_norm(<2?,4,2?>, <4>, <4>, num_groups=2)",
     "nn.l2_normalize(<2?,3>, eps=0.001, axis=[1])",
-    "nn.lrn(<1,4,2,1>, size=3, alpha=0.5)",
+    "nn.lrn(<1?,4,2?,1>, size=3, alpha=0.5)",
     "nn.dropout(<3?>).0",
     "nn.bias_add(<2?,3?,2>, <3?>)",
 ]
@@ -152,7 +154,9 @@ PRODUCTS = [
     "nn.dense(<3?>, <2,3>)",
     *(f"nn.matmul(<2?,2,2>, <2,2?>, {flags})" for flags in FLAGS),
     *(f"nn.batch_matmul(<2?,2,2>, <1?,2,2?>, {flags})" for flags in FLAGS),
-    'einsum((<2,3>, <3,2>), equation="ij,jk->ki")',
+    'einsum((<2?,3?>, <3,2>), equation="ij,jk->ki")',
+    'einsum((<1?,2,2>, <3?,2?>), equation="...ii,...i->...")',
+    'let %twice = <2?,3>; einsum((%twice, %twice), equation="bi,bi->b")',
 ]
 CONVOLUTIONS = [
     "nn.conv2d(<1?,2,5?,4?>, <2,2,2,3>, strides=[2, 3], padding=[1, 0, 0, 2])",
@@ -179,8 +183,8 @@ POOLS = [
         "nn.KIND_pool1d(<1,2,5?>, pool_size=[3], strides=[2], padding=[1])",
         'nn.KIND_pool3d(<1,3?,2,3,1>, pool_size=[2, 2, 2], padding=[1, 0, 0], layout="NDHWC")',
         "nn.global_KIND_pool2d(<1?,2,2?,3?>)",
-        "nn.adaptive_KIND_pool2d(<1?,1,5,4>, output_size=[3, 2])",
-        "nn.adaptive_KIND_pool1d(<1,2,2>, output_size=[3])",
+        "nn.adaptive_KIND_pool2d(<1?,1,5?,4?>, output_size=[3, 2])",
+        "nn.adaptive_KIND_pool1d(<1,2,2?>, output_size=[3])",
         "nn.adaptive_KIND_pool3d(<1,1,2,3,2>, output_size=[1, 2, 2])",
     )
 ] + ["nn.avg_pool2d(<1,1,3,3>, pool_size=[2, 2], padding=[1, 1], count_include_pad=True)"]
@@ -235,6 +239,7 @@ def test_rule_with_unknown_sizes_gives_the_same(case):
         function, inputs = program(case, unknown_sizes)
         first = relay.transform.gradient(bent(function))
         second = relay.transform.gradient(bent(first, lambda result: result[1]))
+        assert relay.structural_equal(relay.parse(second.astext())["main"], second)
         results.append(tuple(relay.create_executor().evaluate(each)(*inputs) for each in (first, second)))
     assert_close(*results)
 

@@ -6,19 +6,28 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 from relay.ir import dtypes
-from relay.ir.build import project, tensor_type, tuple_of
+from relay.ir.build import call, project, tensor_type, tuple_of
 from relay.ir.composite import composites
 from relay.ir.composites.shapes import cast_to, fields_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.like import narrowed, zeros_like
 from relay.ir.gradient.rule import Rule, expansion_of, rules_for
-from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
+from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type
 
 Gradient: TypeAlias = "Expr | dict[int, Gradient]"
 """That of a tuple has only the fields that are not zero."""
+
+
+class NoRule(RelayError):
+    """An operator has no gradient, whatever its sizes are."""
+
+
+def setting_positions(name: str) -> Sequence[int]:
+    """Those of an operator's inputs that stand for attributes, whose values its definition needs."""
+    return composites()[name].known if name in composites() else ()
 
 
 def holds_floats(ty: Type) -> bool:
@@ -28,10 +37,20 @@ def holds_floats(ty: Type) -> bool:
 
 
 class Sweep:
-    """Carries gradients from `results` back to `sources`. It never looks past a source, or a node of `boundary`."""
+    """Carries gradients from `results` back to `sources`. It never looks past a source, or a node of `boundary`.
 
-    def __init__(self, results: Iterable[Expr], sources: Container[Expr], boundary: Container[Expr] = ()) -> None:
-        self.sources = sources
+    If it `may_wait`, an operator whose definition needs sizes that are not known is left to `vjp`.
+    """
+
+    def __init__(
+        self,
+        results: Iterable[Expr],
+        sources: Container[Expr],
+        boundary: Container[Expr] = (),
+        *,
+        may_wait: bool = True,
+    ) -> None:
+        self.sources, self.may_wait = sources, may_wait
         self.gradients: dict[Expr, Gradient] = {}
         self.active: dict[Expr, None] = {}
         """The nodes that vary with the sources, in the order of evaluation."""
@@ -52,18 +71,19 @@ class Sweep:
     def run(self) -> dict[Expr, Gradient]:
         """The gradients of the sources that get one."""
         for node in reversed(self.active):
-            if node in self.sources or node not in self.gradients:
-                continue
-            gradient = self.gradients.pop(node)
-            if isinstance(node, Call):
-                self._through_call(node, gradient)
-            elif isinstance(node, TupleGetItem):
-                self.add(node.tuple_value, {node.index: gradient})
-            else:
-                assert isinstance(gradient, dict)
-                for index, part in gradient.items():
-                    self.add(node.children[index], part)
+            if node not in self.sources and node in self.gradients:
+                self.carry_back(node, self.gradients.pop(node))
         return self.gradients
+
+    def carry_back(self, node: Expr, gradient: Gradient) -> None:
+        if isinstance(node, Call):
+            self._through_call(node, gradient)
+        elif isinstance(node, TupleGetItem):
+            self.add(node.tuple_value, {node.index: gradient})
+        else:
+            assert isinstance(gradient, dict)
+            for index, part in gradient.items():
+                self.add(node.children[index], part)
 
     def _through_call(self, node: Call, gradient: Gradient) -> None:
         assert isinstance(node.op, Op)
@@ -71,15 +91,29 @@ class Sweep:
         try:
             if (rules := rules_for(node)) is not None:
                 self._apply(rules, node, dense(gradient, node))
-            elif (expansion := expansion_of(node)) is not None:
-                self._through_expansion(expansion, node, gradient)
-            elif name in composites():
-                raise RelayError("it has a gradient rule only where the inputs that stand for attributes are constants")
             else:
-                raise RelayError("it has no gradient rule")
+                self._through_definition(name, node, gradient)
         except RelayError as error:
             reason = error.message.removeprefix(f"{name}: ")
-            raise RelayError(f"cannot differentiate {name}: {reason}", node.span) from error
+            kind = NoRule if isinstance(error, NoRule) else RelayError
+            raise kind(f"cannot differentiate {name}: {reason}", node.span) from error
+
+    def _through_definition(self, name: str, node: Call, gradient: Gradient) -> None:
+        settings = setting_positions(name)
+        try:
+            if (expansion := expansion_of(node)) is None:
+                raise RelayError("its settings must be constants") if settings else NoRule("it has no gradient rule")
+            self._through_expansion(expansion, node, gradient)
+        except RelayError as error:
+            inputs = tuple_of(node.args)
+            is_known = inputs.checked_type.is_static and all(isinstance(node.args[at], Constant) for at in settings)
+            if is_known or isinstance(error, NoRule) or not self.may_wait:
+                raise
+            wrt = [at for at, arg in enumerate(node.args) if arg in self.active and at not in settings]
+            operands = dense(gradient, node), inputs, tuple_of(node.args[at] for at in settings)
+            parts = call("vjp", *operands, of=name, attributes=list(node.attrs.items()), wrt=wrt)
+            for at, part in zip(wrt, fields_of(parts)):
+                self.add(node.args[at], part)
 
     def _apply(self, rules: Mapping[int, Rule], node: Call, grad: Expr) -> None:
         for position, rule in rules.items():
@@ -89,7 +123,7 @@ class Sweep:
     def _through_expansion(self, expansion: Expr, node: Call, gradient: Gradient) -> None:
         """The value still comes from the call. Of the expansion, only what the rules read is ever computed."""
         inputs = set(reachable(node.args, lambda arg: arg.children if isinstance(arg, Tuple) else ()))
-        inner = Sweep([expansion], {each for each in inputs if each in self.active}, inputs)
+        inner = Sweep([expansion], {each for each in inputs if each in self.active}, inputs, may_wait=False)
         inner.add(expansion, gradient)
         for source, part in inner.run().items():
             self.add(source, part)

@@ -7,12 +7,12 @@ plain tensors. It adds one function to the tape, which is its backward sweep fol
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Iterable, Sequence
 
-from relay.ir.build import first_field, project, tuple_of
+from relay.ir.build import call, const, const_like, first_field, project, tuple_of
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import RelayError
-from relay.ir.gradient.backward import Sweep, dense, holds_floats
+from relay.ir.gradient.backward import Gradient, Sweep, dense, holds_floats
 from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, VALUE, Duals, accumulated, fresh_dual, read
 from relay.ir.gradient.like import map_tensors, zeros_like
 from relay.ir.gradient.schedule import Schedule, copied
@@ -77,6 +77,47 @@ class _Lets:
             # A tail call stays one. A function keeps its name, by which it may call itself.
             body = value if body is var and not isinstance(value, Function) else Let(var, value, body)
         return body
+
+
+class _StretchSweep(Sweep):
+    """A run may leave a result of a stretch unused. Its gradient is then zero, and must not become NaN on the way back.
+
+    So each gradient comes with a bool, for whether any result that it comes from got a gradient.
+    """
+
+    def __init__(self, results: Iterable[Expr], sources: Container[Expr]) -> None:
+        super().__init__(results, sources)
+        self._is_used: dict[Expr, Expr] = {}
+        self._current: Expr = const(True, "bool")
+
+    def seed(self, result: Expr, gradient: Expr) -> None:
+        self._current = call("any", call("not_equal", gradient, const_like(0, gradient)))
+        self.add(result, gradient)
+
+    def carry_back(self, node: Expr, gradient: Gradient) -> None:
+        self._current = self._is_used[node]
+        super().carry_back(node, gradient)
+
+    def add(self, node: Expr, gradient: Gradient) -> None:
+        if node in self.active and (earlier := self._is_used.setdefault(node, self._current)) is not self._current:
+            self.gradients[node] = _clear_unused(self.gradients[node], earlier)
+            gradient = _clear_unused(gradient, self._current)
+            self._is_used[node] = call("logical_or", earlier, self._current)
+        super().add(node, gradient)
+
+    def run(self) -> dict[Expr, Gradient]:
+        return {source: _clear_unused(gradient, self._is_used[source]) for source, gradient in super().run().items()}
+
+
+def _clear_unused(gradient: Gradient, is_used: Expr) -> Gradient:
+    """Only NaNs are replaced, since a gradient that happens to be zero still has a gradient of its own."""
+    if isinstance(gradient, dict):
+        return {index: _clear_unused(part, is_used) for index, part in gradient.items()}
+
+    def clear(part: Expr) -> Expr:
+        return call("where", call("logical_or", is_used, call("equal", part, part)), part, const_like(0, part))
+
+    return map_tensors(gradient, clear)
 
 
 class _Callees:
@@ -223,13 +264,13 @@ class _Taper:
             if self.uses[node] > inner_uses[node]:
                 self.plain[node] = map_tensors(self.plain[node], named)
         stretch.clear()
-        sweep = Sweep(useful, self.references)
+        sweep = _StretchSweep(useful, self.references)
         references: dict[Expr, Expr] = {}
         for tensor in useful:
             if tensor in sweep.active:
                 value = outputs[tensor]
                 references[value] = lets.bind("gradient", RefCreate(zeros_like(value)), RefType(value.checked_type))
-                sweep.add(tensor, read(references[value]))
+                sweep.seed(tensor, read(references[value]))
         backward = _Lets()
         for source, gradient in sweep.run().items():
             backward.bind("_", accumulated(self.references[source], dense(gradient, source)))
