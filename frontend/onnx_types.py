@@ -1,9 +1,11 @@
-"""The element types that ONNX and Relay share."""
+"""What the import and the export share: the element types of both ONNX and Relay, and the mark of state."""
 
 from onnx import TensorProto
 
 from relay.ir.errors import RelayError
 
+STATE_KEY = "relay.state"
+"""The entry of a model's `metadata_props` that lists, in JSON, the inputs that are state."""
 ELEMENT_TYPES: dict[str, int] = {
     "bool": TensorProto.BOOL,
     "int4": TensorProto.INT4,

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from relay.frontend.onnx_export.evaluation import Evaluator, refusing
-from relay.frontend.onnx_export.graph import Graph, Tensor
+from relay.frontend.onnx_export.graph import Graph, Tensor, Wire
 from relay.frontend.onnx_export.values import Value, as_expr, as_value, holds_only_tensors, leaves, narrowed
 from relay.frontend.weights import weights_of
 from relay.ir.errors import RelayError, require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
+from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
@@ -18,6 +19,8 @@ class Exported(NamedTuple):
     graph: Graph
     names: dict[Tensor, str]
     """The names that tensors should have. Two may want the same."""
+    state: dict[Wire, Constant]
+    """The inputs that are state, with their first values."""
 
 
 def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
@@ -29,6 +32,7 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
     weights = {node: as_value(weight) for node, weight in weights_of(module, params).items()}
     nodes = post_order(*module.functions.values(), *map(as_expr, weights.values()))
     evaluator.folder.add_stored(sum(len(node.raw) for node in nodes if isinstance(node, Constant)))
+    first_values = {param: weights.pop(param, first) for param, first in find_state(main).items()}
     args = []
     for param in main.params:
         with refusing(f"the parameter %{param.name_hint}", param.span or main.span):
@@ -42,7 +46,8 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
         graph.close(list(map(narrowed, tensors, tensors_in(main.checked_type.ret_type))))
     for number, wire in enumerate(graph.outputs):
         names.setdefault(wire.origin, f"out{number}")
-    return Exported(graph, names)
+    inputs = dict(zip(main.params, args))
+    return Exported(graph, names, {inputs[param]: first for param, first in first_values.items()})
 
 
 def _input(graph: Graph, ty: Type) -> Value:

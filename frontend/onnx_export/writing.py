@@ -1,5 +1,6 @@
 """From a finished graph to a ModelProto. This is where values and nodes get their names."""
 
+import json
 from collections.abc import Iterator
 from itertools import count
 
@@ -9,7 +10,7 @@ from onnx import helper
 from relay.frontend.onnx_export.files import store_weights
 from relay.frontend.onnx_export.graph import Graph, Node, Tensor, Wire, origin
 from relay.frontend.onnx_export.interface import Exported
-from relay.frontend.onnx_types import to_element_type
+from relay.frontend.onnx_types import STATE_KEY, to_element_type
 from relay.ir.dims import Dim, SizeVar
 from relay.ir.errors import RelayError
 from relay.ir.files import PathLike
@@ -44,6 +45,8 @@ class _Writer:
         self._values: dict[Tensor, str] = {}
         self._symbols: dict[Dim, str] = {}
         self._functions: dict[Graph, str] = {}
+        self._seeds: dict[float, float] = {}
+        """For each that is taken, the last one that was given in its place."""
         self._unwritten: list[Graph] = []
 
     def write(self, main: Graph) -> None:
@@ -101,7 +104,17 @@ class _Writer:
                 if isinstance(value, Graph):
                     self._graph(value, proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g)
                 else:
-                    proto.attribute.append(helper.make_attribute(key, value))
+                    proto.attribute.append(
+                        helper.make_attribute(key, self._own_seed(value) if key == "seed" else value)
+                    )
+
+    def _own_seed(self, seed: float) -> float:
+        """Runtimes give nodes with one seed the same numbers, so the copies in an unrolled loop each get another."""
+        fresh = self._seeds.get(seed, seed)
+        while fresh in self._seeds:
+            fresh = (fresh + 1) % 2**24  # They take its whole part, and a float32 holds these exactly.
+        self._seeds[seed] = self._seeds[fresh] = fresh
+        return fresh
 
     def _op_type(self, node: Node) -> str:
         if isinstance(node.operation, str):
@@ -117,10 +130,13 @@ def write_model(exported: Exported, path: PathLike | None) -> onnx.ModelProto:
     writer = _Writer(exported)
     writer.write(exported.graph)
     model, weights = writer.model, []
-    for constant in exported.graph.captured:
+    if exported.state:
+        model.metadata_props.add(key=STATE_KEY, value=json.dumps(list(map(writer.name, exported.state))))
+    # An initializer with the name of an input is that input's default.
+    for named, constant in [*exported.state.items(), *((each, each) for each in exported.graph.captured)]:
         assert isinstance(constant, Constant)
         ty = constant.known_type
-        tensor = model.graph.initializer.add(name=writer.name(constant), data_type=to_element_type(ty.dtype))
+        tensor = model.graph.initializer.add(name=writer.name(named), data_type=to_element_type(ty.dtype))
         tensor.dims.extend(ty.concrete_shape)
         weights.append(constant.raw)
     store_weights(model, weights, path)
