@@ -1,9 +1,11 @@
 """What the machine asks of a target. This one applies one kernel at a time, and targets override what differs."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
+from relay.interp.appending import append_row, is_appending
 from relay.interp.code import Draft
 from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
@@ -35,7 +37,7 @@ class Backend:
 
     def operation(self, call: Call) -> Callable[..., Value]:
         """What computes a call of an operator from the values of its arguments."""
-        return Operation(call).run
+        return partial(append_row, Operation(call).run) if is_appending(call) else Operation(call).run
 
     def constant(self, constant: Constant) -> Value:
         return constant.array

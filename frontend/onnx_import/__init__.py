@@ -28,6 +28,7 @@ def from_onnx(
     *,
     check_dtypes: bool = True,
     inputs: Collection[str] = (),
+    boundaries: Collection[str] = (),
 ) -> tuple[IRModule, dict[str, Tensor]]:
     """The module for an ONNX model, and the values of its weights. A model with external data is given by its path.
 
@@ -38,8 +39,11 @@ def from_onnx(
 
     An input that has a default is a parameter, and the default is in the second result. If the model lists its weights
     as inputs they count as weights, but for those named in `inputs`.
+
+    `boundaries` names tensors or nodes whose sizes are measured afresh, so that a part of the program that starts there
+    needs nothing that comes earlier.
     """
     with needs_extra("onnx", "reading ONNX"):
         from relay.frontend.onnx_import.model import Options, convert_model
 
-    return convert_model(model, Options(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs))
+    return convert_model(model, Options(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs, boundaries))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
+from itertools import count as counting
 from itertools import islice
 from typing import NamedTuple, TypeAlias, cast
 
@@ -131,12 +132,25 @@ Body: TypeAlias = Callable[[Value, list[Item], list[Item]], Round]
 """Takes the iteration's number, the state, and what it reads from outside the loop."""
 
 
+Varying: TypeAlias = set[tuple[int, int]]
+"""The positions of the loop-carried tensors, and their axes, whose sizes were seen to change."""
+_MOST_TRIALS = 8
+
+
 def loop(
-    body: Body, count: Size | None, starts: Value | None, state: list[Item], outside: list[Item], *, unroll: int
+    body: Body,
+    count: Size | None,
+    starts: Value | None,
+    state: list[Item],
+    outside: list[Item],
+    *,
+    unroll: int,
+    varying: Varying,
 ) -> tuple[list[Item], list[Value]]:
     """The last state and the stacked rows. There are at most `count` iterations, and none unless `starts` holds.
 
-    A loop that is known to end within `unroll` iterations is written out, so that its shapes stay static.
+    A loop that is known to end within `unroll` iterations is written out, so that its shapes stay static. `varying` is
+    added to. To keep it for the next conversion of the same body stops the trials of nested loops from multiplying.
     """
     starts = starts or constant(True, "bool")
     if isinstance(count, int) and 0 < count <= unroll:
@@ -147,7 +161,7 @@ def loop(
             rounds.append(last.rows)
         if rounds and (len(rounds) == count or last.goes_on.array is not None):
             return last.state, [stack(rows, 0) for rows in zip(*rounds)]
-    return _recursion(body, count, starts, state, outside)
+    return _recursion(body, count, starts, state, outside, varying)
 
 
 def _variable(name: str, shape: Sequence[object], dtype: str) -> Value:
@@ -155,7 +169,7 @@ def _variable(name: str, shape: Sequence[object], dtype: str) -> Value:
 
 
 def _recursion(
-    body: Body, count: Size | None, starts: Value, state: list[Item], outside: list[Item]
+    body: Body, count: Size | None, starts: Value, state: list[Item], outside: list[Item], varying: Varying
 ) -> tuple[list[Item], list[Value]]:
     lets: list[tuple[Var, Expr]] = []
 
@@ -170,8 +184,11 @@ def _recursion(
     outside = refilled(outside, map(bound, leaves(outside)))
     index, goes_on, first = _variable("iteration", (), "int64"), _variable("goes_on", (), "bool"), leaves(state)
     # A size is taken to stay the same, until an iteration is seen to change it.
-    shapes: list[list[object]] = [list(value.shape) for value in first]
-    while True:
+    for trial in counting(1):
+        shapes = [
+            [None if (at, axis) in varying else size for axis, size in enumerate(value.shape)]
+            for at, value in enumerate(first)
+        ]
         carried = [_variable("state", shape, value.dtype) for shape, value in zip(shapes, first)]
         result = body(index, refilled(state, iter(carried)), outside)
         problem = "Relay needs each loop-carried value to keep its rank, and each sequence its length"
@@ -181,7 +198,9 @@ def _recursion(
         kept = [_common_shape(shape, after.shape) for shape, after in zip(shapes, leaves(result.state))]
         if kept == shapes:
             break
-        shapes = kept
+        # A change may pass along all the state, one tensor in each trial. Before long every size is given up.
+        sizes = (((at, axis), size) for at, shape in enumerate(kept) for axis, size in enumerate(shape))
+        varying.update(place for place, size in sizes if size is None or trial == _MOST_TRIALS)
 
     is_counted = count is not None and bool(starts.array) and bool(result.goes_on.array)
     stacks = [_variable("rows", (None, *row.type.shape), row.dtype) for row in result.rows]

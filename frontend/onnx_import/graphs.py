@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
-from relay.frontend.onnx_import.control import Choice, Outcome, branch, leaves
+from relay.frontend.onnx_import.control import Choice, Outcome, Varying, branch, leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
 from relay.frontend.onnx_import.reading import Stored, read_tensor
 from relay.frontend.onnx_import.schemas import domain_name, versions
@@ -27,6 +27,27 @@ from relay.ir.traversal import reachable
 _MOST_FORKS, _MOST_DEPTH = 64, 64
 _UNROLLED_NODES = 4096
 """A loop is written out if that leaves at most so many nodes."""
+_ONLY_PASS_ON = ("Identity", "SequenceErase", "SequenceInsert")
+"""They build nothing to label, and to look through the sequence each time would take quadratic time."""
+
+
+class Outline:
+    """What is found out about a graph or a function once, however often it is converted."""
+
+    def __init__(self, body: survey.Body) -> None:
+        self.body = body
+        self.tensors: dict[int, tuple[Stored, Value]] = {}
+        """Those that have been read, by `id`. To hold a message keeps its `id` its own."""
+        self.varying: Varying = set()
+
+    @cached_property
+    def stated(self) -> dict[str, Any]:
+        return survey.stated_values(self.body)
+
+    @cached_property
+    def free_names(self) -> list[str]:
+        assert isinstance(self.body, GraphProto)
+        return survey.free_names(self.body)
 
 
 @dataclass
@@ -37,11 +58,16 @@ class Conversion:
     functions: Mapping[survey.FunctionKey, FunctionProto]
     has_given_shapes: bool
     checks_dtypes: bool
+    boundaries: Collection[str]
+    function_sizes: Mapping[Any, int]
+    """The nodes of each function, with those that it calls."""
     folder: ConstantFolder = field(default_factory=ConstantFolder)
-    tensors: dict[int, tuple[Stored, Value]] = field(default_factory=dict)
-    """Those of bodies that may be converted many times, by `id`. To hold a message keeps its `id` its own."""
+    outlines: dict[int, Outline] = field(default_factory=dict)
     forks: int = 0
     nodes: int = 0
+
+    def outline(self, body: survey.Body) -> Outline:
+        return self.outlines.get(id(body)) or self.outlines.setdefault(id(body), Outline(body))
 
 
 @dataclass(frozen=True)
@@ -49,7 +75,7 @@ class Frame:
     """The setting of the main graph, or of one call of a function, with the graphs within it."""
 
     conversion: Conversion
-    body: survey.Body
+    outline: Outline
     opset: int
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     """Those of the call, to which nodes may refer."""
@@ -60,22 +86,19 @@ class Frame:
     repeats: int = 1
     """How many times loops that are written out convert the body."""
 
-    @cached_property
-    def stated(self) -> dict[str, Any]:
-        return survey.stated_values(self.body)
-
     def label(self, node: NodeProto) -> Label:
         name = node.name or next(filter(None, node.output), node.op_type)
         layer = self.caller if self.is_definition else f"{self.caller}/{name}" if self.caller else name
         return Label.of_layer(str(self.conversion.path or ""), layer)
 
     def read(self, tensor: Stored) -> Value:
-        conversion = self.conversion
-        if id(tensor) in conversion.tensors:
-            return conversion.tensors[id(tensor)][1]
+        """A tensor of a body that may be converted many times is read once."""
+        conversion, tensors = self.conversion, self.outline.tensors
+        if id(tensor) in tensors:
+            return tensors[id(tensor)][1]
         value = read_tensor(tensor, conversion.path, conversion.folder)
-        if (self.depth or conversion.forks) and not self.is_definition:
-            conversion.tensors[id(tensor)] = tensor, value
+        if self.depth or conversion.forks:
+            tensors[id(tensor)] = tensor, value
         return value
 
     def inner(self, **changes: Any) -> Frame:
@@ -87,17 +110,23 @@ class Subgraph:
     """An attribute that is a graph. Calling it converts it."""
 
     def __init__(self, graph: GraphProto, frame: Frame, scope: Mapping[str, Item]) -> None:
-        self.graph, self.frame, self._names = graph, frame, survey.free_names(graph)
+        outline = frame.conversion.outline(graph)
+        self.graph, self.frame, self._names, self.varying = graph, frame, outline.free_names, outline.varying
         self.outside = [scope[name] for name in self._names]
         """What it reads from the graphs around it."""
 
     def copies_for(self, count: object) -> int:
         """How many times a loop of `count` iterations converts it: once, unless they are few enough to write out."""
-        most = _UNROLLED_NODES // (self.frame.repeats * max(1, sum(1 for _ in survey.nested_nodes(self.graph))))
+        called = self.frame.conversion.function_sizes
+        size = sum(1 + called.get(survey.function_key(node), 0) for node in survey.nested_nodes(self.graph))
+        most = _UNROLLED_NODES // (self.frame.repeats * max(1, size))
         return count if isinstance(count, int) and 0 < count <= most else 1
 
     def __call__(self, inputs: Sequence[Item] = (), outside: Sequence[Item] | None = None, copies: int = 1) -> Outcome:
         names = [each.name for each in self.graph.input]
+        if len(names) > len(inputs):  # The others may have defaults.
+            stored = survey.stored_tensors(self.graph)
+            names = [name for name in names if name not in stored]
         expect(len(names) == len(inputs), f"its graph takes {len(names)} inputs, but is given {len(inputs)}")
         scope = dict(zip(self._names, self.outside if outside is None else outside)) | dict(zip(names, inputs))
         return convert_graph(self.graph, self.frame.inner(repeats=self.frame.repeats * copies), scope)
@@ -154,7 +183,8 @@ class _Walk:
         return [scope[name] for name in self.outputs]
 
     def define(self, node: NodeProto, label: Label, results: list[Item], scope: dict[str, Item]) -> None:
-        _label(results, label)
+        if node.op_type not in _ONLY_PASS_ON:
+            _label(results, label)
         for result, name in zip(results, () if self.frame.is_definition else node.output):
             if isinstance(result, Value):
                 name_tensor(result.expr, name)
@@ -162,7 +192,9 @@ class _Walk:
             if name in self.last_reader:
                 if position >= len(results):
                     raise RelayError(f"{node.op_type}: its result {name!r} is not supported", label)
-                scope[name] = results[position]
+                result, boundaries = results[position], self.frame.conversion.boundaries
+                is_boundary = not self.frame.is_definition and (name in boundaries or label.layer in boundaries)
+                scope[name] = Value(result.expr) if is_boundary and isinstance(result, Value) else result
 
     def resume(self, position: int, scope: dict[str, Item], results: list[Item]) -> Outcome:
         node, scope = self.nodes[self.order[position]], dict(scope)
@@ -229,7 +261,7 @@ def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used
         return _call(function, node, inputs, attributes, frame, is_definition=False)
     if domain_name(node.domain):
         values = {name: _attribute(each, frame, scope) for name, each in attributes.items()}
-        return convert_foreign(node, inputs, values, frame.stated)
+        return convert_foreign(node, inputs, values, frame.outline.stated)
 
     schema = required(survey.supported_schema(node.op_type, frame.opset), "the operator is not supported")
     schema.check(inputs, attributes)
@@ -241,7 +273,7 @@ def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used
         for name in (name for name in attributes if not reads(converter, name)):
             is_default = name in schema.defaults and values[name] == _attribute(schema.defaults[name], frame, scope)
             require(is_default, f"its attribute {name} is not supported")
-        setting = {"opset": frame.opset, "outputs": used, "seed": -frame.conversion.nodes}
+        setting = {"opset": frame.opset, "outputs": used, "output_names": node.output, "repeats": frame.repeats}
         result = apply(converter, list(zip(node.input, inputs)), values, setting)
         if result is not NotImplemented:
             return result if isinstance(result, Choice) else list(result) if isinstance(result, tuple) else [result]
@@ -263,7 +295,8 @@ def _call(
 ) -> Outcome:
     opset = versions(function.opset_import).get("", frame.opset)
     caller = frame.label(node).layer
-    inner = frame.inner(body=function, opset=opset, attributes=attributes, caller=caller, is_definition=is_definition)
+    outline = Outline(function) if is_definition else frame.conversion.outline(function)
+    inner = frame.inner(outline=outline, opset=opset, attributes=attributes, caller=caller, is_definition=is_definition)
     scope: dict[str, Item] = dict.fromkeys(["", *function.input]) | dict(zip(function.input, inputs))
     outputs = [own if name else "" for own, name in zip(function.output, node.output)]
     return _Walk(function.node, outputs, {}, inner).rest(0, scope)

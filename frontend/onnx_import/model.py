@@ -1,5 +1,6 @@
 """A whole model as a module: its inputs, its weights and its results."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
 from math import prod
 from numbers import Integral
@@ -13,12 +14,12 @@ from relay.frontend.labels import label_operands
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
-from relay.frontend.onnx_import.graphs import Conversion, Frame, convert_graph
+from relay.frontend.onnx_import.graphs import Conversion, Frame, Outline, convert_graph
 from relay.frontend.onnx_import.reading import stated_shape, stated_type
 from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
 from relay.frontend.onnx_import.values import Item, Value, as_expr, expect, folding_with
-from relay.frontend.onnx_types import to_dtype, to_element_type
+from relay.frontend.onnx_types import STATE_KEY, to_dtype, to_element_type
 from relay.ir.build import packed
 from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayError, require, suggestion
@@ -26,6 +27,7 @@ from relay.ir.inference import infer_module
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Function, Var
+from relay.ir.state import mark_state
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType
@@ -44,6 +46,7 @@ class Options(NamedTuple):
     freeze_params: bool
     check_dtypes: bool
     inputs: Collection[str]
+    boundaries: Collection[str]
 
 
 def convert_model(model: ModelProto | str | PathLike[str], options: Options) -> tuple[IRModule, dict[str, Tensor]]:
@@ -73,10 +76,11 @@ def _convert(
 ) -> tuple[IRModule, dict[str, Tensor]]:
     """`optional` has the inputs that stay parameters although they have a default."""
     graph, functions = model.graph, {survey.function_key(function): function for function in model.functions}
-    conversion = Conversion(path, functions, bool(options.shapes), options.check_dtypes)
-    frame = Frame(conversion, graph, _opset(model, options.opset))
+    opset = _opset(model, options.opset)
+    sizes = survey.check_support(model, opset, functions)
+    conversion = Conversion(path, functions, bool(options.shapes), options.check_dtypes, set(options.boundaries), sizes)
+    frame = Frame(conversion, Outline(graph), opset)
     with collector_paused(), fresh_unknowns(), folding_with(conversion.folder):
-        survey.check_support(model, frame.opset, functions)
         inputs, stored = _inputs(graph, options.shapes, options.dtype), survey.stored_tensors(graph)
         defaults = {}
         for info in (info for info in graph.input if info.name in stored and info.name in optional):
@@ -90,6 +94,7 @@ def _convert(
         weights = {name: weight for name, weight in read.items() if isinstance(weight, Constant)}
         checks_outputs = options.check_dtypes and isinstance(options.dtype, str)
         function = _function(graph, frame, inputs, weights, checks_outputs=checks_outputs)
+        function = mark_state(function, _state(model, defaults))
         module, values = infer_module(IRModule({"main": function})), defaults | weights
     return module, {var.name_hint: values[var.name_hint].data for var in function.params if var.name_hint in values}
 
@@ -146,6 +151,15 @@ def _optional_inputs(model: ModelProto) -> set[str]:
     optional = listed & stored.keys()
     are_weights = len(optional) > len(listed ^ stored.keys()) and any(len(stored[name].dims) > 1 for name in optional)
     return set() if model.ir_version < 4 or are_weights else optional
+
+
+def _state(model: ModelProto, defaults: Mapping[str, Constant]) -> dict[str, Constant]:
+    """The first values of the inputs that an export marked as state."""
+    stated = next((entry.value for entry in model.metadata_props if entry.key == STATE_KEY), "[]")
+    try:
+        return {name: defaults[name] for name in json.loads(stated)}
+    except (ValueError, KeyError, TypeError):  # Another tool has changed the model since.
+        return {}
 
 
 def _optional_type(info: ValueInfoProto, default: TensorType, options: Options) -> TensorType:

@@ -208,21 +208,23 @@ _VECTORS: dict[str, Callable[[Expr], Expr]] = {
 }
 
 
-def _once(key: object, build: Callable[[], Expr]) -> Expr:
+def build_once(key: object, build: Callable[[], Expr]) -> Expr:
     built = _UNKNOWNS.get().built
     return built[key] if key in built else built.setdefault(key, build())
 
 
 def _run(kind: str, tensor: Expr, start: int, stop: int) -> Expr:
-    whole = _once((kind, tensor), lambda: _VECTORS[kind](tensor))
+    whole = build_once((kind, tensor), lambda: _VECTORS[kind](tensor))
     if tensor_type(whole).shape == (stop - start,):
         return whole
-    return _once((whole, start, stop), lambda: call("strided_slice", whole, begin=[start], end=[stop], strides=[1]))
+    return build_once(
+        (whole, start, stop), lambda: call("strided_slice", whole, begin=[start], end=[stop], strides=[1])
+    )
 
 
 def _unknown_expr(number: int) -> Expr:
     kind, tensor, index = _UNKNOWNS.get().origins[number]
-    return _once(number, lambda: _run(kind, tensor, index, index + 1))
+    return build_once(number, lambda: _run(kind, tensor, index, index + 1))
 
 
 def _formula_expr(formula: Formula) -> Expr:
@@ -254,7 +256,7 @@ def vector(sizes: Sequence[Size]) -> Expr:
             kind, tensor, offset = shared
             pieces.append(_run(kind, tensor, offset + positions[0], offset + positions[-1] + 1))
         else:
-            pieces.append(_once(run[0], lambda: _formula_expr(run[0])))  # noqa: B023
+            pieces.append(build_once(run[0], lambda: _formula_expr(run[0])))  # noqa: B023
     if len(pieces) <= 1:
         return pieces[0] if pieces else const([], "int64")
-    return _once(("vector", *sizes), lambda: call("concatenate", tuple_of(pieces), axis=0))
+    return build_once(("vector", *sizes), lambda: call("concatenate", tuple_of(pieces), axis=0))

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
@@ -67,8 +67,8 @@ def supported_schema(name: str, opset: int) -> Schema | None:
     return schema if schema and (name in CONVERTERS or schema.has_definition) else None
 
 
-def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> None:
-    """Refuses functions that never finish expanding, and lists all the operators that cannot be converted."""
+def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> dict[Any, int]:
+    """Refuses endless functions, and lists all operators that cannot be converted. Gives each function's full size."""
     bodies: dict[FunctionKey | None, Body] = dict([(None, model.graph), *functions.items()])
     nodes = {key: list(nested_nodes(body)) for key, body in bodies.items()}
     _check_names(each.name for each in model.graph.input)
@@ -94,6 +94,7 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
         if any("." in name for name in missing):
             listed += ". An operator of another domain needs stated result types, or relay.register_op"
         raise RelayError(f"unsupported operators: {listed}")
+    return sizes
 
 
 def _check_names(names: Iterable[str | bytes]) -> None:

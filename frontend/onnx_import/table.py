@@ -8,8 +8,9 @@ and the defaults of the model's opset. What was an attribute in an older opset a
 
 An input's annotation says what Relay must know of it. `Value` is any tensor, `list[Value]` a sequence and `Item`
 either. `Sizes` are integers of which the number is known. `Ints`, `int` and `Array` must be constants. A converter may
-also ask for `opset`, for `outputs`, which says whether each result is used, and for a `seed` that every node has. One
-that returns `NotImplemented` leaves the node to its ONNX definition.
+also ask for `opset`, for `output_names`, for `outputs`, which says whether each result is used, and for `repeats`,
+which is how many times the loops around the node are written out. One that returns `NotImplemented` leaves the node to
+its ONNX definition.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 from weakref import WeakValueDictionary, finalize
 
+from relay.interp.appending import is_appending
 from relay.interp.backend import Backend
 from relay.interp.code import Draft
 from relay.interp.cpu.chains import program_for
@@ -70,7 +71,7 @@ class CpuBackend(Backend):
 def _parts(steps: list[Draft]) -> Parts:
     run: list[Draft] = []
     for position, step in enumerate(steps):
-        if computes_tensors(step):
+        if computes_tensors(step) and not is_appending(step.node):
             run.append(step)
             continue
         if _is_slight([each.node for each in run if isinstance(each.node, Call)]):

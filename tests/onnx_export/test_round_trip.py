@@ -5,9 +5,11 @@ import random
 import numpy as np
 import pytest
 from export_checks import assert_same, drawn, exported
+from onnx_checks import onnxruntime
 
 import relay
 from relay.interp.values import flatten
+from relay.ir.state import find_state
 
 IMAGES = "Tensor[(?, 4, 6, 6), float32]"
 QUANTIZED = 'qnn.quantize(%x, 0.125f, 3, out_dtype="int8")'
@@ -63,3 +65,20 @@ def test_results_survive(seed):
     for inputs in runs:
         assert_same(flatten(relay.create_executor(mod=imported).evaluate()(*inputs)), original(*inputs))
     exported(imported, *runs)
+
+
+def test_state_is_an_input_with_a_default_and_comes_back_as_state():
+    module = relay.parse("""def @main(%x: float32, %total: float32, state=[["total", 3]]) { (-%x, %x + %total) }""")
+    model = relay.to_onnx(module)
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    one = np.ones((), "float32")
+    assert [session.run(None, feed)[1] for feed in ({"x": one}, {"x": one, "total": one})] == [4, 2]
+    for params, first in (({}, 3), ({"total": 7}, 7)):
+        again, _ = relay.frontend.from_onnx(relay.to_onnx(module, params))
+        assert {param.name_hint: each.item() for param, each in find_state(again["main"]).items()} == {"total": first}
+
+
+def test_copies_of_a_seeded_draw_give_different_numbers():
+    module = relay.parse("def @draw() { random.draw_uniform(shape=[4], seed=5f) } def @main() { (@draw(), @draw()) }")
+    first, second = onnxruntime.InferenceSession(relay.to_onnx(module).SerializeToString()).run(None, {})
+    assert first.tolist() != second.tolist()

@@ -20,17 +20,24 @@ def prelu(x: Value, slope: Value) -> Value:
     axes = [axis for axis, size in enumerate(slope.shape, x.rank - slope.rank) if size != 1]
     if len(axes) == 1 and axes[0] >= 0 and total(slope.shape) == x.shape[axes[0]]:
         return op("nn.prelu", x, flat(slope), axis=axes[0])
-    return where(x < 0, x * slope, x)
+    return where(x > 0, x, x * slope)
 
 
-@converts("Elu")
-def elu(x: Value, *, alpha: float) -> Value:
-    return where(x < 0, expm1(x) * alpha, x)
+def _exponential_unit(x: Value, below: Callable[[Value], Value], gamma: float = 1) -> Value:
+    # `below` never sees a positive number, for which it could overflow, and then give a gradient of 0 * inf.
+    is_positive = (wide := x.widened()) > 0
+    result = where(is_positive, wide, below(where(is_positive, 0, wide)))
+    return (result if gamma == 1 else result * gamma).cast(x.dtype)
+
+
+@converts("Elu", "Selu")
+def elu(x: Value, *, alpha: float, gamma: float = 1) -> Value:
+    return _exponential_unit(x, lambda negative: expm1(negative) * alpha, gamma)
 
 
 @converts("Celu")
 def celu(x: Value, *, alpha: float) -> Value:
-    return (elu(x.widened() / alpha, alpha=1) * alpha).cast(x.dtype)
+    return _exponential_unit(x, lambda negative: expm1(negative / alpha) * alpha)
 
 
 @converts("HardSigmoid")

@@ -46,7 +46,9 @@ def loop_(m: Value | None = None, cond: Value | None = None, *initial: Item, bod
         expect(goes_on.dtype == "bool", f"its body's condition is {goes_on.type}")
         return Round(reshape(goes_on, []) if cond else true, results[1 : 1 + len(state)], rows)
 
-    state, rows = loop(step, count, cond and reshape(cond, []), list(initial), body.outside, unroll=copies)
+    state, rows = loop(
+        step, count, cond and reshape(cond, []), list(initial), body.outside, unroll=copies, varying=body.varying
+    )
     return *state, *rows
 
 
@@ -65,7 +67,7 @@ def _scanned(body: Subgraph, initial: list[Item], inputs: list[Value]) -> tuple[
         results = settled(body([*state, *slices], outside[len(inputs) :], copies))
         return Round(constant(True, "bool"), results[: len(state)], tensors_only(results[len(state) :]))
 
-    return loop(step, count, None, initial, [*inputs, *body.outside], unroll=copies)
+    return loop(step, count, None, initial, [*inputs, *body.outside], unroll=copies, varying=body.varying)
 
 
 @converts("Scan")
@@ -102,4 +104,4 @@ def scan(
         given = [take(each, index) for each in tensors_only(outside)]
         return Round(constant(True, "bool"), [], tensors_only(scan_one(given)))
 
-    return tuple(loop(step, batches[0].shape[0], None, [], [*batches], unroll=1)[1])
+    return tuple(loop(step, batches[0].shape[0], None, [], [*batches], unroll=1, varying=set())[1])

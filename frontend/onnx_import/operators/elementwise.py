@@ -139,21 +139,27 @@ def clip(input: Value, min: Value | None = None, max: Value | None = None) -> Va
     return input
 
 
+def _near_zero(data: Value) -> tuple[Value, Value]:
+    """Where `data` is small, and `data` with zeros elsewhere.
+
+    What `where` drops must still have a finite slope, since the gradient multiplies that by 0.
+    """
+    is_small = op("abs", data) < 0.5
+    return is_small, where(is_small, data, 0)
+
+
 @converts("Log1p")
 def log1p(x: Value) -> Value:
+    _, small = _near_zero(wide := x.widened())
+    above = small + 1
     # The quotient makes up for what adding 1 rounded away.
-    wide = x.widened()
-    above = wide + 1
-    result = op("log", above) * (wide / (above - 1))
-    return where(equal(above, 1) | equal(above, np.inf), wide, result).cast(x.dtype)
+    return (op("log", wide + 1) + (small - (above - 1)) / above).cast(x.dtype)
 
 
 @converts("Expm1")
 def expm1(x: Value) -> Value:
-    wide = x.widened()
-    power = op("exp", wide)
-    near_zero = where(equal(power, 1), wide, (power - 1) * (wide / op("log", power)))
-    return where(op("abs", wide) < 1, near_zero, power - 1).cast(x.dtype)
+    is_small, small = _near_zero(wide := x.widened())
+    return where(is_small, op("tanh", small / 2) * (op("exp", small) + 1), op("exp", wide) - 1).cast(x.dtype)
 
 
 def converted(data: Value, dtype: str, saturate: int) -> Value:

@@ -1,13 +1,34 @@
 """Normalisations and dropout."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from relay.frontend.onnx_import.control import select
 from relay.frontend.onnx_import.operators.random import uniform
+from relay.frontend.onnx_import.operators.reductions import magnitude, root
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import converts
-from relay.frontend.onnx_import.tensors import axis_of, equal, flat, full, reshape, where
+from relay.frontend.onnx_import.tensors import (
+    axis_of,
+    equal,
+    flat,
+    full,
+    iota,
+    reshape,
+    squeeze,
+    take,
+    unsqueeze,
+    where,
+)
 from relay.frontend.onnx_import.values import Value, constant, expect, op
+from relay.frontend.onnx_types import to_dtype
+from relay.ir.attrs import Ints
+from relay.ir.dims import shapes_may_equal
+
+
+def _moments(data: Value, axes: Sequence[int]) -> tuple[Value, Value]:
+    """ONNX's definitions take the variance as a difference of squares, which is far off unless the mean is small."""
+    mean = op("mean", data, axis=axes, keepdims=True)
+    return mean, op("variance", data, mean, axis=axes, keepdims=True)
 
 
 @converts("BatchNormalization")
@@ -20,19 +41,32 @@ def batch_normalization(
     *,
     epsilon: float,
     momentum: float,
+    opset: int,
+    output_names: Sequence[str],
     training_mode: int = 0,
-) -> Value | tuple[Value, ...]:
-    vectors, axis = [scale, b, input_mean, input_var], min(1, x.rank - 1)
-    data = x if {each.dtype for each in vectors} == {x.dtype} and not training_mode else x.widened()
-    if training_mode:
-        others = [other for other in range(x.rank) if other != axis]
-        mean = op("mean", data, axis=others, keepdims=True)
-        vectors[2:] = flat(mean), op("variance", data, mean, axis=others)
-    result = op("nn.batch_norm", data, *(each.cast(data.dtype) for each in vectors), axis=axis, epsilon=epsilon)[0]
-    if not training_mode:
-        return result.cast(x.dtype)
-    moments = zip((input_mean, input_var), vectors[2:])
-    return result.cast(x.dtype), *(old * momentum + new.cast(old.dtype) * (1 - momentum) for old, new in moments)
+    spatial: int = 1,
+) -> tuple[Value, ...]:
+    # Before there was an attribute for it, a node was in training if it had more results than Y.
+    is_training = bool(training_mode) or (opset < 14 and any(output_names[1:]))
+    vectors, data = [scale, b, input_mean, input_var], x
+    if x.rank == 1:
+        data = unsqueeze(x, 1)
+    elif not spatial and scale.rank > 1:  # Each element of a sample is a channel of its own.
+        expect(
+            all(shapes_may_equal(each.shape, x.shape[1:]) for each in vectors), f"{scale.type} does not suit {x.type}"
+        )
+        vectors, data = list(map(flat, vectors)), reshape(x, [x.shape[0], total(x.shape[1:])])
+    data = data if {each.dtype for each in vectors} == {x.dtype} and not is_training else data.widened()
+    if is_training:
+        vectors[2:] = map(flat, _moments(data, [0, *range(2, data.rank)]))
+    result = op("nn.batch_norm", data, *(each.cast(data.dtype) for each in vectors), axis=1, epsilon=epsilon)[0]
+    result = reshape(result, x.shape) if data.rank != x.rank else result
+    if not is_training:
+        return (result.cast(x.dtype),)
+    olds = input_mean, input_var
+    news = [reshape(new, old.shape).cast(old.dtype) for old, new in zip(olds, vectors[2:])]
+    # The fifth result of the old form is left out: ONNX calls it the variance, and runtimes give 1 / deviation.
+    return result.cast(x.dtype), *(old * momentum + new * (1 - momentum) for old, new in zip(olds, news)), news[0]
 
 
 @converts("InstanceNormalization")
@@ -43,10 +77,16 @@ def instance_normalization(input: Value, scale: Value, b: Value, *, epsilon: flo
 @converts("LayerNormalization")
 def layer_normalization(
     x: Value, scale: Value, b: Value | None = None, *, axis: int, epsilon: float, stash_type: int, outputs: list[bool]
-) -> Any:
+) -> Value | tuple[Value, ...]:
     axis = axis_of(x, axis)
-    if any(outputs[1:]):
-        return NotImplemented
+    result = _layer_norm(x, scale, b, axis, epsilon)
+    if not any(outputs[1:]):
+        return result
+    mean, variance = _moments(x.widened(), range(axis, x.rank))
+    return result, *(each.cast(to_dtype(stash_type)) for each in (mean, op("rsqrt", variance + epsilon)))
+
+
+def _layer_norm(x: Value, scale: Value, b: Value | None, axis: int, epsilon: float) -> Value:
     rows = reshape(x, [*x.shape[:axis], total(x.shape[axis:])])
     ones, zeros = (full(rows.shape[-1:], fill, x.dtype) for fill in (1, 0))
     if all(each.shape == x.shape[axis:] for each in (scale, b) if each):
@@ -58,19 +98,29 @@ def layer_normalization(
 @converts("GroupNormalization")
 def group_normalization(
     x: Value, scale: Value, bias: Value, *, epsilon: float, num_groups: int, opset: int, stash_type: int = 1
-) -> Any:
-    if opset < 21 or x.rank < 3:  # The scales were at first one for each group.
-        return NotImplemented
-    inputs = map(Value.widened, (x, scale, bias))
-    return op("nn.group_norm", *inputs, num_groups=num_groups, epsilon=epsilon).cast(x.dtype)
+) -> Value:
+    expect(x.rank > 1 and num_groups > 0, f"{x.type} cannot have {num_groups} groups of channels")
+    if opset < 21:  # The scales were at first one for each group.
+        groups = iota(x.shape[1]) // (x.shape[1] // num_groups)
+        scale, bias = take(scale, groups), take(bias, groups)
+    inputs = map(Value.widened, (x if x.rank > 2 else unsqueeze(x, 2), scale, bias))
+    result = op("nn.group_norm", *inputs, num_groups=num_groups, epsilon=epsilon).cast(x.dtype)
+    return result if x.rank > 2 else squeeze(result, 2)
 
 
 @converts("LpNormalization")
 def lp_normalization(input: Value, *, axis: int, p: int) -> Value:
     expect(p in (1, 2), f"p must be 1 or 2, not {p}")
     data = input.widened()
-    norm = op("sum", op("abs", data) if p == 1 else data * data, axis=[axis], keepdims=True)
-    return (data / where(equal(norm, 0), 1, norm if p == 1 else op("sqrt", norm))).cast(input.dtype)
+    sums = op("sum", magnitude(data) if p == 1 else data * data, axis=[axis], keepdims=True)
+    sums = where(equal(sums, 0), 1, sums)
+    return (data / (sums if p == 1 else op("sqrt", sums))).cast(input.dtype)
+
+
+@converts("MeanVarianceNormalization")
+def mean_variance_normalization(x: Value, *, axes: Ints) -> Value:
+    mean, variance = _moments(wide := x.widened(), axes)
+    return ((wide - mean) / (root(variance) + 1e-9)).cast(x.dtype)
 
 
 @converts("LRN")
@@ -80,7 +130,7 @@ def lrn(x: Value, *, size: int, alpha: float, beta: float, bias: float) -> Value
 
 @converts("Dropout")
 def dropout(
-    data: Value, ratio: Value | None = None, training_mode: Value | None = None, *, opset: int, seed: int
+    data: Value, ratio: Value | None = None, training_mode: Value | None = None, *, opset: int, seed: int | None = None
 ) -> tuple[Value, Value]:
     everything = full(data.shape, 1, "bool" if opset >= 10 else data.dtype)
     if not training_mode or (training_mode.array is not None and not training_mode.array):

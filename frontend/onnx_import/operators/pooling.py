@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from relay.frontend.onnx_import.operators.convolution import spatial_rank
+from relay.frontend.onnx_import.operators.reductions import magnitude, root
 from relay.frontend.onnx_import.operators.windows import Axis, relay_window, window
 from relay.frontend.onnx_import.sizes import Size, greater_of, total
 from relay.frontend.onnx_import.table import Sizes, converts
@@ -100,7 +101,7 @@ def average_pool(
 
 
 def _norm(x: Value, p: float, add_up: Callable[[Value], Value]) -> Value:
-    return op("power", add_up(op("power", op("abs", x.widened()), p)), 1 / p).cast(x.dtype)
+    return root(add_up(op("power", magnitude(x.widened()), p)), p).cast(x.dtype)
 
 
 @converts("LpPool")

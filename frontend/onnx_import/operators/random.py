@@ -11,52 +11,45 @@ from relay.ir.attrs import Ints
 from relay.ir.build import call
 
 
-def _stated(seed: float | None) -> float | None:
-    """A node that states no seed is handed a negative integer."""
-    return None if isinstance(seed, int) and seed < 0 else seed
-
-
 def _draw_like(name: str, data: Value, **attrs: object) -> Value:
     return Value(call(name, data.expr, **attrs), data.shape)
 
 
 def uniform(shape: Sequence[Size], seed: float | None) -> Value:
     """float32s from 0 up to 1."""
-    return _draw_like("random.draw_uniform_like", full(shape, 0, "float32"), seed=_stated(seed))
+    return _draw_like("random.draw_uniform_like", full(shape, 0, "float32"), seed=seed)
 
 
 @converts("RandomUniform")
 def random_uniform(*, shape: Ints, dtype: int, low: float, high: float, seed: float | None = None) -> Value:
-    return op("random.draw_uniform", shape=shape, dtype=to_dtype(dtype), low=low, high=high, seed=_stated(seed))
+    return op("random.draw_uniform", shape=shape, dtype=to_dtype(dtype), low=low, high=high, seed=seed)
 
 
 @converts("RandomUniformLike")
 def random_uniform_like(input: Value, *, dtype: int = 0, low: float, high: float, seed: float | None = None) -> Value:
     wanted = to_dtype(dtype) if dtype else ""
-    return _draw_like("random.draw_uniform_like", input, dtype=wanted, low=low, high=high, seed=_stated(seed))
+    return _draw_like("random.draw_uniform_like", input, dtype=wanted, low=low, high=high, seed=seed)
 
 
 @converts("RandomNormal")
 def random_normal(*, shape: Ints, dtype: int, mean: float, scale: float, seed: float | None = None) -> Value:
-    return op("random.draw_normal", shape=shape, dtype=to_dtype(dtype), mean=mean, scale=scale, seed=_stated(seed))
+    return op("random.draw_normal", shape=shape, dtype=to_dtype(dtype), mean=mean, scale=scale, seed=seed)
 
 
 @converts("RandomNormalLike")
 def random_normal_like(input: Value, *, dtype: int = 0, mean: float, scale: float, seed: float | None = None) -> Value:
     wanted = to_dtype(dtype) if dtype else ""
-    return _draw_like("random.draw_normal_like", input, dtype=wanted, mean=mean, scale=scale, seed=_stated(seed))
+    return _draw_like("random.draw_normal_like", input, dtype=wanted, mean=mean, scale=scale, seed=seed)
 
 
 @converts("Bernoulli")
 def bernoulli(input: Value, *, dtype: int = 0, seed: float | None = None) -> Value:
     chances = input.widened()
-    numbers = _draw_like("random.draw_uniform_like", chances, seed=_stated(seed))
+    numbers = _draw_like("random.draw_uniform_like", chances, seed=seed)
     return (numbers < chances).cast(to_dtype(dtype) if dtype else input.dtype)
 
 
 @converts("Multinomial")
 def multinomial(input: Value, *, dtype: int, sample_size: int, seed: float | None = None) -> Value:
-    drawn = call(
-        "random.draw_multinomial", input.expr, num_samples=sample_size, dtype=to_dtype(dtype), seed=_stated(seed)
-    )
+    drawn = call("random.draw_multinomial", input.expr, num_samples=sample_size, dtype=to_dtype(dtype), seed=seed)
     return Value(drawn, [input.shape[0], sample_size])

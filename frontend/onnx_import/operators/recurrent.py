@@ -85,7 +85,7 @@ def _activations(names: tuple[str, ...], alphas: Floats, betas: Floats) -> Itera
 
 
 def _run(
-    step: Callable[..., list[Value]], cell: _Cell, given: Value, state: list[Value], lengths: Value | None
+    step: Callable[..., list[Value]], cell: _Cell, given: Value, state: list[Value], lengths: Value | None, unroll: int
 ) -> tuple[Value, list[Value]]:
     def body(index: Value, old: list[Any], outside: list[Any]) -> Round:
         inputs, ends, weight, bias, peepholes = outside
@@ -99,7 +99,7 @@ def _run(
 
     ends = lengths and unsqueeze(lengths.cast("int64"), 1)
     outside: list[Item] = [given, ends, cell.weight, cell.bias, cell.peepholes]
-    last, (rows,) = loop(body, given.shape[0], None, [*state], outside, unroll=_UNROLLED_STEPS)
+    last, (rows,) = loop(body, given.shape[0], None, [*state], outside, unroll=unroll, varying=set())
     finals = [where(ends > 0, each, 0) if ends else each for each in leaves(last)]
     shape = [*given.shape[:2], cell.weight.shape[1]]
     return Value(rows.expr, shape), [Value(each.expr, state[0].shape) for each in finals]
@@ -112,6 +112,7 @@ def _layer(
     initial: list[Value | None],
     peepholes: Value | None = None,
     *,
+    repeats: int,
     direction: str,
     hidden_size: int | None = None,
     layout: int = 0,
@@ -148,7 +149,9 @@ def _layer(
         chosen = list(islice(supply, len(defaults)))
         cell = _Cell(take(r, number), bias, peepholes and take(peepholes, number), chosen, limit)
         state = [Value(take(each, number).expr, shape) if each else full(shape, 0, x.dtype) for each in initial]
-        rows, last = _run(step, cell, given + input_bias if input_bias else given, state, lengths)
+        rows, last = _run(
+            step, cell, given + input_bias if input_bias else given, state, lengths, _UNROLLED_STEPS // repeats
+        )
         results.append([flipped(rows, is_backward), *last])
     hiddens, *finals = zip(*results)
     every = stack(hiddens, 1)
@@ -163,9 +166,11 @@ def rnn(
     b: Value | None = None,
     sequence_lens: Value | None = None,
     initial_h: Value | None = None,
+    *,
+    repeats: int,
     **attributes: Any,
 ) -> tuple[Value, ...]:
-    return _layer(_rnn_step, ("tanh",), (x, w, r, b, sequence_lens), [initial_h], **attributes)
+    return _layer(_rnn_step, ("tanh",), (x, w, r, b, sequence_lens), [initial_h], repeats=repeats, **attributes)
 
 
 @converts("GRU")
@@ -178,10 +183,11 @@ def gru(
     initial_h: Value | None = None,
     *,
     linear_before_reset: int,
+    repeats: int,
     **attributes: Any,
 ) -> tuple[Value, ...]:
     step = partial(_gru_step, linear_before_reset=linear_before_reset)
-    return _layer(step, ("sigmoid", "tanh"), (x, w, r, b, sequence_lens), [initial_h], **attributes)
+    return _layer(step, ("sigmoid", "tanh"), (x, w, r, b, sequence_lens), [initial_h], repeats=repeats, **attributes)
 
 
 @converts("LSTM")
@@ -196,7 +202,8 @@ def lstm(
     p: Value | None = None,
     *,
     input_forget: int,
+    repeats: int,
     **attributes: Any,
 ) -> tuple[Value, ...]:
     step, inputs = partial(_lstm_step, input_forget=input_forget), (x, w, r, b, sequence_lens)
-    return _layer(step, ("sigmoid", "tanh", "tanh"), inputs, [initial_h, initial_c], p, **attributes)
+    return _layer(step, ("sigmoid", "tanh", "tanh"), inputs, [initial_h, initial_c], p, repeats=repeats, **attributes)

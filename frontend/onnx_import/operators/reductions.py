@@ -31,9 +31,21 @@ def _squared(data: Value) -> Value:
     return data * data
 
 
+def magnitude(data: Value) -> Value:
+    """`abs` for a norm, whose slope at 0 is 0."""
+    return data * op("sign", data) if dtypes.is_float(data.dtype) else op("abs", data)
+
+
+def root(sums: Value, degree: float = 2) -> Value:
+    """The last step of a norm. Its slope at 0 is 0 and not infinite, so a row of zeros gives no NaN gradient."""
+    is_zero = equal(sums, 0)
+    positive = where(is_zero, 1, sums)
+    return where(is_zero, 0, op("sqrt", positive) if degree == 2 else op("power", positive, 1 / degree))
+
+
 _REDUCTIONS: dict[str, Callable[..., Value]] = {
-    "ReduceL1": lambda data, *how: _reduce("sum", op("abs", data), *how),
-    "ReduceL2": lambda data, *how: op("sqrt", _reduce("sum", _squared(_real(data)), *how)),
+    "ReduceL1": lambda data, *how: _reduce("sum", magnitude(data), *how),
+    "ReduceL2": lambda data, *how: root(_reduce("sum", _squared(_real(data)), *how)),
     "ReduceLogSum": lambda data, *how: op("log", _reduce("sum", _real(data), *how)),
     "ReduceLogSumExp": lambda data, *how: _log_sum_exp(_real(data), *how),
     "ReduceMax": lambda data, *how: _reduce("any" if data.dtype == "bool" else "max", data, *how),

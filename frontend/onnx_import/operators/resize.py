@@ -20,7 +20,7 @@ from relay.frontend.onnx_import.tensors import (
 from relay.frontend.onnx_import.values import Value, constant, expect, op, scalar, vector
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
-from relay.ir.errors import RelayTypeError, require
+from relay.ir.errors import RelayTypeError
 from relay.ir.ops.windows import spatial_axes
 
 _RELAY_MODES = ("half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners")
@@ -30,6 +30,8 @@ _ROUNDINGS = {
     "floor": lambda position: op("floor", position),
     "ceil": lambda position: op("ceil", position),
 }
+_BY_DIRECTION = "by direction"
+"""The rounding of opset 10: up along an axis that shrinks, and down along one that grows."""
 _REACH = {"nearest": 0, "linear": 1, "cubic": 2}
 
 
@@ -81,8 +83,10 @@ def _positions(axis: _Scaling, mode: str, region: tuple[Value, Value] | None) ->
     """Where in the input each element of the result lies. Dividing last keeps whole and half positions exact."""
     index, span, old = iota(axis.new, "float64"), axis.span or _real(axis.new), _real(axis.old)
     if region:
-        start, end = region
-        return where(span > 1, start + index * (end - start) / (span - 1), (start + end) / 2) * (old - 1)
+        (start, end), steps = region, _real(axis.new) - 1
+        # The ends are exact, or the edge of the input might count as outside it.
+        between = (start * (steps - index) + end * index) * (old - 1) / op("maximum", steps, 1)
+        return where(steps > 0, between, (start + end) * (old - 1) / 2)
     if mode == "align_corners":
         return index * (old - 1) / op("maximum", _real(axis.new) - 1, 1)
     if mode in ("asymmetric", "tf_half_pixel_for_nn"):
@@ -108,7 +112,11 @@ def _resampled(data: Value, index: int, axis: _Scaling, positions: Value, how: _
 
     if how.mode == "nearest":
         # In float32, where a scale such as 0.6 is not off by the last bits that would move a position past a pixel.
-        return pixels(_ROUNDINGS[how.rounding](positions.cast("float32")))
+        positions = positions.cast("float32")
+        if how.rounding == _BY_DIRECTION:
+            shrinks = (axis.span or _real(axis.new)) < axis.old
+            return pixels(where(shrinks, op("ceil", positions), op("floor", positions)))
+        return pixels(_ROUNDINGS[how.rounding](positions))
     shrink = op("minimum", (axis.span or _real(axis.new)) / axis.old, 1) if how.antialiases else _real(1)
     reach = _whole(op("ceil", _REACH[how.mode] / shrink))
     places = unsqueeze(op("floor", positions), 1) + (iota(2 * reach, "float64") - (reach - 1))
@@ -124,7 +132,7 @@ def _resampled(data: Value, index: int, axis: _Scaling, positions: Value, how: _
 def _relay_resize(x: Value, axes: dict[int, _Scaling], mode: str, how: _Filter) -> Value | None:
     """Relay's own operator, if it can say the same."""
     goes_by_sizes = mode == "align_corners" or not any(axis.span for axis in axes.values())
-    is_plain = mode in _RELAY_MODES and goes_by_sizes and not how.antialiases
+    is_plain = mode in _RELAY_MODES and goes_by_sizes and not how.antialiases and how.rounding in _ROUNDINGS
     if not (is_plain and 3 <= x.rank <= 5 and (how.mode == "nearest" or dtypes.is_float(x.dtype))):
         return None
     is_last = min(axes) < 2
@@ -179,9 +187,10 @@ def resize(
         assert scales
         every = [_scaled(old, take(scales, number)) for number, old in enumerate(olds)]
     changed = {index: axis for index, axis in zip(chosen, every) if crops or axis.span or axis.old != axis.new}
-    if opset < 11 and mode == "nearest" and scales and scales.array is not None and (scales.array < 1).any():
-        require(not (scales.array > 1).any(), "in opset 10, it cannot both shrink and grow by nearest neighbours")
-        how = how._replace(rounding="ceil")
+    if opset < 11 and mode == "nearest" and scales:
+        factors = scales.array
+        if factors is None or factors.min() < 1:
+            how = how._replace(rounding=_BY_DIRECTION if factors is None or factors.max() > 1 else "ceil")
     if not changed:
         return x
     if result := _relay_resize(x, changed, placement, how):
@@ -210,4 +219,4 @@ def resize(
 
 @converts("Upsample")
 def upsample(x: Value, scales: Value, *, mode: str) -> Value:
-    return resize(x, scales, opset=10, mode="linear" if mode == "bilinear" else mode)
+    return resize(x, None, scales, opset=11, mode="linear" if mode == "bilinear" else mode)

@@ -3,7 +3,7 @@
 from relay.frontend.onnx_import.graphs import Subgraph
 from relay.frontend.onnx_import.operators.control_flow import settled, tensors_only
 from relay.frontend.onnx_import.operators.shapes import pieces
-from relay.frontend.onnx_import.sizes import Size
+from relay.frontend.onnx_import.sizes import Size, build_once
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import axis_of, concatenate, reshape, squeeze, stack, take
 from relay.frontend.onnx_import.values import Item, Value, constant, expect, scalar
@@ -32,9 +32,14 @@ def sequence_length(input_sequence: list[Value]) -> Value:
 def sequence_at(input_sequence: list[Value], position: Value) -> Value:
     if position.array is not None:
         return input_sequence[_position(input_sequence, position.array.item())]
-    is_uniform = len({each.shape for each in input_sequence}) == 1
+    stacked = build_once(tuple(input_sequence), lambda: _stack_uniform(input_sequence).expr)
+    return take(Value(stacked, [len(input_sequence), *input_sequence[0].shape]), reshape(position, []))
+
+
+def _stack_uniform(sequence: list[Value]) -> Value:
+    is_uniform = len({each.shape for each in sequence}) == 1
     require(is_uniform, "Relay must know its input position before the model runs, as the tensors differ in shape")
-    return take(stack(input_sequence, 0), reshape(position, []))
+    return stack(sequence, 0)
 
 
 @converts("SequenceInsert")

@@ -98,7 +98,10 @@ def slice_(data: Value, starts: Sizes, ends: Sizes, axes: Ints | None = None, st
 
 
 def _within(size: Size, start: Size, stop: Size, step: Size) -> tuple[Size, Size, Size]:
-    """The same bounds, without the huge numbers that stand for an end where the size tells where that is."""
+    """The same bounds in Python's terms, and without the huge numbers that stand for an end where that is known."""
+    if not (is_natural(step) or is_natural(start + 1)):
+        # Going backwards from before the axis, ONNX starts at the first element, and Python takes nothing.
+        start = 0 if isinstance(start, int) and start <= -END else greater_of(start, -size)
     if not isinstance(size, int):
         return start, END if isinstance(stop, int) and stop >= 2**31 - 1 else stop, step
     start = max(-size, min(start, size)) if isinstance(start, int) else start

@@ -40,13 +40,18 @@ def max_roi_pool(x: Value, rois: Value, *, pooled_shape: Ints, spatial_scale: fl
 
 
 def _bin_taps(
-    start: Value, length: Value, bins: int, ratio: int, extent: Size
+    start: Value, length: Value, bins: int, ratio: int, extent: Size, *, repeats_last: bool
 ) -> tuple[list[tuple[Value, Value]], Value]:
-    """Along one axis: the pixels and weights of both neighbours, as (regions, bins, samples), and their count."""
+    """Along one axis: the pixels and weights of both neighbours, as (regions, bins, samples), and their count.
+
+    A region with fewer samples than another is filled up with weights of 0, or for a maximum with its last sample.
+    """
     start, step = along(start, 0, 3), along(length / bins, 0, 3)
     count = scalar(ratio, step.dtype) if ratio > 0 else op("ceil", step)
     most = ratio if ratio > 0 else op("maximum", op("max", count), 1).cast("int64").sizes()[0]
     sample, divisor = iota(most, step.dtype), op("maximum", count, 1)
+    if repeats_last:
+        sample = op("minimum", sample, divisor - 1)
     position = start + unsqueeze(iota(bins, step.dtype), 1) * step + (sample + 0.5) * step / divisor
     is_used = (sample < count) & (position >= -1) & (position <= extent)
     position = clamp(position, 0, extent - 1)
@@ -79,7 +84,7 @@ def roi_align(
     def taps(column: int, bins: int, extent: Size) -> tuple[list[tuple[Value, Value]], Value]:
         start, end = (take(boxes, column + offset, 1) * spatial_scale for offset in (0, 2))
         length = end - start if is_centred else op("maximum", end - start, 1)
-        return _bin_taps(start - 0.5 * is_centred, length, bins, sampling_ratio, extent)
+        return _bin_taps(start - 0.5 * is_centred, length, bins, sampling_ratio, extent, repeats_last=mode == "max")
 
     batch, channels, height, width = x.shape
     (rows, row_count), (columns, column_count) = taps(1, output_height, height), taps(0, output_width, width)
