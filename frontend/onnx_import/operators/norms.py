@@ -118,9 +118,9 @@ def lp_normalization(input: Value, *, axis: int, p: int) -> Value:
 
 
 @converts("MeanVarianceNormalization")
-def mean_variance_normalization(x: Value, *, axes: Ints) -> Value:
-    mean, variance = _moments(wide := x.widened(), axes)
-    return ((wide - mean) / (root(variance) + 1e-9)).cast(x.dtype)
+def mean_variance_normalization(x: Value, *, axes: Ints, epsilon: float = 1e-9) -> Value:
+    mean, variance = _moments(wide := x.widened(), axes or range(x.rank))
+    return ((wide - mean) / (root(variance) + epsilon)).cast(x.dtype)
 
 
 @converts("LRN")
