@@ -7,7 +7,7 @@ from relay.grammar import omissions, prelude
 from relay.grammar.calls import is_operator, operator_call
 from relay.grammar.context import Names, Parts
 from relay.grammar.literal_rules import AttributesArgument, LiteralRules
-from relay.grammar.node_graph import AttrsNode
+from relay.grammar.node_kinds import AttrsNode
 from relay.grammar.repeats import Repeats
 from relay.grammar.tokens import Token, name_of, unquote
 from relay.grammar.value_rules import Attribute, ValueRules

@@ -8,16 +8,18 @@ from __future__ import annotations
 import binascii
 import re
 from collections.abc import Callable
+from functools import partial
 from types import NoneType
 from typing import Any, get_args, get_origin
 
 from relay.grammar import devices
 from relay.grammar.calls import is_operator, operator_call
+from relay.grammar.node_kinds import AttrsNode, is_attribute_value, require_kind
 from relay.grammar.tensor_bytes import read_tensor
 from relay.ir import dtypes, nodes, patterns, types
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, nesting
 from relay.ir.dims import ANY, DimExpr, SizeVar
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
 from relay.ir.module import IRModule, TypeData
 from relay.ir.op import Op, UnknownOp, operators
@@ -69,13 +71,6 @@ _NAMED: dict[str, Callable[[str], Any]] = {
     "GlobalVar": nodes.GlobalVar,
     "Id": str,
 }
-
-
-class AttrsNode:
-    """An operator's attributes. Which of its fields are indices of nodes depends on the operator."""
-
-    def __init__(self, type_key: str, fields: dict[str, str]) -> None:
-        self.type_key, self.fields = type_key, fields
 
 
 class NodeGraph:
@@ -133,7 +128,7 @@ class NodeGraph:
             self._path[index] = 0
             value = self._built[index] = yield self._build(record)
             if isinstance(value, nodes.Expr) and not isinstance(value, Op):
-                value.placed((yield self._node(record["attrs"].get("span", 0))))
+                value.placed(*(yield self._fields("", record["attrs"], "span")))
             if isinstance(value, tuple | Attrs | MetaObject | DimExpr):
                 # Such values are walked by recursion, and in full, so both depth and sharing must be small.
                 self._sizes[index] = self._path[index] + 1
@@ -150,6 +145,14 @@ class NodeGraph:
             values.append((yield self._node(reference)))
         return tuple(values)
 
+    def _fields(self, owner: str, fields: dict[str, str], *names: str) -> Task[list[Any]]:
+        """The nodes that some fields of the class `owner` point at. One that is absent is null."""
+        values = []
+        for name in names:
+            values.append((yield self._node(fields.get(name, 0))))
+            require_kind(owner, name, values[-1])
+        return values
+
     def _text(self, field: str) -> str:
         """A string field, which is a node in later versions and inline in earlier ones."""
         is_node = field.isdigit() and int(field) < len(self._nodes)
@@ -158,14 +161,16 @@ class NodeGraph:
     def _build(self, record: dict[str, Any]) -> Task[Any]:
         type_key, fields = record["type_key"], record.get("attrs", {})
         kind = _PREFIXES.sub("", type_key)
+        require(all(isinstance(field, str) for field in fields.values()), "its fields must be strings")
+        read = partial(self._fields, type_key if type_key == "tir.Call" else kind, fields)
         if kind in _RECORDS:
             build, names = _RECORDS[kind]
-            return build(*(yield self._all(fields.get(name, 0) for name in names.split())))
+            return build(*(yield read(*names.split())))
         if kind in _NAMED:
             return _NAMED[kind](self._text(fields["name_hint"]))
         if kind in _ARITHMETIC or kind == "Cast":
-            operands = yield self._all(fields[name] for name in (("value",) if kind == "Cast" else ("a", "b")))
-            return DimExpr(f"tir.{kind}", fields["dtype"], operands)
+            operands = yield read("value") if kind == "Cast" else read("a", "b")
+            return DimExpr(f"tir.{kind}", fields["dtype"], tuple(operands))
         if kind.endswith("Attrs"):
             return AttrsNode(type_key, fields)
         match type_key, kind:
@@ -179,11 +184,11 @@ class NodeGraph:
             case _, "SourceName":
                 return SourceName(_repr(record))
             case _, "Span":
-                name = yield self._node(fields.get("source_name", fields.get("source", 0)))
+                (name,) = yield read("source_name" if "source_name" in fields else "source")
                 line, end_line, column, end_column = (int(fields.get(each, 0)) for each in reflection.SPAN_FIELDS)
                 return Label(name, line, end_line, column, end_column, self._file)
             case _, "SequentialSpan":
-                return next(reversed((yield self._node(fields["spans"]))), None)
+                return next(reversed(*(yield read("spans"))), None)
             case _, "BoxInt" | "BoxFloat" | "BoxBool":
                 return _repr(record) == "true" if kind == "BoxBool" else _number(_repr(record))
             case _, "IntImm" | "UIntImm":
@@ -198,38 +203,39 @@ class NodeGraph:
                 name = self._text(fields.get("name", fields.get("name_hint")))
                 return SizeVar(name, fields["dtype"], "tir.SizeVar" if kind == "SizeVar" else "tir.Var")
             case "tir.Call", _:
-                function, args = yield self._all((fields["op"], fields["args"]))
+                function, args = yield read("op", "args")
                 return DimExpr(type_key, fields["dtype"], (function.name, *args))
             case _, "UnknownOp":
                 return UnknownOp(_repr(record))
             case _, "Op":
                 return operators().get(_repr(record)) or UnknownOp(_repr(record))
             case _, "Var":
-                return _variable(
-                    *(yield self._all(fields.get(name, 0) for name in ("vid", "type_annotation", "virtual_device_")))
-                )
+                return _variable(*(yield read("vid", "type_annotation", "virtual_device_")))
             case _, "Call":
                 return (yield self._call(fields))
             case _, "TupleGetItem":
-                return nodes.TupleGetItem((yield self._node(fields["tuple_value"])), int(fields["index"]))
+                require(fields["index"].isdecimal(), "its index must be a natural number")
+                (whole,) = yield read("tuple_value")
+                return nodes.TupleGetItem(whole, int(fields["index"]))
             case _, "Match":
-                data, clauses = yield self._all((fields["data"], fields["clauses"]))
+                data, clauses = yield read("data", "clauses")
                 return nodes.Match(data, clauses, fields.get("complete", "1") == "1")
             case _, "Constructor":
-                inputs, header = yield self._all((fields["inputs"], fields["belong_to"]))
+                inputs, header = yield read("inputs", "belong_to")
                 return nodes.Constructor(self._text(fields["name_hint"]), inputs, header)
             case _, "TensorType":
-                return types.TensorType((yield self._node(fields["shape"])), dtypes.canonical(fields["dtype"]))
+                (shape,) = yield read("shape")
+                return types.TensorType(shape, dtypes.canonical(fields["dtype"]))
             case _, "IndexMap":
-                return MetaObject(type_key, Attrs(zip(fields, (yield self._all(fields.values())))))
+                return MetaObject(type_key, Attrs(zip(fields, (yield read(*fields)))))
             case _, "TargetKind":
                 return MetaObject(type_key, Attrs(name=_repr(record)))
             case _, "VirtualDevice" | "SEScope" | "Target":
-                values = {}
-                for name, field in fields.items():
-                    values[name] = (
-                        int(field) if name in ("device_type_int", "virtual_device_id") else (yield self._node(field))
-                    )
+                numbers = {
+                    name: int(fields[name]) for name in ("device_type_int", "virtual_device_id") if name in fields
+                }
+                others = [name for name in fields if name not in numbers]
+                values = numbers | dict(zip(others, (yield read(*others))))
                 return devices.target(values) if kind == "Target" else devices.virtual_device(values)
         raise RelayError(f"a node of type {type_key} has no meaning in Relay")
 
@@ -244,14 +250,14 @@ class NodeGraph:
 
     def _call(self, fields: dict[str, str]) -> Task[nodes.Call]:
         if "stands_for" in fields:
-            return (yield self._node(fields["stands_for"]))
-        op, args, attrs = yield self._all((fields["op"], fields["args"], fields.get("attrs", 0)))
+            return (yield self._fields("Call", fields, "stands_for"))[0]
+        op, args, attrs = yield self._fields("Call", fields, "op", "args", "attrs")
         if isinstance(attrs, AttrsNode):
             attrs = yield self._attributes(attrs, op.name if isinstance(op, Op) else "")
         elif attrs is not None and isinstance(op, Op) and op.declaration and "__dict__" in op.declaration.attributes:
             attrs = {"__dict__": attrs}
         if isinstance(op, UnknownOp) and (not is_operator(op.name) or self._record(fields["op"])["type_key"] != "Op"):
-            op = UnknownOp(op.name, (yield self._node(fields.get("_checked_type_", 0))))
+            op = UnknownOp(op.name, *(yield self._fields("Call", fields, "_checked_type_")))
         elif isinstance(op, Op):
             implied = {"dtype": self._index_dtype(fields)} if op.name in ("argmax", "argmin") else {}
             return operator_call(op.name, list(args), implied | dict(attrs or {}), None)
@@ -263,7 +269,9 @@ class NodeGraph:
         if "dtype" in stated:
             return "int64" if stated["dtype"] == "int64" else "int32"
         fields = call
-        while operands := self._field(fields, "args").get("data"):
+        for _ in self._nodes:  # A damaged file may lead in a circle.
+            if not (operands := self._field(fields, "args").get("data")):
+                break
             fields = self._record(operands[0]).get("attrs", {})
             holder = self._field(fields, "type_annotation" if "vid" in fields else "attrs").get("attrs", {})
             if sizes := self._field(holder, "shape").get("data") or self._field(holder, "newshape").get("data"):
@@ -290,6 +298,7 @@ class NodeGraph:
                 )
             if is_node or (reflection.is_boxed(attrs.type_key, name) and field.isdigit()):
                 value = yield self._node(field)
+                require(is_attribute_value(value), f"the attribute {name} points at a node that is no value")
                 if value is not None or name not in declared or _takes_none(declared[name].annotation):
                     values[name] = value
             elif (name in declared and declared[name].annotation in (int, float, bool)) or self._text(field) is field:

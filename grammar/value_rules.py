@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 from relay.grammar import devices
 from relay.grammar.context import Context, Parts, values_of
-from relay.grammar.node_graph import AttrsNode
+from relay.grammar.node_kinds import AttrsNode, is_attribute_value
 from relay.grammar.tokens import Token, name_of, number, unquote
-from relay.ir.attrs import Attrs, MetaObject, MetaRef, nesting
-from relay.ir.dims import ANY, UnknownDim
+from relay.ir.attrs import Attrs, nesting
+from relay.ir.dims import ANY
 from relay.ir.limits import limits
 from relay.ir.nodes import Constant, Expr
 
@@ -57,9 +57,7 @@ class ValueRules(Context):
             return Attrs(self.metadata.attributes(value, ""))
         if isinstance(value, Expr) and not isinstance(value, Constant):
             return None
-        if not isinstance(
-            value, Constant | UnknownDim | MetaObject | MetaRef | Attrs | tuple | str | float | int | None
-        ):
+        if not is_attribute_value(value):
             raise self.error(f"{token.text} cannot be the value of an attribute", token)
         return value
 

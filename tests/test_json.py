@@ -1,6 +1,8 @@
 """Whole programs as TVM's JSON."""
 
 import json
+import random
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -70,3 +72,57 @@ def test_argmax_has_the_dtype_of_a_wide_dimension_as_in_tvm():
 def test_what_json_cannot_hold_is_refused(text, message):
     with pytest.raises(relay.RelayError, match=message):
         save_json(relay.parse(text))
+
+
+def misdirected(document):
+    """The document with one index changed, for each field of each kind of node, and each kind that it could name."""
+    nodes, slots = document["nodes"], {}
+    kinds = {node["type_key"]: index for index, node in enumerate(nodes)}
+    for node in nodes:
+        for name, field in node.get("attrs", {}).items():
+            slots[node["type_key"], name] = node["attrs"], name
+            if field.isdecimal() and int(field) < len(nodes) and nodes[int(field)].get("data"):
+                slots[node["type_key"], name, "element"] = nodes[int(field)]["data"], -1
+    for holder, key in slots.values():
+        right = holder[key]
+        for index in kinds.values():
+            holder[key] = type(right)(index)
+            yield json.dumps(document)
+        holder[key] = right
+
+
+@pytest.mark.parametrize(
+    "text",
+    [PROGRAMS[1], *PROGRAMS[7:9], "let %r = ref(1); if (True) { ref_read(%r) } else { 0 }"],
+    ids=lambda text: text[:30],
+)
+@pytest.mark.parametrize("share", [0.1, pytest.param(1, marks=pytest.mark.slow)])
+def test_a_field_that_points_at_any_other_node_gives_a_program_or_a_relay_error(text, share):
+    choices, refused = random.Random(0), 0
+    for damaged in (each for each in misdirected(json.loads(save_json(check(text)))) if choices.random() < share):
+        try:
+            module = relay.parse(damaged)
+        except relay.RelayError:
+            refused += 1
+            continue
+        for use in str, save_json, relay.structural_hash, relay.transform.InferType():
+            with suppress(relay.RelayError):
+                use(module)
+    assert refused > 10
+
+
+@pytest.mark.parametrize(
+    ("owner", "field", "kind", "message"),
+    [
+        ("relay.Function", "ret_type", "IntImm", "ret_type must be a type"),
+        ("relay.Var", "type_annotation", "Op", "type_annotation must be a type"),
+        ("relay.Call", "args", "IntImm", "args must be a list of expressions"),
+        ("relay.Call", "span", "IntImm", "span must be a span"),
+    ],
+)
+def test_a_node_of_the_wrong_kind_is_named(owner, field, kind, message):
+    document = json.loads(save_json(check("fn (%x: Tensor[(2), float32]) { -%x }")))
+    kinds = [node["type_key"] for node in document["nodes"]]
+    document["nodes"][kinds.index(owner)]["attrs"][field] = str(kinds.index(kind))
+    with pytest.raises(relay.RelayError, match=f"at node {kinds.index(owner)}: its field {message}"):
+        relay.parse(json.dumps(document))
