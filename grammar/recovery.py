@@ -17,7 +17,7 @@ from relay.grammar.sections import Sections
 from relay.grammar.tokens import Token
 from relay.grammar.tolerant_builder import TolerantBuilder, bare_name
 from relay.ir import dtypes
-from relay.ir.errors import RelayError, RelaySyntaxError
+from relay.ir.errors import RelayError, RelaySyntaxError, few_suggestions
 from relay.ir.inference.faults import Faults
 from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
@@ -300,7 +300,7 @@ class TolerantReader(Reader):
         return expr
 
     def whole(self, outer: IRModule | None = None) -> tuple[IRModule, Faults]:
-        with collector_paused():
+        with collector_paused(), few_suggestions():
             module, expr = self.program(outer)
         if expr is not None and "main" not in self.builder.defined:
             module["main"] = as_function(expr)

@@ -11,9 +11,6 @@ from relay.ir.errors import RelayError
 from relay.ir.inference.faults import Faults, Unreadable
 from relay.ir.nodes import Expr, Var
 
-_MOST_SUGGESTIONS = 20
-"""Each is a search through all the variables."""
-
 
 class TolerantBuilder(Builder):
     def __init__(self, *args: Any) -> None:
@@ -33,13 +30,11 @@ class TolerantBuilder(Builder):
     def unknown_variable(self, token: Token) -> Expr:
         if self.nameless:
             self.nameless -= 1
-        elif len(self.faults.errors) < _MOST_SUGGESTIONS:
+        else:
             try:
                 super().unknown_variable(token)
             except RelayError as error:
                 self.report(error)
-        else:
-            self.report(self.error(f"unknown variable {token.text}", token))
         return self.excuse(token)
 
     def excuse(self, token: Token) -> Expr:

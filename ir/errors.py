@@ -1,11 +1,18 @@
 """What goes wrong with a program or its inputs, and how it is shown."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Self, TypeVar
 
 from relay.ir.source import Span
 
 Value = TypeVar("Value")
+# Surrogates stand for the bytes of a file's name that are not UTF-8, and a stream may write them as they were.
+_CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_MOST_SUGGESTIONS = 20
+_suggestions_left: ContextVar[Iterator[int] | None] = ContextVar("suggestions_left", default=None)
 
 
 class RelayError(Exception):
@@ -22,7 +29,7 @@ class RelayError(Exception):
         return self
 
     def __str__(self) -> str:
-        return self.message if self.span is None else self.span.describe(self.message)
+        return escape_controls(self.message if self.span is None else self.span.describe(self.message))
 
 
 class RelaySyntaxError(RelayError):
@@ -50,10 +57,27 @@ def required(value: Value | None, message: str) -> Value:
     return value
 
 
+def escape_controls(text: str) -> str:
+    """`text` without the characters that command a terminal, or reorder what it shows. Lines and tabs stay."""
+    return _CONTROLS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+@contextmanager
+def few_suggestions() -> Iterator[None]:
+    """For work that goes on after an error. Each suggestion searches all names, so only the first errors get one."""
+    token = _suggestions_left.set(iter(range(_MOST_SUGGESTIONS)))
+    try:
+        yield
+    finally:
+        _suggestions_left.reset(token)
+
+
 def suggestion(name: str, known: Iterable[str], sigil: str = "") -> str:
     """A clause that offers the known name nearest to a misspelt one, or nothing."""
     from difflib import get_close_matches
 
+    if (left := _suggestions_left.get()) and next(left, None) is None:
+        return ""
     nearest = get_close_matches(name[:200], list(known), n=1)
     return f"; did you mean {sigil}{nearest[0]}?" if nearest else ""
 

@@ -200,10 +200,12 @@ class TextSpan(_Range, Span):
 
     def excerpt(self, width: int = 120) -> str:
         """The line, cut to `width` around the span, with carets under the span."""
-        text, offset = self.line_text, self.column - 1
-        first = offset - width // 3 if len(text) > width and offset > width // 2 else 0
-        before = ("..." if first else "") + text[first:offset]
-        after = text[offset : first + width] + ("..." if len(text) > first + width else "")
+        # It slices only what it shows, since a line may be a whole program and have many errors.
+        text, starts, line = self.source.text, self.source.line_starts, self.line
+        start, end = starts[line - 1], starts[line] - 1
+        first = self.start - width // 3 if end - start > width and self.start - start > width // 2 else start
+        before = ("..." if first > start else "") + text[first : self.start]
+        after = text[self.start : min(first + width, end)] + ("..." if end > first + width else "")
         carets = "^" * max(1, min(self.end - self.start, len(after)))
         shown = "".join(char if char.isprintable() else " " for char in before + after)
         return f"  {shown}\n  {' ' * len(before)}{carets}"

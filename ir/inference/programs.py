@@ -3,7 +3,7 @@
 from types import NoneType
 from typing import Any
 
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, few_suggestions
 from relay.ir.inference.annotation import annotated
 from relay.ir.inference.checker import Checker
 from relay.ir.inference.faults import Faults
@@ -51,6 +51,7 @@ def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
 
 
 @collector_paused()
+@few_suggestions()
 def find_types(program: IRModule | Expr, faults: Faults | None = None) -> dict[Expr, Type]:
     """The types of the nodes of `program`, which is left as it is.
 

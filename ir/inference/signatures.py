@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import chain
 
 from relay.ir import dtypes
 from relay.ir.dims import ANY, Dim, DimExpr, SizeVar
@@ -22,7 +23,7 @@ def annotated_type(annotation: Type | None, module: IRModule) -> Type:
         if annotation.func not in module:
             if annotation is STORAGE:
                 return annotation
-            known = [*dtypes.RUNNABLE, "Tensor", *(header.name_hint for header in module.type_definitions)]
+            known = chain(dtypes.RUNNABLE, ["Tensor"], (header.name_hint for header in module.type_definitions))
             raise RelayTypeError(f"unknown type {name}{suggestion(name, known)}")
         expected = len(module[annotation.func].type_vars)
         if len(annotation.args) != expected:

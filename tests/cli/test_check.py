@@ -1,5 +1,6 @@
 """`relay check` reports every independent error, and none that follows from another."""
 
+import difflib
 import random
 import re
 
@@ -119,3 +120,19 @@ def test_an_error_deep_within_brackets(command, opening):
 def test_thousands_of_errors(command):
     text = "".join(f"%{n} = exp(%v{n} %v{n});\n" for n in range(2000))
     assert len(errors(command, f"def @main() {{\n{text}1 }}")) == 2000
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "def @func_N(%x: float32) { @fun_N(%x) }",
+        "def @func_N(%value_N: float32) { %valu_N }",
+        "type Thing_N { Make_N } def @func_N(%x: Thin_N[]) { %x }",
+        "type Thing_N { Make_N } def @func_N(%x: Thing_N[]) { match (%x) { Mak_N => 1 } }",
+    ],
+)
+def test_each_unknown_name_is_reported_but_only_the_first_ones_search_all_names(command, monkeypatch, line):
+    searches, search = [], difflib.get_close_matches
+    monkeypatch.setattr(difflib, "get_close_matches", lambda *args, n: searches.append(1) or search(*args, n=n))
+    err = command("check", "-", stdin="\n".join(line.replace("_N", f"_{n}") for n in range(150)))[2]
+    assert err.count(": unknown ") == 150 and "did you mean" in err.splitlines()[0] and len(searches) < 50
