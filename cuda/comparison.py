@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-
-import numpy as np
+from collections.abc import Callable
 
 from relay.cuda.backend import CudaBackend
 from relay.cuda.regions import Region
 from relay.cuda.runner import interpret
 from relay.cuda.tensors import on_host
+from relay.interp.comparison import find_difference
 from relay.interp.tolerance import Tolerance
-from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
+from relay.interp.values import Value
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
-from relay.ir.types import UNIT
 
 
 class Difference(Exception):
@@ -50,33 +48,4 @@ class ComparingBackend(CudaBackend):
 
     def difference(self, result: Value, expected: Value) -> str | None:
         """How the device's value differs from the CPU's, if it does."""
-        for ours, theirs in _pairs(result, expected):
-            if not is_tensor(ours):
-                return f"it is {ours} on {self.device}, but {theirs} on the CPU"
-            if ours.shape != theirs.shape:
-                return f"it is {type_of(ours, UNIT)} on {self.device}, but {type_of(theirs, UNIT)} on the CPU"
-            if (wrong := ~self.tolerance.allows(ours, theirs)).any():
-                at = np.unravel_index(wrong.argmax(), wrong.shape)
-                first = f"{list(map(int, at))} is {ours[at]!s} on {self.device}, but {theirs[at]!s} on the CPU"
-                return f"{wrong.sum()} of {wrong.size} elements are out of tolerance; element {first}"
-        return None
-
-
-def _pairs(result: Value, expected: Value) -> Iterator[tuple[Value, Value]]:
-    """The tensors of two values of one type, side by side, and the names of constructors that are not the same."""
-    pending, seen = [(result, expected)], set()
-    while pending:
-        ours, theirs = pending.pop()
-        if (id(ours), id(theirs)) in seen:
-            continue
-        seen.add((id(ours), id(theirs)))
-        if isinstance(ours, DataValue) and ours.constructor.name_hint != theirs.constructor.name_hint:
-            yield ours.constructor.name_hint, theirs.constructor.name_hint
-        elif isinstance(ours, DataValue):
-            pending.append((ours.fields, theirs.fields))
-        elif isinstance(ours, Reference):
-            pending.append((ours.value, theirs.value))
-        elif isinstance(ours, tuple):
-            pending += reversed(list(zip(ours, theirs)))
-        elif is_tensor(ours):
-            yield ours, theirs
+        return find_difference(result, expected, self.tolerance, skip_functions=True)
