@@ -25,6 +25,7 @@ from relay.ir.nodes import (
 from relay.ir.op import Fusion, Op, op_name
 from relay.ir.passes.regions import HOST, AnnotatedRegionSet
 from relay.ir.patterns import PatternConstructor
+from relay.ir.state import find_state
 from relay.ir.traversal import post_order, reachable
 from relay.ir.variables import let_values
 from relay.ir.weights import usual_data
@@ -108,6 +109,7 @@ class _Drawing:
         self.results = {boxed[node].body for node in self.order if isinstance(node, Call) and node in boxed}
         params = function.params
         weights = set(params[len(usual_data(params)) :] if fold_weights and len(params) > _FEW_PARAMETERS else ())
+        weights -= find_state(function).keys() if function.known_type else set()
         for node in self.order:
             same = named.get(node, node.body if isinstance(node, Let) else None)
             if isinstance(node, TupleGetItem):

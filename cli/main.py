@@ -3,14 +3,18 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stdout
 from importlib import import_module
+from typing import Any
 
 import relay
+from relay.cli.outputs import RefusedOutput, WriteGuard
 from relay.cli.plugins import add_plugin_option, blaming_plugins, load_installed_plugins, load_named_plugins
 from relay.cli.programs import add_reading_options
-from relay.cli.streams import abandon_unwritten, prepare_streams
+from relay.cli.streams import abandon_unwritten, escaping_controls, prepare_streams
 from relay.cli.terminal import report
 from relay.ir.errors import RelayError, suggestion
+from relay.ir.files import guarded_by
 from relay.ir.limits import Limits, limits
 
 COMMANDS = {
@@ -32,7 +36,7 @@ COMMANDS = {
 }
 _ONLY_READ = ("check", "print", "diff")
 """Looking for installed plugins takes as long as these do, so they look only if a program has an unknown operator."""
-_INTERRUPTED, _PIPE_CLOSED = 130, 141
+_BAD_USAGE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 def _limit(text: str) -> tuple[str, int]:
@@ -45,8 +49,14 @@ def _limit(text: str) -> tuple[str, int]:
     return name, int(value)
 
 
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.color = False  # Python 3.14's codes would be escaped like any others.
+
+
 def _parser(chosen: str | None) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="relay",
         description="Read, print, check and run Relay programs.",
         epilog="`relay COMMAND --help` has each command's options. A FILE is Relay text, TVM's JSON, a .onnx or "
@@ -79,9 +89,11 @@ def _run(argv: Sequence[str]) -> int:
     try:
         chosen = argv[0] if argv else None
         if chosen in COMMANDS:
-            if chosen not in _ONLY_READ:
-                load_installed_plugins()
-            load_named_plugins(argv)
+            # The language server's output is its protocol, which a plugin's `print` would break.
+            with redirect_stdout(sys.stderr if chosen == "lsp" else sys.stdout):
+                if chosen not in _ONLY_READ:
+                    load_installed_plugins()
+                load_named_plugins(argv)
         options = _parser(chosen).parse_args(argv)
         for name, value in options.limit:
             setattr(limits, name, value)
@@ -98,11 +110,15 @@ def _run(argv: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     try:
-        return _run(sys.argv[1:] if argv is None else argv)
+        with guarded_by(WriteGuard()), escaping_controls():
+            return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:
         return _PIPE_CLOSED
+    except RefusedOutput as error:
+        report(error)
+        return _BAD_USAGE
     except RelayError as error:
         report(error)
     except MemoryError:

@@ -1,136 +1,139 @@
-"""Compares a program's values with tensors from elsewhere, which are matched to them by name."""
+"""Compares a program's values, as they are computed, with the reference tensors that are matched to them."""
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 
-from relay.cli.dumps import DumpNames, keyed_tensors
+from relay.cli.dumps import DumpNames, keyed_tensors, make_stem, strip_counts
+from relay.cli.references import FileKey, LayerKey, ReferenceTensor
 from relay.cli.terminal import table
-from relay.interp.display import show
-from relay.interp.tolerance import Tolerance, distance
-from relay.interp.values import Value, type_of
+from relay.interp.comparison import TensorDifference, compare_tensors
+from relay.interp.tolerance import Tolerance
+from relay.interp.values import Value
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
-from relay.ir.naming import named_values
+from relay.ir.naming import last_calls
 from relay.ir.nodes import Expr
 from relay.ir.op import op_name
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
-from relay.ir.types import UNIT
-from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
-
-
-def reference_tensors(path: Path) -> Mapping[str, Array | Path]:
-    """The tensors of a file, or the `.npy` files of a folder, by name. One `.npy` file is the program's result."""
-    if path.is_dir():
-        return {unquote(file.relative_to(path).as_posix()[:-4]): file for file in sorted(path.rglob("*.npy"))}
-    return {"out0": path} if path.suffix.lower() == ".npy" else mapped_tensors(path)
+from relay.runtime.tensor_files import load_array, with_meaning
 
 
 class Row(NamedTuple):
     name: str
     node: Expr
-    wrong: int
-    size: int
-    error: str
-    """The size of the largest."""
-    problem: str | None
-
-
-def compared(name: str, node: Expr, ours: Array, theirs: Array, tolerance: Tolerance) -> Row:
-    ours, theirs = np.asarray(ours), np.asarray(theirs)
-    theirs = with_meaning(theirs, ours.dtype)
-    # A device's dump is often flat, or has no batch axis.
-    if ours.size == theirs.size and (theirs.ndim == 1 or ours.squeeze().shape == theirs.squeeze().shape):
-        theirs = theirs.reshape(ours.shape)
-    if ours.shape != theirs.shape:
-        return Row(
-            name, node, ours.size, ours.size, "shape", f"it is {type_of(ours, UNIT)}, not {type_of(theirs, UNIT)}"
-        )
-    wrong, errors = ~tolerance.allows(ours, theirs), distance(ours, theirs)
-    problem = None
-    if wrong.any():
-        at = np.unravel_index(np.where(wrong, errors, 0).argmax(), wrong.shape)
-        values = f"{list(map(int, at))} is {show(np.asarray(ours[at]))}, not {show(np.asarray(theirs[at]))}"
-        problem = f"{wrong.sum()} of {wrong.size} elements are off, by up to {errors[at]:.3g}: {values}"
-    return Row(name, node, int(wrong.sum()), wrong.size, f"{errors.max(initial=0):.3g}", problem)
+    difference: TensorDifference
 
 
 class Matcher:
     """Is shown values in the order in which they are computed, and has a row for each that `reference` has too."""
 
-    def __init__(self, names: Mapping[str, Expr], reference: Mapping[str, Array | Path], tolerance: Tolerance) -> None:
-        self.reference, self.tolerance = reference, tolerance
-        self.keys = {key if key in names else key.removeprefix("%"): key for key in reference}
-        self.names: dict[Expr, list[str]] = defaultdict(list)
-        safe_names = Counter(map(_safe, names))
-        for name, node in names.items():
-            # A file's name has `_` for a layer's `/`, which is taken only where it leaves no doubt.
-            self.names[node] += [name, _safe(name)] if safe_names[_safe(name)] == 1 else [name]
-        self.times = Counter[Expr]()
+    def __init__(
+        self, module: IRModule, names: Mapping[str, Expr], reference: Sequence[ReferenceTensor], tolerance: Tolerance
+    ) -> None:
+        self.tolerance, self.dump_names, self.last_calls = tolerance, DumpNames(module), last_calls(module)
+        calls = [node for node in post_order(*module.functions.values()) if op_name(node)]
+        self.watched = [*calls, *names.values(), *self.last_calls.values()]
+        self.names = _list_spellings(names)
+        # What a dump would have listed, and did not, is left from an earlier one.
+        dumped = {unquote(self.dump_names.stem_of(call)) for call in calls}
+        self.unmatched = {
+            number: tensor
+            for number, tensor in enumerate(reference)
+            if not tensor.is_unlisted or dumped.isdisjoint(strip_counts(tensor.name))
+        }
+        self.wanted: dict[Hashable, list[int]] = defaultdict(list)
+        for number, tensor in self.unmatched.items():
+            for key in tensor.keys:
+                self.wanted[key.removeprefix("%") if isinstance(key, str) and key not in names else key].append(number)
+        self.counts = Counter[Hashable]()
+        self.sizes: dict[Expr, set[int]] = defaultdict(set)
         self.rows: list[Row] = []
 
     def __call__(self, node: Expr, value: Value) -> None:
-        self.times[node] += 1
-        for name in self.names[node]:
-            for key, tensor in keyed_tensors(name, value, self.times[node]):
-                self.compare(key, node, tensor)
+        for key, tensor in self._list_keys(node, value):
+            self.compare(key, node, tensor)
+        if node.children:  # An input is no layer.
+            self.sizes[node].update(tensor.size for _, tensor in keyed_tensors("", value))
 
-    def compare(self, key: str, node: Expr, tensor: Array) -> None:
-        if key in self.keys:
-            theirs = self.reference[self.keys.pop(key)]
-            try:
-                row = compared(
-                    key, node, tensor, load_array(theirs) if isinstance(theirs, Path) else theirs, self.tolerance
-                )
-            except RelayError as error:
-                raise RelayError(f"cannot compare with {key}: {error.message}") from None
-            self.rows.append(row)
+    def _list_keys(self, node: Expr, value: Value) -> Iterator[tuple[Hashable, Array]]:
+        operator, layer = op_name(node), _find_layer(node)
+        if operator:
+            yield from ((FileKey(stem), tensor) for stem, tensor in self.dump_names(node, value))
+        if layer:
+            for role in [*([operator] if operator else []), *([None] if self.last_calls.get(layer) is node else [])]:
+                for _, tensor in keyed_tensors("", value):
+                    self.counts[layer, role] += 1
+                    yield LayerKey(layer, role, self.counts[layer, role]), tensor
+        self.counts[node] += 1
+        for name in self.names.get(node, ()):
+            yield from keyed_tensors(name, value, self.counts[node])
+
+    def compare(self, key: Hashable, node: Expr, ours: Array) -> None:
+        for number in self.wanted.pop(key, ()):
+            if tensor := self.unmatched.pop(number, None):
+                try:
+                    difference = compare_tensors(ours, _shape_like(_load(tensor), ours), self.tolerance)
+                except RelayError as error:
+                    raise RelayError(f"cannot compare with {tensor.name}: {error.message}") from None
+                self.rows.append(Row(tensor.name, node, difference))
+
+    def find_doubtful(self, *, has_results: bool) -> list[ReferenceTensor]:
+        """The unmatched tensors. If the results were compared, only those that have an unchecked layer's size."""
+        checked = {_find_layer(row.node) or row.node for row in self.rows}
+        sizes = {size for node in self.sizes if (_find_layer(node) or node) not in checked for size in self.sizes[node]}
+        left = (tensor for tensor in self.unmatched.values() if not tensor.is_unlisted)
+        return [tensor for tensor in left if not has_results or _load(tensor).size in sizes]
 
     def first_difference(self) -> RelayError | None:
-        differing = ((row, f"{_shown(row.name)} ({_operator(row)})") for row in self.rows if row.problem)
-        return next(
-            (RelayError(f"{name} is the first to differ: {row.problem}", row.node.span) for row, name in differing),
-            None,
-        )
+        for row in self.rows:
+            if problem := row.difference.problem:
+                message = f"{show_name(row.name)} ({_operator(row)}) is the first to differ: {problem}"
+                return RelayError(message, row.node.span)
+        return None
 
     def table(self) -> str:
         # Names come last, as a TFLite model's may be longer than a screen is wide.
         rows = [("line", "operator", "off", "of", "largest error", "value")]
         for row in self.rows:
-            line = row.node.span.line if row.node.span else 0
-            rows.append((str(line or ""), _operator(row), str(row.wrong), str(row.size), row.error, _shown(row.name)))
+            line, (wrong, size, error, _) = row.node.span.line if row.node.span else 0, row.difference
+            figures = str(wrong), str(size), "shape" if error is None else f"{error:.3g}"
+            rows.append((str(line or ""), _operator(row), *figures, show_name(row.name)))
         return table(rows, right=(0, 2, 3, 4))
 
 
-class DumpMatcher(Matcher):
-    """For a folder of `--dump`, in which values that share a name, or have none, are told apart by their order."""
-
-    def __init__(self, module: IRModule, reference: Mapping[str, Array | Path], tolerance: Tolerance) -> None:
-        self.dump_names = DumpNames(module)
-        calls = {node: self.dump_names.of(node) for node in post_order(*module.functions.values()) if op_name(node)}
-        taken = set(calls.values())
-        super().__init__(
-            {name: node for name, node in named_values(module).items() if name not in taken}, reference, tolerance
-        )
-        self.names |= {call: self.names[call] for call in calls}
-
-    def __call__(self, node: Expr, value: Value) -> None:
-        for stem, tensor in self.dump_names(node, value) if op_name(node) else ():
-            self.compare(unquote(stem), node, tensor)
-        super().__call__(node, value)
+def _list_spellings(names: Mapping[str, Expr]) -> dict[Expr, list[str]]:
+    """A file's name has `_` for a layer's `/`, or is cut short. Either is taken only where it leaves no doubt."""
+    variants = {name: {re.sub(r"[/:;\\]", "_", name), unquote(make_stem(name)), name} for name in names}
+    uses = Counter(variant for each in variants.values() for variant in each)
+    spellings = defaultdict[Expr, list[str]](list)
+    for name, node in names.items():
+        spellings[node] += [name, *sorted(each for each in variants[name] - {name} if uses[each] == 1)]
+    return spellings
 
 
-def _safe(name: str) -> str:
-    return re.sub(r"[/:;\\]", "_", name)
+def _find_layer(node: Expr) -> str | None:
+    return node.span.layer if node.span else None
 
 
-def _shown(name: str) -> str:
+def _load(tensor: ReferenceTensor) -> Array:
+    return load_array(tensor.data) if isinstance(tensor.data, Path) else np.asarray(tensor.data)
+
+
+def _shape_like(theirs: Array, ours: Array) -> Array:
+    """A device's dump is often flat, or has no batch axis."""
+    theirs = with_meaning(theirs, ours.dtype)
+    fits = ours.size == theirs.size and (theirs.ndim == 1 or np.squeeze(ours).shape == theirs.squeeze().shape)
+    return theirs.reshape(ours.shape) if fits else theirs
+
+
+def show_name(name: str) -> str:
     return f"%{name}" if name[:1].isdigit() else name if name.isprintable() else repr(name)
 
 

@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from relay.cli.dumps import Dump
+from relay.cli.terminal import show_status
 from relay.cli.timings import Profile
 from relay.interp.backend import Backend
 from relay.interp.values import Value
@@ -37,9 +38,11 @@ class ObservedBackend(OneAtATime):
         return observed
 
 
-def run_observed(module: IRModule, inputs: dict[str, Any], inner: Backend, *, profile: bool, dump: str | None) -> Value:
+def run_observed(
+    module: IRModule, inputs: dict[str, Any], inner: Backend, *, profile: bool, dump: str | None, seed: int | None
+) -> Value:
     backend = ObservedBackend(inner)
-    main = Executor(module, backend).evaluate()
+    main = Executor(module, backend, seed=seed).evaluate()
     backend.observers = dumps = [Dump(Path(dump), module)] if dump else []
     try:
         result = main(**inputs)
@@ -50,5 +53,6 @@ def run_observed(module: IRModule, inputs: dict[str, Any], inner: Backend, *, pr
         # The first run has compiled the kernels and paged the weights in.
         backend.observers = [timings := Profile()]
         main(**inputs)
-        print(f"\r\x1b[K{timings}" if sys.stderr.isatty() else timings, file=sys.stderr)
+        show_status("")
+        print(timings, file=sys.stderr)
     return result

@@ -6,7 +6,7 @@ from relay.cli.plugins import load_installed_plugins
 from relay.cli.terminal import progress
 from relay.grammar.parser import parse_expr
 from relay.ir.errors import RelayError
-from relay.ir.files import PathLike, source_name
+from relay.ir.files import PathLike, current_guard, source_name
 from relay.ir.inference.faults import Faults
 from relay.ir.nodes import Function
 from relay.ir.op import UnknownOp
@@ -71,12 +71,14 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 def reading(options: argparse.Namespace, *, is_second: bool = False) -> Reading:
     nth = options.nth[-1 if is_second else 0] if options.nth else None
-    return Reading(dict(options.shape), options.rounding, dict(options.input_type), nth)
+    given, files = [name for name, _ in getattr(options, "input", ())], getattr(options, "inputs", ())
+    return Reading(dict(options.shape), options.rounding, dict(options.input_type), nth, given=given, given_files=files)
 
 
 def open_model(
     path: PathLike, options: argparse.Namespace, *, is_second: bool = False, faults: Faults | None = None
 ) -> Model:
+    current_guard().protect(path)
     with progress(f"reading {source_name(path)}"):
         model = load_model(path, reading(options, is_second=is_second)._replace(faults=faults))
     if any(isinstance(node, UnknownOp) for node in post_order(*model.module.functions.values())):

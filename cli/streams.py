@@ -1,8 +1,13 @@
-"""Standard streams that fail loudly, whatever state the command was started with."""
+"""Standard streams that fail loudly, whatever state the command was started with, and that keep names as text."""
 
 import io
 import os
 import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from typing import Any, TextIO, cast
+
+from relay.ir.errors import escape_controls
 
 
 def prepare_streams() -> None:
@@ -27,3 +32,31 @@ def abandon_unwritten() -> None:
             stream.flush()
         except OSError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+class _EscapingStream:
+    def __init__(self, stream: TextIO) -> None:
+        self.unescaped = stream
+
+    def write(self, text: str) -> int:
+        self.unescaped.write(escape_controls(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.unescaped, name)
+
+
+@contextmanager
+def escaping_controls() -> Iterator[None]:
+    """Whatever prints a name from a file, be it a table, a warning or a plugin, cannot command the terminal."""
+    out, err = (cast(TextIO, _EscapingStream(stream)) for stream in (sys.stdout, sys.stderr))
+    with redirect_stdout(out), redirect_stderr(err):
+        yield
+
+
+def unescaped(stream: TextIO) -> TextIO:
+    """The way past `escaping_controls`, for our own colours and cursor movements."""
+    return getattr(stream, "unescaped", stream)

@@ -8,7 +8,8 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import TextIO
 
-from relay.ir.errors import RelayError
+from relay.cli.streams import unescaped
+from relay.ir.errors import RelayError, escape_controls
 from relay.ir.source import TextSpan
 
 BOLD, RED, GREEN = "1", "1;31", "1;32"
@@ -18,19 +19,30 @@ def has_colour(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR")
 
 
-def styled(text: str, style: str, stream: TextIO) -> str:
-    return f"\x1b[{style}m{text}\x1b[0m" if has_colour(stream) else text
+def print_styled(text: str, style: str | None, stream: TextIO) -> None:
+    text = escape_controls(text)
+    print(f"\x1b[{style}m{text}\x1b[0m" if style and has_colour(stream) else text, file=unescaped(stream))
 
 
 def report(error: RelayError) -> None:
     """Shows an error on standard error."""
     first, *rest = str(error).split("\n")
-    if isinstance(error.span, TextSpan):
-        rest[-1] = styled(rest[-1], RED, sys.stderr)
     with suppress(OSError):
         sys.stdout.flush()
     with suppress(OSError):  # There is nowhere left to say so, and the exit status still tells.
-        print(styled(first if error.span else f"relay: {first}", BOLD, sys.stderr), *rest, sep="\n", file=sys.stderr)
+        print_styled(first if error.span else f"relay: {first}", BOLD, sys.stderr)
+        for number, line in enumerate(rest, 1):
+            print_styled(line, RED if number == len(rest) and isinstance(error.span, TextSpan) else None, sys.stderr)
+
+
+def show_status(text: str) -> None:
+    """Replaces the terminal's current line, and leaves the cursor at its start."""
+    if sys.stderr.isatty():
+        print(f"\r{_one_line(text)}\x1b[K", end="\r", file=unescaped(sys.stderr), flush=True)
+
+
+def _one_line(text: str) -> str:
+    return escape_controls(text).replace("\n", "\\n").replace("\t", "\\t")
 
 
 _activities: list[str] = []
@@ -50,10 +62,10 @@ def progress(activity: str) -> Iterator[None]:
         if finished.wait(1):
             return
         for mark in cycle("|/-\\"):
-            print(f"{mark} {activity}, {time.monotonic() - start:.0f} s\x1b[K", end="\r", file=sys.stderr, flush=True)
+            show_status(f"{mark} {activity}, {time.monotonic() - start:.0f} s")
             if finished.wait(0.2):
                 break
-        print("\x1b[K", end="", file=sys.stderr, flush=True)
+        show_status("")
 
     clock = Thread(target=tick, daemon=True)
     clock.start()
@@ -68,6 +80,7 @@ def progress(activity: str) -> Iterator[None]:
 
 def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
     """Rows in aligned columns, those numbered in `right` flush right."""
+    rows = [list(map(_one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
     lines = (
         "  ".join(

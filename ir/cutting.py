@@ -1,7 +1,8 @@
 """A part of a program, as a program of its own."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import TypeGuard
 
 from relay.ir.build import packed, tuple_of, with_lets
 from relay.ir.callees import callees
@@ -9,6 +10,7 @@ from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, RefRead, RefWrite, Tuple, TupleGetItem, Var
+from relay.ir.op import Fusion, Op, op_name
 from relay.ir.passes.effects import Effects
 from relay.ir.traversal import post_order, reachable, rebuilt
 from relay.ir.types import TupleType, Type
@@ -27,6 +29,9 @@ def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr], *,
     values, users = let_values(order), _users(module, order)
     has_writes = any(isinstance(node, RefWrite) for node in order)
     same = {} if has_writes else _opened(module, users, [*sources, *sinks])
+    same |= {
+        reader.args[0]: twin for reader, twin in _find_shape_readers(sources, sinks, values).items() if twin is not None
+    }
 
     def needs(node: Expr) -> Sequence[Expr]:
         return [same[node]] if node in same else [values[node]] if node in values else node.children
@@ -65,6 +70,40 @@ def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr], *,
             if node in effects and node in earlier and node not in inside:
                 raise RelayError("the part reads a reference, and leaves out this, which may write to it", node.span)
     return result
+
+
+def find_entering_shapes(module: IRModule, sources: Collection[Expr], sinks: Sequence[Expr]) -> list[Expr]:
+    """The shapes that should be sources too, so that the part does not compute an earlier tensor to measure it."""
+    readers = _find_shape_readers(sources, sinks, let_values(post_order(*module.functions.values())))
+    return [reader for reader, twin in readers.items() if twin is None and reader.args[0] not in module["main"].params]
+
+
+def _find_shape_readers(
+    sources: Collection[Expr], sinks: Sequence[Expr], values: Mapping[Expr, Expr]
+) -> dict[Call, Expr | None]:
+    """The part's calls that need only the shape of a tensor before it, each with a source of that shape if one is."""
+
+    def needs(node: Expr) -> Sequence[Expr]:
+        return [values[node]] if node in values else node.children
+
+    def measures_before(node: Expr) -> TypeGuard[Call]:
+        return op_name(node) in ("shape_of", "ndarray_size") and node.children[0] in before and node not in sources
+
+    before = set(reachable(sources, needs)).difference(sources)
+    part = reachable(sinks, lambda node: () if node in sources or measures_before(node) else needs(node))
+    twins, inside = {_find_shape_origin(node): node for node in sources}, set(part)
+    readers = (node for node in part if measures_before(node) and node.args[0] not in inside)
+    return {reader: twins.get(_find_shape_origin(reader.args[0])) for reader in readers}
+
+
+def _find_shape_origin(node: Expr) -> Expr:
+    """The first of the chain of elementwise calls that ends in `node`, all of which have one shape."""
+    while isinstance(node, Call) and isinstance(node.op, Op) and node.op.declaration and node.args:
+        shapes = [getattr(each.known_type, "shape", None) for each in (node, node.args[0])]
+        if node.op.declaration.fusion is not Fusion.ELEMENTWISE or shapes[0] is None or shapes[0] != shapes[1]:
+            break
+        node = node.args[0]
+    return node
 
 
 def _users(module: IRModule, order: Sequence[Expr]) -> dict[Expr, list[Expr]]:

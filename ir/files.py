@@ -1,29 +1,60 @@
 """Reading a file, writing one whole or not at all, and the errors of the file system."""
 
 import os
-import signal
 import stat
 import sys
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 from relay.ir.errors import RelayError
 
 PathLike = str | os.PathLike[str]
-_ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+class Guard:
+    """Hears of each file that is read, and is asked before one is replaced. This one, a library's, allows all."""
+
+    def protect(self, path: PathLike) -> None:
+        """Notes that `path` is read."""
+
+    def check(self, path: PathLike) -> None:
+        """Raises if `path` may not be replaced."""
+
+    def writing(self, path: PathLike, *, in_place: bool) -> AbstractContextManager[None]:
+        return nullcontext()
+
+
+_guards = [Guard()]
+
+
+def current_guard() -> Guard:
+    return _guards[-1]
+
+
+@contextmanager
+def guarded_by(guard: Guard) -> Iterator[None]:
+    """It serves all threads, since a command may read and write in any."""
+    _guards.append(guard)
+    try:
+        yield
+    finally:
+        _guards.remove(guard)
 
 
 @contextmanager
 def file_errors(path: PathLike, verb: str = "read") -> Iterator[None]:
+    """Surrounds every use of a user's file. One that is read is then protected from the command's writes."""
+    if verb == "read":
+        current_guard().protect(path)
     try:
         yield
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise RelayError(f"cannot {verb} {path}: {error.strerror or error}") from None
+        name = source_name(path) if verb == "read" else path
+        raise RelayError(f"cannot {verb} {name}: {error.strerror or error}") from None
 
 
 def descriptor_named(path: PathLike) -> int | None:
@@ -37,8 +68,11 @@ def descriptor_named(path: PathLike) -> int | None:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` only once it is complete. `-` is standard output."""
+def replacing(path: PathLike, *, in_place: bool = False) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only once it is complete. `-` is standard output.
+
+    In a command, it replaces no file that was read, but for a program that the user rewrites `in_place`.
+    """
     descriptor = descriptor_named(path)
     if descriptor == 1:
         sys.stdout.flush()
@@ -54,39 +88,22 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
                 yield stream
             return
         target = Path(os.path.realpath(path))
-        with _temporary(target.with_name(f".{os.urandom(6).hex()}.partial")) as partial:
-            with partial.open("xb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            if mode:
-                partial.chmod(stat.S_IMODE(mode))
-            partial.replace(target)
+        partial = target.with_name(f".{os.urandom(6).hex()}.partial")
+        with current_guard().writing(path, in_place=in_place):
+            try:
+                with partial.open("xb") as file:
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                if mode:
+                    partial.chmod(stat.S_IMODE(mode))
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
 
 
-@contextmanager
-def _temporary(path: Path) -> Iterator[Path]:
-    """Removes `path` afterwards, even if a signal ends the process first."""
-
-    def end(number: int, _: object) -> None:
-        path.unlink(missing_ok=True)
-        signal.signal(number, signal.SIG_DFL)
-        signal.raise_signal(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    handled = [number for number in _ENDING_SIGNALS if is_main and signal.getsignal(number) == signal.SIG_DFL]
-    for number in handled:
-        signal.signal(number, end)
-    try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
-        for number in handled:
-            signal.signal(number, signal.SIG_DFL)
-
-
-def write_text(path: PathLike, text: str) -> None:
-    with replacing(path) as file:
+def write_text(path: PathLike, text: str, *, in_place: bool = False) -> None:
+    with replacing(path, in_place=in_place) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
@@ -96,5 +113,5 @@ def source_name(path: PathLike) -> str:
 
 def read_bytes(path: PathLike) -> bytes:
     """The contents of a file, or of standard input for `-`."""
-    with file_errors(source_name(path)):
+    with file_errors(path):
         return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()

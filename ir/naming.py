@@ -16,13 +16,22 @@ def named_values(module: IRModule, *, in_text: bool = True) -> dict[str, Expr]:
     or a `let` of the file, without the `%`. Each kind wins over those before it, and @main over other functions.
     But where a layer is called `12`, as old exporters have it, the file's `%12` keeps its `%`.
     """
-    functions = sorted(module.functions.items(), key=lambda item: item[0].name_hint == "main")
-    order = post_order(*(function for _, function in functions))
-    values = [node for node in order if node.span and node.children and _is_value(node)]
-    named = {name: node for names_of in (_layer, _tensor_names) for node in values for name in names_of(node)}
+    values = _list_values(module)
+    named = last_calls(module) | {name: node for node in values for name in _tensor_names(node)}
     bound = {name: node for node in values for name in _binding_name(node)} if in_text else {}
     taken = {name for name, node in bound.items() if name.isdecimal() and named.get(name, node) is not node}
     return named | {f"%{name}" if name in taken else name: node for name, node in bound.items()}
+
+
+def last_calls(module: IRModule) -> dict[str, Expr]:
+    """The result of each layer."""
+    return {name: node for node in _list_values(module) for name in _layer(node)}
+
+
+def _list_values(module: IRModule) -> list[Expr]:
+    functions = sorted(module.functions.items(), key=lambda item: item[0].name_hint == "main")
+    order = post_order(*(function for _, function in functions))
+    return [node for node in order if node.span and node.children and _is_value(node)]
 
 
 def _is_value(node: Expr) -> bool:

@@ -12,6 +12,7 @@ from relay.ir.nodes import Call, Expr, Function
 from relay.ir.op import op_name
 from relay.ir.traversal import rewrite
 from relay.runtime.executor import Executor
+from relay.runtime.inputs import as_input
 
 
 class OneAtATime(Backend):
@@ -31,6 +32,7 @@ def run_watching(
     backend: Backend,
     nodes: Iterable[Expr],
     watcher: Callable[[Expr, Value], None],
+    seed: int | None = None,
 ) -> Value:
     """The result of @main. `watcher` gets the value of each of `nodes`, whenever it has one."""
     # Each goes through the identity `debug`, which works for calls of functions and for branches as for operators.
@@ -38,7 +40,7 @@ def run_watching(
     numbers = {node: number for number, node in enumerate(watched)}
 
     def probed(old: Expr, node: Expr) -> Expr:
-        return call("debug", node, debug_func=(__name__, numbers[old])) if old in numbers else node
+        return call("debug", node, debug_func=(__name__, numbers[old])) if old in numbers and old.children else node
 
     def show(node: Expr, value: Value) -> Value:
         watcher(node, value)
@@ -52,4 +54,8 @@ def run_watching(
             return super().operation(call)
 
     functions = {var: cast(Function, rewrite(function, probed)) for var, function in module.functions.items()}
-    return Executor(IRModule(functions, module.type_definitions), Watching(backend)).evaluate()(**inputs)
+    main = Executor(IRModule(functions, module.type_definitions), Watching(backend), seed=seed).evaluate()
+    for param in module["main"].params:
+        if param in numbers and param.name_hint in inputs:
+            watcher(param, as_input(inputs[param.name_hint], param, main.machine))
+    return main(**inputs)

@@ -17,15 +17,18 @@ import numpy as np
 from relay.grammar.tensor_bytes import read_tensor
 from relay.interp.values import unchanging
 from relay.ir import dtypes
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, require
 from relay.ir.files import PathLike, file_errors, replacing
 from relay.ir.limits import limits
 from relay.ir.python_values import foreign_array
 from relay.ir.tensor import Array, Tensor
 from relay.ir.text.metadata import tensor_header
 from relay.ir.types import TensorType
+from relay.runtime.c_arrays import format_header
 
 TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".params")
+SAVED_SUFFIXES = (*TENSOR_SUFFIXES, ".bin", ".h")
+"""Raw bytes and C arrays are only written."""
 _PARAMS_MAGIC = struct.pack("<Q", 0xF7E58D4F05049CB7)
 _COUNT = struct.Struct("<Q")
 _SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "e4m3_float8", "F8_E5M2": "e5m2_float8"} | {
@@ -63,17 +66,31 @@ def _errors_about(subject: PathLike) -> Iterator[None]:
         raise RelayError(f"{subject}: {error.message}") from None
 
 
-def save_tensors(path: PathLike, tensors: Mapping[str, Array]) -> None:
-    """The suffix decides the format. With one that names none, such as that of `-`, it is `.npz`."""
-    writers = {".npy": _write_one, ".params": _write_params, ".safetensors": _write_safetensors}
+def save_tensors(path: PathLike, tensors: Mapping[str, Array], *, comment: bytes = b"") -> None:
+    """The suffix decides the format. A stream, which has none, gets `.npz`. Only that format holds `comment`."""
+    suffix = Path(path).suffix.lower() or ".npz"
+    require(suffix in SAVED_SUFFIXES, f"{path} must end in one of {', '.join(SAVED_SUFFIXES)}")
+    require_room(path, len(tensors))
     with replacing(path) as file:
-        writers.get(Path(path).suffix.lower(), _write_npz)(file, tensors)
+        match suffix:
+            case ".npz":
+                _write_npz(file, tensors, comment)
+            case ".npy":
+                write_npy(file, *tensors.values())
+            case ".safetensors":
+                _write_safetensors(file, tensors)
+            case ".params":
+                file.write(save_param_dict(tensors))
+            case ".bin":
+                file.writelines(np.asarray(tensor).tobytes() for tensor in tensors.values())
+            case ".h":
+                file.writelines(line.encode() for line in format_header(tensors, Path(path).stem))
 
 
-def _write_one(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
-    if len(tensors) != 1:
-        raise RelayError(f"a .npy file holds one tensor, and there are {len(tensors)}; use .npz")
-    write_npy(file, *tensors.values())
+def require_room(path: PathLike, count: int) -> None:
+    """That the format of `path` can hold so many tensors."""
+    if (suffix := Path(path).suffix.lower()) in (".npy", ".bin") and count != 1:
+        raise RelayError(f"cannot write {path}: a {suffix} file holds one tensor, and there are {count}; use .npz")
 
 
 def _forwards_only(file: IO[bytes]) -> Any:
@@ -81,15 +98,12 @@ def _forwards_only(file: IO[bytes]) -> Any:
     return SimpleNamespace(write=file.write, flush=file.flush)
 
 
-def _write_npz(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
+def _write_npz(file: IO[bytes], tensors: Mapping[str, Array], comment: bytes) -> None:
     with zipfile.ZipFile(_forwards_only(file), "w") as archive:
+        archive.comment = comment
         for name, tensor in tensors.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
                 write_npy(entry, tensor)
-
-
-def _write_params(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
-    file.write(save_param_dict(tensors))
 
 
 def _write_safetensors(file: IO[bytes], tensors: Mapping[str, Array]) -> None:

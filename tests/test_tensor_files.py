@@ -1,6 +1,10 @@
 import io
 import random
+import re
+import shutil
+import signal
 import struct
+import subprocess
 import zipfile
 
 import numpy as np
@@ -93,3 +97,39 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
         file.write(b"new")
         raise KeyboardInterrupt
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+def test_a_write_leaves_signals_to_the_application(tmp_path):
+    before = signal.getsignal(signal.SIGTERM)
+    with replacing(tmp_path / "out"):
+        assert signal.getsignal(signal.SIGTERM) is before
+
+
+def test_raw_bytes_are_little_endian_and_in_rows(tmp_path):
+    save_tensors(tmp_path / "t.BIN", {"out0": np.int16([[1, 2], [3, 4]]).T})
+    assert (tmp_path / "t.BIN").read_bytes() == struct.pack("<4h", 1, 3, 2, 4)
+    for name, tensors in ("two.bin", TENSORS), ("t.csv", {"out0": np.ones(1)}):
+        with pytest.raises(relay.RelayError, match=name):
+            save_tensors(tmp_path / name, tensors)
+        assert not (tmp_path / name).exists()
+
+
+@pytest.mark.skipif(not shutil.which("gcc"), reason="there is no C compiler")
+@pytest.mark.parametrize(("compiler", "standard"), [("c", "c99"), ("c++", "c++11")])
+def test_a_c_header_holds_every_bit(tmp_path, compiler, standard):
+    extremes = {
+        "*/ #error": np.int64([-(2**63), 2**63 - 1]),
+        "?? #error": np.uint64([2**64 - 1]),
+        "int": np.int32([-(2**31)]),
+        "INT_size": np.float32([np.inf, -np.inf, np.nan, -0.0, 1e-45, 3.4028235e38, 1e16, 100, 0.1]),
+        "scalar": np.float64(5e-324),
+        "empty": np.zeros((0, 3), "int8"),
+    }
+    tensors = {name: tensor for name, tensor in TENSORS.items() if not name.endswith(".int4")} | extremes
+    save_tensors(header := tmp_path / "1 *.h", tensors)
+    names = re.findall(r"^static const \w+ (\w+)", header.read_text(), re.MULTILINE)
+    writes = "".join(f"fwrite({name}, sizeof *{name}, {name.upper()}_SIZE, stdout);" for name in names)
+    source = f'#include "{header}"\n#include "{header}"\n#include <stdio.h>\nint main(void) {{ {writes} }}\n'
+    flags = ["-x", compiler, f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror", "-o", tmp_path / "show"]
+    subprocess.run(["gcc", *flags, "-"], input=source.encode(), check=True)
+    assert subprocess.check_output([tmp_path / "show"]) == b"".join(tensor.tobytes() for tensor in tensors.values())

@@ -1,11 +1,12 @@
 """Runs @main, and points at the first value that differs from a reference.
 
 With --against, the reference is a .npz or .safetensors file or a folder of .npy files, matched to values by layer name,
-tensor name or %N, and to results as out0, out1 ... It may also be another program, which gets the same inputs; then
-only the results decide the exit status. Without --against, a CUDA target is compared with the CPU.
+tensor name or %N, and to results as out0, out1 ... A tensor that matches no value fails the comparison if it could be
+a layer that went unchecked. The reference may also be another program, which gets the same inputs; then the results
+decide the exit status. Without --against, a CUDA target is compared with the CPU.
 
-A float may be off by ATOL plus RTOL times its magnitude. ATOL is by default RTOL times its tensor's median magnitude.
-An integer may be off by ATOL, which is by default 0.
+A float may be off by ATOL plus RTOL times its magnitude. ATOL is by default RTOL times its tensor's median magnitude,
+with masked elements left out. An integer may be off by ATOL, which is by default 0.
 
 examples: relay compare model.onnx --inputs x.npz --against device_dump/ --atol 1
           relay compare after.relay --against before.relay --fill random
@@ -13,48 +14,57 @@ examples: relay compare model.onnx --inputs x.npz --against device_dump/ --atol 
 """
 
 import argparse
+import re
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from relay.cli.dumps import INDEX, keyed_tensors
-from relay.cli.golden.values import difference
+from relay.cli.dumps import keyed_tensors
 from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, ready_to_run
-from relay.cli.matching import DumpMatcher, Matcher, reference_tensors
+from relay.cli.matching import Matcher, show_name
 from relay.cli.programs import open_model
+from relay.cli.references import ReferenceTensor, name_tensors, read_reference
 from relay.cli.terminal import progress
 from relay.interp.backend import Backend
+from relay.interp.comparison import find_difference
 from relay.interp.tolerance import RTOL, Tolerance
 from relay.interp.values import Value, flatten, is_tensor
 from relay.ir.errors import RelayError, counted
 from relay.ir.module import IRModule
 from relay.ir.naming import named_values
-from relay.ir.nodes import Expr
+from relay.ir.nodes import Expr, Tuple
 from relay.ir.tensor import Array
+from relay.ir.weights import names_before_printing
 from relay.runtime.executor import Executor, create_executor
+from relay.runtime.formats import READERS
 from relay.runtime.inputs import named_inputs
 from relay.runtime.probes import run_watching
 from relay.runtime.targets import TARGETS, create_backend, target_name
 from relay.runtime.tensor_files import TENSOR_SUFFIXES
+
+_MOST_NAMES = 5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
     parser.add_argument("--against", type=Path, metavar="REFERENCE", help="tensors, or another program")
     add_input_options(parser)
-    parser.add_argument("--target", choices=TARGETS, help="where FILE runs (default cuda, or with --against cpu)")
+    parser.add_argument("--target", choices=TARGETS, default="cpu", help="where FILE runs (default cpu)")
     parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
     defaults = ", ".join(f"{rtol:g} for {dtype}" for dtype, rtol in RTOL.items())
     parser.add_argument("--rtol", type=float, help=f"the relative tolerance (default {defaults})")
     parser.add_argument("--atol", type=float, help="the absolute tolerance, for integers too")
+    summary = "pass even if reference tensors match no value, as when passes have removed layers"
+    parser.add_argument("--allow-unmatched", action="store_true", help=summary)
 
 
 def run(options: argparse.Namespace) -> int:
     for flag in "rtol", "atol":
         if not 0 <= (getattr(options, flag) or 0) < float("inf"):
             options.usage_error(f"--{flag} must be a finite number that is not negative")
+    options.seed = options.seed or 0  # Both sides must draw the same random numbers.
     tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
     if options.against is None:
         return _against_the_cpu(options, tolerance)
@@ -64,10 +74,10 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _run_matching(module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: Matcher) -> Value:
-    backend = create_backend(options.target or "cpu", tf32=options.tf32)
+    backend = create_backend(options.target, tf32=options.tf32)
     try:
         with progress("running and comparing"):
-            result = run_watching(module, inputs, backend, list(matcher.names), matcher)
+            result = run_watching(module, inputs, backend, matcher.watched, matcher, options.seed)
         for key, tensor in _results(result).items():
             matcher.compare(key, module["main"].body, tensor)
     finally:  # A run that fails may have gone wrong well before.
@@ -84,16 +94,39 @@ def _results(result: Value) -> dict[str, Array]:
 
 def _against_tensors(options: argparse.Namespace, tolerance: Tolerance) -> int:
     module, inputs = ready_to_run(options.file, options)
-    reference, names = reference_tensors(options.against), named_values(module)
-    is_dump = (options.against / INDEX).is_file()
-    matcher = DumpMatcher(module, reference, tolerance) if is_dump else Matcher(names, reference, tolerance)
-    _run_matching(module, inputs, options, matcher)
-    if not matcher.rows:
-        theirs, ours = (", ".join(map(repr, list(each)[:3])) or "nothing" for each in (reference, [*names, "out0"]))
+    reference, main = read_reference(options.against, module), module["main"]
+    params = {param.name_hint: param for param in main.params}
+    params |= {old: params[new] for old, new in names_before_printing(main, module.functions.values()).items()}
+    names = {name: param for name, param in params.items() if not re.fullmatch(r"out\d+", name)} | named_values(module)
+    matcher = Matcher(module, names, reference, tolerance)
+    results = _results(_run_matching(module, inputs, options, matcher))
+    if all(row.node in main.params and row.node is not main.body for row in matcher.rows):
+        ours = ", ".join(map(repr, [*named_values(module), "out0"][:3]))
+        theirs = ", ".join(repr(tensor.name) for tensor in reference[:3]) or "nothing"
         raise RelayError(f"no tensor of {options.against} matches a value: it has {theirs}, and the program has {ours}")
-    differing = sum(bool(row.problem) for row in matcher.rows)
-    print(f"{len(matcher.rows)} of {counted(len(reference), 'tensor')} matched a value; {differing or 'none'} differed")
+    has_results = results.keys() <= {row.name for row in matcher.rows if row.node is main.body}
+    if Path(options.file).suffix.lower() in READERS:  # A model states which of its layers are results.
+        outputs = main.body.fields if isinstance(main.body, Tuple) else [main.body]
+        has_results |= {row.node for row in matcher.rows}.issuperset(node for node in outputs if node.children)
+    doubtful = [] if options.allow_unmatched else matcher.find_doubtful(has_results=has_results)
+    matched, differing = len(matcher.rows), sum(bool(row.difference.problem) for row in matcher.rows)
+    unmatched = [tensor for tensor in matcher.unmatched.values() if not tensor.is_unlisted]
+    if ignored := len(reference) - matched - len(unmatched):
+        print(f"{counted(ignored, 'file')} that the dump's index does not list: ignored")
+    if unmatched:
+        print(f"matching no value: {_list_names(unmatched)}")
+    print(f"{matched} of {counted(matched + len(unmatched), 'tensor')} matched a value; {differing or 'none'} differed")
+    if doubtful and not differing:
+        advice = "name each as its value, or if the program has no such layers, give --allow-unmatched"
+        raise RelayError(
+            f"a wrong layer may have gone unchecked, as no value matches {_list_names(doubtful)}; {advice}"
+        )
     return int(bool(differing))
+
+
+def _list_names(tensors: Sequence[ReferenceTensor]) -> str:
+    more = f" and {len(tensors) - _MOST_NAMES} more" if len(tensors) > _MOST_NAMES else ""
+    return ", ".join(show_name(tensor.name) for tensor in tensors[:_MOST_NAMES]) + more
 
 
 def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, dict[str, Any]]]:
@@ -127,10 +160,10 @@ def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int
         reference.update(keyed_tensors(names[node], value, times[node]))
 
     with progress(f"running {options.against}"):
-        expected = run_watching(other, other_inputs, Backend(), names, record)
-    matcher = Matcher(ours, reference | _results(expected), tolerance)
+        expected = run_watching(other, other_inputs, Backend(), names, record, options.seed)
+    matcher = Matcher(module, ours, name_tensors(reference | _results(expected)), tolerance)
     result = _run_matching(module, inputs, options, matcher)
-    problem = difference(result, expected, tolerance, same_dtypes=False)
+    problem = find_difference(result, expected, tolerance, same_dtypes=False)
     print(f"{counted(len(matcher.rows), 'value')} matched; the results {f'differ: {problem}' if problem else 'agree'}")
     return int(bool(problem))
 
@@ -138,15 +171,15 @@ def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int
 def _against_the_cpu(options: argparse.Namespace, tolerance: Tolerance) -> int:
     from relay.cuda.comparison import ComparingBackend, Difference
 
-    target = target_name(options.target or "cuda")
+    target = target_name(options.target)
     if target == "cpu":
-        options.usage_error("the CPU can be compared only with something else: give --against")
+        options.usage_error("the CPU can be compared only with something else: give --against or --target")
     backend = ComparingBackend(target, tf32=options.tf32)
     backend.tolerance = tolerance
     module, inputs = ready_to_run(options.file, options)
-    expected = create_executor(mod=module).evaluate()(**inputs)
+    expected = create_executor(mod=module, seed=options.seed).evaluate()(**inputs)
     try:
-        result = Executor(module, backend).evaluate()(**inputs)
+        result = Executor(module, backend, seed=options.seed).evaluate()(**inputs)
     except Difference as first:
         print(first)
         return 1

@@ -4,20 +4,14 @@ example: relay convert model.relay --inputs model.safetensors -o model.onnx
 """
 
 import argparse
-from pathlib import Path
 
 from relay.cli.inputs import given_inputs, typed_by
-from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
+from relay.cli.rewriting import require_program_output, write_program
 from relay.cli.terminal import progress
 from relay.runtime.formats import Model
-from relay.runtime.saving import WRITERS, save_program
 
-
-def _output(path: str) -> str:
-    if path != "-" and Path(path).suffix.lower() not in WRITERS:
-        raise argparse.ArgumentTypeError(f"{path!r} must end in one of {', '.join(WRITERS)}")
-    return path
+_SUFFIXES = (".relay", ".rly", ".json", ".onnx")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,9 +20,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "-o",
         "--output",
         required=True,
-        type=_output,
         metavar="OUT",
-        help=f"a {', '.join(WRITERS)} file, or - for Relay text on standard output",
+        help=f"a {', '.join(_SUFFIXES)} file, or - for Relay text on standard output",
     )
     parser.add_argument(
         "--inputs",
@@ -42,11 +35,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    require_program_output(options, in_place=True)
+    require_program_output(options, _SUFFIXES)
     model = open_model(options.file, options)
     if options.inputs:
         weights = given_inputs(model, options)
         model = Model(typed_by(model.module, weights), weights)
     with progress(f"writing {options.output}"):
-        save_program(options.output, model)
+        write_program(options, model)
     return 0

@@ -7,31 +7,41 @@ example: relay cut model.onnx --from block3/relu --to %120 --fill random -o part
 """
 
 import argparse
+import os
 import sys
+import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs
-from relay.cli.outputs import require_program_output, require_tensors_output
+from relay.cli.outputs import PROGRAM_SUFFIXES, RefusedOutput, is_same_file, is_stream, require_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
-from relay.interp.values import flatten, is_tensor
-from relay.ir.cutting import cut
+from relay.interp.backend import Backend
+from relay.interp.machine import Machine
+from relay.interp.values import flatten
+from relay.ir.binding import bind_params_by_name
+from relay.ir.cutting import cut, find_entering_shapes
 from relay.ir.errors import RelayError, counted
+from relay.ir.files import current_guard
 from relay.ir.module import IRModule
 from relay.ir.naming import named_values, value_named
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
 from relay.ir.passes.graph_normal_form import ToGraphNormalForm
-from relay.ir.python_values import exact_array
+from relay.ir.state import find_state
 from relay.ir.traversal import post_order
-from relay.ir.types import TensorType
-from relay.ir.variables import let_values
+from relay.ir.types import TensorType, holds_tensors
+from relay.ir.variables import aliases, let_values
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
-from relay.runtime.inputs import named_inputs
-from relay.runtime.saving import WRITERS, save_program
+from relay.runtime.inputs import as_input, named_inputs
+from relay.runtime.saving import save_program
 from relay.runtime.tensor_files import save_tensors
+
+_MARK = b"The inputs of a part, from relay cut."
+"""The comment of the archive, by which a later cut knows that it may replace it."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,45 +56,86 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    tensors = str(Path(options.output).with_suffix(".npz")) if options.inputs or options.input or options.fill else ""
-    if tensors and not Path(options.output).suffix:
-        options.usage_error("the part's inputs are saved beside it, so name it, as in -o part.relay")
-    require_program_output(options)
-    if tensors:
-        require_tensors_output(tensors, options)
-        _require_replaceable(Path(tensors), options)
+    require_output(options.output, PROGRAM_SUFFIXES)
+    tensors = _name_tensors_file(options) if options.inputs or options.input or options.fill else None
     model = open_model(options.file, options)
     given = given_inputs(model, options)
-    # The file's own weights stay in the part, unless the user has given others.
-    own = {name: value for name, value in model.params.items() if given[name] is value}
-    whole = checked_with(Model(model.module, own).frozen(), given)
-    module = ToGraphNormalForm()(whole)
-    values = _named_leaves(whole) | named_values(module)
-    sources = {value_named(name, values): name for name in options.sources}
-    sinks = [value_named(name, values) for name in options.sinks] or [module["main"].body]
+    current_guard().check(options.output)
+    if tensors:
+        _require_replaceable(tensors, options)
+    whole = checked_with(_freeze_own_values(model, given), given)
+    module, sources, sinks = _find_ends(whole, options, from_main=bool(tensors))
+    sources |= dict.fromkeys(find_entering_shapes(module, sources, sinks), "shape")
     part = cut(module, sources, sinks, from_main=bool(tensors))
     made_up = missing_inputs(whole, given, options) if options.fill else {}
     entering = _entering(module, sources, part, given | made_up, options) if tensors else {}
     save_program(options.output, Model(part, {}))
     if tensors:
-        save_tensors(tensors, entering)
+        save_tensors(tensors, entering, comment=_MARK)
         print(f"{counted(len(entering), 'tensor')} of input saved in {tensors}", file=sys.stderr)
     return 0
 
 
+def _name_tensors_file(options: argparse.Namespace) -> Path:
+    if is_stream(options.output) or not Path(options.output).suffix:
+        options.usage_error("the part's inputs are saved beside it, so name it, as in -o part.relay")
+    return Path(options.output).with_suffix(".npz")
+
+
 def _require_replaceable(tensors: Path, options: argparse.Namespace) -> None:
-    """The user did not name this file, so it is replaced only if it lies beside an earlier part."""
-    parts = {Path(options.output), *map(tensors.with_suffix, WRITERS)}
-    if tensors.exists() and not any(part.exists() and part.resolve() != Path(options.file).resolve() for part in parts):
-        options.usage_error(f"the part's inputs would replace {tensors}; give the part another name")
+    """The user did not name this file. It is replaced only if a cut wrote it, and not for the program that is read."""
+    current_guard().check(tensors)
+    is_of_a_part = False
+    with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(tensors) as archive:
+        is_of_a_part = archive.comment == _MARK and not is_same_file(Path(options.file).with_suffix(".npz"), tensors)
+    if os.path.lexists(tensors) and not is_of_a_part:
+        raise RefusedOutput(f"the part's inputs would replace {tensors}; give the part another name")
 
 
-def _named_leaves(module: IRModule) -> dict[str, Expr]:
-    """The constants that a `let` names, and the parameters of @main."""
-    lets = let_values(post_order(*module.functions.values())).items()
-    named = {var.name_hint: value for var, value in lets if isinstance(var, Var)}
-    constants = {name: value for name, value in named.items() if isinstance(value, Constant | OmittedConstant)}
-    return {**constants, **{param.name_hint: param for param in module["main"].params}}
+def _freeze_own_values(model: Model, given: Mapping[str, Any]) -> IRModule:
+    """The file's own weights, and the first values of its state, stay in the part unless the user has given others."""
+    module = Model(model.module, {name: value for name, value in model.params.items() if given[name] is value}).frozen()
+    state = find_state(module["main"]).items()
+    if first := {param.name_hint: value for param, value in state if param.name_hint not in given}:
+        module = module.copy()
+        module["main"] = bind_params_by_name(module["main"], first)
+    return module
+
+
+def _find_ends(
+    whole: IRModule, options: argparse.Namespace, *, from_main: bool
+) -> tuple[IRModule, dict[Expr, str], list[Expr]]:
+    """The module without its `let`s, and the sources and sinks in it."""
+    own = named_values(whole)
+    known = _name_lets(whole) | {param.name_hint: param for param in whole["main"].params} | own
+    module = ToGraphNormalForm()(whole)
+    values = named_values(module)
+    names = {node: name for name, node in own.items()}
+
+    def find_again(name: str) -> Expr | None:
+        """The pass has rebuilt the calls, and has removed those that nothing uses."""
+        node = value_named(name, known)
+        is_leaf = isinstance(node, Var | Constant | OmittedConstant)
+        return node if is_leaf else values.get(names.get(node, ""))
+
+    if any(find_again(name) is None for name in options.sinks):
+        unused = cut(whole, {}, [value_named(name, known) for name in options.sinks], from_main=from_main)
+        values = named_values(module := ToGraphNormalForm()(unused))
+    found = {name: find_again(name) for name in (*options.sources, *options.sinks)}
+    ends = {name: node for name, node in found.items() if node is not None}
+    for name in (name for name in found if name not in ends):
+        raise RelayError(f"the part's result does not depend on {name}", value_named(name, known).span)
+    sinks = [ends[name] for name in options.sinks] or [module["main"].body]
+    return module, {ends[name]: name for name in options.sources}, sinks
+
+
+def _name_lets(module: IRModule) -> dict[str, Expr]:
+    """What each `let` stands for, even if that is a constant or has a name already."""
+    order = post_order(*module.functions.values())
+    values = let_values(order)
+    meanings = aliases(order, values)
+    named = {var.name_hint: meanings.get(var, value) for var, value in values.items() if isinstance(var, Var)}
+    return {name: node for name, node in named.items() if holds_tensors(node.known_type)}
 
 
 def _entering(
@@ -98,14 +149,13 @@ def _entering(
     before = cut(module, {}, list(sources), from_main=True)
     missing_inputs(before, inputs, options)
     with progress("running what comes before the part"):
-        results = create_executor(mod=before).evaluate()(**{n: inputs[n] for n in named_inputs(before) if n in inputs})
+        run_before = create_executor(mod=before, seed=options.seed).evaluate()
+        results = run_before(**{n: inputs[n] for n in named_inputs(before) if n in inputs})
     computed = {param.name_hint: value for param, value in zip(part["main"].params, flatten(results))}
     missing_inputs(part, computed.keys() | inputs.keys(), options)
     wanted = {name: node for name, node in named_inputs(part).items() if name in inputs and name not in computed}
-    return computed | {name: _tensor(inputs[name], node) for name, node in wanted.items()}
-
-
-def _tensor(value: Any, node: Expr) -> Any:
-    if not isinstance(node.known_type, TensorType):
-        raise RelayError(f"the part takes {node.known_type}, which a file of tensors cannot hold", node.span)
-    return value if is_tensor(value) else exact_array(value, node.known_type.dtype)
+    machine = Machine(part, Backend())
+    for node in wanted.values():
+        if not isinstance(node.known_type, TensorType):
+            raise RelayError(f"the part takes {node.known_type}, which a file of tensors cannot hold", node.span)
+    return computed | {name: as_input(inputs[name], node, machine) for name, node in wanted.items()}

@@ -12,6 +12,7 @@ import subprocess
 from pathlib import Path
 
 from relay.cli.drawing import to_dot
+from relay.cli.outputs import require_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
 from relay.ir.errors import RelayError
@@ -29,8 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     suffix = Path(options.output).suffix.lower()
-    if suffix not in ("", ".dot", ".gv", *_RENDERED):
-        options.usage_error(f"OUT must end in .dot, .svg, .png or .pdf, not {suffix}")
+    require_output(options.output, (".dot", ".gv", *_RENDERED, ""))
     module, status = open_model(options.file, options).frozen(), 0
     try:
         module = infer_module(module)

@@ -1,8 +1,8 @@
 """Summarises a program: inputs, outputs, operators, bytes of parameters, multiply-accumulates, and what cannot run.
 
-The data are the first parameter and the integer tensors that directly follow it; the other parameters and the
-constants count as weights. Multiply-accumulates are those of convolutions and dense matrix products, with a loop's body
-counted once. A partitioned program also gets each region's share of them.
+The data are the first parameter and the integer tensors that directly follow it; the constants and the other
+parameters, but for state, count as weights. Multiply-accumulates are those of convolutions and dense matrix products,
+with a loop's body counted once. A partitioned program also gets each region's share of them.
 
 example: relay info model.relay --json
 """
@@ -23,6 +23,7 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, OmittedConstant
 from relay.ir.op import Op, UnknownOp
+from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import TupleType, tensors_in
 from relay.ir.weights import usual_data
@@ -51,8 +52,9 @@ def summarize(module: IRModule) -> dict[str, Any]:
     nodes = post_order(*module.functions.values())
     main = module["main"] if "main" in module else None  # noqa: SIM401
     params, result = (main.params, main.ret_type) if main else ((), None)
+    state = find_state(main) if main and is_typed else {}
     weights = [
-        *params[len(usual_data(params)) :],
+        *(param for param in params[len(usual_data(params)) :] if param not in state),
         *(node for node in nodes if isinstance(node, Constant | OmittedConstant)),
     ]
     work = macs_by_function(module, "main") if main and is_typed else {}
@@ -63,6 +65,7 @@ def summarize(module: IRModule) -> dict[str, Any]:
         "well_typed": is_typed,
         "functions": [var.name_hint for var in module],
         "inputs": [{"name": param.name_hint, "type": str(param.type_annotation or "_")} for param in params],
+        "state": [param.name_hint for param in state],
         "outputs": [str(ty) for ty in (result.fields if isinstance(result, TupleType) else [result]) if ty],
         "operators": dict(operators.most_common()),
         "parameter_bytes": _bytes(weights),
@@ -109,7 +112,9 @@ def _obstacles(nodes: list[Expr]) -> Iterator[str]:
 
 
 def _report(facts: dict[str, Any]) -> str:
-    inputs = [(f"%{each['name']}", each["type"]) for each in facts["inputs"]]
+    inputs = [
+        (f"%{each['name']}", each["type"] + " (state)" * (each["name"] in facts["state"])) for each in facts["inputs"]
+    ]
     if len(inputs) > _MOST_INPUTS:
         inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
     sections = {

@@ -6,6 +6,7 @@ example: relay lsp --plugin my_operators.py
 """
 
 import argparse
+import logging
 import os
 import sys
 from contextlib import redirect_stdout
@@ -21,7 +22,8 @@ def run(options: argparse.Namespace) -> int:
     with needs_extra("lsp", "relay lsp"):
         from relay.cli.lsp.server import server
 
+    logging.getLogger("pygls").setLevel(logging.CRITICAL)  # The editor is told of errors, and needs no traceback.
     # pygls closes its stream, and what else is printed must stay out of the protocol.
     with open(os.dup(sys.stdout.fileno()), "wb") as protocol, redirect_stdout(sys.stderr):
         server.start_io(stdout=protocol)
-    return 0
+    return server.protocol.exit_status

@@ -13,13 +13,12 @@ from inspect import signature
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
+from relay.cli.rewriting import require_program_output, write_program
 from relay.ir.errors import RelayError, require
 from relay.ir.passes.instruments import PassInstrument, PassTimingInstrument, PrintAfterAll
 from relay.ir.passes.sequential import run_in_order
 from relay.runtime.formats import Model
-from relay.runtime.saving import save_program
 from relay.transform import PASSES, Pass, PassContext, pass_named
 
 _NUMBERS: dict[type, Any] = {bool: int, float: (int, float)}
@@ -79,7 +78,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    require_program_output(options, in_place=True)
+    require_program_output(options)
     try:
         passes = [each for text in options.passes for each in _passes(text)]
     except RelayError as error:
@@ -90,5 +89,5 @@ def run(options: argparse.Namespace) -> int:
         module = run_in_order(passes, module, check=True)
         if options.time:
             sys.stderr.write(timing.render())
-    save_program(options.output, Model(module, {}))
+    write_program(options, Model(module, {}))
     return 0

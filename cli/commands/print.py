@@ -5,12 +5,11 @@ example: relay print old.relay --types -o new.relay
 
 import argparse
 
-from relay.cli.outputs import require_program_output
 from relay.cli.programs import open_model
+from relay.cli.rewriting import require_program_output, write_program
 from relay.ir.files import write_text
 from relay.ir.inference import infer_module
 from relay.runtime.formats import Model
-from relay.runtime.saving import save_program
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -21,14 +20,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    require_program_output(options, in_place=True)
+    require_program_output(options)
     if options.no_metadata and options.output.lower().endswith((".json", ".onnx", ".tflite")):
         options.usage_error(f"--no-metadata gives Relay text, which {options.output} would not be")
     module = open_model(options.file, options).frozen()
     if options.types:
         module = infer_module(module)
-    if options.no_metadata:
-        write_text(options.output, module.astext(show_meta_data=False))
+    if options.no_metadata and (text := module.astext(show_meta_data=False)) != module.astext():
+        write_text(options.output, text)  # Never in place, where the weights would be lost.
     else:
-        save_program(options.output, Model(module, {}))
+        write_program(options, Model(module, {}))
     return 0

@@ -17,11 +17,11 @@ from hashlib import sha256
 from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 
-from relay.cli.outputs import require_program_output
+from relay.cli.outputs import PROGRAM_SUFFIXES, require_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
 from relay.ir.errors import RelayError, counted
-from relay.ir.files import descriptor_named, file_errors
+from relay.ir.files import current_guard, descriptor_named, file_errors
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
@@ -49,8 +49,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not 0 < options.timeout < 1e6:
         options.usage_error("--timeout must be a number of seconds, above 0 and below a million")
-    require_program_output(options)
+    require_output(options.output, PROGRAM_SUFFIXES)
     module = infer_module(open_model(options.file, options).frozen())
+    for word in options.test:  # The command's own script and data.
+        current_guard().protect(word)
+    current_guard().check(options.output)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # The command must be stopped with us.
     with TemporaryDirectory() as folder:
         trial = _Trial(options, Path(folder, "candidate").with_suffix(Path(options.output).suffix or ".relay"))

@@ -7,15 +7,16 @@ import argparse
 
 from relay.cli.inputs import add_input_options, ready_to_run
 from relay.cli.observers import run_observed
-from relay.cli.outputs import require_tensors_output
+from relay.cli.outputs import require_output
 from relay.cli.terminal import progress
 from relay.interp.display import show
-from relay.interp.values import flatten, is_tensor
-from relay.ir.errors import RelayError
-from relay.ir.files import descriptor_named
+from relay.interp.values import flatten
+from relay.ir.errors import require
+from relay.ir.files import current_guard, descriptor_named
+from relay.ir.types import Type, holds_tensors, tensors_in
 from relay.runtime.executor import Executor
 from relay.runtime.targets import TARGETS, create_backend
-from relay.runtime.tensor_files import save_tensors
+from relay.runtime.tensor_files import SAVED_SUFFIXES, require_room, save_tensors
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,8 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o",
         "--output",
-        metavar="OUT.npz",
-        help="save the result as out0, out1 ..., tuples flattened, in a .npz, .npy, .safetensors or .params file",
+        metavar="OUT",
+        help="save the result as out0, out1 ..., tuples flattened, in a .npz, .safetensors or .params file or as C "
+        "arrays in a .h file; or one tensor as .npy, or as raw bytes in a .bin file",
     )
     parser.add_argument("--profile", action="store_true", help="show the time taken by each operator and source line")
     parser.add_argument(
@@ -36,22 +38,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.output:
-        require_tensors_output(options.output, options)
+    if options.output is not None:
+        require_output(options.output, SAVED_SUFFIXES)
     module, inputs = ready_to_run(options.file, options)
+    if options.output:
+        _require_savable(module["main"].checked_type.ret_type, options.output)
     backend = create_backend(options.target, tf32=options.tf32)
     with progress(f"running on {options.target}"):
         if options.profile or options.dump:
-            result = run_observed(module, inputs, backend, profile=options.profile, dump=options.dump)
-        else:
-            result = Executor(module, backend).evaluate()(**inputs)
-    if options.output:
-        outputs = list(flatten(result))
-        if not all(map(is_tensor, outputs)):
-            raise RelayError(
-                f"only tensors and tuples of them can be saved, and the result is {module['main'].ret_type}"
+            result = run_observed(
+                module, inputs, backend, profile=options.profile, dump=options.dump, seed=options.seed
             )
-        save_tensors(options.output, {f"out{index}": output for index, output in enumerate(outputs)})
+        else:
+            result = Executor(module, backend, seed=options.seed).evaluate()(**inputs)
+    if options.output:
+        save_tensors(options.output, {f"out{index}": output for index, output in enumerate(flatten(result))})
     if not options.output or descriptor_named(options.output) != 1:
         print(show(result))
     return 0
+
+
+def _require_savable(result: Type, output: str) -> None:
+    current_guard().check(output)
+    require(holds_tensors(result), f"only tensors and tuples of them can be saved, and the result is {result}")
+    require_room(output, len(tensors_in(result)))

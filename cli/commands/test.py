@@ -26,7 +26,7 @@ from relay.cli.golden.directives import Golden
 from relay.cli.golden.files import accept, describe, golden_files, read_golden
 from relay.cli.plugins import blaming_plugins
 from relay.cli.programs import reading
-from relay.cli.terminal import BOLD, GREEN, RED, styled
+from relay.cli.terminal import BOLD, GREEN, RED, print_styled
 from relay.ir.errors import RelayError
 from relay.runtime.targets import TARGETS, create_backend
 
@@ -52,7 +52,7 @@ def run(options: argparse.Namespace) -> int:
         if not any(is_test[file] for file in files):
             _fail(str(path), "there are no tests here: no file has an expectation, such as `// expect:`", tally)
     summary = ", ".join(f"{count} {outcome}" for outcome, count in sorted(tally.items()))
-    print(styled(summary, RED if tally["failed"] else GREEN, sys.stdout))
+    print_styled(summary, RED if tally["failed"] else GREEN, sys.stdout)
     return 1 if tally["failed"] else 0
 
 
@@ -87,8 +87,7 @@ def _outcomes(golden: Golden, options: argparse.Namespace) -> list[list[Failure]
 
 def _fail(title: str, details: str, tally: Counter[str]) -> None:
     tally["failed"] += 1
-    print(styled(f"FAILED {title}", BOLD, sys.stdout))
+    print_styled(f"FAILED {title}", BOLD, sys.stdout)
     for line in details.split("\n"):
-        style = {"-": RED, "+": GREEN}.get(line[:1])
-        print(styled(line, style, sys.stdout) if style else line)
+        print_styled(line, {"-": RED, "+": GREEN}.get(line[:1]), sys.stdout)
     print(flush=True)

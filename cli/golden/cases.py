@@ -10,24 +10,25 @@ from typing import Any, NamedTuple
 from relay import transform
 from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
 from relay.cli.golden.listing import listing
-from relay.cli.golden.values import difference, parse_tolerance
 from relay.cli.inputs import checked_with, literal_input
 from relay.grammar.logs import parse_log
 from relay.grammar.parser import parse, parse_program
+from relay.interp.comparison import find_difference
 from relay.interp.display import show
-from relay.interp.tolerance import Tolerance
+from relay.interp.tolerance import Tolerance, parse_tolerance
 from relay.interp.values import Value, flatten
 from relay.ir.equality import first_difference
 from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
+from relay.ir.state import find_state
 from relay.runtime.executor import Executor, create_executor
 from relay.runtime.formats import Reading
 from relay.runtime.inputs import inputs_in_file, named_inputs
 from relay.runtime.targets import create_backend
 from relay.runtime.tensor_files import load_array, load_tensors
 
-_PLACE = re.compile(r"(?:line ([0-9]{1,9})|(anywhere)):\s*")
+ERROR_PLACE = re.compile(r"(?:line ([0-9]{1,9})|(anywhere)):\s*")
 _LARGEST_LITERAL = 2000
 _WIDTH = 108
 
@@ -120,7 +121,7 @@ class _Run:
         return _failure(directive, "there is no error")
 
     def check_error(self, directive: Directive, error: RelayError) -> Failure | None:
-        place = _PLACE.match(directive.value)
+        place = ERROR_PLACE.match(directive.value)
         words = " ".join(directive.value[place.end() if place else 0 :].split())
         message = " ".join(error.message.split())
         line = error.span.line if error.span and error.span.source.name == str(self.golden.path) else None
@@ -133,27 +134,27 @@ class _Run:
 
     def check_value(self, directive: Directive, module: IRModule) -> Failure | None:
         result = self.result(module)
-        if Path(directive.value).suffix in (".npy", ".npz"):
+        if Path(directive.value).suffix.lower() in (".npy", ".npz"):
             with _reading(directive):
                 saved = self.saved_outputs(directive.value)
-            problem = difference(tuple(flatten(result)), saved, self.tolerance)
+            problem = find_difference(tuple(flatten(result)), saved, self.tolerance)
             return _failure(directive, problem) if problem else None
         try:
-            problem = difference(result, _evaluated(directive.value, module), self.tolerance)
+            problem = find_difference(result, _evaluated(directive.value, module), self.tolerance)
         except RelayError as error:
             problem = error.message
         if problem is None:
             return None
         actual = show(result, _LARGEST_LITERAL, _LARGEST_LITERAL)
         with suppress(RelayError):
-            if not difference(result, _evaluated(actual, module), self.tolerance):
+            if not find_difference(result, _evaluated(actual, module), self.tolerance):
                 return _failure(directive, problem, textwrap.fill(actual, _WIDTH, break_on_hyphens=False))
         advice = "expect a file that `relay run -o` saved, or a smaller result"
         return _failure(directive, f"{problem}; the result, {show(result, 10, 10)}, has no literal: {advice}")
 
     def saved_outputs(self, name: str) -> tuple[Value, ...]:
         path = self.golden.path.parent / name
-        if path.suffix == ".npy":
+        if path.suffix.lower() == ".npy":
             return (load_array(path),)
         tensors = load_tensors(path)
         names = [f"out{index}" for index in range(len(tensors))]
@@ -162,7 +163,7 @@ class _Run:
         return tuple(tensors[name] for name in names)
 
     def result(self, module: IRModule) -> Value:
-        return Executor(module, self.backend).evaluate()(**self.inputs(module))
+        return Executor(module, self.backend, seed=0).evaluate()(**self.inputs(module))
 
     def given(self, module: IRModule) -> dict[str, Any]:
         wanted = named_inputs(module)
@@ -177,14 +178,14 @@ class _Run:
                     raise RelayError("expected `%NAME = VALUE`")
                 if name not in wanted:
                     raise RelayError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
-                is_file = text.endswith(".npy")
+                is_file = text.lower().endswith(".npy")
                 inputs[name] = load_array(folder / text) if is_file else literal_input(text, wanted[name], module)
         return inputs
 
     def inputs(self, module: IRModule) -> dict[str, Any]:
-        inputs = self.given(module)
+        inputs, state = self.given(module), find_state(module["main"])
         for param in module["main"].params:
-            if param.name_hint not in inputs:
+            if param.name_hint not in inputs and param not in state:
                 message = f"the program is well typed, but to run it needs `// input: %{param.name_hint} = VALUE`"
                 raise _BrokenTest(RelayError(message, param.span))
         return inputs

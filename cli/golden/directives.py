@@ -118,6 +118,20 @@ def _line_comments(text: str) -> list[_Comment]:
     return comments
 
 
+def has_directives(text: str) -> bool:
+    return bool(_DIRECTIVE.search(text) and directive_comments(text))
+
+
+def directive_comments(text: str) -> list[str]:
+    """The comments that are directives, or continue or misspell one."""
+    kept: list[_Comment] = []
+    for comment in _line_comments(text):
+        is_continued = kept and _continues(comment, kept[-1].line + 1)
+        if is_continued or _DIRECTIVE.match(comment.text) or _misspelt(comment.text):
+            kept.append(comment)
+    return [comment.text.rstrip() for comment in kept]
+
+
 def _directives(text: str, name: str) -> Iterator[Directive]:
     source = Source(name, re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
     pending = _line_comments(text)[::-1]

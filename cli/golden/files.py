@@ -21,7 +21,7 @@ def golden_files(path: Path) -> list[Path]:
         path.stat()
         if not path.is_dir():
             return [path]
-        return sorted(file for file in path.rglob("*") if file.suffix in SUFFIXES and not file.is_dir())
+        return sorted(file for file in path.rglob("*") if file.suffix.lower() in SUFFIXES and not file.is_dir())
 
 
 def read_golden(path: Path) -> Golden:
@@ -57,7 +57,7 @@ def accept(golden: Golden, failures: Iterable[Failure]) -> Golden:
     updated = parse_golden(text, golden.path)
     if _exact_text(golden.path) != golden.text:
         raise RelayError(f"{golden.path} changed while it was being tested, so it is not updated")
-    write_text(golden.path, text)
+    write_text(golden.path, text, in_place=True)
     return updated
 
 

@@ -37,7 +37,7 @@ class Document:
         self._replace(text)
 
     def _replace(self, text: str) -> None:
-        text = re.sub("^\ufeff", " ", text)  # It takes a column.
+        text = _blank_mark(text)
         sections = Sections(text, self.uri)
         self.source: Source = sections.source
         self._analysis: Analysis | None = None
@@ -52,7 +52,7 @@ class Document:
         if rest and end > self.position(len(source.text)):
             source, rest = Source(self.uri, re.sub("\r\n?", "\n", source.text + rest)), ""
         text = source.text[: self.offset(start, source)] + change.text + source.text[self.offset(end, source) :]
-        sections = Sections(text, self.uri)
+        sections = Sections(text := _blank_mark(text), self.uri)
         if rest and sections.end == len(text):
             self.source, self._analysis = sections.source, None
         else:
@@ -84,3 +84,8 @@ class Document:
 
     def range(self, start: int, end: int) -> lsp.Range:
         return lsp.Range(self.position(start), self.position(end))
+
+
+def _blank_mark(text: str) -> str:
+    """A byte order mark counts in the editor's columns, so it becomes a space that is as long in every encoding."""
+    return re.sub("^\ufeff", "\N{EM SPACE}", text)

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from lsprotocol import types as lsp
-from pygls.lsp.server import LanguageServer
-from pygls.protocol import LanguageServerProtocol, lsp_method
+from pygls.protocol import lsp_method
 
 import relay
 from relay.cli.lsp.analysis import is_definition
 from relay.cli.lsp.completion import candidates
 from relay.cli.lsp.document import Document
 from relay.cli.lsp.hover import explanation
+from relay.cli.lsp.life_cycle import StrictProtocol, StrictServer
 from relay.grammar import prelude
 from relay.grammar.positions import Kind, Symbol
 from relay.ir.nodes import Var
@@ -37,7 +37,7 @@ _SYMBOL_KINDS = {
 documents: dict[str, Document] = {}
 
 
-class _Protocol(LanguageServerProtocol):
+class _Protocol(StrictProtocol):
     """Keeps texts in `documents`. pygls's own would split all of one into lines at each key, weights and all."""
 
     @lsp_method(lsp.TEXT_DOCUMENT_DID_OPEN)
@@ -60,11 +60,11 @@ class _Protocol(LanguageServerProtocol):
         server.text_document_publish_diagnostics(lsp.PublishDiagnosticsParams(params.text_document.uri, []))
 
 
-server = LanguageServer("relay", relay.__version__, protocol_cls=_Protocol)
+server = StrictServer("relay", relay.__version__, protocol_cls=_Protocol)
 
 
 def _publish(document: Document, version: int) -> None:
-    if documents.get(document.uri) is not document or document.version != version:
+    if documents.get(document.uri) is not document or document.version != version or not server.protocol.is_serving:
         return
     diagnostics = []
     for error in document.analysis.errors:

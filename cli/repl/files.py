@@ -9,10 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
+from relay.cli.golden.directives import has_directives
+from relay.cli.outputs import require_output
 from relay.cli.repl.session import Outcome, Session, Typed
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir.errors import RelayError
-from relay.ir.files import write_text
+from relay.ir.files import current_guard, write_text
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
 from relay.ir.tensor import Array
@@ -23,9 +25,13 @@ from relay.runtime.formats import Reading, load_model
 from relay.runtime.tensor_files import TENSOR_SUFFIXES, load_array, load_tensors
 
 _NAMES = "Variables"
+_SUFFIXES = (".relay", ".rly", ".txt", "")
+_MARK = "// A session of `relay repl`.\n"
 
 
 def save(session: Session, path: Path) -> None:
+    """Of the files that were loaded, it replaces only a saved session."""
+    require_output(path, _SUFFIXES)
     saved: dict[str, Expr] = {}
     made: dict[int, Expr | None] = {}
     for name in session.variables:
@@ -41,7 +47,13 @@ def save(session: Session, path: Path) -> None:
             holder += "_"
         types = TupleType(session.lookup(name).type for name in saved)
         module[holder] = Function([], Tuple(saved.values()), types, attrs={_NAMES: tuple(saved)})
-    write_text(path, module.astext())
+    write_text(path, module.astext() + _MARK, in_place=_is_session(path))
+
+
+def _is_session(path: Path) -> bool:
+    """One that has been given directives is a golden test now."""
+    text = path.read_text("utf-8-sig", errors="replace") if path.is_file() else ""
+    return (_MARK.strip() in text or f"{_NAMES}=[" in text) and not has_directives(text)
 
 
 def _expression(value: Value, made: dict[int, Expr | None]) -> Task[Expr]:
@@ -71,6 +83,7 @@ def load(session: Session, path: Path, reading: Reading | None = None) -> Outcom
     """Takes on the definitions and saved variables of a program, or makes variables of a file's tensors."""
     if path.suffix.lower() in TENSOR_SUFFIXES:
         return _bound(session, {path.stem: load_array(path)} if path.suffix.lower() == ".npy" else load_tensors(path))
+    current_guard().protect(path)
     parsed, weights = load_model(path, (reading or Reading())._replace(outer=session.definitions.own))
     for var, function in session.definitions.news_in(parsed).functions.items():
         if names := _saved_names(function):

@@ -17,6 +17,7 @@ from relay.cli.repl.entries import Nesting, is_unfinished, pasted_entries
 from relay.cli.repl.shell import Shell
 from relay.cli.terminal import has_colour
 from relay.grammar.lexer import RelayLexer
+from relay.ir.errors import escape_controls
 
 _INDENT = "  "
 # The terminal's own colours suit its background, whether that is dark or light.
@@ -39,7 +40,7 @@ _STYLE = Style.from_dict(
 
 def write_highlighted(text: str) -> None:
     if has_colour(sys.stdout):
-        print_formatted_text(PygmentsTokens(list(RelayLexer().get_tokens(text))), style=_STYLE, end="")
+        print_formatted_text(PygmentsTokens(list(RelayLexer().get_tokens(escape_controls(text)))), style=_STYLE, end="")
     else:
         print(text)
 

@@ -9,7 +9,7 @@ from onnx import ModelProto, StringStringEntryProto, TensorProto
 
 from relay.frontend.protobuf import SIZED, VARINT, Piece, sized_field
 from relay.ir.errors import RelayError, require
-from relay.ir.files import file_errors
+from relay.ir.files import current_guard, file_errors
 
 _LARGE = 1 << 16
 _OWN_OFFSET = "offset in the model's own file"
@@ -20,6 +20,18 @@ _FIXED_SIZES = {1: 8, 5: 4}
 
 
 def read_model(path: Path) -> ModelProto:
+    model = _parse_model(path)
+    # Also the data of a tensor that nothing uses is part of the model, and a command must not replace it.
+    graphs = [model.graph]
+    for graph in graphs:
+        graphs += (each.g for node in graph.node for each in node.attribute if each.HasField("g"))
+    entries = (entry for graph in graphs for tensor in graph.initializer for entry in tensor.external_data)
+    for location in {entry.value for entry in entries if entry.key == "location" and isinstance(entry.value, str)}:
+        current_guard().protect(path.parent / location)
+    return model
+
+
+def _parse_model(path: Path) -> ModelProto:
     try:
         with file_errors(path):
             if path.stat().st_size < _LARGE:
@@ -83,7 +95,8 @@ def external_bytes(tensor: TensorProto, size: int, model_path: Path | None) -> b
     offset, length = int(entries.get(_OWN_OFFSET, entries.get("offset", 0))), int(entries.get("length", size))
     require(length == size, f"it has {length:,} bytes, but its type needs {size:,}")
     try:
-        with (model_path if _OWN_OFFSET in entries else _data_file(location, model_path)).open("rb") as file:
+        current_guard().protect(source := model_path if _OWN_OFFSET in entries else _data_file(location, model_path))
+        with source.open("rb") as file:
             require(0 <= offset <= file.seek(0, 2) - size, f"{location!r} is cut off, or the offset is wrong")
             file.seek(offset)
             return file.read(size)

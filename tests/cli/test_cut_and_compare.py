@@ -89,7 +89,7 @@ def test_a_part_keeps_the_functions_that_it_calls(command):
         (["--to", "fc/Matmul"], 1, "did you mean fc/MatMul?"),
         (["--from", "%2", "--to", "%0"], 1, "m.relay:4:8: the part's result does not depend on"),
         (["--from", "%0", "--from", "%1"], 1, "the part's result does not depend on %0"),
-        (["--to", "%0", "-o", "in.npz"], 2, "would be a file of tensors"),
+        (["--to", "%0", "-o", "in.npz"], 2, "in.npz must end in one of .relay"),
         (["--from", "%0", "--fill", "ones"], 2, "so name it"),
         (["--from", "%0", "-o", "m.relay"], 2, "would be lost"),
         (["--from", "%0", "--inputs", "in.npz", "-o", "in.relay"], 2, "in.npz is read by this command"),
@@ -167,10 +167,10 @@ def compare(command, *options):
 
 
 def test_compare_matches_every_kind_of_name(command):
-    named = {"%0": BY_HAND["0"], "fc/MatMul": BY_HAND["1"], "sum": BY_HAND["sum"], "3.1": [[17, 0]], "other": 1}
+    named = {"%0": BY_HAND["0"], "fc/MatMul": BY_HAND["1"], "sum": BY_HAND["sum"], "3.1": [[17, 0]], "b": [10, 0]}
     save_file(floats(named | {"out1": BY_HAND["2"]}), "t.safetensors")
     status, out, _ = compare(command, "t.safetensors")
-    assert status == 0 and out.endswith("5 of 6 tensors matched a value; none differed\n")
+    assert status == 0 and out.endswith("6 of 6 tensors matched a value; none differed\n")
 
 
 def test_compare_points_at_the_first_difference(command):
@@ -226,7 +226,7 @@ def test_tolerances(command):
     ("tensors", "message"),
     [
         ({"conv1": np.ones(1)}, "no tensor of t.npz matches a value: it has 'conv1'"),
-        ({"act": np.ones((4, 1, 2), "float32")}, "it is Tensor[(2, 2), float32], not Tensor[(4, 1, 2), float32]"),
+        ({"act": np.ones((4, 1, 2), "float32")}, "Tensor[(2, 2), float32] where Tensor[(4, 1, 2), float32] is"),
         ({"act": np.full((2, 2), np.nan, "float32")}, "4 of 4 elements are off"),
         ({"act": np.array([["a", "b"], ["c", "d"]])}, "act"),
     ],
@@ -262,7 +262,7 @@ def test_inputs_that_are_made_up_for_one_program_alone_are_pointed_out(command):
     ("arguments", "status", "message"),
     [
         (["--input", "x=x.npy", "-o", "x.npy"], 2, "x.npy is read by this command"),
-        (["-o", "out.rly"], 2, "would be a program"),
+        (["-o", "out.rly"], 2, "out.rly must end in one of .npy"),
         (["--inputs", "x.npy"], 1, "use --input NAME=x.npy"),
         (["--input", "x=in.npz"], 1, "--input reads only .npy files"),
     ],
@@ -357,7 +357,7 @@ def test_a_tolerance_for_integers_does_not_excuse_a_wrong_truth_value(command):
 
 def test_compare_reads_bfloat16_as_numpy_saves_it(command):
     np.save("t.npy", np.uint16([0x3F80, 0x4040]).view("V2"))
-    assert "[1] is 2bf16, not 3bf16" in command("compare", "-", "--against", "t.npy", stdin="[1bf16, 2bf16]")[1]
+    assert "[1] is 2bf16 where 3bf16" in command("compare", "-", "--against", "t.npy", stdin="[1bf16, 2bf16]")[1]
 
 
 @pytest.mark.parametrize("program", ["m.onnx", "m.relay"])
@@ -374,3 +374,61 @@ def test_a_model_with_another_suffix_is_not_only_called_bad_text(command):
     command("convert", "m.relay", "-o", "m.onnx")
     Path("m.bin").write_bytes(Path("m.onnx").read_bytes())
     assert "a name that ends in .onnx or .tflite" in command("info", "m.bin")[2]
+
+
+def imported(text, name="m.onnx"):
+    onnx.save(onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["" : 18]> {text}'), name)
+
+
+@pytest.mark.parametrize("program", ["m.onnx", "m.relay"])
+def test_a_part_measures_its_own_input(command, program):
+    imported("""g (float[N, M] x) => (float[N, M] y) {
+        a = Relu(x)  b = Tanh(a)  s = Shape(b)  t = ConstantOfShape <value = float[1] {1}> (s)  y = Add(b, t) }""")
+    command("convert", "m.onnx", "-o", "m.relay")
+    assert command("cut", program, "--from", "b", "-o", "part.relay")[0] == 0
+    assert command("run", "part.relay", "--input", "b=[[1, 2, 3]]")[1] == "[[2f, 3f, 4f]]\n"
+
+
+def test_the_shape_of_an_earlier_tensor_enters_the_part_in_its_place(command):
+    text = """fn (%x: Tensor[(?), float32]) {
+      %0 = concatenate((%x, %x), axis=0); %1 = sum(%0); %1 * cast(shape_of(%0), dtype="float32") }"""
+    command("cut", "-", "--from", "%1", "--input", "x=[1, 2]", "-o", "part.relay", stdin=text)
+    assert "concatenate" not in Path("part.relay").read_text()
+    assert {name: each.tolist() for name, each in np.load("part.npz").items()} == {"v1": 6, "shape": [4]}
+    assert command("run", "part.relay", "--inputs", "part.npz")[1] == "[24f]\n"
+
+
+@pytest.mark.parametrize("bias", [np.float64([10, 0]), np.int32([10, 0]), np.float32([1, 2, 3])])
+def test_cut_refuses_an_input_that_the_part_could_not_take(command, bias):
+    np.save("b.npy", bias)
+    status, _, err = command("cut", "m.relay", "--from", "0", "--inputs", "in.npz", "--input=b=b.npy", "-o", "p.relay")
+    assert status == 1 and "%b must be Tensor[(2), float32]" in err and not list(Path().glob("p.*"))
+
+
+LETS = "fn (%x: int32) { let %a = %x + 1; let %same = %a; let %unused = %same * 2; let %tail = -%unused; %a - 3 }"
+
+
+@pytest.mark.parametrize(
+    ("names", "result"),
+    [
+        (["--to", "unused"], "12"),
+        (["--to", "same"], "6"),
+        (["--from", "unused", "--to", "tail"], "-12"),
+        (["--from", "same", "--to", "unused", "--to", "a"], "(12, 6)"),
+    ],
+)
+def test_every_let_can_be_named(command, names, result):
+    assert command("cut", "-", *names, "--input", "x=5", "-o", "part.relay", stdin=LETS)[0] == 0
+    assert command("run", "part.relay", "--inputs", "part.npz")[1] == f"{result}\n"
+
+
+def test_an_unused_let_starts_no_part(command):
+    assert "does not depend on unused" in command("cut", "-", "--from", "unused", stdin=LETS)[2]
+
+
+def test_a_part_starts_from_the_first_values_of_state(command):
+    text = 'def @main(%x: int32, %h: int32, state=[["h", 7]]) { %0 = -%x; %1 = %0 + %h; (%1, %1) }'
+    assert command("cut", "-", "--from", "0", "--input", "x=1", "-o", "part.relay", stdin=text)[0] == 0
+    assert command("run", "part.relay", "--inputs", "part.npz")[1] == "(6, 6)\n"
+    facts = json.loads(command("info", "-", "--json", stdin=text)[1])
+    assert (facts["state"], facts["parameter_bytes"]) == (["h"], 0)

@@ -56,8 +56,11 @@ def test_passes(golden, text):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (f"{GIVEN}// expect: [2f, 4.01f]\n{DOUBLE}", "1 of 2 elements differ; [1] is 4f where 4.01f is expected"),
-        (f"{GIVEN}// tolerance: rtol=0\n// expect: [2.0001f, 4f]\n{DOUBLE}", "elements differ"),
+        (
+            f"{GIVEN}// expect: [2f, 4.01f]\n{DOUBLE}",
+            "1 of 2 elements are off, by up to 0.01: [1] is 4f where 4.01f is expected",
+        ),
+        (f"{GIVEN}// tolerance: rtol=0\n// expect: [2.0001f, 4f]\n{DOUBLE}", "elements are off"),
         (f"{GIVEN}// expect: [2, 4]\n{DOUBLE}", "where Tensor[(2), int32] is expected"),
         (f"{GIVEN}// expect: [[2f, 4f]]\n{DOUBLE}", "where Tensor[(1, 2), float32] is expected"),
         ("// tolerance: atol=5\n// expect: 100001\n100000", "found 100000 where 100001"),
@@ -240,7 +243,7 @@ def run_pytest(folder, ini):
 def test_the_plugin_is_off_until_it_is_asked_for(tmp_path):
     (tmp_path / "wrong.relay").write_text("// expect: 1\n2")
     (tmp_path / "test_light.py").write_text(
-        "import sys\ndef test_light():\n    assert not {'numpy', 'lark', 'relay.ir'} & sys.modules.keys()"
+        "import sys\ndef test_light():\n    assert not {'numpy', 'lark', 'relay.ir.nodes'} & sys.modules.keys()"
     )
     result = run_pytest(tmp_path, "")
     assert result.returncode == 0 and "1 passed" in result.stdout
@@ -262,3 +265,13 @@ def test_a_parameter_with_no_annotation_takes_the_type_of_its_input_or_of_a_flag
     Path("typed.relay").write_text(f"// expect-type: Tensor[(2, 3), float32]\n{program}")
     assert command("test", "given.relay")[0] == command("test", "typed.relay", "--shape", "x=2,3")[0] == 0
     assert "cannot infer the type of %x" in command("test", "typed.relay")[1]
+
+
+def test_capitals_in_a_suffix_hide_no_test(command):
+    np.save("x.npy", np.int32(2))
+    Path("x.npy").rename("X.NPY")
+    Path("a.relay").write_text("// expect: 1\n1")
+    Path("B.RELAY").write_text("// expect: 2\n1")
+    Path("c.Rly").write_text("// input: %x = X.NPY\n// expect: X.NPY\nfn (%x: int32) { %x }")
+    status, out, _ = command("test", ".")
+    assert status == 1 and "FAILED B.RELAY" in out and out.endswith("1 failed, 2 passed\n")

@@ -287,3 +287,54 @@ def test_neovim_with_the_lines_of_the_manual(tmp_path):
     assert finished.returncode == 0, finished.stderr
     message, line, hover = json.loads(finished.stdout)
     assert "unknown variable %9" in message and line == 8 and "%0: Tensor[(1, 4, 6, 6), float32]" in hover
+
+
+def converse(*messages, options=()):
+    """The exit status of a server that gets these messages, and all that it sends."""
+    bodies = (each if isinstance(each, bytes) else json.dumps({"jsonrpc": "2.0"} | each).encode() for each in messages)
+    sent = b"".join(b"Content-Length: %d\r\n\r\n%b" % (len(body), body) for body in bodies)
+    done = subprocess.run([sys.executable, "-m", "relay.cli", "lsp", *options], input=sent, capture_output=True)
+    assert b"Traceback" not in done.stderr and done.stdout.startswith(b"Content-Length")
+    return done.returncode, [json.loads(body) for body in re.split(rb"Content-Length.*\n.*\n\r\n", done.stdout)[1:]]
+
+
+def initialize(id, **capabilities):
+    return {"id": id, "method": "initialize", "params": {"capabilities": capabilities}}
+
+
+def opening(text):
+    item = {"uri": URI, "languageId": "relay", "version": 1, "text": text}
+    return {"method": "textDocument/didOpen", "params": {"textDocument": item}}
+
+
+def hovering(id, character=0):
+    place = {"textDocument": {"uri": URI}, "position": {"line": 0, "character": character}}
+    return {"id": id, "method": "textDocument/hover", "params": place}
+
+
+def test_every_request_is_answered_at_each_stage_of_the_life_cycle():
+    status, sent = converse(
+        *(hovering(1), opening("%early"), initialize(2), initialize(3), hovering(4)),
+        *({"id": 5, "method": "textDocument/hover", "params": {}}, {"id": 6, "method": "no/such"}, b"{", b"[]"),
+        *({"id": 7, "method": "shutdown"}, hovering(8), opening("%late"), {"method": "exit"}),
+    )
+    codes = [(each["id"], each.get("error", {}).get("code")) for each in sent]
+    assert codes[:4] == [(1, -32002), (2, None), (3, -32600), (4, None)]
+    assert codes[4:] == [(5, -32602), (6, -32601), (None, -32700), (None, -32600), (7, None), (8, -32600)]
+    assert status == 0
+
+
+def test_an_exit_without_a_shutdown_is_a_failure_and_a_plugin_may_print(tmp_path):
+    (tmp_path / "noisy.py").write_text("print('loaded')")
+    assert converse(initialize(1), {"method": "exit"}, options=["--plugin", tmp_path / "noisy.py"])[0] == 1
+
+
+@pytest.mark.parametrize(("encoding", "codec", "unit"), [("utf-8", "utf-8", 1), ("utf-16", "utf-16-le", 2)])
+def test_columns_count_a_byte_order_mark_as_the_editor_does(encoding, codec, unit):
+    text = '\ufeff#[version = "0.0.5"] /* é😀 */ fn (%x: int8) { (%x, %y) }'
+    x, y = (len(text[: text.rindex(name)].encode(codec)) // unit for name in ("%x", "%y"))
+    _, (_, errors, hover) = converse(
+        initialize(1, general={"positionEncodings": [encoding]}), opening(text), hovering(2, x)
+    )
+    assert [each["range"]["start"]["character"] for each in errors["params"]["diagnostics"]] == [y]
+    assert hover["result"]["range"]["start"]["character"] == x and "int8" in hover["result"]["contents"]["value"]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -64,11 +65,15 @@ def test_an_open_log_is_appended_to(shell):
     assert np.load(io.BytesIO(Path("saved").read_bytes()))["out0"].tolist() == [1] * 4
 
 
-def test_a_signal_leaves_the_old_file_and_no_other(tmp_path):
-    script = "from relay.ir.files import *\nwith replacing('out') as file: file.write(b'new'); os.kill(os.getpid(), 15)"
-    (tmp_path / "out").write_text("old")
-    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == -signal.SIGTERM
-    assert os.listdir(tmp_path) == ["out"] and (tmp_path / "out").read_text() == "old"
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_the_old_file_and_no_other(tmp_path, number):
+    (tmp_path / "signal_now.py").write_text(f"import os\nos.fsync = lambda _: os.kill(os.getpid(), {int(number)})")
+    (tmp_path / "out.relay").write_text("old")
+    words = [sys.executable, "-m", "relay.cli", "print", "-", "-o", "out.relay", "--plugin", "signal_now.py"]
+    listen = partial(signal.signal, number, signal.SIG_DFL)
+    assert subprocess.run(words, input=b"1", cwd=tmp_path, preexec_fn=listen).returncode == -number
+    assert sorted(os.listdir(tmp_path)) == ["out.relay", "signal_now.py"]
+    assert (tmp_path / "out.relay").read_text() == "old"
 
 
 @pytest.mark.parametrize("output", ["p.relay", "other.onnx", "link", "./w.npz"])
