@@ -26,11 +26,14 @@ def FakeQuantizationToInteger(
 ) -> IRModule:
     """Computes in integers each region that starts at `qnn.dequantize`s and ends in a `qnn.quantize`.
 
-    Results change by roundings. A region that cannot be converted is left, or with `hard_fail` is an error. With
-    `use_qat`, what can be converted of its start still is. `nn.softmax` is converted only if in `optional_qnn_ops`.
+    A result moves by at most two steps. A region that cannot be converted so is left, or with `hard_fail` is an error.
+    With `use_qat`, its start is still converted. `nn.softmax` is converted only if in `optional_qnn_ops`.
     """
     from relay.ir.passes.fake_quantization.regions import Integerizer  # It needs NumPy.
 
     optional = {optional_qnn_ops} if isinstance(optional_qnn_ops, str) else set(optional_qnn_ops or ())
     module = rewrite_calls(module, plain_quantize)
-    return rewrite_module(module, partial(Integerizer, hard_fail=hard_fail, use_qat=use_qat, optional=optional))
+    # The narrow operators go first. The regions for which they round too much get a second try.
+    module = rewrite_module(module, partial(Integerizer, optional=optional))
+    precise = partial(Integerizer, optional=optional, is_precise=True, hard_fail=hard_fail, use_qat=use_qat)
+    return rewrite_module(module, precise)

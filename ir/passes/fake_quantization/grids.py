@@ -1,17 +1,20 @@
-"""Real tensors that are held as integers, and the ways from one scale to another."""
+"""Real tensors that are held as integers, with bounds on their size and on their error."""
 
 from __future__ import annotations
 
+from math import inf
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from relay.ir import dtypes
-from relay.ir.build import call, const
-from relay.ir.errors import require, required
+from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
-from relay.ir.passes.fold_constants import evaluate
 from relay.ir.tensor import Array
+
+ROUNDOFF = 2.0**-24
+"""The relative error of one operation in float32."""
+LEAST_FLOAT, GREATEST_FLOAT = 2.0**-126, 3.4e38
 
 
 class Grid(NamedTuple):
@@ -21,49 +24,72 @@ class Grid(NamedTuple):
     zero_point: Array
     dtype: str
     axis: int = -1
+    """If there is a vector it is negative, so that it still holds after broadcasting."""
 
     @classmethod
-    def of(cls, scale: Array | float, zero_point: Array | int, dtype: str, axis: int = -1) -> Grid:
-        arrays = np.asarray(scale, np.float32), np.asarray(zero_point, np.int32)
+    def of(cls, scale: Array | float, zero_point: Array | int, dtype: str, axis: int = -1, rank: int = 0) -> Grid:
+        """`rank` is that of the tensor, if `axis` may count from the front."""
+        sizes = np.asarray(scale, np.float64)
+        require(((sizes >= LEAST_FLOAT) & (sizes <= GREATEST_FLOAT)).all(), "a scale is not a normal, positive float")
+        arrays = sizes.astype(np.float32), np.asarray(zero_point, np.int32)
         scales, zero_points = (each.reshape(()) if each.size == 1 else each for each in arrays)
-        require(((scales > 0) & np.isfinite(scales)).all(), "a scale is not positive and finite")
-        return cls(scales, zero_points, dtype, axis)
+        grid = cls(scales, zero_points, dtype, axis)
+        return grid._replace(axis=axis % rank - rank) if rank and grid.is_per_channel else grid
 
     @property
     def is_per_channel(self) -> bool:
         return bool(self.scale.ndim or self.zero_point.ndim)
 
     @property
+    def is_wide(self) -> bool:
+        return dtypes.bits(self.dtype) >= 32
+
+    @property
     def inputs(self) -> tuple[Constant, Constant]:
         """As a `qnn` operator takes them."""
         return Constant(self.scale), Constant(self.zero_point)
 
-    def matches(self, other: Grid, rank: int, other_rank: int) -> bool:
-        """Whether tensors of these ranks on the two grids mean the same by the same integers, when they broadcast."""
-        if self.dtype != other.dtype or self.is_per_channel != other.is_per_channel:
-            return False
-        if self.is_per_channel and self.axis % rank - rank != other.axis % other_rank - other_rank:
-            return False
+    @property
+    def step(self) -> Array:
+        """The scale, in a float in which bounds do not overflow."""
+        return self.scale.astype(np.float64)
+
+    @property
+    def limits(self) -> tuple[Array, Array]:
+        """The least and the greatest `q - zero_point`."""
+        least, greatest = (-(2**62), 2**62) if self.dtype == "int64" else dtypes.integer_range(self.dtype)
+        return least - self.zero_point.astype(np.float64), greatest - self.zero_point.astype(np.float64)
+
+    def saturate(self, reach: Array | float = inf) -> Array:
+        """How far integers can be from the zero point, if they were within `reach` of it before they saturated."""
+        bounded = clip_reach(reach, *self.limits)
+        return bounded if self.is_per_channel else bounded.max()
+
+    def aligns_with(self, other: Grid) -> bool:
+        """Whether the vectors of the two, if both have any, lie along one axis."""
         sizes = {each.size for each in (*self[:2], *other[:2])} - {1}
+        return not (self.is_per_channel and other.is_per_channel) or (self.axis == other.axis and len(sizes) < 2)
+
+    def matches(self, other: Grid) -> bool:
+        """Whether tensors on the two grids mean the same by the same integers, but for the last bits of a scale."""
         return (
-            len(sizes) < 2
-            and np.allclose(self.scale, other.scale, 1e-6, 0)
+            (self.dtype, self.is_per_channel) == (other.dtype, other.is_per_channel)
+            and self.aligns_with(other)
+            and np.allclose(self.step, other.step, 1e-6, 0)
             and bool((self.zero_point == other.zero_point).all())
         )
 
-    @property
-    def reach(self) -> float:
-        """A bound on the size of the numbers that it holds."""
-        return float(self.scale.max()) * 2 ** dtypes.bits(self.dtype)
+    def along(self, values: Array) -> Array:
+        """One value, or one for each channel, shaped to broadcast against the tensor."""
+        return values.reshape(-1, *[1] * (-1 - self.axis)) if values.ndim else values
 
-    def along(self, values: Array, rank: int) -> Array:
-        """One value, or one for each channel, shaped to broadcast against a tensor of `rank`."""
-        return values.reshape(-1, *[1] * (rank - 1 - self.axis % rank)) if values.ndim else values
+    def axis_in(self, tensor: Expr) -> int:
+        """The axis as a `qnn` operator states it."""
+        return self.axis % tensor.checked_type.rank if self.is_per_channel else self.axis
 
-    def nearest(self, real: float) -> Array:
-        """The integer for a number, in each channel."""
-        steps = np.round(np.float64(real) / self.scale.astype(np.float64)) + self.zero_point
-        return np.asarray(np.clip(steps, *dtypes.integer_range(self.dtype)))
+    def count_steps(self, real: Array | float) -> Array:
+        """The `q - zero_point` that is nearest to a number, in each channel."""
+        return np.asarray(np.clip(np.round(real / self.step), *self.limits))
 
     def in_dtype(self, dtype: str) -> Grid | None:
         """The same real numbers in another dtype of the same width."""
@@ -73,82 +99,64 @@ class Grid(NamedTuple):
         return Grid.of(self.scale, self.zero_point + shift, dtype, self.axis)
 
 
+def clip_reach(reach: Array | float, low: Array, high: Array) -> Array:
+    return np.asarray(np.maximum(abs(np.clip(-reach, low, high)), abs(np.clip(reach, low, high))))
+
+
 class Quantized(NamedTuple):
+    """Integers that stand for a float of the program. Their bounds hold for every input."""
+
     value: Expr
     grid: Grid
-    real: Constant | None = None
-    """The floats themselves, if it is a constant in int32, such as a bias."""
+    reach: Array
+    """The greatest `|q - zero_point|`, of all or of each channel."""
+    error: float = 0
+    drift: float = ROUNDOFF
+    """The number `x` that an integer stands for is within `error + drift * |x|` of the float."""
+    likely_size: float = inf
+    """A lower `size`, if it is that large only for a bias that no float32 can hold."""
 
     @property
-    def rank(self) -> int:
-        return self.value.checked_type.rank
+    def size(self) -> float:
+        """The greatest `|x|`."""
+        return float((self.reach * self.grid.step).max())
 
-    def most_steps(self, grid: Grid) -> float:
-        """A bound on its size on `grid`. Wide integers, such as a product's sums, are taken to leave room."""
-        return self.grid.reach / float(grid.scale.min()) if dtypes.bits(self.grid.dtype) <= 16 else 0
+    @property
+    def peak(self) -> float:
+        """The size at which the roundings of the floats are reckoned, where they may be left over from a sum."""
+        return min(self.size, self.likely_size)
+
+    @property
+    def steps_off(self) -> float:
+        """How far an integer may be from what `qnn.quantize` makes of the float, before it rounds that."""
+        reach, zero_point = float(self.reach.max()), float(abs(self.grid.zero_point.astype(np.float64)).max())
+        return self.error / float(self.grid.step.min()) + self.drift * reach + 2 * ROUNDOFF * (reach + zero_point)
 
 
 Operand: TypeAlias = Quantized | Constant
 
 
-def per_tensor(data: Quantized) -> Quantized:
-    require(not data.grid.is_per_channel, "an input has a scale for each channel")
-    return data
+class Deviation(NamedTuple):
+    """The last three fields of a `Quantized`."""
+
+    error: float
+    drift: float
+    likely_size: float
 
 
-def on_grid(operand: Operand, grid: Grid, rank: int) -> Expr:
-    """`operand` as integers of `grid`, which describes a tensor of `rank` that it broadcasts with."""
-    if isinstance(operand, Quantized):
-        if operand.grid.matches(grid, operand.rank, rank):
-            return operand.value
-        if not grid.is_per_channel:
-            scales = (*operand.grid.inputs, *grid.inputs)
-            return call("qnn.requantize", operand.value, *scales, axis=operand.grid.axis, out_dtype=grid.dtype)
-        operand = required(operand.real, "an input would have to be requantized to a scale for each channel")
-    if not grid.is_per_channel:
-        return call("qnn.quantize", const(operand.array, "float32"), *grid.inputs, out_dtype=grid.dtype)
-    channels = grid.along(grid.scale + grid.zero_point, rank)
-    real = const(np.broadcast_arrays(operand.array, channels)[0], "float32")
-    return call("qnn.quantize", real, *grid.inputs, out_dtype=grid.dtype, axis=real.known_type.rank - channels.ndim)
+def bound_sum(left: Quantized, right: Quantized) -> Deviation:
+    """The larger term is within the smaller one of the sum, so its error stays relative."""
+    small, large = sorted((left, right), key=lambda term: term.peak)
+    error = left.error + right.error + (left.drift + right.drift) * small.peak
+    return Deviation(error, large.drift + ROUNDOFF, left.peak + right.peak)
 
 
-def addend(operand: Operand, grid: Grid, rank: int, target: Grid | None) -> Expr:
-    """`on_grid` for one of the two terms of a sum in int32, which must neither overflow nor be visibly rounded."""
-    value = on_grid(operand, grid, rank)
-    if isinstance(operand, Constant):
-        steps = np.abs(evaluate(value).astype(np.int64)).max(initial=0)
-    else:
-        steps = operand.most_steps(grid)
-    require(steps < 2**30, "its sum might not fit in int32")
-    require(not target or rounding_error(operand, grid) <= target.scale, "its sum would be coarser than its result")
-    return value
+def bound_product(left: Quantized, right: Quantized) -> Deviation:
+    """The floats round the product, and the integers that of the scales."""
+    error = left.error * right.size + right.error * left.size + left.error * right.error
+    return Deviation(error, left.drift + right.drift + 2 * ROUNDOFF, left.peak * right.peak)
 
 
-def as_quantized(operand: Operand, dtype: str) -> Quantized:
-    """A constant gets the scale that suits it best."""
-    if isinstance(operand, Quantized):
-        return operand
-    least, greatest = dtypes.integer_range(dtype)
-    middle = (least + greatest + 1) // 2
-    grid = Grid.of((np.abs(operand.array).max(initial=0) or 1) / (greatest - middle), middle, dtype)
-    return Quantized(on_grid(operand, grid, 0), grid)
-
-
-def rounding_error(operand: Operand, grid: Grid) -> float:
-    """A bound on how far the elements of `operand` move when it is put on `grid`."""
-    if isinstance(operand, Quantized) and np.array_equal(operand.grid.scale, grid.scale):
-        return 0
-    if isinstance(operand, Quantized) or grid.scale.ndim:
-        return float(grid.scale.max()) / 2
-    steps = operand.array.astype(np.float64) / grid.scale
-    return float(np.abs(steps - np.round(steps)).max(initial=0) * grid.scale)
-
-
-def common_grid(operands: list[Operand]) -> Grid:
-    """An int32 grid with room for the sum of operands of up to 16 bits, and at least as fine as theirs."""
-    grids = [as_quantized(each, "int8").grid for each in operands]
-    require(all(dtypes.bits(grid.dtype) <= 16 for grid in grids), "the range of its result is not known")
-    scale = max(grid.reach for grid in grids) / 2**26
-    is_fine = all(scale <= each.grid.scale.max() for each in operands if isinstance(each, Quantized))
-    require(is_fine, "its inputs differ too much in size to share a scale")
-    return Grid.of(scale, 0, "int32")
+def bound_choice(operands: list[Quantized]) -> Deviation:
+    """For a result whose every element is that of one operand."""
+    return Deviation(*map(max, zip(*((each.error, each.drift, each.peak) for each in operands))))

@@ -4,16 +4,21 @@ from collections.abc import Callable, Container
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from relay.ir import dtypes
-from relay.ir.build import call, project
+from relay.ir.build import call, const, project
+from relay.ir.composites.quantization import centered
+from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import RelayError, require, required
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
 from relay.ir.passes.calls import called
-from relay.ir.passes.fake_quantization import TensorAffineType
-from relay.ir.passes.fake_quantization.grids import Grid, Operand, Quantized, on_grid
-from relay.ir.passes.fake_quantization.rules import MONOTONE, RULES, Site
+from relay.ir.passes.fake_quantization import TensorAffineType, arithmetic, selection  # noqa: F401
+from relay.ir.passes.fake_quantization.grids import GREATEST_FLOAT, ROUNDOFF, Grid, Operand, Quantized, bound_choice
+from relay.ir.passes.fake_quantization.rescaling import INT32_ROOM, measure_reach, to_grid
+from relay.ir.passes.fake_quantization.site import MONOTONE, MOST_STEPS_OFF, MOST_STEPS_OFF_IF_NARROW, RULES, Site
 from relay.ir.passes.fold_constants import evaluate
 from relay.ir.passes.rewriter import Rewriter, Subject
 from relay.ir.traversal import hand_down_span
@@ -26,9 +31,18 @@ _ALONE |= {"nn.global_avg_pool2d", *filter(None, MONOTONE - {"concatenate", "spl
 
 
 class Integerizer(Rewriter):
-    def __init__(self, subject: Subject, hard_fail: bool, use_qat: bool, optional: Container[str]) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        optional: Container[str],
+        is_precise: bool = False,
+        hard_fail: bool = False,
+        use_qat: bool = False,
+    ) -> None:
         super().__init__(subject)
-        self.hard_fail, self.use_qat, self.optional = hard_fail, use_qat, optional
+        self.optional, self.is_precise, self.hard_fail, self.use_qat = optional, is_precise, hard_fail, use_qat
+        self.dequantized: set[Expr] = set()
+        """The floats that are now made straight from integers."""
         self.forms: dict[Expr, Quantized] = {}
         self.problems: dict[Expr, RelayError] = {}
         """Why a float that comes only from quantized tensors and constants has no integer form."""
@@ -55,7 +69,7 @@ class Integerizer(Rewriter):
         parts = (part for arg in old.args for part in (arg.fields if isinstance(arg, Tuple) else [arg]))
         floats = list(filter(_is_float, parts))
         if op_name(old) == "qnn.quantize":
-            return self.requantized(old) or node
+            return self.requantize(old) or node
         if op_name(old) != "qnn.dequantize":
             inside = [each for each in floats if each in self.forms or each in self.problems]
             if not inside or not self.constants.issuperset(set(floats).difference(inside)):
@@ -64,25 +78,39 @@ class Integerizer(Rewriter):
                 self.problems[old] = problem
                 return node
         try:
-            form = self.forms[old] = self.form(old, node, floats)
+            form = self.form(old, node, floats)
+            require(form.size <= GREATEST_FLOAT, "it might overflow as a float")
         except RelayError as error:
             self.problems[old] = RelayError(f"{op_name(old)} has no integer form: {error.message}", old.span)
             return node
+        self.forms[old] = form
         hand_down_span(old, form.value, self.existing)
-        if self.use_qat and op_name(old) in _ALONE and all(self.is_quantized_input(each) for each in floats):
-            dtype, axis = old.checked_type.dtype, form.grid.axis
-            return call("qnn.dequantize", form.value, *form.grid.inputs, out_dtype=dtype, axis=axis)
+        if op_name(old) == "qnn.dequantize":
+            # An error that is small beside the range of an int32 may dwarf its values. A bias is only ever added.
+            if form.reach.max() <= 2**24 or old.checked_type.rank <= 1:
+                self.dequantized.add(old)
+        elif self.use_qat and self.can_stand_alone(old, floats):
+            self.dequantized.add(old)
+            return _dequantize(form, old.checked_type.dtype)
         return node
 
-    def is_quantized_input(self, old: Expr) -> bool:
-        return isinstance(old, Constant) or op_name(self.new[old]) == "qnn.dequantize"
+    def can_stand_alone(self, old: Call, floats: list[Expr]) -> bool:
+        """Any float operator may follow and magnify its error, so that must be as small as a float's."""
+        form = self.forms[old]
+        has_integers = all(isinstance(each, Constant) or each in self.dequantized for each in floats)
+        return op_name(old) in _ALONE and has_integers and form.error <= 2 * arithmetic.NEGLIGIBLE * form.peak
 
-    def requantized(self, old: Call) -> Expr | None:
+    def requantize(self, old: Call) -> Expr | None:
         data = old.args[0]
         try:
             if data in self.problems:
                 raise self.problems[data]
-            return on_grid(self.forms[data], self.grid(old), old.checked_type.rank) if data in self.forms else None
+            if data not in self.forms:
+                return None
+            result = to_grid(self.forms[data], self.grid(old))
+            is_close = result.steps_off <= (MOST_STEPS_OFF if self.is_precise else MOST_STEPS_OFF_IF_NARROW)
+            require(is_close, f"in integers, this result could be {result.steps_off + 0.5:.3g} steps from the floats'")
+            return result.value
         except RelayError as error:
             if self.hard_fail:
                 raise error.at(old.span) from None
@@ -93,7 +121,7 @@ class Integerizer(Rewriter):
         require(self.constants.issuperset(node.args[1:]), "a scale or a zero point is not constant")
         integers = node if op_name(node) == "qnn.quantize" else node.args[0]
         scale, zero_point = (_constant(arg).array for arg in node.args[1:])
-        return Grid.of(scale, zero_point, integers.checked_type.dtype, node.attrs.axis)
+        return Grid.of(scale, zero_point, integers.checked_type.dtype, node.attrs.axis, integers.checked_type.rank)
 
     def target(self, old: Expr) -> Grid | None:
         end = self.ends.get(old)
@@ -104,14 +132,31 @@ class Integerizer(Rewriter):
         assert isinstance(old.op, Op)
         name = old.op.name
         if name == "qnn.dequantize":
-            is_bias = old in self.constants and old.args[0].checked_type.dtype == "int32"
-            return Quantized(node.args[0], self.grid(old), _constant(old) if is_bias else None)
+            return _read_integers(node.args[0], self.grid(old), is_constant=old in self.constants)
         own = old.op.get_attr("FTVMFakeQuantizationToInteger")
         is_wanted = name not in _OPTIONAL or name in self.optional
         built_in = RULES.get(name) if is_wanted else None
         convert = partial(_by_users_rule, own) if own else required(built_in, "there is no rule for it")
         operands: list[Operand] = [self.forms.get(each) or _constant(each) for each in floats]
-        return convert(Site(node, operands, self.target(old)))
+        return convert(Site(node, operands, self.target(old), self.is_precise))
+
+
+def _read_integers(value: Expr, grid: Grid, *, is_constant: bool) -> Quantized:
+    """The input of a `qnn.dequantize`."""
+    if grid.zero_point.any() and grid.saturate().max() > INT32_ROOM:  # That subtracts in int32, even if it wraps.
+        value = centered(value, Constant(grid.zero_point), "int32", grid.axis)
+        grid = Grid.of(grid.scale, 0, "int32", grid.axis)
+    reach = grid.saturate()
+    if is_constant and dtypes.bits(grid.dtype) > 8:
+        reach = measure_reach(_constant(value).array.astype(np.float64) - grid.along(grid.zero_point), grid)
+    return Quantized(value, grid, reach, drift=ROUNDOFF * (1 + (reach.max() > 2**24)))
+
+
+def _dequantize(form: Quantized, dtype: str) -> Expr:
+    value, grid = form.value, form.grid
+    if grid.dtype == "int64":
+        return cast_to(value.astype("float32") * const(grid.along(grid.scale), "float32"), dtype)
+    return call("qnn.dequantize", value, *grid.inputs, out_dtype=dtype, axis=grid.axis_in(value))
 
 
 def _is_float(node: Expr) -> bool:
@@ -131,11 +176,15 @@ def _by_users_rule(rule: Callable[..., Any], site: Site) -> Quantized:
     node = site.node.with_children([*(a.value if isinstance(a, Quantized) else a for a in args), site.node.op])
     for value, grid in [*(a[:2] for a in args if isinstance(a, Quantized)), (node, site.target)]:
         if grid:
-            types[value] = TensorAffineType(*grid.inputs, grid.dtype, grid.axis)
+            types[value] = TensorAffineType(*grid.inputs, grid.dtype, grid.axis_in(value))
     try:
         value, ty = rule(node, types)
     except Exception as error:  # As in TVM, any exception is how a rule declines.
         raise RelayError(f"its rule raised {error!r}") from error
     for each in (value, ty.scale, ty.zero_point):
         InferTypeLocal(each)
-    return Quantized(value, Grid.of(_constant(ty.scale).array, _constant(ty.zero_point).array, ty.dtype, ty.axis))
+    rank = max(tensor.rank for tensor in tensors_in(value.checked_type))
+    grid = Grid.of(_constant(ty.scale).array, _constant(ty.zero_point).array, ty.dtype, ty.axis, rank)
+    # What the rule itself rounds or magnifies is its author's to answer for.
+    inherited = bound_choice([each for each in args if isinstance(each, Quantized)])
+    return Quantized(value, grid, grid.saturate(), inherited.error, inherited.drift)
