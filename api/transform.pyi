@@ -130,8 +130,8 @@ def EliminateCommonSubexpr(fskip: Callable[[Expr], object] | None = None) -> Pas
 def FakeQuantizationToInteger(hard_fail: bool = False, use_qat: bool = False, optional_qnn_ops: Iterable[str] | None = None) -> Pass:
     """Computes in integers each region that starts at `qnn.dequantize`s and ends in a `qnn.quantize`.
 
-    Results change by roundings. A region that cannot be converted is left, or with `hard_fail` is an error. With
-    `use_qat`, what can be converted of its start still is. `nn.softmax` is converted only if in `optional_qnn_ops`.
+    A result moves by at most two steps. A region that cannot be converted so is left, or with `hard_fail` is an error.
+    With `use_qat`, its start is still converted. `nn.softmax` is converted only if in `optional_qnn_ops`.
     """
 
 def FastMath() -> Pass:

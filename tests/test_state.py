@@ -60,7 +60,7 @@ def needs_no_option(name):
     return all(each.default is not each.empty for each in signature(PASSES[name]).parameters.values())
 
 
-@pytest.mark.parametrize("name", sorted(set(filter(needs_no_option, PASSES)) - {"ToMixedPrecision"}))
+@pytest.mark.parametrize("name", sorted(filter(needs_no_option, PASSES)))
 def test_each_pass_keeps_state(name):
     module = relay.transform.InferType()(PASSES[name]()(relay.transform.InferType()(relay.parse(SUMS))))
     assert first_values(module) == {"total": [[1, 1]], "count": -3}

@@ -18,6 +18,7 @@ from relay.ir.passes.manager import PassContext
 from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
 from relay.ir.passes.squares import SATURATING, Squares, is_product
 from relay.ir.passes.table import register_pass
+from relay.ir.state import find_state
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 from relay.ir.variables import aliases
@@ -65,7 +66,9 @@ class _Narrower(Rewriter):
 
     def __init__(self, subject: Subject, dtype: str, keep_result_dtype: bool, missing: dict[str, Call]) -> None:
         super().__init__(subject)
-        self.dtype, self.keep_result_dtype, self.missing = dtype, keep_result_dtype, missing
+        self.dtype, self.missing = dtype, missing
+        # The next values of state are results, and must have the dtypes of its parameters.
+        self.keep_result_dtype = keep_result_dtype or bool(find_state(subject.function))
         self.casts: dict[tuple[Expr, Type], Expr] = {}
         self.magnitude = cache(_magnitude)
         self.origins = _origins(subject)
