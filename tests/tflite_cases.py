@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from tflite_files import Graph, Layer, Tensor, constant, in_litert, in_micro, random_value, table
+from tflite_files import Graph, Layer, Tensor, constant, in_litert, in_micro, packed, random_value, table
 
 QUANTIZED = ("int8", "uint8", "int16")
 
@@ -30,9 +30,10 @@ class Case(NamedTuple):
 CASES = []
 
 
-def case(names, micro="", litert="", optimized=""):
+def case(names, micro="", litert="", optimized="", unaccelerated=""):
     """The function gets one of `names`, less any `/variant`, and a `Draw`."""
     judges = {in_micro: micro, in_litert: litert, partial(in_litert, kernels="AUTO"): optimized}
+    judges[partial(in_litert, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")] = unaccelerated
 
     def register(make):
         for name in names.split():
@@ -83,6 +84,12 @@ class Draw:
     def weight(self, shape, axis=None, dtype=None):
         """From -1 to 1, with a scale for each entry along `axis`."""
         dtype = dtype or {"int16": "int8"}.get(self.dtype, self.dtype)
+        if dtype in ("int2", "int4"):
+            limit = 2 ** int(dtype[-1]) // 2
+            scale = self.random.uniform(0.5, 1.5, () if axis is None else shape[axis]) / limit
+            return packed(self.random.integers(-limit, limit, shape), dtype, scale, axis=axis or 0)
+        if (dtype, self.dtype) == ("uint8", "float32"):
+            return constant(self.weight(shape, None, "int8").data, dtype, 1 / 127)
         if dtype != "int8":
             return self.filled(self.tensor(shape, 2, dtype, within=None if dtype in QUANTIZED else (-1, 1)))
         scale = self.random.uniform(0.5, 1.5, () if axis is None else shape[axis]) / 127
@@ -126,7 +133,7 @@ def _window(draw, window, dilated=True):
 @case("CONV_2D", micro="int8 int16", litert="float32 uint8")
 def conv2d(name, draw, weights=None):
     window, (batch, inputs, outputs), groups = draw.sizes(2, 1, 3), draw.sizes(3), draw.choice(1, 1, 2)
-    groups = 1 if weights or draw.dtype == "uint8" else groups
+    groups = 1 if "uint8" in (weights, draw.dtype) else groups
     options, lengths, results = _window(draw, window)
     data = draw.tensor([batch, *lengths, inputs * groups])
     weight = draw.weight([outputs * groups, *window, inputs], 0, weights)
@@ -180,6 +187,31 @@ def nibbles(name, draw):
     data = draw.tensor([9, 7])
     weight = Tensor([5, 7], "int4", 0.1, data=draw.random.integers(0, 256, 18, np.uint8))
     return Layer(name, [data, weight, draw.bias(5, data, weight)], draw.tensor([9, 5], 20), "FullyConnected")
+
+
+@case("FULLY_CONNECTED/int16_weights", optimized="int16")
+def wide_weights(name, draw):
+    """The sums do not fit int32, although the bias is of that dtype."""
+    data, weight = draw.tensor([3, 40], within=(9000, 32767)), draw.tensor([5, 40], 2, within=(9000, 32767))
+    inputs = data, draw.filled(weight), draw.bias(5, data, weight, "int32")
+    return Layer(name, inputs, draw.tensor([3, 5], 900), "FullyConnected")
+
+
+@case("FULLY_CONNECTED/blocks", unaccelerated="float32")
+@case("EMBEDDING_LOOKUP/blocks", litert="float32")
+def blocks(name, draw):
+    scales = constant(draw.random.uniform(0.05, 0.2, (8, 2)), "float16")
+    weight = packed(draw.random.integers(-8, 8, (8, 64)), "int4", blocks=scales)
+    if name == "EMBEDDING_LOOKUP":
+        return Layer(name, [Tensor([5], "int32", within=(0, 7)), weight], Tensor([5, 64]))
+    return Layer(name, [Tensor([3, 64]), weight, draw.weight([8])], Tensor([3, 8]), "FullyConnected")
+
+
+@case("CONV_2D/groups_of_int8_weights", litert="float32")
+def hybrid_groups(name, draw):
+    inputs = Tensor([2, 4, 4, 6]), draw.weight([4, 2, 2, 3], 0, "int8"), draw.weight([4])
+    inputs[1].scale[:] = 0.01
+    return Layer(name, inputs, Tensor([]), "Conv2D", stride_h=1, stride_w=1)
 
 
 @case("DEQUANTIZE/float16_weights", litert="float32")
@@ -264,14 +296,15 @@ def rnn(name, draw, weights=None):
 
 
 @case("SVDF", micro="int8 float32")
-def svdf(name, draw):
+def svdf(name, draw, weights=None):
     batch, depth, units, rank, memory = draw.sizes(5, 2, 4)
     wide = draw.choice("int8", "int16") if draw.is_quantized else "float32"
     history, times = (
         draw.tensor([batch, units * rank * memory], 40, wide),
-        draw.weight([units * rank, memory], None, wide),
+        draw.weight([units * rank, memory], None, weights or wide),
     )
-    inputs = draw.tensor([batch, depth]), draw.weight([units * rank, depth]), times, draw.bias(units, history, times)
+    features = draw.weight([units * rank, depth], None, weights)
+    inputs = draw.tensor([batch, depth]), features, times, draw.bias(units, history, times)
     output = draw.tensor([batch, units], 60)
     return Layer(name, [*inputs, state(history)], output, "SVDF", rank=rank, fused_activation_function=1)
 
@@ -282,10 +315,15 @@ for _name, _make in {
     "DEPTHWISE_CONV_2D": depthwise,
     "FULLY_CONNECTED": fully_connected,
     "RNN": rnn,
+    "SVDF": svdf,
     "TRANSPOSE_CONV": transpose_conv,
     "UNIDIRECTIONAL_SEQUENCE_LSTM": lstm,
 }.items():
     case(f"{_name}/int8_weights", litert="float32")(partial(_make, weights="int8"))
+    if _name not in ("BATCH_MATMUL", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"):
+        case(f"{_name}/uint8_weights", litert="float32")(partial(_make, weights="uint8"))
+case("FULLY_CONNECTED/int2_weights", litert="float32")(partial(fully_connected, weights="int2"))
+case("CONV_2D/int4_weights", micro="int8", litert="float32")(partial(conv2d, weights="int4"))
 
 
 # Elementwise operators
@@ -322,6 +360,7 @@ def binary(name, draw):
 
 
 @case("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL", micro="int8 int32", litert="float32")
+@case("EQUAL NOT_EQUAL GREATER GREATER_EQUAL LESS LESS_EQUAL", litert="int16")
 def comparison(name, draw):
     shapes, shape = draw.broadcasting()
     return Layer(name, [draw.tensor(each, within=(-20, 20)) for each in shapes], Tensor(shape, "bool"))
@@ -428,6 +467,13 @@ def bitcast(name, draw):
     return Layer(name, [Tensor([4, 3])], Tensor([4, 3], "int32"))
 
 
+@case("BITCAST/widths", litert="int32")
+def bitcast_to_another_width(name, draw):
+    wide, narrow = Tensor([3], "int32"), draw.choice(Tensor([3, 4], "uint8"), Tensor([3, 2], "int16"))
+    layers = Layer(name, [wide], narrow), Layer(name, [like(narrow)], like(wide))
+    return [Graph(*layers, outputs=[layer.outputs[0] for layer in layers])]
+
+
 @case("FAKE_QUANT", litert="float32")
 def fake_quant(name, draw):
     return Layer(name, [Tensor([90])], Tensor([90]), "FakeQuant", min=-1.3, max=2.1, num_bits=draw.choice(4, 8))
@@ -521,6 +567,15 @@ def resize(name, draw):
     data, size = draw.tensor([2, *draw.sizes(2, 1, 12), 3]), draw.sizes(2, 1, 25)
     options = draw.choice({}, {"align_corners": True}, {"half_pixel_centers": True})
     return Layer(name, [data, constant(size)], like(data, [2, *size, 3]), name.title().replace("_", ""), **options)
+
+
+@case("AVERAGE_POOL_2D/unscaled", litert="int8 uint8")
+@case("RESIZE_BILINEAR/unscaled", litert="int8 uint8")
+def unscaled(name, draw):
+    layer = (pool if "POOL" in name else resize)(name, draw)
+    layer.inputs[0].scale = layer.outputs[0].scale = None
+    layer.options.fields.pop("fused_activation_function", None)
+    return layer
 
 
 @case("RFFT2D", litert="float32")
@@ -644,6 +699,18 @@ def update_slice(name, draw):
 def embedding(name, draw):
     rows = draw.weight([6, 4], dtype=draw.choice("int8", draw.dtype))
     return Layer(name, [Tensor([5], "int32", within=(0, 5)), rows], draw.choice(Tensor([5, 4]), like(rows, [5, 4])))
+
+
+@case("EMBEDDING_LOOKUP/narrow", litert="float32")
+def narrow_embedding(name, draw):
+    rows = draw.weight([6, 4], 0, draw.choice("int2", "int4"))
+    return Layer(name, [Tensor([5], "int32", within=(0, 5)), rows], Tensor([5, 4], draw.choice("float32", "float16")))
+
+
+@case("EMBEDDING_LOOKUP/uint8_weights", litert="float32")
+def unsigned_embedding(name, draw):
+    rows = draw.weight([6, 4], dtype="uint8")
+    return Layer(name, [Tensor([5], "int32", within=(0, 5)), rows], Tensor([5, 4]))
 
 
 @case("FILL ONE_HOT RANGE SCATTER_ND SPARSE_TO_DENSE MATRIX_SET_DIAG", litert="float32")

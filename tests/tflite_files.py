@@ -33,6 +33,20 @@ class Tensor:
     """Further fields of the schema's table."""
     within: Any = None
     """For an input, the range of its random values."""
+    blocks: Any = None
+    """For a weight that is quantized in blocks, the tensor of its scales."""
+
+
+def example(shape, signature, dtype="float32"):
+    """A tensor whose shape is only an example where `signature` has -1."""
+    return Tensor(shape, dtype, extra={"shape_signature": np.int32(signature)})
+
+
+def packed(values, dtype, scale=None, **fields):
+    """A constant of 2 or 4 bits."""
+    values, bits = np.asarray(values), int(dtype[-1])
+    digits = np.unpackbits(values.astype(np.uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
+    return Tensor(values.shape, dtype, scale, data=np.packbits(digits, bitorder="little"), **fields)
 
 
 def constant(values, dtype="int32", scale=None, zero_point=0, axis=0):
@@ -60,7 +74,15 @@ class Graph:
         self.outputs = layers[-1].outputs if outputs is None else outputs
 
 
+_NEWER_DTYPES = {"int2": 19, "uint4": 20, "e4m3_float8": 21, "e5m2_float8": 22}
+
+
 def _written(builder, value):
+    if isinstance(value, dict):  # A table of integers that is newer than the package, by the positions of its fields.
+        builder.StartObject(max(value) + 1)
+        for position, each in value.items():
+            builder.PrependInt32Slot(position, each, 0)
+        return builder.EndObject()
     if isinstance(value, Table):
         fields = {name: _written(builder, each) for name, each in value.fields.items() if each is not None}
         getattr(tflite, f"{value.kind}Start")(builder)
@@ -79,7 +101,7 @@ def _written(builder, value):
     return builder.CreateString(value) if isinstance(value, str) else value
 
 
-def _tensor(tensor, buffers):
+def _tensor(tensor, buffers, positions):
     quantization = None
     if tensor.scale is not None:
         scales = np.array(tensor.scale, np.float32, ndmin=1)
@@ -87,11 +109,14 @@ def _tensor(tensor, buffers):
         quantization = table(
             "QuantizationParameters", scale=scales, zero_point=zero_points, quantized_dimension=tensor.axis
         )
+    if tensor.blocks:
+        details = {0: positions[tensor.blocks], 1: -1, 2: int(np.prod(tensor.shape)) // tensor.blocks.data.size}
+        quantization = table("QuantizationParameters", details_type=2, details=details)
     if tensor.data is not None:
         buffers.append(table("Buffer", data=np.frombuffer(tensor.data.tobytes(), np.uint8)))
     fields = {
         "shape": np.array(tensor.shape, np.int32),
-        "type": getattr(tflite.TensorType, tensor.dtype.upper()),
+        "type": _NEWER_DTYPES.get(tensor.dtype) or getattr(tflite.TensorType, tensor.dtype.upper()),
         "buffer": 0 if tensor.data is None else len(buffers) - 1,
     }
     return table("Tensor", name=tensor.name, quantization=quantization, **fields | tensor.extra)
@@ -112,21 +137,27 @@ def _subgraph(graph, codes, buffers):
         return table("Operator", opcode_index=codes.setdefault(layer.name, len(codes)), **fields)
 
     inputs, operators, outputs = indices(graph.inputs), list(map(operator, graph.layers)), indices(graph.outputs)
-    tensors = [_tensor(each, buffers) for each in positions]
+    indices([each.blocks for each in positions])
+    tensors = [_tensor(each, buffers, positions) for each in positions]
     return table("SubGraph", tensors=tensors, inputs=inputs, outputs=outputs, operators=operators)
 
 
-def _code(name):
+def _code(name, left_out):
     code = getattr(tflite.BuiltinOperator, "CUSTOM" if name.islower() else name)
     custom = name if name.islower() else None
-    fields = {"deprecated_builtin_code": min(code, 127), "builtin_code": code, "custom_code": custom}
+    fields = {"deprecated_builtin_code": min(code, 127), "builtin_code": code, "custom_code": custom, left_out: None}
     return table("OperatorCode", version=2 if name == "BROADCAST_TO" else 1, **fields)  # LiteRT has retired its first.
 
 
-def file_of(*graphs):
+def file_of(*graphs, signatures=None, left_out="", **fields):
+    """`signatures` gives the subgraph of each key. `left_out` is a field that the operators' codes do without."""
     codes, buffers, builder = {}, [table("Buffer")], flatbuffers.Builder()
     subgraphs = [_subgraph(graph, codes, buffers) for graph in graphs]
-    model = table("Model", version=3, operator_codes=list(map(_code, codes)), subgraphs=subgraphs, buffers=buffers)
+    codes = [_code(name, left_out) for name in codes]
+    if signatures:
+        entries = signatures.items()
+        fields["signature_defs"] = [table("SignatureDef", signature_key=key, subgraph_index=n) for key, n in entries]
+    model = table("Model", version=3, operator_codes=codes, subgraphs=subgraphs, buffers=buffers, **fields)
     builder.Finish(_written(builder, model), b"TFL3")
     return bytes(builder.Output())
 
@@ -153,6 +184,12 @@ def in_relay(content, count, runs, target="cpu", **options):
         params |= zip(reversed(params), reversed(results[count:]))
         outputs.append(results[:count])
     return outputs
+
+
+def run_layers(layers, *inputs, **options):
+    """The outputs of one run of a layer, or of a list of them."""
+    graph = Graph(*layers) if isinstance(layers, list) else Graph(layers)
+    return in_relay(file_of(graph), len(graph.outputs), [inputs], **options)[0]
 
 
 def in_micro(content, count, runs):

@@ -1,7 +1,8 @@
-"""Converts subgraphs, operator by operator, and makes a module of the first."""
+"""Converts subgraphs, operator by operator, and makes a module of the one that is the entry point."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import count
@@ -11,7 +12,7 @@ import numpy as np
 
 from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.tflite_import.layer import CONVERTERS, Layer
-from relay.frontend.tflite_import.model import Operator, Subgraph, Tensor
+from relay.frontend.tflite_import.model import Model, Operator, Subgraph, Tensor
 from relay.frontend.tflite_import.operand import Handle, Operand, Value, Weights
 from relay.frontend.tflite_import.state import Key, State
 from relay.ir import dims, dtypes, tensor
@@ -27,8 +28,9 @@ from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
 from relay.ir.source import Label
 from relay.ir.state import mark_state
 from relay.ir.tensor import Array
-from relay.ir.traversal import post_order
+from relay.ir.traversal import post_order, reachable
 from relay.ir.types import TensorType, TupleType, tensors_in
+from relay.ir.variables import free_vars
 
 _DEEPEST = 32
 _REUSE = 64
@@ -43,30 +45,53 @@ def stated_type(stated: Tensor, shape: Iterable[Any] | None = None) -> TensorTyp
 
 
 class Importer:
-    def __init__(self, subgraphs: Sequence[Subgraph], file: str, *, is_exact: bool) -> None:
-        self.subgraphs, self.file, self.is_exact = subgraphs, file, is_exact
-        self.weights = Weights()
+    def __init__(self, model: Model, file: str, *, follows_tvm: bool, tvm_inputs: bool) -> None:
+        self.subgraphs, self.signatures, self.file = model.subgraphs, model.signatures, file
+        self.follows_tvm, self.tvm_inputs = follows_tvm, tvm_inputs
+        self.has_stated_shapes = True
+        """Whether the file's shapes hold, which they do not if an input gets a shape that the file does not foresee."""
+        self.weights = Weights(model.nbytes)
         self.first_values: dict[Key, Array] = {}
         self.running: list[int] = []
-        self.allowance = _REUSE * sum(len(subgraph.operators) for subgraph in subgraphs)
+        self.allowance = _REUSE * sum(len(subgraph.operators) for subgraph in self.subgraphs)
 
     def module(
-        self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
+        self, signature: str | None, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
     ) -> tuple[IRModule, dict[str, tensor.Tensor]]:
         try:
             with np.errstate(all="ignore"):
-                return self._module(shapes, types)
+                return self._module(self._find_entry(signature), shapes, types)
         except RelayError as error:
             raise error if error.span or not self.file else RelayError(f"{self.file}: {error}") from None
 
-    def _module(
-        self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
-    ) -> tuple[IRModule, dict[str, tensor.Tensor]]:
-        names = {each.name for subgraph in self.subgraphs for each in subgraph.operators if not each.is_custom}
-        missing = sorted(names - CONVERTERS.keys())
+    def _find_entry(self, signature: str | None) -> int:
+        if signature is None:
+            return self.signatures.get("serving_default", next(iter(self.signatures.values()), 0))
+        known = ", ".join(self.signatures) or "none"
+        require(signature in self.signatures, f"the model has no signature {signature}; it has {known}")
+        return self.signatures[signature]
+
+    def _subgraph(self, index: int) -> Subgraph:
+        require(0 <= index < len(self.subgraphs), f"there is no subgraph {index}")
+        return self.subgraphs[index]
+
+    def _check_operators(self, entry: int) -> None:
+        """Another entry point, as for training, may use what is not supported."""
+
+        def find_callees(index: int) -> list[int]:
+            options = (item for each in self._subgraph(index).operators for item in each.options.items())
+            return [value for key, value in options if key.endswith("subgraph_index")]
+
+        used = (each for index in reachable([entry], find_callees) for each in self.subgraphs[index].operators)
+        missing = sorted({each.name for each in used if not each.is_custom} - CONVERTERS.keys())
         require(not missing, f"these TFLite operators are not supported: {', '.join(missing)}")
-        inputs, state = self._inputs(shapes, types), State()
-        results = [each.expr for each in self.run(0, inputs, state)]
+
+    def _module(
+        self, entry: int, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
+    ) -> tuple[IRModule, dict[str, tensor.Tensor]]:
+        self._check_operators(entry)
+        inputs, state = self._inputs(self.subgraphs[entry], shapes, types), State()
+        results = [each.expr for each in self.run(entry, inputs, state)]
         results += [state.values[key] for key in state.parameters]
         body = packed(results)
 
@@ -74,24 +99,36 @@ class Importer:
         values = {var: array for var, array in self.weights.items() if var in used}
         values |= {var: self._first_value(key, var.checked_type) for key, var in state.parameters.items()}
         renamed = _renamings([*inputs, *values])
-        main = Function([*inputs, *values], body, body.checked_type)
+        order = [*inputs, *values]
+        if self.tvm_inputs:
+            last = state.parameters.values()
+            order = [*(var for var in free_vars(body) if var not in last), *last]
+        names = [self._name(each, "output", position) for position, each in enumerate(self.subgraphs[entry].outputs)]
+        attrs = {"output_tensor_names": [re.sub(rb"\W", b"_", name.encode()).decode() for name in names]}
+        main = Function(order, body, body.checked_type, attrs=attrs)
         params = {renamed.get(var, var).name_hint: array.view(tensor.Tensor) for var, array in values.items()}
         main = cast(Function, substituted(main, renamed)) if renamed else main
         first_values = {renamed.get(var, var).name_hint: Constant(values[var]) for var in state.parameters.values()}
         return IRModule.from_expr(mark_state(main, first_values)), params
 
-    def _inputs(self, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
-        inputs = [(each.name or f"input_{position}", each) for position, each in enumerate(self.subgraphs[0].inputs)]
+    def _name(self, stated: Tensor, role: str, position: int) -> str:
+        return stated.name or (f"tvmgen_tensor_{stated.index}" if self.tvm_inputs else f"{role}_{position}")
+
+    def _inputs(self, entry: Subgraph, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
+        inputs = [(self._name(each, "input", position), each) for position, each in enumerate(entry.inputs)]
         known = dict(inputs)
         for given in (shapes, types):
             require(isinstance(given, Mapping), f"shapes and dtypes are given by the names of inputs, not as {given!r}")
-        for name in (*shapes, *types):
+        for name in () if self.tvm_inputs else (*shapes, *types):
             require(name in known, f"the model has no input {name}{suggestion(str(name), known)}")
-        for name, dtype in types.items():
-            require(
-                dtypes.canonical(dtype) == known[name].dtype, f"the input {name} is {known[name].dtype}, not {dtype}"
-            )
-        return [Var(name, stated_type(each, shapes.get(name))) for name, each in inputs]
+        params = []
+        for name, stated in inputs:
+            ty, dtype = stated_type(stated, shapes.get(name)), types.get(name, stated.dtype)
+            require(dtypes.canonical(dtype) == ty.dtype, f"the input {name} is {ty.dtype}, not {dtype}")
+            allowed = stated.signature
+            self.has_stated_shapes &= len(allowed) == ty.rank and dims.either(allowed, ty.shape) == allowed
+            params.append(Var(name, ty))
+        return params
 
     def _first_value(self, key: Key, ty: TensorType) -> Array:
         limits.check("tensor_bytes", ty.nbytes, f"the size of the variable {key.name!r}")
@@ -105,10 +142,9 @@ class Importer:
 
     def run(self, index: int, inputs: Sequence[Value], state: State) -> list[Operand]:
         """The outputs of a subgraph."""
-        require(0 <= index < len(self.subgraphs), f"there is no subgraph {index}")
         require(index not in self.running, f"subgraph {index} calls itself")
         require(len(self.running) < _DEEPEST, f"subgraphs are nested more than {_DEEPEST} deep")
-        subgraph = self.subgraphs[index]
+        subgraph = self._subgraph(index)
         self.allowance -= len(subgraph.operators)
         require(self.allowance >= 0, f"subgraphs are used more than {_REUSE} times over")
         expected = counted(len(subgraph.inputs), "input")
@@ -122,6 +158,7 @@ class Importer:
             if wanted not in operands and wanted.data is None and may_be_scratch:
                 return self._operand(wanted, call("zeros", shape=wanted.shape, dtype=stated_type(wanted).dtype))
             if wanted not in operands:
+                stated_type(wanted)
                 data = required(wanted.data, f"{wanted}, of {wanted.dtype}, is used before it has a value")
                 operands[wanted] = self._operand(wanted, data)
             return operands[wanted]
@@ -138,6 +175,8 @@ class Importer:
                         label_layer([result], label)
                         name_tensor(result, output.name)
                     operands[output] = self._operand(output, result, is_constant)
+                    if output.is_variable:
+                        state.write(output, operands.pop(output).expr)
             except (RelayError, *ARITHMETIC_FAULTS) as error:
                 if isinstance(error, RelayError) and error.span:
                     raise
@@ -174,7 +213,15 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value
     require(
         len(results) == len(operator.outputs), f"it has {counted(len(results), 'output')}, not {len(operator.outputs)}"
     )
-    return results
+    return results if only_moves else list(map(_saturate_narrow, operator.outputs, results))
+
+
+def _saturate_narrow(output: Tensor, result: Value) -> Value:
+    """Converters saturate to the byte in which an int4 is held."""
+    if not output.narrow_dtype or not isinstance(result, Expr):
+        return result
+    low, high = dtypes.integer_range(output.narrow_dtype)
+    return call("clip", result, a_min=low, a_max=high)
 
 
 def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:

@@ -13,8 +13,10 @@ from relay.frontend.tflite_import.model import Options, Tensor
 from relay.frontend.tflite_import.operand import Operand, Value
 from relay.frontend.tflite_import.state import State
 from relay.ir import dims, dtypes
-from relay.ir.build import call, const
+from relay.ir.build import call, const, const_like
+from relay.ir.composites.shapes import reshape_to
 from relay.ir.composites.tflite import round_half_away
+from relay.ir.dims import Shape
 from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Expr
 from relay.ir.registry import Registry
@@ -72,29 +74,47 @@ class Layer:
         require(self.outputs, "it has no output")
         return self.outputs[0]
 
-    @property
-    def stated_shape(self) -> tuple[int, ...]:
-        """The output's shape in the file. TFLite Micro goes by it where a shape is computed during the run."""
-        shape = self.output.shape
-        assert dims.is_static(shape)
-        require(-1 not in shape, f"the shape of {self.output} must be known")
-        return shape
+    def stated_shape(self, rank: int, output: Tensor | None = None) -> Shape:
+        """What the file promises of an output's shape. TFLite Micro goes by it where a shape is computed."""
+        signature = (output or self.output).signature
+        return signature if self.importer.has_stated_shapes and len(signature) == rank else (dims.ANY,) * rank
 
-    def sizes_from(self, sizes: Operand, stated: slice = slice(None)) -> Sequence[int]:
-        """Sizes of the output that an input gives, or else that part of the stated shape."""
+    def shape_from(self, sizes: Operand) -> Sequence[int] | Expr:
+        """The output's shape, which an input gives. As an attribute, an expression picks an operator's `dyn.` form."""
         if sizes.is_constant:
             return sizes.integers
-        is_example = len(self.stated_shape) > 1 and self.output.is_resizable
-        require(not is_example, f"{sizes} must be a constant")
-        return self.stated_shape[stated]
+        stated = self.stated_shape(rank := len(self.output.signature))
+        return stated if sizes.shape == (rank,) and dims.is_static(stated) else sizes.expr
+
+    def image_size_from(self, sizes: Operand, rank: int) -> Sequence[int]:
+        """The spatial sizes of the output, which must be known. `sizes` has either those or the whole shape."""
+        if sizes.is_constant:
+            return sizes.integers[1:-1] if len(sizes.integers) == rank else sizes.integers
+        stated = self.stated_shape(rank)[1:-1]
+        if not dims.is_static(stated):
+            raise RelayError(f"{sizes} must be a constant")
+        return stated
+
+    @property
+    def follows_tvm(self) -> bool:
+        """Whether to build what TVM's importer builds, as far as that computes the model's function."""
+        return self.importer.follows_tvm
 
     def is_exact(self, data: Tensor) -> bool:
         """Whether to compute on `data` with TFLite's integer arithmetic."""
-        return self.importer.is_exact and data.is_quantized
+        return not self.follows_tvm and data.is_quantized
 
     @property
     def rounding(self) -> str:
-        return "TFLITE" if self.importer.is_exact else "None"
+        return "None" if self.follows_tvm else "TFLITE"
+
+    def reshape(self, data: Expr, shape: Shape) -> Expr:
+        """TVM reshapes even where that changes nothing."""
+        is_kept = self.follows_tvm and dims.is_static(shape) and 0 not in shape
+        return call("reshape", data, newshape=shape) if is_kept else reshape_to(data, shape)
+
+    def square(self, data: Expr) -> Expr:
+        return call("power", data, const_like(2, data)) if self.follows_tvm else data * data
 
     def quantized(self, real: Expr, like: Tensor | None = None) -> Expr:
         """Real numbers in the form of the output, or of `like`."""
@@ -106,7 +126,7 @@ class Layer:
     ) -> Expr:
         """Integers in the form of the output, or of `like`. TVM's arithmetic has only float32 for `scale`."""
         like = like or self.output
-        is_wide = self.importer.is_exact and (np.float32(scale) != np.float64(scale)).any()
+        is_wide = not self.follows_tvm and (np.float32(scale) != np.float64(scale)).any()
         inputs = const(scale, "float64" if is_wide else "float32"), const(zero_point, "int32"), *like.quantization
         return call("qnn.requantize", data, *inputs, axis=axis, rounding=self.rounding, out_dtype=like.dtype)
 
@@ -114,8 +134,11 @@ class Layer:
         """`data`, in the form of the output or of `like`, kept between two real numbers."""
         like = like or self.output
         if like.is_quantized:
-            steps = round_half_away(np.array([low, high], np.float32) / like.scale) + like.zero_point
-            low, high = np.clip(steps, *dtypes.integer_range(like.dtype)).tolist()
+            if self.follows_tvm:
+                steps = np.round(np.array([low, high]) / float(like.scale))
+            else:
+                steps = round_half_away(np.array([low, high], np.float32) / like.scale)
+            low, high = np.clip(steps + like.zero_point, *dtypes.integer_range(like.dtype)).tolist()
         elif (low, high) == BOUNDS[RELU]:
             return call("nn.relu", data)
         return call("clip", data, a_min=low, a_max=high)

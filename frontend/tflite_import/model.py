@@ -16,16 +16,22 @@ from relay.ir.tensor import Array
 class Tensor:
     name: str
     dtype: str
-    """A Relay dtype, or else the schema's name in lower case, such as "string"."""
+    """A Relay dtype, or else the schema's name in lower case, such as "string". Narrow integers are held in bytes."""
     shape: Shape
     scales: Array
     zero_points: Array
     axis: int = 0
     """The axis along which there are several scales."""
     is_variable: bool = False
-    is_resizable: bool = False
-    """Whether `shape` is only an example."""
+    signature: Shape = ()
+    """`shape`, but unknown along the axes where that is only an example."""
+    narrow_dtype: str = ""
+    """What the file calls it if that is narrower than `dtype`, such as "int4"."""
+    block_size: int = 0
+    """If it is not 0, each run of so many elements has a scale of its own."""
     data: Array | None = None
+    index: int = 0
+    """Its number in the subgraph."""
 
     @property
     def is_quantized(self) -> bool:
@@ -48,10 +54,14 @@ class Tensor:
     @property
     def channel_quantization(self) -> tuple[Constant, Constant]:
         """The same, but each is a vector if it has to be."""
+        require(not self.block_size, f"{self} cannot be quantized in blocks here")
         if len(self.scales) < 2:
             return self.quantization
         varies = (self.zero_points != self.zero_point).any()
         return Constant(self.scales), const(self.zero_points if varies else self.zero_point, "int32")
+
+    def is_quantized_like(self, other: "Tensor") -> bool:
+        return np.array_equal(self.scales, other.scales) and self.zero_point == other.zero_point
 
     def __str__(self) -> str:
         return f"the tensor {self.name!r}" if self.name else "a tensor with no name"
@@ -77,3 +87,10 @@ class Subgraph(NamedTuple):
     inputs: list[Tensor]
     outputs: list[Tensor]
     operators: list[Operator]
+
+
+class Model(NamedTuple):
+    subgraphs: list[Subgraph]
+    signatures: dict[str, int]
+    """The index of each entry point's subgraph."""
+    nbytes: int

@@ -8,15 +8,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from relay.frontend.tflite_import.model import Tensor
-from relay.interp.operation import constant_value
+from relay.interp.folding import ConstantFolder
 from relay.ir import dims, dtypes
-from relay.ir.binding import bind
-from relay.ir.build import call, first_field, tensor_type
-from relay.ir.errors import RelayError, require
-from relay.ir.nodes import Constant, Expr, Function, If, Var
-from relay.ir.op import UnknownOp
+from relay.ir.build import call, const, first_field, tensor_type
+from relay.ir.composites.shapes import reshape_to
+from relay.ir.errors import RelayError, require, required
+from relay.ir.nodes import Constant, Expr, Var
 from relay.ir.tensor import Array
-from relay.ir.traversal import post_order
 from relay.ir.types import TensorType
 
 _MOST_INTEGERS = 1024
@@ -36,18 +34,19 @@ Value: TypeAlias = Expr | Array | Handle
 class Weights(dict[Var, Array]):
     """The parameters that stand for the model's constants."""
 
+    def __init__(self, stored: int) -> None:
+        self._folder = ConstantFolder(stored)
+        self._known: dict[Expr, Any] = {}
+
     def parameter(self, array: Array) -> Var:
         var = Var(f"_param_{len(self) + 1}", TensorType(array.shape, dtypes.from_numpy(array.dtype)))
-        self[var] = array
+        self[var] = self._known[var] = array
         return var
 
     def evaluate(self, expr: Expr) -> Array:
         """The value of an expression that depends on nothing else."""
-        nodes = post_order(expr)
-        is_plain = not any(isinstance(node, If | Function | UnknownOp) for node in nodes)
-        variables = [node for node in nodes if isinstance(node, Var)]
-        require(is_plain and all(var in self for var in variables), "a value cannot be computed ahead of a run")
-        return constant_value(bind(expr, {var: Constant(self[var]) for var in variables}))
+        value: Any = self._folder.fold_expr(expr, self._known, growth=8)
+        return required(value, "a value cannot be computed ahead of a run, or is too large for that")
 
 
 @dataclass(eq=False, kw_only=True)
@@ -63,6 +62,7 @@ class Operand(Tensor):
     def of(cls, tensor: Tensor, value: Value, weights: Weights, *, is_constant: bool = False) -> Operand:
         if isinstance(value, Expr):
             shape = tensor_type(first_field(value, value.checked_type)[0]).shape
+            is_constant |= isinstance(value, Constant)
         else:
             shape, is_constant = ((), False) if isinstance(value, Handle) else (value.shape, True)
         stated: dict[str, Any] = vars(tensor) | {"shape": shape}
@@ -80,8 +80,18 @@ class Operand(Tensor):
         """The numbers that it stands for."""
         if not self.is_quantized:
             return self.expr
+        if self.block_size:
+            return dequantize_blocks(self.expr, Constant(self.scales), self.block_size)
         axis = self.axis if len(self.scales) > 1 else -1
         return call("qnn.dequantize", self.expr, *self.channel_quantization, out_dtype="float32", axis=axis)
+
+    @cached_property
+    def hybrid(self) -> Operand:
+        """A weight as kernels with float activations read it: signed and with no zero point, whatever the file says."""
+        if not self.is_quantized or self.dtype == "int16" or (self.dtype == "int8" and not self.zero_points.any()):
+            return self
+        value = self.array.view("int8") if self.is_constant else self.expr.astype("int8")
+        return replace(self, value=value, dtype="int8", zero_points=self.zero_points[:0])
 
     @cached_property
     def array(self) -> Array:
@@ -114,6 +124,7 @@ class Operand(Tensor):
 
     def transposed(self, *axes: int) -> Operand:
         """A weight is rearranged here and now, as a view."""
+        require(not self.block_size, f"{self} cannot be quantized in blocks here")
         shape = tuple(self.sizes(len(axes))[axis] for axis in axes)
         is_array = not isinstance(self.value, Expr | Handle)
         value = self.array.transpose(axes) if is_array else call("transpose", self.expr, axes=axes)
@@ -123,3 +134,10 @@ class Operand(Tensor):
         is_array = not isinstance(self.value, Expr | Handle)
         value = self.array.reshape(shape) if is_array else call("reshape", self.expr, newshape=shape)
         return replace(self, value=value, shape=shape)
+
+
+def dequantize_blocks(data: Expr, scales: Expr, block_size: int) -> Expr:
+    """`scales` has one element for each run of `block_size` elements of `data`."""
+    blocks, vector = reshape_to(data, (-1, block_size)), reshape_to(scales, (-1,))
+    real = call("qnn.dequantize", blocks, vector, const(0, "int32"), out_dtype="float32", axis=0)
+    return reshape_to(real, tensor_type(data).shape)

@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 import tflite
+from flatbuffers.number_types import Int32Flags, Uint32Flags
 
-from relay.frontend.tflite_import.model import Operator, Options, Subgraph, Tensor
+from relay.frontend.tflite_import.model import Model, Operator, Options, Subgraph, Tensor
 from relay.frontend.tflite_import.sparsity import Level, densified
-from relay.ir import dtypes
+from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, require, required
 from relay.ir.limits import limits
 from relay.ir.tensor import Array
@@ -32,6 +33,11 @@ def _names(enumeration: type) -> dict[int, str]:
 _OPERATORS, _DTYPES = _names(tflite.BuiltinOperator), _names(tflite.TensorType)
 _OPTIONS, _MORE_OPTIONS = _names(tflite.BuiltinOptions), _names(tflite.BuiltinOptions2)
 _INDEX_VECTORS = _names(tflite.SparseIndexVector)
+# The schema has grown since the `tflite` package was generated from it.
+_DTYPES |= {19: "int2", 20: "uint4", 21: "e4m3_float8", 22: "e5m2_float8"}
+_BLOCKWISE = 2
+_BUILTIN_CODE_FIELD, _EXTERNAL_BUFFER_FIELD = 3, 10
+_HELD_AS = {"int2": "int8", "int4": "int8", "uint4": "uint8"}
 
 
 class _Content(bytearray):
@@ -43,13 +49,13 @@ class _Content(bytearray):
         return super().__getitem__(index)
 
 
-def read_model(model: Any, file: str) -> list[Subgraph]:
-    """The subgraphs of bytes, of a `tflite.Model`, or of `file` if that is not empty."""
+def read_model(model: Any, file: str) -> Model:
+    """Reads bytes, a `tflite.Model`, or `file` if that is not empty."""
     try:
         content = _read_file(file) if file else _Content(_bytes_of(model))
         require(content.startswith(b"TFL3", 4), "this is not a TFLite model: it lacks the identifier TFL3")
         try:
-            return _Reader(content).subgraphs()
+            return _Reader(content).model()
         except _OUT_OF_BOUNDS as error:
             raise RelayError("the model is damaged: an offset or a size leads outside the file") from error
     except RelayError as error:
@@ -93,6 +99,18 @@ def _text(found: bytes | None) -> str:
 def _entry(items: Sequence[Item], index: int, noun: str) -> Item:
     _sound(0 <= index < len(items), f"it refers to {noun} {index}, but has {len(items)}")
     return items[index]
+
+
+def _field(table: Any, position: int, flags: Any = Int32Flags) -> int:
+    """An integer by its position in the schema, where the generated reader has no faithful method for it."""
+    return int(table.GetSlot(4 + 2 * position, 0, flags))
+
+
+def _unpack(buffer: Array, dtype: str) -> Array:
+    """Integers of which several share a byte, the first in its lowest bits."""
+    bits = dtypes.bits(dtype)
+    at_top = buffer[:, None] << np.arange(8 - bits, -1, -bits, dtype=np.uint8)
+    return at_top.view(_HELD_AS[dtype]).reshape(-1) >> (8 - bits)
 
 
 @cache
@@ -147,20 +165,29 @@ class _Reader:
         return self.span(table.Offset(), table.Size()) if table.Offset() > 1 else _vector(table.DataAsNumpy())
 
     def code(self, table: Any) -> tuple[str, bool]:
-        code = table.BuiltinCode()
+        # A writer may fill either field. The package's `BuiltinCode` ignores the newer one below 127.
+        code = max(table.DeprecatedBuiltinCode(), _field(table._tab, _BUILTIN_CODE_FIELD))
         if code == tflite.BuiltinOperator.CUSTOM:
             name = _text(table.CustomCode())
             _sound(name, "a custom operator has no name")
             return name, True
         return _OPERATORS.get(code, f"number {code}"), False
 
-    def subgraphs(self) -> list[Subgraph]:
-        tables = self.tables(self.root.Subgraphs, self.root.SubgraphsLength())
-        _sound(tables, "it has no subgraph")
-        return [self.subgraph(table) for table in tables]
+    def model(self) -> Model:
+        root = self.root
+        metadata = [each.Name() for each in self.tables(root.Metadata, root.MetadataLength())]
+        require(b"COMPRESSION_METADATA" not in metadata, "TFLite Micro's compressed weights are not supported")
+        subgraphs = [self.subgraph(each) for each in self.tables(root.Subgraphs, root.SubgraphsLength())]
+        _sound(subgraphs, "it has no subgraph")
+        entries = self.tables(root.SignatureDefs, root.SignatureDefsLength())
+        signatures = {_text(each.SignatureKey()): each.SubgraphIndex() for each in entries}
+        return Model(subgraphs, signatures, len(self.content))
 
     def subgraph(self, table: Any) -> Subgraph:
-        tensors = [self.tensor(each) for each in self.tables(table.Tensors, table.TensorsLength())]
+        tables = self.tables(table.Tensors, table.TensorsLength())
+        tensors = [self.tensor(each, index) for index, each in enumerate(tables)]
+        for tensor, each in zip(tensors, tables):
+            self.quantization(tensor, each.Quantization(), tensors)
         return Subgraph(
             self.chosen(tensors, table.InputsAsNumpy()),
             self.chosen(tensors, table.OutputsAsNumpy()),
@@ -187,36 +214,54 @@ class _Reader:
         given = given or _union(_MORE_OPTIONS.get(table.BuiltinOptions2Type()), table.BuiltinOptions2())
         return Options({name: getter(given) for name, getter in _getters(given.__class__).items()} if given else {})
 
-    def tensor(self, table: Any) -> Tensor:
+    def tensor(self, table: Any, index: int) -> Tensor:
         dtype = _DTYPES.get(table.Type(), f"type {table.Type()}").lower()
-        shape, quantization = tuple(self.integers(table.ShapeAsNumpy())), table.Quantization()
-        scales = _vector(quantization.ScaleAsNumpy() if quantization else 0, np.float32)
-        zero_points = _vector(quantization.ZeroPointAsNumpy() if quantization else 0)
-        tensor = Tensor(_text(table.Name()), "int8" if dtype == "int4" else dtype, shape, scales, zero_points)
-        self.spend(len(tensor.name) // 64)
+        shape, name = tuple(self.integers(table.ShapeAsNumpy())), _text(table.Name())
+        tensor = Tensor(name, _HELD_AS.get(dtype, dtype), shape, _vector(0, np.float32), _vector(0), index=index)
+        self.spend(len(name) // 64)
         _sound(len(shape) <= _MOST_AXES and min(shape, default=0) >= -1, f"{tensor} has an impossible shape")
-        tensor.is_variable = table.IsVariable()
-        tensor.is_resizable = -1 in (*shape, *self.integers(table.ShapeSignatureAsNumpy()))
-        if quantization:
-            tensor.axis = quantization.QuantizedDimension()
-            require(not quantization.DetailsType(), f"{tensor} has a custom or blockwise quantization")
-        if len(scales):
-            _sound(scales.min() >= 0 and scales.max() < math.inf, f"{tensor} has a negative or infinite scale")
-            fits = len(zero_points) in (0, 1, len(scales)) and (zero_points.astype(np.int32) == zero_points).all()
-            _sound(fits, f"{tensor} has impossible zero points")
+        signature = self.integers(table.ShapeSignatureAsNumpy()) or shape
+        tensor.signature = tuple(dims.ANY if min(pair) < 0 else pair[0] for pair in zip(shape, signature))
+        tensor.is_variable, tensor.narrow_dtype = table.IsVariable(), dtype if dtype in _HELD_AS else ""
+        is_external = _field(table._tab, _EXTERNAL_BUFFER_FIELD, Uint32Flags)
+        require(not is_external, f"the data of {tensor} is in another file, which is not supported")
         buffer = _entry(self.buffers, table.Buffer(), "buffer") if table.Buffer() else _vector(0, np.uint8)
         if dtypes.lookup(dtype) and not tensor.is_variable and (buffer.size or 0 in shape or table.Sparsity()):
             tensor.data = self.data(tensor, dtype, buffer.view(np.uint8), table.Sparsity())
         return tensor
 
+    def quantization(self, tensor: Tensor, table: Any, tensors: list[Tensor]) -> None:
+        if not table:
+            return
+        if table.DetailsType() == _BLOCKWISE and (blocks := table.Details()):
+            tensor.block_size, scales = _field(blocks, 2), _entry(tensors, _field(blocks, 0), "tensor").data
+            require(_field(blocks, 1) == -1, f"{tensor} has zero points for its blocks, which is not supported")
+            scales = required(scales, f"the scales of {tensor} must be constant")
+            fits = (
+                tensor.block_size > 0 and tensor.shape and scales.size * tensor.block_size == dims.product(tensor.shape)
+            )
+            _sound(fits, f"the blocks of {tensor} do not fit its shape")
+            self.spend(scales.size // 4)
+            tensor.scales = scales.astype(np.float32).reshape(-1)
+        else:
+            require(not table.DetailsType(), f"{tensor} has a kind of quantization that is not supported")
+            tensor.scales, tensor.axis = _vector(table.ScaleAsNumpy(), np.float32), table.QuantizedDimension()
+            tensor.zero_points = _vector(table.ZeroPointAsNumpy())
+        scales, zero_points = tensor.scales, tensor.zero_points
+        if len(scales):
+            _sound(scales.min() >= 0 and scales.max() < math.inf, f"{tensor} has a negative or infinite scale")
+            fits = len(zero_points) in (0, 1, len(scales)) and (zero_points.astype(np.int32) == zero_points).all()
+            _sound(fits, f"{tensor} has impossible zero points")
+
     def data(self, tensor: Tensor, dtype: str, buffer: Array, sparsity: Any) -> Array:
         shape: Any = tensor.shape
         _sound(-1 not in shape, f"{tensor} has data but no shape")
-        count, bits = math.prod(shape), 8 if dtype == "bool" else dtypes.bits(dtype)
-        size = (count * bits + 7) // 8
-        _sound(sparsity or len(buffer) == size, f"{tensor} needs {size} bytes, but its buffer has {len(buffer)}")
-        if dtype == "int4":
-            values = np.stack([buffer << 4, buffer], -1).view(np.int8).reshape(-1)[:count] >> 4
+        count = math.prod(shape)
+        size = (count * dtypes.bits(dtype) + 7) // 8
+        _sound(sparsity or len(buffer) >= size, f"{tensor} needs {size} bytes, but its buffer has {len(buffer)}")
+        buffer = buffer[:size]  # The runtimes allow padding.
+        if tensor.narrow_dtype:
+            values = _unpack(buffer, dtype)[:count]
         else:
             values = buffer != 0 if dtype == "bool" else np.require(buffer.view(dtypes.to_numpy(dtype)), None, "A")
         if not sparsity:

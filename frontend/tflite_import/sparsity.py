@@ -22,7 +22,7 @@ def densified(
         return None
     parents = max((len(level[0]) for level in levels if isinstance(level, tuple)), default=0)
     paths = _paths(levels, max(len(values), parents))
-    if not paths or len(paths[0]) != len(values) or not all(0 <= axis < rank for axis in blocked):
+    if not paths or len(paths[0]) > len(values) or not all(0 <= axis < rank for axis in blocked):
         return None
     by_axis = dict(zip(order, zip(paths, levels)))
     coordinates = [by_axis[axis][0] for axis in range(rank)]
@@ -34,7 +34,7 @@ def densified(
     if any(((each < 0) | (each >= size)).any() for each, size in zip(coordinates, shape)):
         return None
     dense = np.zeros(shape, values.dtype)
-    dense[tuple(coordinates)] = values
+    dense[tuple(coordinates)] = values[: len(paths[0])]
     return dense
 
 

@@ -13,7 +13,7 @@ pytest.importorskip("tflite")
 
 import tflite
 from tflite_cases import CASES, like
-from tflite_files import Graph, Layer, Tensor, constant, file_of, in_relay
+from tflite_files import Graph, Layer, Tensor, constant, file_of, in_relay, table
 
 import relay
 from relay.cli.main import main
@@ -155,13 +155,16 @@ def _negated(data, output=None):
 
 
 _A, _B = Tensor([2], name="a"), Tensor([2], name="b")
+_COMPRESSED = "COMPRESSION_METADATA"
 WRONG = {
     "not a TFLite model": b"",
     "lacks the identifier": b"GIF89a" * 9,
     "leads outside the file": stripes()[:300],
     "must be bytes, a path or a tflite.Model, not int": 3,
     "missing.tflite: cannot read it": "missing.tflite",
-    "needs 8 bytes, but its buffer has 12": _negated(Tensor([2], data=np.zeros(3, np.float32))),
+    "needs 8 bytes, but its buffer has 4": _negated(Tensor([2], data=np.zeros(1, np.float32))),
+    "holds complex128, for which": _negated(Tensor([1], "complex128", data=np.zeros(2))),
+    "compressed weights": file_of(Graph(Layer("NEG", [_A], _B)), metadata=[table("Metadata", name=_COMPRESSED)]),
     "refers to buffer 7": _negated(Tensor([2], extra={"buffer": 7})),
     "impossible shape": _negated(Tensor([-5])),
     "negative or infinite scale": _negated(Tensor([2], "int8", -1)),
@@ -189,6 +192,7 @@ def test_a_wrong_file_is_refused(message):
         ({"shape_dict": {"image": (8, 8)}}, "layer edges: CONV_2D: .* must have rank 4"),
         ({"shape_dict": {"image": (2.5, 8, 8, 1)}}, "2.5 cannot be the size of a dimension"),
         ({"shape_dict": {"image": 3}}, "3 is not a shape"),
+        ({"signature": "decode"}, "no signature decode; it has none"),
         ({"dtype_dict": "int8"}, "by the names of inputs"),
         ({"dtype_dict": {"image": "uint8"}}, "is int8, not uint8"),
     ],

@@ -50,19 +50,33 @@ def _hard_swish(data: Expr) -> Expr:
     return data * call("clip", data + 3, a_min=0, a_max=6) / 6
 
 
-def _elu(data: Expr) -> Expr:
-    return call("where", data < 0, call("exp", data) - 1, data)
-
-
 _FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
     **{name.upper(): partial(call, name) for name in ("ceil", "cos", "exp", "floor", "log", "sign", "sin")},
-    "ELU": _elu,
     "LOGICAL_NOT": partial(call, "logical_not"),
-    "ROUND": _round_half_even,
-    "SQUARE": lambda data: data * data,
 }
 for _operator, _function in _FUNCTIONS.items():
     converter(_operator)(partial(_unary, _function))
+
+
+@converter("ELU")
+def elu(layer: Layer, data: Operand) -> Expr:
+    def function(x: Expr) -> Expr:
+        if layer.follows_tvm:
+            return -1 * call("nn.relu", 1 - call("exp", x)) + call("nn.relu", x)
+        # An infinite exponential would make the gradient NaN, although it is not chosen.
+        return call("where", x < 0, call("exp", call("clip", x, a_min=-math.inf, a_max=0)) - 1, x)
+
+    return _unary(function, layer, data)
+
+
+@converter("ROUND")
+def round_(layer: Layer, data: Operand) -> Expr:
+    return _unary(partial(call, "round") if layer.follows_tvm else _round_half_even, layer, data)
+
+
+@converter("SQUARE")
+def square(layer: Layer, data: Operand) -> Expr:
+    return _unary(layer.square, layer, data)
 
 
 @converter("SQRT")
@@ -76,7 +90,7 @@ def square_root(layer: Layer, data: Operand) -> Expr:
 
 @converter("NEG")
 def negative(layer: Layer, data: Operand) -> Expr:
-    return layer.requantized(-steps(data), data.scale) if data.is_quantized else -data.expr
+    return layer.requantized(-steps(data), data.scale) if layer.is_exact(data) else layer.quantized(-data.real)
 
 
 @converter("GELU")
@@ -84,7 +98,7 @@ def gelu(layer: Layer, data: Operand) -> Expr:
     def function(x: Expr) -> Expr:
         if layer.options["approximate"]:
             return x * 0.5 * (call("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1)
-        return x * 0.5 * (call("erf", x * math.sqrt(0.5)) + 1)
+        return x * (0.5 + call("erf", x * math.sqrt(0.5)) * 0.5)
 
     return _unary(function, layer, data)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand
-from relay.ir import dtypes
+from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import tflite_multiplier
@@ -31,6 +31,12 @@ def _times(data: Expr, ratio: float) -> Expr:
 
 def as_output(layer: Layer, centered_steps: Expr) -> Expr:
     return saturate(centered_steps + layer.output.zero_point, layer.output.dtype)
+
+
+def root_of_squares(total: Expr) -> Expr:
+    """The last step of a norm. Its gradient is 0 at 0, where that of `sqrt` would make it NaN."""
+    is_zero = call("equal", total, const_like(0, total))
+    return call("where", is_zero, total, call("sqrt", call("where", is_zero, const_like(1, total), total)))
 
 
 def _with_activation(name: str, quantized_name: str, layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
@@ -66,7 +72,7 @@ def divide(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
 def squared_difference(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
     if not layer.is_exact(lhs):
         difference = lhs.real - rhs.real
-        return layer.quantized(difference * difference)
+        return layer.quantized(difference * difference) if lhs.is_quantized else layer.square(difference)
     headroom, common = 1 if lhs.dtype == "int16" else 2**7, 2 * float(max(lhs.scale, rhs.scale))
     left, right = (_times(steps(each) * headroom, float(each.scale) / common) for each in (lhs, rhs))
     difference = left - right
@@ -93,16 +99,22 @@ def prelu(layer: Layer, data: Operand, alpha: Operand) -> Expr:
         value, ratio = steps(data), float(data.scale) / float(layer.output.scale)
         negative = _times(value * steps(alpha), float(data.scale) * float(alpha.scale) / float(layer.output.scale))
         return as_output(layer, call("where", value < 0, negative, _times(value, ratio)))
+    if layer.follows_tvm and not data.is_quantized and dims.is_static(data.shape):
+        slopes = call("broadcast_to", alpha.real, shape=data.shape)
+        vectors = (call("reshape", each, newshape=[-1]) for each in (data.expr, slopes))
+        return call("reshape", call("nn.prelu", *vectors, axis=0), newshape=data.shape)
     channels = data.shape[-1:]
     if channels and alpha.rank <= data.rank and alpha.shape[-1:] == channels == (math.prod(alpha.sizes()),):
         vector = reshape_to(alpha.real, channels) if alpha.is_quantized else alpha.reshaped(alpha.sizes()[-1]).expr
         return layer.quantized(call("nn.prelu", data.real, vector, axis=data.rank - 1))
-    return layer.quantized(call("where", data.real < 0, data.real * alpha.real, data.real))
+    return layer.quantized(call("where", data.real > 0, data.real, data.real * alpha.real))
 
 
 def _comparison(name: str, layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
-    if layer.is_exact(lhs) and lhs.dtype != "int16":
+    if layer.is_exact(lhs) and (lhs.dtype != "int16" or name in ("equal", "not_equal")):
         return call(name, *(_times(steps(each) * 2**8, float(each.scale)) for each in (lhs, rhs)))
+    if layer.is_exact(lhs) or lhs.is_quantized_like(rhs):  # LiteRT orders int16 as it is stored.
+        return call(name, lhs.expr, rhs.expr)
     return call(name, lhs.real, rhs.real)
 
 
@@ -142,9 +154,16 @@ def atan2(layer: Layer, y: Operand, x: Operand) -> Expr:
     def is_negative(value: Expr) -> Expr:
         return call("logical_or", value < 0, 1 / value < 0)  # So is -0.
 
-    half_turn = call("where", is_negative(y.expr), const_like(-math.pi, y.expr), const_like(math.pi, y.expr))
-    angle = call("where", call("equal", y.expr, const_like(0, y.expr)), y.expr, call("atan", y.expr / x.expr))
-    return call("where", is_negative(x.expr), angle + half_turn, angle)
+    def toward_y(angle: float) -> Expr:
+        return call("where", is_negative(y.expr), const_like(-angle, y.expr), const_like(angle, y.expr))
+
+    # The lesser coordinate is divided by the greater, so that the quotient and its gradient stay finite.
+    is_steep = call("abs", y.expr) > call("abs", x.expr)
+    lesser, greater = call("where", is_steep, -x.expr, y.expr), call("where", is_steep, y.expr, x.expr)
+    greater = call("where", call("equal", greater, const_like(0, greater)), const_like(math.inf, greater), greater)
+    angle = call("atan", lesser / greater)
+    level = call("where", is_negative(x.expr), angle + toward_y(math.pi), angle)
+    return call("where", is_steep, angle + toward_y(math.pi / 2), level)
 
 
 @converter("SELECT_V2")

@@ -133,7 +133,7 @@ def _handle(resource: Operand) -> Handle:
 @converter("READ_VARIABLE")
 def read_variable(layer: Layer, resource: Operand) -> Expr:
     first = layer.importer.first_values.get(_handle(resource))
-    shape = layer.stated_shape if first is None else first.shape
+    shape = layer.output.shape if first is None else first.shape
     return layer.state.read(_handle(resource), TensorType(shape, layer.output.dtype))
 
 

@@ -7,7 +7,10 @@ from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.model import Options
 from relay.frontend.tflite_import.operand import Operand
 from relay.frontend.tflite_import.operators import products
+from relay.frontend.tflite_import.operators.arithmetic import root_of_squares
+from relay.ir import dtypes
 from relay.ir.build import call
+from relay.ir.composites.tflite import rounded_average
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
@@ -38,6 +41,7 @@ def _transposed_geometry(
     options: Options, lengths: Sequence[int], window: Sequence[int], wanted: Sequence[int]
 ) -> dict[str, list[int]]:
     """The padding before is that of the convolution from `wanted`. What comes after is cut or filled to fit."""
+    require(len(wanted) == len(window), f"the output must have rank {len(window) + 2}")
     geometry = _geometry(options, wanted, window)
     before = geometry["padding"][: len(window)]
     axes = zip(lengths, window, geometry["strides"], geometry["dilation"], before, wanted)
@@ -51,15 +55,15 @@ def _convolved(
     """`is_plain` is for CONV_2D, whose kernels differ a little from those of the others."""
     axis = data.rank - 1
     if data.is_quantized:
-        dtype = products.accumulator(layer, data, bias) if is_plain or data.dtype != "int16" else "int64"
+        dtype = products.accumulator(layer, data, weight, bias) if is_plain or data.dtype != "int16" else "int64"
         sums = products.integer_product(name, data.expr, data, weight, out_dtype=dtype, **attrs)
         scale = products.product_scale(data, weight)
         return layer.activated(layer.requantized(products.with_bias(sums, bias, axis), scale, axis=axis))
     pixels = data.expr
     if weight.is_quantized:
-        is_asymmetric = not is_plain or (weight.scales != weight.scales[0]).any()
+        is_asymmetric = not is_plain or attrs["groups"] > 1 or (weight.scales != weight.scales[0]).any()
         pixels = products.coarsened(layer, pixels, range(1, data.rank), is_asymmetric=bool(is_asymmetric))
-    return layer.activated(products.with_bias(call(f"nn.{name}", pixels, weight.real, **attrs), bias, axis))
+    return layer.activated(products.with_bias(call(f"nn.{name}", pixels, weight.hybrid.real, **attrs), bias, axis))
 
 
 @converter("CONV_2D")
@@ -83,7 +87,8 @@ def depthwise_conv2d(layer: Layer, data: Operand, weight: Operand, bias: Operand
     shape = (*window, inputs, channels // inputs)
     if products.is_hybrid(data, weight):  # Its scales run along the two last axes together.
         pixels = products.coarsened(layer, data.expr, [1, 2, 3], is_asymmetric=True)
-        sums = call("nn.conv2d", pixels, call("reshape", weight.real, newshape=shape), data_layout="NHWC", **attrs)
+        filters = call("reshape", weight.hybrid.real, newshape=shape)
+        sums = call("nn.conv2d", pixels, filters, data_layout="NHWC", **attrs)
         return layer.activated(products.with_bias(sums, bias, 3))
     return _convolved(layer, "conv2d", data, weight.reshaped(*shape), bias, is_plain=False, data_layout="NHWC", **attrs)
 
@@ -91,10 +96,9 @@ def depthwise_conv2d(layer: Layer, data: Operand, weight: Operand, bias: Operand
 @converter("TRANSPOSE_CONV")
 def transpose_conv(layer: Layer, shape: Operand, weight: Operand, data: Operand, bias: Operand | None = None) -> Expr:
     (_, *lengths, _), (channels, *window, _) = _image_shape(data, 4), weight.sizes(4)
-    wanted = layer.sizes_from(shape)
-    require(len(wanted) == 4, f"the output must have rank 4, not {len(wanted)}")
     attrs: dict[str, Any] = {"channels": channels, "kernel_size": window, "data_layout": "NHWC"}
-    attrs |= _transposed_geometry(layer.options, lengths, window, wanted[1:3])
+    attrs |= _transposed_geometry(layer.options, lengths, window, layer.image_size_from(shape, 4))
+    attrs |= {} if data.is_quantized else {"out_dtype": data.dtype}
     return _convolved(layer, "conv2d_transpose", data, weight.transposed(3, 0, 1, 2), bias, is_plain=False, **attrs)
 
 
@@ -110,7 +114,7 @@ def conv3d(layer: Layer, data: Operand, weight: Operand, bias: Operand | None = 
 def conv3d_transpose(layer: Layer, shape: Operand, weight: Operand, data: Operand, bias: Operand | None = None) -> Expr:
     (_, *lengths, _), (*window, channels, _) = _image_shape(data, 5), weight.sizes(5)
     attrs = {"channels": channels, "kernel_size": window, "data_layout": "NDHWC", "kernel_layout": "DHWOI"}
-    attrs |= _transposed_geometry(layer.options, lengths, window, layer.sizes_from(shape)[1:4])
+    attrs |= _transposed_geometry(layer.options, lengths, window, layer.image_size_from(shape, 5))
     return layer.activated(products.with_bias(call("nn.conv3d_transpose", data.expr, weight.expr, **attrs), bias, 4))
 
 
@@ -136,13 +140,14 @@ def average_pool(layer: Layer, data: Operand) -> Expr:
     if layer.is_exact(data):
         inputs = data.expr, *data.quantization, *layer.output.quantization
         return layer.activated(call("qnn.avg_pool2d", *inputs, rounding="TFLITE", **attrs))
-    if data.is_quantized:
+    if not dtypes.is_integer(data.dtype):
+        return layer.activated(call("nn.avg_pool2d", data.expr, **attrs))
+    if layer.follows_tvm:
         return layer.activated(call("nn.avg_pool2d", data.expr.astype("int32"), **attrs).astype(data.dtype))
-    return layer.activated(call("nn.avg_pool2d", data.expr, **attrs))
+    return layer.activated(rounded_average(data.expr, **attrs))
 
 
 @converter("L2_POOL_2D")
 def l2_pool(layer: Layer, data: Operand) -> Expr:
-    return layer.activated(
-        layer.quantized(call("sqrt", call("nn.avg_pool2d", data.real * data.real, **_pool(layer, data))))
-    )
+    mean = call("nn.avg_pool2d", layer.square(data.real), **_pool(layer, data))
+    return layer.activated(layer.quantized(call("sqrt", mean) if layer.follows_tvm else root_of_squares(mean)))

@@ -1,39 +1,51 @@
 """Gathers and scatters."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand
-from relay.ir.build import call, const, const_like
-from relay.ir.composites.shapes import cast_to, cut, reshape_to, stretch_to
+from relay.frontend.tflite_import.operand import Operand, dequantize_blocks
+from relay.ir import dims, dtypes
+from relay.ir.build import call, const, tuple_of
+from relay.ir.composites.shapes import cast_to, cut, reshape_to
 from relay.ir.errors import require
-from relay.ir.nodes import Expr
+from relay.ir.nodes import Constant, Expr
 
 
 @converter("GATHER", only_moves=True)
 def gather(layer: Layer, data: Operand, indices: Operand) -> Expr:
     batch = layer.options["batch_dims"]
     batch += indices.rank * (batch < 0)
-    return call("take", data.expr, indices.expr, axis=layer.options["axis"], batch_dims=batch, mode="fast")
+    positions = indices.expr.astype("int32") if layer.follows_tvm and not indices.is_constant else indices.expr
+    axis = dims.normalize_axis(layer.options["axis"], data.rank)
+    return call("take", data.expr, positions, axis=axis, batch_dims=batch, mode="fast")
 
 
 @converter("EMBEDDING_LOOKUP")
 def embedding_lookup(layer: Layer, indices: Operand, table: Operand) -> Expr:
-    rows = partial(call, "take", axis=0, mode="fast")
-    result = rows(table.expr, indices.expr)
-    if table.dtype == layer.output.dtype:
-        return result
+    def rows(whole: Expr) -> Expr:
+        return call("take", whole, indices.expr, axis=0, mode="fast")
+
+    dtype, hybrid = layer.output.dtype, table.hybrid
+    if table.dtype == dtype:
+        return rows(table.expr)
+    require(table.is_quantized and dtypes.is_float(dtype), f"a table of {table.dtype} cannot give {dtype}")
+    if table.block_size:
+        count, _ = table.sizes(2)
+        require(len(table.scales) % count == 0, "a block must lie within one row")
+        scales = rows(Constant(table.scales.reshape(count, -1)))
+        return cast_to(dequantize_blocks(rows(hybrid.expr), scales, table.block_size), dtype)
     require(len(table.scales) == 1 or table.axis == 0, "the table must have one scale, or one for each row")
-    parameters = (rows(each, indices.expr) if each.array.ndim else each for each in table.channel_quantization)
-    return call("qnn.dequantize", result, *parameters, out_dtype="float32", axis=0)
+    parameters = (rows(each) if each.array.ndim else each for each in hybrid.channel_quantization)
+    return cast_to(call("qnn.dequantize", rows(hybrid.expr), *parameters, out_dtype="float32", axis=0), dtype)
 
 
 def _coordinates(indices: Operand) -> Expr:
     """TFLite has them along the last axis, and Relay along the first."""
     require(indices.rank, "the indices cannot be a scalar")
-    return call("transpose", indices.expr, axes=[indices.rank - 1, *range(indices.rank - 1)])
+    return call("transpose", indices.expr, axes=[-1, *range(indices.rank - 1)])
 
 
 @converter("GATHER_ND")
@@ -43,14 +55,18 @@ def gather_nd(layer: Layer, data: Operand, indices: Operand) -> Expr:
 
 @converter("SCATTER_ND")
 def scatter_nd(layer: Layer, indices: Operand, updates: Operand, shape: Operand) -> Expr:
-    zeros = call("zeros", shape=layer.sizes_from(shape), dtype=updates.dtype)
+    zeros = call("zeros", shape=layer.shape_from(shape), dtype=updates.dtype)
     return call("scatter_nd", zeros, _coordinates(indices), updates.expr, mode="add")
 
 
 @converter("SEGMENT_SUM")
 def segment_sum(layer: Layer, data: Operand, segments: Operand) -> Expr:
-    count = int(segments.array.max(initial=-1)) + 1 if segments.is_constant else layer.sizes_from(segments)[0]
-    zeros = call("zeros", shape=(count, *data.sizes()[1:]), dtype=data.dtype)
+    count = int(segments.array.max(initial=-1)) + 1 if segments.is_constant else layer.stated_shape(data.rank)[0]
+    shape: Any = (count, *data.sizes()[1:])
+    if not isinstance(count, int):
+        ends = call("nn.pad", segments.expr + 1, const(0, "int32"), pad_width=[(1, 0)])  # There may be no segment.
+        shape = call("concatenate", tuple_of([call("max", ends, keepdims=True), const(shape[1:], "int32")]), axis=0)
+    zeros = call("zeros", shape=shape, dtype=data.dtype)
     return call("scatter_nd", zeros, call("expand_dims", segments.expr, axis=0), data.expr, mode="add")
 
 
@@ -70,7 +86,7 @@ for _name, _mode in {"MAX": "max", "MIN": "min", "PROD": "mul", "SUM": "add"}.it
 @converter("SPARSE_TO_DENSE")
 def sparse_to_dense(layer: Layer, indices: Operand, shape: Operand, values: Operand, default: Operand) -> Expr:
     inputs = indices.expr, values.expr, reshape_to(default.expr, ())
-    return call("sparse_to_dense", *inputs, output_shape=layer.sizes_from(shape))
+    return call("sparse_to_dense", *inputs, output_shape=layer.shape_from(shape))
 
 
 @converter("ONE_HOT")
@@ -92,4 +108,4 @@ def matrix_set_diag(layer: Layer, data: Operand, diagonal: Operand) -> Expr:
 @converter("MATRIX_DIAG")
 def matrix_diag(layer: Layer, diagonal: Operand) -> Expr:
     shape = (*diagonal.sizes(), diagonal.sizes()[-1])
-    return call("matrix_set_diag", stretch_to(const_like(0, diagonal.expr), shape), diagonal.expr)
+    return call("matrix_set_diag", call("zeros", shape=shape, dtype=diagonal.dtype), diagonal.expr)

@@ -24,7 +24,7 @@ def is_hybrid(data: Operand, weight: Operand) -> bool:
 
 def coarsened(layer: Layer, data: Expr, axes: Sequence[int], *, is_asymmetric: bool) -> Expr:
     """Floats as LiteRT multiplies them by int8 weights: each slice along `axes` rounded to a byte of its own scale."""
-    if not layer.importer.is_exact:
+    if layer.follows_tvm:
         return data
     if is_asymmetric:
         low = call("clip", call("min", data, axis=axes, keepdims=True), a_min=-math.inf, a_max=0)
@@ -36,10 +36,10 @@ def coarsened(layer: Layer, data: Expr, axes: Sequence[int], *, is_asymmetric: b
     return (call("minimum", steps, call("round", low / scale) + 255) if is_asymmetric else steps) * scale
 
 
-def accumulator(layer: Layer, data: Operand, bias: Operand | None) -> str:
+def accumulator(layer: Layer, data: Operand, weight: Operand, bias: Operand | None) -> str:
     """The dtype in which products are summed. It decides how they are rounded."""
     is_narrow = bias.dtype == "int32" if bias else layer.options["quantized_bias_type"] == _INT32
-    return "int64" if data.dtype == "int16" and not is_narrow else "int32"
+    return "int64" if data.dtype == "int16" and (weight.dtype == "int16" or not is_narrow) else "int32"
 
 
 def integer_product(
@@ -64,8 +64,9 @@ def with_bias(sums: Expr, bias: Operand | None, axis: int) -> Expr:
 
 def real_dense(layer: Layer, rows: Expr, weight: Operand) -> Expr:
     if weight.is_quantized:
-        rows = coarsened(layer, rows, [-1], is_asymmetric=layer.options["asymmetric_quantize_inputs"])
-    return call("nn.dense", rows, weight.real, units=weight.sizes(2)[0])
+        is_asymmetric = layer.options["asymmetric_quantize_inputs"] or weight.block_size
+        rows = coarsened(layer, rows, [-1], is_asymmetric=bool(is_asymmetric))
+    return call("nn.dense", rows, weight.hybrid.real, units=weight.sizes(2)[0])
 
 
 @converter("FULLY_CONNECTED")
@@ -74,17 +75,20 @@ def fully_connected(layer: Layer, data: Operand, weight: Operand, bias: Operand 
     units, depth = weight.sizes(2)
     rows = call("reshape", data.expr, newshape=[-1, depth])
     if data.is_quantized:
-        sums = integer_product("dense", rows, data, weight, units=units, out_dtype=accumulator(layer, data, bias))
+        dtype = accumulator(layer, data, weight, bias)
+        sums = integer_product("dense", rows, data, weight, units=units, out_dtype=dtype)
         sums, scale = with_bias(sums, bias, 1), product_scale(data, weight)
         if layer.is_exact(data) and data.dtype == "uint8":  # Only LiteRT has this kernel, and it rounds once.
             inputs = sums, const(scale, "float64"), const(0, "int32"), *layer.output.quantization
             attrs = {"rounding": "TONEAREST", "compute_dtype": "float64", "out_dtype": layer.output.dtype}
             result = layer.activated(call("qnn.requantize", *inputs, **attrs))
+        elif layer.follows_tvm and weight.dtype == "int16":  # TVM's `qnn.requantize` would wrap the sums to int32.
+            result = layer.activated(layer.quantized(sums.astype("float32") * const(scale, "float32")))
         else:
             result = layer.activated(layer.requantized(sums, scale))
     else:
         result = layer.activated(with_bias(real_dense(layer, rows, weight), bias, 1))
-    return reshape_to(result, (*data.shape[:-1], units)) if layer.options["keep_num_dims"] else result
+    return layer.reshape(result, (*data.shape[:-1], units)) if layer.options["keep_num_dims"] else result
 
 
 @converter("BATCH_MATMUL")
@@ -94,19 +98,21 @@ def batch_matmul(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
 
     def matrices(operand: Operand, value: Expr, is_transposed: bool) -> Expr:
         """With the axis that is summed over last, as TVM's quantized product needs it."""
-        value = reshape_to(stretch_to(value, (*batch, *operand.shape[-2:])), (dims.product(batch), *operand.shape[-2:]))
+        value = stretch_to(value, (*batch, *operand.shape[-2:]))
+        value = value if len(batch) == 1 else reshape_to(value, (dims.ANY, *operand.shape[-2:]))
         return call("transpose", value, axes=[0, 2, 1]) if is_transposed else value
 
     left = matrices(lhs, lhs.expr, layer.options["adj_x"])
-    right = matrices(rhs, rhs.expr if lhs.is_quantized else rhs.real, not layer.options["adj_y"])
+    right = matrices(rhs, rhs.expr if lhs.is_quantized else rhs.hybrid.real, not layer.options["adj_y"])
     if lhs.is_quantized:
-        dtype = accumulator(layer, lhs, None)
+        require(len(rhs.scales) == 1, f"{rhs} must have one scale, since the runtimes' kernels read only one")
+        dtype = accumulator(layer, lhs, rhs, None)
         result = integer_product("batch_matmul", left, lhs, rhs, right, transpose_b=True, out_dtype=dtype)
     else:
         if rhs.is_quantized:
             left = coarsened(layer, left, [-1], is_asymmetric=layer.options["asymmetric_quantize_inputs"])
         result = call("nn.batch_matmul", left, right, transpose_b=True)
-    result = reshape_to(result, (*batch, *tensor_type(result).shape[1:]))
+    result = layer.reshape(result, (*batch, *tensor_type(result).shape[1:]))
     if not lhs.is_quantized or layer.output.dtype == "int32":
         return result
     return layer.requantized(result, product_scale(lhs, rhs))

@@ -87,7 +87,7 @@ class _Lstm:
         def gate(index: int) -> Expr:
             total = dense(row, self.direct[index]) + dense(hidden, self.recurrent[index])
             if peephole := self.peepholes[index]:
-                total += cell * peephole.real
+                total += cell * peephole.hybrid.real
             if self.norms[index]:
                 deviation = total - call("mean", total, axis=[1], keepdims=True)
                 variance = call("mean", deviation * deviation, axis=[1], keepdims=True)
@@ -207,7 +207,7 @@ def svdf(layer: Layer, data: Operand, features: Operand, times: Operand, bias: A
     if data.is_quantized:
         terms = centered(history, const(state.zero_point, "int32"), "int32") * times.expr.astype("int32")
     else:
-        terms = history * times.real
+        terms = history * times.hybrid.real
     units: Expr = call(
         "sum", reshape_to(terms, (tensor_type(terms).shape[0], filters // rank, rank * memory)), axis=[2]
     )

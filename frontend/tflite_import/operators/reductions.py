@@ -16,7 +16,8 @@ from relay.ir.nodes import Expr
 
 
 def _axes(data: Operand, axes: Operand) -> list[int]:
-    return sorted({dims.normalize_axis(axis, data.rank) for axis in axes.integers}) if data.rank else []
+    """As the file writes them, but each only once."""
+    return list({dims.normalize_axis(axis, data.rank): axis for axis in axes.integers}.values()) if data.rank else []
 
 
 def _reduced(name: str, layer: Layer, value: Expr, axes: list[int]) -> Expr:
@@ -28,8 +29,18 @@ def _on_stored(name: str, layer: Layer, data: Operand, axes: Operand) -> Expr:
     return _reduced(name, layer, data.expr, _axes(data, axes))
 
 
+def _in_int32(name: str, layer: Layer, data: Operand, axes: Operand) -> Expr:
+    """As TVM reduces a quantized tensor."""
+    result = _reduced(name, layer, data.expr.astype("int32"), _axes(data, axes))
+    return layer.requantized(result, data.scale, data.zero_point)
+
+
+def _extreme(name: str, layer: Layer, data: Operand, axes: Operand) -> Expr:
+    return (_in_int32 if layer.follows_tvm and data.is_quantized else _on_stored)(name, layer, data, axes)
+
+
 for _name in ("all", "any", "max", "min"):
-    converter(f"REDUCE_{_name.upper()}")(partial(_on_stored, _name))
+    converter(f"REDUCE_{_name.upper()}")(partial(_extreme, _name))
 
 
 @converter("REDUCE_PROD")
@@ -47,12 +58,12 @@ def total(layer: Layer, data: Operand, axes: Operand) -> Expr:
 @converter("MEAN")
 def mean(layer: Layer, data: Operand, axes: Operand) -> Expr:
     if not data.is_quantized:
-        return _on_stored("mean", layer, data, axes)
+        is_wide = dtypes.is_integer(data.dtype) and not layer.follows_tvm  # The sum must not wrap.
+        terms = cast_to(data.expr, "int64") if is_wide else data.expr
+        return cast_to(_reduced("mean", layer, terms, _axes(data, axes)), data.dtype)
+    if layer.follows_tvm:
+        return _in_int32("mean", layer, data, axes)
     chosen = _axes(data, axes)
-    if not layer.is_exact(data):
-        return layer.requantized(
-            _reduced("mean", layer, data.expr.astype("int32"), chosen), data.scale, data.zero_point
-        )
     # The multiplier is divided by the count, rounding down, after as much of a shift as it has room for.
     count = max(math.prod(data.sizes()[axis] for axis in chosen), 1)
     multiplier, shift = map(int, tflite_multiplier(float(data.scale) / float(layer.output.scale)))

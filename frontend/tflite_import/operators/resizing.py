@@ -8,6 +8,7 @@ import numpy as np
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand
 from relay.interp.operation import constant_value
+from relay.ir import dtypes
 from relay.ir.build import call, const
 from relay.ir.composites import q31
 from relay.ir.composites.tflite import round_half_away
@@ -23,7 +24,7 @@ _FRACTION = 1 << 10
 class _Resize:
     def __init__(self, layer: Layer, data: Operand, size: Operand) -> None:
         self.corners, self.centers = bool(layer.options["align_corners"]), bool(layer.options["half_pixel_centers"])
-        self.size = layer.sizes_from(size, slice(1, 3))
+        self.size = layer.image_size_from(size, 4)
         self.sides = list(zip(data.sizes(4)[1:3], self.size))
         """The old length and the new, of the height and of the width."""
         is_sound = len(self.size) == 2 and all(0 < length <= _LONGEST_SIDE for side in self.sides for length in side)
@@ -67,6 +68,9 @@ def _pixels(data: Expr, indices: Array, axis: int) -> Expr:
 @converter("RESIZE_NEAREST_NEIGHBOR")
 def nearest_neighbor(layer: Layer, data: Operand, size: Operand) -> Expr:
     resize = _Resize(layer, data, size)
+    if layer.follows_tvm and not (resize.corners and resize.centers):
+        rounding = "round_prefer_ceil" if resize.centers else ""
+        return resize.call(data.expr, resize.size, "nearest_neighbor", "half_pixel", rounding)
     rounding = "round_prefer_ceil" if resize.corners else "floor"
     resized = partial(resize.call, method="nearest_neighbor", centered_mode="tf_half_pixel_for_nn", rounding=rounding)
 
@@ -75,7 +79,7 @@ def nearest_neighbor(layer: Layer, data: Operand, size: Operand) -> Expr:
         line = const(np.arange(old).reshape(1, old, 1, 1), "int32")
         return np.array_equal(constant_value(resized(line, [new, 1])).reshape(-1), resize.nearest(old, new))
 
-    if not layer.importer.is_exact or all(agrees(*side) for side in resize.sides):
+    if all(agrees(*side) for side in resize.sides):
         return resized(data.expr, resize.size)
     rows, columns = (resize.nearest(*side) for side in resize.sides)
     return _pixels(_pixels(data.expr, rows, 1), columns, 2)
@@ -85,7 +89,7 @@ def nearest_neighbor(layer: Layer, data: Operand, size: Operand) -> Expr:
 def bilinear(layer: Layer, data: Operand, size: Operand) -> Expr:
     resize = _Resize(layer, data, size)
     require(not (resize.corners and resize.centers), "align_corners and half_pixel_centers exclude each other")
-    if not layer.is_exact(data):
+    if layer.follows_tvm or not dtypes.is_integer(data.dtype):
         return layer.quantized(resize.call(data.real, resize.size, "linear", "half_pixel"))
     taps, dtype = (resize.float_taps, "float32") if data.dtype == "uint8" else (resize.integer_taps, "int64")
     rows, columns = (taps(*side) for side in resize.sides)

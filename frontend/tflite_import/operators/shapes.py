@@ -1,9 +1,8 @@
 """Operators that tell a shape, make a tensor of one, or rearrange elements."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
@@ -12,16 +11,16 @@ from relay.frontend.tflite_import.operand import Operand, Value
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, tuple_of
 from relay.ir.composites.quantization import saturate
-from relay.ir.composites.shapes import fields_of, reshape_to
+from relay.ir.composites.shapes import cast_to, fields_of, known_size, reshape_to
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
 
 @converter("SHAPE")
-def shape_of(layer: Layer, data: Operand) -> Value:
+def shape_of(layer: Layer, data: Operand) -> Expr:
     dtype = layer.output.dtype
     require(dtype in ("int32", "int64"), f"a shape cannot be {dtype}")
-    return np.array(data.shape, dtype) if dims.is_static(data.shape) else call("shape_of", data.expr, dtype=dtype)
+    return const(data.shape, dtype) if dims.is_static(data.shape) else call("shape_of", data.expr, dtype=dtype)
 
 
 @converter("RANK")
@@ -37,24 +36,31 @@ def broadcast_args(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
     return call("where", call("equal", left, one), right, left)
 
 
-def _sizes(layer: Layer, sizes: Operand) -> Sequence[int] | Expr:
-    """The output's shape, as an attribute. An expression there picks the operator's `dyn.` form."""
-    is_stated = not layer.output.is_resizable and sizes.shape == (len(layer.output.shape),)
-    return layer.sizes_from(sizes) if sizes.is_constant or is_stated else sizes.expr
+def _new_shape(layer: Layer, shape: Operand | None) -> Sequence[int] | Expr:
+    option, stated = layer.options["new_shape"], layer.stated_shape(len(layer.output.shape))
+    if shape and (shape.rank == 1 or (shape.is_constant and isinstance(option, int))):
+        sizes = layer.shape_from(shape)
+        if not isinstance(sizes, Expr) or shape.shape != (len(stated),) or stated.count(dims.ANY) > 1 or 0 in stated:
+            return sizes
+    elif not isinstance(option, int):
+        is_scalar = option.tolist() == [0] and not layer.output.shape  # Old converters wrote a scalar's shape so.
+        return [] if is_scalar else list(option.tolist())
+    require(stated.count(dims.ANY) <= 1, f"the shape of {layer.output} must be known")
+    return [size if isinstance(size, int) else -1 for size in stated]
 
 
 @converter("RESHAPE", only_moves=True)
 def reshape(layer: Layer, data: Operand, shape: Operand | None = None) -> Expr:
-    stated = layer.options["new_shape"]
-    if shape and (shape.rank == 1 or (shape.is_constant and isinstance(stated, int))):
-        sizes = _sizes(layer, shape)
-    else:
-        sizes = layer.stated_shape if isinstance(stated, int) else stated.tolist()
-        sizes = () if sizes == [0] and not layer.output.shape else sizes  # Old converters wrote a scalar's shape so.
+    sizes = _new_shape(layer, shape)
     if isinstance(sizes, Expr):
-        return call("reshape", data.expr, newshape=sizes)
-    require(min(sizes, default=0) >= -1, f"{list(sizes)} is no shape")
-    return call("reshape", data.expr, newshape=sizes, allowzero=0 in sizes)
+        result = call("reshape", data.expr, newshape=sizes, allowzero=not layer.follows_tvm)
+    else:
+        require(min(sizes, default=0) >= -1, f"{list(sizes)} is no shape")
+        result = call("reshape", data.expr, newshape=sizes, allowzero=0 in sizes)
+    is_rescaled = data.is_quantized and layer.output.is_quantized and not data.is_quantized_like(layer.output)
+    if layer.follows_tvm and data.dtype == "uint8" and is_rescaled:
+        return layer.requantized(result, data.scale, data.zero_point)
+    return result
 
 
 @converter("SQUEEZE", only_moves=True)
@@ -65,9 +71,11 @@ def squeeze(layer: Layer, data: Operand) -> Expr:
 
 @converter("EXPAND_DIMS", only_moves=True)
 def expand_dims(layer: Layer, data: Operand, axis: Operand) -> Expr:
-    if not axis.is_constant:
-        return reshape_to(data.expr, layer.sizes_from(axis))
-    return call("expand_dims", data.expr, axis=axis.integer)
+    if axis.is_constant:
+        return call("expand_dims", data.expr, axis=axis.integer)
+    if dims.is_static(stated := layer.stated_shape(data.rank + 1)):
+        return reshape_to(data.expr, stated)
+    return call("expand_dims", data.expr, axis=reshape_to(axis.expr, ()))
 
 
 @converter("TRANSPOSE", only_moves=True)
@@ -98,12 +106,12 @@ def tile(layer: Layer, data: Operand, counts: Operand) -> Expr:
 
 @converter("BROADCAST_TO", only_moves=True)
 def broadcast_to(layer: Layer, data: Operand, shape: Operand) -> Expr:
-    return call("broadcast_to", data.expr, shape=_sizes(layer, shape))
+    return call("broadcast_to", data.expr, shape=layer.shape_from(shape))
 
 
 @converter("FILL")
 def fill(layer: Layer, shape: Operand, value: Operand) -> Expr:
-    return call("full", reshape_to(value.expr, ()), shape=_sizes(layer, shape), dtype=value.dtype)
+    return call("full", reshape_to(value.expr, ()), shape=layer.shape_from(shape))
 
 
 @converter("ZEROS_LIKE")
@@ -123,7 +131,7 @@ def arange(layer: Layer, start: Operand, stop: Operand, step: Operand) -> Expr:
 def _rescaled_in_floats(layer: Layer, part: Operand) -> Expr:
     """As LiteRT brings uint8 to the output's scale before it concatenates."""
     output = layer.output
-    if (part.scale, part.zero_point) == (output.scale, output.zero_point):
+    if part.is_quantized_like(output):
         return part.expr
     ratio = part.scale * (1 / output.scale)
     steps = call("round", part.expr.astype("float32") * float(ratio) + float(-part.zero_point * ratio))
@@ -136,7 +144,7 @@ def concatenate(layer: Layer, first: Operand, *others: Operand) -> Expr:
     parts, axis, output = (first, *others), layer.options["axis"], layer.output
     values = [part.expr for part in parts]
     if all(each.is_quantized for each in (*parts, output)):
-        if not layer.is_exact(first) or len({(each.scale, each.zero_point) for each in (*parts, output)}) == 1:
+        if not layer.is_exact(first) or all(map(output.is_quantized_like, parts)):
             scales, zero_points = map(tuple_of, zip(*(part.quantization for part in parts)))
             inputs = tuple_of(values), scales, zero_points, *output.quantization
             return layer.activated(call("qnn.concatenate", *inputs, axis=axis))
@@ -148,14 +156,16 @@ def concatenate(layer: Layer, first: Operand, *others: Operand) -> Expr:
 @converter("PACK")
 def pack(layer: Layer, first: Operand, *others: Operand) -> Expr:
     require(all(others), "an input is left out")
-    return call("stack", tuple_of(each.expr for each in (first, *others)), axis=layer.options["axis"])
+    axis = layer.options["axis"]
+    slices = (call("expand_dims", each.expr, axis=axis) for each in (first, *others))
+    return call("concatenate", tuple_of(slices), axis=axis)
 
 
 @converter("UNPACK")
 def unpack(layer: Layer, data: Operand) -> list[Expr]:
-    axis = dims.normalize_axis(layer.options["axis"], data.rank)
-    pieces = call("split", data.expr, indices_or_sections=len(layer.outputs), axis=axis)
-    return [call("squeeze", piece, axis=[axis]) for piece in fields_of(pieces)]
+    axis, count = layer.options["axis"], len(layer.outputs)
+    pieces = [data.expr] if count == 1 else fields_of(call("split", data.expr, indices_or_sections=count, axis=axis))
+    return [call("squeeze", piece, axis=[axis]) for piece in pieces]
 
 
 @converter("SPLIT")
@@ -163,11 +173,24 @@ def split(layer: Layer, axis: Operand, data: Operand) -> list[Expr]:
     return fields_of(call("split", data.expr, indices_or_sections=len(layer.outputs), axis=axis.integer))
 
 
+def _split_by_computed_lengths(data: Expr, lengths: Expr, axis: int, total: int) -> list[Expr]:
+    lengths = call("where", lengths < 0, total - 1 - call("sum", lengths), lengths)
+    ends, one = call("cumsum", lengths, axis=0), const(1, "int32")
+    pieces: list[Expr] = []
+    for index in range(known_size(lengths, 0)):
+        bounds = (call("take", each, const(index, "int32")) for each in (ends - lengths, ends))
+        pieces.append(call("take", data, call("arange", *bounds, one, dtype="int32"), axis=axis, mode="fast"))
+    return pieces
+
+
 @converter("SPLIT_V")
 def split_v(layer: Layer, data: Operand, lengths: Operand, axis: Operand) -> list[Expr]:
-    stated: Iterable[Any] = (each.shape[axis.integer] for each in layer.outputs)
-    given = lengths.integers if lengths.is_constant else list(stated)
-    total = data.sizes()[dims.normalize_axis(axis.integer, data.rank)]
+    along = dims.normalize_axis(axis.integer, data.rank)
+    total, stated = known_size(data.expr, along), [layer.stated_shape(data.rank, each)[along] for each in layer.outputs]
+    if not lengths.is_constant and stated.count(dims.ANY) > 1:
+        require(lengths.shape == (len(stated),), f"{lengths} must have {len(stated)} elements")
+        return _split_by_computed_lengths(data.expr, cast_to(lengths.expr, "int32"), along, total)
+    given = lengths.integers if lengths.is_constant else [size if isinstance(size, int) else -1 for size in stated]
     sizes = [total - sum(given) - 1 if size == -1 else size for size in given]
     require(sum(sizes) == total and min(sizes, default=-1) >= 0, f"{given} does not divide an axis of size {total}")
     pieces = call("split", data.expr, indices_or_sections=list(accumulate(sizes[:-1])) or 1, axis=axis.integer)
@@ -192,7 +215,12 @@ def _zero(layer: Layer) -> int:
 
 @converter("PAD", "PADV2", only_moves=True)
 def pad(layer: Layer, data: Operand, widths: Operand, value: Operand | None = None) -> Expr:
-    filler = reshape_to(value.expr, ()) if value else const(_zero(layer), "int32")
+    if not value:
+        filler: Expr = const(_zero(layer), "float32" if layer.follows_tvm and data.is_quantized else "int32")
+    elif value.is_constant and value.sizes() in ((), (1,)):
+        filler = const(value.array.reshape(()), "int32" if value.dtype in ("int8", "uint8", "int16") else value.dtype)
+    else:
+        filler = reshape_to(value.expr, ())
     return call("nn.pad", data.expr, filler, pad_width=_pairs(widths))
 
 

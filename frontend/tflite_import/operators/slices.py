@@ -1,15 +1,22 @@
 """Slices, whose bounds may be constant or computed."""
 
+from collections.abc import Sequence
+
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand
 from relay.ir import dims
 from relay.ir.build import call, const, tensor_type, tuple_of
 from relay.ir.composites.shapes import cast_to, cut, reshape_to, stretch_to
+from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
 _FAR = 2**31 - 1
 """A bound past either end of any axis."""
+
+
+def _end(size: Dim) -> int:
+    return size if isinstance(size, int) else _FAR
 
 
 def _element(vector: Operand, index: int) -> Expr:
@@ -33,17 +40,17 @@ def slice_(layer: Layer, data: Operand, begin: Operand, size: Operand) -> Expr:
         for start, length, whole in zip(starts, sizes, data.shape):
             fits = start >= 0 and length >= -1 and not (isinstance(whole, int) and start + max(length, 0) > whole)
             require(fits, f"{sizes} from {starts} does not lie within {dims.show(data.shape)}")
-        ends = [_FAR if length == -1 else start + length for start, length in zip(starts, sizes)]
-        return call("strided_slice", data.expr, begin=starts, end=ends, strides=[1] * data.rank)
-    result, stated = data.expr, layer.output
-    is_stated = not stated.is_resizable and len(stated.shape) == data.rank
-    lengths = size.integers if size.is_constant else layer.stated_shape if is_stated else [-1] * data.rank
-    for axis, length in enumerate(lengths):
-        if length == data.shape[axis]:
+        axes = zip(starts, sizes, data.shape)
+        ends = [_end(whole) if length == -1 else start + length for start, length, whole in axes]
+        return call("strided_slice", data.expr, begin=starts, end=ends, strides=[1])
+    result = data.expr
+    lengths: Sequence[Dim] = size.integers if size.is_constant else layer.stated_shape(data.rank)
+    for axis, count in enumerate(lengths):
+        if isinstance(count, int) and count == data.shape[axis]:
             continue
         first = _element(begin, axis)
-        if length >= 0:
-            positions = _count(length) + first
+        if isinstance(count, int) and count >= 0:
+            positions = _count(count) + first
         else:
             given = _element(size, axis)
             stop = call("where", given < 0, _size(data.expr, axis), first + given)
@@ -52,20 +59,27 @@ def slice_(layer: Layer, data: Operand, begin: Operand, size: Operand) -> Expr:
     return result
 
 
-def _bound(vector: Operand, entry: int, size: Expr, step: int) -> Expr:
-    """A computed bound of a slice, counted from the start and kept within the axis as Python does."""
-    given = _element(vector, entry)
-    position = call("where", given < 0, given + size, given)
+def _clamp(position: Expr, size: Expr, step: int) -> Expr:
     return call("maximum", call("minimum", position, size - (step < 0)), const(-(step < 0), "int32"))
 
 
+def _bound(vector: Operand, entry: int, size: Expr, step: int) -> Expr:
+    """A computed bound of a slice, counted from the start and kept within the axis as Python does."""
+    given = _element(vector, entry)
+    return _clamp(call("where", given < 0, given + size, given), size, step)
+
+
 class _Subscript:
-    """Python's subscript. Masks say which of its entries are open at an end, `...`, `None` or a single index."""
+    """Python's subscript. Masks say which of its entries are open at an end, `...`, `None` or a single index.
+
+    With the option `offset`, an end counts from where the slice starts.
+    """
 
     def __init__(self, layer: Layer, rank: int, begin: Operand, end: Operand, steps: list[int]) -> None:
         require(begin.shape == end.shape == (len(steps),), "begin, end and strides must have one length")
         require(all(steps), "a stride must not be zero")
         self.layer, self.begin, self.end, self.steps = layer, begin, end, steps
+        self.is_offset = bool(layer.options["offset"])
         self.open_begin, self.open_end, ellipses, new, self.single = (
             {entry for entry in range(len(steps)) if layer.options[f"{name}_mask"] >> entry & 1}
             for name in ("begin", "end", "ellipsis", "new_axis", "shrink_axis")
@@ -73,39 +87,54 @@ class _Subscript:
         spare = rank - len(steps) + len(ellipses | new)
         require(len(ellipses) <= 1 and spare >= 0, f"the subscript does not fit rank {rank}")
         entries = [each for entry in range(len(steps)) for each in ([None] * spare if entry in ellipses else [entry])]
-        self.added = [axis for axis, entry in enumerate(entries) if entry in new]
-        self.sliced = {axis: entry for axis, entry in enumerate(entries) if entry is not None and entry not in new}
-        """The entry that applies to each axis of the data, once the new axes are put in."""
-        self.dropped = [axis for axis, entry in self.sliced.items() if entry in self.single]
+        entries += [] if ellipses else [None] * spare
+        self.entries = [entry for entry in entries if entry not in new]
+        """The entry for each axis of the data, or None where all of it is taken."""
+        self.results = [entry for entry in entries if entry in new or entry not in self.single]
+        """The same for each axis of the result."""
+        self.dropped = [axis for axis, entry in enumerate(self.entries) if entry in self.single]
+        self.added = [axis for axis, entry in enumerate(self.results) if entry in new]
+
+    def constant_bounds(self, entry: int | None, size: Dim) -> tuple[int, int, int]:
+        if entry is None:
+            return 0, _end(size), 1
+        step, start, stop = self.steps[entry], self.begin.integers[entry], self.end.integers[entry]
+        start = (0 if step > 0 else _end(size)) if entry in self.open_begin else start
+        if entry in self.single:
+            start += _end(size) if start < 0 and isinstance(size, int) else 0
+            start -= entry in self.open_begin and step < 0
+            return start, start + 1 or _FAR, 1
+        if self.is_offset:
+            start = slice(start, None, step).indices(_end(size))[0]
+            start, stop = (each if each >= 0 else -_FAR for each in (start, start + stop))
+        return start, (_end(size) if step > 0 else -_FAR) if entry in self.open_end else stop, step
 
     def with_constant_bounds(self, data: Expr) -> Expr:
-        bounds = [(0, _FAR, 1)] * (max(self.sliced, default=-1) + 1)
-        for axis, entry in self.sliced.items():
-            step, start, stop = self.steps[entry], self.begin.integers[entry], self.end.integers[entry]
-            stop += start * self.layer.options["offset"]
-            start = (0 if step > 0 else _FAR) if entry in self.open_begin else start
-            stop = (_FAR if step > 0 else -_FAR) if entry in self.open_end else stop
-            if entry in self.single:
-                stop, step = start + 1 or _FAR, 1
-            size = tensor_type(data).shape[axis]
-            bounds[axis] = (min(start, size), min(stop, size), step) if isinstance(size, int) else (start, stop, step)
+        bounds = list(map(self.constant_bounds, self.entries, tensor_type(data).shape))
         return call("strided_slice", data, **dict(zip(("begin", "end", "strides"), zip(*bounds)))) if bounds else data
 
+    def find_length(self, entry: int) -> Dim:
+        """How many elements an entry takes, as far as that is known although its bounds are computed."""
+        if entry in self.single:
+            return 1
+        if self.is_offset and self.end.is_constant and not self.begin.is_constant and entry not in self.open_end:
+            return len(range(0, self.end.integers[entry], self.steps[entry]))
+        return self.layer.stated_shape(len(self.results))[self.results.index(entry)]
+
     def with_computed_bounds(self, data: Expr) -> Expr:
-        require(not self.layer.options["offset"], "computed bounds cannot be offsets")
-        stated = self.layer.output
-        is_stated = not stated.is_resizable and len(stated.shape) == tensor_type(data).rank - len(self.dropped)
-        for axis, entry in self.sliced.items():
-            step, size = self.steps[entry], _size(data, axis)
-            if entry in self.open_begin & self.open_end and step == 1 and entry not in self.single:
+        for axis, entry in enumerate(self.entries):
+            if entry is None or (entry in (self.open_begin & self.open_end) - self.single and self.steps[entry] == 1):
                 continue
-            first, last = (const(0, "int32"), size) if step > 0 else (size - 1, const(-1, "int32"))
+            step, size = self.steps[entry], _size(data, axis)
+            first, stop = (const(0, "int32"), size) if step > 0 else (size - 1, const(-1, "int32"))
             start = first if entry in self.open_begin else _bound(self.begin, entry, size, step)
-            if entry in self.single or is_stated:
-                place = axis - sum(each < axis for each in self.dropped)
-                positions = _count(1 if entry in self.single else self.layer.stated_shape[place]) * step + start
+            if isinstance(length := self.find_length(entry), int):
+                positions = _count(length) * step + start
             else:
-                stop = last if entry in self.open_end else _bound(self.end, entry, size, step)
+                if entry not in self.open_end and self.is_offset:
+                    stop = _clamp(start + _element(self.end, entry), size, step)
+                elif entry not in self.open_end:
+                    stop = _bound(self.end, entry, size, step)
                 positions = call("arange", start, stop, const(step, "int32"), dtype="int32")
             data = call("take", data, positions, axis=axis, mode="fast")
         return data
@@ -113,12 +142,14 @@ class _Subscript:
 
 @converter("STRIDED_SLICE", only_moves=True)
 def strided_slice(layer: Layer, data: Operand, begin: Operand, end: Operand, strides: Operand) -> Expr:
-    subscript, result = _Subscript(layer, data.rank, begin, end, strides.integers), data.expr
+    subscript = _Subscript(layer, data.rank, begin, end, strides.integers)
+    is_constant = begin.is_constant and end.is_constant and (dims.is_static(data.shape) or not subscript.is_offset)
+    part = (subscript.with_constant_bounds if is_constant else subscript.with_computed_bounds)(data.expr)
+    result = call("squeeze", part, axis=subscript.dropped) if subscript.dropped else part
     for axis in subscript.added:
         result = call("expand_dims", result, axis=axis)
-    is_constant = begin.is_constant and end.is_constant
-    result = subscript.with_constant_bounds(result) if is_constant else subscript.with_computed_bounds(result)
-    return call("squeeze", result, axis=subscript.dropped) if subscript.dropped else result
+    shape = tensor_type(result).shape
+    return layer.reshape(part, shape) if layer.follows_tvm and shape and dims.is_static(shape) else result
 
 
 @converter("DYNAMIC_UPDATE_SLICE")

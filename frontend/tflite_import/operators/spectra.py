@@ -2,6 +2,7 @@
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.operators.arithmetic import root_of_squares
 from relay.ir.build import call, const, project, tuple_of
 from relay.ir.composites.shapes import cut, fields_of
 from relay.ir.errors import require
@@ -44,4 +45,4 @@ def imaginary_part(layer: Layer, data: Operand) -> Expr:
 @converter("COMPLEX_ABS")
 def magnitude(layer: Layer, data: Operand) -> Expr:
     real, imaginary = _part(data, 0), _part(data, 1)
-    return call("sqrt", real * real + imaginary * imaginary)
+    return root_of_squares(real * real + imaginary * imaginary)
