@@ -1,5 +1,9 @@
 """The dataflow pattern language, under TVM's names."""
 
+from typing import Callable, Dict, List, Optional  # noqa: UP035
+
+from relay.base import astext, pretty_print
+from relay.container import make_node
 from relay.ir.dataflow.builders import (
     dominates,
     has_attr,
@@ -39,6 +43,10 @@ from relay.ir.dataflow.patterns import (
     WildcardPattern,
 )
 from relay.ir.dataflow.rewriting import DFPatternCallback, rewrite
+from relay.ir.nodes import Expr
+from relay.ir.op import Op
+
+get = Op.get
 
 __all__ = [
     "AltPattern",
@@ -79,3 +87,5 @@ __all__ = [
     "why_not",
     "wildcard",
 ]
+# TVM's module has no `__all__`, so scripts get these from `import *` too.
+__all__ += ["Callable", "Dict", "Expr", "List", "Optional", "astext", "get", "make_node", "pretty_print"]

@@ -113,6 +113,14 @@ class IRModule:
     def get_global_vars(self) -> list[GlobalVar]:
         return list(self.functions)
 
+    @property
+    def global_var_map_(self) -> dict[str, GlobalVar]:
+        return dict(self._globals)
+
+    @property
+    def global_type_var_map_(self) -> dict[str, GlobalTypeVar]:
+        return {header.name_hint: header for header in self.type_definitions}
+
     def get_global_type_var(self, name: str) -> GlobalTypeVar:
         if self.supply and GlobalTypeVar(name) not in self.type_definitions:
             self.supply(self, name)

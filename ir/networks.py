@@ -149,24 +149,26 @@ def vgg(shape: Sequence[int], classes: int, depth: int, dtype: str, batch_norm: 
 def create_workload(net: Expr, initializer: Callable[[str, Array], object] | None = None, seed: int = 0) -> Workload:
     """A typed module of `net`, and values for all its parameters but "data".
 
-    `initializer(name, array)` fills each. By default, weights are Xavier's as TVM draws them.
+    `initializer(name, array)` fills each. By default, weights are Xavier's. As in TVM, they come from NumPy's global
+    generator, which is seeded first, so an initializer and whatever a script draws next repeat too.
     """
-    module, generator, params = infer_module(IRModule.from_expr(net)), np.random.RandomState(seed), {}
+    module, params = infer_module(IRModule.from_expr(net)), {}
+    np.random.seed(seed)
     for param in module["main"].params:
         if (name := param.name_hint) != "data":
             array = np.zeros(param.checked_type.concrete_shape, dtypes.to_numpy(param.checked_type.dtype))
             if initializer:
                 initializer(name, array)
             else:
-                array[...] = _first_value(name, array.shape, generator)
+                array[...] = _first_value(name, array.shape)
             params[name] = array.view(Tensor)
     return module, params
 
 
-def _first_value(name: str, shape: tuple[int, ...], generator: np.random.RandomState) -> Any:
+def _first_value(name: str, shape: tuple[int, ...]) -> Any:
     if name.endswith("weight") and len(shape) > 1:
         fan = math.prod(shape[2:]) * (1 if "depthwise" in name else (shape[0] + shape[1]) / 2)
-        return generator.uniform(-math.sqrt(3 / fan), math.sqrt(3 / fan), shape)
+        return np.random.uniform(-math.sqrt(3 / fan), math.sqrt(3 / fan), shape)
     for ending, value in _FILLS.items():
         if name.endswith(ending):
             return value

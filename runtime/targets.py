@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from relay.ir.errors import RelayError, suggestion
 
@@ -55,14 +55,28 @@ def create_backend(target: object, device_index: int = 0, *, tf32: bool = False)
     return TARGETS[target_name(target)].create(device_index, tf32)
 
 
-class Device(NamedTuple):
+class _DeviceFields(NamedTuple):
     kind: str
     device_id: int = 0
 
+
+class Device(_DeviceFields):
+    __slots__ = ()
+
+    # DLPack's numbers for the kinds of device, under TVM's names.
+    kDLCPU, kDLCUDA = 1, 2
+    MASK2STR: ClassVar = {kDLCPU: "cpu", kDLCUDA: "cuda"}
+    STR2MASK: ClassVar = {"cpu": kDLCPU, "llvm": kDLCPU, "c": kDLCPU, "cuda": kDLCUDA}
+
+    def __repr__(self) -> str:
+        return f"{self.kind}({self.device_id})"
+
+    def sync(self) -> None:
+        """There is nothing to wait for, since reading a result does that."""
+
     @property
     def device_type(self) -> int:
-        """DLPack's number for it."""
-        return 2 if self.kind == "cuda" else 1
+        return self.STR2MASK.get(self.kind, self.kDLCPU)
 
     @property
     def exist(self) -> bool:
@@ -74,8 +88,9 @@ class Device(NamedTuple):
         return True
 
 
-def device(dev_type: str, dev_id: int = 0) -> Device:
-    return Device(target_name(dev_type), dev_id)
+def device(dev_type: str | int, dev_id: int = 0) -> Device:
+    name = Device.MASK2STR.get(dev_type, dev_type) if isinstance(dev_type, int) else dev_type
+    return Device(target_name(name), dev_id)
 
 
 def cpu(dev_id: int = 0) -> Device:

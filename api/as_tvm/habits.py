@@ -31,8 +31,17 @@ def allow_habits() -> None:
         (Call, "__setattr__", _assign),
         # TVM imports models that break ONNX's rules for dtypes, and toolchains' own files rely on that.
         (frontend, "from_onnx", partial(frontend.from_onnx, check_dtypes=False)),
+        (frontend, "from_tflite", _from_tflite),
     ]:
         setattr(owner, name, member)
+
+
+def _from_tflite(model: Any, shape_dict: Any = None, dtype_dict: Any = None, rounding: str = "tvm", **more: Any) -> Any:
+    """`relay.frontend.from_tflite`, which by default gives what TVM's does."""
+    from relay.frontend.tflite_import import from_tflite  # It loads NumPy.
+
+    more.setdefault("tvm_inputs", True)
+    return from_tflite(model, shape_dict, dtype_dict, rounding, **more)
 
 
 def _reader() -> str:

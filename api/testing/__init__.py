@@ -17,12 +17,14 @@ from relay.ir.op import op_name
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import post_order
 from relay.left_out import advise
+from relay.prelude import Prelude
 from relay.runtime.gradient_check import check_grad
 from relay.runtime.targets import Device, cpu
 from relay.testing import mlp, mobilenet, resnet, temp_op_attr, vgg
 from relay.testing.nat import count, make_nat_expr, make_nat_value
 
 __all__ = [
+    "Prelude",
     "assert_allclose",
     "check_grad",
     "count",
@@ -47,8 +49,6 @@ def run_opt_pass(expr: Expr, opt_pass: Callable[[IRModule], IRModule], import_pr
     """`expr`, after its types are inferred and `opt_pass` has run on a module that holds it."""
     mod = IRModule.from_expr(expr)
     if import_prelude:
-        from relay.prelude import Prelude
-
         Prelude(mod)
     main = opt_pass(infer_module(mod))["main"]
     return main if isinstance(expr, Function) else main.body

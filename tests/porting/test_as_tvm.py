@@ -5,6 +5,7 @@ import sys
 from textwrap import dedent
 
 import pytest
+from support import ROOT
 
 
 def python(*arguments, cwd=None):
@@ -191,4 +192,18 @@ def test_an_onnx_model_may_break_the_rules_for_dtypes():
         assert relay.frontend.from_onnx(model)[0]["main"].body.op.name == "nn.relu"
         with pytest.raises(relay.RelayError, match="uint8"):
             relay.frontend.from_onnx(model, check_dtypes=True)
+    """)
+
+
+def test_a_tflite_model_gets_tvms_operators_and_inputs():
+    pytest.importorskip("tflite")
+    passes(f"""
+        import tvm.relay.frontend.tflite
+        from tvm import relay
+        path = {str(ROOT / "examples" / "stripes.tflite")!r}
+        for load in relay.frontend.from_tflite, tvm.relay.frontend.tflite.from_tflite:
+            mod, _ = load(path, {{"no such input": (1,)}})
+            assert mod["main"].body.args[0].op.name == "nn.softmax" and "TFLITE" not in str(mod)
+            assert list(mod["main"].attrs["output_tensor_names"]) == ["shares"]
+        assert load(path, rounding="tflite")[0]["main"].body.op.name == "qnn.softmax"
     """)

@@ -47,6 +47,12 @@ def test_a_workload_runs(network, layout):
     assert found.shape == (1, 7) and found.sum() == pytest.approx(1)
 
 
+def test_a_workload_seeds_numpys_global_generator():
+    net = relay.var("data", shape=(2,)) * relay.var("odd", shape=(2,))
+    _, params = testing.create_workload(net, lambda name, array: array.fill(np.random.uniform()), seed=3)
+    assert [params["odd"][0], np.random.uniform()] == pytest.approx(np.random.RandomState(3).uniform(size=2))
+
+
 def test_parameters_are_filled_by_their_names():
     net = relay.var("data", shape=(2,)) * relay.var("odd", shape=(2,))
     assert testing.create_workload(net, lambda name, array: array.fill(len(name)))[1]["odd"].tolist() == [3, 3]

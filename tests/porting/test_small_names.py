@@ -19,6 +19,25 @@ def test_attribute_getters():
     assert (attrs.get_int("groups"), attrs.get_int("channels"), attrs.get_str("data_layout")) == (4, None, "NCHW")
 
 
+def test_a_device_has_dlpacks_number():
+    kinds = relay.nd.Device
+    assert kinds.STR2MASK["llvm"] == kinds.kDLCPU == relay.cpu().device_type == 1
+    gpu = relay.device(kinds.kDLCUDA, 1)
+    assert (repr(gpu), kinds.MASK2STR[gpu.device_type], gpu.sync()) == ("cuda(1)", "cuda", None)
+
+
+def test_a_module_maps_names_to_its_globals():
+    mod = relay.parse("type T { A } def @main() { A }")
+    assert mod.global_var_map_ == {"main": mod.get_global_var("main")}
+    assert mod.global_type_var_map_ == {"T": mod.get_global_type_var("T")}
+
+
+def test_the_star_import_of_patterns_has_what_tvms_module_imports():
+    names = {}
+    exec("from relay.dataflow_pattern import *\ndef callback(node_map: Dict[DFPattern, List[Expr]]): ...", names)
+    assert names["Expr"] is relay.Expr and names["get"]("add") is relay.op.get("add")
+
+
 def test_boxed_numbers_become_plain_in_a_program():
     three = relay.IntImm("int64", 3)
     assert (
