@@ -60,6 +60,8 @@ class Reading(NamedTuple):
     """The names of the inputs that the user gives. A model that has a default for one must not make it a constant."""
     given_files: Collection[PathLike] = ()
     """Files of tensors, whose names count too."""
+    boundaries: Collection[str] = ()
+    """The tensors or layers at which a part will be cut. What follows one must not take its sizes from before it."""
 
     def known_shapes(self) -> dict[str, tuple[int, ...]]:
         tensors = {name: ty for name, ty in (self.types or {}).items() if isinstance(ty, TensorType)}
@@ -93,7 +95,7 @@ def _read_onnx(path: PathLike, reading: Reading) -> Model:
 
     files = (file for file in reading.given_files if Path(file).suffix.lower() != ".npy")
     given = {*reading.given, *(name for file in files for name in list_tensor_names(file))}
-    return Model(*from_onnx(path, reading.shapes, inputs=given))
+    return Model(*from_onnx(path, reading.shapes, inputs=given, boundaries=reading.boundaries))
 
 
 def _read_tflite(path: PathLike, reading: Reading) -> Model:

@@ -9,6 +9,7 @@ from scipy import stats
 from support import run
 
 import relay
+from relay.cli.main import main
 from relay.ir.passes.table import PASSES
 
 onnx = pytest.importorskip("onnx")
@@ -172,3 +173,17 @@ def test_a_scalar_of_any_float_is_exported(dtype):
     model = relay.to_onnx(relay.parse(f'fn () {{ random.draw_normal(shape=[], dtype="{dtype}") }}'))
     (number,) = ort.InferenceSession(model.SerializeToString()).run(None, {})
     assert (number.shape, number.dtype) == ((), dtype)
+
+
+def test_a_command_repeats_its_draws_only_with_a_seed_and_compare_gives_one(tmp_path, capsys):
+    (path := tmp_path / "noise.relay").write_text("def @main(%x: float32) { tanh(%x + random.draw_normal(shape=[4])) }")
+
+    def printed(command, *options):
+        assert main([command, str(path), "--fill", "random", *options]) == 0
+        return capsys.readouterr().out
+
+    assert printed("run") != printed("run")
+    assert printed("run", "--seed", "0") == printed("run", "--seed", "0") != printed("run", "--seed", "1")
+    assert "agree" in printed("compare", "--target", "cuda-sim") and "agree" in printed(
+        "compare", "--against", str(path)
+    )
