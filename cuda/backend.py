@@ -2,38 +2,45 @@
 
 from __future__ import annotations
 
-import logging
-from collections.abc import Callable, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
+from relay.codegen.lowering import lower_region
 from relay.cuda import dlpack
-from relay.cuda.memory import Pool
-from relay.cuda.regions import Region, is_embedded, merge_steps
-from relay.cuda.runner import Runner
+from relay.cuda.device import OutOfMemory
+from relay.cuda.loaded import CudaPlan
+from relay.cuda.memory import Pool, reclaim
+from relay.cuda.schedule import CudaSchedule
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor, Role, on_host
-from relay.interp.backend import Backend, is_volatile
-from relay.interp.code import APPLY, Draft
 from relay.interp.compilers import RUNNERS
-from relay.interp.operation import Operation
+from relay.interp.regions import Region, is_small_constant
+from relay.interp.runner import RegionBackend, Runner
+from relay.interp.specialization import Input, Nest
 from relay.interp.values import Value, flatten, is_tensor
+from relay.ir import dtypes
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Var
-from relay.ir.op import op_name
+from relay.ir.nodes import Constant
 from relay.ir.passes.straight_calls import inline_straight_calls
 from relay.ir.tensor import Array, Tensor
+from relay.ir.types import TensorType
 
 
-class CudaBackend(Backend):
+class CudaBackend(RegionBackend):
+    fallback_notice = "has no CUDA kernel here, so it runs on the host"
+    own_faults = (OutOfMemory,)
+    embeds = staticmethod(is_small_constant)
+    """A larger constant is a weight on the device, which plans share."""
+
     def __init__(self, target: str, device_index: int = 0, *, tf32: bool = False) -> None:
+        super().__init__()
         self.device, self.tf32 = open_device(target, device_index), tf32
         self._place = target, device_index
         self.pool = Pool(self.device)
         self.runners: WeakSet[Runner] = WeakSet()
         self._constants: dict[Constant, Value] = {}
-        self._announced: set[str | None] = set()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(type(self), tf32=self.tf32), self._place
@@ -41,26 +48,26 @@ class CudaBackend(Backend):
     def prepare(self, module: IRModule) -> IRModule:
         return inline_straight_calls(module, keep_compilers=bool(RUNNERS))
 
-    def revise(self, steps: list[Draft]) -> list[Draft]:
-        return merge_steps(steps, self.action)
+    def make_action(self, region: Region) -> Callable[..., tuple[Value, ...]]:
+        self.runners.add(runner := _Runner(self, region))
+        return runner.run
 
-    def action(self, region: Region) -> Callable[..., tuple[Value, ...]]:
-        return Runner(self, region).run
+    def get_signature(self, tensor: Value) -> Hashable:
+        return tensor.signature if type(tensor) is DeviceTensor else (tensor.shape, tensor.dtype)
 
-    def operation(self, call: Call) -> Callable[..., Value]:
-        """A call that runs apart from any region, such as one in a generic function, is a region of its own."""
-        if is_volatile(call):
-            return partial(self.fall_back, call)
+    def describe_input(self, tensor: Value) -> Input:
+        is_weight = type(tensor) is DeviceTensor and tensor.role is Role.WEIGHT
+        return Input(
+            TensorType(tensor.shape, dtypes.from_numpy(tensor.dtype)), None, tensor.signature if is_weight else None
+        )
 
-        @cache
-        def alone(arity: int) -> Callable[..., tuple[Value, ...]]:
-            return self.action(Region([Draft(APPLY, call, None, [Var("operand") for _ in range(arity)], call)], [call]))
-
-        return lambda *args: alone(len(args))(*args)[0]
+    def plan_region(self, region: Region, inputs: tuple[Nest[Input], ...]) -> CudaPlan:
+        plan = lower_region(region, inputs, CudaSchedule(self.device.chip, self.tf32))
+        return CudaPlan(plan, self.pool, self.fall_back)
 
     def constant(self, constant: Constant) -> Value:
         if constant not in self._constants:
-            self._constants[constant] = constant.array if is_embedded(constant) else self.weight(constant.array)
+            self._constants[constant] = constant.array if self.embeds(constant) else self.weight(constant.array)
         return self._constants[constant]
 
     def is_true(self, condition: Value) -> bool:
@@ -107,14 +114,18 @@ class CudaBackend(Backend):
             return tensor.copy(role, pool)
         return DeviceTensor.from_host(self.device, tensor, role, pool)
 
-    def fall_back(self, call: Call, *args: Value) -> Value:
-        """Computes a call with NumPy, and says so the first time."""
-        result = Operation(call).run(*on_host(args))
-        if (name := op_name(call)) not in self._announced:
-            self._announced.add(name)
-            place = call.span or "relay"
-            logging.getLogger("relay").warning("%s: %s has no CUDA kernel here, so it runs on the host", place, name)
-        return result
+
+class _Runner(Runner):
+    backend: CudaBackend
+
+    def run_plan(self, args: list[Value]) -> tuple[Value, ...]:
+        try:
+            return super().run_plan(args.copy())
+        except OutOfMemory:
+            for runner in list(self.backend.runners):
+                runner.unbind_plans()
+        reclaim(self.backend.device)
+        return super().run_plan(args)
 
 
 def _download(copy: Callable[[Value], Value], tensor: Array | DeviceTensor) -> Value:

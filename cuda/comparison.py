@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from relay.cuda.backend import CudaBackend
-from relay.cuda.regions import Region
-from relay.cuda.runner import interpret
 from relay.cuda.tensors import on_host
 from relay.interp.comparison import find_difference
+from relay.interp.regions import Region
+from relay.interp.runner import interpret_region
 from relay.interp.tolerance import Tolerance
 from relay.interp.values import Value
 from relay.ir.errors import RelayError
-from relay.ir.nodes import Call, Expr
+from relay.ir.nodes import Expr
 from relay.ir.op import op_name
 
 
@@ -25,13 +25,13 @@ class ComparingBackend(CudaBackend):
     operations = 0
     """How many operator calls have been compared."""
 
-    def action(self, region: Region) -> Callable[..., tuple[Value, ...]]:
-        on_device = super().action(region)
-        calls = [step.node for step in region.steps if isinstance(step.node, Call)]
-        exposing_every_call = super().action(Region(region.steps, calls))
+    def make_action(self, region: Region) -> Callable[..., tuple[Value, ...]]:
+        on_device = super().make_action(region)
+        calls = region.calls
+        exposing_every_call = super().make_action(Region(region.steps, calls, self.embeds))
 
         def run(*args: Value) -> tuple[Value, ...]:
-            results, expected = on_device(*args), interpret(region, args)
+            results, expected = on_device(*args), interpret_region(region, args)
             self.operations += len(calls)
             if fused := self._first_difference(dict(zip(region.outputs, results)), expected):
                 # Keeping every result undoes the fusion, and may take the difference away with it.

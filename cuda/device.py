@@ -5,14 +5,16 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from relay.cuda.chips import Chip
-from relay.cuda.plan import Kernel
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
 
 ALIGNMENT = 256
+INCLUDE = Path(__file__).parent / "include"
 
 Replay: TypeAlias = Callable[[Sequence[int]], None]
 """Makes recorded launches, in order. It takes an address for each slot that their pointers name."""
@@ -20,6 +22,21 @@ Replay: TypeAlias = Callable[[Sequence[int]], None]
 
 class OutOfMemory(RelayRuntimeError):
     """The device has no memory left."""
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One `extern "C" __global__` function. Its parameters are pointers alone."""
+
+    name: str
+    source: str
+    """A whole translation unit. It includes only the `.cuh` files in `include/`, and defines no macro."""
+    grid: tuple[int, ...] = field(compare=False)
+    block: tuple[int, int, int]
+    can_fault: bool = False
+    """Whether it takes `Plan.fault` as one more, last, pointer."""
+    varies: bool = False
+    """Whether it takes the variables of the sizes that vary, as int64s, after what it reads."""
 
 
 class Pointer(NamedTuple):

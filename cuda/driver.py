@@ -15,8 +15,7 @@ from cuda.bindings import driver
 
 from relay.cuda import dlpack, nvrtc
 from relay.cuda.chips import Chip, typical
-from relay.cuda.device import BoundLaunch, Device, OutOfMemory, Replay
-from relay.cuda.plan import Kernel
+from relay.cuda.device import BoundLaunch, Device, Kernel, OutOfMemory, Replay
 from relay.ir.errors import RelayRuntimeError, counted
 from relay.ir.tensor import Array
 

@@ -79,7 +79,9 @@ class Allocation:
     """Device memory that lives as long as this object. Then it goes to `pool`, if that is still there."""
 
     def __init__(self, device: Device, nbytes: int, pool: Pool | None = None) -> None:
-        size = nbytes + -nbytes % ALIGNMENT or ALIGNMENT
+        # A pool's blocks come in eight sizes to each doubling, so that a tensor that grows by little finds one.
+        unit = max(ALIGNMENT, 1 << nbytes.bit_length() >> 4) if pool else ALIGNMENT
+        size = nbytes + -nbytes % unit or ALIGNMENT
         self.block = (pool and pool.take(size)) or Block(_allocate(device, size), size)
         self.address = self.block.address
         weakref.finalize(self, _give_back, device, self.block, weakref.ref(pool) if pool else None).atexit = False

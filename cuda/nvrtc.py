@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
 
-from relay.cuda.cache import INCLUDE, cached, sources
+from relay.codegen.cache import cached, sources
 from relay.cuda.chips import OLDEST_CAPABILITY
-from relay.cuda.plan import Kernel
+from relay.cuda.device import INCLUDE, Kernel
 from relay.ir.errors import RelayError
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
+from relay.codegen.lowering import lower_region
+from relay.codegen.plan import Plan, unflatten
 from relay.cuda.chips import Chip
-from relay.cuda.plan import Plan
-from relay.cuda.regions import Region, merge_steps
-from relay.cuda.specialization import NotStatic, specialize
+from relay.cuda.schedule import CudaSchedule
 from relay.interp.code import Code, Compiler, Draft
-from relay.interp.regions import computes_tensors
+from relay.interp.regions import Region, computes_tensors, is_small_constant, merge_regions
+from relay.interp.specialization import Input, Nest, NotStatic
 from relay.interp.values import Value
 from relay.ir.callees import callees_first
 from relay.ir.errors import RelayError
@@ -38,15 +39,13 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
     result = Survey([], [], [])
 
     def note(region: Region) -> Callable[..., Value]:
-        calls = [step.node for step in region.steps if isinstance(step.node, Call)]
-        types = [node.checked_type for node in region.inputs]
+        calls, types = region.calls, [node.checked_type for node in region.inputs]
         if not all(ty.is_static for ty in types) or not region.by_value.isdisjoint(region.inputs):
             result.deferred.extend(calls)
             return _never_run
-        is_weight = (_is_weight(node, weights) for node in region.inputs for _ in tensors_in(node.checked_type))
-        positions = frozenset(position for position, answer in enumerate(is_weight) if answer)
+        inputs = tuple(_describe_input(node, weights) for node in region.inputs)
         try:
-            result.plans.append(specialize(region, types, positions, tf32=tf32, chip=chip).plan)
+            result.plans.append(lower_region(region, inputs, CudaSchedule(chip, tf32)))
         except NotStatic:
             (result.deferred if len(calls) > 1 else result.on_host).extend(calls)
         except RelayError as error:
@@ -56,7 +55,7 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
     def revise(steps: list[Draft]) -> list[Draft]:
         operations = (step.node for step in steps if not computes_tensors(step) and step.node is step.target)
         result.deferred.extend(node for node in operations if isinstance(node, Call) and isinstance(node.op, Op))
-        return merge_steps(steps, note)
+        return merge_regions(steps, is_small_constant, note)
 
     for name in callees_first(module, ["main"]):
         Compiler(module[name], lambda leaf: None, lambda node: _never_run, revise).compile(Code(module[name]))
@@ -66,8 +65,9 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
     return result
 
 
-def _is_weight(node: Expr, parameters: Collection[Var]) -> bool:
-    return node in parameters or isinstance(node, Constant | OmittedConstant)
+def _describe_input(node: Expr, weights: Collection[Var]) -> Nest[Input]:
+    weight = node if node in weights or isinstance(node, Constant | OmittedConstant) else None
+    return unflatten(node.checked_type, (Input(ty, None, weight) for ty in tensors_in(node.checked_type)))
 
 
 def _never_run(*args: Value) -> Value:

@@ -1,15 +1,15 @@
 """Applies one operator to arrays: checks their shapes by its type rule, then runs its kernel or its expansion."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from relay.interp.halves import to_half, to_single
 from relay.interp.kernel import KERNELS, converted, kernels, unpacked
 from relay.interp.values import Value, is_tensor, type_of
-from relay.ir import build, dtypes
+from relay.ir import dtypes
 from relay.ir.attrs import Attrs
 from relay.ir.composite import COMPOSITES, composites, expand
 from relay.ir.errors import RelayError
@@ -48,7 +48,7 @@ class Operation:
 
     def _specialize(self, args: Sequence[Value]) -> Callable[..., Value]:
         types = tuple([type_of(arg, OPAQUE) for arg in args])
-        result = result_type(self.op, self.attrs, types)
+        check_size(result := get_runnable_declaration(self.op).result_type(types, self.attrs))
         if self.op.name in kernels():
             return bound_kernel(self.op, self.attrs, types, result)
         return partial(_run_composite, self.op, self.attrs, types)
@@ -58,18 +58,15 @@ def fault_of(name: str, error: Exception) -> RelayError:
     return RelayError(f"{name}: {str(error).removeprefix(f'{name}: ')}")
 
 
-def result_type(op: Op, attrs: Attrs, types: tuple[Type, ...]) -> Type:
-    """What the type rule gives for inputs with these shapes, if the operator can run on them."""
+def get_runnable_declaration(op: Op) -> Declaration:
     if op.declaration is None:
         assert isinstance(op, UnknownOp)
         raise RelayError(f"cannot run: {op.problem}")
     if op.declaration.cannot_run:
         raise RelayError(f"{op.name} cannot run: {op.declaration.cannot_run}")
-    result = op.declaration.result_type(types, attrs)
-    check_size(result)
     if op.name not in kernels() and op.name not in composites():
         raise RelayError(f"{op.name} has no kernel, so it cannot run")
-    return result
+    return op.declaration
 
 
 def bound_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) -> Callable[..., Value]:
@@ -139,44 +136,49 @@ class Definition(NamedTuple):
     body: Expr
 
 
-def definition(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Iterable[Value]) -> Definition:
-    """`known` has the values of the inputs that the composite needs to know."""
-    return _definition(op, attrs, types, tuple(map(_frozen, known)))
+def expand_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Mapping[int, Value]) -> Definition:
+    """`known` has the values of some inputs by position, at least of those that the composite needs to know."""
+    return _define(op, attrs, types, tuple((position, _freeze(value)) for position, value in known.items()))
 
 
 def _run_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], *args: Value) -> Value:
-    known = tuple(_frozen(args[position]) for position in composites()[op.name].known)
-    return _expansion(op, attrs, types, known)(*args)
+    known = tuple((position, _freeze(args[position])) for position in composites()[op.name].known)
+    return _compile_composite(op, attrs, types, known)(*args)
 
 
-def _frozen(value: Value) -> object:
-    return tuple(map(_frozen, value)) if isinstance(value, tuple) else value.tobytes()
+def _freeze(value: Value) -> Any:
+    """Sizes that vary have no bytes."""
+    if isinstance(value, tuple):
+        return tuple(map(_freeze, value))
+    return tuple(value.flat) if value.dtype == object else value.tobytes()
 
 
-def _constant(ty: Type, frozen: Value) -> Expr:
+def _thaw(ty: Type, frozen: Any) -> Value:
     if isinstance(ty, TupleType):
-        return build.tuple_of(map(_constant, ty.fields, frozen))
+        return tuple(map(_thaw, ty.fields, frozen))
     assert isinstance(ty, TensorType)
-    return Constant.from_bytes(ty, frozen)
+    flat = np.frombuffer(frozen, dtypes.to_numpy(ty.dtype)) if isinstance(frozen, bytes) else np.array(frozen, object)
+    return flat.reshape(ty.concrete_shape)
 
 
 @lru_cache(maxsize=1024)
-def _definition(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[object, ...]) -> Definition:
-    values = dict(zip(composites()[op.name].known, known))
-    args = [_constant(ty, values[n]) if n in values else Var("input", ty).typed(ty) for n, ty in enumerate(types)]
-    body = expand(build.call(op.name, *args, **attrs))
+def _define(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[tuple[int, Any], ...]) -> Definition:
+    values = {position: _thaw(types[position], frozen) for position, frozen in known}
+    shown = {position for position in values if position not in composites()[op.name].known}
+    args = [Constant(values[at]) if at in shown else Var("input", ty).typed(ty) for at, ty in enumerate(types)]
+    body = expand(Call(op, args, attrs), values)
     assert body is not None
     return Definition(tuple(args), tuple(node for node in post_order(body) if not isinstance(node, Op | Var)), body)
 
 
 @lru_cache(maxsize=1024)
-def _expansion(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[object, ...]) -> Callable[..., Value]:
-    inputs, _, body = _definition(op, attrs, types, known)
+def _compile_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Any) -> Callable[..., Value]:
+    inputs, _, body = _define(op, attrs, types, known)
     return straight_line(inputs, body)
 
 
 for _table in (OPERATORS, COMPOSITES, KERNELS):
-    _table.on_replacement += (_definition.cache_clear, _expansion.cache_clear)
+    _table.on_replacement += (_define.cache_clear, _compile_composite.cache_clear)
 
 
 def straight_line(inputs: Sequence[Expr], body: Expr) -> Callable[..., Value]:

@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NamedTuple, NoReturn, TypeAlias, Union, get_args, get_origin
 
 from relay.ir import dtypes
-from relay.ir.dims import Dim, DimExpr, UnknownDim
+from relay.ir.dims import Dim, DimExpr, UnknownDim, to_size
 from relay.ir.types import TensorType, Type
 
 Ints: TypeAlias = tuple[int, ...]
@@ -168,7 +168,7 @@ def _dtype(value: object) -> str:
 
 
 _SIMPLE_KINDS: dict[object, Kind] = {
-    int: _checked("an integer", _is_whole, int),
+    int: _checked("an integer", _is_whole, to_size),
     float: _checked("a number", lambda value: isinstance(value, Real), float),
     bool: _checked("True or False", lambda value: isinstance(value, Integral) and value in (0, 1), bool),
     str: _checked("a string", lambda value: isinstance(value, str), str),

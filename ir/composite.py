@@ -1,4 +1,4 @@
-"""Operators that are defined by simpler ones, from which they get their meaning, gradient and CUDA kernels."""
+"""Operators that are defined by simpler ones, from which they get their meaning, gradient and lowering."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -38,13 +38,16 @@ def composites() -> Mapping[str, Composite]:
     return COMPOSITES.entries
 
 
-def expand(call: Call) -> Expr | None:
-    """A call with typed arguments, one level simpler. None if it is no composite, or needs an unknown value."""
+def expand(call: Call, values: Mapping[int, Any] | None = None) -> Expr | None:
+    """A call with typed arguments, one level simpler. None if it is no composite, or needs an unknown value.
+
+    `values` has, by position, those of arguments that are not constants.
+    """
     name = op_name(call)
     if name is None or name not in composites():
         return None
     define, known = COMPOSITES[name]
-    inputs = [_value(arg) if position in known else arg for position, arg in enumerate(call.args)]
+    inputs = [(values[at] if values else _value(arg)) if at in known else arg for at, arg in enumerate(call.args)]
     if any(value is None for value in inputs):
         return None
     operands = {*call.args, *(field for arg in call.args if isinstance(arg, Tuple) for field in arg.fields)}

@@ -5,6 +5,7 @@ Arithmetic on a dimension that is not an integer gives `?`, so a type rule is wr
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TypeAlias, TypeGuard
@@ -76,6 +77,11 @@ Dim: TypeAlias = int | UnknownDim
 Shape: TypeAlias = tuple[Dim, ...]
 
 
+def to_size(number: typing.Any) -> int:
+    """A whole number as a plain int. A size that varies (`interp/sizes.py`) is left, since `int` would pin it."""
+    return number if hasattr(number, "hint") else int(number)
+
+
 def is_static(shape: Shape) -> TypeGuard[tuple[int, ...]]:
     return all(isinstance(dim, int) for dim in shape)
 
@@ -112,7 +118,7 @@ def broadcast(*shapes: Shape) -> Shape:
     for column in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
         sizes = {dim for dim in column if dim != 1}
         known = [dim for dim in sizes if isinstance(dim, int)]
-        if len(known) > 1:
+        if any(size != known[0] for size in known):
             raise RelayError(f"Invalid broadcast shapes {' and '.join(map(show, shapes))}")
         result.append(known[0] if known else ANY if len(sizes) > 1 else next(iter(sizes), 1))
     return tuple(result)

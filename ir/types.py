@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import operator
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
 from typing import Any, ClassVar, Self, SupportsIndex
@@ -106,9 +106,9 @@ class Type:
 def _dimension(dim: Dim | SupportsIndex) -> Dim:
     if isinstance(dim, UnknownDim):
         return dim
-    if not isinstance(dim, SupportsIndex) or not -1 <= operator.index(dim) < 2**63:
+    if not isinstance(dim, SupportsIndex) or not -1 <= dims.to_size(dim) < 2**63:
         raise RelayError(f"{dim!r} cannot be the size of a dimension")
-    return ANY if dim == -1 else int(operator.index(dim))
+    return ANY if dim == -1 else dims.to_size(dim)
 
 
 class TensorType(Type):
@@ -139,7 +139,7 @@ class TensorType(Type):
 
     @property
     def nbytes(self) -> int:
-        return operator.index(dims.product(self.concrete_shape)) * dtypes.itemsize(self.dtype)  # type: ignore[arg-type]
+        return math.prod(self.concrete_shape) * dtypes.itemsize(self.dtype)
 
     def with_shape(self, shape: Iterable[Dim]) -> TensorType:
         return TensorType(shape, self.dtype)

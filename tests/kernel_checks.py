@@ -3,13 +3,20 @@
 import numpy as np
 from support import assert_close, check, run
 
+from relay.codegen.lowering import lower_region
+from relay.codegen.plan import Launch
 from relay.cuda.chips import DEFAULT_ARCH, typical
-from relay.cuda.loaded import LoadedPlan
-from relay.cuda.lowering import lower
+from relay.cuda.loaded import CudaPlan
 from relay.cuda.memory import Pool
-from relay.cuda.plan import Launch
-from relay.cuda.tensors import DeviceTensor, on_host
+from relay.cuda.schedule import CudaSchedule
+from relay.cuda.tensors import DeviceTensor, Role, on_host
+from relay.interp.code import APPLY, Draft
+from relay.interp.regions import Region
+from relay.interp.specialization import Input
+from relay.interp.values import flatten
 from relay.ir import dtypes
+from relay.ir.nodes import Constant
+from relay.ir.traversal import post_order
 
 
 def random(*shape, dtype="float32", seed=0):
@@ -37,15 +44,26 @@ def tuple_of(expressions):
     return f"({', '.join(expressions)},)"
 
 
+def lower(function, *, weights=(), tf32=False, chip=None):
+    """The CUDA plan of a checked function with no control flow. `weights` are positions among its parameters."""
+    steps = [Draft(APPLY, node, None, list(node.operands), node) for node in post_order(function.body) if node.children]
+    region = Region(steps, [function.body], lambda node: isinstance(node, Constant))
+    region.inputs = function.params
+    inputs = tuple(
+        Input(each.checked_type, None, at if at in weights else None) for at, each in enumerate(region.inputs)
+    )
+    return lower_region(region, inputs, CudaSchedule(chip or typical(), tf32))
+
+
 def plan_of(body, *, weights=(), tf32=False, arch=DEFAULT_ARCH, **inputs):
     positions = frozenset(map(list(inputs).index, weights))
     return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32, chip=typical(arch))
 
 
-def execute(plan, device, inputs, weights, types):
+def execute(plan, device, inputs, weights):
     """The results of a plan, for which the inputs at the positions `weights` are fixed."""
-    fixed = {at: DeviceTensor.from_host(device, inputs[at]) for at in weights}
-    return [on_host(result) for result in LoadedPlan(plan, fixed, Pool(device), None).run(inputs, types)]
+    args = [DeviceTensor.from_host(device, x, Role.WEIGHT) if at in weights else x for at, x in enumerate(inputs)]
+    return [on_host(result) for result in flatten(CudaPlan(plan, Pool(device), None).bind(args, ())(args))]
 
 
 def agrees(target, body, *, launches=None, rtol=None, **inputs):

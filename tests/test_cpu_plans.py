@@ -12,7 +12,7 @@ import pytest
 import relay
 from relay.interp import blocks
 from relay.interp.backend import Backend
-from relay.interp.cpu import backend
+from relay.interp.cpu import planning
 from relay.interp.halves import to_half, to_single
 from relay.interp.kernel import KERNELS
 from relay.interp.values import flatten, unchanging
@@ -168,7 +168,7 @@ def test_an_executor_can_be_pickled():
 
 
 def test_a_first_run_keeps_only_so_much(calls_of, monkeypatch):
-    monkeypatch.setattr(backend, "_FIRST_RUN_KEEPS", 1000)
+    monkeypatch.setattr(planning, "_FIRST_RUN_KEEPS", 1000)
     x, w, tanhs = drawn((2, 200)), drawn((200, 200)), calls_of("tanh")
     run = relay.create_executor(mod=relay.parse(SIZED), params={"w": w}).evaluate()
     np.testing.assert_allclose([run(x) for _ in range(4)], [x @ np.tanh(w).T] * 4, atol=1e-4)

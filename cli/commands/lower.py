@@ -21,8 +21,9 @@ from typing import TYPE_CHECKING
 from relay.cli.inputs import checked_with, given_inputs
 from relay.cli.programs import open_model
 from relay.cli.terminal import table
+from relay.codegen.plan import HostCall, Launch, Step
 from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
-from relay.cuda.plan import HostCall, Kernel, Launch, Step
+from relay.cuda.device import Kernel
 from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
 from relay.ir.errors import RelayError, counted, suggestion

@@ -9,10 +9,11 @@
 // `Scoring` multiplies queries by keys, in one stage, and `Mixing` multiplies the softmax's weights by values.
 // The `get`s give 16 bytes of a row, and values have a row for each key. Past the last key that row is zeros.
 // `score(m, n / lanes, sums)` scales and masks one pack's worth of sums. Past the last key it gives minus infinity.
-template <class Element, class Scoring, class Mixing, class Queries, class Keys, class Values, int64 Columns, int Width,
+template <class Element, class Scoring, class Mixing, int64 Columns, int Width, class Queries, class Keys, class Values,
           class Index, int SharedPacks, class GetQuery, class GetKey, class GetValue, class Score, class Finish>
-__device__ __forceinline__ void attention(uint4 (&shared)[SharedPacks], Index first_row, GetQuery get_query,
-                                          GetKey get_key, GetValue get_value, Score score, Finish finish) {
+__device__ __forceinline__ void attention(uint4 (&shared)[SharedPacks], Queries query_side, Keys key_side,
+                                          Values value_side, Index first_row, GetQuery get_query, GetKey get_key,
+                                          GetValue get_value, Score score, Finish finish) {
   constexpr int rows = Scoring::Tile::rows, span = Scoring::Tile::columns, lanes = 16 / sizeof(Element);
   constexpr int key_size = span * Scoring::pitch, weight_size = rows * Mixing::pitch, sum_pitch = span + 4;
   // Where each part of `shared` begins. The weights take the place of the keys that they come from.
@@ -23,9 +24,9 @@ __device__ __forceinline__ void attention(uint4 (&shared)[SharedPacks], Index fi
   float* const sums = reinterpret_cast<float*>(shared + sums_at);
   float* const factors = reinterpret_cast<float*>(shared + factors_at);
 
-  Staged<Scoring, Queries, rows> queries;
-  Staged<Scoring, Keys, span> keys;
-  Staged<Mixing, Values, span, Mixing::Tile::columns / lanes> values;
+  Staged<Scoring, Queries, rows> queries{query_side};
+  Staged<Scoring, Keys, span> keys{key_side};
+  Staged<Mixing, Values, span, Mixing::Tile::columns / lanes> values{value_side};
   queries.fetch(get_query, first_row, Index(0));
   keys.fetch(get_key, Index(0), Index(0));
   values.fetch(get_value, Index(0), Index(0));
@@ -40,10 +41,10 @@ __device__ __forceinline__ void attention(uint4 (&shared)[SharedPacks], Index fi
   const auto rescale = [&] { mixing.for_each_sum([&](int m, int, float& sum) { sum *= factors[m]; }); };
 
 #pragma unroll 1
-  for (Index first = 0; first < Index(Keys::rows); first += span) {
+  for (Index first = 0; first < Index(key_side.rows.size); first += span) {
     keys.put(shared + keys_at);
     values.template put_transposed<Element>(shared + values_at);
-    if (first + span < Index(Keys::rows)) {
+    if (first + span < Index(key_side.rows.size)) {
       keys.fetch(get_key, first + span, Index(0));
       values.fetch(get_value, first + span, Index(0));
     }
@@ -92,5 +93,5 @@ __device__ __forceinline__ void attention(uint4 (&shared)[SharedPacks], Index fi
   if (member == 0) factors[row] = 1 / total;
   __syncthreads();
   rescale();
-  finish_tile<Queries::rows, Columns, Width, rows>(shared, mixing, first_row, Index(0), finish);
+  finish_tile<Width, rows>(shared, mixing, query_side.rows, Extent<Columns>(Columns), first_row, Index(0), finish);
 }

@@ -7,18 +7,18 @@
 
 // `get_lhs(m, pack)` and `get_rhs(n, pack)` say what 16 bytes of an operand are. With two `Slots` for stages they give
 // those bytes, which may be computed. With three they give a Source, and two stages are always being copied.
-template <class Cores, class Lhs, class Rhs, int Slots, int Width, int PassRows, class Index, int SharedPacks,
+template <class Cores, int Slots, int Width, int PassRows, class Lhs, class Rhs, class Index, int SharedPacks,
           class GetLhs, class GetRhs, class Finish>
-__device__ __forceinline__ void tiled_product(uint4 (&shared)[SharedPacks], Index first_row, Index first_column,
-                                              GetLhs get_lhs, GetRhs get_rhs, Finish finish) {
+__device__ __forceinline__ void tiled_product(uint4 (&shared)[SharedPacks], Lhs left, Rhs right, Index first_row,
+                                              Index first_column, GetLhs get_lhs, GetRhs get_rhs, Finish finish) {
   using Tile = typename Cores::Tile;
   constexpr int lhs_size = Tile::rows * Cores::pitch, stage_size = lhs_size + Tile::columns * Cores::pitch;
-  constexpr Index stages = (Lhs::packs + Tile::packs - 1) / Tile::packs;
-  static_assert(Slots * stage_size <= SharedPacks && Lhs::packs == Rhs::packs);
+  const Index stages = (left.packs.size + Tile::packs - 1) / Tile::packs;
+  static_assert(Slots * stage_size <= SharedPacks);
 
   Cores cores;
-  Staged<Cores, Lhs, Tile::rows> lhs;
-  Staged<Cores, Rhs, Tile::columns> rhs;
+  Staged<Cores, Lhs, Tile::rows> lhs{left};
+  Staged<Cores, Rhs, Tile::columns> rhs{right};
   if constexpr (Slots == 2) {
     lhs.fetch(get_lhs, first_row, Index(0));
     rhs.fetch(get_rhs, first_column, Index(0));
@@ -56,5 +56,5 @@ __device__ __forceinline__ void tiled_product(uint4 (&shared)[SharedPacks], Inde
       slot = slot == 2 * stage_size ? 0 : slot + stage_size;
     }
   }
-  finish_tile<Lhs::rows, Rhs::rows, Width, PassRows>(shared, cores, first_row, first_column, finish);
+  finish_tile<Width, PassRows>(shared, cores, left.rows, right.rows, first_row, first_column, finish);
 }

@@ -150,6 +150,24 @@ template <class T> __device__ __forceinline__ T right_shift(T a, T b) {
   return bits_of(b) < 8 * sizeof(T) ? T(a >> b) : a < T(0) ? T(-1) : T(0);
 }
 
+// `x * multiplier * 2 ** (shift - 31)`, by each rounding of qnn.rescale.
+template <bool HalvesAway> __device__ __forceinline__ int round_once(int x, int multiplier, int shift) {
+  const int dropped = 31 - minimum(shift, 0);
+  const int64 product = multiply(int64(x), left_shift(int64(multiplier), int64(maximum(shift, 0))));
+  return int(add(product, (1ll << (dropped - 1)) - (HalvesAway && product < 0)) >> dropped);
+}
+__device__ __forceinline__ int requantize_upward(int x, int multiplier, int shift) {
+  return round_once<false>(x, multiplier, shift);
+}
+__device__ __forceinline__ int requantize_tonearest(int x, int multiplier, int shift) {
+  return round_once<true>(x, multiplier, shift);
+}
+__device__ __forceinline__ int requantize_tflite(int x, int multiplier, int shift) {
+  const int rest = maximum(-shift, 0), scaled = left_shift(x, maximum(shift, 0));
+  const int64 half = (1ll << rest >> 1) - (rest && scaled < 0);
+  return int((((int64(scaled) * multiplier + (1 << 30)) >> 31) + half) >> rest);
+}
+
 // An integer is its own floor, ceiling and so on.
 template <class T> __device__ __forceinline__ T abs(T x) { return x < T(0) ? negative(x) : x; }
 template <class T> __device__ __forceinline__ T ceil(T x) { return x; }

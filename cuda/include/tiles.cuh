@@ -118,9 +118,20 @@ struct TensorCores {
   }
 };
 
-// An operand with `Rows` rows of `Packs` packs. Neighbouring threads fetch along k, or else from neighbouring rows.
-template <int64 Rows, int64 Packs, bool AlongK> struct Operand {
-  static constexpr int64 rows = Rows, packs = Packs;
+// A size, which may be known only at run time, and a number that is sure to divide it.
+template <int64 Factor> struct Extent {
+  int64 size;
+  __device__ __forceinline__ constexpr Extent(int64 size) : size(size) {}
+  // Whether a tile of `Side` elements can hang over its end, and does so at `index`.
+  template <int Side, class Index> __device__ __forceinline__ bool is_past(Index index) const {
+    return Factor % Side && index >= Index(size);
+  }
+};
+
+// An operand has `rows` rows of `packs` packs. Neighbouring threads fetch along k, or else from neighbouring rows.
+template <int64 RowFactor, int64 PackFactor, bool AlongK> struct Operand {
+  Extent<RowFactor> rows;
+  Extent<PackFactor> packs;
   static constexpr bool along_k = AlongK;
 };
 
@@ -137,6 +148,7 @@ template <class T> __device__ __forceinline__ Source source(const T* buffer, int
 // A thread's share of one stage of an operand, on its way from global to shared memory.
 template <class Cores, class Side, int Rows, int Packs = Cores::Tile::packs> struct Staged {
   static constexpr int all = Rows * Packs, count = (all + Cores::threads - 1) / Cores::threads;
+  const Side side;
   uint4 held[count];
 
   template <class Visit> __device__ __forceinline__ void for_each(Visit visit) {
@@ -150,11 +162,11 @@ template <class Cores, class Side, int Rows, int Packs = Cores::Tile::packs> str
   }
 
   // Past the last row it repeats that row, whose sums are dropped. Past the last pack there are zeros.
-  template <class Index> static __device__ __forceinline__ Index nearest(Index row) {
-    return Side::rows % Rows && row >= Index(Side::rows) ? Index(Side::rows - 1) : row;
+  template <class Index> __device__ __forceinline__ Index nearest(Index row) const {
+    return side.rows.template is_past<Rows>(row) ? Index(side.rows.size - 1) : row;
   }
-  template <class Index> static __device__ __forceinline__ bool has(Index pack) {
-    return Side::packs % Packs == 0 || pack < Index(Side::packs);
+  template <class Index> __device__ __forceinline__ bool has(Index pack) const {
+    return !side.packs.template is_past<Packs>(pack);
   }
 
   template <class Index, class Get> __device__ __forceinline__ void fetch(Get get, Index first_row, Index first_pack) {
@@ -191,15 +203,17 @@ template <class Cores, class Side, int Rows, int Packs = Cores::Tile::packs> str
 };
 
 // The sums of all slices meet in `shared`, `PassRows` rows at a time, and leave along the rows of the result, which
-// has `Rows` by `Columns`. `finish(m, n / Width, sums)` takes `Width` sums of one row.
-template <int64 Rows, int64 Columns, int Width, int PassRows, class Cores, class Index, int SharedPacks, class Finish>
-__device__ __forceinline__ void finish_tile(uint4 (&shared)[SharedPacks], Cores& cores, Index first_row,
-                                            Index first_column, Finish finish) {
+// has `rows` by `columns`. `finish(m, n / Width, sums)` takes `Width` sums of one row.
+template <int Width, int PassRows, int64 RowFactor, int64 ColumnFactor, class Cores, class Index, int SharedPacks,
+          class Finish>
+__device__ __forceinline__ void finish_tile(uint4 (&shared)[SharedPacks], Cores& cores, Extent<RowFactor> rows,
+                                            Extent<ColumnFactor> columns, Index first_row, Index first_column,
+                                            Finish finish) {
   using Tile = typename Cores::Tile;
   using Sum = typename Cores::Sum;
   constexpr int sum_pitch = Tile::columns + 4;
   static_assert(Tile::slices * PassRows * sum_pitch * sizeof(Sum) <= 16 * SharedPacks);
-  static_assert(Columns % Width == 0 && Tile::columns % Width == 0);
+  static_assert(ColumnFactor % Width == 0 && Tile::columns % Width == 0);
 
   Sum* const sums = reinterpret_cast<Sum*>(shared);
 #pragma unroll 1
@@ -216,7 +230,7 @@ __device__ __forceinline__ void finish_tile(uint4 (&shared)[SharedPacks], Cores&
       if (items % Cores::threads && item >= items) break;
       const int row = item / (Tile::columns / Width), column = item % (Tile::columns / Width) * Width;
       const Index m = first_row + top + row, n = first_column + column;
-      if ((Rows % Tile::rows && m >= Index(Rows)) || (Columns % Tile::columns && n >= Index(Columns))) continue;
+      if (rows.template is_past<Tile::rows>(m) || columns.template is_past<Tile::columns>(n)) continue;
       Pack<Sum, Width> total = {};
 #pragma unroll
       for (int slice = 0; slice < Tile::slices; ++slice)

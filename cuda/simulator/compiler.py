@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from relay.cuda.cache import INCLUDE, cached, sources
-from relay.cuda.plan import Kernel
+from relay.codegen.cache import cached, sources
+from relay.cuda.device import INCLUDE, Kernel
 from relay.ir.errors import RelayRuntimeError
 
 SHARED_SLOT = 1 << 16

@@ -141,7 +141,8 @@ class SimulatedDevice(Device):
         arities = {launch.kernel: len(launch.pointers) for launch in launches}
         numbers = {kernel: number for number, kernel in enumerate(arities)}
         traffic = sum(pointer.nbytes for launch in launches for pointer in launch.pointers)
-        library = _Library(compiler.build(arities, optimize=traffic > _WORTH_OPTIMIZING))
+        optimize = traffic > _WORTH_OPTIMIZING or any(kernel.varies for kernel in arities)
+        library = _Library(compiler.build(arities, optimize=optimize))
         descriptions = [library.describe(numbers[launch.kernel], launch) for launch in launches]
 
         def replay(addresses: Sequence[int]) -> None:

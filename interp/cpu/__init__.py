@@ -1,4 +1,4 @@
 """The CPU target. It runs the reference kernels, but plans each straight run of operators once for each set of shapes.
 
-steps -> regions (`backend`) -> slots (`planning`) -> chains of elementwise operators (`chains`) -> a `program`
+a region -> slots (`planning`) -> chains of elementwise operators (`chains`) -> a `program`
 """

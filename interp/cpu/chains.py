@@ -125,7 +125,7 @@ def _written(step: Slot, target: Slot) -> Slot:
             out[...] = step.compute(*args)
         return out
 
-    return Slot(step.type, compute, [target, *step.operands], step.origin)
+    return Slot(step.type, compute, [target, *step.operands], step.operator)
 
 
 def _memory_order(array: Array) -> tuple[int, ...]:
@@ -157,7 +157,7 @@ def _lookups(links: list[Slot], ends: list[Slot]) -> dict[Slot, Slot]:
             every_value = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
             with suppress(RelayError):  # The fault may be at a value that the tensor never holds.
                 (table,) = Program([source], path, [end]).run(every_value)
-                lookups[end] = Slot(end.type, _looking_up(table.reshape(-1)), [source], end.origin, is_fresh=True)
+                lookups[end] = Slot(end.type, _looking_up(table.reshape(-1)), [source], end.operator, is_fresh=True)
     return lookups
 
 

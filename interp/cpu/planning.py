@@ -1,4 +1,6 @@
-"""Works out what shapes and weights decide: type rules, shape arithmetic, definitions, and functions of weights."""
+"""Plans a region as a flat list of kernels, and works out once what depends on weights alone."""
+
+from __future__ import annotations
 
 from collections.abc import Callable, Hashable, MutableMapping, Sequence
 from functools import partial
@@ -7,146 +9,140 @@ from operator import itemgetter, methodcaller
 
 import numpy as np
 
-from relay.interp.backend import is_volatile
 from relay.interp.cpu.chains import program_for
 from relay.interp.cpu.program import Program, Slot
 from relay.interp.kernel import FRESH, POINTWISE, kernels, takes_out
-from relay.interp.operation import OPAQUE, Operation, bound_kernel, check_size, definition, result_type
+from relay.interp.operation import OPAQUE, Operation, bound_kernel
+from relay.interp.regions import Region
+from relay.interp.specialization import Input, Nest, Specializer, map_nest
 from relay.interp.values import Value, flatten, type_of
 from relay.interp.weights import remember
-from relay.ir.composite import composites
-from relay.ir.errors import RelayError
-from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
+from relay.ir.memory import collector_paused
+from relay.ir.nodes import Call
 from relay.ir.op import Op
+from relay.ir.tensor import Array
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 _TINY = 1 << 8
-"""Elements in a fixed value that is computed at once, as it may be a shape."""
+"""Elements in a result that is not worth writing over an operand."""
 _SMALL = 1 << 14
 """Elements in a fixed value that any plan can afford to keep, and that is told by its contents."""
+_FIRST_RUN_KEEPS = 64 << 20
+"""Bytes of values computed from weights. More are kept from the second run on, which a command never makes."""
 _RESHAPES = ("reshape", "squeeze")
 _IDLE_IF_TYPE_STAYS = (*_RESHAPES, "broadcast_to", "cast", "copy")
 
 
-class Planner:
-    """Gives each node of a region a slot."""
+class CpuPlan(Specializer[Slot]):
+    """`shared` has the large fixed slots of all plans, so that those for other shapes find them computed."""
 
-    def __init__(self, shared: MutableMapping[Hashable, Slot]) -> None:
-        self._shared = shared
-        """The large fixed slots of all plans, so that those for other shapes find them computed."""
-        self._varying: list[Slot] = []
+    @collector_paused()
+    def __init__(self, region: Region, inputs: tuple[Nest[Input], ...], shared: MutableMapping[Hashable, Slot]) -> None:
+        super().__init__(small=0)
+        self._shared, self._varying = shared, list[Slot]()
+        given = map_nest(self._receive, inputs)
+        results = self.evaluate_region(region, given)
+        self._outputs, self._held = list(map(self._join, results)), given
+        # The program reads weights from their slots, and ignores the inputs that they come as.
+        self._params = [Slot(None) if slot.is_fixed else slot for slot in flatten(given)]
+        self._steps = self._list_steps()
+        read = dict.fromkeys([*(operand for slot in self._steps for operand in slot.operands), *self._outputs])
+        self._fixed = [slot for slot in read if slot.is_fixed]
+        unknown = (
+            tensor for slot in self._fixed if slot.value is None and slot.type for tensor in tensors_in(slot.type)
+        )
+        self._is_frugal = sum(tensor.nbytes for tensor in unknown) > _FIRST_RUN_KEEPS
+        self._program: Program | None = None
 
-    def fixed(self, value: Value, key: Hashable) -> Slot:
-        """The slot of a weight or a constant."""
-        slot = Slot(type_of(value, OPAQUE), is_fixed=True, value=value)
-        _keep(slot, value)
-        is_small = _elements(slot.type) <= _SMALL and not isinstance(value, tuple)
-        return slot if is_small else self._shared.setdefault(key, slot)
+    def bind(self, args: Sequence[Value], sizes: Sequence[int]) -> Callable[[Sequence[Value]], tuple[Value, ...]]:
+        return self._run
 
-    def constant(self, node: Constant) -> Slot:
-        return self.fixed(node.array, node)
+    def _run(self, args: Sequence[Value]) -> tuple[Value, ...]:
+        program = self._program
+        if self._is_frugal:
+            self._is_frugal = False
+            program = program_for(self._params, unknown_sources([*self._steps, *self._outputs]), self._outputs)
+        elif program is None:
+            _compute_fixed(self._fixed)
+            program = self._program = program_for(self._params, self._steps, self._outputs)
+        return tuple(program.run(*(flatten(tuple(args)) if tuple in map(type, args) else args)))
 
-    def node(self, node: Expr, operands: list[Slot], within: tuple[Expr, ...] = ()) -> Slot:
-        origin = (*within, node)
-        if isinstance(node, Tuple):
-            types = [slot.type for slot in operands if slot.type is not None]
-            ty = TupleType(types) if len(types) == len(operands) else None
-            return self._add(Slot(ty, _tuple, operands, origin), Tuple)
-        if isinstance(node, TupleGetItem):
-            (whole,) = operands
-            if whole.compute is _tuple:
-                return whole.operands[node.index]
-            field = whole.type.fields[node.index] if isinstance(whole.type, TupleType) else None
-            return self._add(Slot(field, itemgetter(node.index), operands, origin), node.index)
-        assert isinstance(node, Call)
-        try:
-            return self._call(node, operands, origin)
-        except RelayError as error:
-            if error.span:
-                raise
-            raise Slot(None, origin=within).blamed_for(error).at(origin[0].span) from error.__cause__
+    def _receive(self, given: Input) -> Slot:
+        return Slot(given.type) if given.contents is None else self.make_constant(given.contents, given.type.dtype)
 
-    def _call(self, call: Call, operands: list[Slot], origin: tuple[Expr, ...]) -> Slot:
-        op, types = call.op, tuple([slot.type for slot in operands if slot.type is not None])
-        assert isinstance(op, Op)
-        if len(types) < len(operands):
-            return self._add(Slot(None, Operation(call).run, operands, origin))
-        ty, name = result_type(op, call.attrs, types), op.name
-        assert op.declaration
-        if op.declaration.reads_literals and all(slot.is_fixed for slot in operands):
-            values = map(self.value, operands)
-            literals = [each if value.shape else value.item() for each, value in zip(types, values)]
-            check_size(ty := op.declaration.result_type(literals, call.attrs))
-        if name == "shape_of" and isinstance(types[0], TensorType) and isinstance(ty, TensorType):
-            return self.fixed(np.array(types[0].shape, np.int64).astype(ty.dtype), None)
+    def make_constant(self, array: Array, dtype: str) -> Slot:
+        slot = Slot(type_of(array, OPAQUE), is_fixed=True)
+        _keep(slot, array)
+        place = (array.__array_interface__["data"][0], array.strides, slot.type)
+        return slot if array.size <= _SMALL else self._shared.setdefault(place, slot)
+
+    def get_type(self, value: Slot) -> TensorType:
+        assert isinstance(value.type, TensorType)
+        return value.type
+
+    def get_contents(self, value: Slot, is_needed: bool) -> Array | None:
+        if is_needed and value.is_fixed:
+            _compute_fixed([value])
+        return value.value if is_needed or value.compute is None else None
+
+    def compute(self, call: Call, operands: tuple[Nest[Slot], ...], ty: Type, origin: Call) -> Nest[Slot] | None:
+        assert isinstance(call.op, Op)
+        name, types = call.op.name, tuple(map(self.find_type, operands))
         if name in _IDLE_IF_TYPE_STAYS and ty is types[0]:
             return operands[0]
-
-        compute: Callable[..., Value]
-        if name in kernels() and not _is_defined_alike(name, types):
-            compute = bound_kernel(op, call.attrs, types, ty)
-            if name in _RESHAPES and isinstance(ty, TensorType):
-                compute = methodcaller("reshape", ty.shape)
-        elif all(operands[position].is_fixed for position in composites()[name].known):
-            return self._defined(call, operands, types, origin)
-        else:
-            compute = Operation(call).run
-        is_sized = all(tensor.is_static for tensor in tensors_in(ty))
-        slot = Slot(ty if is_sized else None, compute, operands, origin, name in POINTWISE, name in FRESH)
+        if name not in kernels() or _is_defined_alike(name, types):
+            return None
+        compute = bound_kernel(call.op, call.attrs, types, ty)
+        if name in _RESHAPES and isinstance(ty, TensorType):
+            compute = methodcaller("reshape", ty.shape)
+        slot = Slot(ty, compute, list(map(self._join, operands)), name, name in POINTWISE, name in FRESH)
         if slot.is_pointwise and _elements(ty) > _TINY and _can_write(kernels()[name], (ty, *types)):
             slot.into = partial(kernels()[name], **call.attrs)
-        return self._add(slot, None if op.declaration.has_effect or is_volatile(call) else (op, call.attrs))
+        assert call.op.declaration
+        return self._split(self._add(slot, None if call.op.declaration.has_effect else (call.op, call.attrs)))
 
-    def _defined(self, call: Call, operands: list[Slot], types: tuple[Type, ...], origin: tuple[Expr, ...]) -> Slot:
-        assert isinstance(call.op, Op)
-        known = [self.value(operands[position]) for position in composites()[call.op.name].known]
-        try:
-            inputs, nodes, body = definition(call.op, call.attrs, types, known)
-        except RelayError as error:
-            raise Slot(None, origin=origin).blamed_for(error) from error
-        slots = dict(zip(inputs, operands))
-        for node in nodes:
-            if isinstance(node, Constant):
-                slots[node] = self.constant(node)
-            else:
-                parts = node.operands
-                slots[node] = self.node(node, [slots[part] for part in parts], origin)
-        return slots[body]
+    def defer(self, call: Call, operands: tuple[Nest[Slot], ...], ty: Type, origin: Call) -> Nest[Slot]:
+        return self._split(self._add(Slot(ty, Operation(call).run, list(map(self._join, operands)))))
+
+    def _join(self, value: Nest[Slot]) -> Slot:
+        if not isinstance(value, tuple):
+            return value
+        return self._add(Slot(self.find_type(value), _tuple, list(map(self._join, value))), tuple)
+
+    def _split(self, slot: Slot) -> Nest[Slot]:
+        if not isinstance(slot.type, TupleType):
+            return slot
+        return tuple(
+            self._split(self._add(Slot(ty, itemgetter(n), [slot]), n)) for n, ty in enumerate(slot.type.fields)
+        )
 
     def _add(self, slot: Slot, function: Hashable = None) -> Slot:
         """`function` tells what the slot does with its operands, if it does nothing else."""
-        operands = slot.operands
-        if function is not None and slot.type is not None and all(each.is_fixed for each in operands):
-            size = _elements(slot.type)
+        operands, size = slot.operands, _elements(slot.type)
+        if function is not None and all(each.is_fixed for each in operands):
             # A value that grows, as by broadcasting, would hold more memory than the weights that it comes from.
             slot.is_fixed = size <= _SMALL or size <= sum(_elements(each.type) for each in operands)
-            if size <= _TINY and all(each.compute is None for each in operands):
-                (value,) = Program([], [slot], [slot]).run()
-                return Slot(slot.type, is_fixed=True, value=value)
             if slot.is_fixed:
                 return self._shared.setdefault((function, *map(_identity, operands)), slot)
         self._varying.append(slot)
         return slot
 
-    def varying(self, outputs: Sequence[Slot]) -> list[Slot]:
-        """The steps that are not fixed. One that nothing reads is among them if it may fail."""
-        read, steps = set(outputs), []
+    def _list_steps(self) -> list[Slot]:
+        """Those that are not fixed. One that nothing reads is among them if it may fail."""
+        read, steps = set(self._outputs), []
         for slot in reversed(self._varying):
             if slot in read or not (slot.compute is _tuple or slot.operator == "ones_like"):
                 steps.append(slot)
                 read.update(slot.operands)
         return steps[::-1]
 
-    def value(self, slot: Slot) -> Value:
-        self.compute([slot])
-        return slot.value
 
-    def compute(self, fixed: Sequence[Slot]) -> None:
-        """Gives these slots their values. What they are computed from is not kept."""
-        if wanted := [slot for slot in fixed if slot.value is None]:
-            for slot, value in zip(wanted, program_for([], unknown_sources(wanted), wanted).run()):
-                _keep(slot, value)
+def _compute_fixed(fixed: Sequence[Slot]) -> None:
+    """Gives these slots their values. What they are computed from is not kept."""
+    if wanted := [slot for slot in fixed if slot.value is None]:
+        for slot, value in zip(wanted, program_for([], unknown_sources(wanted), wanted).run()):
+            _keep(slot, value)
 
 
 def unknown_sources(slots: Sequence[Slot]) -> list[Slot]:

@@ -7,22 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from relay.interp.operation import FAULTS, fault_of
+from relay.interp.operation import FAULTS
 from relay.interp.values import Value
 from relay.ir.errors import RelayError
-from relay.ir.nodes import Expr
-from relay.ir.op import op_name
 from relay.ir.types import Type
 
 
 @dataclass(eq=False, slots=True, weakref_slot=True)
 class Slot:
     type: Type | None
-    """With all its sizes, or None if only the values in a run will tell them."""
     compute: Callable[..., Value] | None = None
     operands: Sequence[Slot] = ()
-    origin: tuple[Expr, ...] = ()
-    """The program's node, then the calls in definitions that lead from it to this."""
+    operator: str = ""
     is_pointwise: bool = False
     is_fresh: bool = False
     """Whether its value shares memory with no operand."""
@@ -32,18 +28,6 @@ class Slot:
     """Whether it follows from weights, constants and shapes alone."""
     value: Value = None
     """That of a fixed slot, once it is computed and worth keeping."""
-
-    @property
-    def operator(self) -> str | None:
-        return op_name(self.origin[-1]) if self.origin else None
-
-    def blamed_for(self, error: Exception) -> RelayError:
-        """`error`, as one operator at a time would have reported it."""
-        for name in filter(None, map(op_name, reversed(self.origin))):
-            error = fault_of(name, error)
-        if not isinstance(error, RelayError):
-            raise error
-        return error.at(self.origin[0].span) if self.origin else error
 
 
 class Program:
@@ -74,21 +58,19 @@ class Program:
             for position, (operand, register) in enumerate(zip(step.operands, operands)):
                 if step.into and register in private and register in dead and operand.type is step.type:
                     compute = partial(_overwriting, step.into, position)
-            self._steps.append((compute, operands, registers[step], dead, step))
+            self._steps.append((compute, operands, registers[step], dead))
             read_later.update(operands)
         self._steps.reverse()
 
     def run(self, *inputs: Value) -> list[Value]:
         frame = [*inputs, *self._rest]
         try:
-            for compute, operands, target, dead, step in self._steps:  # noqa: B007
+            for compute, operands, target, dead in self._steps:
                 frame[target] = compute(*[frame[register] for register in operands])
                 for register in dead:
                     frame[register] = None
-        except FAULTS as error:
-            raise step.blamed_for(error) from (error if step.origin else error.__cause__)
-        except MemoryError:
-            raise RelayError("out of memory", step.origin[0].span if step.origin else None) from None
+        except (*FAULTS, MemoryError) as error:
+            raise RelayError(str(error)) from error  # The runner finds its place.
         return [frame[register] for register in self._outputs]
 
 

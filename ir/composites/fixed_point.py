@@ -18,7 +18,7 @@ _LONGEST_SHIFT = 63
 
 def multiply_by_ratio(data: Expr, ratio: Array | float, *, halves_away: bool = False) -> Expr:
     """`data * ratio`, with the ratio rounded to 31 bits. Halves in the result go up, or else away from zero."""
-    return _multiply_by_constant(data, *_multiplier(ratio), halves_away)
+    return _rescale(data, *_multiplier(ratio), "TONEAREST" if halves_away else "UPWARD")
 
 
 def _multiplier(ratio: Array | float) -> tuple[Array, Array]:
@@ -44,13 +44,33 @@ def multiply_as_tflite(data: Expr, multiplier: Array | int, shift: Array | int) 
         require((shift < 15).all(), "an int64 cannot be multiplied by 2^14 or more")
         short = np.minimum((multiplier + 2**15) >> 16, 2**15 - 1)
         return _multiply(data, const(short, "int64"), const(15 - shift, "int64"), halves_away=False).astype("int32")
-    data = cast_to(data, "int32")
+    return _rescale(cast_to(data, "int32"), multiplier, shift, "TFLITE")
+
+
+def _rescale(data: Expr, multiplier: Array | int, shift: Array | int, rounding: str) -> Expr:
+    ty = tensor_type(data)
+    if ty.dtype == "int32" and np.all(np.abs(shift) <= 31) and dims.broadcast(ty.shape, np.shape(shift)) == ty.shape:
+        return call("qnn.rescale", data, const(multiplier, "int32"), const(shift, "int32"), rounding=rounding)
+    return _spell_out_rescale(data, np.asarray(multiplier, np.int64), np.asarray(shift, np.int64), rounding)
+
+
+@composite("qnn.rescale", known=(1, 2))
+def rescale(data: Expr, multiplier: Array, shift: Array, *, rounding: str) -> Expr:
+    require((abs(shift.astype(np.int64)) <= 31).all(), "a shift must be from -31 to 31")
+    return _spell_out_rescale(data, multiplier.astype(np.int64), shift.astype(np.int64), rounding)
+
+
+def _spell_out_rescale(data: Expr, multiplier: Array, shift: Array, rounding: str) -> Expr:
+    if rounding != "TFLITE":
+        factor = multiplier << np.clip(shift, 0, _LONGEST_SHIFT)
+        dropped = np.clip(_FRACTION_BITS - shift, _FRACTION_BITS, _LONGEST_SHIFT)
+        return _multiply(data, const(factor, "int64"), const(dropped, "int64"), rounding == "TONEAREST")
     if (shift > 0).any():
         data *= const(2 ** np.maximum(shift, 0), "int32")
     # The first rounding drops 31 bits, with halves up. The second drops the rest, and the half for it is added here
     # too. To round halves away from zero, a negative number gets one less.
     rest = np.maximum(-shift, 0)
-    half, dtype = 2**rest >> 1, "int32" if (multiplier + 2**rest < 2**31).all() else "int64"
+    half, dtype = 2**rest >> 1, "int32" if (abs(multiplier) + 2**rest < 2**31).all() else "int64"
     product = data.astype("int64") * const(multiplier, "int64") + const(2**30 + (half << 31), "int64")
     result = cast_to(call("right_shift", product, const(_FRACTION_BITS, "int64")), dtype)
     if rest.any():
@@ -59,12 +79,6 @@ def multiply_as_tflite(data: Expr, multiplier: Array | int, shift: Array | int) 
             "right_shift", result + (sign if rest.all() else sign * const(rest > 0, dtype)), const(rest, dtype)
         )
     return cast_to(result, "int32")
-
-
-def _multiply_by_constant(data: Expr, multiplier: Array | int, shift: Array | int, halves_away: bool) -> Expr:
-    factor = np.int64(multiplier) << np.clip(shift, 0, _LONGEST_SHIFT)
-    dropped = np.clip(_FRACTION_BITS - np.int64(shift), _FRACTION_BITS, _LONGEST_SHIFT)
-    return _multiply(data, const(factor, "int64"), const(dropped, "int64"), halves_away)
 
 
 def _multiply(data: Expr, factor: Expr, dropped: Expr, halves_away: bool) -> Expr:
@@ -80,7 +94,7 @@ def _multiply(data: Expr, factor: Expr, dropped: Expr, halves_away: bool) -> Exp
 def fixed_point_multiply(data: Expr, *, multiplier: int, shift: int, rounding: str) -> Expr:
     if rounding == "TFLITE":
         return cast_to(multiply_as_tflite(data, multiplier, shift), tensor_type(data).dtype)
-    return _multiply_by_constant(data, multiplier, shift, halves_away=False)
+    return _rescale(data, multiplier, shift, "UPWARD")
 
 
 @composite("fixed_point_multiply_per_axis")

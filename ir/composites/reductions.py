@@ -34,7 +34,7 @@ def _average(data: Expr, axis: Ints | None, keepdims: bool, exclude: bool, disco
     shape = tensor_type(data).shape
     axes = reduced_axes(len(shape), axis, exclude)
     total, count = countable(_sum(data, axes, keepdims)), dims.product(shape[index] for index in axes)
-    if isinstance(count, int):
+    if type(count) is int:  # A size that varies is counted at run time too.
         return total / const_like(count - discount, total)
     return total / (_sum(call("ones_like", countable(data)), axes, keepdims) - discount)
 

@@ -4,7 +4,7 @@ from math import ceil, isfinite
 
 from relay.ir import dtypes
 from relay.ir.attrs import DType, Ints
-from relay.ir.dims import ANY
+from relay.ir.dims import ANY, to_size
 from relay.ir.errors import require
 from relay.ir.op import Fusion, NonZero, Precision, operator
 from relay.ir.ops.constraints import require_rank
@@ -40,7 +40,7 @@ def range_length(start: float, stop: float, step: float) -> int:
     """The number of elements of `arange`."""
     require(step != 0, "the step must not be zero")
     if isinstance(stop - start, int) and isinstance(step, int):
-        return max(0, -int((start - stop) // step))
+        return max(0, -to_size((start - stop) // step))
     steps = (stop - start) / step
     require(isfinite(steps), f"the range from {start} to {stop} in steps of {step} has no finite length")
     return max(0, ceil(steps))

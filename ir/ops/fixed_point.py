@@ -6,7 +6,8 @@ from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import require_integer, require_shape
+from relay.ir.ops.constraints import require_dtype, require_integer, require_shape
+from relay.ir.ops.shapes import require_stretches
 from relay.ir.types import TensorType, Type
 
 Rounding: TypeAlias = Literal["None", "TFLITE"]
@@ -49,4 +50,19 @@ def fixed_point_multiply_per_axis(
     for name, tensor in {"fp_multiplier": fp_multiplier, "left_shift": left_shift, "right_shift": right_shift}.items():
         require_integer(tensor, name)
         require_shape(tensor, shape, name)
+    return data
+
+
+@operator("qnn.rescale", Fusion.BROADCAST, is_quantized=True)
+def rescale(
+    data: TensorType, multiplier: TensorType, shift: TensorType, *, rounding: Literal["UPWARD", "TONEAREST", "TFLITE"]
+) -> Type:
+    """`fixed_point_multiply` of int32s, whose constant multipliers and shifts broadcast to the data. TVM lacks it.
+
+    It is the step of the other quantized operators that changes the scale, and a compiled target has it as one
+    instruction or a few. A shift is from -31 to 31. With "TONEAREST", halves are rounded away from zero.
+    """
+    for name, tensor in {"data": data, "multiplier": multiplier, "shift": shift}.items():
+        require_dtype(tensor.dtype, ("int32",), name)
+        require_stretches(tensor.shape, data.shape)
     return data

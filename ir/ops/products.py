@@ -88,7 +88,8 @@ def batch_matmul(
     require_rank(tensor_b, 3, "tensor_b")
     batch_a, height, inner = _oriented(tensor_a.shape, transpose_a)
     batch_b, rows, width = _oriented(tensor_b.shape, transpose_b)
-    advice = "; they fit with transpose_b=True, which older TVM implied" if inner == width and not transpose_b else ""
+    was_implied = not transpose_b and not dims.may_equal(inner, rows) and inner == width
+    advice = "; they fit with transpose_b=True, which older TVM implied" if was_implied else ""
     _require_inner(tensor_a, tensor_b, inner, rows, advice)
     fits = dims.may_equal(batch_a, batch_b) or 1 in (batch_a, batch_b)
     require(fits, f"the batch sizes {batch_a} and {batch_b} differ, and neither is 1")

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from itertools import pairwise, zip_longest
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
@@ -49,14 +49,28 @@ def _sized_slice(start: int, size: int | None) -> slice:
     return slice(start, None if reaches_end else start + (size or 0))
 
 
-def slice_ranges(shape: Ints, **attrs: object) -> tuple[range, ...]:
-    """The indices that `strided_slice` reads along each axis of a known shape."""
-    return tuple(range(size)[part] for size, part in zip(shape, axis_slices(len(shape), **attrs)))
+class Stretch(NamedTuple):
+    """The indices that a slice reads along one axis."""
+
+    start: int
+    step: int
+    length: int
+
+
+def resolve_slice(size: int, part: slice) -> Stretch:
+    """As `range(size)[part]`, in arithmetic that also takes sizes that vary."""
+    step = part.step or 1
+    least, greatest = (0, size) if step > 0 else (-1, size - 1)
+    start, stop = (
+        default if bound is None else max(bound + size, least) if bound < 0 else min(bound, greatest)
+        for bound, default in zip((part.start, part.stop), (least, greatest)[:: 1 if step > 0 else -1])
+    )
+    return Stretch(start, step, max(-((start - stop) // step), 0))
 
 
 def _sliced_size(size: Dim, part: slice) -> Dim:
     if isinstance(size, int):
-        return len(range(size)[part])
+        return resolve_slice(size, part).length
     return size if not part.start and part.stop is None and part.step in (None, 1) else ANY
 
 

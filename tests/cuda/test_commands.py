@@ -10,7 +10,7 @@ from kernel_checks import program
 from support import CORPUS, ROOT, needs_corpus
 
 from relay.cli.main import main
-from relay.cuda.lowering.rules import rules
+from relay.codegen.rules import rules
 
 LAYER = """def @main(%x: Tensor[(64, 64), float32], %w: Tensor[(64, 64), float32]) {
   %0 = nn.relu(%x);

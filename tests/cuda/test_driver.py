@@ -131,7 +131,7 @@ class TestWithStandIn:
         assert seen == [-1] * 4
 
     def test_every_status_is_checked(self, stand_in):
-        """Each function that a first call uses fails in turn. A new shape makes every call a first one."""
+        """Each function that a first call uses fails in turn."""
         from relay.cuda.driver import Gpu
 
         before = stand_in.calls.copy()
@@ -149,7 +149,7 @@ class TestWithStandIn:
         for number, name in enumerate(sorted(running), 1):
             stand_in.failing = {name: "UNKNOWN"}
             with pytest.raises(relay.RelayError, match=f"{name.removesuffix('WithFlags')} failed with CUDA_ERROR_UNK"):
-                main(np.ones(300_000 + 64 * number, "float32"))
+                compiled(NEGATE)(np.ones(300_000 + 64 * number, "float32"))
         stand_in.failing = {}
         assert_close(main([1, 2]), [-1, -2])
 

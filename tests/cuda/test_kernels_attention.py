@@ -5,7 +5,8 @@ import pytest
 from kernel_checks import agrees, plan_of, program, random
 from support import assert_close, run
 
-from relay.cuda.arena import plan_arena
+import relay
+from relay.codegen.arena import plan_arena
 
 SCORES = "nn.batch_matmul(%q, %k, transpose_b=True)"
 
@@ -65,11 +66,13 @@ def test_what_only_looks_like_attention_is_left_alone(body):
     assert not any("attention" in step.kernel.name for step in plan.steps)
 
 
-def test_memory_is_linear_in_the_length():
+def test_memory_is_linear_in_the_length(monkeypatch):
+    monkeypatch.setattr(relay.limits, "tensor_bytes", 1 << 40)
+
     def arena_bytes(length):
         heads = dict.fromkeys("qkv", ((12, length, 64), "float16"))
         plan = plan_of(attention(f"{SCORES} + %mask"), **heads, mask=((length,), "float16"))
-        return plan_arena(plan, set()).nbytes
+        return plan_arena([(*step.reads, *step.writes) for step in plan.steps], (), 256, ()).nbytes
 
     assert arena_bytes(1 << 16) <= 64 * arena_bytes(1 << 10)
 

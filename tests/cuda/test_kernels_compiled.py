@@ -4,12 +4,11 @@ import re
 from dataclasses import replace
 
 import pytest
-from kernel_checks import plan_of
+from kernel_checks import lower, plan_of
 from support import CORPUS, check, needs_corpus
 
+from relay.codegen.plan import Launch
 from relay.cuda.chips import typical
-from relay.cuda.lowering import lower
-from relay.cuda.plan import Launch
 
 nvrtc = pytest.importorskip("relay.cuda.nvrtc")
 

@@ -4,11 +4,10 @@ import math
 import random as python_random
 
 import pytest
-from kernel_checks import execute, random
+from kernel_checks import execute, lower, random
 from support import assert_close
 
 import relay
-from relay.cuda.lowering import lower
 from relay.ir.build import call, const, project, tuple_of
 
 
@@ -69,5 +68,5 @@ def test_random_graphs(device, seed):
     function = relay.transform.InferType()(module)["main"]
     weights = frozenset(range(1, len(inputs)) if seed % 3 else ())
     plan = lower(function, weights=weights, chip=device.chip)
-    results = execute(plan, device, inputs, weights, function.ret_type.fields)
+    results = execute(plan, device, inputs, weights)
     assert_close(tuple(results), relay.create_executor(mod=module).evaluate()(*inputs), 1e-3)

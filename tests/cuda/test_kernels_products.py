@@ -7,10 +7,7 @@ import pytest
 from kernel_checks import agrees, execute, plan_of, program, random, tuple_of
 from support import assert_close, run
 
-from relay.cuda.lowering import contraction
-from relay.cuda.lowering.families import product, tiles
-from relay.cuda.lowering.rules import convolution
-from relay.ir.types import TensorType
+from relay.cuda.schedule import product, sums, tiles
 
 
 @pytest.mark.parametrize(
@@ -59,9 +56,7 @@ def test_tf32_only_on_request(device):
     inputs = {"x": random(50, 72), "w": random(40, 72)}
     exact = inputs["x"].astype(np.float64) @ inputs["w"].T
     plans = [plan_of("nn.dense(%x, %w)", tf32=tf32, arch=device.chip.arch, **inputs) for tf32 in (False, True)]
-    plain, fast = (
-        np.abs(execute(plan, device, [*inputs.values()], (), [TensorType((50, 40))])[0] - exact).max() for plan in plans
-    )
+    plain, fast = (np.abs(execute(plan, device, [*inputs.values()], ())[0] - exact).max() for plan in plans)
     assert plain < 1e-4 and (1e-4 < fast < 3e-2 if device.chip.capability >= 80 else fast == plain)
 
 
@@ -124,7 +119,7 @@ def test_batch_norm_folds_into_the_weights(device):
     plan = plan_of(body, weights="vwgb", arch=device.chip.arch, **inputs)
     assert len(plan.steps) == 3 and not any("op::multiply" in step.kernel.source for step in plan.steps)
     assert "load<1>" not in plan.steps[1].kernel.source
-    result = execute(plan, device, [*inputs.values()], range(1, 5), [TensorType((1, 8, 5, 5))])[0]
+    result = execute(plan, device, [*inputs.values()], range(1, 5))[0]
     assert_close(result, run(program(body, **inputs), **inputs))
 
 
@@ -133,7 +128,7 @@ def test_a_convolution_that_is_read_twice_is_not_scaled(device):
     inputs = {"x": random(1, 4, 6, 6), "w": random(8, 4, 3, 3), "g": random(8)}
     plan = plan_of(body, weights="wg", arch=device.chip.arch, **inputs)
     assert len(plan.steps) == 1
-    result = execute(plan, device, [*inputs.values()], (1, 2), [TensorType((1, 8, 4, 4))])[0]
+    result = execute(plan, device, [*inputs.values()], (1, 2))[0]
     assert_close(result, run(program(body, **inputs), **inputs))
 
 
@@ -141,8 +136,7 @@ def test_a_convolution_that_is_read_twice_is_not_scaled(device):
     "body", ["nn.conv2d(%x, %w, padding=[1, 1])", "nn.dense(transpose(%x, axes=[0, 2, 3, 1]), %m)"]
 )
 def test_a_large_product_first_turns_an_operand_that_it_would_gather(target, body, monkeypatch):
-    for module in (contraction, convolution):
-        monkeypatch.setattr(module, "is_large", lambda *sizes: True)
+    monkeypatch.setattr(sums, "is_large", lambda *sizes: True)
     shapes = {"x": (2, 16, 9, 7), "w": (8, 16, 3, 3), "m": (8, 16)}
     inputs = {name: random(*shape, dtype="float16") for name, shape in shapes.items()}
     agrees(target, body, **inputs)

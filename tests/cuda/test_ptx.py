@@ -26,7 +26,7 @@ PRODUCTS = [
 def interpreted(arch, body, result, *, tf32=False, **inputs):
     """The result, and the opcodes that made it."""
     device = PtxDevice(arch)
-    (array,) = execute(plan_of(body, arch=arch, tf32=tf32, **inputs), device, [*inputs.values()], (), [result])
+    (array,) = execute(plan_of(body, arch=arch, tf32=tf32, **inputs), device, [*inputs.values()], ())
     return array, device.executed
 
 

@@ -12,9 +12,9 @@ import torch
 from support import assert_close, run
 
 import relay
-from relay.cuda import loaded, runner
-from relay.cuda.lowering.rules import rules
-from relay.cuda.plan import Launch
+from relay.codegen.plan import Launch
+from relay.codegen.rules import rules
+from relay.cuda import backend, loaded
 from relay.cuda.tensors import DeviceTensor
 
 random = np.random.default_rng(0)
@@ -31,14 +31,8 @@ def compiled(text, target, **options):
 @pytest.fixture
 def plans(monkeypatch):
     """The plans that have been made."""
-    made, specialize = [], runner.specialize
-
-    def noting(*args, **options):
-        specialized = specialize(*args, **options)
-        made.append(specialized.plan)
-        return specialized
-
-    monkeypatch.setattr(runner, "specialize", noting)
+    made, lower = [], backend.lower_region
+    monkeypatch.setattr(backend, "lower_region", lambda *args: made.append(lower(*args)) or made[-1])
     return made
 
 

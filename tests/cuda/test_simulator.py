@@ -4,9 +4,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from relay.cuda.device import BoundLaunch, Pointer
+from relay.cuda.device import BoundLaunch, Kernel, Pointer
 from relay.cuda.memory import Allocation
-from relay.cuda.plan import Kernel
 from relay.cuda.simulator import device as simulator
 from relay.ir.errors import RelayError
 

@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from support import assert_close, run
 
+from relay.codegen.arena import list_kept_buffers, plan_arena
+from relay.codegen.cache import cached
+from relay.codegen.plan import Buffer, Launch, Plan
 from relay.cuda import nvrtc
-from relay.cuda.arena import plan_arena
-from relay.cuda.cache import cached
-from relay.cuda.plan import Buffer, Kernel, Launch, Plan
+from relay.cuda.device import Kernel
 from relay.ir.errors import RelayError
 from relay.ir.types import TensorType
 
@@ -29,8 +30,7 @@ def empty_cache(tmp_path, monkeypatch):
 
 def test_a_chain_needs_room_for_two_buffers():
     buffers = [Buffer(TensorType((1000,))) for _ in range(50)]
-    steps = [Launch(KERNEL, (read,), (written,), ()) for read, written in pairwise(buffers)]
-    assert plan_arena(Plan(buffers[:1], buffers[-1:], steps)).nbytes == 2 * 4096
+    assert plan_arena(pairwise(buffers), (), 256, ()).nbytes == 2 * 4096
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -46,7 +46,11 @@ def test_no_buffer_is_overwritten_while_it_is_needed(seed):
 
     setup = list(steps(buffers[:10], [constant]))
     plan = Plan(buffers[10:13], buffers[-2:], list(steps(buffers[13:], [constant, *buffers[5:13]])), setup)
-    offsets, nbytes = plan_arena(plan)
+    kept = [constant, *list_kept_buffers(plan)]
+    uses = [[(*step.reads, *step.writes) for step in part] for part in (plan.setup, plan.steps)]
+    offsets, _, nbytes = plan_arena(
+        [[constant], *uses[0], [*plan.inputs, *kept], *uses[1], [*plan.outputs, *kept]], (), 256, ()
+    )
     memory = np.full(nbytes, None)
 
     def place(buffer):
@@ -63,7 +67,7 @@ def test_no_buffer_is_overwritten_while_it_is_needed(seed):
 
 def test_a_killed_build_leaves_no_entry(empty_cache):
     dying = "lambda folder: ((folder / 'code').write_text('half'), os._exit(9))"
-    script = f"import os; from relay.cuda.cache import cached; cached('test', ['key'], {dying})"
+    script = f"import os; from relay.codegen.cache import cached; cached('test', ['key'], {dying})"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
     entry = cached("test", ["key"], lambda folder: (folder / "code").write_text("whole"))
     assert (entry / "code").read_text() == "whole"

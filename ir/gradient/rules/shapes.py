@@ -14,7 +14,7 @@ from relay.ir.gradient.rules.indexing import by_positions
 from relay.ir.nodes import Call, Expr
 from relay.ir.ops.padding import Widths
 from relay.ir.ops.shapes import permutation
-from relay.ir.ops.slices import slice_ranges
+from relay.ir.ops.slices import axis_slices
 
 
 @rule("reshape", "reshape_like", "contrib_reverse_reshape", "expand_dims", "squeeze", "nn.batch_flatten")
@@ -82,7 +82,7 @@ def strided_slice(grad: Expr, result: Call, data: Expr, **attrs: Any) -> Expr:
     shape = tensor_type(data).shape
     if not dims.is_static(shape):
         return by_positions(grad, result, 0)
-    ranges = list(slice_ranges(shape, **attrs))
+    ranges = [range(size)[part] for size, part in zip(shape, axis_slices(len(shape), **attrs))]
     for axis, read in enumerate(ranges):
         if read.step < 0:
             grad, ranges[axis] = call("reverse", grad, axis=axis), read[::-1]

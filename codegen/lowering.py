@@ -1,0 +1,67 @@
+"""Lowers a region to a plan, by a target's schedule."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from relay.codegen.plan import Buffer, HostCall, Plan
+from relay.codegen.schedule import Schedule, get_schedule, scheduling
+from relay.codegen.tensors import Given, Host, LazyTensor
+from relay.codegen.translation import Translation, store_row_major
+from relay.codegen.views import read_buffer, undo_reshape
+from relay.interp.regions import Region
+from relay.interp.specialization import Input, Nest, map_nest
+from relay.interp.values import flatten
+from relay.ir import dtypes
+from relay.ir.memory import collector_paused
+from relay.ir.types import TensorType
+
+
+@collector_paused()
+def lower_region(region: Region, inputs: tuple[Nest[Input], ...], schedule: Schedule) -> Plan:
+    with scheduling(schedule):
+        translation, plan = Translation(), Plan([])
+        places: dict[LazyTensor, int] = {}
+
+        def receive(given: Input) -> LazyTensor:
+            plan.inputs.append(Buffer(given.type))
+            if given.contents is not None:
+                return translation.make_constant(given.contents, given.type.dtype)
+            places[tensor := read_buffer(plan.inputs[-1], fixed=given.weight is not None)] = len(plan.inputs) - 1
+            return tensor
+
+        results = translation.evaluate_region(region, map_nest(receive, inputs))
+        outputs = [tensor for tensor in dict.fromkeys(flatten(results)) if tensor not in places]
+        places |= {tensor: position for position, tensor in enumerate(outputs, len(plan.inputs))}
+        plan.layout, plan.output_types = map_nest(places.__getitem__, results), list(map(translation.get_type, outputs))
+        plan.outputs = add_steps(plan, translation.effects, [store_row_major(undo_reshape(each)) for each in outputs])
+        return plan
+
+
+def add_steps(plan: Plan, effects: Sequence[LazyTensor], outputs: Sequence[LazyTensor]) -> list[Buffer]:
+    """Gives `plan` the steps that compute these stored tensors, and gives the buffers of `outputs`."""
+    schedule = get_schedule()
+    kernels = schedule.arrange_kernels([*effects, *outputs])
+    results = (group.result for groups in kernels for group in groups)
+    buffers = {result: _make_buffer(result) for result in results if not isinstance(result, Host)}
+    for groups in kernels:
+        result = groups[0].result
+        steps = plan.setup if result.fixed else plan.steps
+        if isinstance(result, Host):
+            steps.append(HostCall(result.operation, tuple(map(buffers.__getitem__, result.inputs)), (*result.results,)))
+        elif result.size and not isinstance(result, Given):
+            steps.append(launch := schedule.generate_kernel(groups, buffers))
+            if launch.kernel.can_fault and not plan.fault:
+                plan.fault = Buffer(TensorType((), "int32"))
+    return [buffers[tensor] for tensor in outputs]
+
+
+def _make_buffer(tensor: LazyTensor) -> Buffer:
+    if isinstance(tensor, Given):
+        return tensor.buffer
+    is_empty = 0 in tensor.shape
+    return Buffer(
+        TensorType(tensor.shape, tensor.dtype), np.empty(0, dtypes.to_numpy(tensor.dtype)) if is_empty else None
+    )

@@ -1,0 +1,138 @@
+"""Elementwise operators. Each rounds as the interpreter's kernel does."""
+
+from collections.abc import Callable
+from functools import partial
+
+from relay.codegen.rules import rule
+from relay.codegen.scalars import Scalar, cast, compare, get_real_dtype, literal, operate, select
+from relay.codegen.tensors import Cost, LazyTensor, get_constant
+from relay.codegen.views import compress_constant, convert, fill, pointwise
+from relay.ir import dtypes
+from relay.ir.types import TensorType
+
+_ARITHMETIC = (
+    "abs add bitwise_and bitwise_or bitwise_xor ceil floor left_shift maximum minimum multiply negative right_shift "
+    "round sign subtract trunc"
+)
+_REAL_FUNCTIONS = (
+    "acos acosh asin asinh atan atanh cos cosh erf exp log log10 log2 rsqrt sigmoid sin sinh sqrt tan tanh"
+)
+_DIVISIONS = "divide floor_divide floor_mod mod trunc_divide"
+_COMPARISONS = {
+    "equal": "==",
+    "greater": ">",
+    "greater_equal": ">=",
+    "less": "<",
+    "less_equal": "<=",
+    "not_equal": "!=",
+}
+_CONNECTIVES = {"logical_and": "&&", "logical_or": "||", "logical_xor": "!="}
+
+
+def _register(name: str, compute: Callable[..., Scalar], cost: Cost = Cost.LIGHT) -> None:
+    rule(name)(lambda result, *inputs: pointwise(compute, *inputs, dtype=result.dtype, cost=cost, operator=name))
+
+
+def _real_function(name: str, value: Scalar) -> Scalar:
+    return operate(name, cast(value, get_real_dtype(value.dtype)))
+
+
+def _comparison(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
+    return compare(lhs, symbol, rhs)
+
+
+def _connective(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
+    return compare(cast(lhs, "bool"), symbol, cast(rhs, "bool"))
+
+
+def _is_infinite(value: Scalar) -> Scalar:
+    return compare(_real_function("abs", value), "==", float("inf"))
+
+
+def _division(name: str, result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -> LazyTensor:
+    if dtypes.is_float(lhs.dtype) and name.endswith("_divide"):  # The quotient is first rounded to its dtype.
+        return pointwise(lambda lhs, rhs: operate(name.removesuffix("_divide"), operate("divide", lhs, rhs)), lhs, rhs)
+    divisor = get_constant(rhs)
+    is_safe = dtypes.is_float(rhs.dtype) or (divisor is not None and divisor.all())
+    return pointwise(partial(operate, name), lhs, rhs, valid=None if is_safe else lambda _, rhs: compare(rhs, "!=", 0))
+
+
+for _name in _ARITHMETIC.split():
+    _register(_name, partial(operate, _name))
+for _name in (*_REAL_FUNCTIONS.split(), "fast_erf", "fast_exp", "fast_tanh"):
+    _register(_name, partial(_real_function, _name.removeprefix("fast_")), Cost.HEAVY)
+for _name in _DIVISIONS.split():
+    rule(_name)(partial(_division, _name))
+rule("trunc_mod")(partial(_division, "mod"))
+for _name, _symbol in _COMPARISONS.items():
+    _register(_name, partial(_comparison, _symbol))
+for _name, _symbol in _CONNECTIVES.items():
+    _register(_name, partial(_connective, _symbol))
+_register("logical_not", lambda value: compare(value, "==", 0))
+_register("isnan", lambda value: compare(value, "!=", value))
+_register("isinf", _is_infinite)
+_register("isfinite", lambda value: compare(_real_function("abs", value), "<", float("inf")))
+_register("nn.relu", lambda value: operate("maximum", value, 0))
+_register("where", lambda condition, x, y: select(cast(condition, "bool"), x, y))
+
+
+@rule("power")
+def power(result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -> LazyTensor:
+    exponent = get_constant(rhs)
+    if dtypes.is_float(lhs.dtype) and exponent is not None and exponent.ndim == 0 and float(exponent) in (2, 3):
+        name = "square" if float(exponent) == 2 else "cube"
+        return pointwise(partial(operate, name), lhs, shape=result.concrete_shape)
+    return pointwise(partial(operate, "power"), lhs, rhs, cost=Cost.HEAVY)
+
+
+@rule("qnn.rescale")
+def rescale(
+    result: TensorType, data: LazyTensor, multiplier: LazyTensor, shift: LazyTensor, *, rounding: str
+) -> LazyTensor | None:
+    multipliers, shifts = get_constant(multiplier), get_constant(shift)
+    if multipliers is None or shifts is None or not -31 <= shifts.min(initial=0) <= shifts.max(initial=0) <= 31:
+        return None
+
+    def compute(value: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
+        return Scalar("requantize", (value, multiplier, cast(shift, "int32")), "int32", rounding.lower())
+
+    return pointwise(compute, data, compress_constant(multipliers), compress_constant(shifts.astype("int8")))
+
+
+@rule("bitwise_not")
+def bitwise_not(result: TensorType, data: LazyTensor) -> LazyTensor | None:
+    return None if dtypes.is_float(data.dtype) else pointwise(partial(operate, "bitwise_not"), data)
+
+
+@rule("nn.leaky_relu")
+def leaky_relu(result: TensorType, data: LazyTensor, *, alpha: float) -> LazyTensor:
+    return pointwise(lambda value: select(compare(value, ">", 0), value, operate("multiply", value, alpha)), data)
+
+
+@rule("clip")
+def clip(result: TensorType, data: LazyTensor, *, a_min: float, a_max: float) -> LazyTensor:
+    if dtypes.is_integer(data.dtype):
+        low, high = dtypes.integer_range(data.dtype)
+        a_min, a_max = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
+    least, greatest = literal(a_min, data.dtype), literal(a_max, data.dtype)
+    return pointwise(lambda value: operate("maximum", operate("minimum", value, greatest), least), data)
+
+
+@rule("cast", "cast_like", "copy")
+def lower_cast(result: TensorType, data: LazyTensor, *_: LazyTensor, **__: object) -> LazyTensor:
+    return convert(data, result.dtype)
+
+
+@rule("reinterpret")
+def reinterpret(result: TensorType, data: LazyTensor, *, dtype: str) -> LazyTensor:
+    return pointwise(lambda value: Scalar("reinterpret", (value,), dtype), data, dtype=dtype, cost=Cost.FREE)
+
+
+@rule("zeros", "zeros_like")
+def zeros(result: TensorType, *_: LazyTensor, **__: object) -> LazyTensor:
+    return fill(0, result.concrete_shape, result.dtype)
+
+
+@rule("ones", "ones_like")
+def ones(result: TensorType, *_: LazyTensor, **__: object) -> LazyTensor:
+    return fill(1, result.concrete_shape, result.dtype)

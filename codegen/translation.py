@@ -1,0 +1,92 @@
+"""From operators to the graph of tensors, by the rules."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from relay.codegen.indices import Point, fixed, ravel
+from relay.codegen.plan import Buffer, unflatten
+from relay.codegen.rules import rules
+from relay.codegen.scalars import Scalar, select
+from relay.codegen.schedule import get_schedule
+from relay.codegen.tensors import Given, Host, LazyTensor, Map, Reader, Use, get_constant
+from relay.codegen.views import constant, read_buffer
+from relay.interp.sizes import is_fixed
+from relay.interp.specialization import Nest, Specializer
+from relay.interp.values import flatten
+from relay.ir.nodes import Call, Var
+from relay.ir.op import declaration_of, op_name
+from relay.ir.tensor import Array
+from relay.ir.traversal import reachable
+from relay.ir.types import TensorType, Type, tensors_in
+
+
+class Translation(Specializer[LazyTensor]):
+    def __init__(self, **folding: Any) -> None:
+        super().__init__(**folding)
+        self.effects: list[LazyTensor] = []
+        """What must be computed even if no output needs it."""
+
+    def make_constant(self, array: Array, dtype: str) -> LazyTensor:
+        if array.dtype != object:
+            return constant(array)
+
+        def element(read: Reader, point: Point) -> Scalar:
+            value, *others = (fixed(size).as_element(dtype) for size in array.flat)
+            for position, other in enumerate(others, 1):
+                value = select(ravel(point, array.shape) < position, value, other)
+            return value
+
+        return Map(shape=array.shape, dtype=dtype, element=element, sizes=array, fixed=False)
+
+    def get_type(self, value: LazyTensor) -> TensorType:
+        return TensorType(value.shape, value.dtype)
+
+    def get_contents(self, value: LazyTensor, is_needed: bool) -> Array | None:
+        if isinstance(value, Map) and value.sizes is not None:
+            return value.sizes
+        array = get_constant(value)
+        return None if array is None or not is_fixed(*value.shape) else np.broadcast_to(array, value.shape)
+
+    def compute(
+        self, call: Call, operands: tuple[Nest[LazyTensor], ...], ty: Type, origin: Call
+    ) -> Nest[LazyTensor] | None:
+        name, involved = op_name(call) or "", [each.dtype for each in (*tensors_in(ty), *flatten(operands))]
+        if name not in rules() or not all(map(get_schedule().holds, involved)):
+            return None
+        result = rules()[name](ty, *operands, **call.attrs)
+        is_constant = is_fixed(*flatten(tuple(call.attrs.values())))
+        for tensor in reachable(
+            [] if result is None else flatten(result), lambda each: () if each.call else each.inputs
+        ):
+            if tensor.call is None and (tensor.uses or not isinstance(tensor, Given)):
+                tensor.call = origin
+                tensor.fixed &= is_constant
+                if tensor.can_fault:
+                    self.effects.append(tensor)
+        return result
+
+    def defer(self, call: Call, operands: tuple[Nest[LazyTensor], ...], ty: Type, origin: Call) -> Nest[LazyTensor]:
+        for size in flatten(tuple(call.attrs.values())):
+            if not is_fixed(size):
+                int(size)  # NumPy needs the number itself.
+        results, declaration = list(map(Buffer, tensors_in(ty))), declaration_of(call)
+        args = [Var("operand").typed(self.find_type(operand)) for operand in operands]
+        host = Host(
+            shape=(),
+            dtype="",
+            uses=[Use(store_row_major(tensor)) for tensor in flatten(operands)],
+            operation=Call(call.op, args, call.attrs, span=origin.span).typed(ty),
+            results=results,
+            fixed=declaration is not None and not declaration.has_effect,
+            call=origin,
+        )
+        self.effects.append(host)
+        return unflatten(ty, (read_buffer(buffer, uses=[Use(host)], call=origin) for buffer in results))
+
+
+def store_row_major(tensor: LazyTensor) -> LazyTensor:
+    tensor.stored, tensor.order = True, tuple(range(tensor.rank))
+    return tensor

@@ -1,1 +1,0 @@
-"""The kernel families. Each turns a group of tensors into a kernel."""
