@@ -133,7 +133,8 @@ class Specializer(ABC, Generic[Leaf]):
         if name in SHAPE_READERS:
             shape = tensors_in(types[0])[0].concrete_shape
             return self._make_sizes(shape if name == "shape_of" else math.prod(shape), ty)
-        if is_known and operands and name in kernels() and ty.is_static and (folded := self._fold(call, contents, ty)):
+        is_foldable = is_known and operands and (name in kernels() or declaration.is_quantized)
+        if is_foldable and ty.is_static and (folded := self._fold(call, contents, ty)):
             return folded[0]
         result = self.compute(call, operands, ty, origin) if ty.is_static else None
         if result is None and name in composites():
