@@ -55,7 +55,7 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
     def revise(steps: list[Draft]) -> list[Draft]:
         operations = (step.node for step in steps if not computes_tensors(step) and step.node is step.target)
         result.deferred.extend(node for node in operations if isinstance(node, Call) and isinstance(node.op, Op))
-        return merge_regions(steps, is_small_constant, note)
+        return merge_regions(steps, computes_tensors, is_small_constant, note)
 
     for name in callees_first(module, ["main"]):
         Compiler(module[name], lambda leaf: None, lambda node: _never_run, revise).compile(Code(module[name]))

@@ -51,13 +51,13 @@ def _list_value_operands(step: Draft) -> list[Expr]:
     return step.operands if declaration and declaration.reads_literals else []
 
 
-def _find_runs(steps: list[Draft]) -> Iterable[tuple[int, Draft | list[Draft]]]:
+def _find_runs(steps: list[Draft], admits: Callable[[Draft], bool]) -> Iterable[tuple[int, Draft | list[Draft]]]:
     """Runs of steps that belong together, and the other steps with their positions, in an order that will do."""
     run: dict[Expr | None, Draft] = {}
     fixed: set[Expr] = set()  # What follows from constants and shapes alone.
     for position, step in enumerate(steps):
         waits, is_alone = not run.keys().isdisjoint(step.operands), op_name(step.node) in _SIZED_BY_DATA
-        joins = computes_tensors(step) and (waits or not isinstance(step.node, TupleGetItem))
+        joins = admits(step) and (waits or not isinstance(step.node, TupleGetItem))
         if joins:
             ends_run = is_alone or any(node in run and node not in fixed for node in _list_value_operands(step))
         else:
@@ -74,13 +74,16 @@ def _find_runs(steps: list[Draft]) -> Iterable[tuple[int, Draft | list[Draft]]]:
 
 
 def merge_regions(
-    steps: list[Draft], embeds: Callable[[Expr], bool], make_action: Callable[[Region], Callable[..., Value] | None]
+    steps: list[Draft],
+    admits: Callable[[Draft], bool],
+    embeds: Callable[[Expr], bool],
+    make_action: Callable[[Region], Callable[..., Value] | None],
 ) -> list[Draft]:
     """`steps`, with one for each region that gets an action. That gives a tuple, which the next steps take apart."""
     uses = Counter(operand for step in steps for operand in step.operands)
     result: list[Draft] = []
     moved_to = [0] * len(steps)
-    for position, part in _find_runs(steps):
+    for position, part in _find_runs(steps, admits):
         if isinstance(part, Draft):
             result.append(part)
             if position + 1 < len(steps):

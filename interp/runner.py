@@ -17,7 +17,7 @@ from cachetools import LRUCache
 from relay.interp.backend import Backend, is_volatile
 from relay.interp.code import APPLY, Draft
 from relay.interp.operation import Operation
-from relay.interp.regions import Region, merge_regions
+from relay.interp.regions import Region, computes_tensors, merge_regions
 from relay.interp.sizes import LEAST_VARYING, SizeEnvironment, build_symbolically
 from relay.interp.specialization import Input, Nest, NotStatic, map_nest
 from relay.interp.values import Value, flatten, is_tensor, on_host
@@ -59,11 +59,14 @@ class RegionBackend(Backend, ABC):
     @abstractmethod
     def plan_region(self, region: Region, inputs: tuple[Nest[Input], ...]) -> RegionPlan: ...
 
+    def admits(self, step: Draft) -> bool:
+        return computes_tensors(step)
+
     def embeds(self, node: Expr) -> bool:
         return isinstance(node, Constant)
 
     def revise(self, steps: list[Draft]) -> list[Draft]:
-        return merge_regions(steps, self.embeds, self.make_action)
+        return merge_regions(steps, self.admits, self.embeds, self.make_action)
 
     def make_action(self, region: Region) -> Callable[..., tuple[Value, ...]] | None:
         return Runner(self, region).run

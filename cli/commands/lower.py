@@ -31,6 +31,7 @@ from relay.ir.files import file_errors, write_text
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import Op
+from relay.ir.state import find_state
 from relay.ir.weights import usual_data
 from relay.runtime.formats import READERS
 
@@ -66,7 +67,8 @@ def run(options: argparse.Namespace) -> int:
     model = open_model(options.file, options)
     given = given_inputs(model, options)
     module = checked_with(model.module, given)
-    plans, on_host, deferred = survey(module, _data(module, given, options), chip, tf32=options.tf32)
+    state = [param.name_hint for param in find_state(module["main"])]
+    plans, on_host, deferred = survey(module, [*_data(module, given, options), *state], chip, tf32=options.tf32)
     setup, steps = [step for plan in plans for step in plan.setup], [step for plan in plans for step in plan.steps]
     compiled = nvrtc.compile_kernels((launch.kernel for launch in _launches([*steps, *setup])), options.arch)
     width = len(str(len(compiled)))

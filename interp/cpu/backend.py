@@ -6,7 +6,9 @@ import math
 from collections.abc import Callable, Hashable
 from weakref import WeakValueDictionary, finalize
 
+from relay.interp.appending import is_appending
 from relay.interp.backend import Backend
+from relay.interp.code import Draft
 from relay.interp.cpu.planning import CpuPlan
 from relay.interp.cpu.program import Slot
 from relay.interp.regions import Region
@@ -29,6 +31,12 @@ class HostBackend(RegionBackend):
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy starts afresh, since the ids would not be those of its arrays."""
         return type(self), ()
+
+    def admits(self, step: Draft) -> bool:
+        return super().admits(step) and not is_appending(step.node)
+
+    def operation(self, call: Call) -> Callable[..., Value]:
+        return super().operation(call) if self.compiles and not is_appending(call) else Backend.operation(self, call)
 
     def constant(self, constant: Constant) -> Value:
         return self._adopt(constant.array)
@@ -56,7 +64,6 @@ class HostBackend(RegionBackend):
 
 class CpuBackend(HostBackend):
     compiles = False
-    operation = Backend.operation
 
     def __init__(self) -> None:
         super().__init__()
