@@ -71,8 +71,15 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 def reading(options: argparse.Namespace, *, is_second: bool = False) -> Reading:
     nth = options.nth[-1 if is_second else 0] if options.nth else None
-    given, files = [name for name, _ in getattr(options, "input", ())], getattr(options, "inputs", ())
-    return Reading(dict(options.shape), options.rounding, dict(options.input_type), nth, given=given, given_files=files)
+    return Reading(
+        dict(options.shape),
+        options.rounding,
+        dict(options.input_type),
+        nth,
+        given=[name for name, _ in getattr(options, "input", ())],
+        given_files=getattr(options, "inputs", ()),
+        boundaries=[name.removeprefix("%").strip('"') for name in getattr(options, "sources", ())],
+    )
 
 
 def open_model(

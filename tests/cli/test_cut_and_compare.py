@@ -432,3 +432,12 @@ def test_a_part_starts_from_the_first_values_of_state(command):
     assert command("run", "part.relay", "--inputs", "part.npz")[1] == "(6, 6)\n"
     facts = json.loads(command("info", "-", "--json", stdin=text)[1])
     assert (facts["state"], facts["parameter_bytes"]) == (["h"], 0)
+
+
+@pytest.mark.parametrize("name", ["b", "pool"])
+def test_a_part_does_not_work_out_its_sizes_from_those_of_the_models_input(command, name):
+    imported("""g (float[N, 1, W] x) => (float[K, N] y) {
+        a = Concat <axis = 2> (x, x)  [pool] b = MaxPool <kernel_shape = [2], strides = [3]> (a)
+        n = Shape <end = 1> (b)  w = Shape <start = 2> (b)  s = Concat <axis = 0> (w, n)  y = Reshape(b, s) }""")
+    assert command("cut", "m.onnx", "--from", name, "-o", "part.relay")[0] == 0
+    assert command("run", "part.relay", "--input", f"{name}=[[[1, 2, 3]]]")[1] == "[[1f], [2f], [3f]]\n"
