@@ -1,6 +1,7 @@
 """Writing TVM's JSON list of nodes that refer to one another by index, and the metadata section that is one."""
 
 import json
+import re
 import struct
 from base64 import b64encode
 from collections import defaultdict
@@ -40,6 +41,7 @@ class NodeWriter:
         """The JSON in pieces, none of which holds much of a tensor."""
         index = self._node(root)
         nodes = ",\n    ".join(map(_encode, self._nodes))
+        nodes = re.sub(r"[^\x00-~]", _escape_unprintable, nodes)
         yield f'{{\n  "root": {index},\n  "nodes": [\n    {nodes}\n  ],\n  "b64ndarrays": ['
         for number, tensor in enumerate(self._tensors):
             yield f'{"," if number else ""}\n    "'
@@ -133,6 +135,11 @@ class MetadataWriter(NodeWriter):
             entries += [None] * (reference.index + 1 - len(entries))
         yield "#[metadata]\n"
         yield from self.document(Attrs({key: tuple(entries) for key, entries in self._entries.items()}))
+
+
+def _escape_unprintable(found: re.Match[str]) -> str:
+    """TVM cannot read escapes of Unicode, so only what could command a terminal gets one."""
+    return found[0] if found[0].isprintable() else json.dumps(found[0])[1:-1]
 
 
 def _base64(header: bytes, data: memoryview) -> Iterator[str]:

@@ -69,3 +69,11 @@ def test_nor_does_any_string_of_a_programs_json(command):
         for name in "print", "graph", "info":
             assert not CONTROLS.search("".join(command(name, "-", stdin=json.dumps(document))[1:]))
         node["repr_str"] = node["repr_str"].removesuffix(CODES)
+
+
+def test_nor_does_a_key_in_the_metadata(command):
+    text = r"""on_device(1, virtual_device=VirtualDevice(device_type=2, target=Target(kind='cuda', attrs={'k': 4})))"""
+    printed = relay.parse(text).astext().replace('"k"', json.dumps(f"k{CODES}"))
+    out = command("print", "-", stdin=printed)[1]
+    assert "owned" in out and not CONTROLS.search(out)
+    assert relay.structural_equal(relay.parse(out), relay.parse(printed))
