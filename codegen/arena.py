@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import random
-from bisect import insort
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -55,11 +54,12 @@ def find_peak(lifetimes: Mapping[Buffer, Lifetime], rooms: Mapping[Buffer, int])
 def place_buffers(
     lifetimes: Mapping[Buffer, Lifetime],
     rooms: Mapping[Buffer, int],
-    leads: Mapping[tuple[Buffer, Buffer], int] | None = None,
+    leads: Mapping[tuple[Buffer, Buffer], int | None] | None = None,
 ) -> Arena:
     """Puts each buffer in the lowest gap, the largest first. Other orders are tried while that wastes room.
 
     `leads[written, read]` lets two buffers overlap, if the first starts at least so many bytes before the second.
+    A lead of None lets them start at the very same place.
     """
     neighbours: dict[Buffer, list[Buffer]] = {buffer: [] for buffer in lifetimes}
     alive: list[Buffer] = []
@@ -75,12 +75,16 @@ def place_buffers(
         for buffer in order:
             barred: list[tuple[int, int]] = []  # Open intervals of offsets.
             for other in filter(offsets.__contains__, neighbours[buffer]):
-                below, above = rooms[buffer], rooms[other]
-                if leads:
-                    below, above = leads.get((buffer, other), below), leads.get((other, buffer), above)
-                insort(barred, (offsets[other] - below, offsets[other] + above))
+                start, below, above = offsets[other], rooms[buffer], rooms[other]
+                lead, lag = (
+                    (leads.get((buffer, other), below), leads.get((other, buffer), above)) if leads else (below, above)
+                )
+                if lead is None or lag is None:
+                    barred += (start - below, start), (start, start + above)
+                else:
+                    barred.append((start - lead, start + lag))
             offsets[buffer] = 0
-            for start, end in barred:
+            for start, end in sorted(barred):
                 if start < offsets[buffer] < end:
                     offsets[buffer] = end
         return Arena(offsets, rooms, max((offset + rooms[buffer] for buffer, offset in offsets.items()), default=0))

@@ -1,26 +1,28 @@
 """The pieces from which a schedule builds the sums of a contraction."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.fusion import find_readers
-from relay.codegen.indices import Index, Point, fixed, unravel
-from relay.codegen.scalars import Scalar, cast, get_wide_dtype, operate
+from relay.codegen.indices import Index, Point, fixed, make_point, unravel
+from relay.codegen.scalars import TRUE, Scalar, cast, get_wide_dtype, operate, select
 from relay.codegen.schedule import Contraction, Factor, Placement, Reduction, get_schedule
 from relay.codegen.tensors import Cost, LazyTensor, Map, Product, Reader, Repeat, Use, get_constant
-from relay.codegen.views import constant, convert, pointwise
+from relay.codegen.views import broadcast, constant, convert, fill, pointwise, reshape, view
 from relay.ir import dtypes
 
 BYTES = {"int8": range(-128, 128), "uint8": range(256)}
 
 
 class Operand(NamedTuple):
-    """The elements of a factor are those of `tensor`, less `zero`."""
+    """The elements of a factor are those of `tensor`, less its zero point: a scalar, or one for each batch and row."""
 
     tensor: LazyTensor
-    zero: int = 0
+    zero: LazyTensor | None = None
 
 
 def get_sum_dtype(dtype: str) -> str:
@@ -30,33 +32,66 @@ def get_sum_dtype(dtype: str) -> str:
 def narrow_operands(contraction: Contraction) -> list[Operand]:
     """Each input, arranged, in the narrowest dtype that gives the same sums."""
     factors, dtype = (contraction.lhs, contraction.rhs), contraction.dtype
-    lhs, rhs = (factor.source for factor in factors)
-    found = [_find_bytes(lhs), _find_bytes(rhs)] if dtypes.is_integer(dtype) and dtypes.bits(dtype) <= 32 else []
-    if not found or any(tensor.dtype not in BYTES for tensor, _ in found):
-        if dtype == "float32" and lhs.dtype == rhs.dtype in ("float16", "bfloat16"):
-            dtype = lhs.dtype
-        found = [(convert(lhs, dtype), 0), (convert(rhs, dtype), 0)]
-    return [Operand(factor.arrange(tensor), zero) for factor, (tensor, zero) in zip(factors, found)]
+    if dtypes.is_integer(dtype) and dtypes.bits(dtype) <= 32:
+        lhs, rhs = (_find_bytes(contraction, factor) for factor in factors)
+        if lhs and rhs:
+            return [lhs, rhs]
+    if dtype == "float32" and factors[0].source.dtype == factors[1].source.dtype in ("float16", "bfloat16"):
+        dtype = factors[0].source.dtype
+    return [Operand(factor.arrange(convert(factor.source, dtype))) for factor in factors]
 
 
-def _find_bytes(tensor: LazyTensor) -> tuple[LazyTensor, int]:
+def _find_bytes(contraction: Contraction, factor: Factor) -> Operand | None:
     """Sees through the widening of bytes, and the subtraction of a zero point, that quantized operators expand to."""
-    source, zero = tensor, 0
+    source, zero = factor.source, None
     if source.dtype not in ("int16", "int32"):
-        return tensor, 0
-    if (values := get_constant(tensor)) is not None and values.size > 1:
+        return Operand(factor.arrange(source)) if source.dtype in BYTES else None
+    if (values := get_constant(source)) is not None and values.size > 1:
         least, greatest = int(values.min(initial=0)), int(values.max(initial=0))
-        zero = min(127 - greatest, 0) + max(-128 - least, 0)
-        return (constant((values + zero).astype(np.int8)), zero) if greatest - least < 256 else (tensor, 0)
-    if isinstance(source, Map) and source.operator == "subtract":
-        number = get_constant(source.inputs[1])
-        if number is not None and number.size == 1:
-            source, zero = source.inputs[0], int(number.item())
-    if isinstance(source, Map) and source.operator == "cast" and source.shape == tensor.shape:
-        (narrow,) = source.inputs
-        if zero in BYTES.get(narrow.dtype, ()):
-            return narrow, zero
-    return tensor, 0
+        shift = min(127 - greatest, 0) + max(-128 - least, 0)
+        operand = Operand(
+            factor.arrange(constant((values + shift).astype(np.int8))), fill(shift, (), "int8") if shift else None
+        )
+        return operand if greatest - least < 256 else None
+    if source.operator == "subtract":
+        source, zero = source.inputs
+    if source.operator != "cast" or source.inputs[0].dtype not in BYTES or source.shape != factor.source.shape:
+        return None
+    (narrow,) = source.inputs
+    if zero is None or not _fits(zero, narrow.dtype):
+        return None if zero else Operand(factor.arrange(narrow))
+    if (values := get_constant(zero)) is not None and (values == values.flat[0]).all():
+        return Operand(factor.arrange(narrow), fill(values.flat[0], (), narrow.dtype) if values.flat[0] else None)
+    if zero.size == 1:
+        return Operand(factor.arrange(narrow), reshape(convert(zero, narrow.dtype), ()))
+    zeros = gather_matrices(
+        contraction, factor, Operand(factor.arrange(broadcast(convert(zero, narrow.dtype), narrow.shape)))
+    )
+    point = make_point(zeros.shape)
+    if Reader()(zeros, point) is not Reader()(zeros, (*point[:2], fixed(0))):
+        return None
+    return Operand(factor.arrange(narrow), view(zeros, zeros.shape[:2], lambda point: (*point, fixed(0))))
+
+
+def _fits(zero: LazyTensor, dtype: str) -> bool:
+    while zero.operator in ("cast", "reshape") and zero.dtype in ("int16", "int32"):
+        (zero,) = zero.inputs
+    values = evaluate_tensor(zero) if zero.fixed and is_computable(zero) else None
+    return zero.dtype == dtype or (values is not None and {values.min(), values.max()} <= {*BYTES[dtype]})
+
+
+def flip_sign_bit(operand: Operand) -> Operand:
+    """The same factor from the other dtype of a byte: int8 for uint8, or uint8 for int8."""
+    dtype = "int8" if operand.tensor.dtype == "uint8" else "uint8"
+
+    def flip(tensor: LazyTensor) -> LazyTensor:
+        shift = 128 if dtype == "uint8" else -128
+        if (number := get_constant(tensor)) is not None and number.size == 1:
+            return fill(int(number.item()) + shift, tensor.shape, dtype)
+        return pointwise(lambda byte: operate("add", cast(byte, "int32"), shift), tensor, dtype=dtype)
+
+    zero = flip(operand.zero or fill(0, (), operand.tensor.dtype))
+    return Operand(flip(operand.tensor), None if get_constant(zero) == 0 else zero)
 
 
 def gather_matrices(contraction: Contraction, factor: Factor, operand: Operand, *, taps_first: bool = True) -> Map:
@@ -76,9 +111,12 @@ def gather_elements(operand: Operand, shape: tuple[int, ...], locate: Callable[.
 
     def element(read: Reader, point: Point) -> Scalar:
         origin, exists = locate(*point)
-        return read.or_else(zero, exists, source, origin)
+        if zero is None or exists is TRUE:
+            return read.or_else(0, exists, source, origin)
+        return select(exists, read.when(exists)(source, origin), read(zero, point[: zero.rank]))
 
-    return Map(shape=shape, dtype=source.dtype, uses=[Use(source, Repeat.OFTEN)], element=element)
+    uses = [Use(source, Repeat.OFTEN), *([Use(zero, Repeat.SOMETIMES)] if zero else [])]
+    return Map(shape=shape, dtype=source.dtype, uses=uses, element=element)
 
 
 def reduce_products(
@@ -100,21 +138,29 @@ def subtract_zero_points(sums: LazyTensor, lhs: Operand, rhs: Operand, result: P
     return _subtract_row_sums(sums, rhs, lhs.zero, result, row_axis=2) if lhs.zero else sums
 
 
-def _subtract_row_sums(sums: LazyTensor, operand: Operand, times: int, result: Placement, row_axis: int) -> LazyTensor:
+def _subtract_row_sums(
+    sums: LazyTensor, operand: Operand, times: LazyTensor, result: Placement, row_axis: int
+) -> LazyTensor:
     matrices, zero = operand
 
     def term(read: Reader, point: Point, k: Point) -> Scalar:
-        return operate("subtract", cast(read(matrices, point + k), "int32"), zero)
+        value = cast(read(matrices, point + k), "int32")
+        return operate("subtract", value, cast(read(zero, point[: zero.rank]), "int32")) if zero else value
 
-    reduction = Reduction("add", term, matrices.shape[2:], matrices.shape[:2], "int32", [Use(matrices)])
-    totals = get_schedule().reduce(reduction)
+    uses = [Use(matrices), *([Use(zero, Repeat.SOMETIMES)] if zero else [])]
+    totals = get_schedule().reduce(Reduction("add", term, matrices.shape[2:], matrices.shape[:2], "int32", uses))
 
     def element(read: Reader, point: Point) -> Scalar:
-        origin = result.locate(point)
-        return operate("multiply", read(totals, (origin[0], origin[row_axis])), times)
+        batch, *rows = result.locate(point)
+        factor = cast(read(times, (batch, rows[2 - row_axis])[: times.rank]), "int32")
+        return operate("multiply", read(totals, (batch, rows[row_axis - 1])), factor)
 
-    excess = Map(shape=sums.shape, dtype="int32", uses=[Use(totals, Repeat.OFTEN)], element=element, cost=Cost.FREE)
-    return pointwise(lambda total, excess: operate("subtract", total, excess), sums, excess)
+    # As a vector of channels, it can be added to the bias ahead of time.
+    is_per_channel = row_axis == 2 and not times.rank and result.channel_axis is not None
+    shape = tuple(n if axis == result.channel_axis or not is_per_channel else 1 for axis, n in enumerate(sums.shape))
+    uses = [Use(totals, Repeat.OFTEN), Use(times, Repeat.SOMETIMES)]
+    excess = Map(shape=shape, dtype="int32", uses=uses, element=element, cost=Cost.FREE)
+    return pointwise(partial(operate, "subtract"), sums, excess, operator="subtract")
 
 
 def fold_scales(tensors: Sequence[LazyTensor]) -> None:

@@ -60,15 +60,18 @@ class _Path(NamedTuple):
         return _Path(self.kernel, turn, max(self.repeat, use.repeat), self.copies * use.copies)
 
 
-def fuse(tensors: Sequence[LazyTensor]) -> list[Group]:
-    """Sets `stored` on `tensors`, which are in the order of evaluation, and gives a group for each that is."""
+def fuse(tensors: Sequence[LazyTensor], *, saves_memory: bool = False) -> list[Group]:
+    """Sets `stored` on `tensors`, which are in the order of evaluation, and gives a group for each that is.
+
+    With `saves_memory`, an epilogue ends at its narrowest value, even if that leaves more work for its readers.
+    """
     readers = find_readers(tensors)
     positions = {tensor: position for position, tensor in enumerate(tensors)}
     groups: dict[LazyTensor, Group] = {}
     kept = {tensor for tensor in tensors if tensor.stored}
     for tensor in tensors:
         if isinstance(tensor, Product | Rows):
-            group = Group(tensor, _epilogue(tensor, readers, positions, groups, kept))
+            group = Group(tensor, _epilogue(tensor, readers, positions, groups, kept, saves_memory))
             for member in (tensor, *group.epilogue):
                 groups[member] = group
                 member.stored = member is group.result
@@ -95,6 +98,7 @@ def _epilogue(
     positions: Mapping[LazyTensor, int],
     taken: Mapping[LazyTensor, Group],
     kept: set[LazyTensor],
+    saves_memory: bool,
 ) -> list[Map]:
     """The longest run of one-to-one maps after `first` of which only the last is needed elsewhere."""
     points = {first: make_point(first.shape)}
@@ -114,7 +118,10 @@ def _epilogue(
         points[last] = point
         members.append(last)
         # A view or a widening cast at the end is better left to its readers, so that stores stay contiguous and small.
-        if not waiting and (last in kept or last.cost > Cost.FREE or _narrows(last)):
+        widens = saves_memory and dtypes.bits(last.dtype) > dtypes.bits(
+            (members[length - 1] if length else first).dtype
+        )
+        if not waiting and (last in kept or ((last.cost > Cost.FREE or _narrows(last)) and not widens)):
             length = len(members)
     return members[:length]
 

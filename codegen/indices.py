@@ -9,7 +9,7 @@ Any number here may be a size that varies (`interp/sizes.py`). A simplification 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
@@ -215,6 +215,11 @@ def clamp_index(value: Scalar, size: int) -> Index:
         value = cast(value, "int64")
     nearest = operate("minimum", operate("maximum", value, 0), fixed(size - 1).as_element(value.dtype))
     return _make_sum({Scalar("position", (nearest,), get_index_dtype(size), Term(size - 1)): 1})
+
+
+def select_terms(index: Index, is_wanted: Callable[[Scalar], bool]) -> Index:
+    """The sum of some of its terms."""
+    return _make_sum({term: factor for term, factor in index.terms.items() if is_wanted(term)})
 
 
 def ravel(point: Sequence[Index], shape: Sequence[int]) -> Index:

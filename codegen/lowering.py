@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relay.codegen.evaluation import evaluate_tensor
 from relay.codegen.plan import Buffer, HostCall, Plan
 from relay.codegen.schedule import Schedule, get_schedule, scheduling
 from relay.codegen.tensors import Given, Host, LazyTensor
@@ -36,32 +37,38 @@ def lower_region(region: Region, inputs: tuple[Nest[Input], ...], schedule: Sche
         outputs = [tensor for tensor in dict.fromkeys(flatten(results)) if tensor not in places]
         places |= {tensor: position for position, tensor in enumerate(outputs, len(plan.inputs))}
         plan.layout, plan.output_types = map_nest(places.__getitem__, results), list(map(translation.get_type, outputs))
-        plan.outputs = add_steps(plan, translation.effects, [store_row_major(undo_reshape(each)) for each in outputs])
+        outputs, buffers = [store_row_major(undo_reshape(tensor)) for tensor in outputs], Buffers()
+        add_steps(plan, [*translation.effects, *outputs], buffers)
+        plan.outputs = [buffers[tensor] for tensor in outputs]
         return plan
 
 
-def add_steps(plan: Plan, effects: Sequence[LazyTensor], outputs: Sequence[LazyTensor]) -> list[Buffer]:
-    """Gives `plan` the steps that compute these stored tensors, and gives the buffers of `outputs`."""
+class Buffers(dict[LazyTensor, Buffer]):
+    """That of each stored tensor, made when it is first asked for."""
+
+    def __missing__(self, tensor: LazyTensor) -> Buffer:
+        if tensor.home:
+            return self[tensor.find_holder()]
+        contents = np.empty(0, dtypes.to_numpy(tensor.dtype)) if 0 in tensor.shape else None
+        if tensor.fixed and get_schedule().evaluates_weights:
+            contents = np.ascontiguousarray(evaluate_tensor(tensor).transpose(tensor.order))
+        elif isinstance(tensor, Given):
+            return tensor.buffer
+        return self.setdefault(tensor, Buffer(TensorType(tensor.shape, tensor.dtype), contents))
+
+
+def add_steps(plan: Plan, roots: Sequence[LazyTensor], buffers: Buffers) -> None:
+    """Gives `plan` the steps that compute these stored tensors."""
     schedule = get_schedule()
-    kernels = schedule.arrange_kernels([*effects, *outputs])
-    results = (group.result for groups in kernels for group in groups)
-    buffers = {result: _make_buffer(result) for result in results if not isinstance(result, Host)}
-    for groups in kernels:
+    for groups in schedule.arrange_kernels(roots):
         result = groups[0].result
         steps = plan.setup if result.fixed else plan.steps
-        if isinstance(result, Host):
+        if result.fixed and schedule.evaluates_weights:
+            if result.can_fault or isinstance(result, Host):
+                evaluate_tensor(result)
+        elif isinstance(result, Host):
             steps.append(HostCall(result.operation, tuple(map(buffers.__getitem__, result.inputs)), (*result.results,)))
         elif result.size and not isinstance(result, Given):
             steps.append(launch := schedule.generate_kernel(groups, buffers))
             if launch.kernel.can_fault and not plan.fault:
                 plan.fault = Buffer(TensorType((), "int32"))
-    return [buffers[tensor] for tensor in outputs]
-
-
-def _make_buffer(tensor: LazyTensor) -> Buffer:
-    if isinstance(tensor, Given):
-        return tensor.buffer
-    is_empty = 0 in tensor.shape
-    return Buffer(
-        TensorType(tensor.shape, tensor.dtype), np.empty(0, dtypes.to_numpy(tensor.dtype)) if is_empty else None
-    )

@@ -14,7 +14,7 @@ from relay.codegen.fusion import Group
 from relay.codegen.indices import Extents, Index, Point, forget_indices
 from relay.codegen.plan import Buffer, Launch
 from relay.codegen.scalars import Scalar, get_wide_dtype
-from relay.codegen.tensors import LazyTensor, Move, Reader, Sweep, Use
+from relay.codegen.tensors import LazyTensor, Map, Move, Reader, Sweep, Use
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 
@@ -92,6 +92,9 @@ class Contraction(NamedTuple):
 class Schedule(ABC):
     """A method that gives None leaves the operator to its composite, or else to the host."""
 
+    evaluates_weights = False
+    """Whether NumPy computes what depends on constants alone while kernels are generated, in place of a setup."""
+
     def holds(self, dtype: str) -> bool:
         return dtype not in dtypes.NIBBLES
 
@@ -117,9 +120,12 @@ class Schedule(ABC):
         """A parallel form of a stable sort, for a target that does not sweep."""
         return None
 
-    def concatenate(self, joined: LazyTensor, axis: int) -> LazyTensor:
-        """`joined` picks each element from one of its inputs. A target may have them written in place instead."""
-        return joined
+    def join(self, whole: Map, starts: Sequence[Extents]) -> LazyTensor:
+        """`whole` picks each element from one of its inputs, which lie at `starts`, or else from a last, scalar one.
+
+        A target may have the parts written in their places instead.
+        """
+        return whole
 
     @abstractmethod
     def arrange_kernels(self, roots: Sequence[LazyTensor]) -> Sequence[Sequence[Group]]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from relay.codegen.indices import Extents, Index, Point, fixed, measure_run, ravel, unravel
 from relay.codegen.plan import Buffer
@@ -78,6 +78,12 @@ class LazyTensor:
     call: Call | None = None
     """The call in the program that it is a part of."""
     height: int = 0
+    home: tuple[LazyTensor, Extents] | None = None
+    """If it is stored as a part of another tensor: that, and the point at which it starts there."""
+    is_order_fixed: bool = False
+    """Whether a schedule has come to rely on its order."""
+    contents: Any = None
+    """Its elements, once `evaluate_tensor` has computed them."""
 
     def __post_init__(self) -> None:
         self.order = self.order or tuple(range(self.rank))
@@ -99,7 +105,13 @@ class LazyTensor:
         """Whether neighbours in memory belong to different reductions over `axes`."""
         return all(axis not in axes for axis in [axis for axis in self.order if estimate(self.shape[axis]) > 1][-1:])
 
+    def find_holder(self) -> LazyTensor:
+        """The tensor whose buffer it lies in."""
+        return self.home[0].find_holder() if self.home else self
+
     def offset(self, point: Point) -> Index:
+        if self.home:
+            return self.home[0].offset(tuple(index + start for index, start in zip(point, self.home[1])))
         return ravel(permute(point, self.order), permute(self.shape, self.order))
 
     def point_at(self, offset: Index) -> Point:
@@ -171,6 +183,17 @@ class Product(LazyTensor):
     """From `(batch, m, n)` to a point of this tensor."""
     channel_axis: int | None = None
     """The axis, if any, whose index is `batch * N + n`."""
+    term_shape: Extents = ()
+    """If given, `k` numbers the points of this shape, along whose last axis memory is read in runs."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Joined(LazyTensor):
+    """A concatenation or a padded tensor, whose parts are written in their places: it is the home of its inputs."""
+
+    border: Element | None = None
+    """What lies around its one part."""
+    stored: bool = True
 
 
 class Write(NamedTuple):
@@ -237,10 +260,10 @@ class Reader:
         value = self.when(exists)(tensor, point)
         return value if not number and isinstance(value, Load) else select(exists, value, literal(number, tensor.dtype))
 
-    def checked(self, valid: Scalar, value: Scalar) -> Scalar:
-        """`value`, in a kernel that reports a fault unless `valid` holds. The tensor must say that it `can_fault`."""
+    def checked(self, valid: Scalar, value: Scalar, what: str = "index") -> Scalar:
+        """`value`, in a kernel that reports a bad `what` unless `valid` holds. The tensor must say it `can_fault`."""
         faulty = every(self.guard, negate(valid))
-        return value if faulty is FALSE else Scalar("check", (faulty, value), value.dtype)
+        return value if faulty is FALSE else Scalar("check", (faulty, value), value.dtype, what)
 
 
 def find_loads(*values: Scalar) -> list[Load]:

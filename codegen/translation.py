@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
+from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.indices import Point, fixed, ravel
 from relay.codegen.plan import Buffer, unflatten
 from relay.codegen.rules import rules
 from relay.codegen.scalars import Scalar, select
 from relay.codegen.schedule import get_schedule
 from relay.codegen.tensors import Given, Host, LazyTensor, Map, Reader, Use, get_constant
-from relay.codegen.views import constant, read_buffer
+from relay.codegen.views import constant, read_buffer, store_copy
+from relay.interp.kernel import kernels, unpacked
 from relay.interp.sizes import is_fixed
 from relay.interp.specialization import Nest, Specializer
 from relay.interp.values import flatten
+from relay.ir import dtypes
 from relay.ir.nodes import Call, Var
-from relay.ir.op import declaration_of, op_name
+from relay.ir.op import Fusion, declaration_of, op_name
 from relay.ir.tensor import Array
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, Type, tensors_in
 
 
 class Translation(Specializer[LazyTensor]):
-    def __init__(self, **folding: Any) -> None:
-        super().__init__(**folding)
+    def __init__(self) -> None:
+        self._schedule = get_schedule()
+        # A weight that is folded here could not stay in its own width.
+        super().__init__(**({"small": 0} if self._schedule.evaluates_weights else {}))
         self.effects: list[LazyTensor] = []
         """What must be computed even if no output needs it."""
 
@@ -48,13 +51,25 @@ class Translation(Specializer[LazyTensor]):
         if isinstance(value, Map) and value.sizes is not None:
             return value.sizes
         array = get_constant(value)
-        return None if array is None or not is_fixed(*value.shape) else np.broadcast_to(array, value.shape)
+        if array is not None and is_fixed(*value.shape):
+            return np.broadcast_to(array, value.shape)
+        return evaluate_tensor(value) if is_needed and is_computable(value) else None
 
     def compute(
         self, call: Call, operands: tuple[Nest[LazyTensor], ...], ty: Type, origin: Call
     ) -> Nest[LazyTensor] | None:
-        name, involved = op_name(call) or "", [each.dtype for each in (*tensors_in(ty), *flatten(operands))]
-        if name not in rules() or not all(map(get_schedule().holds, involved)):
+        name, declaration, tensors = op_name(call) or "", declaration_of(call), list(flatten(operands))
+        if self._schedule.evaluates_weights and tensors and all(tensor.fixed for tensor in tensors):
+            assert declaration
+            if name == "cast" and tensors[0].dtype in dtypes.NIBBLES:
+                operands = ((tensors := [constant(unpacked(evaluate_tensor(tensors[0])))])[0],)
+            elif (
+                declaration.fusion > Fusion.INJECTIVE
+                and name in kernels()
+                and is_fixed(*flatten(tuple(call.attrs.values())))
+            ):
+                return self.defer(call, operands, ty, origin)
+        if name not in rules() or not all(self._schedule.holds(each.dtype) for each in (*tensors_in(ty), *tensors)):
             return None
         result = rules()[name](ty, *operands, **call.attrs)
         is_constant = is_fixed(*flatten(tuple(call.attrs.values())))
@@ -88,5 +103,7 @@ class Translation(Specializer[LazyTensor]):
 
 
 def store_row_major(tensor: LazyTensor) -> LazyTensor:
+    if tensor.is_order_fixed and list(tensor.order) != sorted(tensor.order):
+        return store_copy(tensor, ())
     tensor.stored, tensor.order = True, tuple(range(tensor.rank))
     return tensor

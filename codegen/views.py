@@ -11,7 +11,21 @@ import numpy as np
 from relay.codegen.indices import Extents, Point, count_points, is_inside, ravel, unravel
 from relay.codegen.plan import Buffer
 from relay.codegen.scalars import Scalar, cast, literal, select
-from relay.codegen.tensors import Cost, Given, LazyTensor, Map, Move, Reader, Repeat, Use, inverse, permute, same
+from relay.codegen.tensors import (
+    Cost,
+    Element,
+    Given,
+    Joined,
+    LazyTensor,
+    Map,
+    Move,
+    Reader,
+    Repeat,
+    Use,
+    inverse,
+    permute,
+    same,
+)
 from relay.interp.sizes import estimate, surely
 from relay.ir import dims, dtypes
 from relay.ir.ops.layout import plan_relayout
@@ -37,6 +51,13 @@ def constant(array: Array) -> LazyTensor:
     return read_buffer(Buffer(TensorType(array.shape, dtype), np.asarray(array, order="C")))
 
 
+def read_array(array: Array) -> LazyTensor:
+    """Weights that a schedule has laid out, and that must stay as they are."""
+    return read_buffer(
+        Buffer(TensorType(array.shape, dtypes.from_numpy(array.dtype)), np.ascontiguousarray(array)), operator="packed"
+    )
+
+
 def compress_constant(array: Array) -> LazyTensor:
     """A scalar if all its elements are the same."""
     return constant(array.flat[:1].reshape(()) if array.size and (array == array.flat[0]).all() else array)
@@ -51,14 +72,14 @@ def pointwise(
     valid: Callable[..., Scalar] | None = None,
     operator: str = "",
 ) -> Map:
-    """`compute` of the elements of `inputs`, which broadcast. It is a fault if `valid` of them is false."""
+    """`compute` of the elements of `inputs`, which broadcast. Unless `valid` of them holds, a divisor is 0."""
     shape = _broadcast_shapes(inputs) if shape is None else shape
     dtype = dtype or inputs[0].dtype
 
     def element(read: Reader, point: Point) -> Scalar:
         args = [read(tensor, point[len(point) - tensor.rank :]) for tensor in inputs]
         result = cast(compute(*args), dtype)
-        return read.checked(valid(*args), result) if valid else result
+        return read.checked(valid(*args), result, "divisor") if valid else result
 
     orders = (
         tensor.order
@@ -100,7 +121,7 @@ def convert(data: LazyTensor, dtype: str) -> LazyTensor:
 def store_copy(data: LazyTensor, order: tuple[int, ...]) -> LazyTensor:
     """`data` in a buffer of its own, with its axes in `order`."""
     copy = pointwise(lambda value: value, data, cost=Cost.FREE, operator="copy")
-    copy.stored, copy.order = True, order
+    copy.stored, copy.order = True, order or tuple(range(data.rank))
     return copy
 
 
@@ -177,6 +198,19 @@ def pad(data: LazyTensor, shape: Extents, before: Sequence[int], filler: LazyTen
 
     uses = [Use(data), *([Use(filler, Repeat.SOMETIMES)] if filler else [])]
     return Map(shape=shape, dtype=data.dtype, uses=uses, element=element, order=data.order)
+
+
+def place_parts(
+    whole: LazyTensor, parts: Sequence[tuple[LazyTensor, Extents]], border: Element | None = None
+) -> Joined:
+    """`whole` with each of its parts written at its start, by the kernel that computes it where fusion allows."""
+    copies = [store_copy(part, whole.order) for part, _ in parts]
+    others = [Use(each, Repeat.SOMETIMES) for each in whole.inputs[len(parts) :]]
+    uses = [*map(Use, copies), *others]
+    joined = Joined(shape=whole.shape, dtype=whole.dtype, uses=uses, order=whole.order, border=border, fixed=False)
+    for copy, (_, start) in zip(copies, parts):
+        copy.home, copy.fixed = (joined, start), False
+    return joined
 
 
 def relayout(data: LazyTensor, source: str, target: str) -> LazyTensor:

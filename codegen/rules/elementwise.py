@@ -11,7 +11,7 @@ from relay.ir import dtypes
 from relay.ir.types import TensorType
 
 _ARITHMETIC = (
-    "abs add bitwise_and bitwise_or bitwise_xor ceil floor left_shift maximum minimum multiply negative right_shift "
+    "abs bitwise_and bitwise_or bitwise_xor ceil floor left_shift maximum minimum multiply negative right_shift "
     "round sign subtract trunc"
 )
 _REAL_FUNCTIONS = (
@@ -74,6 +74,16 @@ _register("isinf", _is_infinite)
 _register("isfinite", lambda value: compare(_real_function("abs", value), "<", float("inf")))
 _register("nn.relu", lambda value: operate("maximum", value, 0))
 _register("where", lambda condition, x, y: select(cast(condition, "bool"), x, y))
+
+
+@rule("add")
+def add(result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -> LazyTensor:
+    """Integers wrap, so a bias can join a constant that was added or subtracted just before."""
+    if dtypes.is_integer(lhs.dtype) and lhs.operator in ("add", "subtract") and rhs.fixed and not lhs.fixed:
+        varying, earlier = lhs.inputs
+        if earlier.fixed and earlier.size == rhs.size > 1 and earlier.shape[-rhs.rank :] == rhs.shape:
+            lhs, rhs = varying, pointwise(partial(operate, lhs.operator), rhs, earlier)
+    return pointwise(partial(operate, "add"), lhs, rhs, operator="add")
 
 
 @rule("power")

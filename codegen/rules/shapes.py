@@ -1,5 +1,6 @@
 """Operators that only move elements. Each is a map of indices, which its readers fuse."""
 
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -99,7 +100,10 @@ def _joined(parts: list[LazyTensor], axis: int) -> LazyTensor:
 
     shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
     joined = Map(shape=shape, dtype=first.dtype, uses=[Use(part) for part in parts], element=element, order=first.order)
-    return get_schedule().concatenate(joined, axis)
+    starts = accumulate((part.shape[axis] for part in parts[:-1]), initial=0)
+    return get_schedule().join(
+        joined, [tuple(start * (each == axis) for each in range(first.rank)) for start in starts]
+    )
 
 
 @rule("nn.pad")
@@ -108,7 +112,9 @@ def lower_pad(
 ) -> LazyTensor:
     if pad_mode == "constant":
         filler = convert(reshape(pad_value, ()), data.dtype)
-        return pad(data, result.concrete_shape, [before for before, _ in pad_width], filler)
+        whole = pad(data, result.concrete_shape, start := tuple(before for before, _ in pad_width), filler)
+        is_around = isinstance(whole, Map) and whole is not data and min(map(min, pad_width)) >= 0
+        return get_schedule().join(whole, [start]) if is_around else whole  # type: ignore[arg-type]
     for axis, widths in enumerate(pad_width):
         if any(widths):
             data = take_along(
