@@ -1,7 +1,9 @@
 """What the machine asks of a target. This one applies one kernel at a time, and targets override what differs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
+from weakref import finalize
 
 import numpy as np
 
@@ -9,9 +11,9 @@ from relay.interp.appending import append_row, is_appending
 from relay.interp.code import Draft
 from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
-from relay.interp.values import Value, unchanging
+from relay.interp.values import Value, flatten, unchanging
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.nodes import Call, Constant, Expr, Function
 from relay.ir.op import op_name
 from relay.ir.ops.random import DRAWS
 from relay.ir.tensor import Tensor
@@ -27,6 +29,9 @@ def is_volatile(node: Expr) -> bool:
 
 
 class Backend:
+    call_whole: Callable[[IRModule, Function, Sequence[Value], Mapping[str, Value]], Value] | None = None
+    """If a target runs whole programs, what takes the machine's place. It also gets the omitted constants."""
+
     def prepare(self, module: IRModule) -> IRModule:
         """The checked module that the machine will run in place of `module`."""
         return module
@@ -64,3 +69,35 @@ class Backend:
     def exporter(self, inputs: Sequence[Value]) -> Callable[[Value], Value]:
         """What makes a tensor that a call with `inputs` gave into one for the caller, sharing memory with nothing."""
         return lambda tensor: np.array(tensor, order="C").view(Tensor)
+
+
+class HostBackend(Backend):
+    """A target whose values are NumPy's arrays, and that makes use of knowing which of them are weights."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._weights: set[int] = set()
+        """Their ids. Whatever is made for a weight must hold it, so that its id stays its own."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy starts afresh, since the ids would not be those of its arrays."""
+        return type(self), ()
+
+    def constant(self, constant: Constant) -> Value:
+        return self._adopt(constant.array)
+
+    def weight(self, value: Value) -> Value:
+        return self._adopt(unchanging(value))
+
+    def kept(self, value: Value) -> Value:
+        return unchanging(value)
+
+    def is_weight(self, tensor: Value) -> bool:
+        return id(tensor) in self._weights
+
+    def _adopt(self, value: Value) -> Value:
+        for array in flatten(value):
+            if id(array) not in self._weights:
+                self._weights.add(id(array))
+                finalize(array, self._weights.discard, id(array))
+        return value

@@ -46,6 +46,8 @@ class Machine:
 
     def call(self, callee: Value, args: Sequence[Value], omitted: Mapping[str, Value] | None = None) -> Value:
         """`omitted` has, by name, the values for this call of the constants whose data the text left out."""
+        if self.backend.call_whole and isinstance(callee, Closure):
+            return self.backend.call_whole(self.module, callee.code.function, args, omitted or {})
         earlier_omitted, earlier_draws = _omitted.set(omitted or {}), current_draws.set(self.draws)
         try:
             with np.errstate(all="ignore"):

@@ -14,7 +14,8 @@ from typing import Any, Protocol
 import numpy as np
 from cachetools import LRUCache
 
-from relay.interp.backend import Backend, is_volatile
+from relay.interp.appending import is_appending
+from relay.interp.backend import Backend, HostBackend, is_volatile
 from relay.interp.code import APPLY, Draft
 from relay.interp.operation import Operation
 from relay.interp.regions import Region, computes_tensors, merge_regions
@@ -92,6 +93,21 @@ class RegionBackend(Backend, ABC):
             self._announced.add(name)
             logging.getLogger("relay").warning("%s: %s %s", call.span or "relay", name, self.fallback_notice)
         return result
+
+
+class HostRegionBackend(HostBackend, RegionBackend, ABC):
+    def admits(self, step: Draft) -> bool:
+        return super().admits(step) and not is_appending(step.node)
+
+    def operation(self, call: Call) -> Callable[..., Value]:
+        return super().operation(call) if self.compiles and not is_appending(call) else Backend.operation(self, call)
+
+    def get_signature(self, tensor: Value) -> Hashable:
+        return id(tensor) if id(tensor) in self._weights else (tensor.shape, tensor.dtype)
+
+    def describe_input(self, tensor: Value) -> Input:
+        ty = TensorType(tensor.shape, dtypes.from_numpy(tensor.dtype))
+        return Input(ty, tensor, id(tensor)) if self.is_weight(tensor) else Input(ty)
 
 
 class Runner:

@@ -25,9 +25,11 @@ class Limits:
     tensor_bytes: int = 16 << 30
     """The size of one tensor."""
     unrolled_nodes: int = 50_000
-    """Nodes that an export to ONNX adds by unrolling recursion and inlining calls."""
+    """Nodes that an export to ONNX or to C adds by unrolling recursion and inlining calls."""
     folded_bytes: int = 32 << 20
     """All that one import, export or pass computes ahead of a run, beyond what the program's own constants allow."""
+    run_seconds: int = 120
+    """The time of one run of a stand-alone program, on this machine or under QEMU."""
 
     def bound(self, limit: str) -> int:
         bound: int = getattr(self, limit)

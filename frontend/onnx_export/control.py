@@ -5,20 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire
-from relay.frontend.onnx_export.structure import Cycle
 from relay.frontend.onnx_export.values import Value, either_type, holds_only_tensors, leaves, shaped_like
+from relay.interp.structure import Cycle
+from relay.interp.tracing import TracedFunction
 from relay.ir.build import const
 from relay.ir.dims import ANY
 from relay.ir.errors import require
 from relay.ir.types import BOOL, TensorType, TupleType, Type, scalar_type
-
-if TYPE_CHECKING:
-    from relay.frontend.onnx_export.evaluation import Closure
 
 
 def merge_branches(
@@ -67,7 +64,7 @@ class Turn:
 class Loop:
     """A tail-recursive function. The loop carries the arguments that change, and the result once there is one."""
 
-    def __init__(self, closure: Closure, cycle: Cycle, outer: Graph, args: Sequence[Value]) -> None:
+    def __init__(self, closure: TracedFunction, cycle: Cycle, outer: Graph, args: Sequence[Value]) -> None:
         self.closure, self.cycle, self.outer, self.body = closure, cycle, outer, outer.inner("body")
         self.body.add_input(scalar_type("int64"))
         self.body.add_input(BOOL)

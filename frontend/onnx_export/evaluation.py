@@ -8,15 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 
 from relay.frontend.onnx_export.control import Loop, merge_branches
 from relay.frontend.onnx_export.graph import Graph, Tensor, Wire
 from relay.frontend.onnx_export.rule import OnnxNode
-from relay.frontend.onnx_export.structure import Code, Cycle, Definition, Structure
 from relay.frontend.onnx_export.translation import Translator, is_small
 from relay.frontend.onnx_export.values import Value, holds_only_tensors, leaves, narrowed, shaped_like
 from relay.interp.machine import matches
+from relay.interp.structure import Blocks, Cycle
+from relay.interp.tracing import COPIES_PER_NODE, Frame, TracedFunction, Tracer
 from relay.interp.values import DataValue
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
@@ -27,37 +27,13 @@ from relay.ir.nodes import (
     Constructor,
     Expr,
     Function,
-    GlobalVar,
     If,
     Match,
     OmittedConstant,
-    Tuple,
-    TupleGetItem,
 )
-from relay.ir.op import Op
-from relay.ir.scopes import Scope, bodies
 from relay.ir.source import Span
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, RefType, TypeCall
-
-_LARGEST_COPY = 100
-"""Nodes in a function that is inlined at every call. A larger one that is called again becomes an ONNX function."""
-
-
-@dataclass(eq=False, slots=True)
-class Frame:
-    code: Code
-    outer: Frame | None
-    values: dict[Expr, Value] = field(default_factory=dict)
-    is_copy: bool = False
-    """Whether the graph already has these nodes from another call."""
-
-
-@dataclass(eq=False, slots=True)
-class Closure:
-    definition: Definition
-    frame: Frame | None = None
-    name: str = "function"
 
 
 class Refusal(RelayError):
@@ -75,156 +51,113 @@ def refusing(what: str, span: Span | None) -> Iterator[None]:
         raise Refusal(f"cannot export {what} to ONNX: {reason}", span or error.span) from None
 
 
-class Evaluator(Translator):
+class Evaluator(Translator, Tracer):
+    """A function of more than `COPIES_PER_NODE` nodes that is called again becomes an ONNX function."""
+
     def __init__(self, module: IRModule, graph: Graph) -> None:
-        super().__init__(graph)
-        self.structure = Structure(module)
+        Translator.__init__(self, graph)
+        Tracer.__init__(self, module)
         self.omitted: dict[Expr, Value] = {}
         """The values of constants whose data the text left out."""
-        self._globals: dict[str, Closure] = {}
-        self._entered: dict[Function, int | None] = {}
-        """Each function that has been called, and while a call is in progress the depth of its graph."""
-        self._steps = self._copied = 0
         self._large_calls: set[object] = set()
         self._outlined: dict[object, tuple[Graph, Value]] = {}
 
-    def global_function(self, name: str) -> Closure:
-        if name not in self._globals:
-            self._globals[name] = Closure(self.structure.global_function(name), name=name)
-        return self._globals[name]
+    @property
+    def depth(self) -> int:
+        return self.graph.depth
 
-    def run(self, closure: Closure, args: Sequence[Value]) -> Value:
+    def run(self, closure: TracedFunction, args: Sequence[Value]) -> Value:
         return trampoline(self._call(closure, args, None, closure.definition.function.span))
 
     def run_loop(self, root: Expr) -> Value:
-        code = Code(root)
-        return trampoline(self._block(Frame(code, None), code.scopes.outermost, root, None))
+        code = Blocks(root)
+        return trampoline(self.trace_block(Frame(code, None), code.scopes.outermost, root, None))
 
-    def _value(self, frame: Frame, use: Expr) -> Value:
-        node, holder = frame.code.resolve(use), frame
-        match node:
-            case Constant():
-                return self.interned(node)
-            case Wire() | Op() | Constructor():
-                return node
-            case GlobalVar():
-                return self.global_function(node.name_hint)
-            case Tuple(()):
-                return ()
-            case OmittedConstant():
-                if node not in self.omitted:
-                    problem = f"{node.reference} has no data, as the metadata section is left out"
-                    raise Refusal(f"{problem}; give a weight of that name", node.span)
-                return self.omitted[node]
-        while node not in holder.values:
-            assert holder.outer
-            holder = holder.outer
-        return narrowed(holder.values[node], use.known_type)
+    def trace_leaf(self, node: Expr) -> Value:
+        if not isinstance(node, OmittedConstant):
+            return self.interned(node) if isinstance(node, Constant) else node
+        if node not in self.omitted:
+            problem = f"{node.reference} has no data, as the metadata section is left out"
+            raise Refusal(f"{problem}; give a weight of that name", node.span)
+        return self.omitted[node]
 
-    def _block(self, frame: Frame, scope: Scope, result: Expr, loop: Loop | None) -> Task[Value]:
-        """The result of a block. If it ends the body of `loop`, that may be a `Turn`."""
-        nodes, tail = frame.code.blocks.get(scope, ()), frame.code.tail(scope, result)
-        self._steps += len(nodes)
-        self._copied += len(nodes) if frame.is_copy else -len(nodes) * _LARGEST_COPY
-        for node in nodes:
-            ends = loop if node is tail else None
-            match node:
-                case Call(op, args):
-                    callee, operands = self._value(frame, op), [self._value(frame, arg) for arg in args]
-                    if isinstance(callee, Closure):
-                        value = yield self._call(callee, operands, ends, node.span)
-                    else:
-                        value = self._apply(callee, operands, node)
-                case OnnxNode():
-                    value = self.emit(node, [self._value(frame, child) for child in node.children], None)
-                case If():
-                    value = yield self._branch(frame, node, ends)
-                case Match():
-                    value = yield self._match(frame, node, ends)
-                case Function():
-                    value = Closure(Definition(node, frame.code), frame)
-                case Tuple(fields):
-                    value = tuple(self._value(frame, each) for each in fields)
-                case TupleGetItem(source, index):
-                    value = self._value(frame, source)[index]
-                case _:
-                    raise Refusal("cannot export a reference to ONNX, whose values never change", node.span)
-            frame.values[node] = value
-        return self._value(frame, result)
+    def narrow(self, value: Value, use: Expr) -> Value:
+        return narrowed(value, use.known_type)
 
-    def _apply(self, callee: Op | Constructor, operands: list[Value], call: Call) -> Value:
+    def trace_call(self, callee: Value, args: list[Value], call: Call, loop: Loop | None) -> Task[Value]:
+        if isinstance(callee, TracedFunction):
+            return (yield self._call(callee, args, loop, call.span))
         if isinstance(callee, Constructor):
-            return DataValue(callee, *operands)
+            return DataValue(callee, *args)
         with refusing(callee.name, call.span):
-            return self.translate(callee, operands, call)
+            return self.translate(callee, args, call)
 
-    def _match(self, frame: Frame, node: Match, loop: Loop | None) -> Task[Value]:
-        for scope, clause in zip(frame.code.scopes.inner[node], node.clauses):
+    def trace_other(self, frame: Frame, node: Expr, loop: Loop | None) -> Task[Value]:
+        if isinstance(node, OnnxNode):
+            return self.emit(node, [self.look_up(frame, child) for child in node.children], None)
+        if not isinstance(node, Match):
+            raise Refusal("cannot export a reference to ONNX, whose values never change", node.span)
+        for arm, clause in zip(self.list_arms(frame, node), node.clauses):
             bound: list[Value] = []
-            if matches(clause.lhs, self._value(frame, node.data), bound):
+            if matches(clause.lhs, self.look_up(frame, node.data), bound):
                 frame.values.update(zip(clause.lhs.variables(), bound))
-                return (yield self._block(frame, scope, clause.rhs, loop))
+                return (yield self.trace_block(frame, *arm, loop))
         raise Refusal("cannot export this match to ONNX: no arm fits its value", node.span)
 
-    def _branch(self, frame: Frame, node: If, loop: Loop | None) -> Task[Value]:
-        condition, outer = self._value(frame, node.cond), self.graph
-        blocks = list(zip(frame.code.scopes.inner[node], bodies(node)))
+    def trace_branch(self, frame: Frame, node: If, loop: Loop | None) -> Task[Value]:
+        condition, outer, arms = self.look_up(frame, node.cond), self.graph, self.list_arms(frame, node)
         if isinstance(condition, Constant):
-            return (yield self._block(frame, *blocks[0 if condition.item() else 1], loop))
+            return (yield self.trace_block(frame, *arms[0 if condition.item() else 1], loop))
         branches = []
-        for name, block in zip(("then", "else"), blocks):
+        for name, arm in zip(("then", "else"), arms):
             with refusing("this if", node.span):
                 self.graph = graph = outer.inner(name)
-            branches.append((graph, (yield self._block(frame, *block, loop))))
+            branches.append((graph, (yield self.trace_block(frame, *arm, loop))))
         self.graph = outer
         with refusing("this if", node.span):
             return merge_branches(outer, condition, branches, loop, _layer(node.span))
 
-    def _call(self, closure: Closure, args: Sequence[Value], loop: Loop | None, span: Span | None) -> Task[Value]:
+    def _call(
+        self, closure: TracedFunction, args: Sequence[Value], loop: Loop | None, span: Span | None
+    ) -> Task[Value]:
         if loop and closure is loop.closure:
             return loop.again(args)
         with refusing("this call", span):
-            limits.check("unrolled_nodes", self._copied, "the size of the calls that are unrolled")
+            limits.check("unrolled_nodes", self.copied, "the size of the calls that are unrolled")
             self._check_recursion(closure.definition.function, args)
         if loop and closure.definition in loop.cycle.members:
-            return (yield self._inline(closure, args, loop))
+            return (yield self.inline(closure, args, loop))
         key = (closure, _signature(tuple(args)))
         if key in self._outlined or key in self._large_calls:
             return (yield self._call_outlined(key, closure, tuple(args), span))
-        before = self._steps
+        before = self.steps
         result = yield self._expand(closure, args, span)
-        if self._steps - before > _LARGEST_COPY and holds_only_tensors((*args, result)):
+        if self.steps - before > COPIES_PER_NODE and holds_only_tensors((*args, result)):
             self._large_calls.add(key)
         return result
 
     def _check_recursion(self, function: Function, args: Sequence[Value]) -> None:
-        depth = self._entered.get(function)
+        depth = self.entered.get(function)
         # Recursion over a list ends with the list, whatever the inputs are.
         if depth is not None and depth < self.graph.depth and DataValue not in map(type, leaves(tuple(args))):
             raise RelayError("its depth of recursion depends on the inputs, and only tail calls can become a Loop")
 
-    def _expand(self, closure: Closure, args: Sequence[Value], span: Span | None) -> Task[Value]:
+    def _expand(self, closure: TracedFunction, args: Sequence[Value], span: Span | None) -> Task[Value]:
         cycle = self.structure.cycle(closure.definition)
         if cycle is None or not _carries_only_tensors(closure.definition.function, cycle, args):
-            return (yield self._inline(closure, args, None))
+            return (yield self.inline(closure, args, None))
         outer = self.graph
         with refusing("this loop", span):
             loop = Loop(closure, cycle, outer, args)
         self.graph = loop.body
-        outcome = yield self._inline(closure, loop.args, loop)
+        outcome = yield self.inline(closure, loop.args, loop)
         self.graph = outer
         with refusing("this loop", span):
             return loop.close(outcome, _layer(span))
 
-    def _inline(self, closure: Closure, args: Sequence[Value], loop: Loop | None) -> Task[Value]:
-        function, code = closure.definition
-        frame = Frame(code, closure.frame, dict(zip(function.params, args)), is_copy=function in self._entered)
-        earlier, self._entered[function] = self._entered.get(function), self.graph.depth
-        result = yield self._block(frame, code.scopes.inner[function][0], function.body, loop)
-        self._entered[function] = earlier
-        return result
-
-    def _call_outlined(self, key: object, closure: Closure, args: tuple[Value, ...], span: Span | None) -> Task[Value]:
+    def _call_outlined(
+        self, key: object, closure: TracedFunction, args: tuple[Value, ...], span: Span | None
+    ) -> Task[Value]:
         if key not in self._outlined:
             outer, large_calls = self.graph, self._large_calls
             self.graph, self._large_calls = Graph(closure.name, outer.depth), set()

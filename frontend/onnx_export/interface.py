@@ -39,7 +39,7 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> Exported:
             args.append(weights[param] if param in weights else _input(graph, param.checked_type))
         _name(args[-1], param.name_hint, names)
     evaluator.omitted = weights
-    result = evaluator.run(evaluator.global_function("main"), args)
+    result = evaluator.run(evaluator.find_global("main"), args)
     with refusing("@main", main.span):
         tensors = leaves(result)
         require(tensors and holds_only_tensors(result), f"its result must be one or more tensors, not {main.ret_type}")

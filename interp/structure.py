@@ -11,7 +11,7 @@ from relay.ir.traversal import reachable
 from relay.ir.variables import aliases, let_values
 
 
-class Code:
+class Blocks:
     """The blocks of a global function, or of a loop that a rule builds."""
 
     def __init__(self, root: Expr) -> None:
@@ -51,7 +51,7 @@ class Code:
 
 class Definition(NamedTuple):
     function: Function
-    code: Code
+    code: Blocks
 
 
 class Cycle(NamedTuple):
@@ -74,7 +74,7 @@ class Structure:
 
     def global_function(self, name: str) -> Definition:
         if name not in self._globals:
-            self._globals[name] = Definition(self.module[name], Code(self.module[name]))
+            self._globals[name] = Definition(self.module[name], Blocks(self.module[name]))
         return self._globals[name]
 
     def cycle(self, start: Definition) -> Cycle | None:
@@ -83,7 +83,7 @@ class Structure:
             self._cycles[start] = self._find_cycle(start)
         return self._cycles[start]
 
-    def _definition(self, callee: Expr, code: Code) -> Definition | None:
+    def _definition(self, callee: Expr, code: Blocks) -> Definition | None:
         if isinstance(callee, GlobalVar):
             return self.global_function(callee.name_hint)
         return Definition(callee, code) if isinstance(callee, Function) else None
