@@ -29,6 +29,7 @@ COMMANDS = {
     "cut": "cut out the part of a program between some values",
     "reduce": "shrink a program while a command still shows a fault",
     "compare": "find the first value that differs from saved tensors, another program or the CPU",
+    "compile": "compile a program to stand-alone C, or to a shared library",
     "lower": "generate and compile a program's CUDA kernels",
     "test": "run golden-file tests",
     "repl": "evaluate Relay interactively",

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
+from relay.c.processors import CORES
 from relay.ir.errors import RelayError, suggestion
 
 if TYPE_CHECKING:
@@ -31,10 +32,17 @@ def _cuda(name: str, device_index: int, tf32: bool) -> Backend:
     return CudaBackend(name, device_index, tf32=tf32)
 
 
+def _stand_alone(name: str, device_index: int, tf32: bool) -> Backend:
+    from relay.c.standalone import StandaloneBackend
+
+    return StandaloneBackend(name)
+
+
 _CPU = TargetEntry(_numpy, ("cpu", "cuda-sim"))
 TARGETS = {
     "cpu": _CPU,
     "llvm": _CPU,
+    **{name: TargetEntry(partial(_stand_alone, name), ("cpu", name)) for name in CORES},
     "cuda": TargetEntry(partial(_cuda, "cuda"), ("cuda",)),
     "cuda-sim": TargetEntry(partial(_cuda, "cuda-sim"), ("cpu", "cuda", "cuda-sim")),
 }

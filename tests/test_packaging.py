@@ -25,7 +25,7 @@ relay.nn.conv2d(y, y, stridez=(2, 2))
 def test_every_folder_is_a_listed_package():
     found = set()
     for package, top in SETTINGS["package-dir"].items():
-        folders = {file.parent for suffix in ("py", "cuh") for file in (ROOT / top).rglob(f"*.{suffix}")}
+        folders = {file.parent for suffix in ("py", "cuh", "h") for file in (ROOT / top).rglob(f"*.{suffix}")}
         found |= {".".join([package, *each.relative_to(ROOT / top).parts]) for each in folders}
     assert found == set(SETTINGS["packages"])
 

@@ -1,0 +1,1 @@
+"""C from the shared lowering: stand-alone programs for firmware, and the `native` target."""

@@ -1,0 +1,194 @@
+/* Operators on vectors of 32-bit lanes, in the vector extension of GCC and Clang. A processor's own file comes first.
+   A bool is a lane of all ones or all zeros. A function with a count touches only so many elements. */
+
+typedef float vfloat __attribute__((vector_size(4 * LANES)));
+
+typedef int32_t vint __attribute__((vector_size(4 * LANES)));
+
+typedef uint32_t vunsigned __attribute__((vector_size(4 * LANES)));
+
+static inline vfloat vsplat_f32(float a) { return a - (vfloat){0}; }
+
+static inline vint vsplat_i32(int32_t a) { return a - (vint){0}; }
+
+static inline vint vfirst(int32_t count) {
+    vint lanes;
+    for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
+    return lanes < count;
+}
+
+static inline vint vload_int32(const int32_t *from, int count) {
+    vint v = {0};
+    memcpy(&v, from, 4 * (size_t)count);
+    return v;
+}
+
+static inline void vstore_int32(int32_t *to, vint v, int count) { memcpy(to, &v, 4 * (size_t)count); }
+
+static inline vfloat vload_float32(const float *from, int count) { return (vfloat)vload_int32((const int32_t *)from, count); }
+
+static inline void vstore_float32(float *to, vfloat v, int count) { vstore_int32((int32_t *)to, (vint)v, count); }
+
+static inline vint vselect_i32(vint mask, vint a, vint b) { return (a & mask) | (b & ~mask); }
+
+static inline vfloat vselect_f32(vint mask, vfloat a, vfloat b) { return (vfloat)vselect_i32(mask, (vint)a, (vint)b); }
+
+static inline vint vadd_i32(vint a, vint b) { return (vint)((vunsigned)a + (vunsigned)b); }
+
+static inline vint vsubtract_i32(vint a, vint b) { return (vint)((vunsigned)a - (vunsigned)b); }
+
+static inline vint vmultiply_i32(vint a, vint b) { return (vint)((vunsigned)a * (vunsigned)b); }
+
+static inline vint vmultiply_add_i32(vint a, vint b, vint c) { return vadd_i32(vmultiply_i32(a, b), c); }
+
+/* For factors that fit int16. */
+static inline vint vmultiply_add_short(vint a, vint b, vint c) { return vmultiply_add_i32(a, b, c); }
+
+static inline vint vnegative_i32(vint a) { return vsubtract_i32(vsplat_i32(0), a); }
+
+static inline vint vmaximum_i32(vint a, vint b) { return vselect_i32(a > b, a, b); }
+
+static inline vint vminimum_i32(vint a, vint b) { return vselect_i32(a < b, a, b); }
+
+static inline vint vabs_i32(vint a) { return vmaximum_i32(a, vnegative_i32(a)); }
+
+static inline vint vsign_i32(vint a) { return (a < 0) - (a > 0); }
+
+static inline vint vshift_left(vint a, vint b) { return (vint)((vunsigned)a << (vunsigned)b); }
+
+static inline vint vshift_right(vint a, vint b) { return a >> b; }
+
+static inline vfloat vto_float32(vint a) { return __builtin_convertvector(a, vfloat); }
+
+static inline vint vto_int32(vfloat a) { return __builtin_convertvector(a, vint); }
+
+/* Each lane of `sum` gains the products of its two int16s in `a` with those in `b`. */
+static inline vint vdot_pairs(vint sum, vint a, vint b) {
+    const vint low = vmultiply_i32((vint)((vunsigned)a << 16) >> 16, (vint)((vunsigned)b << 16) >> 16);
+    return vadd_i32(sum, vmultiply_add_i32(a >> 16, b >> 16, low));
+}
+
+/* Twice as many int8s as there are lanes, as int16s. */
+static inline vint vload_pairs(const int8_t *from) {
+    int16_t wide[2 * LANES];
+    vint v;
+    for (int i = 0; i < 2 * LANES; i++) wide[i] = from[i];
+    memcpy(&v, wide, sizeof v);
+    return v;
+}
+
+static inline vint vload_quads(const int8_t *from) {
+    vint v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+static inline vint vsplat_word(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return vsplat_i32(word);
+}
+
+/* a * b / 2^31. Halves go up. `b` is not negative. */
+static inline vint vmultiply_q31(vint a, vint b) {
+    for (int lane = 0; lane < LANES; lane++) a[lane] = (int32_t)(((int64_t)a[lane] * b[lane] + (1 << 30)) >> 31);
+    return a;
+}
+
+static inline vint vmultiply_high(vint a, vint b) {
+    for (int lane = 0; lane < LANES; lane++) a[lane] = (int32_t)((int64_t)a[lane] * b[lane] >> 32);
+    return a;
+}
+
+static inline vint vshrink_tflite(vint x, vint multiplier, vint shift) {
+    return (vmultiply_q31(x, multiplier) + (vsplat_i32(1) << ~shift) + (x >> 31)) >> -shift;
+}
+
+static inline vint vshrink_upward(vint x, vint multiplier, vint shift) {
+    return (vmultiply_high(x + x, multiplier) + (vsplat_i32(1) << ~shift)) >> -shift;
+}
+
+/* For a multiplier that is not negative. The last bit that is dropped says whether to round up. */
+static inline vint vrequantize_tflite(vint x, vint multiplier, vint shift) {
+    const vint zero = {0}, rest = vmaximum_i32(-shift, zero), scaled = vshift_left(x, vmaximum_i32(shift, zero));
+    const vint product = vmultiply_q31(scaled, multiplier), lower = vadd_i32(product, product >> 31);
+    return vselect_i32(rest > 0, vshift_right(lower, rest) + (vshift_right(lower, vmaximum_i32(rest - 1, zero)) & 1), product);
+}
+
+static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) { return a * b + c; }
+
+/* These two give `b` if either is NaN. */
+static inline vfloat vgreater(vfloat a, vfloat b) { return vselect_f32(a > b, a, b); }
+
+static inline vfloat vlesser(vfloat a, vfloat b) { return vselect_f32(a < b, a, b); }
+
+static inline vfloat vmaximum_f32(vfloat a, vfloat b) { return vselect_f32(b != b, b, vgreater(b, a)); }
+
+static inline vfloat vminimum_f32(vfloat a, vfloat b) { return vselect_f32(b != b, b, vlesser(b, a)); }
+
+static inline vfloat vabs_f32(vfloat a) { return (vfloat)((vint)a & INT32_MAX); }
+
+static inline vfloat vsquare_f32(vfloat a) { return a * a; }
+
+static inline vfloat vcube_f32(vfloat a) { return a * a * a; }
+
+static inline vfloat vsqrt_f32(vfloat a) {
+    for (int lane = 0; lane < LANES; lane++) a[lane] = sqrtf(a[lane]);
+    return a;
+}
+
+static inline vfloat vrsqrt_f32(vfloat a) { return 1.0f / vsqrt_f32(a); }
+
+static inline vfloat vcopy_sign(vfloat size, vfloat sign) { return (vfloat)((vint)size | ((vint)sign & INT32_MIN)); }
+
+static inline vfloat vtrunc_f32(vfloat a) {
+    const vint is_small = vabs_f32(a) < 0x1p23f;
+    return vselect_f32(is_small, vcopy_sign(vto_float32(vto_int32((vfloat)((vint)a & is_small))), a), a);
+}
+
+static inline vfloat vfloor_f32(vfloat a) { return vselect_f32(vtrunc_f32(a) > a, vtrunc_f32(a) - 1.0f, vtrunc_f32(a)); }
+
+static inline vfloat vceil_f32(vfloat a) { return -vfloor_f32(-a); }
+
+/* With the float just below a half, the sum reaches the next integer only from a half on. */
+static inline vfloat vround_f32(vfloat a) { return vtrunc_f32(a + vcopy_sign(vsplat_f32(0.49999997f), a)); }
+
+static inline vfloat vclamp(vfloat a, float low, float high) { return vlesser(vsplat_f32(high), vgreater(vsplat_f32(low), a)); }
+
+static inline vfloat vhorner(vfloat x, vfloat sum, float next) { return vmultiply_add_f32(sum, x, vsplat_f32(next)); }
+
+/* a * 2^n for a whole n, in two steps, so that the result may be subnormal or infinite. */
+static inline vfloat vscale(vfloat a, vfloat n) {
+    const vint whole = vto_int32((vfloat)((vint)n & (n == n))), half = whole >> 1;
+    return a * (vfloat)((half + 127) << 23) * (vfloat)((whole - half + 127) << 23);
+}
+
+/* e^a is 2^n * e^r, where r is within log(2) / 2 of zero. */
+static inline vfloat vexp_f32(vfloat a) {
+    const vfloat x = vclamp(a, -104.0f, 89.0f), n = vhorner(x, vsplat_f32(1.44269504f), 0x1.8p23f) - 0x1.8p23f;
+    const vfloat r = vmultiply_add_f32(n, vsplat_f32(2.12194440e-4f), vmultiply_add_f32(n, vsplat_f32(-0.693359375f), x));
+    vfloat sum = vhorner(r, vhorner(r, vsplat_f32(0.00138168202f), 0.00836866535f), 0.0416683423f);
+    sum = vhorner(r, vhorner(r, vhorner(r, vhorner(r, sum, 0.166665212f), 0.499999937f), 1.0f), 1.0f);
+    return vscale(sum, n);
+}
+
+static inline vfloat vsigmoid_f32(vfloat a) { return 1.0f / (1.0f + vexp_f32(-a)); }
+
+/* tanh and erf are ratios of polynomials, fitted for the least relative error up to where they round to 1. */
+static inline vfloat vtanh_f32(vfloat a) {
+    const vfloat x = vclamp(a, -9.0f, 9.0f), u = x * x;
+    vfloat p = vhorner(u, vhorner(u, vsplat_f32(1.33546915e-08f), 2.06091064e-05f), 0.00349558969f);
+    vfloat q = vhorner(u, vhorner(u, vsplat_f32(7.7765713e-07f), 0.00032856373f), 0.0258769882f);
+    p = vhorner(u, vhorner(u, p, 0.13381027f), 1.0f);
+    q = vhorner(u, vhorner(u, q, 0.467143426f), 1.0f);
+    return vselect_f32(u >= 81.0f, vcopy_sign(vsplat_f32(1.0f), x), vclamp(x * p / q, -1.0f, 1.0f));
+}
+
+static inline vfloat verf_f32(vfloat a) {
+    const vfloat x = vclamp(a, -3.92f, 3.92f), u = x * x;
+    vfloat p = vhorner(u, vhorner(u, vsplat_f32(2.05008622e-06f), 0.000284883437f), 0.00376563932f);
+    vfloat q = vhorner(u, vhorner(u, vsplat_f32(3.80917413e-05f), 0.00116254132f), 0.0149692612f);
+    p = vhorner(u, vhorner(u, vhorner(u, p, 0.0527487929f), 0.190406959f), 1.12837915f);
+    q = vhorner(u, vhorner(u, vhorner(u, q, 0.114109319f), 0.502076515f), 1.0f);
+    return vselect_f32(u >= 15.36f, vcopy_sign(vsplat_f32(1.0f), x), vclamp(x * p / q, -1.0f, 1.0f));
+}

@@ -1,0 +1,76 @@
+"""The targets that run a whole program as the stand-alone C that would be flashed."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from cachetools import LRUCache
+
+from relay.c.boards import Firmware, Outcome
+from relay.c.printer import FAULTS
+from relay.c.processors import CORES
+from relay.c.tracing import lower_program
+from relay.codegen.plan import unflatten
+from relay.interp.backend import Backend, HostBackend
+from relay.interp.code import Code
+from relay.interp.machine import Machine
+from relay.interp.specialization import map_nest
+from relay.interp.values import Closure, Value, flatten, type_of
+from relay.ir.errors import RelayRuntimeError
+from relay.ir.module import IRModule
+from relay.ir.nodes import Function
+from relay.ir.state import find_state
+
+_PROGRAMS = 16
+
+
+class StandaloneBackend(HostBackend):
+    """It compiles for the shapes of a call. What is in the executor's `params` is a constant of the program."""
+
+    observer: Callable[[Firmware, Outcome], None] | None = None
+
+    def __init__(self, target: str) -> None:
+        super().__init__()
+        self.target, self._lock, self._built = target, threading.Lock(), LRUCache[Hashable, Any](_PROGRAMS)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.target,)
+
+    def call_whole(
+        self, module: IRModule, function: Function, args: Sequence[Value], omitted: Mapping[str, Value]
+    ) -> Value:
+        state = find_state(function)
+        weights = [
+            param not in state and all(map(self.is_weight, flatten(arg))) for param, arg in zip(function.params, args)
+        ]
+        inputs = [
+            arg if is_weight else type_of(arg, param.checked_type)
+            for param, arg, is_weight in zip(function.params, args, weights)
+        ]
+        constants = tuple(id(array) if self.is_weight(array) else array.tobytes() for array in omitted.values())
+        key = (
+            function,
+            tuple(map_nest(id, each) if is_weight else each for each, is_weight in zip(inputs, weights)),
+            constants,
+        )
+        with self._lock:
+            if key not in self._built:
+                # The weights are held, so that their ids stay theirs.
+                self._built[key] = (
+                    Firmware(lower_program(module, function, inputs, CORES[self.target], omitted), self.target),
+                    inputs,
+                    omitted,
+                )
+            firmware = self._built[key][0]
+        given = dict(zip(function.params, args))
+        data = [arg for (param, arg), is_weight in zip(given.items(), weights) if not is_weight and param not in state]
+        outcome = firmware.run([*flatten((*data, *map(given.get, state)))])
+        if outcome.status:
+            Machine(module, Backend()).call(Closure(Code(function)), args, omitted)  # It says where.
+            what = next((what for what, code in FAULTS.items() if code == outcome.status), "result")
+            raise RelayRuntimeError(f"the program gave the status {outcome.status}, for a bad {what}", function.span)
+        if self.observer:
+            self.observer(firmware, outcome)
+        return unflatten(firmware.program.result_type, iter(outcome.results))
