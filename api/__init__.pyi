@@ -50,6 +50,11 @@ from relay.expr_functor import ExprFunctor as ExprFunctor
 from relay.expr_functor import ExprMutator as ExprMutator
 from relay.expr_functor import ExprVisitor as ExprVisitor
 from relay.frontend.onnx_export import to_onnx as to_onnx
+from relay.fronts.graph_module import GraphModule as GraphModule
+from relay.fronts.immediates import DataType as DataType
+from relay.fronts.immediates import FloatImm as FloatImm
+from relay.fronts.immediates import IntImm as IntImm
+from relay.fronts.virtual_machine import VirtualMachine as VirtualMachine
 from relay.grammar.parser import fromtext as fromtext
 from relay.grammar.parser import load_json as load_json
 from relay.grammar.parser import parse as parse
@@ -57,7 +62,7 @@ from relay.grammar.parser import parse_expr as parse_expr
 from relay.interp.compilers import register_compiler as register_compiler
 from relay.interp.compilers import unregister_compiler as unregister_compiler
 from relay.interp.values import DataValue as DataValue
-from relay.ir.assertions import assert_structural_equal as assert_structural_equal
+from relay.ir.analysis.assertions import assert_structural_equal as assert_structural_equal
 from relay.ir.dims import Any as Any
 from relay.ir.dims import SizeVar as SizeVar
 from relay.ir.equality import structural_equal as structural_equal
@@ -67,9 +72,6 @@ from relay.ir.errors import RelayRuntimeError as RelayRuntimeError
 from relay.ir.errors import RelaySyntaxError as RelaySyntaxError
 from relay.ir.errors import RelayTypeError as RelayTypeError
 from relay.ir.gradient.custom import register_gradient as register_gradient
-from relay.ir.immediates import DataType as DataType
-from relay.ir.immediates import FloatImm as FloatImm
-from relay.ir.immediates import IntImm as IntImm
 from relay.ir.limits import limits as limits
 from relay.ir.module import IRModule as IRModule
 from relay.ir.module import TypeData as TypeData
@@ -99,7 +101,7 @@ from relay.ir.patterns import PatternVar as PatternVar
 from relay.ir.patterns import PatternWildcard as PatternWildcard
 from relay.ir.source import SourceName as SourceName
 from relay.ir.source import Span as Span
-from relay.ir.text.saving import save_json as save_json
+from relay.ir.text.json_writer import save_json as save_json
 from relay.ir.types import FuncType as FuncType
 from relay.ir.types import GlobalTypeVar as GlobalTypeVar
 from relay.ir.types import IncompleteType as IncompleteType
@@ -259,13 +261,11 @@ from relay.prelude import Prelude as Prelude
 from relay.registration import register_op as register_op
 from relay.runtime.executor import create_executor as create_executor
 from relay.runtime.formats import load as load
-from relay.runtime.graph_module import GraphModule as GraphModule
 from relay.runtime.targets import cpu as cpu
 from relay.runtime.targets import device as device
 from relay.runtime.tensor_files import load_param_dict as load_param_dict
 from relay.runtime.tensor_files import load_tensors as load_tensors
 from relay.runtime.tensor_files import save_param_dict as save_param_dict
-from relay.runtime.virtual_machine import VirtualMachine as VirtualMachine
 from relay.scope_builder import ScopeBuilder as ScopeBuilder
 from relay.target import Target as Target
 from relay.ty import TypeKind as TypeKind

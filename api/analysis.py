@@ -1,5 +1,11 @@
 """Questions about programs, under the names that TVM's `relay.analysis` gives them."""
 
+from relay.fronts.calibration import get_calibration_data
+from relay.fronts.extraction import (
+    extract_fused_functions,
+    extract_intermediate_expr,
+    list_fake_quantized_op_freqs,
+)
 from relay.ir.analysis.call_graph import CallGraph
 from relay.ir.analysis.contents import (
     all_dtypes,
@@ -14,19 +20,13 @@ from relay.ir.analysis.contents import (
     post_order_visit,
     well_formed,
 )
-from relay.ir.analysis.extraction import (
-    extract_fused_functions,
-    extract_intermediate_expr,
-    list_fake_quantized_op_freqs,
-)
 from relay.ir.analysis.features import Feature, detect_feature
 from relay.ir.analysis.kinds import check_kind
 from relay.ir.inference.coverage import unmatched_cases
-from relay.ir.passes.basic_blocks import check_basic_block_normal_form
-from relay.ir.passes.regions import AnnotatedRegionSet
+from relay.ir.passes.normal_forms.basic_blocks import check_basic_block_normal_form
+from relay.ir.passes.partitioning.regions import AnnotatedRegionSet
 from relay.ir.variables import free_vars
 from relay.left_out import advise
-from relay.runtime.calibration import get_calibration_data
 
 __all__ = [
     "AnnotatedRegionSet",

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from relay.ir.binding import bind_params_by_name
+from relay.fronts.executable import Built
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function
-from relay.ir.passes.infer_type import InferType
-from relay.ir.passes.manager import PassContext
-from relay.ir.passes.pipeline import standard_pipeline
-from relay.runtime.built import Built
+from relay.ir.passes.pipeline.infer_type import InferType
+from relay.ir.passes.pipeline.manager import PassContext
+from relay.ir.passes.pipeline.standard import standard_pipeline
+from relay.ir.rewrites.binding import bind_params_by_name
 from relay.runtime.executor import create_executor
 from relay.target import Target
 

@@ -3,7 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from relay.ir.binding import bind
+from relay.fronts.with_fields import (
+    CallWithFields,
+    ConstantWithFields,
+    IfWithFields,
+    LetWithFields,
+    RefCreateWithFields,
+    RefReadWithFields,
+    RefWriteWithFields,
+    TupleGetItemWithFields,
+    TupleWithFields,
+    VarWithFields,
+)
 from relay.ir.errors import RelayError
 from relay.ir.nodes import (
     Call,
@@ -19,21 +30,10 @@ from relay.ir.nodes import (
     TupleGetItem,
     Var,
 )
+from relay.ir.rewrites.binding import bind
 from relay.ir.source import Span
 from relay.ir.tuple_wrapper import TupleWrapper
 from relay.ir.types import TensorType, Type
-from relay.ir.with_fields import (
-    CallWithFields,
-    ConstantWithFields,
-    IfWithFields,
-    LetWithFields,
-    RefCreateWithFields,
-    RefReadWithFields,
-    RefWriteWithFields,
-    TupleGetItemWithFields,
-    TupleWithFields,
-    VarWithFields,
-)
 
 __all__ = [
     "Call",

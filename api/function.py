@@ -1,6 +1,6 @@
 """TVM's `relay.function`."""
 
+from relay.fronts.with_fields import FunctionWithFields
 from relay.ir.nodes import Function
-from relay.ir.with_fields import FunctionWithFields
 
 __all__ = ["Function", "FunctionWithFields"]

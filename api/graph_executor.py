@@ -1,8 +1,8 @@
 """TVM's `tvm.contrib.graph_executor`."""
 
+from relay.fronts.executable import Built
+from relay.fronts.graph_module import GraphModule
 from relay.ir.errors import require
-from relay.runtime.built import Built
-from relay.runtime.graph_module import GraphModule
 from relay.runtime.targets import Device
 
 __all__ = ["GraphModule", "create"]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from relay.grammar import prelude
-from relay.grammar.standard_library import add_static_tensor_arrays, static_name
+from relay.grammar.library import prelude
+from relay.grammar.library.standard_library import add_static_tensor_arrays, static_name
 from relay.ir import dtypes
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayError, suggestion

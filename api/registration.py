@@ -12,7 +12,7 @@ from relay.ir.errors import RelayError, require
 from relay.ir.gradient.custom import UserRule, register_gradient
 from relay.ir.op import OPERATORS, Fusion, operator
 from relay.ir.types import Type
-from relay.op.making import Builder, builder
+from relay.op.signatures import Builder, builder
 
 
 def register_op(

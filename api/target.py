@@ -1,7 +1,7 @@
 """TVM's `tvm.target`."""
 
+from relay.fronts.target_options import Target, TargetKind
 from relay.left_out import advise
-from relay.runtime.target_options import Target, TargetKind
 
 __all__ = ["Target", "TargetKind", "cuda"]
 

@@ -3,8 +3,8 @@
 from operator import floordiv
 from operator import mod as floormod
 
+from relay.fronts.immediates import FloatImm, IntImm, const
 from relay.ir.dims import Any, SizeVar
-from relay.ir.immediates import FloatImm, IntImm, const
 from relay.left_out import advise
 
 __all__ = ["Any", "FloatImm", "IntImm", "SizeVar", "Var", "const", "floordiv", "floormod", "indexdiv", "indexmod"]

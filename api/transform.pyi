@@ -9,16 +9,16 @@ from collections.abc import Sequence
 from relay.ir.gradient import gradient as gradient
 from relay.ir.inference.local import InferTypeLocal as InferTypeLocal
 from relay.ir.nodes import Expr
-from relay.ir.passes.decorators import function_pass as function_pass
-from relay.ir.passes.decorators import module_pass as module_pass
-from relay.ir.passes.fake_quantization import TensorAffineType as TensorAffineType
 from relay.ir.passes.layout.requests import LayoutConfig as LayoutConfig
-from relay.ir.passes.manager import FunctionPass as FunctionPass
-from relay.ir.passes.manager import ModulePass as ModulePass
-from relay.ir.passes.manager import Pass as Pass
-from relay.ir.passes.manager import PassContext as PassContext
-from relay.ir.passes.manager import PassInfo as PassInfo
-from relay.ir.passes.sequential import Sequential as Sequential
+from relay.ir.passes.pipeline.decorators import function_pass as function_pass
+from relay.ir.passes.pipeline.decorators import module_pass as module_pass
+from relay.ir.passes.pipeline.manager import FunctionPass as FunctionPass
+from relay.ir.passes.pipeline.manager import ModulePass as ModulePass
+from relay.ir.passes.pipeline.manager import Pass as Pass
+from relay.ir.passes.pipeline.manager import PassContext as PassContext
+from relay.ir.passes.pipeline.manager import PassInfo as PassInfo
+from relay.ir.passes.pipeline.sequential import Sequential as Sequential
+from relay.ir.passes.precision.fake_quantization import TensorAffineType as TensorAffineType
 from relay.ir.passes.table import PASSES as PASSES
 from relay.ir.passes.table import pass_named as pass_named
 from relay.ir.passes.table import register_pass as register_pass

@@ -5,11 +5,11 @@ from typing import Any
 
 from relay import nd
 from relay.build_module import build, optimize
+from relay.fronts.executable import Built as Executable
+from relay.fronts.virtual_machine import VirtualMachine
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
-from relay.runtime.built import Built as Executable
 from relay.runtime.inputs import copy_params
-from relay.runtime.virtual_machine import VirtualMachine
 from relay.target import Target
 
 __all__ = ["Executable", "VMCompiler", "VirtualMachine", "compile"]

@@ -27,7 +27,7 @@ from cpu_timings import LOOP_TURNS
 
 import relay
 from relay.cli.terminal import table
-from relay.runtime.filling import filled
+from relay.runtime.random_inputs import filled
 
 HERE = Path(__file__).parent
 _ROUNDS, _TOO_LONG_TO_REPEAT = 5, 20

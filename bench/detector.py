@@ -24,8 +24,8 @@ import numpy as np
 import relay
 from relay.cli.terminal import table
 from relay.interp.backend import Backend
+from relay.ir.analysis.cost import function_macs
 from relay.ir.build import call, const_like, project, tuple_of
-from relay.ir.cost import function_macs
 from relay.runtime.executor import Executor
 
 SIZES = {"s": (32, 1), "m": (48, 2), "l": (64, 3)}

@@ -29,7 +29,7 @@ import relay
 from relay.cuda.device import Device
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor
-from relay.ir.files import write_text
+from relay.ir.support.files import write_text
 from relay.ir.types import TensorType
 
 _SECONDS_FOR_EACH_TIMING = 0.5

@@ -20,7 +20,7 @@ from pathlib import Path
 
 os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1", TVM_NUM_THREADS="1")  # Before NumPy is loaded.
 os.environ.pop("OPENBLAS_CORETYPE", None)
-sys.path.append(str(Path(__file__).parent.parent / "tests"))
+sys.path.append(str(Path(__file__).parent.parent / "tests" / "helpers"))
 
 import numpy as np
 from cpu_growth import MB, _measured

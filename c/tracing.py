@@ -29,13 +29,13 @@ from relay.ir.composite import composites
 from relay.ir.errors import RelayError, require
 from relay.ir.inference.signatures import named_sizes
 from relay.ir.limits import limits
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, If, Match, OmittedConstant, Var
 from relay.ir.op import Op
 from relay.ir.ops.random import DRAWS
 from relay.ir.source import Span
 from relay.ir.state import find_state
+from relay.ir.support.memory import collector_paused
 from relay.ir.tensor import Array
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, TupleType, Type, holds_tensors, tensors_in

@@ -17,19 +17,19 @@ from relay.cli.programs import open_model
 from relay.grammar.parser import parse_program
 from relay.interp.values import map_tensors, type_of
 from relay.ir import dims, dtypes
+from relay.ir.analysis.weights import as_printed, names_before_printing
 from relay.ir.errors import RelayError, RelayTypeError, suggestion
 from relay.ir.inference import infer_module
-from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.nodes import OmittedConstant, Var
 from relay.ir.python_values import constant_array
+from relay.ir.rewrites.input_types import with_input_types
 from relay.ir.state import find_state
 from relay.ir.types import IncompleteType, TensorType, Type
-from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.executor import create_executor
-from relay.runtime.filling import made_up_inputs
 from relay.runtime.formats import Model
 from relay.runtime.inputs import inputs_in_file, list_tensor_names, named_inputs
+from relay.runtime.random_inputs import made_up_inputs
 from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
 
 _ALIKE, _NEARLY_SAME = 0.6, 0.8

@@ -14,8 +14,8 @@ from relay.cli.programs import add_reading_options
 from relay.cli.streams import abandon_unwritten, escaping_controls, prepare_streams
 from relay.cli.terminal import report
 from relay.ir.errors import RelayError, suggestion
-from relay.ir.files import guarded_by
 from relay.ir.limits import Limits, limits
+from relay.ir.support.files import guarded_by
 
 COMMANDS = {
     "run": "run a program's @main",

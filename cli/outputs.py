@@ -1,7 +1,7 @@
 """What a command may write.
 
-`WriteGuard` sees every file that is read or written through `relay.ir.files` while a command runs, so a command need
-not ask for it. `require_output` refuses a bad name sooner, before any work is done.
+`WriteGuard` sees every file that is read or written through `relay.ir.support.files` while a command runs, so a
+command need not ask for it. `require_output` refuses a bad name sooner, before any work is done.
 """
 
 import os
@@ -12,9 +12,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from relay.ir import files
 from relay.ir.errors import RelayError
-from relay.ir.files import PathLike, descriptor_named
+from relay.ir.support import files
+from relay.ir.support.files import PathLike, descriptor_named
 
 PROGRAM_SUFFIXES = (".relay", ".rly", ".txt", ".json", ".onnx", "")
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from relay.ir.errors import RelayError
-from relay.ir.files import file_errors
+from relay.ir.support.files import file_errors
 
 GROUP = "relay.plugins"
 _named_files: set[str] = set()

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from relay.ir.cache import cache_entry
 from relay.ir.errors import RelayRuntimeError
+from relay.ir.support.cache import cache_entry
 
 _DEFAULT_MEGABYTES = "256"
 

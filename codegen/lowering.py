@@ -16,7 +16,7 @@ from relay.interp.regions import Region
 from relay.interp.specialization import Input, Nest, map_nest
 from relay.interp.values import flatten
 from relay.ir import dtypes
-from relay.ir.memory import collector_paused
+from relay.ir.support.memory import collector_paused
 from relay.ir.types import TensorType
 
 

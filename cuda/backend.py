@@ -10,7 +10,7 @@ from weakref import WeakSet
 from relay.codegen.lowering import lower_region
 from relay.cuda import dlpack
 from relay.cuda.device import OutOfMemory
-from relay.cuda.loaded import CudaPlan
+from relay.cuda.loaded_plan import CudaPlan
 from relay.cuda.memory import Pool, reclaim
 from relay.cuda.schedule import CudaSchedule
 from relay.cuda.targets import open_device
@@ -23,7 +23,7 @@ from relay.interp.values import Value, flatten, is_tensor
 from relay.ir import dtypes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
-from relay.ir.passes.straight_calls import inline_straight_calls
+from relay.ir.rewrites.straight_calls import inline_straight_calls
 from relay.ir.tensor import Array, Tensor
 from relay.ir.types import TensorType
 

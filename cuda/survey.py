@@ -13,12 +13,12 @@ from relay.interp.code import Code, Compiler, Draft
 from relay.interp.regions import Region, computes_tensors, is_small_constant, merge_regions
 from relay.interp.specialization import Input, Nest, NotStatic
 from relay.interp.values import Value
-from relay.ir.callees import callees_first
+from relay.ir.analysis.callees import callees_first
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
 from relay.ir.op import Op
-from relay.ir.passes.straight_calls import inline_straight_calls
+from relay.ir.rewrites.straight_calls import inline_straight_calls
 from relay.ir.traversal import post_order
 from relay.ir.types import tensors_in
 

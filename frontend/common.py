@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from relay.ir import dtypes, hooks
-from relay.ir.binding import bind
 from relay.ir.build import call, const, tensor_type
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_expr
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Tuple, Var
-from relay.ir.passes.fold_constants import FoldConstant
+from relay.ir.passes.cleanup.fold_constants import FoldConstant
+from relay.ir.rewrites.binding import bind
 from relay.ir.source import Label, SourceName, Span
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import reachable

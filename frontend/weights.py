@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from relay.ir import dims, dtypes
+from relay.ir.analysis.weights import as_printed, names_before_printing
 from relay.ir.build import tuple_of
 from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.module import IRModule
@@ -14,7 +15,6 @@ from relay.ir.python_values import exact_array, foreign_array
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type
-from relay.ir.weights import as_printed, names_before_printing
 
 
 def constant_view(array: Array) -> Constant:

@@ -6,17 +6,17 @@ from typing import Any
 
 from lark import UnexpectedToken
 
-from relay.grammar import prelude
-from relay.grammar.builder import Builder
-from relay.grammar.driver import CarefulDriver, Driver, grammar
-from relay.grammar.node_graph import NodeGraph
-from relay.grammar.sections import Sections, is_saved_json, node_graph, without_tensors
+from relay.grammar.json.node_graph import NodeGraph
+from relay.grammar.library import prelude
+from relay.grammar.text.builder import Builder
+from relay.grammar.text.driver import CarefulDriver, Driver, grammar
+from relay.grammar.text.sections import Sections, is_saved_json, node_graph, without_tensors
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr
 from relay.ir.source import Source
+from relay.ir.support.memory import collector_paused
 from relay.ir.types import TensorType, Type
 from relay.ir.variables import as_function
 

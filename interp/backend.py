@@ -7,10 +7,10 @@ from weakref import finalize
 
 import numpy as np
 
-from relay.interp.appending import append_row, is_appending
 from relay.interp.code import Draft
 from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
+from relay.interp.row_buffers import append_row, is_appending
 from relay.interp.values import Value, flatten, unchanging
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function

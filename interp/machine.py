@@ -14,11 +14,11 @@ from relay.interp.draws import Draws, current_draws
 from relay.interp.values import Closure, DataValue, Value
 from relay.ir.errors import RelayError, RelayRuntimeError
 from relay.ir.limits import limits
-from relay.ir.memory import collector_paused, reuse_freed_buffers
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, OmittedConstant
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
+from relay.ir.support.memory import collector_paused, reuse_freed_buffers
 from relay.ir.traversal import reachable
 
 _SHORTEST_UNBUFFERED = 1024

@@ -14,11 +14,11 @@ from typing import Any, Protocol
 import numpy as np
 from cachetools import LRUCache
 
-from relay.interp.appending import is_appending
 from relay.interp.backend import Backend, HostBackend, is_volatile
 from relay.interp.code import APPLY, Draft
 from relay.interp.operation import Operation
 from relay.interp.regions import Region, computes_tensors, merge_regions
+from relay.interp.row_buffers import is_appending
 from relay.interp.sizes import LEAST_VARYING, SizeEnvironment, build_symbolically
 from relay.interp.specialization import Input, Nest, NotStatic, map_nest
 from relay.interp.values import Value, flatten, is_tensor, on_host

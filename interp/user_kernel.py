@@ -8,8 +8,8 @@ import numpy as np
 from relay.interp.values import lent, map_tensors, type_of
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Attrs
+from relay.ir.builders import declared
 from relay.ir.errors import RelayError, require
-from relay.ir.making import declared
 from relay.ir.op import Op
 from relay.ir.tensor import Array
 from relay.ir.types import IncompleteType, Type, tensors_in

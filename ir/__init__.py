@@ -7,14 +7,14 @@ from importlib import import_module
 from typing import Any
 
 _EXPORTS = {
-    "assertions": "assert_structural_equal",
+    "analysis.assertions": "assert_structural_equal",
     "attrs": "Attrs",
     "equality": "structural_equal structural_hash",
     "module": "IRModule TypeData",
     "nodes": "Constructor GlobalVar",
     "op": "Op register_op_attr",
     "source": "SourceName Span",
-    "text.saving": "save_json",
+    "text.json_writer": "save_json",
     "types": "FuncType GlobalTypeVar IncompleteType TensorType TupleType Type TypeCall TypeVar",
 }
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from relay.ir import dtypes
+from relay.ir.builders import declared, make
 from relay.ir.errors import RelayError
-from relay.ir.making import declared, make
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.types import TensorType, TupleType, Type

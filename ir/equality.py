@@ -10,7 +10,6 @@ from typing import NamedTuple, TypeAlias
 
 from relay.ir.attrs import Attrs, mentioned
 from relay.ir.dims import DimExpr, SizeVar
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import (
     Call,
@@ -27,6 +26,7 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple
+from relay.ir.support.memory import collector_paused
 from relay.ir.traversal import post_order, reachable
 from relay.ir.types import FuncType, GlobalTypeVar, TensorType, Type, TypeCall, TypeVar
 from relay.ir.variables import bound_by, free_among

@@ -151,7 +151,7 @@ class IRModule:
     def import_from_std(self, file_to_import: str) -> None:
         """Adds the definitions of "prelude.rly", "nat.rly" or "core.rly"."""
         # They are text, and the parser is built on `ir`.
-        resolve_name("relay.grammar.standard_library:import_from_std")(self, file_to_import)
+        resolve_name("relay.grammar.library.standard_library:import_from_std")(self, file_to_import)
 
     def astext(self, show_meta_data: bool = True) -> str:
         from relay.ir.text.printer import astext

@@ -31,7 +31,7 @@ from relay.ir.declaration import Twin as Twin
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayTypeError, require, suggestion
 from relay.ir.nodes import Call, Callee, Expr
-from relay.ir.registry import Entry, Registry
+from relay.ir.support.registry import Entry, Registry
 from relay.ir.types import Type
 
 Rule = TypeVar("Rule", bound=Callable[..., Type])

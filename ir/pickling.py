@@ -3,9 +3,9 @@
 from functools import cache
 from typing import Any
 
-from relay.ir.memory import collector_paused
 from relay.ir.nodes import Expr, Match, Tuple
 from relay.ir.patterns import Clause
+from relay.ir.support.memory import collector_paused
 from relay.ir.traversal import post_order
 
 _PLACEHOLDER = Tuple(())

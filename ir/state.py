@@ -8,11 +8,11 @@ from collections.abc import Mapping
 from math import prod
 
 from relay.ir import dims, scalars
+from relay.ir.analysis.weights import as_printed, names_before_printing
 from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.limits import limits
 from relay.ir.nodes import Constant, Function, Var
 from relay.ir.types import FuncType, TensorType, Type, tensors_in
-from relay.ir.weights import as_printed, names_before_printing
 
 _ATTRIBUTE = "state"
 _LARGEST_FILLER = 2**31 - 1

@@ -4,8 +4,8 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from operator import is_
 from typing import Any, TypeAlias, TypeVar
 
-from relay.ir.memory import collector_paused
 from relay.ir.nodes import Constant, Expr
+from relay.ir.support.memory import collector_paused
 
 Node = TypeVar("Node")
 Result = TypeVar("Result")

@@ -14,6 +14,7 @@ from relay.interp.machine import Machine
 from relay.interp.owned_machine import OwnedMachine
 from relay.interp.pickling import dump_closure, load_closure
 from relay.interp.values import Closure, Value, is_tensor, map_tensors
+from relay.ir.analysis.weights import as_printed, names_before_printing
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
@@ -22,7 +23,6 @@ from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import FuncType
 from relay.ir.variables import free_vars
-from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.inputs import arguments, as_input, copy_params, omitted_constants, require_distinct, types_within
 from relay.runtime.targets import TARGETS, Device, create_backend, target_name
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from relay.grammar.logs import parse_log
-from relay.ir.binding import bind_params_by_name
+from relay.grammar.logs.reader import parse_log
 from relay.ir.errors import RelaySyntaxError
-from relay.ir.files import PathLike, read_bytes, source_name
 from relay.ir.inference.faults import Faults
-from relay.ir.input_types import with_input_types
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
+from relay.ir.rewrites.binding import bind_params_by_name
+from relay.ir.rewrites.input_types import with_input_types
 from relay.ir.state import find_state, mark_state
+from relay.ir.support.files import PathLike, read_bytes, source_name
 from relay.ir.types import TensorType, Type
 
 

@@ -12,16 +12,16 @@ from relay.interp.backend import Backend
 from relay.interp.machine import Machine
 from relay.interp.values import DataValue, Reference, Value, is_tensor, map_tensors, type_of, unchanging
 from relay.ir import dims, dtypes
+from relay.ir.analysis.weights import as_printed, names_before_printing
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
-from relay.ir.files import PathLike
 from relay.ir.inference.signatures import constructor_type, named_sizes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
 from relay.ir.python_values import exact_array, foreign_array
+from relay.ir.support.files import PathLike
 from relay.ir.tensor import Array
 from relay.ir.traversal import Task, post_order, reachable, trampoline
 from relay.ir.types import FuncType, GlobalTypeVar, RefType, TensorType, TupleType, Type, TypeCall
-from relay.ir.weights import as_printed, names_before_printing
 from relay.runtime.tensor_files import mapped_tensors
 
 

@@ -14,13 +14,13 @@ from typing import IO, Any
 
 import numpy as np
 
-from relay.grammar.tensor_bytes import read_tensor
+from relay.grammar.json.tensor_bytes import read_tensor
 from relay.interp.values import unchanging
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
-from relay.ir.files import PathLike, file_errors, replacing
 from relay.ir.limits import limits
 from relay.ir.python_values import foreign_array
+from relay.ir.support.files import PathLike, file_errors, replacing
 from relay.ir.tensor import Array, Tensor
 from relay.ir.text.metadata import tensor_header
 from relay.ir.types import TensorType

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from stubs import stubs
 
-from relay.ir.making import declared
+from relay.cli.tools.operator_reference import entry
+from relay.ir.builders import declared
 from relay.ir.op import OPERATORS, Declaration
-from relay.ir.reference import entry
 
 REFERENCE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """# Operators

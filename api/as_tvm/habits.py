@@ -11,9 +11,9 @@ from functools import cache, partial
 from typing import Any
 
 from relay import frontend
+from relay.fronts.immediates import IntImm
 from relay.ir.attrs import Attrs
 from relay.ir.errors import require
-from relay.ir.immediates import IntImm
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.types import TensorType
 

@@ -3,9 +3,9 @@
 from typing import Any
 
 from relay.expr import TupleWrapper
-from relay.ir.making import make
+from relay.ir.builders import make
 from relay.ir.nodes import Expr
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 argsort = builder("argsort", is_ascend=1, dtype="int32")
 searchsorted = builder("searchsorted")

@@ -2,7 +2,7 @@
 # fmt: off
 """Builders of the operators that sort and search."""
 
-from relay.ir.making import Operand
+from relay.ir.builders import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from typing import Any

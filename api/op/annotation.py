@@ -5,11 +5,11 @@ from typing import Any
 
 from relay.grammar.devices import virtual_device
 from relay.ir.attrs import MetaObject
+from relay.ir.builders import make
 from relay.ir.errors import RelayError
-from relay.ir.making import make
 from relay.ir.nodes import Expr, Function, Var
 from relay.ir.traversal import rewrite
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 _DEVICE_TYPES = {
     "cpu": 1,

@@ -4,7 +4,7 @@
 
 from collections.abc import Sequence
 from relay.ir.attrs import MetaObject
-from relay.ir.making import Operand
+from relay.ir.builders import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from relay.ir.nodes import Function

@@ -1,7 +1,7 @@
 """Builders of the `image.` operators."""
 
 from relay.ir.op import REQUIRED
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 affine_grid = builder("image.affine_grid", target_shape=None)
 crop_and_resize = builder("image.crop_and_resize", layout=REQUIRED, extrapolation_value=0, out_dtype=None)

@@ -3,8 +3,8 @@
 """Builders of the `image.` operators."""
 
 from collections.abc import Sequence
+from relay.ir.builders import Operand
 from relay.ir.dims import UnknownDim
-from relay.ir.making import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from relay.expr import TupleWrapper
-from relay.ir.making import make
+from relay.ir.builders import make
 from relay.ir.nodes import Constant as Constant
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 _TRANSPOSED = "data weight strides padding dilation groups ... output_padding out_dtype"
 _BACKWARD = (

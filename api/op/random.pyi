@@ -3,7 +3,7 @@
 """Builders of the `random.` operators. Each that draws with a key gives a tuple: the next key, and the values."""
 
 from collections.abc import Sequence
-from relay.ir.making import Operand
+from relay.ir.builders import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Constant
 from relay.ir.nodes import Expr

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from relay.expr import TupleWrapper
-from relay.ir.making import make
+from relay.ir.builders import make
 from relay.ir.nodes import Expr, Tuple
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 _Axes = int | Sequence[int] | None
 

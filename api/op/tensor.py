@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from relay.ir.making import make
+from relay.ir.builders import make
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED
 from relay.op.annotation import virtual_device_of
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 abs = builder("abs")
 acos = builder("acos")

@@ -3,7 +3,7 @@
 """Builders of elementwise operators, and of those that create, join or describe tensors."""
 
 from collections.abc import Sequence
-from relay.ir.making import Operand
+from relay.ir.builders import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from typing import Any

@@ -3,10 +3,10 @@
 from typing import Any
 
 from relay.expr import TupleWrapper
-from relay.ir.making import as_expr, make
+from relay.ir.builders import as_expr, make
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 multibox_prior = builder("vision.multibox_prior")
 multibox_transform_loc = builder("vision.multibox_transform_loc", results=2)

@@ -3,7 +3,7 @@
 """Builders of the `vision.` operators."""
 
 from collections.abc import Sequence
-from relay.ir.making import Operand
+from relay.ir.builders import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from relay.ir.tuple_wrapper import TupleWrapper

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from relay.ir.builders import make
 from relay.ir.errors import require
-from relay.ir.making import make
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED, register_op_attr
-from relay.op.making import builder, publish
+from relay.op.signatures import builder, publish
 
 _SCALES = "input_zero_point kernel_zero_point:weight_zero_point input_scale kernel_scale:weight_scale"
 _SIMULATED_DTYPES = ("disable", "int8", "uint8", "int32")

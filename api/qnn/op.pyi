@@ -4,8 +4,8 @@
 
 from collections.abc import Callable
 from collections.abc import Sequence
+from relay.ir.builders import Operand
 from relay.ir.dims import UnknownDim
-from relay.ir.making import Operand
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from typing import Any

@@ -11,17 +11,17 @@ from relay.ir import dtypes
 from relay.ir.gradient import gradient
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.networks import create_workload
 from relay.ir.nodes import Expr, Function
 from relay.ir.op import op_name
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import post_order
 from relay.left_out import advise
 from relay.prelude import Prelude
-from relay.runtime.gradient_check import check_grad
 from relay.runtime.targets import Device, cpu
 from relay.testing import mlp, mobilenet, resnet, temp_op_attr, vgg
+from relay.testing.gradient_check import check_grad
 from relay.testing.nat import count, make_nat_expr, make_nat_value
+from relay.testing.networks import create_workload
 
 __all__ = [
     "Prelude",

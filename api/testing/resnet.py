@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from relay.ir import networks
 from relay.ir.nodes import Function
+from relay.testing import networks
 
 
 def get_net(

@@ -8,9 +8,9 @@ import argparse
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
 from relay.ir.errors import RelayError
-from relay.ir.files import source_name
 from relay.ir.inference import find_types
 from relay.ir.inference.faults import Faults
+from relay.ir.support.files import source_name
 from relay.ir.types import FuncType, Type
 
 

@@ -21,22 +21,22 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from relay.cli.dumps import keyed_tensors
 from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, ready_to_run
-from relay.cli.matching import Matcher, show_name
 from relay.cli.programs import open_model
-from relay.cli.references import ReferenceTensor, name_tensors, read_reference
 from relay.cli.terminal import progress
+from relay.cli.tools.dumps import keyed_tensors
+from relay.cli.tools.matcher import Matcher, show_name
+from relay.cli.tools.references import ReferenceTensor, name_tensors, read_reference
 from relay.interp.backend import Backend
 from relay.interp.comparison import find_difference
 from relay.interp.tolerance import RTOL, Tolerance
 from relay.interp.values import Value, flatten, is_tensor
+from relay.ir.analysis.value_names import named_values
+from relay.ir.analysis.weights import names_before_printing
 from relay.ir.errors import RelayError, counted
 from relay.ir.module import IRModule
-from relay.ir.naming import named_values
 from relay.ir.nodes import Expr, Tuple
 from relay.ir.tensor import Array
-from relay.ir.weights import names_before_printing
 from relay.runtime.executor import Executor, create_executor
 from relay.runtime.formats import READERS
 from relay.runtime.inputs import named_inputs

@@ -14,8 +14,8 @@ from relay.c.source import SourcePrinter, make_identifier, print_header
 from relay.c.tracing import lower_program
 from relay.cli.inputs import checked_with, given_inputs
 from relay.cli.programs import open_model
-from relay.ir.files import file_errors, write_text
 from relay.ir.state import find_state
+from relay.ir.support.files import file_errors, write_text
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

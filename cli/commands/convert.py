@@ -6,8 +6,8 @@ example: relay convert model.relay --inputs model.safetensors -o model.onnx
 import argparse
 
 from relay.cli.inputs import given_inputs, typed_by
+from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
-from relay.cli.rewriting import require_program_output, write_program
 from relay.cli.terminal import progress
 from relay.runtime.formats import Model
 

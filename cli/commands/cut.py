@@ -19,26 +19,26 @@ from relay.cli.inputs import add_input_options, checked_with, given_inputs, miss
 from relay.cli.outputs import PROGRAM_SUFFIXES, RefusedOutput, is_same_file, is_stream, require_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
+from relay.cli.tools.cut import cut, find_entering_shapes
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
 from relay.interp.values import flatten
-from relay.ir.binding import bind_params_by_name
-from relay.ir.cutting import cut, find_entering_shapes
+from relay.ir.analysis.value_names import named_values, value_named
 from relay.ir.errors import RelayError, counted
-from relay.ir.files import current_guard
 from relay.ir.module import IRModule
-from relay.ir.naming import named_values, value_named
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
-from relay.ir.passes.graph_normal_form import ToGraphNormalForm
+from relay.ir.passes.normal_forms.graph_normal_form import ToGraphNormalForm
+from relay.ir.rewrites.binding import bind_params_by_name
 from relay.ir.state import find_state
+from relay.ir.support.files import current_guard
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, holds_tensors
 from relay.ir.variables import aliases, let_values
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
 from relay.runtime.inputs import as_input, named_inputs
-from relay.runtime.saving import save_program
 from relay.runtime.tensor_files import save_tensors
+from relay.runtime.writers import save_program
 
 _MARK = b"The inputs of a part, from relay cut."
 """The comment of the archive, by which a later cut knows that it may replace it."""

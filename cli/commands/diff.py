@@ -8,7 +8,7 @@ example: relay diff before.relay after.relay
 import argparse
 
 from relay.cli.programs import open_model
-from relay.ir.assertions import StructuralDifference, assert_structural_equal
+from relay.ir.analysis.assertions import StructuralDifference, assert_structural_equal
 from relay.ir.inference import infer_module
 
 

@@ -11,13 +11,13 @@ import argparse
 import subprocess
 from pathlib import Path
 
-from relay.cli.drawing import to_dot
 from relay.cli.outputs import require_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress, report
+from relay.cli.tools.drawing import to_dot
 from relay.ir.errors import RelayError
-from relay.ir.files import replacing
 from relay.ir.inference import infer_module
+from relay.ir.support.files import replacing
 
 _RENDERED = (".svg", ".png", ".pdf")
 

@@ -16,7 +16,8 @@ from typing import Any
 from relay.cli.programs import open_model
 from relay.cli.terminal import table
 from relay.ir import dtypes
-from relay.ir.cost import macs_by_function
+from relay.ir.analysis.cost import macs_by_function
+from relay.ir.analysis.weights import usual_data
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayError, counted
 from relay.ir.inference import infer_module
@@ -26,7 +27,6 @@ from relay.ir.op import Op, UnknownOp
 from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import TupleType, tensors_in
-from relay.ir.weights import usual_data
 
 _MOST_INPUTS = 12
 

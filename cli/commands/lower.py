@@ -26,13 +26,13 @@ from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
 from relay.cuda.device import Kernel
 from relay.cuda.survey import survey
 from relay.cuda.targets import needing_cuda_extra
+from relay.ir.analysis.weights import usual_data
 from relay.ir.errors import RelayError, counted, suggestion
-from relay.ir.files import file_errors, write_text
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.state import find_state
-from relay.ir.weights import usual_data
+from relay.ir.support.files import file_errors, write_text
 from relay.runtime.formats import READERS
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ import os
 import sys
 from contextlib import redirect_stdout
 
-from relay.ir.extras import needs_extra
+from relay.ir.support.extras import needs_extra
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -13,11 +13,11 @@ from inspect import signature
 from types import UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
+from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
-from relay.cli.rewriting import require_program_output, write_program
 from relay.ir.errors import RelayError, require
-from relay.ir.passes.instruments import PassInstrument, PassTimingInstrument, PrintAfterAll
-from relay.ir.passes.sequential import run_in_order
+from relay.ir.passes.pipeline.instruments import PassInstrument, PassTimingInstrument, PrintAfterAll
+from relay.ir.passes.pipeline.sequential import run_in_order
 from relay.runtime.formats import Model
 from relay.transform import PASSES, Pass, PassContext, pass_named
 

@@ -5,10 +5,10 @@ example: relay print old.relay --types -o new.relay
 
 import argparse
 
+from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
-from relay.cli.rewriting import require_program_output, write_program
-from relay.ir.files import write_text
 from relay.ir.inference import infer_module
+from relay.ir.support.files import write_text
 from relay.runtime.formats import Model
 
 

@@ -20,15 +20,15 @@ from tempfile import TemporaryDirectory, TemporaryFile
 from relay.cli.outputs import PROGRAM_SUFFIXES, require_output
 from relay.cli.programs import open_model
 from relay.cli.terminal import progress
+from relay.cli.tools.reducer import Reduction
 from relay.ir.errors import RelayError, counted
-from relay.ir.files import current_guard, descriptor_named, file_errors
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
-from relay.ir.reduction import Reduction
+from relay.ir.support.files import current_guard, descriptor_named, file_errors
 from relay.ir.traversal import post_order
 from relay.runtime.formats import Model
-from relay.runtime.saving import save_program
+from relay.runtime.writers import save_program
 
 _SHOWN_BYTES = 1000
 

@@ -6,13 +6,13 @@ example: relay run model.relay --inputs image.npz --inputs model.safetensors -o 
 import argparse
 
 from relay.cli.inputs import add_input_options, ready_to_run
-from relay.cli.observers import run_observed
 from relay.cli.outputs import require_output
 from relay.cli.terminal import progress
+from relay.cli.tools.observers import run_observed
 from relay.interp.display import show
 from relay.interp.values import flatten
 from relay.ir.errors import require
-from relay.ir.files import current_guard, descriptor_named
+from relay.ir.support.files import current_guard, descriptor_named
 from relay.ir.types import Type, holds_tensors, tensors_in
 from relay.runtime.executor import Executor
 from relay.runtime.targets import TARGETS, create_backend

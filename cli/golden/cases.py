@@ -11,7 +11,7 @@ from relay import transform
 from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
 from relay.cli.golden.listing import listing
 from relay.cli.inputs import checked_with, literal_input
-from relay.grammar.logs import parse_log
+from relay.grammar.logs.reader import parse_log
 from relay.grammar.parser import parse, parse_program
 from relay.interp.comparison import find_difference
 from relay.interp.display import show

@@ -10,7 +10,7 @@ from relay.cli.golden.cases import Failure
 from relay.cli.golden.directives import CONTINUATION, Directive, Golden, parse_golden
 from relay.grammar.parser import decode
 from relay.ir.errors import RelayError
-from relay.ir.files import file_errors, write_text
+from relay.ir.support.files import file_errors, write_text
 
 SUFFIXES = (".relay", ".rly")
 

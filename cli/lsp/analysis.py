@@ -3,10 +3,10 @@
 from bisect import bisect_right
 from operator import attrgetter
 
-from relay.grammar.dumps import log_error
-from relay.grammar.node_graph import NodeGraph
-from relay.grammar.positions import IndexingReader, Kind, Mention, Symbol
-from relay.grammar.sections import is_saved_json
+from relay.grammar.json.node_graph import NodeGraph
+from relay.grammar.logs.dumps import log_error
+from relay.grammar.recovery.positions import IndexingReader, Kind, Mention, Symbol
+from relay.grammar.text.sections import is_saved_json
 from relay.ir.errors import RelayError
 from relay.ir.inference import find_types
 from relay.ir.nodes import Expr, GlobalVar

@@ -8,8 +8,8 @@ from lsprotocol.types import CompletionItemKind as Item
 
 from relay.cli.lsp.analysis import Analysis
 from relay.cli.repl.entries import Nesting
-from relay.grammar import prelude
-from relay.grammar.positions import Kind, Symbol
+from relay.grammar.library import prelude
+from relay.grammar.recovery.positions import Kind, Symbol
 from relay.ir import dtypes
 from relay.ir.op import operators
 from relay.ir.text.names import KEYWORDS, global_

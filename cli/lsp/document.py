@@ -7,8 +7,8 @@ from lsprotocol import types as lsp
 from pygls.workspace import PositionCodec
 
 from relay.cli.lsp.analysis import Analysis
-from relay.grammar.node_graph import NodeGraph
-from relay.grammar.sections import Sections
+from relay.grammar.json.node_graph import NodeGraph
+from relay.grammar.text.sections import Sections
 from relay.ir.errors import RelayError
 from relay.ir.source import Source, TextSpan
 

@@ -3,11 +3,11 @@
 import re
 
 from relay.cli.lsp.analysis import Analysis
-from relay.grammar.positions import Kind, Mention, Symbol
+from relay.cli.tools.operator_reference import entry
+from relay.grammar.recovery.positions import Kind, Mention, Symbol
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED, Op, operators
-from relay.ir.reference import entry
 from relay.ir.text.values import ValuePrinter
 
 _WORD = re.compile(r"[%@](?:\w|[./]|::)+|[^\W\d][\w.]*")

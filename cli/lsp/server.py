@@ -15,11 +15,11 @@ from relay.cli.lsp.completion import candidates
 from relay.cli.lsp.document import Document
 from relay.cli.lsp.hover import explanation
 from relay.cli.lsp.life_cycle import StrictProtocol, StrictServer
-from relay.grammar import prelude
-from relay.grammar.positions import Kind, Symbol
+from relay.cli.tools.operator_reference import entry
+from relay.grammar.library import prelude
+from relay.grammar.recovery.positions import Kind, Symbol
 from relay.ir.nodes import Var
 from relay.ir.op import operators
-from relay.ir.reference import entry
 from relay.ir.source import TextSpan
 from relay.ir.types import FuncType, IncompleteType
 

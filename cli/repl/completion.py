@@ -9,7 +9,7 @@ from prompt_toolkit.document import Document
 from relay.cli.repl.entries import Nesting
 from relay.cli.repl.session import Session
 from relay.cli.repl.shell import COMMANDS
-from relay.grammar import prelude
+from relay.grammar.library import prelude
 from relay.ir import dtypes
 from relay.ir.op import operators
 from relay.ir.text.names import KEYWORDS, global_, local

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from relay.grammar import prelude
+from relay.grammar.library import prelude
 from relay.ir.errors import RelayTypeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule

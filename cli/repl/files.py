@@ -14,9 +14,9 @@ from relay.cli.outputs import require_output
 from relay.cli.repl.session import Outcome, Session, Typed
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir.errors import RelayError
-from relay.ir.files import current_guard, write_text
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
+from relay.ir.support.files import current_guard, write_text
 from relay.ir.tensor import Array
 from relay.ir.text.names import local
 from relay.ir.traversal import Task, trampoline

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from functools import cached_property
 
-from relay.ir.cutting import cut
+from relay.cli.tools.cut import cut
+from relay.ir.analysis.value_names import named_values
+from relay.ir.analysis.weights import as_printed, names_before_printing
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
-from relay.ir.naming import named_values
 from relay.ir.nodes import Call, Expr, GlobalVar, Var
-from relay.ir.passes.graph_normal_form import ToGraphNormalForm
+from relay.ir.passes.normal_forms.graph_normal_form import ToGraphNormalForm
 from relay.ir.text.names import local
 from relay.ir.traversal import rewrite
-from relay.ir.weights import as_printed, names_before_printing
 
 
 class Model:

@@ -8,7 +8,7 @@ from relay.cli.repl.entries import Entry, outline
 from relay.cli.repl.machines import Machines
 from relay.cli.repl.models import Model
 from relay.grammar.parser import parse_program
-from relay.grammar.tokens import Token, name_of
+from relay.grammar.text.tokens import Token, name_of
 from relay.interp.values import Value
 from relay.ir.equality import structural_equal
 from relay.ir.errors import RelayError, RelaySyntaxError, RelayTypeError

@@ -14,7 +14,7 @@ from relay.cli.repl import files
 from relay.cli.repl.entries import Entry
 from relay.cli.repl.session import Outcome, Session, Typed
 from relay.cli.terminal import progress, report
-from relay.grammar import prelude
+from relay.grammar.library import prelude
 from relay.interp.display import show
 from relay.interp.values import type_of
 from relay.ir.errors import RelayError, suggestion

@@ -12,12 +12,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from relay.ir.errors import RelayError
-from relay.ir.extras import needs_extra
-from relay.ir.files import PathLike
 from relay.ir.inference import infer_module
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
+from relay.ir.support.extras import needs_extra
+from relay.ir.support.files import PathLike
+from relay.ir.support.memory import collector_paused
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -31,7 +31,7 @@ def to_onnx(mod: IRModule | Expr, params: Mapping[str, Any] | None = None, path:
     """
     with needs_extra("onnx", "exporting to ONNX"):
         from relay.frontend.onnx_export.interface import main_graph
-        from relay.frontend.onnx_export.writing import write_model
+        from relay.frontend.onnx_export.writer import write_model
 
     module = IRModule.from_expr(mod) if isinstance(mod, Expr) else mod
     if not isinstance(module, IRModule):

@@ -9,7 +9,7 @@ from onnx import GraphProto, ModelProto, TensorProto
 
 from relay.frontend.protobuf import Piece, sized_field
 from relay.ir.errors import RelayError
-from relay.ir.files import PathLike, replacing
+from relay.ir.support.files import PathLike, replacing
 
 LARGEST_FILE = 2**31 - 1
 """Protocol Buffers' limit."""

@@ -9,10 +9,10 @@ from relay.frontend.onnx_export.rule import RULES, OnnxNode
 from relay.frontend.onnx_export.values import Value, as_expr, leaves, narrowed, shaped_like
 from relay.frontend.weights import constant_view
 from relay.interp.folding import ConstantFolder
+from relay.ir.builders import declared
 from relay.ir.composite import composites, expand
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import RelayError
-from relay.ir.making import declared
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem
 from relay.ir.op import ARITHMETIC_FAULTS, Op, UnknownOp
 from relay.ir.source import Label

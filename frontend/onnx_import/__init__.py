@@ -10,8 +10,8 @@ from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING
 
-from relay.ir.extras import needs_extra
 from relay.ir.module import IRModule
+from relay.ir.support.extras import needs_extra
 
 if TYPE_CHECKING:
     from onnx import ModelProto

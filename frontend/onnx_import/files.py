@@ -9,7 +9,7 @@ from onnx import ModelProto, StringStringEntryProto, TensorProto
 
 from relay.frontend.protobuf import SIZED, VARINT, Piece, sized_field
 from relay.ir.errors import RelayError, require
-from relay.ir.files import current_guard, file_errors
+from relay.ir.support.files import current_guard, file_errors
 
 _LARGE = 1 << 16
 _OWN_OFFSET = "offset in the model's own file"

@@ -6,7 +6,7 @@ from typing import Any
 
 from onnx import NodeProto, TypeProto
 
-from relay.frontend.onnx_import.reading import stated_type
+from relay.frontend.onnx_import.reader import stated_type
 from relay.frontend.onnx_import.values import Item, Value, as_expr
 from relay.ir.build import call, packed_type
 from relay.ir.composites.shapes import fields_of

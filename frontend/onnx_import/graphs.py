@@ -14,7 +14,7 @@ from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice, Outcome, Varying, branch, leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
-from relay.frontend.onnx_import.reading import Stored, read_tensor
+from relay.frontend.onnx_import.reader import Stored, read_tensor
 from relay.frontend.onnx_import.schemas import domain_name, versions
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
 from relay.frontend.onnx_import.values import Item, Value, expect

@@ -15,7 +15,7 @@ from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
 from relay.frontend.onnx_import.graphs import Conversion, Frame, Outline, convert_graph
-from relay.frontend.onnx_import.reading import stated_shape, stated_type
+from relay.frontend.onnx_import.reader import stated_shape, stated_type
 from relay.frontend.onnx_import.schemas import schema_of, versions
 from relay.frontend.onnx_import.sizes import fresh_unknowns
 from relay.frontend.onnx_import.values import Item, Value, as_expr, expect, folding_with
@@ -24,10 +24,10 @@ from relay.ir.build import packed
 from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayError, require, suggestion
 from relay.ir.inference import infer_module
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Function, Var
 from relay.ir.state import mark_state
+from relay.ir.support.memory import collector_paused
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType

@@ -26,7 +26,7 @@ from relay.frontend.onnx_import.values import Item, Value, constant, expect
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayTypeError, require, required
 from relay.ir.limits import limits
-from relay.ir.registry import Registry
+from relay.ir.support.registry import Registry
 from relay.ir.tensor import Array
 
 Sizes: TypeAlias = list[Size]

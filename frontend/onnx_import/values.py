@@ -16,8 +16,8 @@ from relay.frontend.weights import constant_view
 from relay.interp.folding import ConstantFolder
 from relay.ir import dtypes
 from relay.ir.build import call, const, project, tensor_type, tuple_of
+from relay.ir.builders import declared
 from relay.ir.errors import RelayError, RelayTypeError
-from relay.ir.making import declared
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import Op
 from relay.ir.tensor import Array

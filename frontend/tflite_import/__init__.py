@@ -1,6 +1,6 @@
 """TFLite in.
 
-`reading` turns the file into the plain records of `model`, `graph` walks them, and each operator is converted by a
+`reader` turns the file into the plain records of `model`, `graph` walks them, and each operator is converted by a
 function in `operators`, which sees it as a `Layer`.
 """
 
@@ -10,9 +10,9 @@ from typing import Any
 
 from relay.frontend.tflite_import.graph import Importer
 from relay.ir.errors import require
-from relay.ir.extras import needs_extra
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
+from relay.ir.support.extras import needs_extra
+from relay.ir.support.memory import collector_paused
 from relay.ir.tensor import Tensor
 
 
@@ -34,7 +34,7 @@ def from_tflite(
     """
     require(rounding in ("tflite", "tvm"), f'rounding must be "tflite" or "tvm", not {rounding!r}')
     with needs_extra("tflite", "reading a TFLite model"):
-        from relay.frontend.tflite_import.reading import read_model
+        from relay.frontend.tflite_import.reader import read_model
     file = os.fspath(model) if isinstance(model, str | os.PathLike) else ""
     importer = Importer(read_model(model, file), file, follows_tvm=rounding == "tvm", tvm_inputs=tvm_inputs)
     return importer.module(signature, shape_dict or {}, dtype_dict or {})

@@ -17,14 +17,14 @@ from relay.frontend.tflite_import.operand import Handle, Operand, Value, Weights
 from relay.frontend.tflite_import.state import Key, State
 from relay.ir import dims, dtypes, tensor
 from relay.ir.attrs import Attrs
-from relay.ir.binding import substituted
 from relay.ir.build import call, packed, packed_type, project, tuple_of
+from relay.ir.builders import as_expr
 from relay.ir.errors import RelayError, counted, require, required, suggestion
 from relay.ir.limits import limits
-from relay.ir.making import as_expr
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
 from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
+from relay.ir.rewrites.binding import substituted
 from relay.ir.source import Label
 from relay.ir.state import mark_state
 from relay.ir.tensor import Array

@@ -19,7 +19,7 @@ from relay.ir.composites.tflite import round_half_away
 from relay.ir.dims import Shape
 from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Expr
-from relay.ir.registry import Registry
+from relay.ir.support.registry import Registry
 
 if TYPE_CHECKING:
     from relay.frontend.tflite_import.graph import Importer

@@ -17,9 +17,9 @@ from relay.interp.regions import Region
 from relay.interp.specialization import Input, Nest, Specializer, map_nest
 from relay.interp.values import Value, flatten, type_of
 from relay.interp.weights import remember
-from relay.ir.memory import collector_paused
 from relay.ir.nodes import Call
 from relay.ir.op import Op
+from relay.ir.support.memory import collector_paused
 from relay.ir.tensor import Array
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in

@@ -16,7 +16,7 @@ from relay.interp.kernels.products import result_dtype
 from relay.interp.kernels.sampling import as_float, interpolate
 from relay.interp.summation import summed
 from relay.ir.attrs import Ints
-from relay.ir.interpolation import taps
+from relay.ir.composites.interpolation import taps
 from relay.ir.limits import limits
 from relay.ir.ops.convolution import plan_convolution
 from relay.ir.ops.image_filters import dilation_window

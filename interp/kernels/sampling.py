@@ -10,8 +10,8 @@ from relay.interp.kernel import converted, is_float, kernel, widened
 from relay.interp.kernels.layout import relayout
 from relay.interp.summation import summed
 from relay.ir.attrs import Ints
+from relay.ir.composites.interpolation import ROUNDINGS, SLACK, Tap, clamped, crop_positions, is_within, taps
 from relay.ir.errors import require
-from relay.ir.interpolation import ROUNDINGS, SLACK, Tap, clamped, crop_positions, is_within, taps
 from relay.ir.limits import limits
 from relay.ir.tensor import Array
 

@@ -1,1 +1,1 @@
-"""Questions about programs. `relay.analysis` has their public names."""
+"""Questions about programs. `relay.analysis` has the public ones."""

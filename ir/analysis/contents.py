@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from relay.ir.cost import call_macs
+from relay.ir.analysis.cost import call_macs
 from relay.ir.dims import Dim
 from relay.ir.inference import infer_expr
 from relay.ir.module import IRModule

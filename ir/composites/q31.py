@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from relay.ir.build import call, const
-from relay.ir.making import as_expr
+from relay.ir.builders import as_expr
 from relay.ir.nodes import Expr
 
 ONE = 2**31 - 1

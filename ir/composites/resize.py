@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from relay.ir import dims, interpolation
+from relay.ir import dims
 from relay.ir.attrs import Dims, Floats
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
+from relay.ir.composites import interpolation
+from relay.ir.composites.interpolation import Tap
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import RelayError, require
-from relay.ir.interpolation import Tap
 from relay.ir.limits import limits
 from relay.ir.nodes import Expr
 from relay.ir.ops.resize import scaled_extent, spatial_positions, spatial_shape, upsampled_size

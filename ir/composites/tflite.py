@@ -15,11 +15,11 @@ from relay.ir import dtypes
 from relay.ir.build import call, const, tensor_type
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import multiply_as_tflite, tflite_multiplier
+from relay.ir.composites.interpolation import ROUNDINGS
 from relay.ir.composites.quantization import centered, saturate
 from relay.ir.errors import require
-from relay.ir.interpolation import ROUNDINGS
 from relay.ir.nodes import Constant, Expr
-from relay.ir.passes.fold_constants import evaluate
+from relay.ir.passes.cleanup.fold_constants import evaluate
 from relay.ir.tensor import Array
 
 

@@ -21,7 +21,7 @@ from relay.ir.nodes import (
     Var,
 )
 from relay.ir.op import Op
-from relay.ir.passes.outlining import function_of, literals_read
+from relay.ir.rewrites.outlining import function_of, literals_read
 from relay.ir.traversal import rebuilt
 from relay.ir.variables import bound_by
 

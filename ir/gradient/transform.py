@@ -1,12 +1,12 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
-from relay.ir.callees import callees
+from relay.ir.analysis.callees import callees
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op
+from relay.ir.support.memory import collector_paused
 from relay.ir.traversal import reachable, rewrite
 from relay.ir.types import FuncType, RefType, TupleType
 
@@ -26,7 +26,7 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
     # These load NumPy, which checking a program does without.
     from relay.ir.gradient.duals import Duals
     from relay.ir.gradient.straight_line import NotStraightLine, straight_line_gradient
-    from relay.ir.gradient.taping import taped_gradient
+    from relay.ir.gradient.tape import taped_gradient
 
     require(mode in MODES, f"unknown mode {mode}; the modes are {' and '.join(MODES)}")
     mod = IRModule() if mod is None else mod

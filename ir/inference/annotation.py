@@ -4,7 +4,7 @@ from typing import Any
 
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.inference.checker import Checker
-from relay.ir.inference.readings import widened
+from relay.ir.inference.elaboration import widened
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Tuple, Var
 from relay.ir.op import Op
 from relay.ir.types import UNIT, FuncType, as_annotation

@@ -11,8 +11,8 @@ from relay.ir.attrs import Attrs
 from relay.ir.dims import ANY
 from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
 from relay.ir.inference.coverage import missing_case
+from relay.ir.inference.elaboration import has_wide_operand, naming_advice, widened, with_registered_operator
 from relay.ir.inference.faults import Unreadable
-from relay.ir.inference.readings import has_wide_operand, naming_advice, widened, with_registered_operator
 from relay.ir.inference.signatures import annotated_type, constructor_type, find_names, named_sizes, with_sizes
 from relay.ir.inference.solver import Consequence, Solver, Waiting, instantiated
 from relay.ir.module import IRModule

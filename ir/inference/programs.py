@@ -9,10 +9,10 @@ from relay.ir.inference.checker import Checker
 from relay.ir.inference.faults import Faults
 from relay.ir.inference.signatures import constructor_type
 from relay.ir.inference.solver import Solver
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
 from relay.ir.op import OPERATORS
+from relay.ir.support.memory import collector_paused
 from relay.ir.traversal import reachable
 from relay.ir.types import Type
 

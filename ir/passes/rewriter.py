@@ -6,17 +6,17 @@ from functools import cached_property, partial
 from operator import is_
 
 from relay.ir import dims
+from relay.ir.analysis.calls import reads_literals, typed_call
+from relay.ir.analysis.effects import Effects
 from relay.ir.build import project, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, op_name
-from relay.ir.passes.a_normal_form import with_names, within_primitives
-from relay.ir.passes.calls import reads_literals, typed_call
-from relay.ir.passes.effects import Effects
-from relay.ir.passes.manager import map_functions
+from relay.ir.passes.normal_forms.a_normal_form import with_names, within_primitives
+from relay.ir.passes.pipeline.manager import map_functions
+from relay.ir.support.memory import collector_paused
 from relay.ir.traversal import hand_down_span
 from relay.ir.types import FuncType, TensorType, TupleType, Type
 from relay.ir.variables import let_values

@@ -1,4 +1,4 @@
-"""The table of passes, by name. A built-in pass is a module of this package with one registration:
+"""The table of passes, by name. A built-in pass is a module in a group of this package, with one registration:
 
 @register_pass(opt_level=1)
 def RemoveCopies(module: IRModule, keep_first: bool = False) -> IRModule:
@@ -14,8 +14,8 @@ from typing import Any, Concatenate, ParamSpec
 
 from relay.ir.errors import RelayError, suggestion
 from relay.ir.module import IRModule
-from relay.ir.passes.manager import Pass, PassContext
-from relay.ir.registry import Registry
+from relay.ir.passes.pipeline.manager import Pass, PassContext
+from relay.ir.support.registry import Registry
 
 Options = ParamSpec("Options")
 
@@ -26,7 +26,7 @@ class _Passes(Registry[Callable[..., Pass]]):
     @property
     def entries(self) -> dict[str, Callable[..., Pass]]:
         if self._built_in is None:
-            self.load_built_ins()
+            self.load_built_ins(depth=2)
         return self._entries
 
     def add(self, name: str, entry: Callable[..., Pass]) -> None:

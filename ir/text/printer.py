@@ -8,7 +8,6 @@ from typing import TypeAlias
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, mentioned
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
-from relay.ir.memory import collector_paused
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import (
     Call,
@@ -31,6 +30,7 @@ from relay.ir.nodes import (
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import SCOPED
+from relay.ir.support.memory import collector_paused
 from relay.ir.text import names, reflection
 from relay.ir.text.attrs_classes import ATTRS_CLASSES
 from relay.ir.text.metadata import MetadataWriter

@@ -14,7 +14,7 @@ import pytest
 from support import ROOT
 
 import relay
-from relay.grammar import sections
+from relay.grammar.text import sections
 
 pytest.importorskip("pygls")
 

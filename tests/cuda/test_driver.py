@@ -13,7 +13,7 @@ import torch
 from support import ROOT, assert_close
 
 import relay
-from relay.cuda import loaded, memory, nvrtc
+from relay.cuda import loaded_plan, memory, nvrtc
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor
 from relay.ir import dtypes
@@ -32,7 +32,7 @@ def python(*arguments, **variables):
 
 
 def test_everything_passes_against_the_stand_in():
-    path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(HERE)])
+    path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT / "tests" / "helpers")])
     files = [f"{__file__}::TestWithStandIn", str(HERE / "test_runtime.py")]
     finished = python("-m", "pytest", "-q", "-p", "stand_in_driver", *files, PYTHONPATH=path, RELAY_TEST_TARGET="cuda")
     assert finished.returncode == 0, finished.stdout + finished.stderr
@@ -75,7 +75,7 @@ class TestWithStandIn:
         assert calls == {"cuMemcpyHtoD": 1, "cuGraphLaunch": 1, "cuMemcpyDtoDAsync": 1, "cuMemcpyDtoH": 1}
 
     def test_steady_calls_build_and_allocate_nothing_whatever_buffers_come(self, stand_in, monkeypatch):
-        monkeypatch.setattr(loaded, "_IN_PLACE_BYTES", 16)
+        monkeypatch.setattr(loaded_plan, "_IN_PLACE_BYTES", 16)
         main, inputs = compiled(NEGATE), [on_gpu(np.full(4, n, "float32")) for n in range(20)]
         main(inputs[0])
         before = stand_in.calls.copy()

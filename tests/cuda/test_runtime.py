@@ -14,7 +14,7 @@ from support import assert_close, run
 import relay
 from relay.codegen.plan import Launch
 from relay.codegen.rules import rules
-from relay.cuda import backend, loaded
+from relay.cuda import backend, loaded_plan
 from relay.cuda.tensors import DeviceTensor
 
 random = np.random.default_rng(0)
@@ -209,7 +209,7 @@ def test_shapes_that_do_not_fit_are_a_located_error(target):
 
 
 def test_large_tensors_are_used_where_they_lie(target, device, monkeypatch):
-    monkeypatch.setattr(loaded, "_IN_PLACE_BYTES", 64)
+    monkeypatch.setattr(loaded_plan, "_IN_PLACE_BYTES", 64)
     main = compiled("def @main(%x: Tensor[(4, 8), float32]) { %y = -%x; (%y, reshape(%y, newshape=[32]), %x) }", target)
     arrays = [floats(4, 8) for _ in range(3)]
     results = [main(DeviceTensor.from_dlpack(device, DeviceTensor.from_host(device, x))) for x in arrays]

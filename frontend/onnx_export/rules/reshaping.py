@@ -9,9 +9,9 @@ from relay.frontend.onnx_export.sizes import entries, scalar, sizes, typed, vect
 from relay.frontend.onnx_export.tensors import counting, equal, flattened, padded, reshaped, where
 from relay.ir.attrs import Attrs, Ints
 from relay.ir.build import call, tensor_type
+from relay.ir.builders import declared
 from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import ANY
-from relay.ir.making import declared
 from relay.ir.nodes import Expr
 from relay.ir.op import Op
 from relay.ir.ops import shapes

@@ -14,10 +14,10 @@ from relay.frontend.onnx_export.tensors import counting, equal, where
 from relay.ir import dims
 from relay.ir.attrs import Dims
 from relay.ir.build import call, const, const_like, tensor_type
+from relay.ir.composites.interpolation import SLACK
 from relay.ir.composites.shapes import along, cast_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
-from relay.ir.interpolation import SLACK
 from relay.ir.nodes import Expr
 from relay.ir.ops.resize import spatial_positions
 from relay.ir.ops.windows import spatial_axes

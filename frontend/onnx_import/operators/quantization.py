@@ -26,7 +26,7 @@ from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
-from relay.ir.even_rounding import NO_FRACTION
+from relay.ir.passes.precision.even_rounding import NO_FRACTION
 
 
 def _parameter(given: Value) -> Value:

@@ -8,12 +8,12 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
+from relay.ir.analysis.calls import typed_call
 from relay.ir.build import call, project, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.calls import typed_call
 from relay.ir.passes.layout.change import Change, Plan
 from relay.ir.passes.layout.followers import BROADCASTS, following_plan
 from relay.ir.passes.layout.requests import requested_plan

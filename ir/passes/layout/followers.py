@@ -6,13 +6,13 @@ Each function takes a call and the change of its data, and gives a plan or None.
 from collections.abc import Callable
 
 from relay.ir import dims
+from relay.ir.analysis.calls import BINARY, is_unary
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.reductions import reduced_axes
 from relay.ir.ops.shapes import permutation
 from relay.ir.ops.slices import axis_slices
-from relay.ir.passes.calls import BINARY, is_unary
 from relay.ir.passes.layout.change import Change, Plan
 
 _QUANTIZED_BINARY = ("qnn.add", "qnn.subtract", "qnn.mul")

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
+from relay.ir.builders import declared
 from relay.ir.errors import RelayError, require
-from relay.ir.making import declared
 from relay.ir.nodes import Call
 from relay.ir.op import Op, op_name
 from relay.ir.ops.layout import parse_layout, transform_shape

@@ -1,0 +1,1 @@
+"""What the commands work with: cutting, reducing, drawing, watching and comparing programs."""

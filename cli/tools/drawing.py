@@ -1,0 +1,199 @@
+"""A module as a Graphviz graph."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from relay.cli.tools.labels import caption, frame_title, label, node_text, node_title, type_text, value_name
+from relay.ir.analysis.weights import usual_data
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.nodes import (
+    Call,
+    Constant,
+    Constructor,
+    Expr,
+    Function,
+    GlobalVar,
+    If,
+    Let,
+    Match,
+    Tuple,
+    TupleGetItem,
+    Var,
+)
+from relay.ir.op import Fusion, Op, op_name
+from relay.ir.passes.partitioning.regions import HOST, AnnotatedRegionSet
+from relay.ir.patterns import PatternConstructor
+from relay.ir.state import find_state
+from relay.ir.traversal import post_order, reachable
+from relay.ir.variables import let_values
+
+_INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = "#d9ead3", "#cfe2f3", "#fce5cd", "#f3f3f3", "#e6dcf2"
+_REGION = "#fff8dc"
+_FEW_PARAMETERS = 3
+"""A function with no more than this is no model, and all its parameters are drawn."""
+
+
+def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
+    lines = [
+        "digraph relay {",
+        '  graph [fontname="Helvetica", ranksep=0.3, nodesep=0.3];',
+        '  node [fontname="Helvetica", fontsize=11, shape=box, style="rounded,filled", color="#888888"];',
+        '  edge [fontname="Helvetica", fontsize=9, fontcolor="#555555", color="#888888", arrowsize=0.7];',
+    ]
+    boxed = _boxed_calls(module)
+    opened = set(boxed.values())
+    drawn = {var: function for var, function in module.functions.items() if function not in opened}
+    for number, (var, function) in enumerate(drawn.items()):
+        body = [f"  {line}" for line in _Drawing(function, f"f{number}", boxed, fold_weights).lines()]
+        if len(drawn) > 1:
+            body = [f"  subgraph cluster_{number} {{", f"  label={label(['@' + var.name_hint])};", *body, "  }"]
+        lines += body
+    return "\n".join([*lines, "}", ""])
+
+
+def _boxed_calls(module: IRModule) -> dict[Call, Function]:
+    """The calls that are drawn as a frame around the callee's body: the only call of a region or a composite."""
+
+    def resolved(node: Expr) -> Expr:
+        return module[node] if isinstance(node, GlobalVar) and node in module else node
+
+    uses = Counter(resolved(child) for node in post_order(*module.functions.values()) for child in node.children)
+    boxed = {}
+    for caller in module.functions.values():
+        for call in (node for node in post_order(caller) if isinstance(node, Call)):
+            callee = resolved(call.op)
+            is_framed = isinstance(callee, Function) and frame_title(callee) and len(callee.params) == len(call.args)
+            # Globals that only call each other would otherwise be drawn nowhere.
+            if is_framed and uses[callee] == 1 and (callee is call.op or not frame_title(caller)):
+                assert isinstance(callee, Function)
+                boxed[call] = callee
+    return boxed
+
+
+class _Frame(NamedTuple):
+    title: list[str]
+    is_region: bool
+    nodes: list[Expr]
+    owner: Expr
+    """The node whose place it takes within a frame around it."""
+
+
+class _Drawing:
+    def __init__(self, function: Function, prefix: str, boxed: dict[Call, Function], fold_weights: bool) -> None:
+        self.function, self.prefix, self.boxed = function, prefix, boxed
+        self.order = reachable(function.children, self.parts)
+        self.ids = {node: f"{prefix}_{number}" for number, node in enumerate(self.order)}
+        self.stands_for: dict[Expr, Expr] = {}
+        """Lets, their variables, projections and the edges of frames are drawn as the node that makes the value."""
+        self.folded: dict[Expr, str] = {}
+        """Leaves and what is computed from weights alone, with the text that stands for each in its users."""
+        self.names: dict[Expr, str] = {}
+        """A value keeps its name as it enters or leaves a frame."""
+        self.frames: list[_Frame] = []
+        """Each comes before the one that it lies within."""
+        named = let_values(self.order)
+        for call in (node for node in self.order if isinstance(node, Call) and node in boxed):
+            callee = boxed[call]
+            named[call] = callee.body
+            named.update(zip(callee.params, call.args))
+            own = reachable([callee.body], lambda node: node.args if node in boxed else node.children)
+            self.frames.append(_Frame(frame_title(callee), "Compiler" in callee.attrs, own, call))
+        with suppress(RelayError):  # Marks that make no regions are drawn like any other call.
+            for region in AnnotatedRegionSet(function):
+                named |= {mark: mark.args[0] for mark in (*region.args, *region.rets)}
+                if region.target != HOST:
+                    self.frames.append(_Frame([region.target], True, region.nodes, region.args[0]))
+        self.results = {boxed[node].body for node in self.order if isinstance(node, Call) and node in boxed}
+        params = function.params
+        weights = set(params[len(usual_data(params)) :] if fold_weights and len(params) > _FEW_PARAMETERS else ())
+        weights -= find_state(function).keys() if function.known_type else set()
+        for node in self.order:
+            same = named.get(node, node.body if isinstance(node, Let) else None)
+            if isinstance(node, TupleGetItem):
+                same = self.field(node) or node.tuple_value
+            self.names[node] = value_name(node) or ("" if same is None else self.names.get(same, ""))
+            if same is not None:
+                self.stands_for[node] = self.source(same)
+            elif node in weights or not (node.children or isinstance(node, Var)):
+                self.folded[node] = node_title(node)
+            elif fold_weights and isinstance(node, Call) and op_name(node) and node is not function.body:
+                sources = [self.source(arg) for arg in node.args]
+                if all(source in self.folded for source in sources):
+                    self.folded[node] = (
+                        self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else node_title(node)
+                    )
+
+    def parts(self, node: Expr) -> Sequence[Expr]:
+        return (*node.args, self.boxed[node].body) if isinstance(node, Call) and node in self.boxed else node.children
+
+    def source(self, node: Expr) -> Expr:
+        return self.stands_for.get(node, node)
+
+    def field(self, node: TupleGetItem) -> Expr | None:
+        """What makes the field, if that is one of the results of a frame."""
+        whole = self.source(node.tuple_value)
+        is_known = whole in self.results and isinstance(whole, Tuple) and 0 <= node.index < len(whole)
+        return whole.children[node.index] if is_known else None
+
+    def lines(self) -> list[str]:
+        shown = [node for node in self.order if node not in self.stands_for and node not in self.folded]
+        used = {self.source(each) for node in (*shown, self.function) for _, each in _operands(node)}
+        edges: list[str] = []
+        boxes = {
+            node: [self.box(self.ids[node], node_text(node), _colour(node), _operands(node), edges)]
+            for node in shown
+            if node in used or node not in self.results
+        }
+        for number, (title, is_region, nodes, owner) in enumerate(self.frames):
+            within = [node for node in nodes if node in boxes and node.children]
+            if within:
+                style = f'style="rounded,filled", fillcolor="{_REGION}"' if is_region else 'style="rounded,dashed"'
+                look = f'graph [label={label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
+                content = [f"  {line}" for node in within for line in boxes.pop(node)]
+                boxes[owner] = [f"subgraph cluster_{self.prefix}_{number} {{", f"  {look}", *content, "}"]
+        result = self.box(f"{self.prefix}_result", ["result"], _INPUT, [("", self.function.body)], edges)
+        return [*(line for lines in boxes.values() for line in lines), result, *edges]
+
+    def box(self, name: str, text: list[str], colour: str, operands: list[tuple[str, Expr]], edges: list[str]) -> str:
+        """Edges are kept apart, since one within a frame would draw both its ends into it."""
+        listed = Counter[str]()
+        for role, operand in operands:
+            source, ty = self.source(operand), type_text(operand.known_type)
+            if not role and isinstance(operand, TupleGetItem) and operand.index and not self.field(operand):
+                role = f".{operand.index}"
+            if source in self.folded:
+                is_literal = isinstance(source, Constant) and not source.known_type.shape
+                listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
+            else:
+                lines = (self.names.get(operand), f"{role} {ty}".strip())
+                edges.append(f"{self.ids[source]} -> {name} [{caption([f'  {each}' for each in lines if each])}];")
+        text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
+        return f'{name} [{caption(text)}, fillcolor="{colour}"];'
+
+
+def _operands(node: Expr) -> list[tuple[str, Expr]]:
+    match node:
+        case Call(op=Op() | GlobalVar() | Constructor()):
+            return [("", arg) for arg in node.args]
+        case Call():
+            return [("callee", node.op), *(("", arg) for arg in node.args)]
+        case If():
+            return list(zip(("if", "then", "else"), node.children))
+        case Function():
+            return [("body", node.body)]
+        case Match():
+            names = (
+                each.lhs.constructor.name_hint if isinstance(each.lhs, PatternConstructor) else "_"
+                for each in node.clauses
+            )
+            return [("", node.data), *((f"{name} =>", each.rhs) for name, each in zip(names, node.clauses))]
+    return [("", child) for child in node.children]
+
+
+def _colour(node: Expr) -> str:
+    if isinstance(node, Call) and isinstance(node.op, Op) and node.op.declaration:
+        return {Fusion.ANCHOR: _HEAVY, Fusion.REDUCTION: _REDUCING}.get(node.op.declaration.fusion, _LIGHT)
+    return _INPUT if isinstance(node, Var) else _STRUCTURE

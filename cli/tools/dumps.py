@@ -1,0 +1,136 @@
+"""The folders of `relay run --dump`: a `.npy` file for each tensor, and an index of them."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import quote
+
+from relay.cli.outputs import RefusedOutput
+from relay.interp.values import Value, flatten, is_tensor, type_of
+from relay.ir.analysis.value_names import named_values
+from relay.ir.module import IRModule
+from relay.ir.nodes import Call, Expr
+from relay.ir.op import op_name
+from relay.ir.source import TextSpan
+from relay.ir.support.files import current_guard, file_errors, replacing, write_text
+from relay.ir.tensor import Array
+from relay.ir.traversal import post_order
+from relay.ir.types import UNIT
+from relay.runtime.tensor_files import write_npy
+
+INDEX = "index.json"
+_LONGEST_NAME = 200
+
+
+class Entry(NamedTuple):
+    """A line of the index."""
+
+    file: str
+    line: int | None
+    operator: str
+    layer: str | None
+    type: str
+
+    @property
+    def stem(self) -> str:
+        return self.file.removesuffix(".npy")
+
+
+def read_index(folder: Path) -> list[Entry] | None:
+    """The files of the dump in `folder`, in the order in which they were computed. None if it holds no dump."""
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        listed = json.loads((folder / INDEX).read_text(encoding="utf-8-sig"))
+        entries = [Entry(*(each[field] for field in Entry._fields)) for each in listed]
+        texts = (text for each in entries for text in (each.file, each.operator, each.layer or ""))
+        is_valid = isinstance(listed, list) and all(isinstance(text, str) for text in texts)
+        if is_valid and all(Path(each.file).name == each.file and each.file.endswith(".npy") for each in entries):
+            return entries
+    return None
+
+
+def keyed_tensors(name: str, value: Value, time: int = 1) -> Iterator[tuple[str, Array]]:
+    """A value's tensors, with their names: `12` for `%12`, `12.0` for its field, and `12#2` for its second time."""
+    for field, tensor in enumerate(flatten(value)):
+        if is_tensor(tensor):
+            yield _nth(f"{name}.{field}" if isinstance(value, tuple) else name, time), tensor
+
+
+def _nth(name: str, time: int) -> str:
+    return name if time == 1 else f"{name}#{time}"
+
+
+def strip_counts(stem: str) -> set[str]:
+    """What a file's call may be named: its stem without the `#2` of a later time, and perhaps the `.0` of a field."""
+    stem = re.sub(r"#\d+$", "", stem)
+    return {stem, re.sub(r"\.\d+$", "", stem)}
+
+
+def make_stem(name: str) -> str:
+    """Quoting keeps a name such as `../x` inside the folder."""
+    return quote(name, safe="", errors="backslashreplace")[:_LONGEST_NAME]
+
+
+class DumpNames:
+    """Names that are safe and distinct as files, even where case does not count."""
+
+    def __init__(self, module: IRModule) -> None:
+        self.layers = named_values(module, in_text=False)
+        self.used = Counter[str]()
+
+    def __call__(self, call: Expr, result: Value) -> Iterator[tuple[str, Array]]:
+        """The stem of a file for each tensor of the next result."""
+        for stem, tensor in keyed_tensors(self.stem_of(call), result):
+            self.used[stem.lower()] += 1
+            yield _nth(stem, self.used[stem.lower()]), tensor
+
+    def stem_of(self, call: Expr) -> str:
+        span, operator = call.span, str(op_name(call))
+        if isinstance(span, TextSpan):
+            return make_stem(span.binding_name or f"line{span.line}.{operator}")
+        if span is None or not span.layer:
+            return make_stem(operator)
+        # As in `relay compare`, the name of a tensor or a layer means the layer's last call.
+        own = (name for name in (span.binding_name, span.layer) if name and self.layers.get(name) is call)
+        return make_stem(next(own, f"{span.layer}.{operator}"))
+
+
+class Dump:
+    """Saves each result. It takes the place of an earlier dump, and replaces no other file."""
+
+    def __init__(self, folder: Path, module: IRModule) -> None:
+        self.folder, self.names = folder, DumpNames(module)
+        self.index: list[Entry] = []
+        with file_errors(folder, "write"):
+            folder.mkdir(parents=True, exist_ok=True)
+            self._remove_earlier_dump(module)
+        self.write_index()  # If this run is killed, the earlier index must not vouch for its files.
+
+    def _remove_earlier_dump(self, module: IRModule) -> None:
+        """Nothing is removed unless all is well: no file of it was read, and no other file is in the way."""
+        earlier = read_index(self.folder)
+        stale = {self.folder / entry.file for entry in earlier or ()}
+        for path in stale:
+            current_guard().check(path)
+        calls = filter(op_name, post_order(*module.functions.values()))
+        stems = {self.names.stem_of(call).lower() for call in calls}
+        for path in sorted(set(self.folder.iterdir()) - stale):
+            is_wanted = path.suffix.lower() == ".npy" and not stems.isdisjoint(strip_counts(path.stem.lower()))
+            if is_wanted or (path.name.lower() == INDEX and earlier is None):
+                raise RefusedOutput(f"{path} is not from the last dump, and would be lost; use another folder")
+        for path in stale:
+            path.unlink(missing_ok=True)
+
+    def __call__(self, call: Call, result: Value, seconds: float) -> None:
+        line, layer = (call.span.line or None, call.span.layer) if call.span else (None, None)
+        for stem, tensor in self.names(call, result):
+            with replacing(path := self.folder / f"{stem}.npy") as file:
+                write_npy(file, tensor)
+            self.index.append(Entry(path.name, line, str(op_name(call)), layer, str(type_of(tensor, UNIT))))
+
+    def write_index(self) -> None:
+        lines = (json.dumps(entry._asdict()) for entry in self.index)
+        write_text(self.folder / INDEX, "[\n" + ",\n".join(lines) + "\n]\n")

@@ -1,0 +1,143 @@
+"""From a finished graph to a ModelProto. This is where values and nodes get their names."""
+
+import json
+from collections.abc import Iterator
+from itertools import count
+
+import onnx
+from onnx import helper
+
+from relay.frontend.onnx_export.files import store_weights
+from relay.frontend.onnx_export.graph import Graph, Node, Tensor, Wire, origin
+from relay.frontend.onnx_export.interface import Exported
+from relay.frontend.onnx_types import STATE_KEY, to_element_type
+from relay.ir.dims import Dim, SizeVar
+from relay.ir.errors import RelayError
+from relay.ir.nodes import Constant
+from relay.ir.support.files import PathLike
+
+OPSET = 20
+_NEWER = {"BitCast": 26}
+"""Operators that raise a model's opset. The others that rules use mean the same there."""
+_FUNCTION_DOMAIN = "relay"
+
+
+class _Names:
+    """Hands out each name once."""
+
+    def __init__(self) -> None:
+        self._suffixes: dict[str, Iterator[int]] = {}
+
+    def fresh(self, wanted: str) -> str:
+        name = wanted = wanted.encode(errors="replace").decode() or "unnamed"
+        while name in self._suffixes:
+            name = f"{wanted}_{next(self._suffixes[wanted])}"
+        self._suffixes[name] = count(1)
+        return name
+
+
+class _Writer:
+    def __init__(self, exported: Exported) -> None:
+        self.model = onnx.ModelProto(producer_name="relay-ir")
+        self.opset = OPSET
+        self._wanted = exported.names
+        self._value_names, self._node_names, self._other_names = _Names(), _Names(), _Names()
+        self._values: dict[Tensor, str] = {}
+        self._symbols: dict[Dim, str] = {}
+        self._functions: dict[Graph, str] = {}
+        self._seeds: dict[float, float] = {}
+        """For each that is taken, the last one that was given in its place."""
+        self._unwritten: list[Graph] = []
+
+    def write(self, main: Graph) -> None:
+        for tensor in [*main.inputs, *main.outputs, *(each for each in main.captured if each in self._wanted)]:
+            self.name(tensor)  # These come first, to get the very names that they want.
+        self._graph(main, self.model.graph)
+        for body in self._unwritten:
+            function = self.model.functions.add(domain=_FUNCTION_DOMAIN, name=self._functions[body])
+            function.input.extend(map(self.name, [*body.inputs, *body.captured]))
+            self._nodes(body, function)
+            function.output.extend(map(self.name, body.outputs))
+        if self.opset > onnx.defs.onnx_opset_version():
+            raise RelayError(f"this model needs opset {self.opset}, which onnx {onnx.__version__} lacks; upgrade it")
+        opsets = [helper.make_opsetid("", self.opset)]
+        self.model.ir_version = helper.find_min_ir_version_for(opsets)
+        opsets += [helper.make_opsetid(_FUNCTION_DOMAIN, 1)] if self._functions else []
+        for holder in (self.model, *self.model.functions):
+            holder.opset_import.extend(opsets)
+
+    def name(self, tensor: Tensor | None, otherwise: str = "const") -> str:
+        if tensor is None:
+            return ""
+        tensor = origin(tensor)
+        if tensor not in self._values:
+            self._values[tensor] = self._value_names.fresh(self._wanted.get(tensor, otherwise))
+        return self._values[tensor]
+
+    def _graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
+        proto.name = graph.name
+        proto.input.extend(map(self._value_info, graph.inputs))
+        self._nodes(graph, proto)
+        proto.output.extend(map(self._value_info, graph.outputs))
+
+    def _value_info(self, wire: Wire) -> onnx.ValueInfoProto:
+        ty = wire.known_type
+        shape = list(map(self._dimension, ty.shape))
+        return helper.make_tensor_value_info(self.name(wire, "carried"), to_element_type(ty.dtype), shape)
+
+    def _dimension(self, dim: Dim) -> int | str | None:
+        if isinstance(dim, SizeVar) and dim not in self._symbols:
+            self._symbols[dim] = self._other_names.fresh(dim.name)
+        return dim if isinstance(dim, int) else self._symbols.get(dim)
+
+    def _nodes(self, graph: Graph, holder: onnx.GraphProto | onnx.FunctionProto) -> None:
+        last = {node.layer: node for node in graph.nodes}  # It gives the layer's result, so it has the bare name.
+        for node in graph.nodes:
+            op_type = self._op_type(node)
+            wanted = node.layer if last[node.layer] is node else node.layer and f"{node.layer}/{op_type}"
+            proto = holder.node.add(op_type=op_type, name=self._node_names.fresh(wanted or op_type))
+            if isinstance(node.operation, Graph):
+                proto.domain = _FUNCTION_DOMAIN
+            proto.input.extend(map(self.name, node.inputs))
+            proto.output.extend(self.name(wire, proto.name) for wire in node.outputs)
+            for key, value in node.attrs.items():
+                if isinstance(value, Graph):
+                    self._graph(value, proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g)
+                else:
+                    proto.attribute.append(
+                        helper.make_attribute(key, self._own_seed(value) if key == "seed" else value)
+                    )
+
+    def _own_seed(self, seed: float) -> float:
+        """Runtimes give nodes with one seed the same numbers, so the copies in an unrolled loop each get another."""
+        fresh = self._seeds.get(seed, seed)
+        while fresh in self._seeds:
+            fresh = (fresh + 1) % 2**24  # They take its whole part, and a float32 holds these exactly.
+        self._seeds[seed] = self._seeds[fresh] = fresh
+        return fresh
+
+    def _op_type(self, node: Node) -> str:
+        if isinstance(node.operation, str):
+            self.opset = max(self.opset, _NEWER.get(node.operation, OPSET))
+            return node.operation
+        if node.operation not in self._functions:
+            self._functions[node.operation] = self._other_names.fresh(node.operation.name)
+            self._unwritten.append(node.operation)
+        return self._functions[node.operation]
+
+
+def write_model(exported: Exported, path: PathLike | None) -> onnx.ModelProto:
+    writer = _Writer(exported)
+    writer.write(exported.graph)
+    model, weights = writer.model, []
+    if exported.state:
+        model.metadata_props.add(key=STATE_KEY, value=json.dumps(list(map(writer.name, exported.state))))
+    # An initializer with the name of an input is that input's default.
+    for named, constant in [*exported.state.items(), *((each, each) for each in exported.graph.captured)]:
+        assert isinstance(constant, Constant)
+        ty = constant.known_type
+        tensor = model.graph.initializer.add(name=writer.name(named), data_type=to_element_type(ty.dtype))
+        tensor.dims.extend(ty.concrete_shape)
+        weights.append(constant.raw)
+    store_weights(model, weights, path)
+    return model

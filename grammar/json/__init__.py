@@ -1,0 +1,1 @@
+"""TVM's JSON, as a whole program or as the metadata section of a text."""

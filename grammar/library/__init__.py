@@ -1,0 +1,1 @@
+"""The Prelude and the standard library, which are written in Relay."""

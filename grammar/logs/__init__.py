@@ -1,0 +1,1 @@
+"""Programs among the other lines of a compiler's log."""

@@ -1,0 +1,1 @@
+"""Parsing of text that may have errors, for `relay check` and the language server."""

@@ -1,0 +1,1 @@
+"""Passes that replace operators by others that compute the same."""

@@ -1,0 +1,16 @@
+"""Local algebraic simplification. Each module of this package holds the rules for one family of operators."""
+
+from relay.ir.module import IRModule
+from relay.ir.passes.algebra.simplify import arithmetic, casts, shapes  # noqa: F401
+from relay.ir.passes.algebra.simplify.rules import simplified
+from relay.ir.passes.rewriter import rewrite_calls
+from relay.ir.passes.table import register_pass
+
+
+@register_pass(opt_level=0)
+def SimplifyExpr(module: IRModule) -> IRModule:
+    """Merges chains of reshapes, transposes, casts and constant arithmetic, and removes operators that do nothing.
+
+    Merging float constants changes roundings, and removing `+ 0` keeps the sign of a zero.
+    """
+    return rewrite_calls(module, simplified)

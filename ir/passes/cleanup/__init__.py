@@ -1,0 +1,1 @@
+"""Passes that remove what is constant, unused or computed twice."""

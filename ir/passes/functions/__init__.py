@@ -1,0 +1,1 @@
+"""Passes that inline, lift, specialise and remove functions."""

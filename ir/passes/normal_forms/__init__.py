@@ -1,0 +1,1 @@
+"""Passes between shared nodes and `let`s."""

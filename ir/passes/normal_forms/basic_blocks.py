@@ -1,0 +1,59 @@
+"""Basic-block normal form, in which a block uses the values of other blocks only through variables."""
+
+from relay.ir.analysis.effects import Effects
+from relay.ir.errors import RelayError
+from relay.ir.inference import infer_module
+from relay.ir.module import IRModule
+from relay.ir.nodes import Expr, Function, Let
+from relay.ir.passes.normal_forms.a_normal_form import with_names
+from relay.ir.passes.pipeline.manager import map_functions
+from relay.ir.passes.table import register_pass
+from relay.ir.scopes import Scopes, bodies
+from relay.ir.support.memory import collector_paused
+
+
+@register_pass(opt_level=1)
+@collector_paused()
+def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
+    """Binds with a `let` each value that a branch or a closure shares with what is outside it."""
+    effects = Effects(infer_module(module))
+
+    def convert(function: Function) -> Function:
+        scopes = effects.scopes[function]
+        shared = set(_shared_between_blocks(scopes))
+        if not shared:
+            return function
+        # A `let` runs before what has no name, so effects need names too. The last in a block is in order as it is.
+        last = {_innermost_body(body) for owner in scopes.inner if not isinstance(owner, Let) for body in bodies(owner)}
+        last -= {child for node in scopes.order for child in _outer_operands(node)}
+        return with_names(scopes, lambda node: node in shared or (node in effects and node not in last))
+
+    return map_functions(effects.module, convert)
+
+
+def check_basic_block_normal_form(expr: Expr) -> None:
+    """Raises an error unless `expr` is in basic-block normal form."""
+    for node in _shared_between_blocks(Scopes(expr)):
+        raise RelayError("this value is used in another block, so basic-block normal form binds it", node.span)
+
+
+def _outer_operands(node: Expr) -> tuple[Expr, ...]:
+    """What `node` uses in its own scope, and not in one that it opens."""
+    return () if isinstance(node, Function) else node.children[:1] if bodies(node) else node.children
+
+
+def _innermost_body(node: Expr) -> Expr:
+    while isinstance(node, Let):
+        node = node.body
+    return node
+
+
+def _shared_between_blocks(scopes: Scopes) -> list[Expr]:
+    found = []
+    for user in scopes.order:
+        uses = [(operand, scopes.home[user]) for operand in _outer_operands(user)]
+        for node, scope in (*uses, *zip(bodies(user), scopes.inner.get(user, ()))):
+            is_kernel = isinstance(node, Function) and node.attrs.get("Primitive")
+            if node.children and not is_kernel and scopes.home[node].block is not scope.block:
+                found.append(node)
+    return found

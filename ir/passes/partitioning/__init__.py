@@ -1,0 +1,1 @@
+"""Passes that group operators into functions, for one kernel or for an external compiler."""

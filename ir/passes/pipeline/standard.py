@@ -1,0 +1,15 @@
+"""The passes that TVM applies before it compiles, as far as they do not depend on a target."""
+
+from relay.ir.passes.pipeline.sequential import Sequential
+from relay.ir.passes.table import pass_named
+
+_STANDARD = (
+    "RemoveUnusedFunctions ToBasicBlockNormalForm qnn.Legalize qnn.CanonicalizeOps Legalize SimplifyInference "
+    "EliminateCommonSubexpr CombineParallelConv2D CombineParallelDense CombineParallelBatchMatmul FoldConstant "
+    "FoldScaleAxis SimplifyExpr CanonicalizeOps FlattenAtrousConv FastMath FoldConstant FuseOps"
+)
+
+
+def standard_pipeline() -> Sequential:
+    """The current `PassContext` says which of them run."""
+    return Sequential(map(pass_named, _STANDARD.split()), name="standard")

@@ -1,0 +1,1 @@
+"""Passes that compute in narrower floats, or in integers."""

@@ -1,0 +1,39 @@
+"""Saving a program in any format. The suffix of a file decides which."""
+
+from pathlib import Path
+
+from relay.ir.errors import RelayError
+from relay.ir.module import IRModule
+from relay.ir.rewrites.binding import substituted
+from relay.ir.support.files import PathLike, replacing
+from relay.ir.text.json_writer import json_pieces
+from relay.ir.text.printer import text_pieces
+from relay.runtime.formats import READERS, Model
+
+
+def with_weights(model: Model) -> IRModule:
+    if not model.params:
+        return model.module
+    from relay.frontend.weights import weights_of
+
+    module, weights = model.module.copy(), weights_of(model.module, model.params)
+    main = module["main"]
+    module["main"] = main.with_children([*(param for param in main.params if param not in weights), main.body])
+    for name in list(module):
+        module[name] = substituted(module[name], weights)
+    return module
+
+
+def save_program(path: PathLike, model: Model, *, in_place: bool = False) -> None:
+    """Writes the model with its weights, whole or not at all. `-`, and a suffix of no format, get Relay text."""
+    suffix, model = Path(path).suffix.lower(), model.split_state()
+    if suffix == ".onnx":
+        from relay.frontend import to_onnx
+
+        to_onnx(model.module, model.params, path)
+        return
+    if suffix in READERS:
+        raise RelayError(f"cannot write {path}: {suffix} files are only read; use .relay, .json or .onnx")
+    pieces = (json_pieces if suffix == ".json" else text_pieces)(with_weights(model))
+    with replacing(path, in_place=in_place) as file:
+        file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

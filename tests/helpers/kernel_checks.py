@@ -1,0 +1,75 @@
+"""What the tests of generated kernels share: random tensors, and one program on two targets."""
+
+import numpy as np
+from support import assert_close, check, run
+
+from relay.codegen.lowering import lower_region
+from relay.codegen.plan import Launch
+from relay.cuda.chips import DEFAULT_ARCH, typical
+from relay.cuda.loaded_plan import CudaPlan
+from relay.cuda.memory import Pool
+from relay.cuda.schedule import CudaSchedule
+from relay.cuda.tensors import DeviceTensor, Role, on_host
+from relay.interp.code import APPLY, Draft
+from relay.interp.regions import Region
+from relay.interp.specialization import Input
+from relay.interp.values import flatten
+from relay.ir import dtypes
+from relay.ir.nodes import Constant
+from relay.ir.traversal import post_order
+
+
+def random(*shape, dtype="float32", seed=0):
+    rng = np.random.default_rng([seed, *shape])
+    if dtypes.is_float(dtype):
+        return rng.standard_normal(shape).astype(dtypes.to_numpy(dtype))
+    if dtype == "bool":
+        return rng.random(shape) < 0.5
+    return rng.integers(*dtypes.integer_range(dtype), shape, dtype, endpoint=True)
+
+
+def program(body, **inputs):
+    """Inputs are arrays, or pairs of a shape and a dtype."""
+    types = {
+        name: given if isinstance(given, tuple) else (given.shape, dtypes.from_numpy(given.dtype))
+        for name, given in inputs.items()
+    }
+    params = ", ".join(
+        f"%{name}: Tensor[({', '.join(map(str, shape))}), {dtype}]" for name, (shape, dtype) in types.items()
+    )
+    return f"def @main({params}) {{ {body} }}"
+
+
+def tuple_of(expressions):
+    return f"({', '.join(expressions)},)"
+
+
+def lower(function, *, weights=(), tf32=False, chip=None):
+    """The CUDA plan of a checked function with no control flow. `weights` are positions among its parameters."""
+    steps = [Draft(APPLY, node, None, list(node.operands), node) for node in post_order(function.body) if node.children]
+    region = Region(steps, [function.body], lambda node: isinstance(node, Constant))
+    region.inputs = function.params
+    inputs = tuple(
+        Input(each.checked_type, None, at if at in weights else None) for at, each in enumerate(region.inputs)
+    )
+    return lower_region(region, inputs, CudaSchedule(chip or typical(), tf32))
+
+
+def plan_of(body, *, weights=(), tf32=False, arch=DEFAULT_ARCH, **inputs):
+    positions = frozenset(map(list(inputs).index, weights))
+    return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32, chip=typical(arch))
+
+
+def execute(plan, device, inputs, weights):
+    """The results of a plan, for which the inputs at the positions `weights` are fixed."""
+    args = [DeviceTensor.from_host(device, x, Role.WEIGHT) if at in weights else x for at, x in enumerate(inputs)]
+    return [on_host(result) for result in flatten(CudaPlan(plan, Pool(device), None).bind(args, ())(args))]
+
+
+def agrees(target, body, *, launches=None, rtol=None, **inputs):
+    """Generated kernels alone, and so many if that is given, compute what the interpreter does."""
+    plan = plan_of(body, **inputs)
+    assert all(isinstance(step, Launch) for step in plan.steps + plan.setup)
+    assert launches in (None, len(plan.steps))
+    text = program(body, **inputs)
+    assert_close(run(text, target=target, **inputs), run(text, **inputs), rtol)
