@@ -12,11 +12,11 @@ from relay.c.helpers import C_TYPES, SUFFIXES, find_helper
 from relay.c.processors import Processor
 from relay.codegen.bounds import Bounds, BoundsAnalysis, get_range
 from relay.codegen.indices import Index
-from relay.codegen.scalars import COMPARISONS, Literal, Scalar, is_narrow
+from relay.codegen.scalars import COMPARISONS, Literal, Scalar, is_narrow, literal, operate
 from relay.ir import dtypes
 
 INFIX = {"add": "+", "subtract": "-", "multiply": "*", "bitwise_and": "&", "bitwise_or": "|", "bitwise_xor": "^"}
-_INT32, _SHRINKABLE = get_range("int32"), Bounds(-(2**29), 2**29 - 1)
+_INT32 = get_range("int32")
 _BRACKETS = re.compile(r"\([^()]*\)|\[[^\[\]]*\]")
 
 
@@ -65,8 +65,37 @@ class OpcodePrinter:
     def choose_requantization(self, value: Scalar) -> str:
         """The name of the helper. The short forms are exact within bounds that most layers keep."""
         data, multiplier, shift = map(self.bounds.find, value.args)
-        is_short = data.is_within(_SHRINKABLE) and multiplier.low >= 0 and shift.is_within(Bounds(-30, -1))
+        is_short = multiplier.low >= 2**30 and shift.high < 0 and data.magnitude >> ~shift.high <= 2**30
         return f"{'shrink' if is_short and value.detail != 'tonearest' else 'requantize'}_{value.detail}"
+
+    def shorten(self, value: Scalar) -> Scalar | None:
+        """The same scalar by helpers, where bounds allow: a requantization with its zero point, and a saturation."""
+        if value.dtype != "int32" or value.opcode not in ("requantize", "add", "maximum"):
+            return None
+        if value.opcode != "maximum":
+            return self._shorten_requantization(value)
+        (upper, least), exact = value.args, self.bounds.find(value)
+        if upper.opcode != "minimum" or not isinstance(least, Literal):
+            return None
+        inner = self._shorten_requantization(upper.args[0], least.value) or upper.args[0]
+        limits = (least.value, upper.args[1].value if isinstance(upper.args[1], Literal) else None)
+        name = next((f"saturate_{dtype}" for dtype in C_TYPES if "int" in dtype and get_range(dtype) == limits), "")
+        if find_helper(name, self.processor):
+            return self.call_helper(name, (inner,), exact)
+        return None if inner is upper.args[0] else operate("maximum", operate("minimum", inner, upper.args[1]), least)
+
+    def _shorten_requantization(self, value: Scalar, least: int = _INT32.low) -> Scalar | None:
+        """What is below `least` need not be exact."""
+        has_zero = value.opcode == "add" and isinstance(value.args[1], Literal) and abs(value.args[1].value) < 2**28
+        scaled, zero = value.args if has_zero else (value, literal(0, "int32"))
+        if scaled.opcode != "requantize" or not (name := self.choose_requantization(scaled)).startswith("shrink"):
+            return None
+        name = "shrink_positive" if name == "shrink_tflite" and least >= self.bounds.find(zero).low else name
+        return self.call_helper(name, (*scaled.args, zero), self.bounds.find(value))
+
+    def call_helper(self, name: str, args: tuple[Scalar, ...], bounds: Bounds | None = None) -> Scalar:
+        self.bounds.assume(value := Scalar("helper", args, "int32", name), bounds)
+        return value
 
     def print_operation(self, value: Scalar, args: list[str]) -> str:
         if value.opcode in _PRINTERS:
@@ -184,7 +213,8 @@ _PRINTERS: dict[str, Callable[..., str]] = {
     "cast": OpcodePrinter._print_cast,
     "element": OpcodePrinter._print_cast,
     "reinterpret": OpcodePrinter._print_reinterpret,
-    "requantize": lambda printer, value, *args: f"{printer.choose_requantization(value)}({', '.join(args)})",
+    "requantize": lambda _, value, *args: f"requantize_{value.detail}({', '.join(args)})",
+    "helper": lambda _, value, *args: f"{value.detail}({', '.join(args)})",
     "sum": OpcodePrinter._print_sum,
     "counter": lambda _, value: value.detail.name,
     "quotient": lambda _, value, index: f"{enclose(index)} / {value.detail.divisor}",

@@ -71,10 +71,15 @@ class KernelPrinter:
     def block(self, opening: str = "", holding: Scalar = TRUE) -> Iterator[None]:
         """Within it, the condition `holding` is known to be true."""
         self.line(f"{opening} {{".lstrip())
-        self._names = self._names.new_child(dict.fromkeys((holding, *_list_conditions(holding)), "1"))
+        self._names = self._names.new_child()
+        self.assume(holding)
         yield
         self._names = self._names.parents
         self.line("}")
+
+    def assume(self, condition: Scalar) -> None:
+        """Takes `condition` to be true in the rest of this block."""
+        self._names.update(dict.fromkeys((condition, *list_conditions(condition)), "1"))
 
     @contextmanager
     def when(self, condition: Scalar) -> Iterator[None]:
@@ -105,7 +110,9 @@ class KernelPrinter:
         yield
 
     @contextmanager
-    def loops(self, point: Sequence[Index], vector: Index | None = None, work: int = 0) -> Iterator[None]:
+    def loops(
+        self, point: Sequence[Index], vector: Index | None = None, work: int = 0, unroll: int = 1
+    ) -> Iterator[None]:
         """Nested loops. If they do enough `work` at each point, the outer ones become tasks for threads."""
         counters = [index for index in point if index.args]
         trips = [-(-(index.high + 1) // (self.processor.lanes if index is vector else 1)) for index in counters]
@@ -126,7 +133,7 @@ class KernelPrinter:
                 if index is vector:
                     stack.enter_context(self.spread_lanes(index))
             for index in counters[count:]:
-                stack.enter_context(self.loop(index, is_vector=index is vector))
+                stack.enter_context(self.loop(index, is_vector=index is vector, unroll=unroll))
             yield
 
     def define(self, index: Index, text: str) -> None:
@@ -213,14 +220,14 @@ class KernelPrinter:
 
     def find_open_guard(self, load: Load) -> Scalar:
         """What of its guard is not known to hold."""
-        return every(*(each for each in _list_conditions(load.args[1]) if self._names.get(each) != "1"))
+        return every(*(each for each in list_conditions(load.args[1]) if self._names.get(each) != "1"))
 
     def list_parts(self, value: Scalar) -> Sequence[Scalar]:
         if isinstance(value, Load):
             return value.offset, self.find_open_guard(value)
         if value.opcode == "select" and isinstance(load := value.args[1], Load) and load.args[1] is value.args[0]:
             return value.args[0], load.offset, value.args[2]
-        simpler = self.opcodes.simplify(value)
+        simpler = self.opcodes.simplify(value) or self.opcodes.shorten(value)
         return (simpler,) if simpler else value.args
 
     def print_value(self, value: Scalar, args: list[str]) -> str:
@@ -232,10 +239,13 @@ class KernelPrinter:
         if value.opcode == "check":
             self.line(f"if ({args[0]}) return {FAULTS[value.detail]}; /* a bad {value.detail} */")
             return args[1]
-        return args[0] if self.opcodes.simplify(value) else self.opcodes.print_operation(value, args)
+        is_replaced = self.opcodes.simplify(value) or self.opcodes.shorten(value)
+        return args[0] if is_replaced else self.opcodes.print_operation(value, args)
 
     def _print_element(self, load: Load, offset: str) -> str:
         self.loads.append(load)
+        if load.opcode == "load_pair":
+            return f"read_word({self.point_to(load.detail)} + {enclose(offset)})"
         text, held = f"{self.point_to(load.detail)}[{offset}]", self.opcodes.get_held_dtype(load)
         stored = self.find_buffer(load.detail).type.dtype
         is_widened = held in ("uint32", "int64", "uint64") and stored != held
@@ -263,7 +273,7 @@ class KernelPrinter:
         return CKernel(parameters, body, can_fault, self._tasks, self.leads), tuple(reads), tuple(self._writes)
 
 
-def _list_conditions(condition: Scalar) -> list[Any]:
+def list_conditions(condition: Scalar) -> list[Any]:
     return [
         part
         for part in reachable([condition], lambda each: each.args if each.opcode == "&&" else ())

@@ -10,6 +10,7 @@ from relay.c.printer import CKernel
 from relay.c.processors import Processor
 from relay.codegen.arena import Arena
 from relay.codegen.plan import Buffer, Launch
+from relay.ir.analysis.quantization import Quantization
 from relay.ir.types import TensorType, Type
 
 
@@ -61,6 +62,7 @@ class Port(NamedTuple):
     name: str
     type: TensorType
     buffer: Buffer
+    quantization: Quantization | None = None
     first: Buffer | None = None
     """The constant that state starts from."""
 
@@ -77,6 +79,10 @@ class Program(NamedTuple):
     peak: int
     """The most bytes of tensors that are alive at once, were none to overlap another."""
     peak_launch: Launch[CKernel] | None
+
+    @property
+    def arena_size(self) -> int:
+        return max(self.arena.nbytes + -self.arena.nbytes % 16, 16)
 
     @property
     def launches(self) -> list[Launch[CKernel]]:

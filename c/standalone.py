@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from cachetools import LRUCache
 
-from relay.c.boards import Firmware, Outcome
+from relay.c.boards import BOARDS, Firmware
 from relay.c.printer import FAULTS
 from relay.c.processors import CORES
+from relay.c.source import name_functions
 from relay.c.tracing import lower_program
 from relay.codegen.plan import unflatten
 from relay.interp.backend import Backend, HostBackend
@@ -29,7 +30,7 @@ _PROGRAMS = 16
 class StandaloneBackend(HostBackend):
     """It compiles for the shapes of a call. What is in the executor's `params` is a constant of the program."""
 
-    observer: Callable[[Firmware, Outcome], None] | None = None
+    generates_c = True
 
     def __init__(self, target: str) -> None:
         super().__init__()
@@ -71,6 +72,12 @@ class StandaloneBackend(HostBackend):
             Machine(module, Backend()).call(Closure(Code(function)), args, omitted)  # It says where.
             what = next((what for what, code in FAULTS.items() if code == outcome.status), "result")
             raise RelayRuntimeError(f"the program gave the status {outcome.status}, for a bad {what}", function.span)
-        if self.observer:
-            self.observer(firmware, outcome)
+        if costs := self.costs:
+            is_core = self.target in BOARDS
+            costs.unit, costs.names = (
+                "instructions" if is_core else "seconds",
+                name_functions(firmware.program.launches),
+            )
+            costs.totals = {launch: cost / (1 if is_core else 1e9) for launch, cost in zip(costs.names, outcome.costs)}
+            costs.memory = {"flash": outcome.flash, "RAM": outcome.ram} if is_core else {}
         return unflatten(firmware.program.result_type, iter(outcome.results))

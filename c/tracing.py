@@ -25,6 +25,7 @@ from relay.interp.structure import Blocks, Definition
 from relay.interp.tracing import Frame, TracedFunction, Tracer
 from relay.interp.values import flatten
 from relay.ir import dims
+from relay.ir.analysis.quantization import find_quantization, list_results
 from relay.ir.composite import composites
 from relay.ir.errors import RelayError, require
 from relay.ir.inference.signatures import named_sizes
@@ -272,6 +273,23 @@ class _ProgramTracer(Tracer):
                 self.assign([*flatten(results)], [*flatten(value)])
         return map_nest(_view_buffer, results)
 
+    def trace_main(self, module: IRModule, function: Function, args: list[Any]) -> Any:
+        """The function's result. All that was refused on the way is raised as one error."""
+        names = (var.name_hint for var, each in module.functions.items() if each is function)
+        main = next(map(self.find_global, names), None) or TracedFunction(Definition(function, Blocks(function)))
+        is_whole = _is_plain(tuple(args))
+        result = trampoline(
+            self.call_function(main, args, (), function.span) if is_whole else self.inline(main, args, ())
+        )
+        for tensor in flatten(result) if not self.refusals else ():
+            if not isinstance(tensor, LazyTensor):
+                self.refuse("C has no closures, and the result is a function", function.span)
+            elif tensor.dtype not in C_TYPES:
+                self.refuse(f"C has no type for the result's {tensor.dtype}", function.span)
+        if self.refusals:
+            raise _join_refusals(list(self.refusals.values()))
+        return result
+
     def lower_block(self) -> list[Any]:
         """Puts kernels in the place of each segment."""
         pending = [top := self._blocks[0]]
@@ -312,7 +330,7 @@ def lower_program(
 ) -> Program:
     """`function` is checked. For each of its parameters, `inputs` has a type, or else the arrays of a weight."""
     with scheduling(CSchedule(processor)):
-        tracer, first_values = _ProgramTracer(module, omitted), find_state(function)
+        tracer, first_values, facts = _ProgramTracer(module, omitted), find_state(function), find_quantization(function)
         ports: dict[Var, list[Port]] = {}
         args: list[Any] = []
         for param, given in zip(function.params, inputs):
@@ -321,52 +339,30 @@ def lower_program(
             elif problem := _find_problem(given):
                 args.append(tracer.refuse(f"%{param.name_hint} is {given}: {problem}", param.span))
             else:
-                names = _name_tensors(param.name_hint, given)
-                ports[param] = [Port(name, ty, Buffer(ty)) for name, ty in zip(names, tensors_in(given))]
+                parts = zip(_name_tensors(param.name_hint, given), tensors_in(given))
+                ports[param] = [Port(name, ty, Buffer(ty), facts.get(param)) for name, ty in parts]
                 args.append(unflatten(given, (_view_buffer(port.buffer) for port in ports[param])))
 
-        main = next(
-            (tracer.find_global(var.name_hint) for var, each in module.functions.items() if each is function), None
-        )
-        main = main or TracedFunction(Definition(function, Blocks(function)))
-        result = trampoline(
-            tracer.call_function(main, args, (), function.span)
-            if _is_plain(tuple(args))
-            else tracer.inline(main, args, ())
-        )
-        if not _is_plain(result) and not tracer.refusals:
-            tracer.refuse("C has no closures, and the result is a function", function.span)
-        for tensor in flatten(result) if not tracer.refusals else ():
-            if tensor.dtype not in C_TYPES:
-                tracer.refuse(f"C has no type for the result's {tensor.dtype}", function.span)
-        if tracer.refusals:
-            raise _join_refusals(list(tracer.refusals.values()))
-
-        tensors = [*flatten(result)]
-        state = [
-            ports.pop(param)[0]._replace(first=tracer.store(constant(first.array)))
-            for param, first in first_values.items()
-        ]
-        count, stated = len(tensors) - len(state), function.attrs.get("output_tensor_names") or ()
-        titles = stated if len(stated) == count else [f"out{number}" for number in range(count)]
-        outputs = [
-            Port(str(name), (buffer := _make_buffer(tensor)).type, buffer) for name, tensor in zip(titles, tensors)
-        ]
+        tensors = [*flatten(result := tracer.trace_main(module, function, args))]
+        count, stated = len(tensors) - len(first_values), function.attrs.get("output_tensor_names") or ()
+        names = stated if len(stated) == count else [f"out{number}" for number in range(count)]
+        results = zip(names, map(_make_buffer, tensors), [*list_results(function), *[function] * count])
+        outputs = [Port(str(name), buffer.type, buffer, facts.get(node)) for name, buffer, node in results]
+        state = [ports.pop(var)[0]._replace(first=tracer.store(constant(c.array))) for var, c in first_values.items()]
         if any(port.type.shape != tensor.shape for port, tensor in zip(state, tensors[count:])):
-            raise RelayError(
-                "cannot compile to C: the size of the state changes from one run to the next", function.span
-            )
+            raise RelayError("cannot compile to C: the state's size changes from one run to the next", function.span)
         for targets, values in (outputs, tensors[:count]), (state, tensors[count:]):
             tracer.assign([port.buffer for port in targets], values)
         given = [port for each in ports.values() for port in each]
-        return plan_memory(
-            processor,
-            given,
-            outputs,
-            state,
-            tracer.translation.find_type(result),
-            merge_copies(tracer.lower_block(), [*given, *state]),
-        )
+        block = merge_copies(tracer.lower_block(), [*given, *state])
+        return plan_memory(processor, given, outputs, state, tracer.translation.find_type(result), block)
+
+
+def lower_main(module: IRModule, weights: Mapping[str, Any], processor: Processor) -> Program:
+    """The checked module's @main. `weights` has arrays for parameters and omitted constants, by name."""
+    main = module["main"]
+    inputs = [weights.get(param.name_hint, param.checked_type) for param in main.params]
+    return lower_program(module, main, inputs, processor, weights)
 
 
 def _find_problem(ty: Type) -> str | None:

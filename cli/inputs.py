@@ -29,6 +29,7 @@ from relay.ir.types import IncompleteType, TensorType, Type
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
 from relay.runtime.inputs import inputs_in_file, list_tensor_names, named_inputs
+from relay.runtime.probes import Inputs
 from relay.runtime.random_inputs import made_up_inputs
 from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
 
@@ -66,14 +67,15 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def given_inputs(model: Model, options: argparse.Namespace) -> dict[str, Any]:
-    """The inputs of @main, by name, that the model's file, `--inputs` and `--input` give."""
-    module, inputs = model.module, dict(model.params)
-    wanted = named_inputs(module)
+def given_inputs(model: Model, options: argparse.Namespace) -> Inputs:
+    """What the model's file, `--inputs` and `--input` give. A file that lacks the first input is one of weights."""
+    module, inputs = model.module, Inputs(model.params)
+    wanted, inputs.weights = named_inputs(module), [*model.params]
     for path in options.inputs:
         if Path(path).suffix.lower() == ".npy":
             raise RelayError(f"{path} does not say which input it is; use --input NAME={path}")
-        inputs |= {name: _typed(array, wanted[name]) for name, array in inputs_in_file(path, module).items()}
+        inputs |= (found := {name: _typed(array, wanted[name]) for name, array in inputs_in_file(path, module).items()})
+        inputs.weights = [*inputs.weights, *(() if next(iter(wanted), None) in found else found)]
     for name, text in options.input:
         (name,) = as_printed({name: text}, names_before_printing(module["main"], module.functions.values()))
         if name not in wanted:
@@ -110,14 +112,15 @@ def _as_tensor(value: Any) -> Any:
     return constant_array(value, None) if isinstance(value, int | float | list) else value
 
 
-def ready_to_run(path: str, options: argparse.Namespace) -> tuple[IRModule, dict[str, Any]]:
+def ready_to_run(path: str, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
     """A file's checked module, and all the inputs of its @main."""
     model = open_model(path, options)
     if "main" not in model.module:
         infer_module(model.module)  # A fault in what is there says more than that @main is not.
     inputs = given_inputs(model, options)
     module = checked_with(model.module, inputs)
-    return module, inputs | missing_inputs(module, inputs, options)
+    inputs |= missing_inputs(module, inputs, options)
+    return module, inputs
 
 
 def missing_inputs(module: IRModule, given: Container[str], options: argparse.Namespace) -> dict[str, Any]:

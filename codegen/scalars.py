@@ -6,7 +6,7 @@ A target prints each opcode from a table. These are the opcodes, beside those of
     cast, reinterpret          to the expression's dtype
     < <= == != > >= && || !    as in C; `&&` takes any number of operands
     select                     a condition and two choices, which are both computed
-    requantize                 data, a multiplier and a shift; `detail` is the rounding
+    requantize                 data, a multiplier and a shift from -32 to 31; `detail` is the rounding
     add, exp, floor_mod, ...   what the operator of that name does to one element; also log1p, square and cube
 """
 

@@ -1,6 +1,7 @@
 """What the machine asks of a target. This one applies one kernel at a time, and targets override what differs."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from weakref import finalize
@@ -28,7 +29,24 @@ def is_volatile(node: Expr) -> bool:
     return name in DRAWS or (name in KERNELS and not KERNELS.is_built_in(name))
 
 
+@dataclass
+class KernelCosts:
+    """What the kernels of a compiled program have cost."""
+
+    unit: str = "seconds"
+    totals: dict[Any, float] = field(default_factory=dict)
+    """By launch."""
+    names: dict[Any, str] = field(default_factory=dict)
+    """Each launch's name in the source."""
+    memory: dict[str, int] = field(default_factory=dict)
+    """Bytes, by what they are."""
+
+
 class Backend:
+    generates_c = False
+    """If so, it is worth telling which inputs are weights, and values are watched as further results of the program."""
+    costs: KernelCosts | None = None
+    """Once this is set, a target that generates C adds to it in each run."""
     call_whole: Callable[[IRModule, Function, Sequence[Value], Mapping[str, Value]], Value] | None = None
     """If a target runs whole programs, what takes the machine's place. It also gets the omitted constants."""
 

@@ -116,6 +116,12 @@ def as_input(given: Any, node: Var | OmittedConstant, machine: Machine) -> Value
         raise RelayTypeError(f"{name} must be {ty}, but the input {error.message}", node.span) from None
 
 
+def check_weights(weights: Mapping[str, Any], module: IRModule) -> dict[str, Value]:
+    """Those of `weights` that the checked module takes, as values of their types."""
+    wanted, machine = named_inputs(module), Machine(module, Backend())
+    return {name: as_input(given, wanted[name], machine) for name, given in weights.items() if name in wanted}
+
+
 def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     if isinstance(given, Expr) and not isinstance(given, Constant):
         from relay.runtime.executor import create_executor

@@ -97,7 +97,7 @@ static inline vint vmultiply_wide(vint a, vint b, uint64_t c, int shift) {
 
 static inline vint vmultiply_q31(vint a, vint b) { return vmultiply_wide(a, b, 1 << 30, 31); }
 
-static inline vint vmultiply_high(vint a, vint b) { return vmultiply_wide(a, b, 0, 32); }
+static inline vint vmultiply_down(vint a, vint b) { return vmultiply_wide(a, b, 0, 31); }
 
 static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) {
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));

@@ -3,10 +3,13 @@
 
 typedef int16_t half_word __attribute__((may_alias));
 
-/* Keeps a pointer in its register, where the compiler would split it into several or load ahead through it. */
-static inline const int32_t *pin(const int32_t *pointer) {
-    __asm__ volatile("" : "+r"(pointer));
-    return pointer;
+typedef struct { int32_t first, second; } two_words;
+
+/* Reads two words and moves on. It is volatile so that it stays in its loop: hoisted words would only be spilled. */
+static inline two_words read_two(const int32_t **from) {
+    two_words words;
+    __asm__ volatile("ldrd %0, %1, [%2], #8" : "=&r"(words.first), "=&r"(words.second), "+r"(*from) : : "memory");
+    return words;
 }
 
 static inline int32_t read_word(const void *from) {
@@ -16,6 +19,11 @@ static inline int32_t read_word(const void *from) {
 }
 
 static inline int32_t repeat_half(int32_t half) { return (int32_t)((uint16_t)half * 0x10001u); }
+
+static inline int32_t join_halves(int32_t low, int32_t high) {
+    __asm__("pkhbt %0, %1, %2, lsl #16" : "=r"(low) : "r"(low), "r"(high));
+    return low;
+}
 
 static inline int32_t even_int8(int32_t word) { return __sxtb16(word); }
 
@@ -32,6 +40,12 @@ static inline int32_t odd_uint8(int32_t word) {
 }
 
 static inline int32_t dot_pairs(int32_t a, int32_t b, int32_t sum) { return __smlad(a, b, sum); }
+
+static inline int32_t saturate_int8(int32_t a) { return __ssat(a, 8); }
+
+static inline int32_t saturate_uint8(int32_t a) { return (int32_t)__usat(a, 8); }
+
+static inline int32_t saturate_int16(int32_t a) { return __ssat(a, 16); }
 
 /* The high word of a * b, rounded, plus c. */
 static inline int32_t multiply_high_add(int32_t a, int32_t b, int32_t c) {

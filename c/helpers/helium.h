@@ -58,12 +58,6 @@ static inline int8x16_t load_sixteen(const int8_t *from) { return vldrbq_s8(from
 
 static inline int32_t dot_sixteen(int8x16_t a, int8x16_t b, int32_t sum) { return vmladavaq_s8(sum, a, b); }
 
-/* Keeps a pointer in its register, where the compiler would split it into several or load ahead through it. */
-static inline const int8_t *pin_bytes(const int8_t *pointer) {
-    __asm__ volatile("" : "+r"(pointer));
-    return pointer;
-}
-
 static inline void copy_bytes(int8_t *to, const int8_t *from, int count) {
     for (int i = 0; i + 16 <= count; i += 16) vstrbq_s8(to + i, vldrbq_s8(from + i));
     const int done = count & ~15;

@@ -41,7 +41,7 @@ static inline vint vminimum_i32(vint a, vint b) { return vminq_s32(a, b); }
 
 static inline vint vmultiply_q31(vint a, vint b) { return vqrdmulhq_s32(a, b); }
 
-static inline vint vmultiply_high(vint a, vint b) { return vqdmulhq_s32(a, b) >> 1; }
+static inline vint vmultiply_down(vint a, vint b) { return vqdmulhq_s32(a, b); }
 
 static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 

@@ -156,17 +156,27 @@ static inline int32_t requantize_tflite(int32_t x, int32_t multiplier, int32_t s
     return (int32_t)(((((int64_t)scaled * multiplier + (1 << 30)) >> 31) + half) >> rest);
 }
 
-static inline int32_t multiply_high(int32_t a, int32_t b) { return (int32_t)((int64_t)a * b >> 32); }
-
 /* The high word of a * b, rounded, plus c. */
-static inline int32_t multiply_high_add(int32_t a, int32_t b, int32_t c) { return ((multiply_high(2 * a, b) + 1) >> 1) + c; }
-
-/* The same as requantize_tflite, where the shift is negative and x is below 2^29. */
-static inline int32_t shrink_tflite(int32_t x, int32_t multiplier, int32_t shift) {
-    return multiply_high_add(2 * x, multiplier, (1 << (-shift - 1)) + (x >> 31)) >> -shift;
+static inline int32_t multiply_high_add(int32_t a, int32_t b, int32_t c) {
+    const int64_t product = (int64_t)a * b;
+    return add_i32((int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31), c);
 }
 
-/* The same as requantize_upward, where the shift is negative and x is below 2^29. */
-static inline int32_t shrink_upward(int32_t x, int32_t multiplier, int32_t shift) {
-    return (multiply_high(2 * x, multiplier) + (1 << (-shift - 1))) >> -shift;
+/* These are requantizations plus `zero`, for a negative shift and a multiplier of 2^30 or more. Twice the multiplier
+   wraps to 2^32 less than it should be, which adding x to the high word makes up for. */
+static inline int32_t finish_shrinking(int32_t product, int32_t shift, int32_t zero) {
+    return ((product >> ~shift) + (2 * zero + 1)) >> 1;
+}
+
+static inline int32_t shrink_upward(int32_t x, int32_t multiplier, int32_t shift, int32_t zero) {
+    return finish_shrinking((int32_t)((int64_t)x * add_i32(multiplier, multiplier) >> 32) + x, shift, zero);
+}
+
+static inline int32_t shrink_tflite(int32_t x, int32_t multiplier, int32_t shift, int32_t zero) {
+    return finish_shrinking(multiply_high_add(x, add_i32(multiplier, multiplier), add_i32(x, x >> 31)), shift, zero);
+}
+
+/* The same as shrink_tflite for an x that is not negative. Any other gives `zero` or less. */
+static inline int32_t shrink_positive(int32_t x, int32_t multiplier, int32_t shift, int32_t zero) {
+    return finish_shrinking(multiply_high_add(x, add_i32(multiplier, multiplier), x), shift, zero);
 }

@@ -95,24 +95,25 @@ static inline vint vmultiply_q31(vint a, vint b) {
     return a;
 }
 
-static inline vint vmultiply_high(vint a, vint b) {
-    for (int lane = 0; lane < LANES; lane++) a[lane] = (int32_t)((int64_t)a[lane] * b[lane] >> 32);
+/* The same, rounded down. */
+static inline vint vmultiply_down(vint a, vint b) {
+    for (int lane = 0; lane < LANES; lane++) a[lane] = (int32_t)((int64_t)a[lane] * b[lane] >> 31);
     return a;
 }
 
 static inline vint vshrink_tflite(vint x, vint multiplier, vint shift) {
-    return (vmultiply_q31(x, multiplier) + (vsplat_i32(1) << ~shift) + (x >> 31)) >> -shift;
+    return (((vmultiply_q31(x, multiplier) + (x >> 31)) >> ~shift) + 1) >> 1;
 }
 
 static inline vint vshrink_upward(vint x, vint multiplier, vint shift) {
-    return (vmultiply_high(x + x, multiplier) + (vsplat_i32(1) << ~shift)) >> -shift;
+    return ((vmultiply_down(x, multiplier) >> ~shift) + 1) >> 1;
 }
 
 /* For a multiplier that is not negative. The last bit that is dropped says whether to round up. */
 static inline vint vrequantize_tflite(vint x, vint multiplier, vint shift) {
-    const vint zero = {0}, rest = vmaximum_i32(-shift, zero), scaled = vshift_left(x, vmaximum_i32(shift, zero));
-    const vint product = vmultiply_q31(scaled, multiplier), lower = vadd_i32(product, product >> 31);
-    return vselect_i32(rest > 0, vshift_right(lower, rest) + (vshift_right(lower, vmaximum_i32(rest - 1, zero)) & 1), product);
+    const vint zero = {0}, product = vmultiply_q31(vshift_left(x, vmaximum_i32(shift, zero)), multiplier);
+    const vint twice = vshift_right(vadd_i32(product, product >> 31), vmaximum_i32(~shift, zero));
+    return vselect_i32(shift < 0, (twice + 1) >> 1, product);
 }
 
 static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) { return a * b + c; }

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 import numpy as np
 
 from relay.c.constants import list_expanding_maps
+from relay.c.printer import list_conditions
 from relay.c.processors import Processor
 from relay.c.schedule.loops import Channelwise, depends_on, list_values, suits_vectors
 from relay.c.schedule.multipliers import Multiplier, choose_multiplier
@@ -29,7 +31,7 @@ from relay.codegen.contraction import BYTES, Operand, flip_sign_bit, gather_matr
 from relay.codegen.evaluation import evaluate_scalar, spread_counters
 from relay.codegen.fusion import Group
 from relay.codegen.indices import Index, Point, fixed, make_counter, make_point, ravel
-from relay.codegen.scalars import TRUE, Scalar, literal
+from relay.codegen.scalars import TRUE, Scalar, every, literal
 from relay.codegen.schedule import Contraction
 from relay.codegen.tensors import LazyTensor, Load, Product, Reader, Repeat, Use, find_loads
 from relay.codegen.views import fill, store_copy
@@ -37,6 +39,8 @@ from relay.ir import dtypes
 
 _LONGEST_EPILOGUE = 200
 """Operations in the epilogue of a tile that is written out. A longer one is a loop, which saves flash."""
+_LONGEST_UNROLLED = 64
+"""Terms in a window that is gathered with no loop."""
 _LARGEST_TRACED = 1 << 22
 """Accesses that are traced to find how far a result may overlap an input."""
 
@@ -95,14 +99,15 @@ def _convolve_planes(
         and source.shape[1] >= 4
         else 1
     )
-    plane = _Plane(shape=shape, dtype=source.dtype, lanes=lanes, stored=True, fixed=False)
+    is_paired = processor.dot == "dsp" and source.dtype in BYTES and rhs.dtype in BYTES
+    plane = _Plane(shape=shape, dtype="int16" if is_paired else source.dtype, lanes=lanes, stored=True, fixed=False)
     shifted = shift_windows(contraction, start)
     weights = (
         rhs if not rhs.fixed or list_expanding_maps(rhs, processor) else store_copy(rhs, (2, 0, 1) if lanes > 1 else ())
     )
     sums = make_channelwise(contraction, gather_matrices(shifted, shifted.lhs, Operand(plane)), weights)
     sums.uses, sums.fixed = [Use(source), Use(zero, Repeat.SOMETIMES), Use(weights, Repeat.OFTEN)], False
-    sums.has_vectors = lanes > 1
+    sums.has_vectors, sums.is_paired = lanes > 1, is_paired
 
     def stage(code: VectorPrinter, group: Group) -> Callable[[Point], None]:
         code.add_scratch("plane", plane, (*shape[2:], lanes))
@@ -173,12 +178,22 @@ def generate_gathered_product(code: VectorPrinter, group: Group) -> None:
         with code.loop(panel):
             sums = multiplier.multiply(batch, top, panel)
             for j in range(width):
-                with code.when(TRUE if is_rolled else panel * width + j < columns):
+                place = panel * width + j
+                if is_rolled:
                     for i in range(height):
-                        if is_rolled:
-                            code.store(spilled, (fixed(i), panel * width + j), make_sum(code, product, sums[i][j]))
-                        elif j < columns:
-                            code.store(group.result, *finish(fixed(i), panel * width + j, sums[i][j]))
+                        code.store(spilled, (fixed(i), place), make_sum(code, product, sums[i][j]))
+                elif j < columns:
+                    results = [finish(fixed(i), place, sums[i][j]) for i in range(height)]
+                    with code.when(place < columns):
+                        code.name(
+                            *(
+                                load
+                                for load in find_loads(results[0][1])
+                                if load in find_loads(results[-1][1]) and height > 1
+                            )
+                        )
+                        for result in results:
+                            code.store(group.result, *result)
         if is_rolled:
             with code.loop(column, is_vector=is_vector):
                 code.name(
@@ -201,7 +216,8 @@ def _gather_row(code: VectorPrinter, multiplier: Multiplier, product: Product, p
     taps, k = make_point(tap_shape, "tap"), make_counter("k", depth)
     start = ravel((*taps, fixed(0)), product.term_shape)
 
-    def copy(value: Scalar) -> None:
+    def copy(value: Scalar, holding: Scalar = TRUE) -> None:
+        code.assume(holding)
         if isinstance(value, Load) and (guard := code.find_open_guard(value)) is not TRUE and not depends_on(guard, k):
             value = Scalar("select", (guard, value, literal(0, value.dtype)), value.dtype)
         if value.opcode == "select" and not depends_on(value.args[0], k):
@@ -215,9 +231,32 @@ def _gather_row(code: VectorPrinter, multiplier: Multiplier, product: Product, p
             address = code.print_address(value.detail, value.offset - k)
         multiplier.copy_run(row, start, k, value, address)
 
-    with code.loops(taps):
-        copy(Reader()(product.inputs[0], (*place, start + k)))
-    multiplier.clear_tail(row)
+    def read_term(taps: Point) -> Scalar:
+        return Reader()(product.inputs[0], (*place, ravel((*taps, k), product.term_shape)))
+
+    value, guard = read_term(taps), _get_guard(read_term(taps))
+    is_split = depth % 4 and math.prod(product.term_shape) <= _LONGEST_UNROLLED and _is_box(guard, taps)
+    if is_split:  # With few channels, tests would take longer than copies. Most windows need none.
+        corners = (read_term(tuple(fixed(last * index.high) for index in taps)) for last in (0, 1))
+        with code.when(every(*map(_get_guard, corners))), code.loops(taps, unroll=_LONGEST_UNROLLED):
+            copy(value.args[1] if value.opcode == "select" else value, guard)
+    with code.block("else") if is_split else nullcontext(), code.loops(taps):
+        copy(value)
+
+
+def _get_guard(value: Scalar) -> Scalar:
+    return value.args[1] if isinstance(value, Load) else value.args[0] if value.opcode == "select" else TRUE
+
+
+def _is_box(guard: Scalar, taps: Point) -> bool:
+    """Whether it holds for all taps if it does for the first and the last, as each of its tests is linear in one."""
+    counters = {counter for index in taps for counter in index.args}
+
+    def is_linear(test: Scalar) -> bool:
+        terms = [term for term in test.args[0].args if depends_on(term, *taps)] if test.opcode == "below" else None
+        return terms is not None and len(terms) <= 1 and counters.issuperset(terms)
+
+    return depends_on(guard, *taps) and all(map(is_linear, list_conditions(guard)))
 
 
 def _find_leads(code: VectorPrinter, group: Group, height: int, *, is_gathered: bool) -> None:

@@ -171,6 +171,8 @@ class Channelwise(Rows):
 
     channel_axis: int
     has_vectors: bool = True
+    is_paired: bool = False
+    """Whether its input is int16, of which SMLAD takes two neighbours at once."""
     stage: Callable[[VectorPrinter, Group], Callable[[Point], None]] | None = None
     """Sets up a copy of one channel, and gives what fills that for the channel of a point."""
 
@@ -199,14 +201,10 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
             else [taps] * (0 not in tensor.window)
         )
         terms = [element(read, point) for point in points]
-        folds.append(
-            _Fold(
-                operator,
-                code.make_variable(code.make_name("total"), dtype, _bound_fold(code, operator, dtype, terms, count)),
-                terms,
-            )
-        )
-        return folds[-1].total
+        total = code.make_variable(code.make_name("total"), dtype, _bound_fold(code, operator, dtype, terms, count))
+        is_paired = isinstance(tensor, Channelwise) and tensor.is_paired and is_unrolled and dtype == "int32"
+        folds.append(_Fold(operator, total, _pair_terms(code, terms) if is_paired else terms))
+        return total
 
     element = tensor.row(fold, rows)
     point, value = group.finish(read, replace_axes(rows, tensor.across, taps), element(read, taps))
@@ -251,6 +249,7 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
                     if load.detail.fixed and not depends_on(load, *inner, *taps) and (code.holds(load) or not vector)
                 )
             )
+            code.name(*(term.args[1] for term in terms if term.opcode == "pairs"))
         with code.loops(inner):
             # The powers of a softmax wait in the result, so that they are computed once.
             kept = [
@@ -278,7 +277,22 @@ def _bound_fold(code: VectorPrinter, operator: str, dtype: str, terms: Sequence[
     return bounds if bounds.is_within(get_range(dtype)) else None
 
 
+def _pair_terms(code: VectorPrinter, terms: list[Scalar]) -> list[Scalar]:
+    """Joins the products whose inputs are neighbours."""
+    paired, loads = list[Scalar](), [find_loads(term.args[0])[0] for term in terms]
+    while terms:
+        count = 2 if len(terms) > 1 and loads[1].offset is loads[0].offset + 1 else 1
+        if count == 2:
+            inputs = Load("load_pair", loads[0].args, "int32", loads[0].detail)
+            weights = code.opcodes.call_helper("join_halves", (terms[0].args[1], terms[1].args[1]))
+        paired.append(Scalar("pairs", (inputs, weights), "int32") if count == 2 else terms[0])
+        terms, loads = terms[count:], loads[count:]
+    return paired
+
+
 def _add_term(operator: str, total: Scalar, term: Scalar) -> Scalar:
+    if term.opcode == "pairs":
+        return Scalar("helper", (*term.args, total), "int32", "dot_pairs")
     if operator == "add" and term.opcode == "multiply":
         return Scalar("multiply_add", (*term.args, total), total.dtype)
     return operate(operator, total, term)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 
 from relay.c.constants import list_expanding_maps
+from relay.c.helpers import C_TYPES
 from relay.c.schedule.loops import depends_on
 from relay.c.schedule.sums import make_sum
 from relay.c.vectors import VectorPrinter
@@ -65,11 +65,8 @@ class Multiplier:
         with self.code.loop(k, unroll=8):
             self.code.store(self.patch, (row, start + k), value)
 
-    def clear_tail(self, row: Index) -> None:
-        """The weights past the last term are zero, so any integer will do there."""
-
     def split_weights(self) -> Array:
-        """They are `(batch, panel, column, term)`, padded with zeros."""
+        """They are `(batch, panel, column, term)`, padded with zeros, so any integer will do at a patch's end."""
         weights, width = evaluate_tensor(self.rhs), self.tile[1]
         padded = np.pad(weights, ((0, 0), (0, -weights.shape[1] % width), (0, self.length - self.terms)))
         return padded.reshape(len(weights), -1, width, self.length)
@@ -112,14 +109,15 @@ class Multiplier:
         first = Reader()(self.lhs, (batch, top, fixed(0)))
         return "patch" if self.patch else self.code.print_address(first.detail, first.offset)  # type: ignore[attr-defined]
 
-    @contextmanager
     def repeat(self, count: int, most: int) -> Iterator[None]:
-        """A loop that is unrolled by as much of `most` as divides its count."""
-        unroll = (
-            count if count <= most else max((n for n in range(most // 2, most + 1) if not count % n), default=most // 2)
-        )
-        with self.code.loop(make_counter("k", count), unroll=unroll):
+        """Yields in each loop of a nest that runs `count` times, and whose inner loops are unrolled whole."""
+        sizes = range(min(count, most), min(count, most) // 2, -1)
+        size = min(sizes, key=lambda size: bool(count % size))
+        with self.code.loop(make_counter("part", count // size)), self.code.loop(make_counter("k", size), unroll=size):
             yield
+        if count % size:
+            with self.code.block(), self.code.loop(make_counter("k", count % size)):
+                yield
 
 
 class _Dsp(Multiplier):
@@ -132,7 +130,7 @@ class _Dsp(Multiplier):
     group = 4
 
     def choose_tile(self, rows: int, columns: int) -> tuple[int, int]:
-        return (1, 4 if columns > 2 else 2) if rows == 1 else (min(rows, 3), 2)
+        return (1, min(columns + columns % 2, 8 if not columns % 8 else 4)) if rows == 1 else (min(rows, 3), 2)
 
     def make_patch(self) -> LazyTensor:
         # Runs of whole words are widened by words, which swaps the middle two of four terms.
@@ -142,10 +140,8 @@ class _Dsp(Multiplier):
         return patch
 
     def locate(self, row: Index, term: Index) -> Index:
-        """In int16s. Each group of four terms has all the rows, unless they are short enough for one offset to span."""
-        if self.is_by_words or self.length * self.tile[0] > 500:
-            return term // 4 * 4 * self.tile[0] + row * 4 + term % 4
-        return row * self.length + term
+        """In int16s. Each group of four terms has all the rows."""
+        return term // 4 * 4 * self.tile[0] + row * 4 + term % 4
 
     def copy_run(self, row: Index, start: Index, k: Index, value: Scalar, address: str | None) -> None:
         code, count, dtype = self.code, k.high + 1, self.lhs.dtype
@@ -181,24 +177,23 @@ class _Dsp(Multiplier):
         self.code.line(f"const int32_t *weights = {self.code.print_address(self.weights, batch * words.shape[1])};")
 
     def multiply(self, batch: Index, top: Index, panel: Index) -> list[list[str]]:
-        code, width, names = self.code, self.tile[1], self.declare_sums()
-        code.line(f"const int32_t *terms = (const int32_t *)(const void *)({self.print_row_address(batch, top)});")
-        with self.repeat(self.length // 4, 16):
+        code, (height, width), names = self.code, self.tile, self.declare_sums()
+        c_type = "int32_t" if self.patch else C_TYPES[self.lhs.dtype]
+        code.line(f"const {c_type} *terms = {self.print_row_address(batch, top)};")
+        for _ in self.repeat(self.length // 4, 16 if height > 1 else 4):
             if not self.patch:
-                dtype = self.lhs.dtype
-                code.line(f"const int32_t bytes = read_word(terms), x0 = even_{dtype}(bytes), x1 = odd_{dtype}(bytes);")
+                code.line("const int32_t bytes = read_word(terms);")
+                code.line("terms += 4;")
+                code.line(f"const two_words x0 = {{even_{self.lhs.dtype}(bytes), odd_{self.lhs.dtype}(bytes)}};")
             for pair in range(width // 2):
-                with code.block():
-                    code.line(f"const int32_t w0 = weights[{2 * pair}], w1 = weights[{2 * pair + 1}];")
-                    code.line("const int32_t a0 = even_int8(w0), a1 = even_int8(w1);")
-                    b0, b1 = ("w0", "w1") if self.is_joined else ("odd_int8(w0)", "odd_int8(w1)")
-                    for i, row in enumerate(names):
-                        at = self.locate(fixed(i), fixed(0)).constant // 2 if self.patch else 0
-                        x0, x1 = (f"terms[{at}]", f"terms[{at + 1}]") if self.patch else ("x0", "x1")
-                        for name, (first, second) in zip(row[2 * pair :], (("a0", "a1"), (b0, b1))):
-                            code.line(f"{name} = dot_pairs({x1}, {second}, dot_pairs({x0}, {first}, {name}));")
-            advance = self.locate(fixed(0), fixed(4)).constant // 2 if self.patch else 1
-            code.line(f"terms += {advance}, weights += {width};")
+                code.line(f"const two_words w{pair} = read_two(&weights);")
+                for i, row in enumerate(names):
+                    if self.patch and not pair:
+                        code.line(f"const two_words x{i} = read_two(&terms);")
+                    forms = ("{}" if self.is_joined else "odd_int8({})", "even_int8({})")
+                    for name, form in zip((row[2 * pair + 1], row[2 * pair]), forms):
+                        first, second = (f"x{i}.{at}, {form.format(f'w{pair}.{at}')}" for at in ("first", "second"))
+                        code.line(f"{name} = dot_pairs({second}, dot_pairs({first}, {name}));")
         for row in names if self.is_joined else ():
             for low, high in zip(row[::2], row[1::2]):
                 code.line(f"{high} = subtract_i32({high}, {low}) >> 8;")
@@ -231,7 +226,7 @@ class _Helium(Multiplier):
     def multiply(self, batch: Index, top: Index, panel: Index) -> list[list[str]]:
         code, width, names = self.code, self.tile[1], self.declare_sums()
         code.line(f"const int8_t *terms = {self.print_row_address(batch, top)};")
-        with self.repeat(self.length // 16, 8):
+        for _ in self.repeat(self.length // 16, 8):
             code.line(f"const int8x16_t {', '.join(f'w{j} = load_sixteen(weights + {16 * j})' for j in range(width))};")
             for i, row in enumerate(names):
                 code.line(f"const int8x16_t x{i} = load_sixteen(terms + {i * self.length});")

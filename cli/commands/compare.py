@@ -3,7 +3,7 @@
 With --against, the reference is a .npz or .safetensors file or a folder of .npy files, matched to values by layer name,
 tensor name or %N, and to results as out0, out1 ... A tensor that matches no value fails the comparison if it could be
 a layer that went unchecked. The reference may also be another program, which gets the same inputs; then the results
-decide the exit status. Without --against, a CUDA target is compared with the CPU.
+decide the exit status. Without --against, the --target is compared with the CPU.
 
 A float may be off by ATOL plus RTOL times its magnitude. ATOL is by default RTOL times its tensor's median magnitude,
 with masked elements left out. An integer may be off by ATOL, which is by default 0.
@@ -40,7 +40,7 @@ from relay.ir.tensor import Array
 from relay.runtime.executor import Executor, create_executor
 from relay.runtime.formats import READERS
 from relay.runtime.inputs import named_inputs
-from relay.runtime.probes import run_watching
+from relay.runtime.probes import Inputs, run_watching
 from relay.runtime.targets import TARGETS, create_backend, target_name
 from relay.runtime.tensor_files import TENSOR_SUFFIXES
 
@@ -66,11 +66,14 @@ def run(options: argparse.Namespace) -> int:
             options.usage_error(f"--{flag} must be a finite number that is not negative")
     options.seed = options.seed or 0  # Both sides must draw the same random numbers.
     tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
+    if options.against is None and create_backend(options.target).generates_c:
+        program = ready_to_run(options.file, options)
+        return _against_a_program(options, tolerance, [program, program])
     if options.against is None:
         return _against_the_cpu(options, tolerance)
     if options.against.is_dir() or options.against.suffix.lower() in TENSOR_SUFFIXES:
         return _against_tensors(options, tolerance)
-    return _against_a_program(options, tolerance)
+    return _against_a_program(options, tolerance, _on_the_same_inputs(options))
 
 
 def _run_matching(module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: Matcher) -> Value:
@@ -129,7 +132,7 @@ def _list_names(tensors: Sequence[ReferenceTensor]) -> str:
     return ", ".join(show_name(tensor.name) for tensor in tensors[:_MOST_NAMES]) + more
 
 
-def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, dict[str, Any]]]:
+def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, Inputs]]:
     """Both programs, checked, with their inputs. Each takes what it lacks from the other, as a model's weights."""
     models = open_model(options.file, options), open_model(options.against, options, is_second=True)
     given = [given_inputs(model, options) for model in models]
@@ -139,15 +142,16 @@ def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, dic
         module = checked_with(model.module, inputs)
         made_up.append(missing_inputs(module, inputs, options))
         shared |= made_up[-1]
-        ready.append((module, inputs | made_up[-1]))
+        own |= inputs | made_up[-1]
+        ready.append((module, own))
     if alone := [name for name in made_up[0] | made_up[1] if not all(name in inputs for _, inputs in ready)]:
         which = f"{counted(len(alone), 'input')} that only one of the programs has, such as {alone[0]}"
         print(f"relay: --fill made up {which}, so they may differ for that reason", file=sys.stderr)
     return ready
 
 
-def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int:
-    (module, inputs), (other, other_inputs) = _on_the_same_inputs(options)
+def _against_a_program(options: argparse.Namespace, tolerance: Tolerance, both: list[tuple[IRModule, Inputs]]) -> int:
+    (module, inputs), (other, other_inputs) = both
     ours, theirs = named_values(module), named_values(other)
     # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
     if ours.keys() != theirs.keys():
@@ -159,7 +163,7 @@ def _against_a_program(options: argparse.Namespace, tolerance: Tolerance) -> int
         times[node] += 1
         reference.update(keyed_tensors(names[node], value, times[node]))
 
-    with progress(f"running {options.against}"):
+    with progress(f"running {options.against or 'on the CPU'}"):
         expected = run_watching(other, other_inputs, Backend(), names, record, options.seed)
     matcher = Matcher(module, ours, name_tensors(reference | _results(expected)), tolerance)
     result = _run_matching(module, inputs, options, matcher)

@@ -2,7 +2,8 @@
 
 The data are the first parameter and the integer tensors that directly follow it; the constants and the other
 parameters, but for state, count as weights. Multiply-accumulates are those of convolutions and dense matrix products,
-with a loop's body counted once. A partitioned program also gets each region's share of them.
+with a loop's body counted once. A partitioned program also gets each region's share of them. For a small
+program that stand-alone C can hold, the arena and the constants are those of `relay compile`.
 
 example: relay info model.relay --json
 """
@@ -11,12 +12,16 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
 from typing import Any
 
+from relay.c.processors import CORES
 from relay.cli.programs import open_model
 from relay.cli.terminal import table
+from relay.cli.tools.timings import format_memory
 from relay.ir import dtypes
 from relay.ir.analysis.cost import macs_by_function
+from relay.ir.analysis.quantization import find_quantization, list_results
 from relay.ir.analysis.weights import usual_data
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayError, counted
@@ -29,20 +34,24 @@ from relay.ir.traversal import post_order
 from relay.ir.types import TupleType, tensors_in
 
 _MOST_INPUTS = 12
+_MOST_PLANNED_BYTES, _MOST_PLANNED_CALLS = 1 << 24, 3000
+"""A larger model fits no microcontroller, and would take seconds to plan."""
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    summary = "give the memory of stand-alone C for this target, however large the model is (default c)"
+    parser.add_argument("--target", choices=CORES, help=summary)
     parser.add_argument("--json", action="store_true", help="print it all as JSON")
 
 
 def run(options: argparse.Namespace) -> int:
-    facts = summarize(open_model(options.file, options).frozen())
+    facts = summarize(open_model(options.file, options).frozen(), options.target)
     print(json.dumps(facts, indent=2) if options.json else _report(facts))
     return 0 if facts["well_typed"] else 1
 
 
-def summarize(module: IRModule) -> dict[str, Any]:
+def summarize(module: IRModule, target: str | None = None) -> dict[str, Any]:
     """What can be told of a module. For one that does not check, that is less."""
     problems, is_typed = [], True
     try:
@@ -61,6 +70,10 @@ def summarize(module: IRModule) -> dict[str, Any]:
     macs = work.get(main) if main else None
     operators = Counter(node.op.name for node in nodes if isinstance(node, Call) and isinstance(node.op, Op))
     obstacles = [reason for reason in dict.fromkeys(_obstacles(nodes)) if not any(reason in each for each in problems)]
+    quantized = find_quantization(main) if main and is_typed else {}
+    results = list_results(main) if main and is_typed else []
+    ends = {f"%{param.name_hint}": param for param in params} | {f"out{n}": node for n, node in enumerate(results)}
+    is_small = _bytes(weights) <= _MOST_PLANNED_BYTES and operators.total() <= _MOST_PLANNED_CALLS
     return {
         "well_typed": is_typed,
         "functions": [var.name_hint for var in module],
@@ -70,9 +83,21 @@ def summarize(module: IRModule) -> dict[str, Any]:
         "operators": dict(operators.most_common()),
         "parameter_bytes": _bytes(weights),
         "macs": macs if isinstance(macs, int) else None,
+        "quantization": {name: quantized[node]._asdict() for name, node in ends.items() if node in quantized},
+        "memory": _plan_memory(module, target) if main and is_typed and (target or is_small) else None,
         "regions": _regions(module, nodes, work, macs),
         "cannot_run": problems + obstacles + ([] if main else ["there is no @main"]),
     }
+
+
+def _plan_memory(module: IRModule, target: str | None) -> dict[str, Any] | None:
+    """What `relay compile` would print. Unless the user asked for it, a program that it refuses has no figures."""
+    from relay.c.source import describe_memory
+    from relay.c.tracing import lower_main
+
+    with nullcontext() if target else suppress(RelayError):
+        return describe_memory(lower_main(module, {}, CORES[target or "c"]))
+    return None
 
 
 def _regions(module: IRModule, nodes: list[Expr], work: dict[Function, Dim], total: Dim | None) -> list[dict[str, Any]]:
@@ -117,9 +142,13 @@ def _report(facts: dict[str, Any]) -> str:
     ]
     if len(inputs) > _MOST_INPUTS:
         inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
+    ends = facts["quantization"].items()
     sections = {
         f"inputs ({len(facts['inputs'])})": table(inputs),
         "outputs": "\n".join(facts["outputs"]),
+        "quantization": table(
+            [(name, f"scale {each['scale']:.9g}", f"zero point {each['zero_point']}") for name, each in ends]
+        ),
         f"operators ({counted(sum(facts['operators'].values()), 'call')})": table(
             [(str(count), name) for name, count in facts["operators"].items()], right=(0,)
         ),
@@ -130,7 +159,7 @@ def _report(facts: dict[str, Any]) -> str:
     size, macs = facts["parameter_bytes"], facts["macs"]
     lines.append(f"parameter bytes       {size:,}" + (f" ({size / 2**20:.1f} MiB)" if size >= 2**20 else ""))
     lines.append(f"multiply-accumulates  {'not known' if macs is None else f'{macs:,}'}")
-    return "\n".join(lines)
+    return "\n".join([*lines, *(format_memory(facts["memory"]) if facts["memory"] else ())])
 
 
 def _region_table(facts: dict[str, Any]) -> str:

@@ -14,7 +14,7 @@ from relay.interp.values import flatten
 from relay.ir.errors import require
 from relay.ir.support.files import current_guard, descriptor_named
 from relay.ir.types import Type, holds_tensors, tensors_in
-from relay.runtime.executor import Executor
+from relay.runtime.probes import prepare_run
 from relay.runtime.targets import TARGETS, create_backend
 from relay.runtime.tensor_files import SAVED_SUFFIXES, require_room, save_tensors
 
@@ -31,7 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="save the result as out0, out1 ..., tuples flattened, in a .npz, .safetensors or .params file or as C "
         "arrays in a .h file; or one tensor as .npy, or as raw bytes in a .bin file",
     )
-    parser.add_argument("--profile", action="store_true", help="show the time taken by each operator and source line")
+    parser.add_argument(
+        "--profile", action="store_true", help="show the time, or on a core the instructions, of each layer"
+    )
     parser.add_argument(
         "--dump", metavar="DIR", help="save every operator's result as NAME.npy, under its name in the program"
     )
@@ -50,7 +52,7 @@ def run(options: argparse.Namespace) -> int:
                 module, inputs, backend, profile=options.profile, dump=options.dump, seed=options.seed
             )
         else:
-            result = Executor(module, backend, seed=options.seed).evaluate()(**inputs)
+            result = prepare_run(module, inputs, backend, options.seed)()
     if options.output:
         save_tensors(options.output, {f"out{index}": output for index, output in enumerate(flatten(result))})
     if not options.output or descriptor_named(options.output) != 1:

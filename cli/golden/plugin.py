@@ -5,7 +5,9 @@ import pytest
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("relay_golden_paths", "folders whose .relay files are golden tests", type="paths")
-    parser.addini("relay_golden_targets", "where they run: cpu (default), cuda, cuda-sim", type="args", default=["cpu"])
+    parser.addini(
+        "relay_golden_targets", "where they run: cpu (default), or any other targets", type="args", default=["cpu"]
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:

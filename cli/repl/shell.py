@@ -151,7 +151,7 @@ COMMANDS = {
     "load": Command(Shell.load, "FILE", "read a program, a saved session or a file of tensors"),
     "save": Command(Shell.save, "FILE", "write the definitions and the variables' values as a program"),
     "list": Command(Shell.list_names, "", "show what is defined"),
-    "target": Command(Shell.target, "[TARGET]", "show or choose where to run: cpu, cuda or cuda-sim"),
+    "target": Command(Shell.target, "[TARGET]", "show or choose where to run, such as cpu, native or cuda"),
     "help": Command(Shell.help, "", "show this"),
     "quit": Command(Shell.quit, "", "leave"),
 }

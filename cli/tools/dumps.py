@@ -23,7 +23,7 @@ from relay.ir.types import UNIT
 from relay.runtime.tensor_files import write_npy
 
 INDEX = "index.json"
-_LONGEST_NAME = 200
+_LONGEST_NAME, _LONGEST_OPERATOR = 200, 30
 
 
 class Entry(NamedTuple):
@@ -95,7 +95,8 @@ class DumpNames:
             return make_stem(operator)
         # As in `relay compare`, the name of a tensor or a layer means the layer's last call.
         own = (name for name in (span.binding_name, span.layer) if name and self.layers.get(name) is call)
-        return make_stem(next(own, f"{span.layer}.{operator}"))
+        name = next(own, None)
+        return make_stem(name) if name else f"{make_stem(span.layer)}.{make_stem(operator)[:_LONGEST_OPERATOR]}"
 
 
 class Dump:

@@ -64,13 +64,15 @@ def read_reference(path: Path, module: IRModule) -> list[ReferenceTensor]:
 def _find_keys(index: Sequence[Entry], module: IRModule) -> Iterator[tuple[Entry, list[Hashable]]]:
     """A file's name is cut short, and changes when a model is converted. The layer in the index does neither."""
     names = DumpNames(module)
-    stems, operators = set[tuple[str, str | None]](), defaultdict[str | None, set[str]](set)
+    stems, operators = set[tuple[str, str | None, str]](), defaultdict[str | None, set[str]](set)
     for node in post_order(*module.functions.values()):
         if operator := op_name(node):
             layer = node.span.layer if node.span else None
-            stems.add((names.stem_of(node), layer))
+            stems.add((names.stem_of(node), layer, operator))
             operators[layer].add(operator)
-    is_own_dump = all(any((stem, entry.layer) in stems for stem in strip_counts(entry.stem)) for entry in index)
+    is_own_dump = all(
+        any((stem, entry.layer, entry.operator) in stems for stem in strip_counts(entry.stem)) for entry in index
+    )
     dumped, last = defaultdict[str | None, set[str]](set), {entry.layer: entry for entry in index}
     for entry in index:
         dumped[entry.layer].add(entry.operator)

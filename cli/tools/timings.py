@@ -1,9 +1,11 @@
-"""The tables of `relay run --profile`."""
+"""Reports of time and memory, as `relay run --profile` prints them."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
+from typing import Any
 
 from relay.cli.terminal import table
+from relay.interp.backend import KernelCosts
 from relay.interp.values import Value
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
@@ -36,6 +38,31 @@ class Profile:
         slowest = sorted(seconds.items(), key=lambda item: -item[1])[:most]
         rows = [(f"{taken * 1e3:.3f}", f"{taken / total:.1%}", str(runs[key]), str(key)) for key, taken in slowest]
         return table([("ms", "share", "calls", heading), *rows], right=(0, 1, 2))
+
+
+def format_kernel_costs(costs: KernelCosts) -> str:
+    total, is_time = sum(costs.totals.values()), costs.unit == "seconds"
+
+    def show(cost: float) -> str:
+        return f"{cost * 1e3:.3f}" if is_time else f"{cost:,.0f}"
+
+    rows = [
+        (show(cost), f"{cost / (total or 1):.1%}", costs.names[launch], str(launch.writes[0].type))
+        for launch, cost in costs.totals.items()
+    ]
+    unit = "ms" if is_time else costs.unit
+    figures = [f"{show(total)} {unit}", *(f"{nbytes:,} bytes of {what}" for what, nbytes in costs.memory.items())]
+    return f"{table([(unit, 'share', 'layer', 'result'), *rows], right=(0, 1))}\n\n{', '.join(figures)}"
+
+
+def format_memory(figures: Mapping[str, Any]) -> list[str]:
+    """The lines that `relay compile` and `relay info` print for stand-alone C."""
+    at = f", at {figures['peak_layer']}" if figures["peak_layer"] else ""
+    return [
+        f"arena bytes           {figures['arena_bytes']:,}",
+        f"peak of live tensors  {figures['peak_bytes']:,}{at}",
+        f"constant bytes        {figures['constant_bytes']:,}",
+    ]
 
 
 def _place(call: Call) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
+import numpy as np
+
 from relay.codegen.rules import rule
 from relay.codegen.scalars import Scalar, cast, compare, get_real_dtype, literal, operate, select
 from relay.codegen.tensors import Cost, LazyTensor, get_constant
@@ -106,6 +108,8 @@ def rescale(
     def compute(value: Scalar, multiplier: Scalar, shift: Scalar) -> Scalar:
         return Scalar("requantize", (value, multiplier, cast(shift, "int32")), "int32", rounding.lower())
 
+    # As a factor too small to leave anything, zero suits the short forms that the other channels do.
+    multipliers, shifts = np.where(multipliers, multipliers, 1 << 30), np.where(multipliers, shifts, -32)
     return pointwise(compute, data, compress_constant(multipliers), compress_constant(shifts.astype("int8")))
 
 

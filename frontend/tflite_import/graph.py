@@ -16,6 +16,7 @@ from relay.frontend.tflite_import.model import Model, Operator, Subgraph, Tensor
 from relay.frontend.tflite_import.operand import Handle, Operand, Value, Weights
 from relay.frontend.tflite_import.state import Key, State
 from relay.ir import dims, dtypes, tensor
+from relay.ir.analysis import quantization
 from relay.ir.attrs import Attrs
 from relay.ir.build import call, packed, packed_type, project, tuple_of
 from relay.ir.builders import as_expr
@@ -104,7 +105,14 @@ class Importer:
             last = state.parameters.values()
             order = [*(var for var in free_vars(body) if var not in last), *last]
         names = [self._name(each, "output", position) for position, each in enumerate(self.subgraphs[entry].outputs)]
-        attrs = {"output_tensor_names": [re.sub(rb"\W", b"_", name.encode()).decode() for name in names]}
+        attrs: dict[str, Any] = {
+            "output_tensor_names": [re.sub(rb"\W", b"_", each.encode()).decode() for each in names]
+        }
+        ends = [(renamed.get(var, var).name_hint, each) for var, each in zip(inputs, self.subgraphs[entry].inputs)]
+        ends += [(f"out{position}", each) for position, each in enumerate(self.subgraphs[entry].outputs)]
+        ends = [(name, each) for name, each in ends if each.is_quantized and len(each.scales) == 1]
+        if ends and not self.tvm_inputs:
+            attrs[quantization.ATTRIBUTE] = [[name, float(str(each.scale)), each.zero_point] for name, each in ends]
         main = Function(order, body, body.checked_type, attrs=attrs)
         params = {renamed.get(var, var).name_hint: array.view(tensor.Tensor) for var, array in values.items()}
         main = cast(Function, substituted(main, renamed)) if renamed else main
