@@ -85,7 +85,7 @@ _SUBMODULES = (
 
 # What the lower folders need from the higher ones.
 _hooks.constant_folder.fill(lambda: import_module("relay.interp.folding").ConstantFolder)
-_hooks.constant_value.fill(lambda: import_module("relay.interp.operation").constant_value)
+_hooks.constant_value.fill(lambda: import_module("relay.interp.operation").evaluate_constant)
 _hooks.create_executor.fill(lambda: import_module("relay.runtime.executor").create_executor)
 _hooks.find_builder.fill(lambda: lambda path: attrgetter(path)(import_module(__name__)))
 _hooks.missing_name.fill(lambda: import_module("relay.left_out").missing_name)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from relay.fronts.executable import Built
+from relay.fronts.executable import Executable
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function
 from relay.ir.passes.pipeline.infer_type import InferType
 from relay.ir.passes.pipeline.manager import PassContext
-from relay.ir.passes.pipeline.standard import standard_pipeline
+from relay.ir.passes.pipeline.standard import make_standard_pipeline
 from relay.ir.rewrites.binding import bind_params_by_name
 from relay.runtime.executor import create_executor
 from relay.target import Target
@@ -27,9 +27,9 @@ def build(
     constant_memory_pools: object = None,
     params: Mapping[str, Any] | None = None,
     mod_name: str = "default",
-) -> Built:
+) -> Executable:
     """Checks types, and gives what `GraphModule` runs. The arguments that steer TVM's code generator change nothing."""
-    return Built(InferType()(_module(ir_mod)), target or Target.current() or "cpu", params or {}, mod_name)
+    return Executable(InferType()(_module(ir_mod)), target or Target.current() or "cpu", params or {}, mod_name)
 
 
 def optimize(
@@ -39,7 +39,7 @@ def optimize(
     module = _module(mod)
     if params:
         module["main"] = bind_params_by_name(module["main"], params)
-    return standard_pipeline()(module), {}
+    return make_standard_pipeline()(module), {}
 
 
 def build_config(

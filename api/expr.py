@@ -92,6 +92,6 @@ def const(value: Any, dtype: str | None = None, span: Span | None = None) -> Con
 
     With no `dtype`, int64 becomes int32 and float64 becomes float32, except in a result or a `relay.nd.array`.
     """
-    from relay.ir.python_values import constant_array
+    from relay.ir.python_values import make_constant_array
 
-    return Constant(constant_array(value, dtype), span)
+    return Constant(make_constant_array(value, dtype), span)

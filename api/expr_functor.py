@@ -10,7 +10,7 @@ from relay.ir import nodes
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr, Let
 from relay.ir.op import Op, UnknownOp
-from relay.ir.traversal import rebuilt
+from relay.ir.traversal import rebuild_node
 
 _METHODS: dict[type, str] = {
     nodes.Call: "visit_call",
@@ -84,7 +84,7 @@ class ExprMutator(ExprFunctor):
     """By default, rebuilds each node from the results of its parts. A node whose parts do not change is kept."""
 
     def visit_default(self, expr: Expr) -> Any:
-        return rebuilt(expr, {part: self.visit(part) for part in _parts(expr)})
+        return rebuild_node(expr, {part: self.visit(part) for part in _parts(expr)})
 
 
 def _parts(expr: Expr) -> Iterable[Expr]:

@@ -7,7 +7,7 @@ from relay.grammar.library import prelude
 from relay.grammar.library.standard_library import add_static_tensor_arrays, static_name
 from relay.ir import dtypes
 from relay.ir.dims import Dim
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, GlobalVar
@@ -38,7 +38,7 @@ class Prelude:
         raise AttributeError(name)
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *_ALIASES, *(var.name_hint for var in prelude.library())]
+        return [*super().__dir__(), *_ALIASES, *(var.name_hint for var in prelude.load_library())]
 
     def get_name(self, canonical: str, dtype: str) -> str:
         """The name of the version of a tensor-array definition for `dtype`."""
@@ -79,15 +79,15 @@ class Prelude:
         raise RelayError(f"a static tensor has no constructor {name}")
 
     def _definition(self, name: str) -> GlobalVar | Constructor | GlobalTypeVar:
-        library = prelude.library_for(name)
+        library = prelude.load_library_for(name)
         if name in library:
             return self.mod.get_global_var(name)
         if GlobalTypeVar(name) in library:
             return self.mod.get_global_type_var(name)
-        constructor = prelude.constructor(name)
+        constructor = prelude.find_constructor(name)
         if constructor is None:
             known = [var.name_hint for var in library]
-            raise RelayError(f"the Prelude has nothing called {name}{suggestion(name, known)}")
+            raise RelayError(f"the Prelude has nothing called {name}{suggest_name(name, known)}")
         self.mod.get_global_type_var(constructor.belong_to.name_hint)
         return constructor
 

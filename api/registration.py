@@ -6,25 +6,25 @@ from typing import Any, get_type_hints
 
 from relay.grammar.calls import is_operator
 from relay.interp import kernel as kernel_table
-from relay.interp.user_kernel import guarded
+from relay.interp.user_kernel import guard_kernel
 from relay.ir.attrs import kind_of
 from relay.ir.errors import RelayError, require
 from relay.ir.gradient.custom import UserRule, register_gradient
 from relay.ir.op import OPERATORS, Fusion, operator
 from relay.ir.types import Type
-from relay.op.signatures import Builder, builder
+from relay.op.signatures import OperatorBuilder, builder
 
 
 def register_op(
     name: str, *, kernel: Callable[..., Any] | None = None, gradient: UserRule | None = None
-) -> Callable[[Callable[..., Type]], Builder]:
+) -> Callable[[Callable[..., Type]], OperatorBuilder]:
     """Declares the operator `name`, whose type rule is the decorated function, and gives its builder in its place.
 
     The rule's positional parameters are the inputs' types, and its keyword-only parameters are the attributes. `kernel`
     has the same parameters, with NumPy arrays as inputs. `gradient` is a rule as `register_gradient` takes it.
     """
 
-    def register(rule: Callable[..., Type]) -> Builder:
+    def register(rule: Callable[..., Type]) -> OperatorBuilder:
         require(re.fullmatch(r"[a-zA-Z_]\w*(\.[a-zA-Z_]\w*)*", name, re.ASCII), f"{name!r} cannot name an operator")
         require(
             not is_operator(name) or (name in OPERATORS and not OPERATORS.is_built_in(name)),
@@ -33,7 +33,7 @@ def register_op(
         _require_attribute_kinds(name, rule)
         operator(name, Fusion.OPAQUE, cannot_run="" if kernel else "it was registered without a kernel")(rule)
         if kernel:
-            kernel_table.kernel(name)(guarded(name, kernel))
+            kernel_table.kernel(name)(guard_kernel(name, kernel))
         if gradient:
             register_gradient(name, gradient)
         made = builder(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from relay import expr
 from relay.ir.build import with_lets
-from relay.ir.errors import require, required
+from relay.ir.errors import require, require_value
 from relay.ir.nodes import Expr, If, Var
 from relay.ir.types import IncompleteType, Type
 
@@ -23,7 +23,7 @@ class _Block:
 
     def expression(self) -> Expr:
         require(self.open_if is None, "if_scope must be followed by else_scope")
-        return with_lets(self.bindings, required(self.result, "a scope must be given its result with ret()"))
+        return with_lets(self.bindings, require_value(self.result, "a scope must be given its result with ret()"))
 
 
 class ScopeBuilder:
@@ -53,7 +53,7 @@ class ScopeBuilder:
     @contextmanager
     def else_scope(self) -> Iterator[None]:
         outer = self._blocks[-1]
-        cond, first = required(outer.open_if, "else_scope must follow if_scope")
+        cond, first = require_value(outer.open_if, "else_scope must follow if_scope")
         with self._branch() as branch:
             yield
         outer.result, outer.open_if = If(cond, first, branch.expression()), None

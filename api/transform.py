@@ -15,7 +15,7 @@ from relay.ir.passes.pipeline.manager import PassInfo as PassInfo
 from relay.ir.passes.pipeline.sequential import Sequential as Sequential
 from relay.ir.passes.precision.fake_quantization import TensorAffineType as TensorAffineType
 from relay.ir.passes.table import PASSES as PASSES
-from relay.ir.passes.table import pass_named as pass_named
+from relay.ir.passes.table import create_pass as create_pass
 from relay.ir.passes.table import register_pass as register_pass
 from relay.left_out import missing_name
 

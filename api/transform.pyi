@@ -20,7 +20,7 @@ from relay.ir.passes.pipeline.manager import PassInfo as PassInfo
 from relay.ir.passes.pipeline.sequential import Sequential as Sequential
 from relay.ir.passes.precision.fake_quantization import TensorAffineType as TensorAffineType
 from relay.ir.passes.table import PASSES as PASSES
-from relay.ir.passes.table import pass_named as pass_named
+from relay.ir.passes.table import create_pass as create_pass
 from relay.ir.passes.table import register_pass as register_pass
 from typing import Any
 from typing import Literal
@@ -73,10 +73,10 @@ __all__ = [
     "ToBasicBlockNormalForm",
     "ToGraphNormalForm",
     "ToMixedPrecision",
+    "create_pass",
     "function_pass",
     "gradient",
     "module_pass",
-    "pass_named",
     "register_pass",
 ]
 

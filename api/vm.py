@@ -5,7 +5,7 @@ from typing import Any
 
 from relay import nd
 from relay.build_module import build, optimize
-from relay.fronts.executable import Built as Executable
+from relay.fronts.executable import Executable as Executable
 from relay.fronts.virtual_machine import VirtualMachine
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule

@@ -26,8 +26,8 @@ import numpy as np
 from cpu_timings import LOOP_TURNS
 
 import relay
-from relay.cli.terminal import table
-from relay.runtime.random_inputs import filled
+from relay.cli.terminal import format_table
+from relay.runtime.random_inputs import fill_value
 
 HERE = Path(__file__).parent
 _ROUNDS, _TOO_LONG_TO_REPEAT = 5, 20
@@ -65,7 +65,9 @@ def prepare_models(models: Path, work: Path) -> None:
         (work / "TVM" / f"{name}.relay").write_text(renamed, encoding="utf-8")
         if name in ("resnet18", "minilm"):
             generator, params = np.random.default_rng(0), relay.parse(text)["main"].params
-            np.savez(work / f"{name}.npz", **{p.name_hint: filled(p.checked_type, "random", generator) for p in params})
+            np.savez(
+                work / f"{name}.npz", **{p.name_hint: fill_value(p.checked_type, "random", generator) for p in params}
+            )
 
 
 def seconds(row: Row, engine: str, python: str, work: Path) -> float:
@@ -128,7 +130,7 @@ def main() -> None:
         parts = {"speed": speed(pythons, work), "memory": cpu_growth.memory(work), "scale": cpu_growth.scale(work)}
         for name, rows in parts.items():
             if options.only in (None, name):
-                print(table(list(rows)), end="\n\n", flush=True)
+                print(format_table(list(rows)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ os.environ.pop("OPENBLAS_CORETYPE", None)  # It would hold NumPy to an older pro
 import numpy as np
 
 import relay
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 from relay.interp.backend import Backend
 from relay.ir.analysis.cost import function_macs
 from relay.ir.build import call, const_like, project, tuple_of
@@ -161,4 +161,4 @@ if __name__ == "__main__":
     parser.add_argument("--size", choices=SIZES, default="s")
     parser.add_argument("--batch", type=int, default=8)
     options = parser.parse_args()
-    print(table(list(rows(options.batch, options.size))))
+    print(format_table(list(rows(options.batch, options.size))))

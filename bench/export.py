@@ -16,7 +16,7 @@ import numpy as np
 from cpu_growth import MB, _peak, calls, functions, lets, parameters
 
 import relay
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 
 _IMAGES = "Tensor[(?, 8, 8, 8), int8]"
 
@@ -79,4 +79,4 @@ def rows() -> Iterator[list[str]]:
 
 
 if __name__ == "__main__":
-    print(_export(sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else table(list(rows())))
+    print(_export(sys.argv[1], int(sys.argv[2])) if sys.argv[1:] else format_table(list(rows())))

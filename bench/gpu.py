@@ -26,7 +26,7 @@ import networks
 import torch
 
 import relay
-from relay.cuda.device import Device
+from relay.cuda.device import CudaDevice
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor
 from relay.ir.support.files import write_text
@@ -80,7 +80,7 @@ def build(case: Case, dtype: str) -> tuple[relay.IRModule, dict[str, Any]]:
     return module, {var.name_hint: array for var, array in layers.weights.items()}
 
 
-def median_seconds(call: Callable[[], object], device: Device, *, tiny: bool) -> float:
+def median_seconds(call: Callable[[], object], device: CudaDevice, *, tiny: bool) -> float:
     """The first three calls warm up. PyTorch shares the device's stream, so one wait serves for both."""
     times: list[float] = []
     while len(times) < 4 or (not tiny and sum(times[3:]) < _SECONDS_FOR_EACH_TIMING):

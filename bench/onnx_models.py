@@ -25,7 +25,7 @@ from cpu_growth import MB, _measured, _most_live_bytes
 from onnx import TensorProto, helper, numpy_helper
 
 import relay
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 
 MODELS = {"MiniLM": "onnx/model.onnx", "MiniLM, dynamically quantized": "onnx/model_quantized.onnx"}
 INPUTS, TOKENS = ("input_ids", "attention_mask", "token_type_ids"), 128
@@ -139,7 +139,7 @@ def main() -> None:
         parts = {"speed": speed(options.one_thread), "memory": memory(Path(folder)), "scale": scale(Path(folder))}
         for name, rows in parts.items():
             if options.only in (None, name):
-                print(table(list(rows)), end="\n\n", flush=True)
+                print(format_table(list(rows)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from functools import partial
 
 import relay
-from relay.cli.terminal import table
-from relay.transform import InferType, Pass, pass_named
+from relay.cli.terminal import format_table
+from relay.transform import InferType, Pass, create_pass
 
 _ROUNDS = 3
 _GREATEST_GROWTH = 20
@@ -71,32 +71,32 @@ def fan(count: int) -> str:
 
 def legalize() -> Pass:
     relay.Op.get("tanh").set_attr("Growth", lambda attrs, inputs, types: relay.sigmoid(inputs[0]))
-    return pass_named("Legalize", "Growth")
+    return create_pass("Legalize", "Growth")
 
 
 _NETWORK = partial(row, _CONVOLUTION)
 CASES: list[tuple[Pass, str, Callable[[int], str]]] = [
     *(
-        (pass_named(name), "convolutions", _NETWORK)
+        (create_pass(name), "convolutions", _NETWORK)
         for name in ("SimplifyExpr", "FoldScaleAxis", "FoldExplicitPadding", "CanonicalizeOps", "DivToMul", "FastMath")
     ),
     (legalize(), "convolutions", _NETWORK),
-    (pass_named("ConvertLayout", {"nn.conv2d": ["NHWC", "default"]}), "convolutions", _NETWORK),
-    (pass_named("FlattenAtrousConv"), "atrous convolutions", partial(row, _ATROUS)),
-    (pass_named("FakeQuantizationToInteger"), "quantized layers", partial(row, _FAKE_QUANTIZED)),
-    (pass_named("qnn.CanonicalizeOps"), "quantized layers", partial(row, _FAKE_QUANTIZED)),
-    (pass_named("CombineParallelConv2D"), "triples", partial(parallel, "nn.conv2d", [2, 2, 2, 2])),
-    (pass_named("CombineParallelBatchMatmul"), "triples", partial(parallel, "nn.batch_matmul", [4, 2, 2])),
-    (pass_named("CombineParallelDense"), "triples", partial(parallel, "nn.dense", [4, 4])),
-    (pass_named("CombineParallelDense"), "branches of one input", fan),
-    (pass_named("RemoveUnusedFunctions"), "unused globals", partial(with_globals, "%out = exp(%in);")),
-    (pass_named("Inline"), "calls in a row", partial(with_globals, "%out = @f_(%in);")),
-    (pass_named("Inline"), "calls within calls", nested_calls),
-    (pass_named("DefuseOps"), "fused functions", partial(row, _FUSED)),
-    (pass_named("LambdaLift"), "closures", partial(row, _CLOSURE)),
-    (pass_named("PartialEvaluate"), "closures", partial(row, _CLOSURE)),
-    (pass_named("PartialEvaluate"), "calls within calls", nested_calls),
-    (pass_named("ToBasicBlockNormalForm"), "branches", partial(row, _BRANCHES)),
+    (create_pass("ConvertLayout", {"nn.conv2d": ["NHWC", "default"]}), "convolutions", _NETWORK),
+    (create_pass("FlattenAtrousConv"), "atrous convolutions", partial(row, _ATROUS)),
+    (create_pass("FakeQuantizationToInteger"), "quantized layers", partial(row, _FAKE_QUANTIZED)),
+    (create_pass("qnn.CanonicalizeOps"), "quantized layers", partial(row, _FAKE_QUANTIZED)),
+    (create_pass("CombineParallelConv2D"), "triples", partial(parallel, "nn.conv2d", [2, 2, 2, 2])),
+    (create_pass("CombineParallelBatchMatmul"), "triples", partial(parallel, "nn.batch_matmul", [4, 2, 2])),
+    (create_pass("CombineParallelDense"), "triples", partial(parallel, "nn.dense", [4, 4])),
+    (create_pass("CombineParallelDense"), "branches of one input", fan),
+    (create_pass("RemoveUnusedFunctions"), "unused globals", partial(with_globals, "%out = exp(%in);")),
+    (create_pass("Inline"), "calls in a row", partial(with_globals, "%out = @f_(%in);")),
+    (create_pass("Inline"), "calls within calls", nested_calls),
+    (create_pass("DefuseOps"), "fused functions", partial(row, _FUSED)),
+    (create_pass("LambdaLift"), "closures", partial(row, _CLOSURE)),
+    (create_pass("PartialEvaluate"), "closures", partial(row, _CLOSURE)),
+    (create_pass("PartialEvaluate"), "calls within calls", nested_calls),
+    (create_pass("ToBasicBlockNormalForm"), "branches", partial(row, _BRANCHES)),
 ]
 
 
@@ -124,7 +124,7 @@ def main() -> None:
             growths.append(large / small)
             times = (f"{1e3 * each:.0f} ms" for each in (small, large))
             rows.append([transformation.info.name, title, *times, f"{large / small:.1f}x"])
-    print(table(rows))
+    print(format_table(rows))
     sys.exit(max(growths, default=0) > _GREATEST_GROWTH)
 
 

@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 
 import relay
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 from relay.testing import resnet
 
 _TASKS = Path(__file__).with_name("rewriting_tasks.py")
@@ -65,7 +65,7 @@ def main() -> None:
         peer, large = found.get("TVM", {}).get(task), found["large"][task]
         compared = [f"{peer * 1e3:.1f} ms", f"{seconds / peer:.2f}"] if peer else ["skipped", ""]
         rows.append([task, f"{seconds * 1e3:.1f} ms", *compared, f"{large * 1e3:.0f} ms", f"{large / seconds:.1f}x"])
-    print(table(rows))
+    print(format_table(rows))
 
 
 if __name__ == "__main__":

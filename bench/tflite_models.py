@@ -27,7 +27,7 @@ from cpu_growth import MB, _measured
 from tflite_files import Graph, Layer, Tensor, constant, file_of
 
 import relay
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 
 MODELS = ("mobilenet_v2_int8", "vww_96_int8")
 _TVM = """
@@ -135,7 +135,7 @@ def main() -> None:
         first, peak = first_result(options.models, options.tvm), memory(Path(folder))
         for name, rows in {"speed": speed(options.models), "first": first, "memory": peak, "scale": scale()}.items():
             if options.only in (None, name):
-                print(table(list(rows)), end="\n\n", flush=True)
+                print(format_table(list(rows)), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ from relay.ir import dims
 from relay.ir.analysis.quantization import find_quantization, list_results
 from relay.ir.composite import composites
 from relay.ir.errors import RelayError, require
-from relay.ir.inference.signatures import named_sizes
+from relay.ir.inference.signatures import match_named_sizes
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, If, Match, OmittedConstant, Var
@@ -36,7 +36,7 @@ from relay.ir.op import Op
 from relay.ir.ops.random import DRAWS
 from relay.ir.source import Span
 from relay.ir.state import find_state
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.tensor import Array
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, TupleType, Type, holds_tensors, tensors_in
@@ -203,7 +203,7 @@ class _ProgramTracer(Tracer):
             limits.check("unrolled_nodes", self.copied, "the size of the calls that are inlined")
             limits.check("block_depth", self.depth, "the depth of the branches and loops")
             types = zip((param.checked_type for param in function.params), map(self.translation.find_type, args))
-            named_sizes(pair for pair in types if pair[0].has_variables and not function.type_params)
+            match_named_sizes(pair for pair in types if pair[0].has_variables and not function.type_params)
         except RelayError as error:
             return self.refuse(error.message, span)
         if head := next((head for head in heads if head.function is callee), None):
@@ -324,7 +324,7 @@ def _name_tensors(name: str, ty: Type) -> list[str]:
     return [each for number, part in enumerate(ty.fields) for each in _name_tensors(f"{name}.{number}", part)]
 
 
-@collector_paused()
+@pause_collector()
 def lower_program(
     module: IRModule, function: Function, inputs: Sequence[Any], processor: Processor, omitted: Mapping[str, Array] = {}
 ) -> Program:

@@ -17,21 +17,21 @@ from relay.cli.programs import open_model
 from relay.grammar.parser import parse_program
 from relay.interp.values import map_tensors, type_of
 from relay.ir import dims, dtypes
-from relay.ir.analysis.weights import as_printed, names_before_printing
-from relay.ir.errors import RelayError, RelayTypeError, suggestion
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
+from relay.ir.errors import RelayError, RelayTypeError, suggest_name
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import OmittedConstant, Var
-from relay.ir.python_values import constant_array
+from relay.ir.python_values import make_constant_array
 from relay.ir.rewrites.input_types import with_input_types
 from relay.ir.state import find_state
 from relay.ir.types import IncompleteType, TensorType, Type
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
-from relay.runtime.inputs import inputs_in_file, list_tensor_names, named_inputs
+from relay.runtime.inputs import find_named_inputs, list_tensor_names, read_input_file
 from relay.runtime.probes import Inputs
-from relay.runtime.random_inputs import made_up_inputs
-from relay.runtime.tensor_files import load_array, mapped_tensors, with_meaning
+from relay.runtime.random_inputs import generate_inputs
+from relay.runtime.tensor_files import load_array, map_tensor_file, with_meaning
 
 _ALIKE, _NEARLY_SAME = 0.6, 0.8
 """The share of their characters that two names have in common."""
@@ -67,37 +67,41 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def given_inputs(model: Model, options: argparse.Namespace) -> Inputs:
+def read_inputs(model: Model, options: argparse.Namespace) -> Inputs:
     """What the model's file, `--inputs` and `--input` give. A file that lacks the first input is one of weights."""
     module, inputs = model.module, Inputs(model.params)
-    wanted, inputs.weights = named_inputs(module), [*model.params]
+    wanted, inputs.weights = find_named_inputs(module), [*model.params]
     for path in options.inputs:
         if Path(path).suffix.lower() == ".npy":
             raise RelayError(f"{path} does not say which input it is; use --input NAME={path}")
-        inputs |= (found := {name: _typed(array, wanted[name]) for name, array in inputs_in_file(path, module).items()})
+        inputs |= (
+            found := {name: _cast_input(array, wanted[name]) for name, array in read_input_file(path, module).items()}
+        )
         inputs.weights = [*inputs.weights, *(() if next(iter(wanted), None) in found else found)]
     for name, text in options.input:
-        (name,) = as_printed({name: text}, names_before_printing(module["main"], module.functions.values()))
+        (name,) = as_printed({name: text}, recover_unprinted_names(module["main"], module.functions.values()))
         if name not in wanted:
-            raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
+            raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, wanted, '%')}")
         is_file = Path(text).suffix.lower() == ".npy"
         if not is_file and Path(text).suffix[1:2].isalpha() and os.path.isfile(text):
             raise RelayError(f"--input reads only .npy files, not {text}; --inputs takes a file of named tensors")
-        inputs[name] = _typed(load_array(text), wanted[name]) if is_file else literal_input(text, wanted[name], module)
+        inputs[name] = (
+            _cast_input(load_array(text), wanted[name]) if is_file else evaluate_literal(text, wanted[name], module)
+        )
     return inputs
 
 
-def checked_with(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
+def check_with_inputs(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
     """`module` with types. Where the program does not tell a parameter's, that of its input serves."""
     try:
         return infer_module(module)
     except RelayTypeError:
-        if (annotated := typed_by(module, inputs)) is module:
+        if (annotated := annotate_from_inputs(module, inputs)) is module:
             raise
     return infer_module(annotated)
 
 
-def typed_by(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
+def annotate_from_inputs(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
     """`module`, in which each parameter of @main that has an input and no type has the input's."""
     bare = [param.name_hint for param in module["main"].params if param.known_type is None]
     values = {name: map_tensors(inputs[name], _as_tensor) for name in bare if name in inputs}
@@ -109,37 +113,37 @@ def typed_by(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
 
 
 def _as_tensor(value: Any) -> Any:
-    return constant_array(value, None) if isinstance(value, int | float | list) else value
+    return make_constant_array(value, None) if isinstance(value, int | float | list) else value
 
 
-def ready_to_run(path: str, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
+def load_with_inputs(path: str, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
     """A file's checked module, and all the inputs of its @main."""
     model = open_model(path, options)
     if "main" not in model.module:
         infer_module(model.module)  # A fault in what is there says more than that @main is not.
-    inputs = given_inputs(model, options)
-    module = checked_with(model.module, inputs)
-    inputs |= missing_inputs(module, inputs, options)
+    inputs = read_inputs(model, options)
+    module = check_with_inputs(model.module, inputs)
+    inputs |= fill_missing_inputs(module, inputs, options)
     return module, inputs
 
 
-def missing_inputs(module: IRModule, given: Container[str], options: argparse.Namespace) -> dict[str, Any]:
+def fill_missing_inputs(module: IRModule, given: Container[str], options: argparse.Namespace) -> dict[str, Any]:
     """What `--fill` makes up for a checked module. Without it, a parameter that has no input is an error.
 
     State is never missing: the executor gives it its first values.
     """
-    wanted, state = named_inputs(module), find_state(module["main"])
+    wanted, state = find_named_inputs(module), find_state(module["main"])
     missing = [name for name, node in wanted.items() if name not in given and node not in state]
-    known = wanted.keys() | names_before_printing(module["main"], module.functions.values()).keys()
+    known = wanted.keys() | recover_unprinted_names(module["main"], module.functions.values()).keys()
     files = options.inputs if missing else ()
     unused = {name: path for path in files for name in list_tensor_names(path) if name not in known}
     if options.fill:
         for name in missing if unused else ():
             _refuse_misspelling(name, wanted[name], unused)
-        return made_up_inputs(module, missing, options.fill, options.seed or 0)
+        return generate_inputs(module, missing, options.fill, options.seed or 0)
     if missing and isinstance(node := wanted[missing[0]], Var):
         others = f" (nor for {len(missing) - 1} more)" if len(missing) > 1 else ""
-        hint = suggestion(node.name_hint, unused).replace("did you mean", "the files have").removesuffix("?")
+        hint = suggest_name(node.name_hint, unused).replace("did you mean", "the files have").removesuffix("?")
         message = f"no input is given for %{node.name_hint}: {node.checked_type}{others}"
         raise RelayTypeError(message + (hint or "; use --inputs, --input or --fill"), node.span)
     return {}
@@ -156,7 +160,7 @@ def _refuse_misspelling(name: str, node: Var | OmittedConstant, unused: Mapping[
         matcher.set_seq1(theirs := _normalize_name(other))
         likeness = matcher.ratio() if matcher.real_quick_ratio() >= _ALIKE <= matcher.quick_ratio() else 0
         is_alike = likeness >= _ALIKE or f"_{theirs}".endswith(f"_{ours}") or f"_{ours}".endswith(f"_{theirs}")
-        if likeness >= _NEARLY_SAME or (is_alike and _has_shape(mapped_tensors(path, [other])[other], ty)):
+        if likeness >= _NEARLY_SAME or (is_alike and _has_shape(map_tensor_file(path, [other])[other], ty)):
             problem = f"no input is given for {name!r}, but {path} has {other!r}, which nothing takes"
             raise RelayTypeError(f"{problem}; --fill does not replace it, so rename or remove it", node.span)
 
@@ -170,7 +174,7 @@ def _normalize_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name[-200:].casefold())
 
 
-def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:
+def evaluate_literal(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:
     """The value of a Relay expression. Numbers that have no suffix take the dtype that is wanted."""
     if isinstance(wanted.known_type, TensorType | None):
         with suppress(ValueError, RecursionError):
@@ -182,7 +186,7 @@ def literal_input(text: str, wanted: Var | OmittedConstant, module: IRModule) ->
     return create_executor(mod=known).evaluate(expr)
 
 
-def _typed(array: Any, wanted: Var | OmittedConstant) -> Any:
+def _cast_input(array: Any, wanted: Var | OmittedConstant) -> Any:
     ty = wanted.known_type
     if array.dtype.type is np.void and isinstance(ty, TensorType):
         return with_meaning(array, dtypes.to_numpy(ty.dtype))

@@ -9,13 +9,13 @@ from typing import Any
 
 import relay
 from relay.cli.outputs import RefusedOutput, WriteGuard
-from relay.cli.plugins import add_plugin_option, blaming_plugins, load_installed_plugins, load_named_plugins
+from relay.cli.plugins import add_plugin_option, blame_plugins, load_installed_plugins, load_named_plugins
 from relay.cli.programs import add_reading_options
-from relay.cli.streams import abandon_unwritten, escaping_controls, prepare_streams
+from relay.cli.streams import abandon_unwritten, escape_streams, prepare_streams
 from relay.cli.terminal import report
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 from relay.ir.limits import Limits, limits
-from relay.ir.support.files import guarded_by
+from relay.ir.support.files import use_guard
 
 COMMANDS = {
     "run": "run a program's @main",
@@ -45,7 +45,7 @@ def _limit(text: str) -> tuple[str, int]:
     if name not in Limits.__slots__ or not value.isdecimal():
         known = ", ".join(Limits.__slots__)
         raise argparse.ArgumentTypeError(
-            f"expected NAME=N, with NAME one of {known}{suggestion(name, Limits.__slots__)}"
+            f"expected NAME=N, with NAME one of {known}{suggest_name(name, Limits.__slots__)}"
         )
     return name, int(value)
 
@@ -98,7 +98,7 @@ def _run(argv: Sequence[str]) -> int:
         options = _parser(chosen).parse_args(argv)
         for name, value in options.limit:
             setattr(limits, name, value)
-        with blaming_plugins():
+        with blame_plugins():
             return int(options.run(options))
     except RecursionError:
         if limits.type_depth <= Limits().type_depth:
@@ -111,7 +111,7 @@ def _run(argv: Sequence[str]) -> int:
 def main(argv: Sequence[str] | None = None) -> int:
     prepare_streams()
     try:
-        with guarded_by(WriteGuard()), escaping_controls():
+        with use_guard(WriteGuard()), escape_streams():
             return _run(sys.argv[1:] if argv is None else argv)
     except KeyboardInterrupt:
         return _INTERRUPTED

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from relay.ir.errors import RelayError
 from relay.ir.support import files
-from relay.ir.support.files import PathLike, descriptor_named
+from relay.ir.support.files import PathLike, find_descriptor
 
 PROGRAM_SUFFIXES = (".relay", ".rly", ".txt", ".json", ".onnx", "")
 _ENDING_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
@@ -39,7 +39,7 @@ class WriteGuard(files.Guard):
             raise RefusedOutput(f"{path} is read by this command, and would be lost; write to another file")
 
     @contextmanager
-    def writing(self, path: PathLike, *, in_place: bool) -> Iterator[None]:
+    def guard_write(self, path: PathLike, *, in_place: bool) -> Iterator[None]:
         if not in_place:
             self.check(path)
         with _unwinding_on_signals():
@@ -83,7 +83,7 @@ def is_same_file(source: PathLike, output: PathLike) -> bool:
 def is_stream(output: PathLike) -> bool:
     """Whether `output` is standard output, a device or a pipe, which is written to and never replaced."""
     with suppress(OSError):
-        return descriptor_named(output) is not None or not stat.S_ISREG(os.stat(output).st_mode)
+        return find_descriptor(output) is not None or not stat.S_ISREG(os.stat(output).st_mode)
     return False
 
 

@@ -9,7 +9,7 @@ from itertools import takewhile
 from pathlib import Path
 
 from relay.ir.errors import RelayError
-from relay.ir.support.files import file_errors
+from relay.ir.support.files import report_file_errors
 
 GROUP = "relay.plugins"
 _named_files: set[str] = set()
@@ -31,7 +31,7 @@ def load_named_plugins(argv: Sequence[str]) -> None:
 def _load_file(path: Path) -> None:
     from types import ModuleType
 
-    with file_errors(path):
+    with report_file_errors(path):
         source = path.read_bytes()
     # As for a script, its folder's other modules can be imported, though they hide no installed one.
     sys.path.append(str(path.resolve().parent))
@@ -62,7 +62,7 @@ def _blamed_on(plugin: str) -> Iterator[None]:
 
 
 @contextmanager
-def blaming_plugins() -> Iterator[None]:
+def blame_plugins() -> Iterator[None]:
     """Turns a slip in a named plugin's pass, pattern or type rule into an error that gives its line."""
     try:
         yield

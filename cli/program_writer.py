@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from relay.cli.outputs import PROGRAM_SUFFIXES, RefusedOutput, is_same_file, require_output
-from relay.cli.programs import reading
+from relay.cli.programs import make_read_options
 from relay.grammar.parser import decode
 from relay.ir.support.files import read_bytes, write_text
 from relay.runtime.formats import READERS, Model
@@ -33,4 +33,4 @@ def write_program(options: argparse.Namespace, model: Model) -> None:
     if not has_directives(old := decode(read_bytes(path), str(path))):
         return save_program(path, model, in_place=True)
     new = with_weights(model.split_state()).astext()
-    write_text(path, move_directives(old, new, path, reading(options)), in_place=True)
+    write_text(path, move_directives(old, new, path, make_read_options(options)), in_place=True)

@@ -3,7 +3,7 @@
 import argparse
 
 from relay.cli.plugins import load_installed_plugins
-from relay.cli.terminal import progress
+from relay.cli.terminal import show_progress
 from relay.grammar.parser import parse_expr
 from relay.ir.errors import RelayError
 from relay.ir.inference.faults import Faults
@@ -12,7 +12,7 @@ from relay.ir.op import UnknownOp
 from relay.ir.support.files import PathLike, current_guard, source_name
 from relay.ir.traversal import post_order
 from relay.ir.types import Type
-from relay.runtime.formats import Model, Reading, load_model
+from relay.runtime.formats import Model, ReadOptions, load_model
 
 
 def _shape(text: str) -> tuple[str, tuple[int, ...]]:
@@ -69,9 +69,9 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def reading(options: argparse.Namespace, *, is_second: bool = False) -> Reading:
+def make_read_options(options: argparse.Namespace, *, is_second: bool = False) -> ReadOptions:
     nth = options.nth[-1 if is_second else 0] if options.nth else None
-    return Reading(
+    return ReadOptions(
         dict(options.shape),
         options.rounding,
         dict(options.input_type),
@@ -86,8 +86,8 @@ def open_model(
     path: PathLike, options: argparse.Namespace, *, is_second: bool = False, faults: Faults | None = None
 ) -> Model:
     current_guard().protect(path)
-    with progress(f"reading {source_name(path)}"):
-        model = load_model(path, reading(options, is_second=is_second)._replace(faults=faults))
+    with show_progress(f"reading {source_name(path)}"):
+        model = load_model(path, make_read_options(options, is_second=is_second)._replace(faults=faults))
     if any(isinstance(node, UnknownOp) for node in post_order(*model.module.functions.values())):
         load_installed_plugins()
     return model

@@ -50,13 +50,13 @@ class _EscapingStream:
 
 
 @contextmanager
-def escaping_controls() -> Iterator[None]:
+def escape_streams() -> Iterator[None]:
     """Whatever prints a name from a file, be it a table, a warning or a plugin, cannot command the terminal."""
     out, err = (cast(TextIO, _EscapingStream(stream)) for stream in (sys.stdout, sys.stderr))
     with redirect_stdout(out), redirect_stderr(err):
         yield
 
 
-def unescaped(stream: TextIO) -> TextIO:
-    """The way past `escaping_controls`, for our own colours and cursor movements."""
+def unwrap_stream(stream: TextIO) -> TextIO:
+    """The way past `escape_streams`, for our own colours and cursor movements."""
     return getattr(stream, "unescaped", stream)

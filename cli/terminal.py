@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from itertools import cycle
 from typing import TextIO
 
-from relay.cli.streams import unescaped
+from relay.cli.streams import unwrap_stream
 from relay.ir.errors import RelayError, escape_controls
 from relay.ir.source import TextSpan
 
@@ -21,7 +21,7 @@ def has_colour(stream: TextIO) -> bool:
 
 def print_styled(text: str, style: str | None, stream: TextIO) -> None:
     text = escape_controls(text)
-    print(f"\x1b[{style}m{text}\x1b[0m" if style and has_colour(stream) else text, file=unescaped(stream))
+    print(f"\x1b[{style}m{text}\x1b[0m" if style and has_colour(stream) else text, file=unwrap_stream(stream))
 
 
 def report(error: RelayError) -> None:
@@ -38,7 +38,7 @@ def report(error: RelayError) -> None:
 def show_status(text: str) -> None:
     """Replaces the terminal's current line, and leaves the cursor at its start."""
     if sys.stderr.isatty():
-        print(f"\r{_one_line(text)}\x1b[K", end="\r", file=unescaped(sys.stderr), flush=True)
+        print(f"\r{_one_line(text)}\x1b[K", end="\r", file=unwrap_stream(sys.stderr), flush=True)
 
 
 def _one_line(text: str) -> str:
@@ -49,7 +49,7 @@ _activities: list[str] = []
 
 
 @contextmanager
-def progress(activity: str) -> Iterator[None]:
+def show_progress(activity: str) -> Iterator[None]:
     """On a terminal, shows `activity` and a clock once it has taken a second. Within another, it shows nothing."""
     if not sys.stderr.isatty() or _activities:
         yield
@@ -78,7 +78,7 @@ def progress(activity: str) -> Iterator[None]:
         clock.join()
 
 
-def table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
+def format_table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:
     """Rows in aligned columns, those numbered in `right` flush right."""
     rows = [list(map(_one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]

@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from relay.ir.errors import RelayRuntimeError
-from relay.ir.support.cache import cache_entry
+from relay.ir.support.cache import ensure_cache_entry
 
 _DEFAULT_MEGABYTES = "256"
 
@@ -27,6 +27,6 @@ def cached(kind: str, key: Iterable[str], build: Callable[[Path], object]) -> Pa
     if not re.fullmatch(r"[0-9]{1,12}", megabytes):
         raise RelayRuntimeError(f"RELAY_CACHE_MB must be a whole number of megabytes, not {megabytes!r}")
     try:
-        return cache_entry(root, key, build, int(megabytes))
+        return ensure_cache_entry(root, key, build, int(megabytes))
     except OSError as error:
         raise RelayRuntimeError(f"cannot keep compiled kernels in {root}: {error} (set RELAY_CACHE_DIR)") from error

@@ -14,7 +14,7 @@ from relay.codegen.indices import Index, Point, make_point, replace_axes
 from relay.codegen.plan import unflatten
 from relay.codegen.scalars import TRUE, Literal, Scalar
 from relay.codegen.tensors import Element, Given, Host, LazyTensor, Load, Map, Reader, Rows, inverse, permute
-from relay.interp.kernel import converted
+from relay.interp.kernel import convert_array
 from relay.interp.operation import Operation
 from relay.interp.values import flatten
 from relay.ir import dtypes
@@ -130,7 +130,7 @@ def evaluate_scalar(root: Scalar, counters: Counters) -> Array:
         if value not in values:
             args = [values[arg] for arg in list_parts(value)]
             result = np.asarray(_apply_opcode(value, args, counters))
-            values[value] = result if isinstance(value, Index) else converted(result, value.dtype)
+            values[value] = result if isinstance(value, Index) else convert_array(result, value.dtype)
     return values[root]
 
 

@@ -16,11 +16,11 @@ from relay.interp.regions import Region
 from relay.interp.specialization import Input, Nest, map_nest
 from relay.interp.values import flatten
 from relay.ir import dtypes
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.types import TensorType
 
 
-@collector_paused()
+@pause_collector()
 def lower_region(region: Region, inputs: tuple[Nest[Input], ...], schedule: Schedule) -> Plan:
     with scheduling(schedule):
         translation, plan = Translation(), Plan([])

@@ -12,7 +12,7 @@ from relay.codegen.scalars import Scalar, select
 from relay.codegen.schedule import get_schedule
 from relay.codegen.tensors import Given, Host, LazyTensor, Map, Reader, Use, get_constant
 from relay.codegen.views import constant, read_buffer, store_copy
-from relay.interp.kernel import kernels, unpacked
+from relay.interp.kernel import kernels, unpack_int4
 from relay.interp.sizes import is_fixed
 from relay.interp.specialization import Nest, Specializer
 from relay.interp.values import flatten
@@ -62,7 +62,7 @@ class Translation(Specializer[LazyTensor]):
         if self._schedule.evaluates_weights and tensors and all(tensor.fixed for tensor in tensors):
             assert declaration
             if name == "cast" and tensors[0].dtype in dtypes.NIBBLES:
-                operands = ((tensors := [constant(unpacked(evaluate_tensor(tensors[0])))])[0],)
+                operands = ((tensors := [constant(unpack_int4(evaluate_tensor(tensors[0])))])[0],)
             elif (
                 declaration.fusion > Fusion.INJECTIVE
                 and name in kernels()
@@ -88,12 +88,12 @@ class Translation(Specializer[LazyTensor]):
             if not is_fixed(size):
                 int(size)  # NumPy needs the number itself.
         results, declaration = list(map(Buffer, tensors_in(ty))), declaration_of(call)
-        args = [Var("operand").typed(self.find_type(operand)) for operand in operands]
+        args = [Var("operand").set_type(self.find_type(operand)) for operand in operands]
         host = Host(
             shape=(),
             dtype="",
             uses=[Use(store_row_major(tensor)) for tensor in flatten(operands)],
-            operation=Call(call.op, args, call.attrs, span=origin.span).typed(ty),
+            operation=Call(call.op, args, call.attrs, span=origin.span).set_type(ty),
             results=results,
             fixed=declaration is not None and not declaration.has_effect,
             call=origin,

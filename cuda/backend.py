@@ -11,10 +11,10 @@ from relay.codegen.lowering import lower_region
 from relay.cuda import dlpack
 from relay.cuda.device import OutOfMemory
 from relay.cuda.loaded_plan import CudaPlan
-from relay.cuda.memory import Pool, reclaim
+from relay.cuda.memory import MemoryPool, reclaim
 from relay.cuda.schedule import CudaSchedule
 from relay.cuda.targets import open_device
-from relay.cuda.tensors import DeviceTensor, Role, on_host
+from relay.cuda.tensors import DeviceTensor, Role, download_value
 from relay.interp.compilers import RUNNERS
 from relay.interp.regions import Region, is_small_constant
 from relay.interp.runner import RegionBackend, Runner
@@ -38,7 +38,7 @@ class CudaBackend(RegionBackend):
         super().__init__()
         self.device, self.tf32 = open_device(target, device_index), tf32
         self._place = target, device_index
-        self.pool = Pool(self.device)
+        self.pool = MemoryPool(self.device)
         self.runners: WeakSet[Runner] = WeakSet()
         self._constants: dict[Constant, Value] = {}
 
@@ -71,7 +71,7 @@ class CudaBackend(RegionBackend):
         return self._constants[constant]
 
     def is_true(self, condition: Value) -> bool:
-        return bool(on_host(condition))
+        return bool(download_value(condition))
 
     def weight(self, value: Value) -> Value:
         """A copy, so that nothing can change it behind the plans that have folded it."""
@@ -79,7 +79,7 @@ class CudaBackend(RegionBackend):
             return tuple(map(self.weight, value))
         if not is_tensor(value):
             return value
-        copy = self._copied(value, Role.WEIGHT, None)
+        copy = self._upload_tensor(value, Role.WEIGHT, None)
         if isinstance(value, DeviceTensor):
             self.device.synchronize()  # The caller may then change or free the original, on any stream.
         return copy
@@ -104,12 +104,12 @@ class CudaBackend(RegionBackend):
 
     def _share(self, tensor: Array | DeviceTensor) -> DeviceTensor:
         if not isinstance(tensor, DeviceTensor) or tensor.role is not Role.INTERMEDIATE:
-            tensor = self._copied(tensor, Role.SHARED, self.pool)
+            tensor = self._upload_tensor(tensor, Role.SHARED, self.pool)
         tensor.role = Role.SHARED
         self.device.synchronize()  # The caller may then change or free the inputs, on any stream.
         return tensor
 
-    def _copied(self, tensor: Array | DeviceTensor, role: Role, pool: Pool | None) -> DeviceTensor:
+    def _upload_tensor(self, tensor: Array | DeviceTensor, role: Role, pool: MemoryPool | None) -> DeviceTensor:
         if isinstance(tensor, DeviceTensor):
             return tensor.copy(role, pool)
         return DeviceTensor.from_host(self.device, tensor, role, pool)

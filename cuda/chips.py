@@ -12,7 +12,7 @@ BLOCK_SHARED_BYTES = 48 << 10
 
 
 class Chip(NamedTuple):
-    """A real GPU is `typical(arch)._replace(multiprocessors=..., shared_bytes=...)`, with what its driver reports."""
+    """A real GPU is `get_typical_chip(arch)._replace(multiprocessors=..., ...)`, with what its driver reports."""
 
     capability: int
     """75 for sm_75."""
@@ -58,7 +58,7 @@ OLDEST_CAPABILITY = _TYPICAL[0].capability
 DEFAULT_ARCH = "sm_90"
 
 
-def typical(arch: str = DEFAULT_ARCH) -> Chip:
+def get_typical_chip(arch: str = DEFAULT_ARCH) -> Chip:
     """A common GPU of an architecture such as `sm_75`. One that is not in the table is like the last before it."""
     found = re.fullmatch(r"sm_([0-9]{2,3})", arch)
     if not found or (capability := int(found[1])) < OLDEST_CAPABILITY:

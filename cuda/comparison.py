@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from relay.cuda.backend import CudaBackend
-from relay.cuda.tensors import on_host
+from relay.cuda.tensors import download_value
 from relay.interp.comparison import find_difference
 from relay.interp.regions import Region
 from relay.interp.runner import interpret_region
@@ -16,7 +16,7 @@ from relay.ir.nodes import Expr
 from relay.ir.op import op_name
 
 
-class Difference(Exception):
+class RegionMismatch(Exception):
     """It holds a located message. It is no RelayError, since the program is not at fault."""
 
 
@@ -40,10 +40,10 @@ class ComparingBackend(CudaBackend):
 
         return run
 
-    def _first_difference(self, results: dict[Expr, Value], expected: dict[Expr, Value]) -> Difference | None:
+    def _first_difference(self, results: dict[Expr, Value], expected: dict[Expr, Value]) -> RegionMismatch | None:
         for node, result in results.items():
-            if problem := self.difference(on_host(result), expected[node]):
-                return Difference(RelayError(f"{op_name(node) or 'this tuple'} differs: {problem}", node.span))
+            if problem := self.difference(download_value(result), expected[node]):
+                return RegionMismatch(RelayError(f"{op_name(node) or 'this tuple'} differs: {problem}", node.span))
         return None
 
     def difference(self, result: Value, expected: Value) -> str | None:

@@ -50,7 +50,7 @@ class Pointer(NamedTuple):
     slot: int | None = None
     """If each replay gives the address anew, its position among those given."""
 
-    def resolved(self, addresses: Sequence[int]) -> int:
+    def resolve(self, addresses: Sequence[int]) -> int:
         return self.address if self.slot is None else addresses[self.slot]
 
 
@@ -59,7 +59,7 @@ class BoundLaunch(NamedTuple):
     pointers: tuple[Pointer, ...]
 
 
-class Device(ABC):
+class CudaDevice(ABC):
     """Operations take effect in the order in which they are asked for. `download` and `synchronize` wait for them."""
 
     dlpack_id: tuple[int, int]

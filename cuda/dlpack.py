@@ -58,7 +58,7 @@ def pack(ty: TensorType, address: int, device: tuple[int, int], owner: object) -
     return capsule
 
 
-def exportable(source: Any) -> AbstractContextManager[object]:
+def select_export_device(source: Any) -> AbstractContextManager[object]:
     """PyTorch exports only from its current device, of which it keeps a note of its own beside the driver's."""
     torch = sys.modules.get("torch")
     if torch and isinstance(source, torch.Tensor) and source.is_cuda:

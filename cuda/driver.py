@@ -14,15 +14,15 @@ from typing import Any
 from cuda.bindings import driver
 
 from relay.cuda import dlpack, nvrtc
-from relay.cuda.chips import Chip, typical
-from relay.cuda.device import BoundLaunch, Device, Kernel, OutOfMemory, Replay
-from relay.ir.errors import RelayRuntimeError, counted
+from relay.cuda.chips import Chip, get_typical_chip
+from relay.cuda.device import BoundLaunch, CudaDevice, Kernel, OutOfMemory, Replay
+from relay.ir.errors import RelayRuntimeError, format_count
 from relay.ir.tensor import Array
 
 _DEFAULT_STREAM = 0
 
 
-def _checked(function: Any, *arguments: object) -> Any:
+def _call_driver(function: Any, *arguments: object) -> Any:
     """Calls the driver, and gives its result if it has one."""
     status, *results = function(*arguments)
     if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
@@ -36,44 +36,44 @@ def _find(index: int) -> Any:
     """The driver's handle of a GPU."""
     advice = "The target cuda-sim runs the same kernels without a GPU"
     try:
-        _checked(driver.cuInit, 0)
+        _call_driver(driver.cuInit, 0)
     except RuntimeError as error:  # What the bindings raise if they cannot load libcuda.
         problem = "the target cuda needs an NVIDIA GPU, but its driver (libcuda) is not installed"
         raise RelayRuntimeError(f"{problem}. {advice}") from error
     except RelayRuntimeError as error:
         raise RelayRuntimeError(f"the target cuda finds no usable GPU: {error}. {advice}") from None
-    version, count = _checked(driver.cuDriverGetVersion), _checked(driver.cuDeviceGetCount)
+    version, count = _call_driver(driver.cuDriverGetVersion), _call_driver(driver.cuDeviceGetCount)
     if version // 1000 < (needed := nvrtc.version()[0]):  # A cubin loads on any driver of its own major version.
         found = f"{version // 1000}.{version % 1000 // 10}"
         advice = "; with this one, install relay-ir with its `cuda12` extra" if version // 1000 == 12 else ""
         raise RelayRuntimeError(f"the target cuda needs a driver for CUDA {needed}, not {found}{advice}")
     if not 0 <= index < count:
-        raise RelayRuntimeError(f"there is no GPU {index}: the driver finds {counted(count, 'GPU')}")
-    return _checked(driver.cuDeviceGet, index)
+        raise RelayRuntimeError(f"there is no GPU {index}: the driver finds {format_count(count, 'GPU')}")
+    return _call_driver(driver.cuDeviceGet, index)
 
 
 def _describe(handle: Any) -> Chip:
     def attribute(name: str) -> int:
         key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return _checked(driver.cuDeviceGetAttribute, key, handle)
+        return _call_driver(driver.cuDeviceGetAttribute, key, handle)
 
     arch = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
     nvrtc.check_architecture(arch)
-    return typical(arch)._replace(
+    return get_typical_chip(arch)._replace(
         multiprocessors=attribute("MULTIPROCESSOR_COUNT"),
         shared_bytes=attribute("MAX_SHARED_MEMORY_PER_MULTIPROCESSOR"),
     )
 
 
-class Gpu(Device):
+class Gpu(CudaDevice):
     stream = 1  # DLPack's name for the default stream.
 
     def __init__(self, index: int) -> None:
         handle = _find(index)
-        self.name = _checked(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
+        self.name = _call_driver(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
         self.dlpack_id = (dlpack.CUDA, index)
         self._chip = _describe(handle)
-        self._context = _checked(driver.cuDevicePrimaryCtxRetain, handle)
+        self._context = _call_driver(driver.cuDevicePrimaryCtxRetain, handle)
         self._modules: weakref.WeakValueDictionary[Kernel, _Module] = weakref.WeakValueDictionary()
 
     def __str__(self) -> str:
@@ -85,16 +85,16 @@ class Gpu(Device):
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        _checked(driver.cuCtxPushCurrent, self._context)
+        _call_driver(driver.cuCtxPushCurrent, self._context)
         try:
             yield
         finally:
-            _checked(driver.cuCtxPopCurrent)
+            _call_driver(driver.cuCtxPopCurrent)
 
     def call(self, function: Any, *arguments: object) -> Any:
         """Calls the driver in this GPU's context, from any thread, and leaves the caller's own context current."""
         with self.current():
-            return _checked(function, *arguments)
+            return _call_driver(function, *arguments)
 
     def release(self, function: Any, handle: object) -> None:
         """Gives something back once no stream can be using it. A driver that fails here will fail a later call too."""
@@ -188,9 +188,9 @@ class _Graph:
     def replay(self, addresses: Sequence[int]) -> None:
         with self._gpu.current():
             for node, handle in self._movable.items():
-                arguments = [pointer.resolved(addresses) for pointer in node.pointers]
+                arguments = [pointer.resolve(addresses) for pointer in node.pointers]
                 if arguments != self._accepted.get(node):
                     node.arguments[:] = [*arguments]
-                    _checked(driver.cuGraphExecKernelNodeSetParams, self._executable, handle, node.params)
+                    _call_driver(driver.cuGraphExecKernelNodeSetParams, self._executable, handle, node.params)
                     self._accepted[node] = arguments
-            _checked(driver.cuGraphLaunch, self._executable, _DEFAULT_STREAM)
+            _call_driver(driver.cuGraphLaunch, self._executable, _DEFAULT_STREAM)

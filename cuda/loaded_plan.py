@@ -14,7 +14,7 @@ import numpy as np
 from relay.codegen.arena import Arena, list_kept_buffers, plan_arena
 from relay.codegen.plan import Buffer, HostCall, Launch, Plan, Step, bind_type, unflatten
 from relay.cuda.device import ALIGNMENT, BoundLaunch, OutOfMemory, Pointer, Replay
-from relay.cuda.memory import Allocation, Pool
+from relay.cuda.memory import Allocation, MemoryPool
 from relay.cuda.tensors import DeviceTensor, Role
 from relay.interp.sizes import evaluate_size
 from relay.interp.specialization import map_nest
@@ -32,7 +32,7 @@ _ZERO = np.zeros((), np.int32)
 class CudaPlan:
     """`fall_back(call, *args)` runs on the host."""
 
-    def __init__(self, plan: Plan, pool: Pool, fall_back: Callable[..., Value]) -> None:
+    def __init__(self, plan: Plan, pool: MemoryPool, fall_back: Callable[..., Value]) -> None:
         self.plan, self.pool, self.fall_back = plan, pool, fall_back
         self._loaded = WeakValueDictionary[tuple[object, ...], _LoadedPlan]()
 

@@ -7,38 +7,38 @@ import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 
-from relay.cuda.device import ALIGNMENT, Device, OutOfMemory
+from relay.cuda.device import ALIGNMENT, CudaDevice, OutOfMemory
 
 SPARE_BYTES = 1 << 30
 """A pool that holds so much takes no more."""
 
-_pools: weakref.WeakSet[Pool] = weakref.WeakSet()
+_pools: weakref.WeakSet[MemoryPool] = weakref.WeakSet()
 
 
 @dataclass(slots=True)
-class Block:
+class MemoryBlock:
     address: int
     size: int
     is_lent: bool = False
     """Whether another library has had it, and so may still have work on it in a stream of its own."""
 
 
-class Pool:
+class MemoryPool:
     """The blocks of an executor's dropped tensors, kept for its next calls: a driver is slow to allocate and to free.
 
     The garbage collector gives blocks back at any time, so there is no lock. Each change is one operation on a list.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: CudaDevice) -> None:
         self.device = device
-        self._spare: dict[int, list[Block]] = {}
+        self._spare: dict[int, list[MemoryBlock]] = {}
         _pools.add(self)
         weakref.finalize(self, _free_all, device, self._spare).atexit = False
 
     def _is_full(self) -> bool:
         return sum(size * len(blocks) for size, blocks in self._spare.copy().items()) >= SPARE_BYTES
 
-    def take(self, size: int) -> Block | None:
+    def take(self, size: int) -> MemoryBlock | None:
         try:
             block = self._spare[size].pop()
         except LookupError:
@@ -50,7 +50,7 @@ class Pool:
             block.is_lent = False
         return block
 
-    def keep(self, block: Block) -> None:
+    def keep(self, block: MemoryBlock) -> None:
         if self._is_full():
             self.device.free(block.address)
         else:
@@ -60,14 +60,14 @@ class Pool:
         _free_all(self.device, self._spare)
 
 
-def _free_all(device: Device, spare: dict[int, list[Block]]) -> None:
+def _free_all(device: CudaDevice, spare: dict[int, list[MemoryBlock]]) -> None:
     for blocks in spare.copy().values():
         with suppress(IndexError):
             while True:
                 device.free(blocks.pop().address)
 
 
-def reclaim(device: Device) -> None:
+def reclaim(device: CudaDevice) -> None:
     """Gives back all the memory that nothing uses."""
     gc.collect()
     for pool in list(_pools):
@@ -78,16 +78,16 @@ def reclaim(device: Device) -> None:
 class Allocation:
     """Device memory that lives as long as this object. Then it goes to `pool`, if that is still there."""
 
-    def __init__(self, device: Device, nbytes: int, pool: Pool | None = None) -> None:
+    def __init__(self, device: CudaDevice, nbytes: int, pool: MemoryPool | None = None) -> None:
         # A pool's blocks come in eight sizes to each doubling, so that a tensor that grows by little finds one.
         unit = max(ALIGNMENT, 1 << nbytes.bit_length() >> 4) if pool else ALIGNMENT
         size = nbytes + -nbytes % unit or ALIGNMENT
-        self.block = (pool and pool.take(size)) or Block(_allocate(device, size), size)
+        self.block = (pool and pool.take(size)) or MemoryBlock(_allocate(device, size), size)
         self.address = self.block.address
         weakref.finalize(self, _give_back, device, self.block, weakref.ref(pool) if pool else None).atexit = False
 
 
-def _allocate(device: Device, size: int) -> int:
+def _allocate(device: CudaDevice, size: int) -> int:
     try:
         return device.allocate(size)
     except OutOfMemory:
@@ -95,7 +95,7 @@ def _allocate(device: Device, size: int) -> int:
     return device.allocate(size)
 
 
-def _give_back(device: Device, block: Block, origin: weakref.ref[Pool] | None) -> None:
+def _give_back(device: CudaDevice, block: MemoryBlock, origin: weakref.ref[MemoryPool] | None) -> None:
     if origin and (pool := origin()):
         pool.keep(block)
     else:

@@ -16,7 +16,7 @@ from relay.cuda.device import INCLUDE, Kernel
 from relay.ir.errors import RelayError
 
 
-class Compiled(NamedTuple):
+class Cubin(NamedTuple):
     source: str
     cubin: bytes
     log: str
@@ -91,14 +91,14 @@ def _options(arch: str) -> list[str]:
     return [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=--verbose", *uncached]
 
 
-def compile_kernel(kernel: Kernel, arch: str) -> Compiled:
+def compile_kernel(kernel: Kernel, arch: str) -> Cubin:
     """A kernel that asks for several blocks on a multiprocessor gives that up if it has to spill for them."""
     compiled = _compile(kernel, arch)
     alone = re.sub(r"(__launch_bounds__\(\d+), \d+", r"\1, 1", kernel.source)
     return _compile(replace(kernel, source=alone), arch) if compiled.spilled_bytes else compiled
 
 
-def _compile(kernel: Kernel, arch: str) -> Compiled:
+def _compile(kernel: Kernel, arch: str) -> Cubin:
     options = _options(arch)
 
     def build(folder: Path) -> None:
@@ -108,10 +108,10 @@ def _compile(kernel: Kernel, arch: str) -> Compiled:
 
     entry = cached("cubins", (str(version()), *options, kernel.source, *sources(INCLUDE, "*.cuh")), build)
     log = (entry / "log.txt").read_text(encoding="utf-8-sig")
-    return Compiled(kernel.source, (entry / "kernel.cubin").read_bytes(), log)
+    return Cubin(kernel.source, (entry / "kernel.cubin").read_bytes(), log)
 
 
-def compile_kernels(kernels: Iterable[Kernel], arch: str) -> dict[Kernel, Compiled]:
+def compile_kernels(kernels: Iterable[Kernel], arch: str) -> dict[Kernel, Cubin]:
     """Compiles on every core: NVRTC runs without Python's lock."""
     check_architecture(arch)
     distinct = list(dict.fromkeys(kernels))

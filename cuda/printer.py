@@ -114,7 +114,7 @@ def find_whole_vector(values: Sequence[Scalar]) -> Load | None:
     return first if list(lanes) == list(values) else None
 
 
-class KernelPrinter:
+class CudaPrinter:
     """The body of a kernel that writes `results`, and the tensors that it has read so far."""
 
     def __init__(self, results: Sequence[LazyTensor]) -> None:

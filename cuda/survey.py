@@ -9,11 +9,11 @@ from relay.codegen.lowering import lower_region
 from relay.codegen.plan import Plan, unflatten
 from relay.cuda.chips import Chip
 from relay.cuda.schedule import CudaSchedule
-from relay.interp.code import Code, Compiler, Draft
+from relay.interp.code import Code, Compiler, PendingStep
 from relay.interp.regions import Region, computes_tensors, is_small_constant, merge_regions
 from relay.interp.specialization import Input, Nest, NotStatic
 from relay.interp.values import Value
-from relay.ir.analysis.callees import callees_first
+from relay.ir.analysis.callees import sort_callees_first
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var
@@ -32,7 +32,7 @@ class Survey(NamedTuple):
     """Calls whose plans are made when they run, and their shapes are known."""
 
 
-def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = False) -> Survey:
+def survey_plans(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = False) -> Survey:
     """`module` is checked. Constants, and the parameters of @main that are not named in `data`, count as weights."""
     module = inline_straight_calls(module)
     weights = {param for param in module["main"].params if param.name_hint not in data}
@@ -52,12 +52,12 @@ def survey(module: IRModule, data: Collection[str], chip: Chip, *, tf32: bool = 
             raise error.at(calls[0].span) from None
         return _never_run
 
-    def revise(steps: list[Draft]) -> list[Draft]:
+    def revise(steps: list[PendingStep]) -> list[PendingStep]:
         operations = (step.node for step in steps if not computes_tensors(step) and step.node is step.target)
         result.deferred.extend(node for node in operations if isinstance(node, Call) and isinstance(node.op, Op))
         return merge_regions(steps, computes_tensors, is_small_constant, note)
 
-    for name in callees_first(module, ["main"]):
+    for name in sort_callees_first(module, ["main"]):
         Compiler(module[name], lambda leaf: None, lambda node: _never_run, revise).compile(Code(module[name]))
         # An operator that is passed as a value gets its operands when it runs.
         uses = (node.args if isinstance(node, Call) else node.children for node in post_order(module[name]))

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from relay.cuda.device import Device
+from relay.cuda.device import CudaDevice
 from relay.ir.errors import RelayRuntimeError
 
 
 @contextmanager
-def needing_cuda_extra() -> Iterator[None]:
+def require_cuda_extra() -> Iterator[None]:
     """Goes around an import that needs NVIDIA's packages."""
     try:
         yield
@@ -20,19 +20,19 @@ def needing_cuda_extra() -> Iterator[None]:
         ) from error
 
 
-def open_device(target: str, index: int = 0) -> Device:
+def open_device(target: str, index: int = 0) -> CudaDevice:
     return _simulator() if target == "cuda-sim" else _gpu(index)
 
 
 @cache
-def _simulator() -> Device:
+def _simulator() -> CudaDevice:
     from relay.cuda.simulator.device import SimulatedDevice
 
     return SimulatedDevice()
 
 
 @cache
-def _gpu(index: int) -> Device:
-    with needing_cuda_extra():
+def _gpu(index: int) -> CudaDevice:
+    with require_cuda_extra():
         from relay.cuda.driver import Gpu
     return Gpu(index)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from relay.cuda import dlpack
-from relay.cuda.device import ALIGNMENT, Device
-from relay.cuda.memory import Allocation, Pool
+from relay.cuda.device import ALIGNMENT, CudaDevice
+from relay.cuda.memory import Allocation, MemoryPool
 from relay.interp.values import Value
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
@@ -30,7 +30,7 @@ class DeviceTensor:
 
     __slots__ = ("_owner", "address", "device", "dtype", "nbytes", "role", "shape", "signature", "type")
 
-    def __init__(self, device: Device, ty: TensorType, address: int, owner: object, role: Role) -> None:
+    def __init__(self, device: CudaDevice, ty: TensorType, address: int, owner: object, role: Role) -> None:
         self.device, self.type, self.address, self._owner, self.role = device, ty, address, owner, role
         self.shape, self.dtype = ty.concrete_shape, dtypes.to_numpy(ty.dtype)
         self.nbytes = prod(self.shape) * self.dtype.itemsize
@@ -39,24 +39,24 @@ class DeviceTensor:
 
     @classmethod
     def empty(
-        cls, device: Device, ty: TensorType, role: Role = Role.INTERMEDIATE, pool: Pool | None = None
+        cls, device: CudaDevice, ty: TensorType, role: Role = Role.INTERMEDIATE, pool: MemoryPool | None = None
     ) -> DeviceTensor:
         memory = Allocation(device, ty.nbytes, pool)
         return cls(device, ty, memory.address, memory, role)
 
     @classmethod
     def from_host(
-        cls, device: Device, array: Array, role: Role = Role.SHARED, pool: Pool | None = None
+        cls, device: CudaDevice, array: Array, role: Role = Role.SHARED, pool: MemoryPool | None = None
     ) -> DeviceTensor:
         tensor = cls.empty(device, TensorType(array.shape, dtypes.from_numpy(array.dtype)), role, pool)
         device.upload(tensor.address, np.ascontiguousarray(array))
         return tensor
 
     @classmethod
-    def from_dlpack(cls, device: Device, source: Any, pool: Pool | None = None) -> DeviceTensor:
+    def from_dlpack(cls, device: CudaDevice, source: Any, pool: MemoryPool | None = None) -> DeviceTensor:
         """Borrows the memory of another library's tensor, which is on `device`."""
         try:
-            with device.current(), dlpack.exportable(source):
+            with device.current(), dlpack.select_export_device(source):
                 capsule = source.__dlpack__(stream=device.stream)
         except (BufferError, RuntimeError) as error:
             raise RelayRuntimeError(f"cannot be shared: {error}") from error
@@ -66,7 +66,7 @@ class DeviceTensor:
         tensor = cls(device, ty, address, capsule, Role.SHARED)
         return tensor.copy(pool=pool) if address % ALIGNMENT else tensor
 
-    def copy(self, role: Role = Role.SHARED, pool: Pool | None = None) -> DeviceTensor:
+    def copy(self, role: Role = Role.SHARED, pool: MemoryPool | None = None) -> DeviceTensor:
         twin = DeviceTensor.empty(self.device, self.type, role, pool)
         self.device.copy(twin.address, self.address, self.nbytes)
         return twin
@@ -111,8 +111,8 @@ class DeviceTensor:
         return f"<{self.type} on {self.device}>"
 
 
-def on_host(value: Value) -> Value:
+def download_value(value: Value) -> Value:
     """A tensor, or a tuple of them, as NumPy arrays."""
     if isinstance(value, tuple):
-        return tuple(map(on_host, value))
+        return tuple(map(download_value, value))
     return value.numpy() if isinstance(value, DeviceTensor) else value

@@ -101,7 +101,7 @@ def set_span(sym: Labelled, span: Span | str | bytes) -> Labelled:
     roots = [each for each in given if isinstance(each, Expr)]
     for node in reachable(roots, lambda node: node.children if node.span is None else ()):
         if node.span is None and (node.children or isinstance(node, Constant | Tuple | Var)):
-            node.placed(place)
+            node.set_span(place)
     return sym
 
 

@@ -15,7 +15,7 @@ def label_layer(results: Iterable[Expr], label: Label) -> None:
     while pending:
         node = pending.pop()
         if node.span is None and node.children:
-            pending += node.placed(label).children
+            pending += node.set_span(label).children
 
 
 def label_operands(order: Sequence[Expr]) -> None:
@@ -28,4 +28,4 @@ def label_operands(order: Sequence[Expr]) -> None:
 def name_tensor(result: Expr, name: str) -> None:
     """Adds `name` to those of a labelled result."""
     if name and isinstance(span := result.span, Label):
-        result.placed(Label.of_layer(span.file, span.layer or "", *span.tensor_names[:_MOST_NAMES], name))
+        result.set_span(Label.of_layer(span.file, span.layer or "", *span.tensor_names[:_MOST_NAMES], name))

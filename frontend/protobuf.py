@@ -8,7 +8,7 @@ VARINT, SIZED = 0, 2
 """The kinds of field that the three low bits of a tag may name."""
 
 
-def sized_field(number: int, contents: Sequence[Piece]) -> list[Piece]:
+def encode_field(number: int, contents: Sequence[Piece]) -> list[Piece]:
     """The field that holds a message or a string of bytes, as pieces to be written one after another."""
     return [_varint(number << 3 | SIZED) + _varint(sum(map(len, contents))), *contents]
 

@@ -6,31 +6,31 @@ from typing import Any
 import numpy as np
 
 from relay.ir import dims, dtypes
-from relay.ir.analysis.weights import as_printed, names_before_printing
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.build import tuple_of
 from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant
-from relay.ir.python_values import exact_array, foreign_array
+from relay.ir.python_values import convert_exactly, import_array
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type
 
 
-def constant_view(array: Array) -> Constant:
+def wrap_as_constant(array: Array) -> Constant:
     """A constant that shares the memory of `array` if it can, since weights are large."""
     ty = TensorType(array.shape, dtypes.from_numpy(array.dtype))
     flat = np.ascontiguousarray(array, dtypes.to_numpy(ty.dtype)).reshape(-1)
     return Constant.from_bytes(ty, flat.view(np.uint8).data.toreadonly())
 
 
-def weights_of(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Expr]:
+def match_weights(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Expr]:
     """A constant, or a tuple of them, for each parameter of @main and each omitted constant that `params` names."""
     require(isinstance(params, Mapping), f"params must map names to values, and cannot be a {type(params).__name__}")
     if not params:
         return {}
     main, functions = module["main"], module.functions.values()
-    params = as_printed(params, names_before_printing(main, functions))
+    params = as_printed(params, recover_unprinted_names(main, functions))
     names: dict[Expr, str] = {param: param.name_hint for param in main.params}
     names |= {node: str(node.reference) for node in post_order(*functions) if isinstance(node, OmittedConstant)}
     return {node: _weight(params[name], node.known_type, name, node) for node, name in names.items() if name in params}
@@ -39,14 +39,14 @@ def weights_of(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Expr]:
 def _weight(given: Any, ty: Type | None, name: str, node: Expr) -> Expr:
     if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):
         return tuple_of(_weight(field, part, name, node) for field, part in zip(given, ty.fields))
-    array = given.array if isinstance(given, Constant) else foreign_array(given)
+    array = given.array if isinstance(given, Constant) else import_array(given)
     if array is None and isinstance(ty, TensorType):
         try:  # Numbers and lists have no dtype of their own, so they take the parameter's.
-            array = exact_array(given, ty.dtype)
+            array = convert_exactly(given, ty.dtype)
         except RelayError as error:
             raise RelayTypeError(f"the value of {name} must be {ty}, but {error.message}", node.span) from None
     if array is not None and (ty is None or _fits(array, ty)):
-        return constant_view(array)
+        return wrap_as_constant(array)
     found = f"a Python {type(given).__name__}" if array is None else f"Tensor[{dims.show(array.shape)}, {array.dtype}]"
     raise RelayTypeError(f"the value of {name} must be {ty or 'a tensor'}, but is {found}", node.span)
 

@@ -14,7 +14,7 @@ def is_operator(name: str) -> bool:
     return name in operators() or name in RENAMED
 
 
-def operator_call(
+def build_operator_call(
     name: str, args: list[Expr], attrs: dict[str, Any], span: Span | None, *, has_old_header: bool = False
 ) -> Call:
     if name in UPGRADES or name in RENAMED:

@@ -7,7 +7,7 @@ from relay.ir.attrs import NO_ATTRS, Attrs, MetaObject
 from relay.ir.errors import RelaySyntaxError
 
 
-def virtual_device(fields: Mapping[str, Any]) -> MetaObject | None:
+def make_virtual_device(fields: Mapping[str, Any]) -> MetaObject | None:
     """None for a device that constrains nothing."""
     device = Attrs(
         device_type_int=fields.get("device_type_int", fields.get("device_type", -1)),
@@ -20,7 +20,7 @@ def virtual_device(fields: Mapping[str, Any]) -> MetaObject | None:
     return None if list(device.values()) == [-1, -1, None, ""] else MetaObject("VirtualDevice", device)
 
 
-def target(fields: Mapping[str, Any]) -> MetaObject:
+def make_target(fields: Mapping[str, Any]) -> MetaObject:
     kind = fields.get("kind")
     return MetaObject(
         "Target",

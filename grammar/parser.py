@@ -9,14 +9,14 @@ from lark import UnexpectedToken
 from relay.grammar.json.node_graph import NodeGraph
 from relay.grammar.library import prelude
 from relay.grammar.text.builder import Builder
-from relay.grammar.text.driver import CarefulDriver, Driver, grammar
-from relay.grammar.text.sections import Sections, is_saved_json, node_graph, without_tensors
+from relay.grammar.text.driver import CarefulDriver, Driver, load_grammar
+from relay.grammar.text.sections import Sections, is_saved_json, read_node_graph, strip_tensors
 from relay.ir import dtypes
-from relay.ir.errors import RelayError, RelaySyntaxError, suggestion
+from relay.ir.errors import RelayError, RelaySyntaxError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr
 from relay.ir.source import Source
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.types import TensorType, Type
 from relay.ir.variables import as_function
 
@@ -51,13 +51,13 @@ def parse_expr(source: str | bytes, source_name: str = "from_string") -> Expr:
 
 def load_json(text: str | bytes, source_name: str = "from_string") -> Any:
     """The module, expression or type that `save_json` wrote, or `tvm.ir.save_json`."""
-    return _saved(*_decoded(text, source_name), source_name)
+    return _saved(*_decode_file(text, source_name), source_name)
 
 
 def _saved(text: str, tensors: list[memoryview], name: str) -> Any:
     try:
-        with collector_paused():
-            return node_graph(text, max(text.find("{"), 0), "the JSON", name, tensors).root()
+        with pause_collector():
+            return read_node_graph(text, max(text.find("{"), 0), "the JSON", name, tensors).root()
     except RelayError as error:
         raise RelaySyntaxError(f"{name}: {error.message}") from None
 
@@ -72,17 +72,17 @@ def parse_program(
     meta_table: Mapping[str, Sequence[Any]] | None = None,
 ) -> tuple[IRModule, Expr | None]:
     """The definitions of `text` added to those of `outer`, and its bare expression, which may use `variables`."""
-    text, tensors = _decoded(text, name)
+    text, tensors = _decode_file(text, name)
     if is_saved_json(text):
         return _saved_program(_saved(text, tensors, name), name)
-    with collector_paused():
+    with pause_collector():
         sections = Sections(text, name)
-        reader = Reader(sections.source, sections.metadata(tensors), variables, meta_table)
+        reader = ProgramReader(sections.source, sections.metadata(tensors), variables, meta_table)
         del text, tensors, sections
         return reader.program(outer, use_prelude=use_prelude)
 
 
-class Reader:
+class ProgramReader:
     """Reads one program, in as many attempts as it takes to find what its names mean and how old it is."""
 
     builder_type = Builder
@@ -109,13 +109,15 @@ class Reader:
             expr = self.read()
         builder = self.builder
         for token in builder.unknown_constructors:
-            hint = suggestion(token.text, builder.constructors)
+            hint = suggest_name(token.text, builder.constructors)
             builder.report(builder.error(f"unknown constructor {token.text}{hint}", token))
         if expr is not None and "main" in builder.defined:
             message = "an expression outside a definition would be @main, which is defined already"
             builder.report(RelaySyntaxError(message, expr.span))
         module.update(builder.defined)
-        builder.state_absent_calls(lambda name: name in module or (use_prelude and name in prelude.library_for(name)))
+        builder.state_absent_calls(
+            lambda name: name in module or (use_prelude and name in prelude.load_library_for(name))
+        )
         if use_prelude:
             prelude.link(module, builder.globals, builder.type_names)
         return module, expr
@@ -124,7 +126,7 @@ class Reader:
         try:
             return self.attempt(lines_end_bindings=False)
         except RelaySyntaxError:
-            if not grammar()[1].has_only_unended_bindings(self.source):
+            if not load_grammar()[1].has_only_unended_bindings(self.source):
                 raise
         return self.attempt(lines_end_bindings=True)
 
@@ -141,10 +143,10 @@ class Reader:
         return builder
 
 
-def _decoded(text: str | bytes, name: str) -> tuple[str, list[memoryview]]:
+def _decode_file(text: str | bytes, name: str) -> tuple[str, list[memoryview]]:
     if isinstance(text, str):
         return text, []
-    rest, tensors = without_tensors(text)
+    rest, tensors = strip_tensors(text)
     return decode(rest, name), tensors
 
 

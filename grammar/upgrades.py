@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from relay.grammar.devices import virtual_device
+from relay.grammar.devices import make_virtual_device
 from relay.ir.errors import RelaySyntaxError
 from relay.ir.nodes import Constant, Expr, Tuple
 from relay.ir.types import TensorType
@@ -101,7 +101,7 @@ def _devices(**renames: str) -> Upgrade:
     def upgrade(call: OldCall) -> None:
         for old in renames.keys() & call.attrs.keys():
             value = call.attrs.pop(old)
-            call.attrs[renames[old]] = virtual_device({"device_type": value}) if isinstance(value, int) else value
+            call.attrs[renames[old]] = make_virtual_device({"device_type": value}) if isinstance(value, int) else value
         if "is_fixed" in call.attrs:
             call.attrs["constrain_result"] = call.attrs.pop("is_fixed")
 

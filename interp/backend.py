@@ -8,11 +8,11 @@ from weakref import finalize
 
 import numpy as np
 
-from relay.interp.code import Draft
+from relay.interp.code import PendingStep
 from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
 from relay.interp.row_buffers import append_row, is_appending
-from relay.interp.values import Value, flatten, unchanging
+from relay.interp.values import Value, flatten, make_immutable
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function
 from relay.ir.op import op_name
@@ -54,7 +54,7 @@ class Backend:
         """The checked module that the machine will run in place of `module`."""
         return module
 
-    def revise(self, steps: list[Draft]) -> list[Draft]:
+    def revise(self, steps: list[PendingStep]) -> list[PendingStep]:
         """Steps with the effect of `steps`, which are one function's. A target may merge operators here."""
         return steps
 
@@ -70,9 +70,9 @@ class Backend:
 
     def weight(self, value: Value) -> Value:
         """A tensor that will be the same in every call, in memory that no caller can change."""
-        return unchanging(value)
+        return make_immutable(value)
 
-    def kept(self, value: Value) -> Value:
+    def keep_input(self, value: Value) -> Value:
         """An input of one call, in memory that no caller can change, since a closure may hold on to it."""
         return self.weight(value)
 
@@ -105,10 +105,10 @@ class HostBackend(Backend):
         return self._adopt(constant.array)
 
     def weight(self, value: Value) -> Value:
-        return self._adopt(unchanging(value))
+        return self._adopt(make_immutable(value))
 
-    def kept(self, value: Value) -> Value:
-        return unchanging(value)
+    def keep_input(self, value: Value) -> Value:
+        return make_immutable(value)
 
     def is_weight(self, tensor: Value) -> bool:
         return id(tensor) in self._weights

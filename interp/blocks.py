@@ -25,7 +25,7 @@ _MOST_THREADS = 4
 """More would only queue for that lock."""
 
 
-def boxes(shape: tuple[int, ...], most: int) -> Iterator[Box]:
+def split_into_boxes(shape: tuple[int, ...], most: int) -> Iterator[Box]:
     """Cuts an index space into boxes of at most `most` elements, each of which is one run in row-major order."""
     cut = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
     count = ceil_divide(shape[cut], most // math.prod(shape[cut + 1 :]))

@@ -8,7 +8,7 @@ from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-from relay.interp.compilers import external_action
+from relay.interp.compilers import find_external_action
 from relay.interp.size_checks import check_sizes, inherit_sizes, make_check
 from relay.interp.values import DataValue, Reference, Value
 from relay.ir.inference.signatures import find_names
@@ -33,12 +33,12 @@ from relay.ir.patterns import Pattern
 from relay.ir.scopes import Scope, Scopes
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, RefType, Type
-from relay.ir.variables import aliases, let_values
+from relay.ir.variables import let_values, resolve_aliases
 
 APPLY, BRANCH, TAIL_CALL, RETURN, CALL, JUMP, MATCH, CLOSE = range(8)
 
 
-class Step(NamedTuple):
+class Instruction(NamedTuple):
     """
     APPLY      `target` gets `action(*operands)`.
     BRANCH     Go to step `action` if the operand is false.
@@ -63,7 +63,7 @@ class Code:
     """A frame starts as the arguments, then the captured values, then a copy of `rest`."""
 
     function: Function
-    steps: list[Step] = field(default_factory=list)
+    steps: list[Instruction] = field(default_factory=list)
     rest: list[Value] = field(default_factory=list)
 
 
@@ -75,14 +75,14 @@ class Compiler:
         root: Function,
         leaf_value: Callable[[Expr], Value],
         action_for: Callable[[Expr], Callable[..., Value]],
-        revise: Callable[[list[Draft]], list[Draft]],
+        revise: Callable[[list[PendingStep]], list[PendingStep]],
     ) -> None:
         """`action_for` gives what computes an operator call or omitted constant. `revise` is the backend's."""
         self.leaf_value, self.action_for, self.revise = leaf_value, action_for, revise
         self.scopes = Scopes(root)
         self.blocks = self.scopes.schedule()
         self.let_values = let_values(self.scopes.order)
-        self.aliases = aliases(self.scopes.order, self.let_values)
+        self.aliases = resolve_aliases(self.scopes.order, self.let_values)
         """A let and its variable need no register of their own."""
         self.codes: dict[Function, tuple[Code, list[Expr]]] = {}
         """Each function's code, and the nodes whose values it captures."""
@@ -108,7 +108,7 @@ class Compiler:
 
 
 @dataclass(slots=True)
-class Draft:
+class PendingStep:
     """A step with nodes in place of registers, which are numbered last."""
 
     kind: int
@@ -121,7 +121,7 @@ class Draft:
 class _FunctionCompiler:
     def __init__(self, outer: Compiler, code: Code) -> None:
         self.outer, self.code, self.function = outer, code, code.function
-        self.steps: list[Draft] = []
+        self.steps: list[PendingStep] = []
         self.own: dict[Expr | None, None] = {}
         self.sizes = outer.sizes.get(self.function)
 
@@ -129,7 +129,7 @@ class _FunctionCompiler:
         function = self.function
         if self.sizes:
             self.bind_sizes(self.sizes)
-        if action := external_action(function):
+        if action := find_external_action(function):
             result = Var("result")
             self.emit(APPLY, result, action, function.params, function)
             self.emit(RETURN, None, None, [result], function)
@@ -151,14 +151,14 @@ class _FunctionCompiler:
         """Steps that give the parameters' named dimensions their sizes. Those of captured values have theirs."""
         function, outer = self.function, self.outer
         names = find_names(param.known_type for param in function.params)
-        names -= find_names(node.known_type for node in outer.scopes.captured(function))
+        names -= find_names(node.known_type for node in outer.scopes.list_captured(function))
         around = [outer.sizes[outer.enclosing[function]]] if function in outer.enclosing else []
         self.emit(APPLY, sizes, partial(inherit_sizes, names), around, function)
         for param in function.params:
             if find_names([ty := param.checked_type]):
                 self.emit(APPLY, None, partial(check_sizes, ty, ty, f"%{param.name_hint}"), [param, sizes], function)
 
-    def numbered(self, numbers: dict[Expr | None, int], kept: set[Expr]) -> list[Step]:
+    def numbered(self, numbers: dict[Expr | None, int], kept: set[Expr]) -> list[Instruction]:
         """Jumps only go forwards, so a register is dead after the last step in the list that reads it."""
         steps, read_later = [], set[object](kept)
         for draft in reversed(self.steps):
@@ -171,16 +171,16 @@ class _FunctionCompiler:
             elif kind == MATCH:
                 action = [(pattern, [numbers[var] for var in pattern.variables()], first) for pattern, first in action]
             dead_registers = tuple([numbers[operand] for operand in dead])
-            steps.append(Step(kind, numbers[target], action, registers, dead_registers, draft.node))
+            steps.append(Instruction(kind, numbers[target], action, registers, dead_registers, draft.node))
         return steps[::-1]
 
-    def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> Draft:
+    def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> PendingStep:
         same = self.outer.aliases
-        draft = Draft(kind, target, action, [same.get(operand, operand) for operand in operands], node)
+        draft = PendingStep(kind, target, action, [same.get(operand, operand) for operand in operands], node)
         self.steps.append(draft)
         return draft
 
-    def block(self, scope: Scope, result: Expr, join: If | Match | None) -> Task[Draft | None]:
+    def block(self, scope: Scope, result: Expr, join: If | Match | None) -> Task[PendingStep | None]:
         """Steps that give `result` to `join`, or return it. Gives the jump that needs to know where `join` ends."""
         nodes = [node for node in self.outer.blocks.get(scope, ()) if not isinstance(node, Let)]
         final = self.outer.aliases.get(result, result)

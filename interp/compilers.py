@@ -6,18 +6,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from relay.interp.values import Value, is_tensor, lent, map_tensors
+from relay.interp.values import Value, is_tensor, make_read_only, map_tensors
 from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Function
 from relay.ir.types import TensorType, TupleType, Type
 
-Runner: TypeAlias = Callable[..., Any]
+ExternalRunner: TypeAlias = Callable[..., Any]
 
-RUNNERS: dict[str, Runner] = {}
+RUNNERS: dict[str, ExternalRunner] = {}
 
 
-def register_compiler(name: str, run: Runner | None = None) -> Any:
+def register_compiler(name: str, run: ExternalRunner | None = None) -> Any:
     """Has `run(function, *inputs)` compute each function whose `Compiler` is `name`. Without `run`, it is a decorator.
 
     On every target the inputs are read-only NumPy arrays, and the result is an array, or a tuple of them. `function` is
@@ -25,7 +25,7 @@ def register_compiler(name: str, run: Runner | None = None) -> Any:
     """
     require(isinstance(name, str), f"register_compiler takes the compiler's name first, not a {type(name).__name__}")
 
-    def register(run: Runner) -> Runner:
+    def register(run: ExternalRunner) -> ExternalRunner:
         RUNNERS[name] = run
         return run
 
@@ -37,31 +37,31 @@ def unregister_compiler(name: str) -> None:
     RUNNERS.pop(name, None)
 
 
-def external_action(function: Function) -> Callable[..., Value] | None:
+def find_external_action(function: Function) -> Callable[..., Value] | None:
     """What computes a checked function from its arguments, if its compiler has a runner."""
     attrs = dict(function.attrs)
     compiler = attrs.pop("Compiler", None)
     if compiler not in RUNNERS:
         return None
     plain = Function(function.params, function.body, function.ret_type, function.type_params, attrs, function.span)
-    return partial(_run, compiler, RUNNERS[compiler], plain.typed(function.known_type))
+    return partial(_run, compiler, RUNNERS[compiler], plain.set_type(function.known_type))
 
 
-def _run(compiler: str, runner: Runner, function: Function, *args: Value) -> Value:
-    result = runner(function, *map_tensors(args, lent))
+def _run(compiler: str, runner: ExternalRunner, function: Function, *args: Value) -> Value:
+    result = runner(function, *map_tensors(args, make_read_only))
     try:
-        return _checked(result, function.checked_type.ret_type)
+        return _check_result(result, function.checked_type.ret_type)
     except RelayError as error:
         region = function.attrs.get("global_symbol", "a region")
         raise RelayError(f"the runner of {compiler} gives {error.message}, for {region}") from None
 
 
-def _checked(result: Any, expected: Type) -> Value:
+def _check_result(result: Any, expected: Type) -> Value:
     """A copy, since a simulator may use its buffers again. What follows a region trusts its type."""
     if isinstance(expected, TupleType):
         if not isinstance(result, tuple | list) or len(result) != len(expected.fields):
             raise RelayError(f"{_described(result)} in place of {expected}")
-        return tuple(map(_checked, result, expected.fields))
+        return tuple(map(_check_result, result, expected.fields))
     if not isinstance(expected, TensorType):
         return result
     if is_tensor(result):

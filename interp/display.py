@@ -5,7 +5,7 @@ import numpy as np
 from relay.interp.values import DataValue, Reference, Value, is_tensor
 from relay.ir import dtypes
 from relay.ir.tensor import Array
-from relay.ir.text.values import SUFFIXES, literal
+from relay.ir.text.values import SUFFIXES, format_literal
 from relay.ir.types import TensorType
 
 _SHOWN_OF_LARGE = 3
@@ -55,7 +55,7 @@ def _tensor(array: Array) -> str:
 def _nested(elements: Value, dtype: str) -> str:
     if isinstance(elements, list):
         return f"[{', '.join(_nested(element, dtype) for element in elements)}]"
-    return literal(elements, dtype)
+    return format_literal(elements, dtype)
 
 
 def summary(array: Array) -> str:

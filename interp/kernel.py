@@ -13,12 +13,12 @@ import numpy as np
 
 from relay.interp.halves import to_half, to_single
 from relay.ir import dtypes
-from relay.ir.op import Meanings
+from relay.ir.op import OperatorTable
 from relay.ir.tensor import Array
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
-KERNELS = Meanings[Callable[..., Any]]("a kernel for", "relay.interp.kernels")
+KERNELS = OperatorTable[Callable[..., Any]]("a kernel for", "relay.interp.kernels")
 
 POINTWISE: set[str] = set()
 """The operators whose kernels make each element from those in its place alone, and so can work on any block."""
@@ -60,18 +60,18 @@ def is_float(array: Array) -> bool:
     return array.dtype.kind not in "biu" and array.dtype.type.__name__ not in dtypes.NIBBLES
 
 
-def unpacked(array: Array) -> Array:
+def unpack_int4(array: Array) -> Array:
     """4-bit integers as 8-bit ones, for which NumPy has arithmetic."""
     name = array.dtype.type.__name__
     return array.astype(name.replace("4", "8")) if name in dtypes.NIBBLES else array
 
 
-def widened(array: Array) -> Array:
+def widen_float(array: Array) -> Array:
     """A float narrower than float32 as float32, in which sums and products of it are accumulated."""
     return to_single(array) if array.itemsize < 4 and is_float(array) else array
 
 
-def converted(array: Array, dtype: str) -> Array:
+def convert_array(array: Array, dtype: str) -> Array:
     """`array` in the Relay dtype `dtype`. The empty dtype changes nothing."""
     if dtype in ("float16", "float32"):
         return to_half(array) if dtype == "float16" else to_single(array)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from relay.interp.backend import Backend, is_volatile
-from relay.interp.code import APPLY, BRANCH, CALL, CLOSE, JUMP, MATCH, RETURN, Code, Compiler, Draft, Step
+from relay.interp.code import APPLY, BRANCH, CALL, CLOSE, JUMP, MATCH, RETURN, Code, Compiler, Instruction, PendingStep
 from relay.interp.draws import Draws, current_draws
 from relay.interp.values import Closure, DataValue, Value
 from relay.ir.errors import RelayError, RelayRuntimeError
@@ -18,7 +18,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, OmittedConstant
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
-from relay.ir.support.memory import collector_paused, reuse_freed_buffers
+from relay.ir.support.memory import pause_collector, reuse_freed_buffers
 from relay.ir.traversal import reachable
 
 _SHORTEST_UNBUFFERED = 1024
@@ -62,15 +62,15 @@ class Machine:
         root = self.global_function(name).code
         return reachable([root], lambda code: [step.action[0] for step in code.steps if step.kind == CLOSE])[::-1]
 
-    def compile(self, code: Code) -> list[Step]:
+    def compile(self, code: Code) -> list[Instruction]:
         return code.steps or self._compile(code)
 
-    def _compile(self, code: Code) -> list[Step]:
-        with collector_paused():
+    def _compile(self, code: Code) -> list[Instruction]:
+        with pause_collector():
             Compiler(code.function, self._leaf_value, self._action_for, self._revise).compile(code)
         return code.steps
 
-    def _revise(self, steps: list[Draft]) -> list[Draft]:
+    def _revise(self, steps: list[PendingStep]) -> list[PendingStep]:
         # A step joins a region only if its node is its target, so a copy of the node keeps it out.
         return self.backend.revise(
             [replace(step, node=_copy_node(step.node)) if is_volatile(step.node) else step for step in steps]
@@ -103,7 +103,7 @@ class Machine:
         frame = args + closure.captured + code.rest
         if closure.own_register is not None:
             frame[closure.own_register] = closure
-        callers: list[tuple[list[Step], int, list[Value], int]] = []
+        callers: list[tuple[list[Instruction], int, list[Value], int]] = []
         is_true, deepest = self.backend.is_true, limits.call_depth
         try:
             while True:
@@ -150,7 +150,7 @@ class Machine:
 
 
 def _copy_node(node: Expr) -> Expr:
-    return node.with_children(node.children).typed(node.known_type)
+    return node.with_children(node.children).set_type(node.known_type)
 
 
 def _find_omitted_value(node: OmittedConstant) -> Value:
@@ -171,7 +171,7 @@ def _close(code: Code, registers: Sequence[int], frame: list[Value], target: int
 def _choose_arm(arms: list[tuple[Pattern, list[int], int]], value: Value, frame: list[Value]) -> int:
     for pattern, registers, first_step in arms:
         bound: list[Value] = []
-        if matches(pattern, value, bound):
+        if match_pattern(pattern, value, bound):
             for register, part in zip(registers, bound):
                 frame[register] = part
             return first_step
@@ -179,7 +179,7 @@ def _choose_arm(arms: list[tuple[Pattern, list[int], int]], value: Value, frame:
     raise RelayError(f"no arm of the match fits {shown}")
 
 
-def matches(pattern: Pattern, value: Value, bound: list[Value]) -> bool:
+def match_pattern(pattern: Pattern, value: Value, bound: list[Value]) -> bool:
     """Whether `value` fits. `bound` gains the values of the pattern's variables, in order."""
     if isinstance(pattern, PatternConstructor):
         if value.constructor.name_hint != pattern.constructor.name_hint:
@@ -189,4 +189,4 @@ def matches(pattern: Pattern, value: Value, bound: list[Value]) -> bool:
         if isinstance(pattern, PatternVar):
             bound.append(value)
         return True
-    return all(matches(part, field, bound) for part, field in zip(pattern.patterns, value))
+    return all(match_pattern(part, field, bound) for part, field in zip(pattern.patterns, value))

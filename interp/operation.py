@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relay.interp.halves import to_half, to_single
-from relay.interp.kernel import KERNELS, converted, kernels, unpacked
+from relay.interp.kernel import KERNELS, convert_array, kernels, unpack_int4
 from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import dtypes
 from relay.ir.attrs import Attrs
@@ -50,7 +50,7 @@ class Operation:
         types = tuple([type_of(arg, OPAQUE) for arg in args])
         check_size(result := get_runnable_declaration(self.op).result_type(types, self.attrs))
         if self.op.name in kernels():
-            return bound_kernel(self.op, self.attrs, types, result)
+            return bind_kernel(self.op, self.attrs, types, result)
         return partial(_run_composite, self.op, self.attrs, types)
 
 
@@ -69,7 +69,7 @@ def get_runnable_declaration(op: Op) -> Declaration:
     return op.declaration
 
 
-def bound_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) -> Callable[..., Value]:
+def bind_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) -> Callable[..., Value]:
     """The operator's kernel as a function from inputs of `types` to a value of `result`."""
     compute = partial(kernels()[op.name], **attrs) if attrs else kernels()[op.name]
     given = {tensor.dtype for ty in types for tensor in tensors_in(ty)}
@@ -82,7 +82,7 @@ def bound_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) ->
     if op.declaration and op.declaration.reads_literals:
         compute = partial(_sized_by_values, op.declaration, attrs, compute)
     if not isinstance(result, TensorType):
-        return lambda *args: _converted(compute(*args), result)
+        return lambda *args: _convert_result(compute(*args), result)
     if result.dtype == "float16":
         return lambda *args: to_half(np.asarray(compute(*args)))
     dtype = dtypes.to_numpy(result.dtype)
@@ -101,13 +101,13 @@ def _on_singles(ufunc: np.ufunc, *args: Value) -> Value:
 
 
 def _on_bytes(compute: Callable[..., Value], *args: Value) -> Value:
-    return compute(*map(_unpacked, args))
+    return compute(*map(_unpack_value, args))
 
 
-def _unpacked(value: Value) -> Value:
+def _unpack_value(value: Value) -> Value:
     if isinstance(value, tuple):
-        return tuple(map(_unpacked, value))
-    return unpacked(value) if is_tensor(value) else value
+        return tuple(map(_unpack_value, value))
+    return unpack_int4(value) if is_tensor(value) else value
 
 
 def _signature(value: Value) -> object:
@@ -122,13 +122,13 @@ def check_size(result: Type) -> None:
             limits.check("tensor_bytes", tensor.nbytes, f"the size of the result, {tensor},")
 
 
-def _converted(result: Value, ty: Type) -> Value:
+def _convert_result(result: Value, ty: Type) -> Value:
     if isinstance(ty, TupleType):
-        return tuple(map(_converted, result, ty.fields))
-    return converted(np.asarray(result), ty.dtype) if isinstance(ty, TensorType) else result
+        return tuple(map(_convert_result, result, ty.fields))
+    return convert_array(np.asarray(result), ty.dtype) if isinstance(ty, TensorType) else result
 
 
-class Definition(NamedTuple):
+class Expansion(NamedTuple):
     """A composite's expansion. `nodes` are its constants, calls, tuples and projections, in the order of evaluation."""
 
     inputs: tuple[Expr, ...]
@@ -136,7 +136,7 @@ class Definition(NamedTuple):
     body: Expr
 
 
-def expand_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Mapping[int, Value]) -> Definition:
+def expand_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Mapping[int, Value]) -> Expansion:
     """`known` has the values of some inputs by position, at least of those that the composite needs to know."""
     return _define(op, attrs, types, tuple((position, _freeze(value)) for position, value in known.items()))
 
@@ -162,13 +162,13 @@ def _thaw(ty: Type, frozen: Any) -> Value:
 
 
 @lru_cache(maxsize=1024)
-def _define(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[tuple[int, Any], ...]) -> Definition:
+def _define(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[tuple[int, Any], ...]) -> Expansion:
     values = {position: _thaw(types[position], frozen) for position, frozen in known}
     shown = {position for position in values if position not in composites()[op.name].known}
-    args = [Constant(values[at]) if at in shown else Var("input", ty).typed(ty) for at, ty in enumerate(types)]
+    args = [Constant(values[at]) if at in shown else Var("input", ty).set_type(ty) for at, ty in enumerate(types)]
     body = expand(Call(op, args, attrs), values)
     assert body is not None
-    return Definition(tuple(args), tuple(node for node in post_order(body) if not isinstance(node, Op | Var)), body)
+    return Expansion(tuple(args), tuple(node for node in post_order(body) if not isinstance(node, Op | Var)), body)
 
 
 @lru_cache(maxsize=1024)
@@ -211,7 +211,7 @@ def _action(node: Expr) -> Callable[..., Value]:
     return lambda *fields: fields
 
 
-def constant_value(expr: Expr) -> Value:
+def evaluate_constant(expr: Expr) -> Value:
     """What `straight_line` gives for an expression with no inputs."""
     with np.errstate(all="ignore"):
         return straight_line((), expr)()

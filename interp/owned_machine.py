@@ -5,7 +5,7 @@ from functools import partial
 from weakref import WeakSet, finalize
 
 from relay.interp.backend import Backend
-from relay.interp.code import Draft
+from relay.interp.code import PendingStep
 from relay.interp.draws import Draws
 from relay.interp.machine import Machine
 from relay.interp.values import Closure, Reference, Value
@@ -30,12 +30,12 @@ class OwnedMachine(Machine):
         for var in self.module:
             self.compile(self.global_function(var.name_hint).code)
 
-    def _revise(self, steps: list[Draft]) -> list[Draft]:
+    def _revise(self, steps: list[PendingStep]) -> list[PendingStep]:
         create = partial(_create_reference, self._references)
         return super()._revise([replace(step, action=create) if _may_tie_a_knot(step) else step for step in steps])
 
 
-def _may_tie_a_knot(step: Draft) -> bool:
+def _may_tie_a_knot(step: PendingStep) -> bool:
     node = step.node
     return isinstance(node, RefCreate) and step.target is node and not holds_tensors(node.value.known_type)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from operator import itemgetter
 
-from relay.interp.code import APPLY, BRANCH, CLOSE, JUMP, MATCH, Draft
+from relay.interp.code import APPLY, BRANCH, CLOSE, JUMP, MATCH, PendingStep
 from relay.interp.values import Value
 from relay.ir.composite import composites
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
@@ -27,7 +27,7 @@ class Region:
     The constants that it `embeds` are a part of it. Any other is an input.
     """
 
-    def __init__(self, steps: Sequence[Draft], outputs: Sequence[Expr], embeds: Callable[[Expr], bool]) -> None:
+    def __init__(self, steps: Sequence[PendingStep], outputs: Sequence[Expr], embeds: Callable[[Expr], bool]) -> None:
         self.steps, self.outputs = steps, outputs
         own = {step.target for step in steps}
         operands = (operand for step in steps for operand in step.operands)
@@ -43,7 +43,7 @@ class Region:
         return [step.node for step in self.steps if isinstance(step.node, Call)]
 
 
-def _list_value_operands(step: Draft) -> list[Expr]:
+def _list_value_operands(step: PendingStep) -> list[Expr]:
     """The operands that must be constants before the step's operator can be planned."""
     if (name := op_name(step.node) or "") in composites():
         return [operand for position, operand in enumerate(step.operands) if position in composites()[name].known]
@@ -51,9 +51,11 @@ def _list_value_operands(step: Draft) -> list[Expr]:
     return step.operands if declaration and declaration.reads_literals else []
 
 
-def _find_runs(steps: list[Draft], admits: Callable[[Draft], bool]) -> Iterable[tuple[int, Draft | list[Draft]]]:
+def _find_runs(
+    steps: list[PendingStep], admits: Callable[[PendingStep], bool]
+) -> Iterable[tuple[int, PendingStep | list[PendingStep]]]:
     """Runs of steps that belong together, and the other steps with their positions, in an order that will do."""
-    run: dict[Expr | None, Draft] = {}
+    run: dict[Expr | None, PendingStep] = {}
     fixed: set[Expr] = set()  # What follows from constants and shapes alone.
     for position, step in enumerate(steps):
         waits, is_alone = not run.keys().isdisjoint(step.operands), op_name(step.node) in _SIZED_BY_DATA
@@ -74,17 +76,17 @@ def _find_runs(steps: list[Draft], admits: Callable[[Draft], bool]) -> Iterable[
 
 
 def merge_regions(
-    steps: list[Draft],
-    admits: Callable[[Draft], bool],
+    steps: list[PendingStep],
+    admits: Callable[[PendingStep], bool],
     embeds: Callable[[Expr], bool],
     make_action: Callable[[Region], Callable[..., Value] | None],
-) -> list[Draft]:
+) -> list[PendingStep]:
     """`steps`, with one for each region that gets an action. That gives a tuple, which the next steps take apart."""
     uses = Counter(operand for step in steps for operand in step.operands)
-    result: list[Draft] = []
+    result: list[PendingStep] = []
     moved_to = [0] * len(steps)
     for position, part in _find_runs(steps, admits):
-        if isinstance(part, Draft):
+        if isinstance(part, PendingStep):
             result.append(part)
             if position + 1 < len(steps):
                 moved_to[position + 1] = len(result)
@@ -95,21 +97,21 @@ def merge_regions(
         region = Region(part, outputs, embeds)
         if action := region.calls and make_action(region):
             together = Tuple(outputs)
-            result.append(Draft(APPLY, together, action, region.inputs, outputs[-1]))
-            result += (Draft(APPLY, node, itemgetter(n), [together], node) for n, node in enumerate(outputs))
+            result.append(PendingStep(APPLY, together, action, region.inputs, outputs[-1]))
+            result += (PendingStep(APPLY, node, itemgetter(n), [together], node) for n, node in enumerate(outputs))
         else:
             result += part
     return [_redirect_jump(step, moved_to) for step in result]
 
 
-def _redirect_jump(step: Draft, moved_to: list[int]) -> Draft:
+def _redirect_jump(step: PendingStep, moved_to: list[int]) -> PendingStep:
     """Every jump lands just after a step that leaves the straight line, so never inside a run."""
     if step.kind == MATCH:
         return replace(step, action=[(pattern, moved_to[first]) for pattern, first in step.action])
     return replace(step, action=moved_to[step.action]) if step.kind in (BRANCH, JUMP) else step
 
 
-def computes_tensors(step: Draft) -> bool:
+def computes_tensors(step: PendingStep) -> bool:
     node = step.node
     is_straight = isinstance(node, Tuple | TupleGetItem) or op_name(node) is not None
     if step.kind != APPLY or step.target is not node or not is_straight:

@@ -15,13 +15,13 @@ import numpy as np
 from cachetools import LRUCache
 
 from relay.interp.backend import Backend, HostBackend, is_volatile
-from relay.interp.code import APPLY, Draft
+from relay.interp.code import APPLY, PendingStep
 from relay.interp.operation import Operation
 from relay.interp.regions import Region, computes_tensors, merge_regions
 from relay.interp.row_buffers import is_appending
 from relay.interp.sizes import LEAST_VARYING, SizeEnvironment, build_symbolically
 from relay.interp.specialization import Input, Nest, NotStatic, map_nest
-from relay.interp.values import Value, flatten, is_tensor, on_host
+from relay.interp.values import Value, flatten, is_tensor, to_host
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Var
@@ -60,13 +60,13 @@ class RegionBackend(Backend, ABC):
     @abstractmethod
     def plan_region(self, region: Region, inputs: tuple[Nest[Input], ...]) -> RegionPlan: ...
 
-    def admits(self, step: Draft) -> bool:
+    def admits(self, step: PendingStep) -> bool:
         return computes_tensors(step)
 
     def embeds(self, node: Expr) -> bool:
         return isinstance(node, Constant)
 
-    def revise(self, steps: list[Draft]) -> list[Draft]:
+    def revise(self, steps: list[PendingStep]) -> list[PendingStep]:
         return merge_regions(steps, self.admits, self.embeds, self.make_action)
 
     def make_action(self, region: Region) -> Callable[..., tuple[Value, ...]] | None:
@@ -77,7 +77,7 @@ class RegionBackend(Backend, ABC):
 
         @cache
         def isolate(arity: int) -> Any:
-            step = Draft(APPLY, call, None, [Var("operand") for _ in range(arity)], call)
+            step = PendingStep(APPLY, call, None, [Var("operand") for _ in range(arity)], call)
             return self.make_action(Region([step], [call], self.embeds))
 
         def run(*args: Value) -> Value:
@@ -88,7 +88,7 @@ class RegionBackend(Backend, ABC):
 
     def fall_back(self, call: Call, *args: Value) -> Value:
         """Computes a call that no plan can hold with NumPy. A target that compiles says so the first time."""
-        result = Operation(call).run(*map_nest(on_host, args))
+        result = Operation(call).run(*map_nest(to_host, args))
         if self.compiles and (name := op_name(call)) not in self._announced:
             self._announced.add(name)
             logging.getLogger("relay").warning("%s: %s %s", call.span or "relay", name, self.fallback_notice)
@@ -96,7 +96,7 @@ class RegionBackend(Backend, ABC):
 
 
 class HostRegionBackend(HostBackend, RegionBackend, ABC):
-    def admits(self, step: Draft) -> bool:
+    def admits(self, step: PendingStep) -> bool:
         return super().admits(step) and not is_appending(step.node)
 
     def operation(self, call: Call) -> Callable[..., Value]:
@@ -139,7 +139,7 @@ class Runner:
         sign = self.backend.get_signature
         key = [sign(arg) if type(arg) is not tuple else map_nest(sign, arg) for arg in args]
         for position in self._by_value:
-            args[position] = map_nest(on_host, args[position])
+            args[position] = map_nest(to_host, args[position])
             key.append(map_nest(np.ndarray.tobytes, args[position]))
         with self._lock:
             run = self._bound.get(signature := tuple(key))
@@ -240,7 +240,7 @@ def _replace_sizes(sizes: Iterator[int], given: Input) -> Input:
 
 
 def evaluate_steps(
-    region: Region, args: Sequence[Value], action_for: Callable[[Draft], Callable[..., Value]]
+    region: Region, args: Sequence[Value], action_for: Callable[[PendingStep], Callable[..., Value]]
 ) -> dict[Expr, Value]:
     """The value of each of the region's nodes, computed one operator at a time."""
     constants = (node for step in region.steps for node in step.operands if isinstance(node, Constant))
@@ -258,7 +258,7 @@ def evaluate_steps(
 def interpret_region(region: Region, args: Sequence[Value]) -> dict[Expr, Value]:
     """What the reference makes of a region."""
 
-    def find_action(step: Draft) -> Callable[..., Value]:
+    def find_action(step: PendingStep) -> Callable[..., Value]:
         return Operation(step.node).run if isinstance(step.node, Call) else step.action
 
-    return evaluate_steps(region, map_nest(on_host, tuple(args)), find_action)
+    return evaluate_steps(region, map_nest(to_host, tuple(args)), find_action)

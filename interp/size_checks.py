@@ -10,17 +10,17 @@ from relay.ir.errors import RelayError
 from relay.ir.inference.signatures import find_names
 from relay.ir.types import TensorType, TupleType, Type
 
-Sizes = dict[Dim, Dim]
+SizeBindings = dict[Dim, Dim]
 """What the named dimensions stand for in one call. A name takes the first size that meets it."""
 
 
-def inherit_sizes(own: set[Dim], outer: Sizes | None = None) -> Sizes:
+def inherit_sizes(own: set[Dim], outer: SizeBindings | None = None) -> SizeBindings:
     """Those with which a call starts. A closure has the sizes of the call that made it, but for its `own` names."""
     return {name: size for name, size in (outer or {}).items() if name not in own}
 
 
 def make_check(known: Type | None, expected: Type | None, what: str, *, by_name: bool) -> Callable[..., None] | None:
-    """What checks a value of `known`, unless it is sure to be of `expected`. With `by_name`, it also takes `Sizes`."""
+    """What checks a value of `known`, unless it is sure to be of `expected`. With `by_name`, it also takes sizes."""
     if not known or not expected or known is expected or (known.is_static and not by_name):
         return None
     stated = (int, SizeVar) if by_name else int
@@ -28,7 +28,7 @@ def make_check(known: Type | None, expected: Type | None, what: str, *, by_name:
     return partial(check_sizes, known, expected, what) if is_trusted else None
 
 
-def check_sizes(known: Type, expected: Type, what: str, value: Value, sizes: Sizes | None = None) -> None:
+def check_sizes(known: Type, expected: Type, what: str, value: Value, sizes: SizeBindings | None = None) -> None:
     actual = type_of(value, known)
     for size, wanted in _pair_sizes(actual, expected):
         if sizes is not None and isinstance(wanted, SizeVar):

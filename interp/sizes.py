@@ -1,9 +1,9 @@
 """Sizes that are known only at run time, so that one compiled plan serves all their values.
 
-A `Size` is a polynomial in variables, each of which has a *hint*: its value in the call that is being compiled. A size
-stands in for an int, in types, attributes and rules alike. A comparison that its bounds do not decide is answered from
-the hints, and becomes a *guard*, which a later call must pass to use the plan. So code that was written for ints is
-right for sizes too. At worst it asks for the number itself, which pins the variable to its hint.
+A `SymbolicSize` is a polynomial in variables, each of which has a *hint*: its value in the call that is being compiled.
+A size stands in for an int, in types, attributes and rules alike. A comparison that its bounds do not decide is
+answered from the hints, and becomes a *guard*, which a later call must pass to use the plan. So code that was written
+for ints is right for sizes too. At worst it asks for the number itself, which pins the variable to its hint.
 """
 
 from __future__ import annotations
@@ -55,7 +55,7 @@ class SizeEnvironment:
         ]
         self._count, self._solutions = len(hints), solutions
         self._guards: dict[tuple[Terms, Callable[[int, int], bool]], bool] = {}
-        self._sizes: dict[Terms, Size] = {}
+        self._sizes: dict[Terms, SymbolicSize] = {}
         self._quotients: dict[tuple[int, int], int] = {}
 
     def get_variable(self, number: int) -> int:
@@ -64,7 +64,7 @@ class SizeEnvironment:
         return sum(factor * math.prod(map(self.get_variable, names)) for names, factor in self._solutions[number])
 
     def make_size(self, terms: Iterable[tuple[tuple[int, ...], int]]) -> Any:
-        """The sum of `terms`: an int if no variable is left, and otherwise the one `Size` that has them."""
+        """The sum of `terms`: an int if no variable is left, and otherwise the one `SymbolicSize` that has them."""
         totals: Counter[tuple[int, ...]] = Counter()
         for names, factor in terms:
             totals[tuple(sorted(names))] += factor
@@ -72,7 +72,7 @@ class SizeEnvironment:
         if not key or not key[0][0]:
             return totals[()]
         if key not in self._sizes:
-            self._sizes[key] = Size(self, key)
+            self._sizes[key] = SymbolicSize(self, key)
         return self._sizes[key]
 
     def name_quotient(self, dividend: int, divisor: int) -> int:
@@ -85,7 +85,7 @@ class SizeEnvironment:
             self._quotients[dividend, divisor] = self.get_variable(len(self.variables) - 1)
         return self._quotients[dividend, divisor]
 
-    def add_guard(self, size: Size, relation: Callable[[int, int], bool]) -> bool:
+    def add_guard(self, size: SymbolicSize, relation: Callable[[int, int], bool]) -> bool:
         """Whether `relation(size, 0)` holds for the hints. From now on, it must be the same for every call."""
         holds = self._guards[size.terms, relation] = relation(size.hint, 0)
         names = [name for each, _ in size.terms for name in each]
@@ -130,7 +130,7 @@ def build_symbolically(hints: Sequence[int], build: Callable[[list[int]], Built]
 class _Condition:
     """A comparison that bounds do not decide. Taking its truth adds a guard."""
 
-    def __init__(self, size: Size, relation: Callable[[int, int], bool]) -> None:
+    def __init__(self, size: SymbolicSize, relation: Callable[[int, int], bool]) -> None:
         self._size, self._relation = size, relation
 
     def __bool__(self) -> bool:
@@ -154,18 +154,18 @@ def _comparing(relation: Callable[[int, int], bool], sign: int = 1, gap: int = 0
 def _computing(compute: Callable[[SizeEnvironment, Any, Any], int] | None, plain: Any) -> tuple[Any, Any]:
     """An operator and its reflection. Without `compute`, or beside a float, they pin the size."""
 
-    def apply(self: Size, other: Any, order: int) -> Any:
+    def apply(self: SymbolicSize, other: Any, order: int) -> Any:
         if getattr(other, "ndim", 0):
             return NotImplemented
         if compute is None or not isinstance(other, Integral):
             return plain(*(int(self), other)[::order])
-        return compute(self.environment, *(self, other if type(other) is Size else int(other))[::order])
+        return compute(self.environment, *(self, other if type(other) is SymbolicSize else int(other))[::order])
 
     return lambda self, other: apply(self, other, 1), lambda self, other: apply(self, other, -1)
 
 
 def _get_terms(size: Any) -> Terms:
-    return size.terms if type(size) is Size else (((), size),)
+    return size.terms if type(size) is SymbolicSize else (((), size),)
 
 
 def _add(environment: SizeEnvironment, lhs: int, rhs: int) -> int:
@@ -178,7 +178,7 @@ def _multiply(environment: SizeEnvironment, lhs: int, rhs: int) -> int:
 
 def _divide_long(dividend: int, divisor: int) -> tuple[int, int]:
     """A polynomial quotient, and what it leaves."""
-    sizes = [each for each in (dividend, divisor) if isinstance(each, Size)]
+    sizes = [each for each in (dividend, divisor) if isinstance(each, SymbolicSize)]
     if not sizes:
         return divmod(dividend, divisor)
     (lead, scale), quotient = _get_terms(divisor)[0], 0
@@ -201,7 +201,7 @@ def _divide(environment: SizeEnvironment, dividend: int, divisor: int) -> int:
     return quotient + environment.name_quotient(rest, divisor)
 
 
-class Size:
+class SymbolicSize:
     def __init__(self, environment: SizeEnvironment, terms: Terms) -> None:
         self.environment, self.terms = environment, terms
         self.hint = _evaluate_terms(terms, [variable.hint for variable in environment.variables])
@@ -271,14 +271,14 @@ def _evaluate_terms(terms: Terms, values: Sequence[int]) -> int:
 
 def evaluate_size(size: Any, values: Sequence[int]) -> int:
     """`size` for the values that `SizeEnvironment.bind` gave."""
-    return _evaluate_terms(size.terms, values) if type(size) is Size else size
+    return _evaluate_terms(size.terms, values) if type(size) is SymbolicSize else size
 
 
 # These add no guard. A schedule uses them, so that its choices never narrow what a plan serves.
 
 
 def is_fixed(*sizes: Any) -> bool:
-    return Size not in map(type, sizes)
+    return SymbolicSize not in map(type, sizes)
 
 
 def surely(condition: object) -> bool:
@@ -287,15 +287,15 @@ def surely(condition: object) -> bool:
 
 
 def estimate(size: Any) -> int:
-    return size.typical if type(size) is Size else size
+    return size.typical if type(size) is SymbolicSize else size
 
 
 def lower_bound(size: Any) -> int:
-    return size.bounds[0] if type(size) is Size else size
+    return size.bounds[0] if type(size) is SymbolicSize else size
 
 
 def upper_bound(size: Any) -> int:
-    return size.bounds[1] if type(size) is Size else size
+    return size.bounds[1] if type(size) is SymbolicSize else size
 
 
 def find_common_factor(*sizes: Any) -> int:

@@ -8,7 +8,7 @@ from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
 from relay.ir.op import Op
 from relay.ir.scopes import Scope, Scopes, bodies
 from relay.ir.traversal import reachable
-from relay.ir.variables import aliases, let_values
+from relay.ir.variables import let_values, resolve_aliases
 
 
 class Blocks:
@@ -21,7 +21,7 @@ class Blocks:
             for scope, nodes in self.scopes.schedule().items()
         }
         """The nodes of each block that compute something."""
-        self._aliases = aliases(self.scopes.order, let_values(self.scopes.order))
+        self._aliases = resolve_aliases(self.scopes.order, let_values(self.scopes.order))
         self.users: dict[Expr, set[Expr]] = defaultdict(set)
         """For each function, the nodes that call it or pass it on."""
         for node in self.scopes.order:

@@ -8,7 +8,7 @@ from math import prod
 
 import numpy as np
 
-from relay.interp.kernel import is_float, unpacked, widened
+from relay.interp.kernel import is_float, unpack_int4, widen_float
 from relay.ir.attrs import Ints
 from relay.ir.tensor import Array
 
@@ -18,9 +18,9 @@ _SHORT_ROW = 512
 """`einsum` adds sixteen terms at a time, so it is as accurate on such a row as `add.reduce`, and twice as fast."""
 
 
-def summed(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array:
+def sum_axes(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array:
     """The sum over `axes`, in float32 or wider, whatever the layout of `data`."""
-    data, axes = widened(data), tuple(axis % data.ndim for axis in axes)
+    data, axes = widen_float(data), tuple(axis % data.ndim for axis in axes)
     is_by_rows = axes == (data.ndim - 1,) and data.flags.c_contiguous and data.flags.aligned
     if is_by_rows and is_float(data) and data.shape[-1] <= _SHORT_ROW:
         sums = np.einsum("...i->...", data)
@@ -33,7 +33,7 @@ def summed(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array
         data = np.add.reduce(data, row, keepdims=True)
     for axis in reversed(by_stride):
         while axis in axes and data.shape[axis] > 1:
-            data = _folded(data.swapaxes(0, axis)).swapaxes(0, axis)
+            data = _add_slabs(data.swapaxes(0, axis)).swapaxes(0, axis)
     return data if keepdims else data.squeeze(axes)
 
 
@@ -49,7 +49,7 @@ def _innermost_row(data: Array, by_stride: list[int], axes: Ints) -> Ints:
     return tuple(by_stride)
 
 
-def _folded(terms: Array) -> Array:
+def _add_slabs(terms: Array) -> Array:
     """Shortens the first axis by cutting it into slabs and adding those, which keeps NumPy's inner loops long."""
     slabs = min(len(terms), _RUN)
     length, spare = divmod(len(terms), slabs)
@@ -59,15 +59,15 @@ def _folded(terms: Array) -> Array:
     return sums
 
 
-def in_pairs(combine: np.ufunc, term: Callable[[int], Array], numbers: range) -> Array:
+def combine_pairwise(combine: np.ufunc, term: Callable[[int], Array], numbers: range) -> Array:
     """Combines a term for each of `numbers` as a balanced tree. Each term is a new array, which may be overwritten."""
     if len(numbers) == 1:
         return term(numbers[0])
     middle = len(numbers) // 2
-    first = in_pairs(combine, term, numbers[:middle])
-    return combine(first, in_pairs(combine, term, numbers[middle:]), out=first)
+    first = combine_pairwise(combine, term, numbers[:middle])
+    return combine(first, combine_pairwise(combine, term, numbers[middle:]), out=first)
 
 
-def accumulator(data: Array) -> Array:
+def make_accumulator(data: Array) -> Array:
     """A row-major copy of `data` in which to add terms that must come one after another. Floats become float64."""
-    return data.astype(np.float64, order="C") if is_float(data) else unpacked(data).copy()
+    return data.astype(np.float64, order="C") if is_float(data) else unpack_int4(data).copy()

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from relay.interp.values import lent, map_tensors, type_of
+from relay.interp.values import make_read_only, map_tensors, type_of
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Attrs
-from relay.ir.builders import declared
+from relay.ir.builders import require_declaration
 from relay.ir.errors import RelayError, require
 from relay.ir.op import Op
 from relay.ir.tensor import Array
 from relay.ir.types import IncompleteType, Type, tensors_in
 
 
-def guarded(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
+def guard_kernel(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     """`kernel`, refusing results whose types are not the rule's: what follows them trusts the rule."""
-    declaration = declared(Op.get(name))
+    declaration = require_declaration(Op.get(name))
 
     def run(*inputs: Any, **attrs: Any) -> Any:
-        result = _map_arrays(kernel(*map_tensors(inputs, lent), **attrs), np.asarray)
+        result = _map_arrays(kernel(*map_tensors(inputs, make_read_only), **attrs), np.asarray)
         promised = declaration.result_type([type_of(each, IncompleteType()) for each in inputs], Attrs(attrs))
         actual = type_of(result, IncompleteType())
         require(_alike(promised, actual), f"the kernel gives {actual}, not {promised}")

@@ -114,23 +114,23 @@ def flatten(value: Value) -> Iterator[Value]:
         yield value
 
 
-def on_host(value: Value) -> Value:
+def to_host(value: Value) -> Value:
     """A tensor of any target as a NumPy array, which is no copy if it was one. Any other value stays as it is."""
     if isinstance(value, np.ndarray):
         return np.asarray(value)
     return value.numpy() if hasattr(value, "numpy") else value
 
 
-def lent(value: Value) -> Value:
+def make_read_only(value: Value) -> Value:
     """A view for a user's code, which cannot be written through: other operators and the caller may hold the array."""
     if not is_tensor(value):
         return value
-    view = np.asarray(on_host(value)).view()
+    view = np.asarray(to_host(value)).view()
     view.flags.writeable = False
     return view
 
 
-def unchanging(array: Array) -> Array:
+def make_immutable(array: Array) -> Array:
     """`array` if its memory is a `bytes` object, which nothing can write to, and otherwise a copy of it in one."""
     owner: object = array
     while (base := getattr(owner, "base", getattr(owner, "obj", None))) is not None:

@@ -38,7 +38,7 @@ def remember(weight: Array) -> None:
         finalize(owner, _derived.pop, id(owner), None)
 
 
-def once(derive: Callable[..., Any], array: Array, *args: Hashable, optional: bool = False) -> Any:
+def cache_per_weight(derive: Callable[..., Any], array: Array, *args: Hashable, optional: bool = False) -> Any:
     """`derive(array, *args)`, which for a weight or a view of one is kept from the second time on.
 
     A model that is run only once then holds no copies. What is `optional` is worth deriving only to be kept, and until
@@ -54,11 +54,11 @@ def once(derive: Callable[..., Any], array: Array, *args: Hashable, optional: bo
         else:
             is_wanted = key in kept
         if is_wanted:
-            return _kept(kept, key, derive(array, *args), owner) if kept[key] is _SEEN_ONCE else kept[key]
+            return _keep_result(kept, key, derive(array, *args), owner) if kept[key] is _SEEN_ONCE else kept[key]
     return array if optional else derive(array, *args)
 
 
-def _kept(kept: _Derived, key: Hashable, result: Any, owner: Array) -> Any:
+def _keep_result(kept: _Derived, key: Hashable, result: Any, owner: Array) -> Any:
     if isinstance(result, np.ndarray):
         if _owner(result) is owner:
             return result  # Keeping a view would keep its owner alive for ever.

@@ -111,12 +111,12 @@ def contents(value: object) -> Iterable[object]:
     return value.operands if isinstance(value, DimExpr) else value if isinstance(value, tuple) else ()
 
 
-def mentioned(value: object) -> Iterable[object]:
+def walk_mentions(value: object) -> Iterable[object]:
     """As `contents`, but it also looks into types, down to their dimensions."""
     return value.shape if isinstance(value, TensorType) else value.parts if isinstance(value, Type) else contents(value)
 
 
-def nesting(value: object) -> int:
+def measure_nesting(value: object) -> int:
     level, depth = [value], 0
     while level := [part for each in level for part in contents(each)]:
         depth += 1
@@ -136,14 +136,14 @@ def freeze(value: Any) -> Any:
     return value
 
 
-class Kind(NamedTuple):
+class AttributeKind(NamedTuple):
     """The values that an attribute takes. `convert` puts one in its usual form, or raises ValueError."""
 
     description: str
     convert: Callable[[Any], Any]
 
 
-def _checked(description: str, accepts: Callable[[Any], bool], convert: Callable[[Any], Any]) -> Kind:
+def _make_kind(description: str, accepts: Callable[[Any], bool], convert: Callable[[Any], Any]) -> AttributeKind:
     def check_and_convert(value: Any) -> Any:
         if not accepts(value):
             raise ValueError(value)
@@ -152,7 +152,7 @@ def _checked(description: str, accepts: Callable[[Any], bool], convert: Callable
         except OverflowError:
             raise ValueError(value) from None
 
-    return Kind(description, check_and_convert)
+    return AttributeKind(description, check_and_convert)
 
 
 def _is_whole(value: object) -> bool:
@@ -167,26 +167,26 @@ def _dtype(value: object) -> str:
     return found
 
 
-_SIMPLE_KINDS: dict[object, Kind] = {
-    int: _checked("an integer", _is_whole, to_size),
-    float: _checked("a number", lambda value: isinstance(value, Real), float),
-    bool: _checked("True or False", lambda value: isinstance(value, Integral) and value in (0, 1), bool),
-    str: _checked("a string", lambda value: isinstance(value, str), str),
-    NoneType: _checked("None", lambda value: value is None, lambda value: None),
-    UnknownDim: _checked("?", lambda value: isinstance(value, UnknownDim), lambda value: value),
-    DType: Kind("a dtype", _dtype),
-    object: Kind("any value", lambda value: value),
+_SIMPLE_KINDS: dict[object, AttributeKind] = {
+    int: _make_kind("an integer", _is_whole, to_size),
+    float: _make_kind("a number", lambda value: isinstance(value, Real), float),
+    bool: _make_kind("True or False", lambda value: isinstance(value, Integral) and value in (0, 1), bool),
+    str: _make_kind("a string", lambda value: isinstance(value, str), str),
+    NoneType: _make_kind("None", lambda value: value is None, lambda value: None),
+    UnknownDim: _make_kind("?", lambda value: isinstance(value, UnknownDim), lambda value: value),
+    DType: AttributeKind("a dtype", _dtype),
+    object: AttributeKind("any value", lambda value: value),
 }
 
 
-def kind_of(annotation: object) -> Kind:
+def kind_of(annotation: object) -> AttributeKind:
     """The kind that the annotation of an operator's keyword parameter stands for."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Literal:
-        return _checked(" or ".join(f'"{choice}"' for choice in arguments), arguments.__contains__, str)
+        return _make_kind(" or ".join(f'"{choice}"' for choice in arguments), arguments.__contains__, str)
     if origin is tuple:
         element = kind_of(arguments[0])
-        return _checked(
+        return _make_kind(
             f"a list, each element {element.description}",
             lambda value: isinstance(value, tuple),
             lambda value: tuple(map(element.convert, value)),
@@ -196,7 +196,7 @@ def kind_of(annotation: object) -> Kind:
     return _SIMPLE_KINDS[annotation]
 
 
-def _either(kinds: list[Kind]) -> Kind:
+def _either(kinds: list[AttributeKind]) -> AttributeKind:
     def convert(value: Any) -> Any:
         for kind in kinds:
             try:
@@ -205,4 +205,4 @@ def _either(kinds: list[Kind]) -> Kind:
                 continue
         raise ValueError(value)
 
-    return Kind(", or ".join(kind.description for kind in kinds), convert)
+    return AttributeKind(", or ".join(kind.description for kind in kinds), convert)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from relay.ir import dtypes
-from relay.ir.builders import declared, make
+from relay.ir.builders import make, require_declaration
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
@@ -19,7 +19,7 @@ def call(name: str, /, *args: Expr, **attrs: Any) -> Call:
     types = [arg.known_type for arg in node.args if arg.known_type is not None]
     if len(types) == len(node.args):
         assert isinstance(node.op, Op)
-        node.typed(declared(node.op).call_type(node.args, types, node.attrs))
+        node.set_type(require_declaration(node.op).call_type(node.args, types, node.attrs))
     return node
 
 
@@ -69,15 +69,15 @@ def along_axis(vector: Expr, axis: int, rank: int) -> Expr:
 def tuple_of(fields: Iterable[Expr]) -> Tuple:
     node = Tuple(fields)
     types = [field.known_type for field in node.fields if field.known_type is not None]
-    return node.typed(TupleType(types)) if len(types) == len(node) else node
+    return node.set_type(TupleType(types)) if len(types) == len(node) else node
 
 
-def packed(values: Sequence[Expr]) -> Expr:
+def pack_values(values: Sequence[Expr]) -> Expr:
     """One value as it is, and any other number as a tuple."""
     return values[0] if len(values) == 1 else tuple_of(values)
 
 
-def packed_type(types: Sequence[Type]) -> Type:
+def pack_types(types: Sequence[Type]) -> Type:
     return types[0] if len(types) == 1 else TupleType(types)
 
 
@@ -90,7 +90,7 @@ def with_lets(bindings: Iterable[tuple[Var, Expr]], body: Expr) -> Expr:
 
 def project(tuple_value: Expr, index: int) -> TupleGetItem:
     ty = tuple_value.known_type
-    return TupleGetItem(tuple_value, index).typed(ty.fields[index] if isinstance(ty, TupleType) else None)
+    return TupleGetItem(tuple_value, index).set_type(ty.fields[index] if isinstance(ty, TupleType) else None)
 
 
 def first_field(value: Expr, ty: Type) -> tuple[Expr, Type]:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, Protocol, TypeAlias
 
-from relay.ir.attrs import Attrs, Kind, freeze
+from relay.ir.attrs import AttributeKind, Attrs, freeze
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
 from relay.ir.op import REQUIRED, Declaration, Op, operators
@@ -16,7 +16,7 @@ class _ArrayLike(Protocol):
     def __array__(self) -> Any: ...
 
 
-Operand: TypeAlias = Expr | TupleWrapper | float | Sequence[Any] | _ArrayLike
+ExprLike: TypeAlias = Expr | TupleWrapper | float | Sequence[Any] | _ArrayLike
 """What Python may give as an operator's input."""
 
 _PER_AXIS = ("dilation", "kernel_size", "output_padding", "output_size", "padding", "pool_size", "size", "strides")
@@ -29,15 +29,15 @@ def make(name: str, /, *inputs: Any, **attrs: Any) -> Call:
     Attributes get TVM's usual form: for `nn.conv2d`, `strides=2` is `(2, 2)` and `padding=(1, 1)` is `(1, 1, 1, 1)`.
     """
     op, args = Op.get(name), list(map(as_expr, inputs))
-    for key, value in declared(op).instead_of_none.items():
+    for key, value in require_declaration(op).instead_of_none.items():
         if key in attrs and attrs[key] is None:
             attrs[key] = value
     if any(isinstance(value, Expr) for value in attrs.values()):
         op, args, attrs = _with_expressions(op, args, attrs)
-    return Call(op, args, _in_usual_form(declared(op), freeze(attrs)))
+    return Call(op, args, _in_usual_form(require_declaration(op), freeze(attrs)))
 
 
-def declared(op: Op) -> Declaration:
+def require_declaration(op: Op) -> Declaration:
     assert op.declaration
     return op.declaration
 
@@ -55,25 +55,29 @@ def as_expr(value: Any, dtype: str | None = None) -> Expr:
     if isinstance(value, list | tuple) and any(isinstance(field, Expr) for field in value):
         return Tuple(value)
     if isinstance(value, Real | list | tuple) or hasattr(value, "__array__"):
-        from relay.ir.python_values import constant_array
+        from relay.ir.python_values import make_constant_array
 
-        return Constant(constant_array(value, dtype))
+        return Constant(make_constant_array(value, dtype))
     raise RelayError(f"an operator's input must be an expression, not {value!r}")
 
 
 def _with_expressions(op: Op, args: list[Expr], attrs: dict[str, Any]) -> tuple[Op, list[Expr], dict[str, Any]]:
     """Attributes that are expressions become values if they are constants, and otherwise inputs of the twin."""
-    twins = ((each, twin) for each in operators().values() if (twin := declared(each).twin) and twin.static == op.name)
+    twins = (
+        (each, twin)
+        for each in operators().values()
+        if (twin := require_declaration(each).twin) and twin.static == op.name
+    )
     dynamic, twin = next(twins, (op, None))
     computed = [key for key, value in attrs.items() if is_computed(value)]
     for key in computed:
         if not twin or key not in twin.moved:
             raise RelayError(f"{op.name}: {key} must be a Python value or a constant, not an expression")
     if twin and (computed or (twin.takes_constants and any(isinstance(attrs.get(key), Expr) for key in twin.moved))):
-        static, dtypes = declared(op), dict(zip(twin.moved, twin.dtypes))
+        static, dtypes = require_declaration(op), dict(zip(twin.moved, twin.dtypes))
         moved = iter([as_expr(attrs.pop(key, static.attributes[key].default), dtypes.get(key)) for key in twin.moved])
         kept = dict(zip(static.inputs, args))
-        op, args = dynamic, [kept[key] if key in kept else next(moved) for key in declared(dynamic).inputs]
+        op, args = dynamic, [kept[key] if key in kept else next(moved) for key in require_declaration(dynamic).inputs]
         attrs |= twin.left
     return op, args, {key: value.array if isinstance(value, Constant) else value for key, value in attrs.items()}
 
@@ -103,7 +107,7 @@ def _attribute(declaration: Declaration, key: str, value: Any) -> Any:
     return value * 2 if is_short and not declaration.short_padding else value
 
 
-def _accepts(kind: Kind, value: Any) -> bool:
+def _accepts(kind: AttributeKind, value: Any) -> bool:
     try:
         kind.convert(value)
     except ValueError:

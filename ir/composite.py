@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
-from relay.ir.op import ARITHMETIC_FAULTS, Meanings, op_name
+from relay.ir.op import ARITHMETIC_FAULTS, OperatorTable, op_name
 from relay.ir.traversal import hand_down_span
 
 Definition = TypeVar("Definition", bound=Callable[..., Expr])
@@ -17,7 +17,7 @@ class Composite(NamedTuple):
     """The positions of the inputs whose values the definition needs."""
 
 
-COMPOSITES = Meanings[Composite]("a definition of", "relay.ir.composites")
+COMPOSITES = OperatorTable[Composite]("a definition of", "relay.ir.composites")
 
 
 def composite(name: str, *, known: Sequence[int] = ()) -> Callable[[Definition], Definition]:

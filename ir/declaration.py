@@ -8,9 +8,9 @@ from enum import Enum, IntEnum, auto
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, NamedTuple, TypeAlias, get_type_hints
 
-from relay.ir.attrs import NO_ATTRS, Attrs, Kind, kind_of
+from relay.ir.attrs import NO_ATTRS, AttributeKind, Attrs, kind_of
 from relay.ir.dims import Dim
-from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
+from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
 from relay.ir.nodes import Constant, Expr
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -47,7 +47,7 @@ class Precision(Enum):
     """It keeps its dtypes."""
 
 
-class Twin(NamedTuple):
+class DynamicForm(NamedTuple):
     """Says that an operator is the `dyn.` form of `static`, with some attributes of that as further inputs."""
 
     static: str
@@ -63,7 +63,7 @@ class Twin(NamedTuple):
 
 class Attribute(NamedTuple):
     annotation: object
-    kind: Kind
+    kind: AttributeKind
     default: Any
 
 
@@ -89,7 +89,7 @@ class Declaration:
     """Whether a call built in Python keeps one `padding` for both ends of an axis. Most have one for each end."""
     instead_of_none: Mapping[str, Any] = NO_ATTRS
     """What a call built in Python holds in attributes that are given as None."""
-    twin: Twin | None = None
+    twin: DynamicForm | None = None
     macs: Callable[..., Dim] | None = None
     """`macs(result, *inputs, **attrs)` counts a call's multiply-accumulates from its types."""
     precision: Precision | None = None
@@ -146,12 +146,12 @@ class Declaration:
 
     def miscount(self, given: int) -> str:
         """What to say of a call that has `given` inputs, which is the wrong number."""
-        return f"takes {counted(len(self.inputs), 'input')} ({', '.join(self.inputs)}), but is given {given}"
+        return f"takes {format_count(len(self.inputs), 'input')} ({', '.join(self.inputs)}), but is given {given}"
 
     def check_attributes(self, attrs: Attrs) -> None:
         for name, value in attrs.items():
             if name not in self.attributes:
-                raise RelayError(f"there is no attribute {name}{suggestion(name, self.attributes)}")
+                raise RelayError(f"there is no attribute {name}{suggest_name(name, self.attributes)}")
             kind = self.attributes[name].kind
             try:
                 kind.convert(value)
@@ -169,7 +169,7 @@ def _literal(arg: Expr, ty: Type) -> Type | float:
 
 
 @lru_cache(maxsize=4096)
-def completed(declaration: Declaration, given: Attrs) -> Attrs:
+def complete_attrs(declaration: Declaration, given: Attrs) -> Attrs:
     """Adds defaults and puts values in their usual form. What is wrong stays as it is, for the checker to report."""
     attrs = {}
     for name, attribute in declaration.attributes.items():

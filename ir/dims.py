@@ -95,7 +95,7 @@ def shapes_may_equal(left: Shape, right: Shape) -> bool:
     return len(left) == len(right) and all(map(may_equal, left, right))
 
 
-def either(left: Shape, right: Shape) -> Shape:
+def join_shapes(left: Shape, right: Shape) -> Shape:
     """What is known of a shape that is one of two, which have one rank."""
     return tuple(size if size == other else ANY for size, other in zip(left, right))
 

@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 
 if TYPE_CHECKING:
     import numpy as np
@@ -38,7 +38,7 @@ def canonical(dtype: object) -> str:
     name = dtype.__name__ if isinstance(dtype, type) else str(dtype)
     found = lookup(name)
     if found is None:
-        raise RelayError(f"unknown dtype {name}{suggestion(name, RUNNABLE)}")
+        raise RelayError(f"unknown dtype {name}{suggest_name(name, RUNNABLE)}")
     return found
 
 

@@ -8,7 +8,7 @@ from hashlib import blake2b
 from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
-from relay.ir.attrs import Attrs, mentioned
+from relay.ir.attrs import Attrs, walk_mentions
 from relay.ir.dims import DimExpr, SizeVar
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import (
@@ -26,12 +26,12 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import post_order, reachable
 from relay.ir.types import FuncType, GlobalTypeVar, TensorType, Type, TypeCall, TypeVar
 from relay.ir.variables import bound_by, free_among
 
-Program: TypeAlias = IRModule | Expr | Type | TypeData | Attrs
+Comparable: TypeAlias = IRModule | Expr | Type | TypeData | Attrs
 _NO_DEVICE = Attrs(device=None).key
 
 
@@ -44,17 +44,17 @@ class Difference(NamedTuple):
     right: Expr | Type | TypeData | Attrs | None
 
 
-def structural_equal(lhs: Program, rhs: Program, map_free_vars: bool = False) -> bool:
+def structural_equal(lhs: Comparable, rhs: Comparable, map_free_vars: bool = False) -> bool:
     """Whether two programs are the same but for the names of bound variables, spans and inferred types.
 
     Sharing counts, except that of constants and projections. Unless `map_free_vars`, free variables must be the same
     objects, and so must the type variables and named dimensions that no function, `let` or pattern introduces.
     """
-    return isinstance(lhs, IRModule) == isinstance(rhs, IRModule) and not first_difference(lhs, rhs, map_free_vars)
+    return isinstance(lhs, IRModule) == isinstance(rhs, IRModule) and not find_first_difference(lhs, rhs, map_free_vars)
 
 
-@collector_paused()
-def structural_hash(node: Program, map_free_vars: bool = False) -> int:
+@pause_collector()
+def structural_hash(node: Comparable, map_free_vars: bool = False) -> int:
     """A 64-bit number that is the same for structurally equal programs, in every process."""
     digest = blake2b(digest_size=8)
     for name, definition in sorted(_definitions(node).items()):
@@ -62,8 +62,8 @@ def structural_hash(node: Program, map_free_vars: bool = False) -> int:
     return int.from_bytes(digest.digest())
 
 
-@collector_paused()
-def first_difference(lhs: Program, rhs: Program, map_free_vars: bool = False) -> Difference | None:
+@pause_collector()
+def find_first_difference(lhs: Comparable, rhs: Comparable, map_free_vars: bool = False) -> Difference | None:
     left, right = _definitions(lhs), _definitions(rhs)
     for name in sorted(left.keys() | right.keys()):
         if name not in left or name not in right:
@@ -75,7 +75,7 @@ def first_difference(lhs: Program, rhs: Program, map_free_vars: bool = False) ->
     return None
 
 
-def _definitions(program: Program) -> dict[str, Expr | Type | TypeData | Attrs]:
+def _definitions(program: Comparable) -> dict[str, Expr | Type | TypeData | Attrs]:
     if not isinstance(program, IRModule):
         return {"": program}
     functions = {f"@{var.name_hint}": function for var, function in program.functions.items()}
@@ -136,7 +136,7 @@ class _Canonical:
         binders = [var.type_annotation for node in self.order for var in bound_by(node)]
         parameters = [each for node in self.order if isinstance(node, Function) for each in node.type_params]
         roots: list[object] = [*binders, *parameters]
-        return set(reachable(roots, mentioned))
+        return set(reachable(roots, walk_mentions))
 
     def payload(self, node: Expr) -> object:
         """All that counts of a node, apart from its class and its children."""

@@ -50,7 +50,7 @@ def require(condition: object, message: str) -> None:
         raise RelayError(message)
 
 
-def required(value: Value | None, message: str) -> Value:
+def require_value(value: Value | None, message: str) -> Value:
     """`value`, which must not be None."""
     if value is None:
         raise RelayError(message)
@@ -63,7 +63,7 @@ def escape_controls(text: str) -> str:
 
 
 @contextmanager
-def few_suggestions() -> Iterator[None]:
+def limit_suggestions() -> Iterator[None]:
     """For work that goes on after an error. Each suggestion searches all names, so only the first errors get one."""
     token = _suggestions_left.set(iter(range(_MOST_SUGGESTIONS)))
     try:
@@ -72,7 +72,7 @@ def few_suggestions() -> Iterator[None]:
         _suggestions_left.reset(token)
 
 
-def suggestion(name: str, known: Iterable[str], sigil: str = "") -> str:
+def suggest_name(name: str, known: Iterable[str], sigil: str = "") -> str:
     """A clause that offers the known name nearest to a misspelt one, or nothing."""
     from difflib import get_close_matches
 
@@ -82,5 +82,5 @@ def suggestion(name: str, known: Iterable[str], sigil: str = "") -> str:
     return f"; did you mean {sigil}{nearest[0]}?" if nearest else ""
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pkgutil import resolve_name
 from typing import Any, overload
 
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar
 from relay.ir.types import GlobalTypeVar, TypeVar
 
@@ -107,7 +107,7 @@ class IRModule:
         if self.supply and name not in self._globals:
             self.supply(self, name)
         if name not in self._globals:
-            raise RelayError(f"no function is called @{name}{suggestion(name, self._globals, '@')}")
+            raise RelayError(f"no function is called @{name}{suggest_name(name, self._globals, '@')}")
         return self._globals[name]
 
     def get_global_vars(self) -> list[GlobalVar]:
@@ -126,7 +126,7 @@ class IRModule:
             self.supply(self, name)
         if GlobalTypeVar(name) not in self.type_definitions:
             known = (header.name_hint for header in self.type_definitions)
-            raise RelayError(f"no type is called {name}{suggestion(name, known)}")
+            raise RelayError(f"no type is called {name}{suggest_name(name, known)}")
         return GlobalTypeVar(name)
 
     def get_global_type_vars(self) -> list[GlobalTypeVar]:
@@ -167,9 +167,9 @@ class IRModule:
         return astext(self, header=False, metadata=False)
 
     def _repr_html_(self) -> str:
-        from relay.ir.text.html import highlighted
+        from relay.ir.text.html import highlight_text
 
-        return highlighted(repr(self))
+        return highlight_text(repr(self))
 
 
 def _text(name: str | GlobalVar | GlobalTypeVar) -> str:

@@ -56,12 +56,12 @@ class Expr:
         """A new node like this one, made of `children`. Its type is not known."""
         return self
 
-    def typed(self, ty: Type | None) -> Self:
+    def set_type(self, ty: Type | None) -> Self:
         """Records the type of a node that was just built."""
         _set(self, "known_type", ty)
         return self
 
-    def placed(self, span: Span | None) -> Self:
+    def set_span(self, span: Span | None) -> Self:
         """Records the span of a node that was just built."""
         _set(self, "span", span)
         return self
@@ -114,9 +114,9 @@ class Expr:
         return astext(self, header=False, metadata=False).rstrip("\n")
 
     def _repr_html_(self) -> str:
-        from relay.ir.text.html import highlighted
+        from relay.ir.text.html import highlight_text
 
-        return highlighted(repr(self))
+        return highlight_text(repr(self))
 
 
 class Var(Expr):
@@ -145,7 +145,7 @@ class Var(Expr):
         """What identifies the variable, which in TVM is an object apart."""
         return self
 
-    def annotated(self, ty: Type | None) -> Var:
+    def with_annotation(self, ty: Type | None) -> Var:
         """A new variable like this one, of type `ty`."""
         return Var(self.name_hint, ty, self.span, self.virtual_device)
 
@@ -433,7 +433,7 @@ class Match(Expr):
 
     def with_children(self, children: Sequence[Any]) -> Match:
         parts = iter(children[1:])
-        return Match(children[0], [clause.rebuilt(parts) for clause in self.clauses], self.complete, self.span)
+        return Match(children[0], [clause.with_parts(parts) for clause in self.clauses], self.complete, self.span)
 
 
 class RefCreate(Expr):

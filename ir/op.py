@@ -20,16 +20,16 @@ from typing import Any, Generic, TypeVar
 from relay.ir.attrs import NO_ATTRS, Attrs, MetaRef, freeze
 from relay.ir.declaration import ARITHMETIC_FAULTS as ARITHMETIC_FAULTS
 from relay.ir.declaration import REQUIRED as REQUIRED
-from relay.ir.declaration import Decision, completed
+from relay.ir.declaration import Decision, complete_attrs
 from relay.ir.declaration import Declaration as Declaration
+from relay.ir.declaration import DynamicForm as DynamicForm
 from relay.ir.declaration import Fusion as Fusion
 from relay.ir.declaration import NonZero as NonZero
 from relay.ir.declaration import NonZeros as NonZeros
 from relay.ir.declaration import Precision as Precision
 from relay.ir.declaration import Tensors as Tensors
-from relay.ir.declaration import Twin as Twin
 from relay.ir.dims import Dim
-from relay.ir.errors import RelayTypeError, require, suggestion
+from relay.ir.errors import RelayTypeError, require, suggest_name
 from relay.ir.nodes import Call, Callee, Expr
 from relay.ir.support.registry import Entry, Registry
 from relay.ir.types import Type
@@ -57,7 +57,7 @@ class Op(Callee):
     @staticmethod
     def get(name: str) -> Op:
         if name not in operators():
-            raise RelayTypeError(f"unknown operator {name}{suggestion(name, operators())}")
+            raise RelayTypeError(f"unknown operator {name}{suggest_name(name, operators())}")
         return operators()[name]
 
     @staticmethod
@@ -91,7 +91,7 @@ class Op(Callee):
 
     def complete(self, attrs: Mapping[str, Any]) -> Attrs:
         given = attrs if isinstance(attrs, Attrs) else freeze(dict(attrs))
-        return completed(self.declaration, given) if self.declaration else given
+        return complete_attrs(self.declaration, given) if self.declaration else given
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Op.get, (self.name,)
@@ -116,17 +116,17 @@ class UnknownOp(Op):
     def problem(self) -> str:
         if self.missing_attrs:
             return f"the attributes of {self.name} are {self.missing_attrs}, and the metadata section is left out"
-        return f"unknown operator {self.name}{suggestion(self.name, operators())}"
+        return f"unknown operator {self.name}{suggest_name(self.name, operators())}"
 
     def __reduce__(self) -> tuple[Any, ...]:
         return UnknownOp, (self.name, self.result_type, self.missing_attrs)
 
 
 OPERATORS = Registry[Op]("an operator called", "relay.ir.ops")
-_meanings: list[Meanings[Any]] = []
+_meanings: list[OperatorTable[Any]] = []
 
 
-class Meanings(Registry[Entry], Generic[Entry]):
+class OperatorTable(Registry[Entry], Generic[Entry]):
     """Something for each of some operators, such as its kernel. It is forgotten if the operator is declared again."""
 
     def __init__(self, noun: str, package: str) -> None:
@@ -150,7 +150,7 @@ def operator(
     spatial_rank: int = 0,
     short_padding: bool = False,
     instead_of_none: Mapping[str, Any] = NO_ATTRS,
-    twin: Twin | None = None,
+    twin: DynamicForm | None = None,
     macs: Callable[..., Dim] | None = None,
     precision: Precision | None = None,
     is_quantized: bool = False,

@@ -69,6 +69,6 @@ class Clause:
     lhs: Pattern
     rhs: Expr
 
-    def rebuilt(self, parts: Iterator[Any]) -> Clause:
+    def with_parts(self, parts: Iterator[Any]) -> Clause:
         """This clause, with its variables and then its result taken from `parts`."""
         return Clause(self.lhs.rebound(parts), next(parts))

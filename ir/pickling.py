@@ -5,13 +5,13 @@ from typing import Any
 
 from relay.ir.nodes import Expr, Match, Tuple
 from relay.ir.patterns import Clause
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import post_order
 
 _PLACEHOLDER = Tuple(())
 
 
-@collector_paused()
+@pause_collector()
 def reduce(root: Expr) -> tuple[Any, ...]:
     if not root.children:
         return _restore, (type(root), _state(root))
@@ -51,7 +51,7 @@ def _restore(cls: type[Expr], state: dict[str, Any]) -> Expr:
     return node
 
 
-@collector_paused()
+@pause_collector()
 def _assemble(records: list[Any]) -> Expr:
     nodes: list[Expr] = []
     for record in records:
@@ -59,5 +59,5 @@ def _assemble(records: list[Any]) -> Expr:
             nodes.append(record)
         else:
             cls, state, children = record
-            nodes.append(_restore(cls, state).with_children([nodes[n] for n in children]).typed(state["known_type"]))
+            nodes.append(_restore(cls, state).with_children([nodes[n] for n in children]).set_type(state["known_type"]))
     return nodes[-1]

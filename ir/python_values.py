@@ -12,7 +12,7 @@ from relay.ir.tensor import Array, Tensor
 _NARROWED = {"int64": "int32", "float64": "float32"}
 
 
-def foreign_array(given: Any) -> Array | None:
+def import_array(given: Any) -> Array | None:
     """The data of a tensor from NumPy, PyTorch or a library like them. None if `given` is no tensor."""
     if isinstance(given, np.ndarray):
         return np.asarray(given)
@@ -39,7 +39,7 @@ def _from_torch(tensor: Any) -> Array:
     return np.asarray(bits.numpy().view(dtypes.to_numpy(dtype)))
 
 
-def exact_array(numbers: Any, dtype: str) -> Array:
+def convert_exactly(numbers: Any, dtype: str) -> Array:
     """A number or a nested list in `dtype`. A float is rounded, but whatever would change by more is refused."""
     target = dtypes.to_numpy(dtype)
     try:
@@ -55,7 +55,7 @@ def exact_array(numbers: Any, dtype: str) -> Array:
         if not issubclass(kind, Real | np.bool_):
             raise RelayError(f"{'holds' if given.shape else 'is'} a Python {kind.__name__}")
     if dtypes.is_float(dtype):
-        return _rounded(given, dtype)
+        return _round_to_dtype(given, dtype)
     least, greatest = (0, 1) if dtype == "bool" else dtypes.integer_range(dtype)
     for number in given.flat:
         if not (least <= number <= greatest and (isinstance(number, Integral) or number == int(number))):
@@ -63,7 +63,7 @@ def exact_array(numbers: Any, dtype: str) -> Array:
     return given.astype("uint64" if least == 0 else "int64").astype(target)
 
 
-def _rounded(given: Array, dtype: str) -> Array:
+def _round_to_dtype(given: Array, dtype: str) -> Array:
     try:
         wide = given.astype("float64")
     except OverflowError:
@@ -76,10 +76,10 @@ def _rounded(given: Array, dtype: str) -> Array:
     return array
 
 
-def constant_array(value: Any, dtype: str | None) -> Array:
+def make_constant_array(value: Any, dtype: str | None) -> Array:
     """What `relay.const` holds. With no `dtype`, 64 bits become 32, except in a result or a `relay.nd.array`."""
     try:
-        array = foreign_array(value)
+        array = import_array(value)
         if dtype:
             return _cast(value if array is None else array, dtypes.canonical(dtype))
         array = _natural_array(value) if array is None else array
@@ -110,8 +110,8 @@ def _cast(value: Any, dtype: str) -> Array:
         return value.astype(dtypes.to_numpy(dtype))
     try:
         if dtype == "bool":
-            return exact_array(value, "float64") != 0
+            return convert_exactly(value, "float64") != 0
         truncated = np.frompyfunc(lambda n: int(n) if isinstance(n, float) and np.isfinite(n) else n, 1, 1)
-        return exact_array(truncated(np.array(value, object)) if dtypes.is_integer(dtype) else value, dtype)
+        return convert_exactly(truncated(np.array(value, object)) if dtypes.is_integer(dtype) else value, dtype)
     except RelayError as error:
         raise RelayError(f"it {error.message}") from None

@@ -42,7 +42,7 @@ def unpack(raw: bytes | memoryview, dtype: str) -> float:
     return float(np.frombuffer(raw, dtypes.to_numpy(dtype))[0])
 
 
-def shortest(value: float, dtype: str) -> str:
+def format_shortest(value: float, dtype: str) -> str:
     """The fewest decimal digits that read back as `value` in a float `dtype`."""
     text = repr(value)
     if dtype != "float64" and math.isfinite(value):

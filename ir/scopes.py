@@ -110,7 +110,7 @@ class Scopes:
             blocks[self.home[node].block].append(node)
         return blocks
 
-    def captured(self, function: Function) -> list[Expr]:
+    def list_captured(self, function: Function) -> list[Expr]:
         """The nodes that `function` uses which belong outside it, such as its free variables."""
         inside = self.inner[function][0].encloses
         used = reachable(function.children, lambda node: node.children if inside(self.home[node]) else ())

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from math import prod
 
 from relay.ir import dims, scalars
-from relay.ir.analysis.weights import as_printed, names_before_printing
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.limits import limits
 from relay.ir.nodes import Constant, Function, Var
@@ -27,7 +27,7 @@ def find_state(function: Function) -> dict[Var, Constant]:
     if not (isinstance(entries, tuple) and entries and all(map(_is_entry, entries))):
         return {}
     params = {param.name_hint: param for param in function.params}
-    printed = names_before_printing(function)
+    printed = recover_unprinted_names(function)
     marked = [pair for name, first in entries for pair in as_printed({name: first}, printed).items()]
     if not all(name in params for name, _ in marked):
         return {}

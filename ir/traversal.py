@@ -5,7 +5,7 @@ from operator import is_
 from typing import Any, TypeAlias, TypeVar
 
 from relay.ir.nodes import Constant, Expr
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 
 Node = TypeVar("Node")
 Result = TypeVar("Result")
@@ -44,18 +44,18 @@ def _children(node: Expr) -> tuple[Expr, ...]:
     return node.children
 
 
-def rebuilt(node: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+def rebuild_node(node: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     """`node` with its children replaced. It is `node` itself if none of them changes."""
     children = [replacements.get(child, child) for child in node.children]
     return node if all(map(is_, children, node.children)) else node.with_children(children)
 
 
-@collector_paused()
+@pause_collector()
 def rewrite(root: Expr, rule: Callable[[Expr, Expr], Expr]) -> Expr:
     """Replaces each node, from the leaves up, by `rule(original, node with its children already replaced)`."""
     replacements: dict[Expr, Expr] = {}
     for node in post_order(root):
-        replacements[node] = rule(node, rebuilt(node, replacements))
+        replacements[node] = rule(node, rebuild_node(node, replacements))
     return replacements[root]
 
 
@@ -68,7 +68,7 @@ def hand_down_span(original: Expr, replacement: Expr, existing: set[Expr]) -> Ex
             existing.add(node)
             pending += node.children
             if node.span is None and (node.children or (node is replacement and isinstance(node, Constant))):
-                node.placed(original.span)
+                node.set_span(original.span)
     return replacement
 
 

@@ -22,7 +22,7 @@ def let_values(order: Iterable[Expr]) -> dict[Expr, Expr]:
     return {node.var: node.value for node in order if isinstance(node, Let)}
 
 
-def aliases(order: Iterable[Expr], values: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
+def resolve_aliases(order: Iterable[Expr], values: Mapping[Expr, Expr]) -> dict[Expr, Expr]:
     """The node that computes the value of each `let`, and of each key of `values`, such as those of `let_values`."""
     found: dict[Expr, Expr] = {}
     for node in order:

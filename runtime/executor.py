@@ -14,7 +14,7 @@ from relay.interp.machine import Machine
 from relay.interp.owned_machine import OwnedMachine
 from relay.interp.pickling import dump_closure, load_closure
 from relay.interp.values import Closure, Value, is_tensor, map_tensors
-from relay.ir.analysis.weights import as_printed, names_before_printing
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
@@ -23,7 +23,14 @@ from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import FuncType
 from relay.ir.variables import free_vars
-from relay.runtime.inputs import arguments, as_input, copy_params, omitted_constants, require_distinct, types_within
+from relay.runtime.inputs import (
+    as_input,
+    bind_arguments,
+    copy_params,
+    find_omitted_constants,
+    require_distinct,
+    walk_types,
+)
 from relay.runtime.targets import TARGETS, Device, create_backend, target_name
 
 KINDS = ("debug", "graph", "vm")
@@ -90,8 +97,10 @@ class Executor:
     def _function(self, module: IRModule, name: str) -> CompiledFunction:
         typed = infer_module(module)
         machine = OwnedMachine(typed, self.backend, self.draws)
-        printed = names_before_printing(typed[name], typed.functions.values())
-        return CompiledFunction(machine, machine.global_function(name), self.params, omitted_constants(typed), printed)
+        printed = recover_unprinted_names(typed[name], typed.functions.values())
+        return CompiledFunction(
+            machine, machine.global_function(name), self.params, find_omitted_constants(typed), printed
+        )
 
 
 class CompiledFunction:
@@ -129,10 +138,10 @@ class CompiledFunction:
         }
         # All the parameters may still be given by position, as in TVM.
         bound = {} if len(args) == len(self.params) else self._bound
-        values = arguments(self.params, args, named, machine, bound, self.state)
+        values = bind_arguments(self.params, args, named, machine, bound, self.state)
         export_tensor = machine.backend.exporter(values)
         if self._keeps_inputs:
-            kept = partial(_each_tensor, machine.backend.kept)
+            kept = partial(_each_tensor, machine.backend.keep_input)
             values, given = list(map(kept, values)), {name: kept(each) for name, each in given.items()}
         constants = self._constants | given
 
@@ -169,5 +178,5 @@ def _each_tensor(change: Callable[[Value], Value], value: Value) -> Value:
 def _deals_in_functions(function: Function, module: IRModule) -> bool:
     """Whether a function may go in or come out, for only a closure can hold on to an input after the call."""
     signature = function.checked_type
-    types = types_within([*signature.arg_types, signature.ret_type], module)
+    types = walk_types([*signature.arg_types, signature.ret_type], module)
     return bool(signature.type_params) or any(isinstance(ty, FuncType) for ty in types)

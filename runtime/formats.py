@@ -21,7 +21,7 @@ class Model(NamedTuple):
     params: Mapping[str, Any]
     """The values that the file gives to parameters of @main, by name."""
 
-    def frozen(self) -> IRModule:
+    def freeze_weights(self) -> IRModule:
         """The module with its weights as constants. State stays a parameter."""
         module, weights = self.split_state()
         if weights:
@@ -41,7 +41,7 @@ class Model(NamedTuple):
         return Model(module, {name: value for name, value in self.params.items() if name not in given})
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """What a user may say about how a file is read."""
 
     shapes: Mapping[str, Sequence[int]] | None = None
@@ -79,7 +79,7 @@ class Reading(NamedTuple):
         return module
 
 
-def _read_relay(path: PathLike, reading: Reading) -> Model:
+def _read_relay(path: PathLike, reading: ReadOptions) -> Model:
     text, name = read_bytes(path), source_name(path)
     try:
         return Model(parse_log(text, name, reading.nth, reading.outer, reading.faults), {})
@@ -89,7 +89,7 @@ def _read_relay(path: PathLike, reading: Reading) -> Model:
         raise
 
 
-def _read_onnx(path: PathLike, reading: Reading) -> Model:
+def _read_onnx(path: PathLike, reading: ReadOptions) -> Model:
     from relay.frontend import from_onnx
     from relay.runtime.inputs import list_tensor_names
 
@@ -98,18 +98,18 @@ def _read_onnx(path: PathLike, reading: Reading) -> Model:
     return Model(*from_onnx(path, reading.shapes, inputs=given, boundaries=reading.boundaries))
 
 
-def _read_tflite(path: PathLike, reading: Reading) -> Model:
+def _read_tflite(path: PathLike, reading: ReadOptions) -> Model:
     from relay.frontend import from_tflite
 
     return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
 
 
-READERS: dict[str, Callable[[PathLike, Reading], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}
+READERS: dict[str, Callable[[PathLike, ReadOptions], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}
 """A file with any other suffix is Relay text, or TVM's JSON."""
 
 
-def load_model(path: PathLike, reading: Reading | None = None) -> Model:
-    reading = reading or Reading()
+def load_model(path: PathLike, reading: ReadOptions | None = None) -> Model:
+    reading = reading or ReadOptions()
     # An importer folds what it can, so it is told of every shape before it starts.
     told = reading._replace(shapes=reading.known_shapes() or None)
     model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, told)
@@ -118,4 +118,4 @@ def load_model(path: PathLike, reading: Reading | None = None) -> Model:
 
 def load(path: PathLike) -> IRModule:
     """The module in a file of Relay text, TVM's JSON, ONNX or TFLite, with its weights. Types are not checked."""
-    return load_model(path).frozen()
+    return load_model(path).freeze_weights()

@@ -10,30 +10,30 @@ import numpy as np
 
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
-from relay.interp.values import DataValue, Reference, Value, is_tensor, map_tensors, type_of, unchanging
+from relay.interp.values import DataValue, Reference, Value, is_tensor, make_immutable, map_tensors, type_of
 from relay.ir import dims, dtypes
-from relay.ir.analysis.weights import as_printed, names_before_printing
-from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
-from relay.ir.inference.signatures import constructor_type, named_sizes
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
+from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
+from relay.ir.inference.signatures import constructor_type, match_named_sizes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
-from relay.ir.python_values import exact_array, foreign_array
+from relay.ir.python_values import convert_exactly, import_array
 from relay.ir.support.files import PathLike
 from relay.ir.tensor import Array
 from relay.ir.traversal import Task, post_order, reachable, trampoline
 from relay.ir.types import FuncType, GlobalTypeVar, RefType, TensorType, TupleType, Type, TypeCall
-from relay.runtime.tensor_files import mapped_tensors
+from relay.runtime.tensor_files import map_tensor_file
 
 
-def omitted_constants(module: IRModule) -> dict[str, OmittedConstant]:
+def find_omitted_constants(module: IRModule) -> dict[str, OmittedConstant]:
     """The constants whose data the text left out, by the name under which a caller gives them."""
     nodes = post_order(*module.functions.values())
     return {str(node.reference): node for node in nodes if isinstance(node, OmittedConstant)}
 
 
-def named_inputs(module: IRModule) -> dict[str, Var | OmittedConstant]:
+def find_named_inputs(module: IRModule) -> dict[str, Var | OmittedConstant]:
     """All that a caller of @main can give by name: its parameters, and the omitted constants."""
-    return {**{param.name_hint: param for param in module["main"].params}, **omitted_constants(module)}
+    return {**{param.name_hint: param for param in module["main"].params}, **find_omitted_constants(module)}
 
 
 def copy_params(params: Mapping[str, Any], backend: Backend | None = None) -> dict[str, Any]:
@@ -48,11 +48,11 @@ def _copy_param(backend: Backend, given: Any) -> Any:
         return backend.weight(borrowed)
     if isinstance(given, list):
         return [each if isinstance(each, Real) else map_tensors(each, partial(_copy_param, backend)) for each in given]
-    array = foreign_array(given)
-    return given if array is None or array.dtype.hasobject else unchanging(array)
+    array = import_array(given)
+    return given if array is None or array.dtype.hasobject else make_immutable(array)
 
 
-def arguments(
+def bind_arguments(
     params: Sequence[Var],
     args: Sequence[Any],
     named: Mapping[str, Any],
@@ -68,22 +68,22 @@ def arguments(
     names = {param.name_hint for param in wanted}
     for name in named:
         if name not in names:
-            raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, [*names, *bound], '%')}")
+            raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, [*names, *bound], '%')}")
     require_distinct(wanted, named)
     unnamed = [param for param in wanted if param.name_hint not in named]
     if len(args) > len(unnamed):
-        raise RelayTypeError(f"{counted(len(params), 'input')} expected, but {len(args) + len(named)} given")
+        raise RelayTypeError(f"{format_count(len(params), 'input')} expected, but {len(args) + len(named)} given")
     left_out = {param: state.get(param) for param in unnamed[len(args) :]}
     if missing := [param for param in left_out if param not in state]:
         first, others = missing[0], len(missing) - 1
-        more = f", nor for {counted(others, 'other parameter')}" if others else ""
+        more = f", nor for {format_count(others, 'other parameter')}" if others else ""
         raise RelayTypeError(f"no input is given for %{first.name_hint}: {first.known_type}{more}", first.span)
     given = left_out | dict(zip(unnamed, args))
     given |= {param: named[param.name_hint] for param in wanted if param.name_hint in named}
     values = [as_input(given[param], param, machine) if param in given else bound[param.name_hint] for param in params]
     if any(param.checked_type.has_variables for param in wanted):
         declared = ((param.checked_type, value) for param, value in zip(params, values))
-        named_sizes((ty, type_of(value, ty)) for ty, value in declared if ty.has_variables)
+        match_named_sizes((ty, type_of(value, ty)) for ty, value in declared if ty.has_variables)
     return values
 
 
@@ -95,7 +95,7 @@ def require_distinct(params: Sequence[Var], names: Container[str]) -> None:
             raise RelayTypeError(f"two parameters are called %{param.name_hint}; give them by position", param.span)
 
 
-def types_within(types: Iterable[Type], module: IRModule) -> list[Type]:
+def walk_types(types: Iterable[Type], module: IRModule) -> list[Type]:
     """The types of all that values of `types` can hold, and the names of the data types among them."""
 
     def parts(outer: Type) -> list[Type]:
@@ -118,7 +118,7 @@ def as_input(given: Any, node: Var | OmittedConstant, machine: Machine) -> Value
 
 def check_weights(weights: Mapping[str, Any], module: IRModule) -> dict[str, Value]:
     """Those of `weights` that the checked module takes, as values of their types."""
-    wanted, machine = named_inputs(module), Machine(module, Backend())
+    wanted, machine = find_named_inputs(module), Machine(module, Backend())
     return {name: as_input(given, wanted[name], machine) for name, given in weights.items() if name in wanted}
 
 
@@ -166,15 +166,15 @@ def _as_array(given: Any, ty: TensorType) -> Value:
     if isinstance(given, Constant):
         return given.array
     # Python's numbers and lists have no dtype of their own, so they take the parameter's.
-    array = foreign_array(given)
-    return exact_array(given, ty.dtype) if array is None else array
+    array = import_array(given)
+    return convert_exactly(given, ty.dtype) if array is None else array
 
 
 def _describe(given: Any) -> str:
     if is_tensor(given) and isinstance(given.dtype, np.dtype):
         return f"Tensor[{dims.show(given.shape)}, {given.dtype}]" if given.shape else str(given.dtype)
     if isinstance(given, DataValue):
-        return f"a {given.constructor.name_hint} with {counted(len(given.fields), 'field')}"
+        return f"a {given.constructor.name_hint} with {format_count(len(given.fields), 'field')}"
     return f"a tuple of {len(given)}" if isinstance(given, tuple) else f"a Python {type(given).__name__}"
 
 
@@ -187,14 +187,14 @@ def list_tensor_names(path: PathLike) -> list[str]:
             names.append(name)
             return False
 
-    mapped_tensors(path, Noting())
+    map_tensor_file(path, Noting())
     return names
 
 
-def inputs_in_file(path: PathLike, module: IRModule) -> dict[str, Array]:
+def read_input_file(path: PathLike, module: IRModule) -> dict[str, Array]:
     """Views of the tensors in a file that are inputs of @main. The user is told if there is none."""
-    wanted, printed = named_inputs(module), names_before_printing(module["main"], module.functions.values())
-    tensors = as_printed(mapped_tensors(path, wanted.keys() | printed.keys()), printed)
+    wanted, printed = find_named_inputs(module), recover_unprinted_names(module["main"], module.functions.values())
+    tensors = as_printed(map_tensor_file(path, wanted.keys() | printed.keys()), printed)
     if not tensors:
         logging.getLogger("relay").warning("relay: %s gives nothing: none of its tensors is named as an input", path)
     return tensors

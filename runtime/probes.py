@@ -6,8 +6,8 @@ from typing import Any, cast
 
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
-from relay.interp.values import Value, map_tensors, on_host
-from relay.ir.analysis.value_names import named_values
+from relay.interp.values import Value, map_tensors, to_host
+from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.build import call
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, If, Let, Match, Tuple, Var
@@ -29,7 +29,7 @@ class OneAtATime(Backend):
 
     def operation(self, call: Call) -> Callable[..., Value]:
         compute = self.inner.operation(call)
-        return lambda *args: map_tensors(compute(*args), on_host)
+        return lambda *args: map_tensors(compute(*args), to_host)
 
 
 class Inputs(dict[str, Any]):
@@ -92,7 +92,7 @@ def _run_exposing(
     seed: int | None,
 ) -> Value:
     """Makes further results of the values that @main always computes. A layer stays fused, and shows only its last."""
-    main, lets, ends = module["main"], list[Let](), set(named_values(module, in_text=False).values())
+    main, lets, ends = module["main"], list[Let](), set(collect_named_values(module, in_text=False).values())
     body = main.body
     while isinstance(body, Let):
         lets.append(body)

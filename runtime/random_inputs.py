@@ -16,7 +16,7 @@ from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
 from relay.ir.op import Fusion, declaration_of, op_name
 from relay.ir.traversal import post_order, reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
-from relay.runtime.inputs import named_inputs
+from relay.runtime.inputs import find_named_inputs
 
 _NARROW = ("int4", "uint4", "int8", "uint8", "int16", "uint16")
 """Integers that are mostly quantized data. Wider ones are mostly indices, masks or token ids, and 0 and 1 suit all."""
@@ -24,9 +24,9 @@ _POSITIONS = ("indices", "box_indices", "indptr", "seq_lengths", "targets", "axi
 """What operators call their inputs that hold positions."""
 
 
-def made_up_inputs(module: IRModule, names: Iterable[str], fill: str, seed: int = 0) -> dict[str, Any]:
+def generate_inputs(module: IRModule, names: Iterable[str], fill: str, seed: int = 0) -> dict[str, Any]:
     """Values for inputs of a checked module's @main. One that becomes a stride, a scale or a size has 1 for 0."""
-    wanted, generator, flow = named_inputs(module), np.random.default_rng(abs(seed)), _Flow(module)
+    wanted, generator, flow = find_named_inputs(module), np.random.default_rng(abs(seed)), _Flow(module)
     nonzero, find_positions = flow.find_nonzero(), cache(flow.find_positions)
     inputs = {}
     for name in names:
@@ -34,7 +34,7 @@ def made_up_inputs(module: IRModule, names: Iterable[str], fill: str, seed: int 
         narrow = [dtypes.bits(each.dtype) for each in tensors_in(node.checked_type) if each.dtype in _NARROW]
         is_position = node in nonzero or any(node in find_positions(bits) for bits in narrow)
         try:
-            value = filled(node.checked_type, fill, generator, is_position=is_position)
+            value = fill_value(node.checked_type, fill, generator, is_position=is_position)
         except RelayError as error:
             raise RelayTypeError(f"cannot make up {name}: {error.message}", node.span) from None
         inputs[name] = map_tensors(value, _without_zeros) if node in nonzero else value
@@ -109,9 +109,9 @@ def _is_small(node: Expr) -> bool:
     return isinstance(ty, TensorType | TupleType) and all(tensor.rank <= 1 for tensor in tensors_in(ty))
 
 
-def filled(ty: Type, fill: str, generator: np.random.Generator, *, is_position: bool = False) -> Any:
+def fill_value(ty: Type, fill: str, generator: np.random.Generator, *, is_position: bool = False) -> Any:
     if isinstance(ty, TupleType):
-        return tuple(filled(field, fill, generator, is_position=is_position) for field in ty.fields)
+        return tuple(fill_value(field, fill, generator, is_position=is_position) for field in ty.fields)
     if not isinstance(ty, TensorType):
         raise RelayError(f"it is {ty}, and only tensors and tuples can be filled")
     ty = ty.with_shape(dim if isinstance(dim, int) else 1 for dim in ty.shape)

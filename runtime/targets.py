@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from relay.c.processors import CORES
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 
 if TYPE_CHECKING:
     from relay.interp.backend import Backend
@@ -54,7 +54,7 @@ def target_name(target: object) -> str:
     name = str(target).partition(" ")[0]
     if name not in TARGETS:
         raise RelayError(
-            f"unknown target {name}{suggestion(name, TARGETS) or '; the targets are ' + ', '.join(TARGETS)}"
+            f"unknown target {name}{suggest_name(name, TARGETS) or '; the targets are ' + ', '.join(TARGETS)}"
         )
     return next(first for first, entry in TARGETS.items() if entry is TARGETS[name])
 

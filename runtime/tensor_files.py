@@ -15,14 +15,14 @@ from typing import IO, Any
 import numpy as np
 
 from relay.grammar.json.tensor_bytes import read_tensor
-from relay.interp.values import unchanging
+from relay.interp.values import make_immutable
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
-from relay.ir.python_values import foreign_array
-from relay.ir.support.files import PathLike, file_errors, replacing
+from relay.ir.python_values import import_array
+from relay.ir.support.files import PathLike, replace_file, report_file_errors
 from relay.ir.tensor import Array, Tensor
-from relay.ir.text.metadata import tensor_header
+from relay.ir.text.metadata import encode_tensor_header
 from relay.ir.types import TensorType
 from relay.runtime.c_arrays import format_header
 
@@ -38,23 +38,23 @@ _SAFETENSORS_DTYPES = {"BOOL": "bool", "BF16": "bfloat16", "F8_E4M3": "e4m3_floa
 
 def load_tensors(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
     """The tensors in a file, or only those called `names`. They no longer depend on the file."""
-    tensors = mapped_tensors(path, names)
-    return {name: array if array.flags.writeable else unchanging(array) for name, array in tensors.items()}
+    tensors = map_tensor_file(path, names)
+    return {name: array if array.flags.writeable else make_immutable(array) for name, array in tensors.items()}
 
 
-def mapped_tensors(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
+def map_tensor_file(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
     """As `load_tensors`, but views of the file where the format allows. Using one after the file shrank is fatal."""
     readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".params": _read_params}
     suffix = Path(path).suffix.lower()
     if suffix not in readers:
         raise RelayError(f"{path}: a file of named tensors must end in .npz, .safetensors or .params")
-    with file_errors(path), open(path, "rb") as file, _errors_about(path):
+    with report_file_errors(path), open(path, "rb") as file, _errors_about(path):
         return readers[suffix](file, _Everything() if names is None else names)
 
 
 def load_array(path: PathLike) -> Array:
     """The tensor in a `.npy` file."""
-    with file_errors(path), open(path, "rb") as file, _errors_about(path):
+    with report_file_errors(path), open(path, "rb") as file, _errors_about(path):
         return _read_npy(file, Path(path).stat().st_size)
 
 
@@ -71,7 +71,7 @@ def save_tensors(path: PathLike, tensors: Mapping[str, Array], *, comment: bytes
     suffix = Path(path).suffix.lower() or ".npz"
     require(suffix in SAVED_SUFFIXES, f"{path} must end in one of {', '.join(SAVED_SUFFIXES)}")
     require_room(path, len(tensors))
-    with replacing(path) as file:
+    with replace_file(path) as file:
         match suffix:
             case ".npz":
                 _write_npz(file, tensors, comment)
@@ -149,9 +149,9 @@ def save_param_dict(params: Mapping[str, Any]) -> bytearray:
         data += _COUNT.pack(len(name.encode())) + name.encode()
     data += _COUNT.pack(len(params))
     for value in params.values():
-        array = np.asarray(value) if (array := foreign_array(value)) is None else array
+        array = np.asarray(value) if (array := import_array(value)) is None else array
         dtype = dtypes.from_numpy(array.dtype)
-        data += tensor_header(TensorType(array.shape, dtype))
+        data += encode_tensor_header(TensorType(array.shape, dtype))
         data += array.astype(dtypes.to_numpy(dtype), copy=False).tobytes()
     return data
 

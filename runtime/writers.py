@@ -4,23 +4,23 @@ from pathlib import Path
 
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
-from relay.ir.rewrites.binding import substituted
-from relay.ir.support.files import PathLike, replacing
-from relay.ir.text.json_writer import json_pieces
-from relay.ir.text.printer import text_pieces
+from relay.ir.rewrites.binding import substitute_nodes
+from relay.ir.support.files import PathLike, replace_file
+from relay.ir.text.json_writer import stream_json
+from relay.ir.text.printer import stream_text
 from relay.runtime.formats import READERS, Model
 
 
 def with_weights(model: Model) -> IRModule:
     if not model.params:
         return model.module
-    from relay.frontend.weights import weights_of
+    from relay.frontend.weights import match_weights
 
-    module, weights = model.module.copy(), weights_of(model.module, model.params)
+    module, weights = model.module.copy(), match_weights(model.module, model.params)
     main = module["main"]
     module["main"] = main.with_children([*(param for param in main.params if param not in weights), main.body])
     for name in list(module):
-        module[name] = substituted(module[name], weights)
+        module[name] = substitute_nodes(module[name], weights)
     return module
 
 
@@ -34,6 +34,6 @@ def save_program(path: PathLike, model: Model, *, in_place: bool = False) -> Non
         return
     if suffix in READERS:
         raise RelayError(f"cannot write {path}: {suffix} files are only read; use .relay, .json or .onnx")
-    pieces = (json_pieces if suffix == ".json" else text_pieces)(with_weights(model))
-    with replacing(path, in_place=in_place) as file:
+    pieces = (stream_json if suffix == ".json" else stream_text)(with_weights(model))
+    with replace_file(path, in_place=in_place) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

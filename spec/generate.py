@@ -5,8 +5,8 @@ from pathlib import Path
 
 from stubs import stubs
 
-from relay.cli.tools.operator_reference import entry
-from relay.ir.builders import declared
+from relay.cli.tools.operator_reference import format_entry
+from relay.ir.builders import require_declaration
 from relay.ir.op import OPERATORS, Declaration
 
 REFERENCE = Path(__file__).with_name("operators.md")
@@ -22,10 +22,10 @@ def reference() -> str:
     def family(declaration: Declaration) -> str:
         return f"{declaration.name.partition('.')[0]}.*" if "." in declaration.name else "Core"
 
-    built_in = [declared(op) for name, op in OPERATORS.items() if OPERATORS.is_built_in(name)]
+    built_in = [require_declaration(op) for name, op in OPERATORS.items() if OPERATORS.is_built_in(name)]
     sections = [INTRODUCTION]
     for name, members in groupby(sorted(built_in, key=lambda each: (family(each), each.name)), family):
-        sections += [f"## {name}\n", *map(entry, members)]
+        sections += [f"## {name}\n", *map(format_entry, members)]
     return "\n".join(sections)
 
 

@@ -130,7 +130,7 @@ def _spelt(hint: Any) -> str:
 def _builder_hint(builder: Any, parameter: Parameter) -> str:
     declaration, role = builder.declaration, builder.roles[parameter.name]
     if role in declaration.inputs:
-        return "relay.ir.builders.Operand"
+        return "relay.ir.builders.ExprLike"
     options = _attribute_options(declaration.attributes[role].annotation)
     twins = (op.declaration.twin for op in operators().values() if op.declaration)
     if any(twin and twin.static == declaration.name and role in twin.moved for twin in twins):

@@ -20,7 +20,7 @@ class _Front(ModuleType):
     """A module of `FRONTS`. Each name is loaded when it is first used."""
 
     def __getattr__(self, name: str) -> Any:
-        names, path = _gathered(self.__name__), f"{self.__name__}.{name}"
+        names, path = _gather_names(self.__name__), f"{self.__name__}.{name}"
         if name in names:
             return resolve_name(names[name])
         if path in ALIASES or path in FRONTS or path == "tvm.relay":
@@ -32,10 +32,10 @@ class _Front(ModuleType):
         raise missing_name(self.__name__, name)
 
     def __dir__(self) -> list[str]:
-        return sorted({*_gathered(self.__name__), *(path.rpartition(".")[2] for path in _within(self.__name__))})
+        return sorted({*_gather_names(self.__name__), *(path.rpartition(".")[2] for path in _within(self.__name__))})
 
 
-def _gathered(path: str) -> dict[str, str]:
+def _gather_names(path: str) -> dict[str, str]:
     entries = (entry.split("=") for entry in FRONTS[path].split())
     return {each[0]: each[-1] if ":" in each[-1] else f"relay:{each[-1]}" for each in entries}
 

@@ -56,13 +56,13 @@ def _data(constant: Constant) -> Any:
 
 
 def _boxing(read: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: read(*args) if _reader().startswith("relay.") else _boxed(read(*args))
+    return lambda *args: read(*args) if _reader().startswith("relay.") else _box_numbers(read(*args))
 
 
-def _boxed(value: Any) -> Any:
+def _box_numbers(value: Any) -> Any:
     if type(value) is int:
         return IntImm("int32" if -(2**31) <= value < 2**31 else "int64", value)
-    return tuple(map(_boxed, value)) if type(value) is tuple else value
+    return tuple(map(_box_numbers, value)) if type(value) is tuple else value
 
 
 def _assign(call: Call, name: str, value: Any) -> None:

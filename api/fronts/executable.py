@@ -28,7 +28,7 @@ def no_library(*args: object, **kwargs: object) -> NoReturn:
     raise RelayError(_NO_LIBRARY)
 
 
-class Built:
+class Executable:
     """A typed module with its target and weights. `built["default"](device)` loads it."""
 
     def __init__(self, mod: IRModule, target: object, params: Mapping[str, Any], name: str = "default") -> None:
@@ -52,7 +52,7 @@ class Built:
         """The module itself, for `graph_executor.create`. There is no JSON."""
         return self.ir_mod
 
-    def get_lib(self) -> Built:
+    def get_lib(self) -> Executable:
         return self
 
     def get_params(self) -> dict[str, Tensor]:

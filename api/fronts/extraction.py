@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from relay.ir.analysis.callees import callees, callees_first
+from relay.ir.analysis.callees import list_callees, sort_callees_first
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import with_lets
 from relay.ir.equality import structural_hash
@@ -12,10 +12,10 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, op_name
 from relay.ir.passes.algebra.simplify_inference import SimplifyInference
-from relay.ir.passes.normal_forms.a_normal_form import with_names
+from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.partitioning.fuse_ops import FuseOps
-from relay.ir.rewrites.binding import substituted
-from relay.ir.rewrites.copies import fresh_copy
+from relay.ir.rewrites.binding import substitute_nodes
+from relay.ir.rewrites.copies import copy_with_fresh_vars
 from relay.ir.traversal import post_order, reachable
 from relay.ir.variables import as_function, let_values
 
@@ -29,17 +29,17 @@ def extract_intermediate_expr(mod: IRModule, expr_id: int) -> IRModule:
     steps = [node for node in post_order(mod["main"]) if isinstance(node, Call | Tuple | TupleGetItem)]
     require(0 <= expr_id < len(steps), f"there is no expression {expr_id}: @main has {len(steps)}")
     step = _with_needed_lets(mod, steps[expr_id])
-    used = callees_first(mod, [name for name in callees(as_function(step)) if name in mod])
+    used = sort_callees_first(mod, [name for name in list_callees(as_function(step)) if name in mod])
     return IRModule.from_expr(step, {name: mod[name] for name in used}, mod.type_definitions)
 
 
 def _with_needed_lets(mod: IRModule, step: Expr) -> Expr:
     """`step` after the `let`s that it uses. If it depends on an effect, it follows every effect that came before it."""
     result, effects = Var("result"), Effects(mod)
-    marked = substituted(mod["main"], {step: Let(result, step, result)})
+    marked = substitute_nodes(mod["main"], {step: Let(result, step, result)})
     assert isinstance(marked, Function)
     effects.include(marked)
-    flat = with_names(effects.scopes[marked], effects.__contains__)
+    flat = name_nodes(effects.scopes[marked], effects.__contains__)
     effects.include(flat)
     scopes = effects.scopes[flat]
     scope_of, values = dict(scopes.bindings), let_values(scopes.order)
@@ -56,7 +56,9 @@ def _with_needed_lets(mod: IRModule, step: Expr) -> Expr:
         needed.update(reachable([var for var, value in earlier.items() if value in effects], needs))
     # A recursive function may hold the step itself, whose inputs it must not bind.
     lets = [(var, earlier[var]) for var, _ in scopes.bindings if var in earlier and var in needed]
-    return with_lets([(var, fresh_copy(each) if isinstance(each, Function) else each) for var, each in lets], body)
+    return with_lets(
+        [(var, copy_with_fresh_vars(each) if isinstance(each, Function) else each) for var, each in lets], body
+    )
 
 
 def extract_fused_functions(mod: IRModule) -> dict[GlobalVar, Function]:

@@ -47,7 +47,7 @@ class GraphModule:
 
     def get_input(self, index: str | int, out: Any = None) -> Tensor:
         """The input's own array: `get_input(0).copyfrom(x)` sets it."""
-        return copied_into(out, self.module.held(self.module.parameter(index)))
+        return copied_into(out, self.module.get_buffer(self.module.parameter(index)))
 
     def get_num_outputs(self) -> int:
         return len(tensors_in(self.module.result_type))

@@ -11,8 +11,8 @@ import numpy as np
 
 from relay.interp.values import flatten, is_tensor, map_tensors, type_of
 from relay.ir import dtypes
-from relay.ir.analysis.weights import as_printed, names_before_printing
-from relay.ir.errors import RelayError, require, suggestion
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
+from relay.ir.errors import RelayError, require, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.nodes import Var
 from relay.ir.tensor import Tensor
@@ -28,7 +28,7 @@ class LoadedFunction:
     def __init__(
         self, mod: IRModule, name: str, weights: Mapping[str, Any], target: str, device: Device | None
     ) -> None:
-        self._printed = names_before_printing(mod[name], mod.functions.values())
+        self._printed = recover_unprinted_names(mod[name], mod.functions.values())
         self.weights = as_printed(weights, self._printed) if name == "main" else {}
         executor = create_executor("graph", mod, device, target, self.weights)
         self._function = executor.evaluate(mod.get_global_var(name))
@@ -52,7 +52,7 @@ class LoadedFunction:
             require(0 <= key < len(self.inputs), f"there is no input {key}, of {len(self.inputs)}")
             return self.inputs[key]
         if (param := self._named.get(self._printed.get(key, key))) is None:
-            raise RelayError(f"there is no input {key}{suggestion(key, self._named)}")
+            raise RelayError(f"there is no input {key}{suggest_name(key, self._named)}")
         return param
 
     def index_of(self, name: str) -> int:
@@ -69,13 +69,13 @@ class LoadedFunction:
         machine, held = self._function.machine, self.values.get(param)
         value = as_input(value, param, machine)
         if isinstance(value, np.ndarray) and isinstance(held, np.ndarray) and type_of(held, ty) is type_of(value, ty):
-            held[...] = value  # The caller may have it from `held`.
+            held[...] = value  # The caller may have it from `get_buffer`.
         else:
             self.values[param] = map_tensors(
                 value, lambda part: machine.backend.copy(part) if is_tensor(part) else part
             )
 
-    def held(self, param: Var) -> Any:
+    def get_buffer(self, param: Var) -> Any:
         """What the next run reads for `param`, so that writing to it sets the input. At first, a tensor is zeros."""
         ty = param.checked_type
         if param not in self.values and param.name_hint in self.weights:

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from relay.fronts.executable import Built
+from relay.fronts.executable import Executable
 from relay.fronts.loaded_function import BenchmarkResult, LoadedFunction, copied_into
 from relay.interp.values import flatten
-from relay.ir.errors import counted, require
+from relay.ir.errors import format_count, require
 from relay.runtime.targets import Device
 
 
 class VirtualMachine:
     """Runs any global function of what `relay.vm.compile` gives."""
 
-    def __init__(self, exe: Built, device: Device | list[Device] | None = None, memory_cfg: object = None) -> None:
-        require(isinstance(exe, Built), "a VirtualMachine is made from what relay.vm.compile gives")
+    def __init__(self, exe: Executable, device: Device | list[Device] | None = None, memory_cfg: object = None) -> None:
+        require(isinstance(exe, Executable), "a VirtualMachine is made from what relay.vm.compile gives")
         self._built, self._device = exe, device[0] if isinstance(device, list) else device
         self._functions: dict[str, LoadedFunction] = {}
         self._last = "main"
@@ -35,7 +35,7 @@ class VirtualMachine:
         if args or kwargs:
             function.clear()
         unnamed = [param for param in function.inputs if param.name_hint not in kwargs]
-        require(len(args) <= len(unnamed), f"{counted(len(unnamed), 'input')} expected, but {len(args)} given")
+        require(len(args) <= len(unnamed), f"{format_count(len(unnamed), 'input')} expected, but {len(args)} given")
         for param, value in zip(unnamed, args):
             function.set(param, value)
         function.set_known(kwargs)
@@ -62,7 +62,7 @@ class VirtualMachine:
     def invoke_with_outputs(self, func_name: str, input_args: Mapping[str, Any], output_args: Sequence[Any]) -> None:
         """Writes the flattened result to the arrays `output_args`."""
         outputs = list(flatten(self.invoke(func_name, **input_args)))
-        require(len(outputs) == len(output_args), f"the function has {counted(len(outputs), 'output')}")
+        require(len(outputs) == len(output_args), f"the function has {format_count(len(outputs), 'output')}")
         for out, tensor in zip(output_args, outputs):
             copied_into(out, tensor)
 

@@ -2,7 +2,7 @@
 # fmt: off
 """Builders of the operators that sort and search."""
 
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from typing import Any
@@ -14,19 +14,19 @@ __all__ = [
     "topk",
 ]
 
-def argsort(data: Operand, axis: int = -1, is_ascend: bool = True, dtype: str = 'int32') -> Call:
+def argsort(data: ExprLike, axis: int = -1, is_ascend: bool = True, dtype: str = 'int32') -> Call:
     """The indices, of `dtype` or else int32, that sort along `axis`.
 
     Equal elements keep their order in both directions, and NaN is the greatest.
     """
 
-def searchsorted(sorted_sequence: Operand, values: Operand, right: bool = False, dtype: str = 'int32') -> Call:
+def searchsorted(sorted_sequence: ExprLike, values: ExprLike, right: bool = False, dtype: str = 'int32') -> Call:
     """Where each value belongs along the ascending last axis: before its equals, or after them if `right`.
 
     `sorted_sequence` is a vector, or differs from `values` only in its last dimension.
     """
 
-def sort(data: Operand, axis: int = -1, is_ascend: bool = True) -> Call:
+def sort(data: ExprLike, axis: int = -1, is_ascend: bool = True) -> Call:
     """The elements along `axis`, in the order of `argsort`. `dtype` is empty or the input's."""
 
 def topk(data: Expr, k: int | Expr = 1, axis: int = -1, ret_type: str = 'both', is_ascend: bool = False, dtype: str = 'int32') -> Any:

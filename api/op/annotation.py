@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from relay.grammar.devices import virtual_device
+from relay.grammar.devices import make_virtual_device
 from relay.ir.attrs import MetaObject
 from relay.ir.builders import make
 from relay.ir.errors import RelayError
@@ -34,7 +34,7 @@ def virtual_device_of(device: Any) -> MetaObject | None:
     kind, index = device if isinstance(device, tuple) else (device, 0)
     if kind not in _DEVICE_TYPES:
         raise RelayError(f"unknown device {kind!r}; the devices are {', '.join(_DEVICE_TYPES)}")
-    return virtual_device({"device_type": _DEVICE_TYPES[kind], "virtual_device_id": index})
+    return make_virtual_device({"device_type": _DEVICE_TYPES[kind], "virtual_device_id": index})
 
 
 def on_device(body: Expr, device: Any, constrain_result: bool = False, constrain_body: bool = True) -> Expr:

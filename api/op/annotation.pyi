@@ -4,7 +4,7 @@
 
 from collections.abc import Sequence
 from relay.ir.attrs import MetaObject
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from relay.ir.nodes import Function
@@ -20,13 +20,13 @@ __all__ = [
     "virtual_device_of",
 ]
 
-def checkpoint(data: Operand) -> Call:
+def checkpoint(data: ExprLike) -> Call:
     """The input. It marks a value that a gradient may recompute instead of keeping."""
 
-def compiler_begin(data: Operand, compiler: str) -> Call:
+def compiler_begin(data: ExprLike, compiler: str) -> Call:
     """The input. It marks an input of a region for the external `compiler`."""
 
-def compiler_end(data: Operand, compiler: str) -> Call:
+def compiler_end(data: ExprLike, compiler: str) -> Call:
     """The input. It marks a result of a region for the external `compiler`."""
 
 def function_on_device(function: Function, param_devices: Sequence[Any], result_device: Any) -> Function:
@@ -35,7 +35,7 @@ def function_on_device(function: Function, param_devices: Sequence[Any], result_
 def on_device(body: Expr, device: Any, constrain_result: bool = False, constrain_body: bool = True) -> Expr:
     """Records that `body` is meant to be computed on `device`."""
 
-def stop_fusion(data: Operand) -> Call:
+def stop_fusion(data: ExprLike) -> Call:
     """The input. It asks that what computes it is not fused with what uses it."""
 
 def virtual_device_of(device: Any) -> MetaObject | None:

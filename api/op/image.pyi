@@ -3,7 +3,7 @@
 """Builders of the `image.` operators."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.dims import UnknownDim
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
@@ -18,32 +18,32 @@ __all__ = [
     "resize3d",
 ]
 
-def affine_grid(data: Operand, target_shape: int | Sequence[int] | None = None) -> Call:
+def affine_grid(data: ExprLike, target_shape: int | Sequence[int] | None = None) -> Call:
     """A `(batch, 2, height, width)` grid for `image.grid_sample`: each `(2, 3)` matrix of `data` times `(x, y, 1)`.
 
     `x` and `y` run from -1 to 1 over `target_shape`, and are 0 along an axis of one pixel.
     """
 
-def crop_and_resize(data: Operand, boxes: Operand, box_indices: Operand, crop_size: int | Sequence[int] | None, layout: str, method: str = 'bilinear', extrapolation_value: float = 0, out_dtype: str | None = None) -> Call:
+def crop_and_resize(data: ExprLike, boxes: ExprLike, box_indices: ExprLike, crop_size: int | Sequence[int] | None, layout: str, method: str = 'bilinear', extrapolation_value: float = 0, out_dtype: str | None = None) -> Call:
     """Resizes box `i` of image `box_indices[i]` to `crop_size`, as `image.resize2d` does in `tf_crop_and_resize` mode.
 
     A box is (top, left, bottom, right), where 0 and 1 are the centres of the outermost pixels.
     """
 
-def dilation2d(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilations: int | Sequence[int] = (1, 1), data_layout: str = 'NCHW', kernel_layout: str = 'IHW', out_dtype: str = '') -> Call:
+def dilation2d(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilations: int | Sequence[int] = (1, 1), data_layout: str = 'NCHW', kernel_layout: str = 'IHW', out_dtype: str = '') -> Call:
     """Greyscale dilation: in each channel, the maximum over a window of the zero-padded `data` plus `weight`."""
 
-def grid_sample(data: Operand, grid: Operand, method: str = 'bilinear', layout: str = 'NCHW', padding_mode: str = 'zeros', align_corners: bool = True) -> Call:
+def grid_sample(data: ExprLike, grid: ExprLike, method: str = 'bilinear', layout: str = 'NCHW', padding_mode: str = 'zeros', align_corners: bool = True) -> Call:
     """Interpolates a 2-D or 3-D image at the points of `grid`, which is `(batch, 2 or 3, *size)` and has x first.
 
     -1 and 1 are the centres of the outermost pixels with `align_corners`, and otherwise their outer edges. `nearest`
     rounds halves to even, and `bicubic` is Keys' kernel with -0.75.
     """
 
-def resize1d(data: Operand, size: int | Sequence[int | UnknownDim] | None, roi: Sequence[float] | None = None, layout: str = 'NCW', method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', rounding_method: str = '', cubic_alpha: float = -0.5, cubic_exclude: int = 0, extrapolation_value: float = 0.0, out_dtype: str | None = None) -> Call:
+def resize1d(data: ExprLike, size: int | Sequence[int | UnknownDim] | None, roi: Sequence[float] | None = None, layout: str = 'NCW', method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', rounding_method: str = '', cubic_alpha: float = -0.5, cubic_exclude: int = 0, extrapolation_value: float = 0.0, out_dtype: str | None = None) -> Call:
     """`image.resize2d` for one spatial axis."""
 
-def resize2d(data: Operand, size: int | Sequence[int | UnknownDim] | Expr | None, roi: Sequence[float] | Expr | None = None, layout: str = 'NCHW', method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', rounding_method: str = '', cubic_alpha: float = -0.5, cubic_exclude: int = 0, extrapolation_value: float = 0.0, out_dtype: str | None = None) -> Call:
+def resize2d(data: ExprLike, size: int | Sequence[int | UnknownDim] | Expr | None, roi: Sequence[float] | Expr | None = None, layout: str = 'NCHW', method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', rounding_method: str = '', cubic_alpha: float = -0.5, cubic_exclude: int = 0, extrapolation_value: float = 0.0, out_dtype: str | None = None) -> Call:
     """Interpolates the spatial axes to `size`, in float32 or wider, and casts the result to `out_dtype`.
 
     Along an axis that goes from `m` to `n` pixels, pixel `x` of the result is the input at this position, in float32:
@@ -64,5 +64,5 @@ def resize2d(data: Operand, size: int | Sequence[int | UnknownDim] | Expr | None
     nothing.
     """
 
-def resize3d(data: Operand, size: int | Sequence[int | UnknownDim] | None, roi: Sequence[float] | None = None, layout: str = 'NCDHW', method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', rounding_method: str = '', cubic_alpha: float = -0.5, cubic_exclude: int = 0, extrapolation_value: float = 0.0, out_dtype: str | None = None) -> Call:
+def resize3d(data: ExprLike, size: int | Sequence[int | UnknownDim] | None, roi: Sequence[float] | None = None, layout: str = 'NCDHW', method: str = 'linear', coordinate_transformation_mode: str = 'half_pixel', rounding_method: str = '', cubic_alpha: float = -0.5, cubic_exclude: int = 0, extrapolation_value: float = 0.0, out_dtype: str | None = None) -> Call:
     """`image.resize2d` for three spatial axes."""

@@ -3,7 +3,7 @@
 """Builders of the `nn.` operators. One integer stands for every spatial axis, in padding, strides and the like."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.dims import UnknownDim
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
@@ -90,140 +90,140 @@ __all__ = [
     "upsampling3d",
 ]
 
-def adaptive_avg_pool1d(data: Operand, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCW', out_layout: str = '') -> Call:
+def adaptive_avg_pool1d(data: ExprLike, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCW', out_layout: str = '') -> Call:
     """The average of windows that are spread evenly, so that the spatial axes get `output_size`.
 
     That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap.
     """
 
-def adaptive_avg_pool2d(data: Operand, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCHW', out_layout: str = '') -> Call:
+def adaptive_avg_pool2d(data: ExprLike, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCHW', out_layout: str = '') -> Call:
     """The average of windows that are spread evenly, so that the spatial axes get `output_size`.
 
     That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap.
     """
 
-def adaptive_avg_pool3d(data: Operand, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCDHW', out_layout: str = '') -> Call:
+def adaptive_avg_pool3d(data: ExprLike, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCDHW', out_layout: str = '') -> Call:
     """The average of windows that are spread evenly, so that the spatial axes get `output_size`.
 
     That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap.
     """
 
-def adaptive_max_pool1d(data: Operand, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCW', out_layout: str = '') -> Call:
+def adaptive_max_pool1d(data: ExprLike, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCW', out_layout: str = '') -> Call:
     """The maximum of windows that are spread evenly, so that the spatial axes get `output_size`.
 
     That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap.
     """
 
-def adaptive_max_pool2d(data: Operand, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCHW', out_layout: str = '') -> Call:
+def adaptive_max_pool2d(data: ExprLike, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCHW', out_layout: str = '') -> Call:
     """The maximum of windows that are spread evenly, so that the spatial axes get `output_size`.
 
     That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap.
     """
 
-def adaptive_max_pool3d(data: Operand, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCDHW', out_layout: str = '') -> Call:
+def adaptive_max_pool3d(data: ExprLike, output_size: int | Sequence[int | UnknownDim] | None = None, layout: str = 'NCDHW', out_layout: str = '') -> Call:
     """The maximum of windows that are spread evenly, so that the spatial axes get `output_size`.
 
     That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap.
     """
 
-def avg_pool1d(data: Operand, pool_size: int | Sequence[int] = (1,), strides: int | Sequence[int] = (1,), dilation: int | Sequence[int] = (1,), padding: int | Sequence[int] = (0,), layout: str = 'NCW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
+def avg_pool1d(data: ExprLike, pool_size: int | Sequence[int] = (1,), strides: int | Sequence[int] = (1,), dilation: int | Sequence[int] = (1,), padding: int | Sequence[int] = (0,), layout: str = 'NCW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
     """The average of each window, which is placed as a max pool's is. Integers round towards zero.
 
     With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
     no data gives zero.
     """
 
-def avg_pool2d(data: Operand, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), dilation: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
+def avg_pool2d(data: ExprLike, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), dilation: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
     """The average of each window, which is placed as a max pool's is. Integers round towards zero.
 
     With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
     no data gives zero.
     """
 
-def avg_pool2d_grad(out_grad: Operand, data: Operand, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
+def avg_pool2d_grad(out_grad: ExprLike, data: ExprLike, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
     """The gradient of `nn.avg_pool2d`."""
 
-def avg_pool3d(data: Operand, pool_size: int | Sequence[int] = (1, 1, 1), strides: int | Sequence[int] = (1, 1, 1), dilation: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), layout: str = 'NCDHW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
+def avg_pool3d(data: ExprLike, pool_size: int | Sequence[int] = (1, 1, 1), strides: int | Sequence[int] = (1, 1, 1), dilation: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), layout: str = 'NCDHW', out_layout: str = '', ceil_mode: bool = False, count_include_pad: bool = False) -> Call:
     """The average of each window, which is placed as a max pool's is. Integers round towards zero.
 
     With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
     no data gives zero.
     """
 
-def batch_flatten(data: Operand) -> Call:
+def batch_flatten(data: ExprLike) -> Call:
     """Joins all axes after the first into one."""
 
-def batch_matmul(tensor_a: Operand, tensor_b: Operand, out_dtype: str = '', transpose_a: bool = False, transpose_b: bool = True) -> Call:
+def batch_matmul(tensor_a: ExprLike, tensor_b: ExprLike, out_dtype: str = '', transpose_a: bool = False, transpose_b: bool = True) -> Call:
     """The products of (B, M, K) and (B, K, N), after either is transposed if asked. A batch of 1 broadcasts."""
 
-def batch_norm(data: Operand, gamma: Operand, beta: Operand, moving_mean: Operand, moving_var: Operand, axis: int = 1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> TupleWrapper:
+def batch_norm(data: ExprLike, gamma: ExprLike, beta: ExprLike, moving_mean: ExprLike, moving_var: ExprLike, axis: int = 1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> TupleWrapper:
     """`(data - moving_mean) / sqrt(moving_var + epsilon) * gamma + beta`, in a tuple with the unchanged moments.
 
     The four vectors lie along `axis`. `gamma` is used only with `scale`, and `beta` only with `center`.
     """
 
-def batch_to_space_nd(data: Operand, block_shape: int | Sequence[int], crops: int | Sequence[int | Sequence[int]]) -> Call:
+def batch_to_space_nd(data: ExprLike, block_shape: int | Sequence[int], crops: int | Sequence[int | Sequence[int]]) -> Call:
     """The inverse of `nn.space_to_batch_nd`, with `crops` for its `paddings`."""
 
-def bias_add(data: Operand, bias: Operand, axis: int = 1) -> Call:
+def bias_add(data: ExprLike, bias: ExprLike, axis: int = 1) -> Call:
     """Adds a vector along `axis`."""
 
-def bitpack(data: Operand, bits: int = 1, pack_axis: int = 1, bit_axis: int = 2, pack_type: str = 'uint32', name: str = 'BitPack') -> Call:
+def bitpack(data: ExprLike, bits: int = 1, pack_axis: int = 1, bit_axis: int = 2, pack_type: str = 'uint32', name: str = 'BitPack') -> Call:
     """Splits integers into planes of their lowest `bits` (at most 8), along a new axis at `bit_axis`.
 
     Neighbours along `pack_axis` then fill words of the unsigned `pack_type`, from the top bit down. `name` is a label.
     """
 
-def bitserial_conv2d(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] = (3, 3), activation_bits: int = 1, weight_bits: int = 1, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', pack_dtype: str = 'uint32', out_dtype: str = 'int16', unipolar: bool = True) -> Call:
+def bitserial_conv2d(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] = (3, 3), activation_bits: int = 1, weight_bits: int = 1, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', pack_dtype: str = 'uint32', out_dtype: str = 'int16', unipolar: bool = True) -> Call:
     """`nn.conv2d` of the lowest bits of integers, which count as in `nn.bitserial_dense`. The weight is not packed."""
 
-def bitserial_dense(data: Operand, weight: Operand, units: int | UnknownDim | None = None, data_bits: int = 1, weight_bits: int = 1, pack_dtype: str = 'uint32', out_dtype: str = 'int16', unipolar: bool = True) -> Call:
+def bitserial_dense(data: ExprLike, weight: ExprLike, units: int | UnknownDim | None = None, data_bits: int = 1, weight_bits: int = 1, pack_dtype: str = 'uint32', out_dtype: str = 'int16', unipolar: bool = True) -> Call:
     """`nn.dense` of the lowest `data_bits` and `weight_bits`, at most 8, of integers.
 
     If `unipolar`, a clear bit of the weight counts as -1. `pack_dtype` does not change the result. A weight of rank 3
     is already packed, by `nn.bitpack` with `pack_axis=1` and `bit_axis=1`.
     """
 
-def contrib_conv2d_gemm_weight_transform(weights: Operand, tile_N: int, tile_K: int) -> Call:
+def contrib_conv2d_gemm_weight_transform(weights: ExprLike, tile_N: int, tile_K: int) -> Call:
     """An HWIO weight as a matrix of H * W * I rows, padded with zeros and cut into tiles.
 
     The rows are padded to a multiple of `4 * tile_K`. A tile of 8-bit integers is transposed.
     """
 
-def contrib_conv2d_gemm_without_weight_transform(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def contrib_conv2d_gemm_without_weight_transform(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """A convolution whose weight is already cut into tiles. It needs `channels` and `kernel_size`."""
 
-def contrib_conv2d_nchwc(data: Operand, kernel: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW8c', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def contrib_conv2d_nchwc(data: ExprLike, kernel: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW8c', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels."""
 
-def contrib_conv2d_winograd_nnpack_weight_transform(weight: Operand, convolution_algorithm: int, out_dtype: str = '') -> Call:
+def contrib_conv2d_winograd_nnpack_weight_transform(weight: ExprLike, convolution_algorithm: int, out_dtype: str = '') -> Call:
     """An OIHW weight in the form that NNPACK's Winograd convolution takes."""
 
-def contrib_conv2d_winograd_weight_transform(weight: Operand, tile_size: int) -> Call:
+def contrib_conv2d_winograd_weight_transform(weight: ExprLike, tile_size: int) -> Call:
     """The weight, whose axes are O, I and the window's, in the domain of Winograd's fast convolution.
 
     The window must be square, with a side from 3 to 7, and `tile_size` must be from 2 to 8.
     """
 
-def contrib_conv2d_winograd_without_weight_transform(data: Operand, weight: Operand, tile_size: int, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def contrib_conv2d_winograd_without_weight_transform(data: ExprLike, weight: ExprLike, tile_size: int, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """A convolution whose weight is already in the Winograd domain. It needs `channels` and `kernel_size`."""
 
-def contrib_conv3d_winograd_weight_transform(weight: Operand, tile_size: int) -> Call:
+def contrib_conv3d_winograd_weight_transform(weight: ExprLike, tile_size: int) -> Call:
     """The weight, whose axes are O, I and the window's, in the domain of Winograd's fast convolution.
 
     The window must be square, with a side from 3 to 7, and `tile_size` must be from 2 to 8.
     """
 
-def contrib_conv3d_winograd_without_weight_transform(data: Operand, weight: Operand, tile_size: int, strides: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), dilation: int | Sequence[int] = (1, 1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCDHW', kernel_layout: str = 'OIDHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def contrib_conv3d_winograd_without_weight_transform(data: ExprLike, weight: ExprLike, tile_size: int, strides: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), dilation: int | Sequence[int] = (1, 1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCDHW', kernel_layout: str = 'OIDHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """A convolution whose weight is already in the Winograd domain. It needs `channels` and `kernel_size`."""
 
-def contrib_dense_pack(data: Operand, weight: Operand, weight_layout: str = 'NC', units: int | UnknownDim | None = None, out_dtype: str = '') -> Call:
+def contrib_dense_pack(data: ExprLike, weight: ExprLike, weight_layout: str = 'NC', units: int | UnknownDim | None = None, out_dtype: str = '') -> Call:
     """`nn.dense` of a matrix and a weight in a layout with blocks, such as NC8n."""
 
-def contrib_depthwise_conv2d_nchwc(data: Operand, kernel: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW8c', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def contrib_depthwise_conv2d_nchwc(data: ExprLike, kernel: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW8c', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels."""
 
-def conv1d(data: Operand, weight: Operand, strides: int | Sequence[int] = 1, padding: int | Sequence[int] = 0, dilation: int | Sequence[int] = 1, groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCW', kernel_layout: str = 'OIW', out_layout: str = '', out_dtype: str = '') -> Call:
+def conv1d(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = 1, padding: int | Sequence[int] = 0, dilation: int | Sequence[int] = 1, groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCW', kernel_layout: str = 'OIW', out_layout: str = '', out_dtype: str = '') -> Call:
     """Slides `weight`, unflipped, over the zero-padded `data`, and sums the products.
 
     `padding` is one number, one for each axis, or all befores and then all afters. Channels divide into `groups` that do
@@ -231,13 +231,13 @@ def conv1d(data: Operand, weight: Operand, strides: int | Sequence[int] = 1, pad
     annotation. Both inputs are converted to `out_dtype`, by default that of `data`. Integers are exact, and wrap.
     """
 
-def conv1d_transpose(data: Operand, weight: Operand, strides: int | Sequence[int] = (1,), padding: int | Sequence[int] = (0,), dilation: int | Sequence[int] = (1,), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCW', kernel_layout: str = 'IOW', out_layout: str = '', output_padding: int | Sequence[int] = (0,), out_dtype: str = '') -> Call:
+def conv1d_transpose(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1,), padding: int | Sequence[int] = (0,), dilation: int | Sequence[int] = (1,), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCW', kernel_layout: str = 'IOW', out_layout: str = '', output_padding: int | Sequence[int] = (0,), out_dtype: str = '') -> Call:
     """The gradient of `nn.conv1d` with respect to its data: each element adds a scaled copy of `weight`.
 
     `padding` is cut from the result, and `output_padding` is added to the end of each axis.
     """
 
-def conv2d(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def conv2d(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """Slides `weight`, unflipped, over the zero-padded `data`, and sums the products.
 
     `padding` is one number, one for each axis, or all befores and then all afters. Channels divide into `groups` that do
@@ -245,20 +245,20 @@ def conv2d(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1)
     annotation. Both inputs are converted to `out_dtype`, by default that of `data`. Integers are exact, and wrap.
     """
 
-def conv2d_backward_weight(grad: Operand, data: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, grad_layout: str = 'NCHW', data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_dtype: str = '') -> Call:
+def conv2d_backward_weight(grad: ExprLike, data: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, grad_layout: str = 'NCHW', data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_dtype: str = '') -> Call:
     """The gradient of `nn.conv2d` with respect to its weight, from the gradient of its result and from its data.
 
     `data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the weight.
     `kernel_size` must be given.
     """
 
-def conv2d_transpose(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'IOHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0), out_dtype: str = '') -> Call:
+def conv2d_transpose(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'IOHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0), out_dtype: str = '') -> Call:
     """The gradient of `nn.conv2d` with respect to its data: each element adds a scaled copy of `weight`.
 
     `padding` is cut from the result, and `output_padding` is added to the end of each axis.
     """
 
-def conv3d(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), dilation: int | Sequence[int] = (1, 1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCDHW', kernel_layout: str = 'OIDHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def conv3d(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), dilation: int | Sequence[int] = (1, 1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCDHW', kernel_layout: str = 'OIDHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """Slides `weight`, unflipped, over the zero-padded `data`, and sums the products.
 
     `padding` is one number, one for each axis, or all befores and then all afters. Channels divide into `groups` that do
@@ -266,13 +266,13 @@ def conv3d(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1,
     annotation. Both inputs are converted to `out_dtype`, by default that of `data`. Integers are exact, and wrap.
     """
 
-def conv3d_transpose(data: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), dilation: int | Sequence[int] = (1, 1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCDHW', kernel_layout: str = 'IODHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0, 0), out_dtype: str = '') -> Call:
+def conv3d_transpose(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), dilation: int | Sequence[int] = (1, 1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCDHW', kernel_layout: str = 'IODHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0, 0), out_dtype: str = '') -> Call:
     """The gradient of `nn.conv3d` with respect to its data: each element adds a scaled copy of `weight`.
 
     `padding` is cut from the result, and `output_padding` is added to the end of each axis.
     """
 
-def correlation(data1: Operand, data2: Operand, kernel_size: int, max_displacement: int, stride1: int, stride2: int, padding: int | Sequence[int], is_multiply: bool, layout: str) -> Call:
+def correlation(data1: ExprLike, data2: ExprLike, kernel_size: int, max_displacement: int, stride1: int, stride2: int, padding: int | Sequence[int], is_multiply: bool, layout: str) -> Call:
     """FlowNet's comparison of square patches of two zero-padded images, with a channel for each displacement.
 
     Patches of `data1` lie `stride1` apart and keep `max_displacement` from the edges. Those of `data2` are displaced
@@ -280,48 +280,48 @@ def correlation(data1: Operand, data2: Operand, kernel_size: int, max_displaceme
     its channels of the product, or without `is_multiply`, of the absolute difference.
     """
 
-def cross_entropy(predictions: Operand, targets: Operand) -> Call:
+def cross_entropy(predictions: ExprLike, targets: ExprLike) -> Call:
     """`-sum(log(x) * y)` of two matrices, divided by the number of rows."""
 
-def cross_entropy_with_logits(predictions: Operand, targets: Operand) -> Call:
+def cross_entropy_with_logits(predictions: ExprLike, targets: ExprLike) -> Call:
     """`-sum(x * y)` of two matrices, divided by the number of rows."""
 
-def deformable_conv2d(data: Operand, offset: Operand, weight: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), deformable_groups: int = 1, groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
+def deformable_conv2d(data: ExprLike, offset: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), deformable_groups: int = 1, groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = '') -> Call:
     """`nn.conv2d` in which each tap, at each position, is moved by `offset` and read by bilinear interpolation.
 
     `offset` has the layout of `data` and the result's height and width. Its channels run over (deformable group of the
     data's channels, tap, y then x). A tap at a negative coordinate reads 0, and so do pixels past the far edges.
     """
 
-def dense(data: Operand, weight: Operand, units: int | UnknownDim | None = None, out_dtype: str = '') -> Call:
+def dense(data: ExprLike, weight: ExprLike, units: int | UnknownDim | None = None, out_dtype: str = '') -> Call:
     """The product of `data`, (..., K), and the transpose of `weight`, (units, K)."""
 
-def depth_to_space(data: Operand, block_size: int, layout: str = 'NCHW', mode: str = 'DCR') -> Call:
+def depth_to_space(data: ExprLike, block_size: int, layout: str = 'NCHW', mode: str = 'DCR') -> Call:
     """Spreads channels into squares of side `block_size`. Channels that fill no square are dropped.
 
     The channels are ordered by (row, column, new channel) in "DCR", and by (new channel, row, column) in "CRD", which
     is also spelt "CDR".
     """
 
-def dilate(data: Operand, strides: int | Sequence[int], dilation_value: float = 0.0) -> Call:
+def dilate(data: ExprLike, strides: int | Sequence[int], dilation_value: float = 0.0) -> Call:
     """Moves neighbours `strides` apart, one stride for each axis, and fills the gaps with `dilation_value`."""
 
 def dropout(data: Expr, rate: float = 0.5) -> Expr:
     """The first result of `dropout_raw`, which is `data` itself: programs run as in inference."""
 
-def dropout_raw(data: Operand, rate: float = 0.5) -> Call:
+def dropout_raw(data: ExprLike, rate: float = 0.5) -> Call:
     """A tuple of `data` and a mask of ones: at inference nothing is dropped."""
 
-def fast_softmax(data: Operand, axis: int = -1) -> Call:
+def fast_softmax(data: ExprLike, axis: int = -1) -> Call:
     """`nn.softmax`. TVM approximates it."""
 
-def fifo_buffer(data: Operand, buffer: Operand, axis: int) -> Call:
+def fifo_buffer(data: ExprLike, buffer: ExprLike, axis: int) -> Call:
     """Appends `data` to `buffer` along `axis`, and drops as much from the front. `data` must not be the longer."""
 
 def global_avg_pool1d(data: Expr, layout: str = 'NCW', out_layout: str = '') -> Expr:
     """The mean of each channel."""
 
-def global_avg_pool2d(data: Operand, layout: str = 'NCHW', out_layout: str = '') -> Call:
+def global_avg_pool2d(data: ExprLike, layout: str = 'NCHW', out_layout: str = '') -> Call:
     """The average over H and W, which get size 1."""
 
 def global_avg_pool3d(data: Expr, layout: str = 'NCDHW', out_layout: str = '') -> Expr:
@@ -330,37 +330,37 @@ def global_avg_pool3d(data: Expr, layout: str = 'NCDHW', out_layout: str = '') -
 def global_max_pool1d(data: Expr, layout: str = 'NCW', out_layout: str = '') -> Expr:
     """The greatest value of each channel."""
 
-def global_max_pool2d(data: Operand, layout: str = 'NCHW', out_layout: str = '') -> Call:
+def global_max_pool2d(data: ExprLike, layout: str = 'NCHW', out_layout: str = '') -> Call:
     """The maximum over H and W, which get size 1."""
 
 def global_max_pool3d(data: Expr, layout: str = 'NCDHW', out_layout: str = '') -> Expr:
     """The greatest value of each channel."""
 
-def group_norm(data: Operand, gamma: Operand, beta: Operand, num_groups: int, axis: int = 1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> Call:
+def group_norm(data: ExprLike, gamma: ExprLike, beta: ExprLike, num_groups: int, axis: int = 1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> Call:
     """As `nn.layer_norm`, but `axis` divides into `num_groups`, and the moments are those of a group in one sample.
 
     The axes before `axis` count the samples. If it is the last, as in NHWC, only the first does.
     """
 
-def instance_norm(data: Operand, gamma: Operand, beta: Operand, axis: int = 1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> Call:
+def instance_norm(data: ExprLike, gamma: ExprLike, beta: ExprLike, axis: int = 1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> Call:
     """As `nn.layer_norm`, but with the moments taken over all axes except the first and `axis`. Rank is 3 or more."""
 
-def l2_normalize(data: Operand, eps: float, axis: int | Sequence[int] | None = None) -> Call:
+def l2_normalize(data: ExprLike, eps: float, axis: int | Sequence[int] | None = None) -> Call:
     """`data / sqrt(maximum(sum(data * data), eps))`, with the sum over the axes `axis`, or over all if it is None."""
 
-def layer_norm(data: Operand, gamma: Operand, beta: Operand, axis: int = -1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> Call:
+def layer_norm(data: ExprLike, gamma: ExprLike, beta: ExprLike, axis: int = -1, epsilon: float = 1e-05, center: bool = True, scale: bool = True) -> Call:
     """`(data - mean) / sqrt(variance + epsilon) * gamma + beta`, with the moments taken over `axis`.
 
     The two vectors lie along `axis`. `gamma` is used only with `scale`, and `beta` only with `center`.
     """
 
-def leaky_relu(data: Operand, alpha: float = 0.01) -> Call:
+def leaky_relu(data: ExprLike, alpha: float = 0.01) -> Call:
     """`data` where it is positive, and `alpha * data` elsewhere."""
 
-def log_softmax(data: Operand, axis: int = -1) -> Call:
+def log_softmax(data: ExprLike, axis: int = -1) -> Call:
     """The logarithm of `nn.softmax`, which stays finite where that is zero."""
 
-def lrn(data: Operand, size: int = 5, axis: int = 1, bias: float = 2, alpha: float = 1e-05, beta: float = 0.75) -> Call:
+def lrn(data: ExprLike, size: int = 5, axis: int = 1, bias: float = 2, alpha: float = 1e-05, beta: float = 0.75) -> Call:
     """`data / (bias + alpha * s / size) ** beta`, where `s` sums the squares of `size` neighbours along `axis`.
 
     They are centred on the element. Of an even number, as in ONNX, one more lies after it than before.
@@ -369,59 +369,59 @@ def lrn(data: Operand, size: int = 5, axis: int = 1, bias: float = 2, alpha: flo
 def matmul(tensor_a: Expr, tensor_b: Expr, units: int | None = None, out_dtype: str = '', transpose_a: bool = False, transpose_b: bool = False) -> Expr:
     """A matrix product. With only `tensor_b` transposed, it is built as `dense`."""
 
-def max_pool1d(data: Operand, pool_size: int | Sequence[int] = (1,), strides: int | Sequence[int] = (1,), dilation: int | Sequence[int] = (1,), padding: int | Sequence[int] = (0,), layout: str = 'NCW', out_layout: str = '', ceil_mode: bool = False) -> Call:
+def max_pool1d(data: ExprLike, pool_size: int | Sequence[int] = (1,), strides: int | Sequence[int] = (1,), dilation: int | Sequence[int] = (1,), padding: int | Sequence[int] = (0,), layout: str = 'NCW', out_layout: str = '', ceil_mode: bool = False) -> Call:
     """The maximum of each window. Padding never wins; a window with no data gives the least finite value.
 
     `padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
     windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.
     """
 
-def max_pool2d(data: Operand, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), dilation: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False) -> Call:
+def max_pool2d(data: ExprLike, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), dilation: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False) -> Call:
     """The maximum of each window. Padding never wins; a window with no data gives the least finite value.
 
     `padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
     windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.
     """
 
-def max_pool2d_grad(out_grad: Operand, data: Operand, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False) -> Call:
+def max_pool2d_grad(out_grad: ExprLike, data: ExprLike, pool_size: int | Sequence[int] = (1, 1), strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), layout: str = 'NCHW', out_layout: str = '', ceil_mode: bool = False) -> Call:
     """The gradient of `nn.max_pool2d`. Of equal maxima, the first in the window's first row that has one gets it."""
 
-def max_pool3d(data: Operand, pool_size: int | Sequence[int] = (1, 1, 1), strides: int | Sequence[int] = (1, 1, 1), dilation: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), layout: str = 'NCDHW', out_layout: str = '', ceil_mode: bool = False) -> Call:
+def max_pool3d(data: ExprLike, pool_size: int | Sequence[int] = (1, 1, 1), strides: int | Sequence[int] = (1, 1, 1), dilation: int | Sequence[int] = (1, 1, 1), padding: int | Sequence[int] = (0, 0, 0), layout: str = 'NCDHW', out_layout: str = '', ceil_mode: bool = False) -> Call:
     """The maximum of each window. Padding never wins; a window with no data gives the least finite value.
 
     `padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
     windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.
     """
 
-def mirror_pad(data: Operand, pad_width: int | Sequence[int | Sequence[int]], mode: str = 'SYMMETRIC') -> Call:
+def mirror_pad(data: ExprLike, pad_width: int | Sequence[int | Sequence[int]], mode: str = 'SYMMETRIC') -> Call:
     """Extends each axis with its mirror image. "SYMMETRIC" repeats the edge, and "REFLECT" does not."""
 
-def nll_loss(predictions: Operand, targets: Operand, weights: Operand, reduction: str = 'mean', ignore_index: int = -100) -> Call:
+def nll_loss(predictions: ExprLike, targets: ExprLike, weights: ExprLike, reduction: str = 'mean', ignore_index: int = -100) -> Call:
     """`-predictions[n, t, ...] * weights[t]` for each class `t = targets[n, ...]`, or zero where `t` is `ignore_index`.
 
     The mean divides the sum by that of the weights used. Any other target that is no class is an error.
     """
 
-def pad(data: Operand, pad_width: int | Sequence[int | Sequence[int]] | Expr, pad_value: Operand = 0, pad_mode: str = 'constant') -> Call:
+def pad(data: ExprLike, pad_width: int | Sequence[int | Sequence[int]] | Expr, pad_value: ExprLike = 0, pad_mode: str = 'constant') -> Call:
     """Extends each axis by its pair in `pad_width`, before and after. A negative width cuts.
 
     The new elements are `pad_value`, converted to the dtype of `data`; or the nearest "edge"; or they "reflect" the
     data about its edge, which is not repeated.
     """
 
-def prelu(data: Operand, alpha: Operand, axis: int = 1) -> Call:
+def prelu(data: ExprLike, alpha: ExprLike, axis: int = 1) -> Call:
     """`data` where it is positive, and elsewhere `alpha * data`, with the vector `alpha` along `axis`."""
 
-def relu(data: Operand) -> Call:
+def relu(data: ExprLike) -> Call:
     """`maximum(data, 0)`."""
 
-def softmax(data: Operand, axis: int = -1) -> Call:
+def softmax(data: ExprLike, axis: int = -1) -> Call:
     """`exp(data)`, divided by its sum along `axis`."""
 
-def space_to_batch_nd(data: Operand, block_shape: int | Sequence[int], paddings: int | Sequence[int | Sequence[int]], pad_value: float = 0) -> Call:
+def space_to_batch_nd(data: ExprLike, block_shape: int | Sequence[int], paddings: int | Sequence[int | Sequence[int]], pad_value: float = 0) -> Call:
     """Pads the axes after the first, cuts them into whole blocks, and makes a batch of each position in a block."""
 
-def space_to_depth(data: Operand, block_size: int, layout: str = 'NCHW') -> Call:
+def space_to_depth(data: ExprLike, block_size: int, layout: str = 'NCHW') -> Call:
     """The inverse of `nn.depth_to_space` in the mode "DCR". Rows and columns that fill no square are dropped."""
 
 def sparse_add(dense_mat: Expr, sparse_mat: Any) -> Expr:
@@ -433,8 +433,8 @@ def sparse_dense(dense_mat: Expr, sparse_mat: Any, sparse_lhs: bool = False) -> 
 def sparse_transpose(x: Any) -> TupleWrapper:
     """The data, indices and indptr of the transpose of a square sparse matrix, which is as in `sparse_add`."""
 
-def upsampling(data: Operand, scale_h: float | Expr = 1, scale_w: float | Expr = 1, layout: str = 'NCHW', method: str = 'nearest_neighbor', align_corners: bool = False) -> Call:
+def upsampling(data: ExprLike, scale_h: float | Expr = 1, scale_w: float | Expr = 1, layout: str = 'NCHW', method: str = 'nearest_neighbor', align_corners: bool = False) -> Call:
     """`image.resize2d` to the scaled size, rounded with halves to even, in `asymmetric` or `align_corners` mode."""
 
-def upsampling3d(data: Operand, scale_d: float | Expr = 1, scale_h: float | Expr = 1, scale_w: float | Expr = 1, layout: str = 'NCDHW', method: str = 'nearest_neighbor', coordinate_transformation_mode: str = 'half_pixel') -> Call:
+def upsampling3d(data: ExprLike, scale_d: float | Expr = 1, scale_h: float | Expr = 1, scale_w: float | Expr = 1, layout: str = 'NCDHW', method: str = 'nearest_neighbor', coordinate_transformation_mode: str = 'half_pixel') -> Call:
     """`image.resize3d` to the scaled size, rounded with halves to even."""

@@ -3,7 +3,7 @@
 """Builders of the `random.` operators. Each that draws with a key gives a tuple: the next key, and the values."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Constant
 from relay.ir.nodes import Expr
@@ -22,7 +22,7 @@ __all__ = [
     "uniform",
 ]
 
-def draw_multinomial(logits: Operand, num_samples: int = 1, dtype: str = 'int32', seed: float | None = None) -> Call:
+def draw_multinomial(logits: ExprLike, num_samples: int = 1, dtype: str = 'int32', seed: float | None = None) -> Call:
     """For each row of `logits`, `num_samples` fresh indices into it, drawn with replacement from its softmax.
 
     `dtype` is int32 or int64, and `seed` is as in `random.draw_uniform`.
@@ -31,7 +31,7 @@ def draw_multinomial(logits: Operand, num_samples: int = 1, dtype: str = 'int32'
 def draw_normal(shape: int | Sequence[int], dtype: str = 'float32', mean: float = 0.0, scale: float = 1.0, seed: float | None = None) -> Call:
     """Fresh normal floats whose standard deviation is `scale`. `seed` is as in `random.draw_uniform`."""
 
-def draw_normal_like(data: Operand, dtype: str = '', mean: float = 0.0, scale: float = 1.0, seed: float | None = None) -> Call:
+def draw_normal_like(data: ExprLike, dtype: str = '', mean: float = 0.0, scale: float = 1.0, seed: float | None = None) -> Call:
     """`random.draw_normal` in the shape of `data`, and by default its dtype."""
 
 def draw_uniform(shape: int | Sequence[int], dtype: str = 'float32', low: float = 0.0, high: float = 1.0, seed: float | None = None) -> Call:
@@ -41,10 +41,10 @@ def draw_uniform(shape: int | Sequence[int], dtype: str = 'float32', low: float 
     draw from the executor's own, which repeats only if the executor has a seed.
     """
 
-def draw_uniform_like(data: Operand, dtype: str = '', low: float = 0.0, high: float = 1.0, seed: float | None = None) -> Call:
+def draw_uniform_like(data: ExprLike, dtype: str = '', low: float = 0.0, high: float = 1.0, seed: float | None = None) -> Call:
     """`random.draw_uniform` in the shape of `data`, and by default its dtype."""
 
-def multinomial(key: Operand, probs: Operand, num_samples: int) -> Call:
+def multinomial(key: ExprLike, probs: ExprLike, num_samples: int) -> Call:
     """The next key, and `num_samples` int32 indices into the last axis of `probs`, drawn with replacement.
 
     The weights need not add up to 1, and negative ones count as 0.
@@ -53,13 +53,13 @@ def multinomial(key: Operand, probs: Operand, num_samples: int) -> Call:
 def normal(key: Expr, shape: Sequence[int], dtype: str = 'float32', mean: float | Expr = 0.0, scale: float | Expr = 1.0) -> Expr:
     """Values from the normal distribution whose standard deviation is `scale`."""
 
-def threefry_generate(key: Operand, shape: int | Sequence[int]) -> Call:
+def threefry_generate(key: ExprLike, shape: int | Sequence[int]) -> Call:
     """The next key, and random uint64s. A key is a `Tensor[(10), uint64]`; using one twice repeats its numbers."""
 
 def threefry_key(seed: int) -> Constant:
     """The first key of the stream that `seed` stands for."""
 
-def threefry_split(key: Operand) -> Call:
+def threefry_split(key: ExprLike) -> Call:
     """Two keys whose streams are independent of each other. Use them in place of `key`."""
 
 def uniform(key: Expr, shape: Sequence[int], dtype: str = 'float32', low: float | Expr = 0.0, high: float | Expr = 1.0) -> Expr:

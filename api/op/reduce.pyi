@@ -3,7 +3,7 @@
 """Builders of reductions. An `axis` is one axis, several, or None for all."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from relay.ir.tuple_wrapper import TupleWrapper
@@ -25,25 +25,25 @@ __all__ = [
     "variance",
 ]
 
-def all(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def all(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """Whether no element is zero.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
     """
 
-def any(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def any(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """Whether some element is not zero.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
     """
 
-def argmax(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, select_last_index: bool = False) -> Call:
+def argmax(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, select_last_index: bool = False) -> Call:
     """The position of the first greatest element, or of the last if `select_last_index`, counted in row-major order over the reduced axes, which must not be empty. `dtype` is an addition: TVM uses int64 where the first dimension is written with `i64`, and such a call is read as having it.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
     """
 
-def argmin(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, select_last_index: bool = False) -> Call:
+def argmin(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, select_last_index: bool = False) -> Call:
     """The position of the first least element, or of the last if `select_last_index`, counted in row-major order over the reduced axes, which must not be empty. `dtype` is an addition: TVM uses int64 where the first dimension is written with `i64`, and such a call is read as having it.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
@@ -52,13 +52,13 @@ def argmin(data: Operand, axis: int | Sequence[int] | None = None, keepdims: boo
 def logsumexp(data: Expr, axis: int | Sequence[int] | None = None, keepdims: bool = False) -> Expr:
     """`log(sum(exp(data)))`, computed so that it does not overflow."""
 
-def max(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def max(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """The greatest element, or the dtype's least value if there is none. NaN wins.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
     """
 
-def mean(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def mean(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """`sum` divided by the count. For integers the sum wraps, and the quotient rounds towards zero.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
@@ -70,13 +70,13 @@ def mean_std(data: Expr, axis: int | Sequence[int] | None = None, keepdims: bool
 def mean_variance(data: Expr, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False) -> TupleWrapper:
     """`mean` and `variance`."""
 
-def min(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def min(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """The least element, or the dtype's greatest value if there is none. NaN wins.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
     """
 
-def prod(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def prod(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """The product. Integers wrap.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.
@@ -85,7 +85,7 @@ def prod(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool 
 def std(data: Expr, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False) -> Expr:
     """The square root of `variance`."""
 
-def sum(data: Operand, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
+def sum(data: ExprLike, axis: int | Sequence[int] | None = None, keepdims: bool = False, exclude: bool = False) -> Call:
     """The sum. Integers wrap. For bools it is `any`.
 
     It runs over the axes `axis`, or over the others if `exclude`, or over all if `axis` is None or empty. With `keepdims` they stay, with size 1.

@@ -4,14 +4,14 @@ from collections.abc import Callable, Mapping
 from inspect import Parameter, Signature, cleandoc
 from typing import Any
 
-from relay.ir.builders import declared, make
+from relay.ir.builders import make, require_declaration
 from relay.ir.op import REQUIRED, Declaration, Op
 from relay.ir.tuple_wrapper import TupleWrapper
 
-Builder = Callable[..., Any]
+OperatorBuilder = Callable[..., Any]
 
 
-def builder(name: str, parameters: str = "...", /, *, results: int = 0, **defaults: Any) -> Builder:
+def builder(name: str, parameters: str = "...", /, *, results: int = 0, **defaults: Any) -> OperatorBuilder:
     """The builder of the operator `name`. Its parameters are the operator's inputs and attributes.
 
     `parameters` gives their order where it differs: `...` stands for those not named, and `kernel:weight` calls the
@@ -19,7 +19,7 @@ def builder(name: str, parameters: str = "...", /, *, results: int = 0, **defaul
     left out. All that comes before a parameter with no default has none either. An operator with several `results`
     gives a `TupleWrapper`.
     """
-    declaration = declared(Op.get(name))
+    declaration = require_declaration(Op.get(name))
     roles = _roles(declaration, parameters)
     signature = _signature(declaration, roles, defaults)
     fixed = {key: value for key, value in defaults.items() if key not in roles}

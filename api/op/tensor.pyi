@@ -3,7 +3,7 @@
 """Builders of elementwise operators, and of those that create, join or describe tensors."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from typing import Any
@@ -82,82 +82,82 @@ __all__ = [
     "zeros_like",
 ]
 
-def abs(data: Operand) -> Call:
+def abs(data: ExprLike) -> Call:
     """The absolute value."""
 
-def acos(data: Operand) -> Call:
+def acos(data: ExprLike) -> Call:
     """The inverse cosine."""
 
-def acosh(data: Operand) -> Call:
+def acosh(data: ExprLike) -> Call:
     """The inverse hyperbolic cosine."""
 
-def add(lhs: Operand, rhs: Operand) -> Call:
+def add(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The sum. Integers wrap."""
 
-def asin(data: Operand) -> Call:
+def asin(data: ExprLike) -> Call:
     """The inverse sine."""
 
-def asinh(data: Operand) -> Call:
+def asinh(data: ExprLike) -> Call:
     """The inverse hyperbolic sine."""
 
-def atan(data: Operand) -> Call:
+def atan(data: ExprLike) -> Call:
     """The inverse tangent."""
 
-def atanh(data: Operand) -> Call:
+def atanh(data: ExprLike) -> Call:
     """The inverse hyperbolic tangent."""
 
-def bitwise_and(lhs: Operand, rhs: Operand) -> Call:
+def bitwise_and(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The bits that both inputs have."""
 
-def bitwise_not(data: Operand) -> Call:
+def bitwise_not(data: ExprLike) -> Call:
     """Flips every bit of an integer or bool."""
 
-def bitwise_or(lhs: Operand, rhs: Operand) -> Call:
+def bitwise_or(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The bits that either input has."""
 
-def bitwise_xor(lhs: Operand, rhs: Operand) -> Call:
+def bitwise_xor(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The bits that exactly one input has."""
 
-def ceil(data: Operand) -> Call:
+def ceil(data: ExprLike) -> Call:
     """Rounds up, keeping the dtype."""
 
-def clip(a: Operand, a_min: float, a_max: float) -> Call:
+def clip(a: ExprLike, a_min: float, a_max: float) -> Call:
     """Limits each element to the range from `a_min` to `a_max`."""
 
-def concatenate(data: Operand, axis: int) -> Call:
+def concatenate(data: ExprLike, axis: int) -> Call:
     """Joins a tuple of tensors along `axis`. They agree in dtype, rank and every other dimension."""
 
-def copy(data: Operand) -> Call:
+def copy(data: ExprLike) -> Call:
     """The input itself."""
 
-def cos(data: Operand) -> Call:
+def cos(data: ExprLike) -> Call:
     """The cosine."""
 
-def cosh(data: Operand) -> Call:
+def cosh(data: ExprLike) -> Call:
     """The hyperbolic cosine."""
 
 def device_copy(data: Expr, src_device: Any, dst_device: Any) -> Expr:
     """Marks a copy from one device to another. Each is a name such as "cuda", or a `relay.device`."""
 
-def divide(lhs: Operand, rhs: Operand) -> Call:
+def divide(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The quotient. For integers it rounds towards zero, and a zero divisor is an error."""
 
-def einsum(data: Operand, equation: str) -> Call:
+def einsum(data: ExprLike, equation: str) -> Call:
     """The sum of products of a tuple of tensors of one dtype that `equation` describes, in NumPy's notation.
 
     Axes with one label have one size, except that a tensor's size of 1 broadcasts.
     """
 
-def equal(lhs: Operand, rhs: Operand) -> Call:
+def equal(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs == rhs`."""
 
-def erf(data: Operand) -> Call:
+def erf(data: ExprLike) -> Call:
     """The error function."""
 
-def exp(data: Operand) -> Call:
+def exp(data: ExprLike) -> Call:
     """The exponential."""
 
-def fixed_point_multiply(data: Operand, multiplier: int, shift: int, rounding: str = 'None') -> Call:
+def fixed_point_multiply(data: ExprLike, multiplier: int, shift: int, rounding: str = 'None') -> Call:
     """`data * multiplier * 2 ** (shift - 31)`, worked out in int64, with halves rounded up. The result wraps.
 
     `rounding="TFLITE"` rounds twice. With `x = data * 2 ** max(shift, 0)` in int32, `x * multiplier / 2 ** 31` is
@@ -165,140 +165,140 @@ def fixed_point_multiply(data: Operand, multiplier: int, shift: int, rounding: s
     multiplied by the multiplier rounded to 15 bits, at most 32767, and rounded once with halves up. Both wrap in int32.
     """
 
-def floor(data: Operand) -> Call:
+def floor(data: ExprLike) -> Call:
     """Rounds down, keeping the dtype."""
 
-def floor_divide(lhs: Operand, rhs: Operand) -> Call:
+def floor_divide(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The quotient, rounded down."""
 
-def floor_mod(lhs: Operand, rhs: Operand) -> Call:
+def floor_mod(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The remainder of `floor_divide`, which has the sign of `rhs`."""
 
-def greater(lhs: Operand, rhs: Operand) -> Call:
+def greater(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs > rhs`."""
 
-def greater_equal(lhs: Operand, rhs: Operand) -> Call:
+def greater_equal(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs >= rhs`."""
 
-def isfinite(data: Operand) -> Call:
+def isfinite(data: ExprLike) -> Call:
     """True where the input is neither infinite nor NaN."""
 
-def isinf(data: Operand) -> Call:
+def isinf(data: ExprLike) -> Call:
     """True where the input is infinite."""
 
-def isnan(data: Operand) -> Call:
+def isnan(data: ExprLike) -> Call:
     """True where the input is NaN."""
 
-def left_shift(lhs: Operand, rhs: Operand) -> Call:
+def left_shift(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs` moved left by `rhs` bits."""
 
-def less(lhs: Operand, rhs: Operand) -> Call:
+def less(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs < rhs`."""
 
-def less_equal(lhs: Operand, rhs: Operand) -> Call:
+def less_equal(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs <= rhs`."""
 
-def log(data: Operand) -> Call:
+def log(data: ExprLike) -> Call:
     """The natural logarithm."""
 
-def log10(data: Operand) -> Call:
+def log10(data: ExprLike) -> Call:
     """The logarithm to base 10."""
 
-def log2(data: Operand) -> Call:
+def log2(data: ExprLike) -> Call:
     """The logarithm to base 2."""
 
-def logical_and(lhs: Operand, rhs: Operand) -> Call:
+def logical_and(lhs: ExprLike, rhs: ExprLike) -> Call:
     """True where neither input is zero."""
 
-def logical_not(data: Operand) -> Call:
+def logical_not(data: ExprLike) -> Call:
     """True where the input is zero."""
 
-def logical_or(lhs: Operand, rhs: Operand) -> Call:
+def logical_or(lhs: ExprLike, rhs: ExprLike) -> Call:
     """True where either input is not zero."""
 
-def logical_xor(lhs: Operand, rhs: Operand) -> Call:
+def logical_xor(lhs: ExprLike, rhs: ExprLike) -> Call:
     """True where exactly one input is not zero."""
 
-def maximum(lhs: Operand, rhs: Operand) -> Call:
+def maximum(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The greater input. NaN wins."""
 
-def minimum(lhs: Operand, rhs: Operand) -> Call:
+def minimum(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The lesser input. NaN wins."""
 
-def mod(lhs: Operand, rhs: Operand) -> Call:
+def mod(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The remainder of `trunc_divide`, which has the sign of `lhs`."""
 
-def multiply(lhs: Operand, rhs: Operand) -> Call:
+def multiply(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The product. Integers wrap."""
 
-def ndarray_size(data: Operand, dtype: str = 'int32') -> Call:
+def ndarray_size(data: ExprLike, dtype: str = 'int32') -> Call:
     """The number of elements, as a scalar of `dtype` or else int32."""
 
-def negative(data: Operand) -> Call:
+def negative(data: ExprLike) -> Call:
     """The negation. Integers wrap."""
 
-def not_equal(lhs: Operand, rhs: Operand) -> Call:
+def not_equal(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs != rhs`, which is true for NaN."""
 
 def ones(shape: int | Sequence[int] | Expr, dtype: str) -> Call:
     """A tensor of ones."""
 
-def ones_like(data: Operand) -> Call:
+def ones_like(data: ExprLike) -> Call:
     """Ones, in the input's type."""
 
-def power(lhs: Operand, rhs: Operand) -> Call:
+def power(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs` to the power `rhs`."""
 
-def right_shift(lhs: Operand, rhs: Operand) -> Call:
+def right_shift(lhs: ExprLike, rhs: ExprLike) -> Call:
     """`lhs` moved right by `rhs` bits, keeping its sign."""
 
-def round(data: Operand) -> Call:
+def round(data: ExprLike) -> Call:
     """Rounds to the nearest whole number, with halves away from zero, keeping the dtype."""
 
-def rsqrt(data: Operand) -> Call:
+def rsqrt(data: ExprLike) -> Call:
     """`1 / sqrt(data)`."""
 
-def shape_of(data: Operand, dtype: str = 'int32') -> Call:
+def shape_of(data: ExprLike, dtype: str = 'int32') -> Call:
     """The shape, as a vector of `dtype` or else int32. That of a scalar is empty."""
 
-def sigmoid(data: Operand) -> Call:
+def sigmoid(data: ExprLike) -> Call:
     """`1 / (1 + exp(-data))`."""
 
-def sign(data: Operand) -> Call:
+def sign(data: ExprLike) -> Call:
     """-1, 0 or 1."""
 
-def sin(data: Operand) -> Call:
+def sin(data: ExprLike) -> Call:
     """The sine."""
 
-def sinh(data: Operand) -> Call:
+def sinh(data: ExprLike) -> Call:
     """The hyperbolic sine."""
 
-def sqrt(data: Operand) -> Call:
+def sqrt(data: ExprLike) -> Call:
     """The square root."""
 
-def stack(data: Operand, axis: int) -> Call:
+def stack(data: ExprLike, axis: int) -> Call:
     """Joins a tuple of tensors of one type along a new axis."""
 
-def subtract(lhs: Operand, rhs: Operand) -> Call:
+def subtract(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The difference. Integers wrap."""
 
-def tan(data: Operand) -> Call:
+def tan(data: ExprLike) -> Call:
     """The tangent."""
 
-def tanh(data: Operand) -> Call:
+def tanh(data: ExprLike) -> Call:
     """The hyperbolic tangent."""
 
-def trunc(data: Operand) -> Call:
+def trunc(data: ExprLike) -> Call:
     """Rounds towards zero, keeping the dtype."""
 
-def trunc_divide(lhs: Operand, rhs: Operand) -> Call:
+def trunc_divide(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The quotient, rounded towards zero."""
 
-def trunc_mod(lhs: Operand, rhs: Operand) -> Call:
+def trunc_mod(lhs: ExprLike, rhs: ExprLike) -> Call:
     """The same as `mod`."""
 
 def zeros(shape: int | Sequence[int] | Expr, dtype: str) -> Call:
     """A tensor of zeros."""
 
-def zeros_like(data: Operand) -> Call:
+def zeros_like(data: ExprLike) -> Call:
     """Zeros, in the input's type."""

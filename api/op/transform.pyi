@@ -3,7 +3,7 @@
 """Builders of the operators that reshape, index and rearrange tensors."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from relay.ir.nodes import Tuple
@@ -63,7 +63,7 @@ __all__ = [
     "where",
 ]
 
-def adv_index(inputs: Operand) -> Call:
+def adv_index(inputs: ExprLike) -> Call:
     """NumPy's `data[i, j, ...]` for the tuple `(data, i, j, ...)`, whose indices broadcast together.
 
     A bool index is not a mask: False is 0 and True is 1.
@@ -72,62 +72,62 @@ def adv_index(inputs: Operand) -> Call:
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: str = 'float32') -> Expr:
     """Values from `start` up to `stop`, `step` apart. One argument is the end of a range from 0."""
 
-def argwhere(condition: Operand) -> Call:
+def argwhere(condition: ExprLike) -> Call:
     """A row of int32 coordinates for each element that is not zero, in row-major order."""
 
-def broadcast_to(data: Operand, shape: int | Sequence[int] | Expr) -> Call:
+def broadcast_to(data: ExprLike, shape: int | Sequence[int] | Expr) -> Call:
     """Stretches to `shape` by NumPy's rule. `dtype` is empty or the input's."""
 
-def broadcast_to_like(data: Operand, broadcast_type: Operand) -> Call:
+def broadcast_to_like(data: ExprLike, broadcast_type: ExprLike) -> Call:
     """Stretches to the shape of `broadcast_type`, which has the same dtype."""
 
-def cast(data: Operand, dtype: str) -> Call:
+def cast(data: ExprLike, dtype: str) -> Call:
     """Converts to `dtype`. Floats become integers by rounding towards zero, and integers wrap."""
 
-def cast_like(data: Operand, dtype_like: Operand) -> Call:
+def cast_like(data: ExprLike, dtype_like: ExprLike) -> Call:
     """Converts to the dtype of `dtype_like`."""
 
-def collapse_sum_like(data: Operand, collapse_type: Operand) -> Call:
+def collapse_sum_like(data: ExprLike, collapse_type: ExprLike) -> Call:
     """Sums `data` down to the type of `collapse_type`, which broadcasts to it."""
 
 def collapse_sum_to(data: Expr, shape: Sequence[int] | Expr) -> Expr:
     """Sums `data` down to `shape`, which broadcasts to the shape of `data`."""
 
-def cumprod(data: Operand, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Call:
+def cumprod(data: ExprLike, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Call:
     """The running products along `axis`, or along the flattened input if that is None, computed in `dtype` if that is given. With `exclusive`, each leaves out its own element."""
 
-def cumsum(data: Operand, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Call:
+def cumsum(data: ExprLike, axis: int | None = None, dtype: str | None = None, exclusive: bool | None = None) -> Call:
     """The running sums along `axis`, or along the flattened input if that is None, computed in `dtype` if that is given. With `exclusive`, each leaves out its own element."""
 
-def dft(re_data: Operand, im_data: Operand, inverse: bool = False) -> TupleWrapper:
+def dft(re_data: ExprLike, im_data: ExprLike, inverse: bool = False) -> TupleWrapper:
     """The discrete Fourier transform along the last axis, as `(real, imaginary)`. The inverse divides by the length."""
 
-def expand_dims(data: Operand, axis: int | Expr, num_newaxis: int = 1) -> Call:
+def expand_dims(data: ExprLike, axis: int | Expr, num_newaxis: int = 1) -> Call:
     """Inserts `num_newaxis` dimensions of size 1 before `axis`. -1 puts them last."""
 
-def full(fill_value: Operand, shape: int | Sequence[int] | Expr = (), dtype: str = '') -> Call:
+def full(fill_value: ExprLike, shape: int | Sequence[int] | Expr = (), dtype: str = '') -> Call:
     """A tensor filled with a scalar, which is converted to `dtype` if that is given."""
 
-def full_like(data: Operand, fill_value: Operand) -> Call:
+def full_like(data: ExprLike, fill_value: ExprLike) -> Call:
     """A tensor of the type of `data`, filled with a scalar."""
 
-def gather(data: Operand, axis: int, indices: Operand) -> Call:
+def gather(data: ExprLike, axis: int, indices: ExprLike) -> Call:
     """For each element of `indices`, the element of `data` at the same place but for that index along `axis`.
 
     The shapes differ only along `axis`. A negative index counts from the end, and one out of range is an error.
     """
 
-def gather_nd(data: Operand, indices: Operand, batch_dims: int = 0, index_rank: int | None = None) -> Call:
+def gather_nd(data: ExprLike, indices: ExprLike, batch_dims: int = 0, index_rank: int | None = None) -> Call:
     """The slices of `data` at the coordinates that run along the first axis of `indices`, of size `index_rank`.
 
     The first `batch_dims` axes of `data` pair with the next axes of `indices`. Indices are read as by `gather`,
     once floats are rounded towards zero.
     """
 
-def invert_permutation(data: Operand) -> Call:
+def invert_permutation(data: ExprLike) -> Call:
     """The vector `y` with `y[data[i]] = i`. `data` holds each position once."""
 
-def layout_transform(data: Operand, src_layout: str, dst_layout: str) -> Call:
+def layout_transform(data: ExprLike, src_layout: str, dst_layout: str) -> Call:
     """Rearranges `data` from one layout to another with the same axes. Zeros fill a last block that is not full."""
 
 def matrix_set_diag(data: Expr, diagonal: Expr, k: int | Sequence[int] = 0, align: str = 'RIGHT_LEFT') -> Expr:
@@ -136,19 +136,19 @@ def matrix_set_diag(data: Expr, diagonal: Expr, k: int | Sequence[int] = 0, alig
 def meshgrid(data: Sequence[Expr], indexing: str = 'ij') -> TupleWrapper:
     """One grid of coordinates for each vector of `data`."""
 
-def one_hot(indices: Operand, on_value: Operand, off_value: Operand, depth: int | Expr, axis: int, dtype: str) -> Call:
+def one_hot(indices: ExprLike, on_value: ExprLike, off_value: ExprLike, depth: int | Expr, axis: int, dtype: str) -> Call:
     """Adds an axis of size `depth` that has the scalar `on_value` at each index, and `off_value` elsewhere.
 
     An index out of range, or negative, gives all off. The dtype is `dtype`, or else that of `on_value`.
     """
 
-def reinterpret(data: Operand, dtype: str) -> Call:
+def reinterpret(data: ExprLike, dtype: str) -> Call:
     """The same bits as another dtype of the same width."""
 
-def repeat(data: Operand, repeats: int, axis: int | None) -> Call:
+def repeat(data: ExprLike, repeats: int, axis: int | None) -> Call:
     """Repeats each element `repeats` times along `axis`. None flattens the input first."""
 
-def reshape(data: Operand, newshape: int | Sequence[int] | Expr, allowzero: bool = False) -> Call:
+def reshape(data: ExprLike, newshape: int | Sequence[int] | Expr, allowzero: bool = False) -> Call:
     """The same elements, in row-major order, in a shape of the same size.
 
     `newshape` is read alongside the input's shape. A positive entry is a size. 0 copies a dimension, or is a size if
@@ -156,38 +156,38 @@ def reshape(data: Operand, newshape: int | Sequence[int] | Expr, allowzero: bool
     splits one into the next two entries, of which one may be -1.
     """
 
-def reshape_like(data: Operand, shape_like: Operand, lhs_begin: int = 0, lhs_end: int | None = None, rhs_begin: int = 0, rhs_end: int | None = None) -> Call:
+def reshape_like(data: ExprLike, shape_like: ExprLike, lhs_begin: int = 0, lhs_end: int | None = None, rhs_begin: int = 0, rhs_end: int | None = None) -> Call:
     """Reshapes the dimensions `lhs_begin:lhs_end` of `data` to the dimensions `rhs_begin:rhs_end` of `shape_like`."""
 
-def reverse(data: Operand, axis: int | None) -> Call:
+def reverse(data: ExprLike, axis: int | None) -> Call:
     """Reverses the order along `axis`. None reverses every axis."""
 
-def reverse_reshape(data: Operand, newshape: int | Sequence[int]) -> Call:
+def reverse_reshape(data: ExprLike, newshape: int | Sequence[int]) -> Call:
     """`reshape`, with `newshape` and the input's shape both read from the right."""
 
-def reverse_sequence(data: Operand, seq_lengths: Operand, seq_axis: int = 1, batch_axis: int = 0) -> Call:
+def reverse_sequence(data: ExprLike, seq_lengths: ExprLike, seq_axis: int = 1, batch_axis: int = 0) -> Call:
     """Reverses the first `seq_lengths[b]` elements along `seq_axis`, or all if fewer, for each b along `batch_axis`."""
 
-def scatter_elements(data: Operand, indices: Operand, updates: Operand, axis: int = 0, reduction: str = 'update') -> Call:
+def scatter_elements(data: ExprLike, indices: ExprLike, updates: ExprLike, axis: int = 0, reduction: str = 'update') -> Call:
     """`data` with each of `updates` combined, in row-major order, into the element that `gather` would read for it.
 
     `indices` is no longer than `data` along the other axes, and no longer than `updates`, of which the rest is unused.
     "mean" averages the element with one update at a time.
     """
 
-def scatter_nd(data: Operand, indices: Operand, updates: Operand, mode: str = 'update') -> Call:
+def scatter_nd(data: ExprLike, indices: ExprLike, updates: ExprLike, mode: str = 'update') -> Call:
     """`data` with `updates` combined, in row-major order, into the slices that `gather_nd` would read."""
 
 def segment_sum(data: Expr, segment_ids: Expr, num_segments: int | Expr | None = None) -> Expr:
     """Row `i` of the result is the sum of the rows of `data` whose segment is `i`."""
 
-def sequence_mask(data: Operand, valid_length: Operand, mask_value: float = 0, axis: int = 0) -> Call:
+def sequence_mask(data: ExprLike, valid_length: ExprLike, mask_value: float = 0, axis: int = 0) -> Call:
     """Puts `mask_value` from `valid_length[b]` on along `axis`, 0 or 1, for each b along the other of those axes."""
 
-def slice_like(data: Operand, shape_like: Operand, axes: int | Sequence[int] | None = None) -> Call:
+def slice_like(data: ExprLike, shape_like: ExprLike, axes: int | Sequence[int] | None = None) -> Call:
     """The start of `data`, cut to the sizes of `shape_like` along `axes`. None means every axis that both have."""
 
-def sliding_window(data: Operand, axis: int, window_shape: int | Sequence[int], strides: int | Sequence[int]) -> Call:
+def sliding_window(data: ExprLike, axis: int, window_shape: int | Sequence[int], strides: int | Sequence[int]) -> Call:
     """Every window over the axes from `axis` on, for each of which `window_shape` and `strides` have a positive entry.
 
     The result has the axes before `axis`, then the positions of the window, then `window_shape`.
@@ -196,13 +196,13 @@ def sliding_window(data: Operand, axis: int, window_shape: int | Sequence[int], 
 def sparse_fill_empty_rows(sparse_indices: Expr, sparse_values: Expr, dense_shape: Expr, default_value: Expr) -> Tuple:
     """Gives each empty row one entry of `default_value`. Results: the indices, the values, which rows were empty."""
 
-def sparse_reshape(sparse_indices: Operand, prev_shape: Operand, new_shape: Operand) -> TupleWrapper:
+def sparse_reshape(sparse_indices: ExprLike, prev_shape: ExprLike, new_shape: ExprLike) -> TupleWrapper:
     """The coordinates that entries have after a reshape, and `new_shape` with its -1, if it has one, worked out.
 
     An entry keeps its offset in row-major order, which must be in range. An unchanged shape leaves `indices` as it is.
     """
 
-def sparse_to_dense(sparse_indices: Operand, output_shape: int | Sequence[int] | Expr, sparse_values: Operand, default_value: Operand = 0) -> Call:
+def sparse_to_dense(sparse_indices: ExprLike, output_shape: int | Sequence[int] | Expr, sparse_values: ExprLike, default_value: ExprLike = 0) -> Call:
     """A tensor that has `values[i]` (or the scalar `values`) at `indices[i]`, and `default_value` elsewhere.
 
     Of equal indices the last wins, and one that is out of range sets nothing.
@@ -211,7 +211,7 @@ def sparse_to_dense(sparse_indices: Operand, output_shape: int | Sequence[int] |
 def split(data: Expr, indices_or_sections: int | Sequence[int], axis: int = 0) -> TupleWrapper:
     """Cuts `data` along `axis`, into a number of equal sections or at a list of indices."""
 
-def squeeze(data: Operand, axis: int | Sequence[int] | Expr | None = None) -> Call:
+def squeeze(data: ExprLike, axis: int | Sequence[int] | Expr | None = None) -> Call:
     """Removes the dimensions `axis`, which must have size 1. None removes all that do, and needs a known shape."""
 
 def stft(data: Expr, n_fft: int, hop_length: int | None = None, win_length: int | None = None, window: Expr | None = None, normalized: bool = False, onesided: bool = True) -> Expr:
@@ -223,20 +223,20 @@ def strided_set(data: Expr, v: Expr, begin: Sequence[int] | Expr, end: Sequence[
 def strided_slice(data: Expr, begin: Sequence[int] | Expr, end: Sequence[int] | Expr, strides: Sequence[int] | Expr | None = None, axes: Sequence[int] | None = None, slice_mode: str = 'end') -> Expr:
     """A slice along `axes`, which are by default the first ones. In the mode "size", `end` holds lengths."""
 
-def take(data: Operand, indices: Operand, axis: int | None = None, batch_dims: int = 0, mode: str = 'clip') -> Call:
+def take(data: ExprLike, indices: ExprLike, axis: int | None = None, batch_dims: int = 0, mode: str = 'clip') -> Call:
     """The slices of `data` at `indices` along `axis`, or the elements of the flattened input if that is None.
 
     The first `batch_dims` axes are common to both inputs. An index is clipped to the axis, or taken modulo its size. In
     the mode "fast" a negative one counts from the end, and one out of range is an error.
     """
 
-def tile(data: Operand, reps: int | Sequence[int] | Expr) -> Call:
+def tile(data: ExprLike, reps: int | Sequence[int] | Expr) -> Call:
     """Repeats the whole tensor `reps[i]` times along axis i. The shorter of shape and `reps` gets ones in front."""
 
-def transpose(data: Operand, axes: int | Sequence[int] | None = None) -> Call:
+def transpose(data: ExprLike, axes: int | Sequence[int] | None = None) -> Call:
     """Puts the axes in the order `axes`, which names each once. None reverses them."""
 
-def trilu(data: Operand, k: Operand, upper: bool = True) -> Call:
+def trilu(data: ExprLike, k: ExprLike, upper: bool = True) -> Call:
     """Zeroes each matrix of the last two axes below its diagonal `k`, or above it if not `upper`.
 
     The scalar `k` is 0 for the main diagonal and positive above it.
@@ -245,8 +245,8 @@ def trilu(data: Operand, k: Operand, upper: bool = True) -> Call:
 def unique(data: Expr, is_sorted: bool = True, return_counts: bool = False) -> TupleWrapper:
     """The distinct values, their first indices, the inverse indices, their number, and if asked their counts."""
 
-def unravel_index(indices: Operand, shape: Operand) -> Call:
+def unravel_index(indices: ExprLike, shape: ExprLike) -> Call:
     """The coordinates, along a new first axis, of row-major positions in `shape`. Positions wrap around."""
 
-def where(condition: Operand, x: Operand, y: Operand) -> Call:
+def where(condition: ExprLike, x: ExprLike, y: ExprLike) -> Call:
     """`x` where `condition`, of any dtype, is not zero, and `y` elsewhere. All three broadcast."""

@@ -3,7 +3,7 @@
 """Builders of the `vision.` operators."""
 
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
 from relay.ir.tuple_wrapper import TupleWrapper
@@ -28,7 +28,7 @@ def all_class_non_max_suppression(boxes: Expr, scores: Expr, max_output_boxes_pe
 def get_valid_counts(data: Expr, score_threshold: float | Expr, id_index: int = 0, score_index: int = 1) -> TupleWrapper:
     """How many boxes score above the threshold, the boxes with those first, and their indices."""
 
-def multibox_prior(data: Operand, sizes: Sequence[float] = (1.0,), ratios: Sequence[float] = (1.0,), steps: Sequence[float] = (-1.0, -1.0), offsets: Sequence[float] = (0.5, 0.5), clip: bool = False) -> Call:
+def multibox_prior(data: ExprLike, sizes: Sequence[float] = (1.0,), ratios: Sequence[float] = (1.0,), steps: Sequence[float] = (-1.0, -1.0), offsets: Sequence[float] = (0.5, 0.5), clip: bool = False) -> Call:
     """SSD's anchors for an NCHW feature map, as `(1, anchors, 4)` corners (left, top, right, bottom).
 
     Each pixel has a box for each of `sizes`, then one of the first size for each of `ratios` but the first. Centres
@@ -36,7 +36,7 @@ def multibox_prior(data: Operand, sizes: Sequence[float] = (1.0,), ratios: Seque
     `clip` limits the corners to [0, 1].
     """
 
-def multibox_transform_loc(cls_prob: Operand, loc_pred: Operand, anchor: Operand, clip: bool = True, threshold: float = 0.01, variances: Sequence[float] = (0.1, 0.1, 0.2, 0.2), keep_background: bool = False) -> TupleWrapper:
+def multibox_transform_loc(cls_prob: ExprLike, loc_pred: ExprLike, anchor: ExprLike, clip: bool = True, threshold: float = 0.01, variances: Sequence[float] = (0.1, 0.1, 0.2, 0.2), keep_background: bool = False) -> TupleWrapper:
     """Decodes SSD's predictions into `(detections, counts)`, where a detection is (class, score, four corners).
 
     `cls_prob` is `(batch, classes, anchors)`, `loc_pred` is `(batch, anchors * 4)` and `anchor` is `(1, anchors, 4)`.
@@ -48,7 +48,7 @@ def multibox_transform_loc(cls_prob: Operand, loc_pred: Operand, anchor: Operand
 def non_max_suppression(data: Expr, valid_count: Expr, indices: Expr, max_output_size: int | Expr = -1, iou_threshold: float | Expr = 0.5, force_suppress: bool = False, top_k: int = -1, coord_start: int = 2, score_index: int = 1, id_index: int = 0, return_indices: bool = True, invalid_to_bottom: bool = False) -> Any:
     """Drops each box that overlaps a better one. Gives the boxes, or with `return_indices` their indices and count."""
 
-def proposal(cls_prob: Operand, bbox_pred: Operand, im_info: Operand, scales: Sequence[float], ratios: Sequence[float], feature_stride: int, threshold: float, rpn_pre_nms_top_n: int, rpn_post_nms_top_n: int, rpn_min_size: int, iou_loss: bool) -> Call:
+def proposal(cls_prob: ExprLike, bbox_pred: ExprLike, im_info: ExprLike, scales: Sequence[float], ratios: Sequence[float], feature_stride: int, threshold: float, rpn_pre_nms_top_n: int, rpn_post_nms_top_n: int, rpn_min_size: int, iou_loss: bool) -> Call:
     """Faster R-CNN's region proposals: `rpn_post_nms_top_n` rows of (image, left, top, right, bottom) for each image.
 
     With an anchor for each ratio and scale, `cls_prob` is `(batch, 2 * anchors, height, width)`, background first, and
@@ -58,27 +58,27 @@ def proposal(cls_prob: Operand, bbox_pred: Operand, im_info: Operand, scales: Se
     and the rest repeat to fill the result.
     """
 
-def regular_non_max_suppression(boxes: Operand, scores: Operand, max_detections_per_class: int, max_detections: int, num_classes: int, iou_threshold: float, score_threshold: float) -> TupleWrapper:
+def regular_non_max_suppression(boxes: ExprLike, scores: ExprLike, max_detections_per_class: int, max_detections: int, num_classes: int, iou_threshold: float, score_threshold: float) -> TupleWrapper:
     """TFLite's suppression in each of the last `num_classes` classes of `(batch, boxes, classes)` scores.
 
     Boxes must score `score_threshold` or more, and an overlap of more than `iou_threshold` suppresses. The result is
     the best `max_detections` of each image as float32 `(boxes, classes, scores)`, padded with zeros, and their counts.
     """
 
-def roi_align(data: Operand, rois: Operand, pooled_size: int | Sequence[int], spatial_scale: float, sample_ratio: int = -1, layout: str = 'NCHW', mode: str = 'avg') -> Call:
+def roi_align(data: ExprLike, rois: ExprLike, pooled_size: int | Sequence[int], spatial_scale: float, sample_ratio: int = -1, layout: str = 'NCHW', mode: str = 'avg') -> Call:
     """`vision.roi_pool` without rounding: each bin is the mean or maximum of an even grid of bilinear samples.
 
     A bin has `sample_ratio` samples along each axis, or if that is not positive, its size in pixels, rounded up. A
     region is at least one pixel wide and high. A sample more than a pixel outside the image is 0.
     """
 
-def roi_pool(data: Operand, rois: Operand, pooled_size: int | Sequence[int], spatial_scale: float, layout: str = 'NCHW') -> Call:
+def roi_pool(data: ExprLike, rois: ExprLike, pooled_size: int | Sequence[int], spatial_scale: float, layout: str = 'NCHW') -> Call:
     """Divides each region into `pooled_size` bins of whole pixels, and takes the maximum of each, or 0 if it is empty.
 
     A region is (image, left, top, right, bottom). Its corners are multiplied by `spatial_scale`, rounded, and included.
     """
 
-def yolo_reorg(data: Operand, stride: int) -> Call:
+def yolo_reorg(data: ExprLike, stride: int) -> Call:
     """Darknet's reorganisation of `(N, C, H, W)` into `(N, C * s * s, H / s, W / s)`, where `s` is `stride`.
 
     It views each image as `(C / (s * s), H, s, W, s)` and moves the two axes of size `s` to the front.

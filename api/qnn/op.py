@@ -61,17 +61,17 @@ def simulated_quantize(
     data: Expr, output_scale: Expr, output_zero_point: Expr, axis: int = -1, out_dtype: str | Expr = "int8"
 ) -> Expr:
     """The values that `quantize` would give, as floats. `out_dtype` may be "disable", or computed as a code."""
-    return _simulated("qnn.simulated_quantize", data, out_dtype, output_scale, output_zero_point, axis)
+    return _build_simulated("qnn.simulated_quantize", data, out_dtype, output_scale, output_zero_point, axis)
 
 
 def simulated_dequantize(
     data: Expr, input_scale: Expr, input_zero_point: Expr, axis: int = -1, in_dtype: str | Expr = "int8"
 ) -> Expr:
     """The inverse of `simulated_quantize`."""
-    return _simulated("qnn.simulated_dequantize", data, in_dtype, input_scale, input_zero_point, axis)
+    return _build_simulated("qnn.simulated_dequantize", data, in_dtype, input_scale, input_zero_point, axis)
 
 
-def _simulated(name: str, data: Expr, dtype: str | Expr, scale: Expr, zero_point: Expr, axis: int) -> Expr:
+def _build_simulated(name: str, data: Expr, dtype: str | Expr, scale: Expr, zero_point: Expr, axis: int) -> Expr:
     require(isinstance(dtype, Expr) or dtype in _SIMULATED_DTYPES, f"{name}: the dtype is one of {_SIMULATED_DTYPES}")
     code = dtype if isinstance(dtype, Expr) else _SIMULATED_DTYPES.index(dtype)
     return make(name, data, code, *(make("reshape", each, newshape=-1) for each in (scale, zero_point)), axis=axis)

@@ -4,7 +4,7 @@
 
 from collections.abc import Callable
 from collections.abc import Sequence
-from relay.ir.builders import Operand
+from relay.ir.builders import ExprLike
 from relay.ir.dims import UnknownDim
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
@@ -41,76 +41,76 @@ __all__ = [
     "tanh",
 ]
 
-def abs(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand) -> Call:
+def abs(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike) -> Call:
     """`qnn.dequantize`, `abs` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."""
 
-def add(lhs: Operand, rhs: Operand, lhs_scale: Operand, lhs_zero_point: Operand, rhs_scale: Operand, rhs_zero_point: Operand, output_scale: Operand, output_zero_point: Operand, lhs_axis: int = -1, rhs_axis: int = -1, rounding: str = 'None') -> Call:
+def add(lhs: ExprLike, rhs: ExprLike, lhs_scale: ExprLike, lhs_zero_point: ExprLike, rhs_scale: ExprLike, rhs_zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, lhs_axis: int = -1, rhs_axis: int = -1, rounding: str = 'None') -> Call:
     """The sum of the inputs, each first requantized to the output's scale. They broadcast, and the result saturates. Any dtype checks, but only those of `qnn.quantize` run.
 
     `rounding="TFLITE"` takes bytes or int16 with scalar scales, and requantizes with that rounding. Each input less its zero point is multiplied by `2 ** 20` (`2 ** 15` for int16) and requantized to twice the larger scale. Their sum is requantized to the output's.
     """
 
-def avg_pool2d(data: Operand, input_scale: Operand, input_zero_point: Operand, output_scale: Operand, output_zero_point: Operand, pool_size: int | Sequence[int], strides: int | Sequence[int], padding: int | Sequence[int], dilation: int | Sequence[int], ceil_mode: bool = False, count_include_pad: bool = True, layout: str = 'NHWC', out_layout: str = '', rounding: str = 'None') -> Call:
+def avg_pool2d(data: ExprLike, input_scale: ExprLike, input_zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, pool_size: int | Sequence[int], strides: int | Sequence[int], padding: int | Sequence[int], dilation: int | Sequence[int], ceil_mode: bool = False, count_include_pad: bool = True, layout: str = 'NHWC', out_layout: str = '', rounding: str = 'None') -> Call:
     """`nn.avg_pool2d` of int8 or uint8 requantized to int32, saturated. Padding is 0, not the zero point.
 
     `rounding="TFLITE"` also takes int16. It averages the integers as they are, with halves away from zero, so input and
     output should have the same scale and zero point.
     """
 
-def batch_matmul(x: Operand, y: Operand, x_zero_point: Operand, y_zero_point: Operand, x_scale: Operand, y_scale: Operand, out_dtype: str = 'int32') -> Call:
+def batch_matmul(x: ExprLike, y: ExprLike, x_zero_point: ExprLike, y_zero_point: ExprLike, x_scale: ExprLike, y_scale: ExprLike, out_dtype: str = 'int32') -> Call:
     """`nn.batch_matmul` of integers less their zero points, as in `qnn.conv2d`. Each input has one zero point."""
 
-def concatenate(data: Operand, input_scales: Operand, input_zero_points: Operand, output_scale: Operand, output_zero_point: Operand, axis: int) -> Call:
+def concatenate(data: ExprLike, input_scales: ExprLike, input_zero_points: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, axis: int) -> Call:
     """Requantizes each tensor, which has its own scalar scale and zero point, and joins them along `axis`."""
 
-def contrib_dense_pack(data: Operand, weight: Operand, input_zero_point: Operand, kernel_zero_point: Operand, input_scale: Operand, kernel_scale: Operand, kernel_layout: str = 'NC', units: int | None = None, out_dtype: str = 'int32') -> Call:
+def contrib_dense_pack(data: ExprLike, weight: ExprLike, input_zero_point: ExprLike, kernel_zero_point: ExprLike, input_scale: ExprLike, kernel_scale: ExprLike, kernel_layout: str = 'NC', units: int | None = None, out_dtype: str = 'int32') -> Call:
     """`qnn.dense` of a matrix and a weight tiled to rank 4, whose axes 0 and 2 make up the units."""
 
-def conv2d(data: Operand, kernel: Operand, input_zero_point: Operand, kernel_zero_point: Operand, input_scale: Operand, kernel_scale: Operand, kernel_size: int | Sequence[int | UnknownDim] | None, channels: int | UnknownDim | None, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = 'int32') -> Call:
+def conv2d(data: ExprLike, kernel: ExprLike, input_zero_point: ExprLike, kernel_zero_point: ExprLike, input_scale: ExprLike, kernel_scale: ExprLike, kernel_size: int | Sequence[int | UnknownDim] | None, channels: int | UnknownDim | None, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_layout: str = '', out_dtype: str = 'int32') -> Call:
     """`nn.conv2d` of 8-bit or 16-bit integers less their zero points, in `out_dtype`: int16, int32 or int64.
 
     The weight's zero point may be a vector along its axis O. Zero points are subtracted in twice the width of the wider
     input. The scales do not change the result: they record that its scale is their product.
     """
 
-def conv2d_transpose(data: Operand, weight: Operand, input_zero_point: Operand, kernel_zero_point: Operand, input_scale: Operand, kernel_scale: Operand, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'IOHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0), out_dtype: str = 'int32') -> Call:
+def conv2d_transpose(data: ExprLike, weight: ExprLike, input_zero_point: ExprLike, kernel_zero_point: ExprLike, input_scale: ExprLike, kernel_scale: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'IOHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0), out_dtype: str = 'int32') -> Call:
     """`nn.conv2d_transpose` of integers less their zero points, with the inputs and dtypes of `qnn.conv2d`."""
 
-def dense(data: Operand, weight: Operand, input_zero_point: Operand, kernel_zero_point: Operand, input_scale: Operand, kernel_scale: Operand, units: int | UnknownDim | None, out_dtype: str = 'int32') -> Call:
+def dense(data: ExprLike, weight: ExprLike, input_zero_point: ExprLike, kernel_zero_point: ExprLike, input_scale: ExprLike, kernel_scale: ExprLike, units: int | UnknownDim | None, out_dtype: str = 'int32') -> Call:
     """`nn.dense` of integers less their zero points, as in `qnn.conv2d`. Each unit may have its own zero point."""
 
-def dequantize(data: Operand, input_scale: Operand, input_zero_point: Operand, axis: int = -1, out_dtype: str = 'float32') -> Call:
+def dequantize(data: ExprLike, input_scale: ExprLike, input_zero_point: ExprLike, axis: int = -1, out_dtype: str = 'float32') -> Call:
     """`(data - zero_point) * scale` in float32, saturated to `out_dtype`: float32 or float16."""
 
-def erf(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand) -> Call:
+def erf(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike) -> Call:
     """`qnn.dequantize`, `erf` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."""
 
-def exp(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand) -> Call:
+def exp(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike) -> Call:
     """`qnn.dequantize`, `exp` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."""
 
-def hardswish(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand, rounding: str = 'None') -> Call:
+def hardswish(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, rounding: str = 'None') -> Call:
     """`qnn.dequantize`, `hardswish` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.
 
     `rounding="TFLITE"` gives the integers of TFLite Micro. It is worked out in 16-bit fixed point, on the input times 128.
     """
 
-def leaky_relu(x: Operand, alpha: float, input_scale: Operand, input_zero_point: Operand, output_scale: Operand, output_zero_point: Operand, rounding: str = 'None') -> Call:
+def leaky_relu(x: ExprLike, alpha: float, input_scale: ExprLike, input_zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, rounding: str = 'None') -> Call:
     """Requantizes int8 or uint8, and then applies `alpha` in fixed point to what lay below the zero point.
 
     `rounding="TFLITE"` also takes int16. It requantizes once with that rounding, by the ratio of the scales or, below
     the zero point, by `input_scale * alpha / output_scale`. Both are taken in float64.
     """
 
-def log(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand) -> Call:
+def log(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike) -> Call:
     """`qnn.dequantize`, `log` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."""
 
-def mul(lhs: Operand, rhs: Operand, lhs_scale: Operand, lhs_zero_point: Operand, rhs_scale: Operand, rhs_zero_point: Operand, output_scale: Operand, output_zero_point: Operand, lhs_axis: int = -1, rhs_axis: int = -1, rounding: str = 'None') -> Call:
+def mul(lhs: ExprLike, rhs: ExprLike, lhs_scale: ExprLike, lhs_zero_point: ExprLike, rhs_scale: ExprLike, rhs_zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, lhs_axis: int = -1, rhs_axis: int = -1, rounding: str = 'None') -> Call:
     """The int32 product of the inputs less their zero points, requantized to the output's scale. They broadcast, and the result saturates. Any dtype checks, but only those of `qnn.quantize` run.
 
     `rounding="TFLITE"` takes bytes or int16 with scalar scales, and requantizes with that rounding. The product's scale is taken in float64.
     """
 
-def quantize(data: Operand, output_scale: Operand, output_zero_point: Operand, axis: int = -1, out_dtype: str = 'int8') -> Call:
+def quantize(data: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, axis: int = -1, out_dtype: str = 'int8') -> Call:
     """`round(data / scale) + zero_point` in float32, saturated to `out_dtype`: int32, or an integer of 4 to 16 bits.
 
     Here and in the other `qnn` operators, a scale is float32 and a zero point is int32. Each is a scalar, or where
@@ -123,7 +123,7 @@ def register_qnn_canonicalize(op_name: str, legal_op: Callable[..., Any] | None 
 def register_qnn_legalize(op_name: str, legal_op: Callable[..., Any] | None = None, level: int = 10) -> Any:
     """`legal_op(attrs, args, types)` gives what `qnn.transform.Legalize` puts in place of a call, or None."""
 
-def requantize(data: Operand, input_scale: Operand, input_zero_point: Operand, output_scale: Operand, output_zero_point: Operand, axis: int = -1, rounding: str = 'None', compute_dtype: str = 'None', out_dtype: str = 'int8') -> Call:
+def requantize(data: ExprLike, input_scale: ExprLike, input_zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, axis: int = -1, rounding: str = 'None', compute_dtype: str = 'None', out_dtype: str = 'int8') -> Call:
     """The same numbers with another scale and zero point, both scalars, saturated to `out_dtype`.
 
     Halves go up (`"UPWARD"`, which `"None"` means) or away from zero (`"TONEAREST"`). With `compute_dtype="int64"`,
@@ -134,13 +134,13 @@ def requantize(data: Operand, input_scale: Operand, input_zero_point: Operand, o
     `compute_dtype="float64"`, the input's scale may be float64, which holds the product of two scales exactly.
     """
 
-def rsqrt(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand, rounding: str = 'None') -> Call:
+def rsqrt(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, rounding: str = 'None') -> Call:
     """`qnn.dequantize`, `rsqrt` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.
 
     `rounding="TFLITE"` gives the integers of TFLite Micro. It takes five of Newton's steps in fixed point, and is greatest from the zero point down.
     """
 
-def sigmoid(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand, rounding: str = 'None') -> Call:
+def sigmoid(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, rounding: str = 'None') -> Call:
     """`qnn.dequantize`, `sigmoid` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.
 
     `rounding="TFLITE"` gives the integers of TFLite Micro. For int8 it is gemmlowp's `logistic` of a number with 4 integer bits, to steps of 1/256 from -128. For int16, with no zero point, it interpolates a table of the sigmoid at steps of 1/24, to steps of `2 ** -15`. The output's parameters go unused.
@@ -152,7 +152,7 @@ def simulated_dequantize(data: Expr, input_scale: Expr, input_zero_point: Expr, 
 def simulated_quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, axis: int = -1, out_dtype: str | Expr = 'int8') -> Expr:
     """The values that `quantize` would give, as floats. `out_dtype` may be "disable", or computed as a code."""
 
-def softmax(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand, axis: int = -1, rounding: str = 'None') -> Call:
+def softmax(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, axis: int = -1, rounding: str = 'None') -> Call:
     """TVM's approximation of the softmax of int8, in integers, to steps of 1/128. `scale` is at most 1.
 
     `rounding="TFLITE"` gives the integers of TFLite Micro, and does not use the zero points or the output's scale.
@@ -162,16 +162,16 @@ def softmax(x: Operand, scale: Operand, zero_point: Operand, output_scale: Opera
     reciprocal are interpolated in tables of 513 entries, and the result is in steps of 1/32768.
     """
 
-def sqrt(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand) -> Call:
+def sqrt(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike) -> Call:
     """`qnn.dequantize`, `sqrt` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."""
 
-def subtract(lhs: Operand, rhs: Operand, lhs_scale: Operand, lhs_zero_point: Operand, rhs_scale: Operand, rhs_zero_point: Operand, output_scale: Operand, output_zero_point: Operand, lhs_axis: int = -1, rhs_axis: int = -1, rounding: str = 'None') -> Call:
+def subtract(lhs: ExprLike, rhs: ExprLike, lhs_scale: ExprLike, lhs_zero_point: ExprLike, rhs_scale: ExprLike, rhs_zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, lhs_axis: int = -1, rhs_axis: int = -1, rounding: str = 'None') -> Call:
     """The difference of the inputs, each first requantized to the output's scale. They broadcast, and the result saturates. Any dtype checks, but only those of `qnn.quantize` run.
 
     `rounding="TFLITE"` takes bytes or int16 with scalar scales, and requantizes with that rounding. The inputs and their difference are requantized as in `qnn.add`.
     """
 
-def tanh(x: Operand, scale: Operand, zero_point: Operand, output_scale: Operand, output_zero_point: Operand, rounding: str = 'None') -> Call:
+def tanh(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike, rounding: str = 'None') -> Call:
     """`qnn.dequantize`, `tanh` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars.
 
     `rounding="TFLITE"` gives the integers of TFLite Micro. For int8 it is gemmlowp's `tanh` of a number with 4 integer bits, to steps of 1/128. For int16, with no zero point, it interpolates a table of the sigmoid at steps of 1/24, to steps of `2 ** -15`. The output's parameters go unused.

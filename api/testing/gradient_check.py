@@ -39,7 +39,7 @@ def check_grad(
     are those of the `inputs` whose gradients are compared, by default all. The gradient runs on each pair of a target
     and a device in `target_devices`, by default the CPU. The differences are taken on the CPU, in float64.
     """
-    func = _typed(func)
+    func = _infer_function(func)
     if inputs is None:
         inputs = [_normal(param.checked_type, mean, 10 * eps if scale is None else scale) for param in func.params]
     tested = [n for n, each in enumerate(inputs) if test_inputs is None or any(each is t for t in test_inputs)]
@@ -59,7 +59,7 @@ def check_grad(
                 np.testing.assert_allclose(found, expected, rtol, atol, equal_nan=False, err_msg=subject)
 
 
-def _typed(function: Expr) -> Function:
+def _infer_function(function: Expr) -> Function:
     return infer_module(IRModule.from_expr(function))["main"]
 
 
@@ -81,9 +81,9 @@ class _Differences:
     def __init__(self, func: Function, inputs: Sequence[Any], mode: str) -> None:
         if mode == "higher_order":
             summed, summed_type = first_field(func.body, func.checked_type.ret_type)
-            func = _typed(Function(func.params, summed, summed_type))
+            func = _infer_function(Function(func.params, summed, summed_type))
         try:
-            precise = _typed(rewrite(func, _in_float64))
+            precise = _infer_function(rewrite(func, _in_float64))
         except RelayError:
             precise = func  # Some operators, such as the quantized ones, insist on float32.
         self._run = create_executor().evaluate(precise)
@@ -104,20 +104,20 @@ class _Differences:
         return sum(float(np.sum(above - below)) for above, below in zip(*results)) / (2 * step)
 
 
-def _widened(ty: Type) -> Type:
+def _widen_type(ty: Type) -> Type:
     if isinstance(ty, TensorType):
         return ty.with_dtype("float64") if dtypes.is_float(ty.dtype) else ty
-    return ty.map(_widened)
+    return ty.map(_widen_type)
 
 
 def _in_float64(original: Expr, node: Expr) -> Expr:
     match node:
         case Var():
-            return node.annotated(_widened(node.checked_type))
+            return node.with_annotation(_widen_type(node.checked_type))
         case Constant() if _is_float(node.array):
             return Constant(node.array.astype(np.float64))
         case Function(params, body):
-            return Function(params, body, _widened(original.checked_type.ret_type), node.type_params)
+            return Function(params, body, _widen_type(original.checked_type.ret_type), node.type_params)
         case Call(op, args, attrs):
             wider = {name: "float64" for name in ("dtype", "out_dtype") if dtypes.is_float(attrs.get(name, ""))}
             return Call(op, args, {**attrs, **wider})

@@ -61,7 +61,7 @@ class _Layers:
     def norm_relu(self, data: Expr, name: str) -> Expr:
         return make("nn.relu", self.norm(data, name))
 
-    def pooled(self, data: Expr) -> Expr:
+    def pool_globally(self, data: Expr) -> Expr:
         return make("nn.batch_flatten", make("nn.global_avg_pool2d", data, layout=self.layout))
 
 
@@ -95,7 +95,7 @@ def mobilenet(shape: Sequence[int], classes: int, dtype: str, layout: str) -> Fu
         x = layers.norm_relu(layers.depthwise(x, name, channels, stride, dtype), f"{name}_bn1")
         x = layers.norm_relu(layers.conv(x, f"{name}_conv2", widened, 1), f"{name}_bn2")
         channels = widened
-    return _classifier(_dense(layers.pooled(x), "fc", classes, axis=1))
+    return _classifier(_dense(layers.pool_globally(x), "fc", classes, axis=1))
 
 
 def resnet(shape: Sequence[int], classes: int, depth: int, dtype: str, layout: str) -> Function:
@@ -119,7 +119,7 @@ def resnet(shape: Sequence[int], classes: int, depth: int, dtype: str, layout: s
                 path = path if n == 1 else layers.norm_relu(path, f"{name}_bn{n}")
                 path = layers.conv(path, f"{name}_conv{n}", channels, size, stride if n == 1 else 1)
             x = make("add", path, x if unit else layers.conv(activated, f"{name}_sc", channels, 1, stride))
-    return _classifier(_dense(layers.pooled(layers.norm_relu(x, "bn1")), "fc1", classes))
+    return _classifier(_dense(layers.pool_globally(layers.norm_relu(x, "bn1")), "fc1", classes))
 
 
 def _resnet_plan(depth: int, height: int) -> tuple[int, Sequence[int], bool]:

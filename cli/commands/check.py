@@ -6,7 +6,7 @@ example: relay check models/*.relay
 import argparse
 
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress, report
+from relay.cli.terminal import report, show_progress
 from relay.ir.errors import RelayError
 from relay.ir.inference import find_types
 from relay.ir.inference.faults import Faults
@@ -22,7 +22,7 @@ def run(options: argparse.Namespace) -> int:
     status = 0
     for path in options.files:
         name, faults = source_name(path), Faults()
-        with progress(f"checking {name}"):
+        with show_progress(f"checking {name}"):
             main = _type_of_main(path, options, faults)
         for error in faults.in_order():
             report(error if error.span or name in error.message else RelayError(f"{name}: {error.message}"))
@@ -34,7 +34,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _type_of_main(path: str, options: argparse.Namespace, faults: Faults) -> Type | None:
     try:
-        module = open_model(path, options, faults=faults).frozen()
+        module = open_model(path, options, faults=faults).freeze_weights()
         types = find_types(module, faults)
     except RelayError as error:
         # Such as that --shape names no parameter, which it may do in the text that was passed over.

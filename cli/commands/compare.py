@@ -21,25 +21,25 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs, ready_to_run
+from relay.cli.inputs import add_input_options, check_with_inputs, fill_missing_inputs, load_with_inputs, read_inputs
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress
-from relay.cli.tools.dumps import keyed_tensors
-from relay.cli.tools.matcher import Matcher, show_name
+from relay.cli.terminal import show_progress
+from relay.cli.tools.dumps import list_keyed_tensors
+from relay.cli.tools.matcher import ReferenceMatcher, show_name
 from relay.cli.tools.references import ReferenceTensor, name_tensors, read_reference
 from relay.interp.backend import Backend
 from relay.interp.comparison import find_difference
 from relay.interp.tolerance import RTOL, Tolerance
 from relay.interp.values import Value, flatten, is_tensor
-from relay.ir.analysis.value_names import named_values
-from relay.ir.analysis.weights import names_before_printing
-from relay.ir.errors import RelayError, counted
+from relay.ir.analysis.value_names import collect_named_values
+from relay.ir.analysis.weights import recover_unprinted_names
+from relay.ir.errors import RelayError, format_count
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Tuple
 from relay.ir.tensor import Array
 from relay.runtime.executor import Executor, create_executor
 from relay.runtime.formats import READERS
-from relay.runtime.inputs import named_inputs
+from relay.runtime.inputs import find_named_inputs
 from relay.runtime.probes import Inputs, run_watching
 from relay.runtime.targets import TARGETS, create_backend, target_name
 from relay.runtime.tensor_files import TENSOR_SUFFIXES
@@ -67,7 +67,7 @@ def run(options: argparse.Namespace) -> int:
     options.seed = options.seed or 0  # Both sides must draw the same random numbers.
     tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
     if options.against is None and create_backend(options.target).generates_c:
-        program = ready_to_run(options.file, options)
+        program = load_with_inputs(options.file, options)
         return _against_a_program(options, tolerance, [program, program])
     if options.against is None:
         return _against_the_cpu(options, tolerance)
@@ -76,10 +76,12 @@ def run(options: argparse.Namespace) -> int:
     return _against_a_program(options, tolerance, _on_the_same_inputs(options))
 
 
-def _run_matching(module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: Matcher) -> Value:
+def _run_matching(
+    module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: ReferenceMatcher
+) -> Value:
     backend = create_backend(options.target, tf32=options.tf32)
     try:
-        with progress("running and comparing"):
+        with show_progress("running and comparing"):
             result = run_watching(module, inputs, backend, matcher.watched, matcher, options.seed)
         for key, tensor in _results(result).items():
             matcher.compare(key, module["main"].body, tensor)
@@ -96,15 +98,17 @@ def _results(result: Value) -> dict[str, Array]:
 
 
 def _against_tensors(options: argparse.Namespace, tolerance: Tolerance) -> int:
-    module, inputs = ready_to_run(options.file, options)
+    module, inputs = load_with_inputs(options.file, options)
     reference, main = read_reference(options.against, module), module["main"]
     params = {param.name_hint: param for param in main.params}
-    params |= {old: params[new] for old, new in names_before_printing(main, module.functions.values()).items()}
-    names = {name: param for name, param in params.items() if not re.fullmatch(r"out\d+", name)} | named_values(module)
-    matcher = Matcher(module, names, reference, tolerance)
+    params |= {old: params[new] for old, new in recover_unprinted_names(main, module.functions.values()).items()}
+    names = {name: param for name, param in params.items() if not re.fullmatch(r"out\d+", name)} | collect_named_values(
+        module
+    )
+    matcher = ReferenceMatcher(module, names, reference, tolerance)
     results = _results(_run_matching(module, inputs, options, matcher))
     if all(row.node in main.params and row.node is not main.body for row in matcher.rows):
-        ours = ", ".join(map(repr, [*named_values(module), "out0"][:3]))
+        ours = ", ".join(map(repr, [*collect_named_values(module), "out0"][:3]))
         theirs = ", ".join(repr(tensor.name) for tensor in reference[:3]) or "nothing"
         raise RelayError(f"no tensor of {options.against} matches a value: it has {theirs}, and the program has {ours}")
     has_results = results.keys() <= {row.name for row in matcher.rows if row.node is main.body}
@@ -115,10 +119,13 @@ def _against_tensors(options: argparse.Namespace, tolerance: Tolerance) -> int:
     matched, differing = len(matcher.rows), sum(bool(row.difference.problem) for row in matcher.rows)
     unmatched = [tensor for tensor in matcher.unmatched.values() if not tensor.is_unlisted]
     if ignored := len(reference) - matched - len(unmatched):
-        print(f"{counted(ignored, 'file')} that the dump's index does not list: ignored")
+        print(f"{format_count(ignored, 'file')} that the dump's index does not list: ignored")
     if unmatched:
         print(f"matching no value: {_list_names(unmatched)}")
-    print(f"{matched} of {counted(matched + len(unmatched), 'tensor')} matched a value; {differing or 'none'} differed")
+    print(
+        f"{matched} of {format_count(matched + len(unmatched), 'tensor')} matched a value; "
+        f"{differing or 'none'} differed"
+    )
     if doubtful and not differing:
         advice = "name each as its value, or if the program has no such layers, give --allow-unmatched"
         raise RelayError(
@@ -135,61 +142,64 @@ def _list_names(tensors: Sequence[ReferenceTensor]) -> str:
 def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, Inputs]]:
     """Both programs, checked, with their inputs. Each takes what it lacks from the other, as a model's weights."""
     models = open_model(options.file, options), open_model(options.against, options, is_second=True)
-    given = [given_inputs(model, options) for model in models]
+    given = [read_inputs(model, options) for model in models]
     shared, ready, made_up = given[1] | given[0], [], []
     for model, own in zip(models, given):
-        inputs = {name: shared[name] for name in named_inputs(model.module) if name in shared} | own
-        module = checked_with(model.module, inputs)
-        made_up.append(missing_inputs(module, inputs, options))
+        inputs = {name: shared[name] for name in find_named_inputs(model.module) if name in shared} | own
+        module = check_with_inputs(model.module, inputs)
+        made_up.append(fill_missing_inputs(module, inputs, options))
         shared |= made_up[-1]
         own |= inputs | made_up[-1]
         ready.append((module, own))
     if alone := [name for name in made_up[0] | made_up[1] if not all(name in inputs for _, inputs in ready)]:
-        which = f"{counted(len(alone), 'input')} that only one of the programs has, such as {alone[0]}"
+        which = f"{format_count(len(alone), 'input')} that only one of the programs has, such as {alone[0]}"
         print(f"relay: --fill made up {which}, so they may differ for that reason", file=sys.stderr)
     return ready
 
 
 def _against_a_program(options: argparse.Namespace, tolerance: Tolerance, both: list[tuple[IRModule, Inputs]]) -> int:
     (module, inputs), (other, other_inputs) = both
-    ours, theirs = named_values(module), named_values(other)
+    ours, theirs = collect_named_values(module), collect_named_values(other)
     # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
     if ours.keys() != theirs.keys():
-        ours, theirs = named_values(module, in_text=False), named_values(other, in_text=False)
+        ours, theirs = collect_named_values(module, in_text=False), collect_named_values(other, in_text=False)
     names = {node: name for name, node in theirs.items() if name in ours}
     reference, times = dict[str, Array](), Counter[Expr]()
 
     def record(node: Expr, value: Value) -> None:
         times[node] += 1
-        reference.update(keyed_tensors(names[node], value, times[node]))
+        reference.update(list_keyed_tensors(names[node], value, times[node]))
 
-    with progress(f"running {options.against or 'on the CPU'}"):
+    with show_progress(f"running {options.against or 'on the CPU'}"):
         expected = run_watching(other, other_inputs, Backend(), names, record, options.seed)
-    matcher = Matcher(module, ours, name_tensors(reference | _results(expected)), tolerance)
+    matcher = ReferenceMatcher(module, ours, name_tensors(reference | _results(expected)), tolerance)
     result = _run_matching(module, inputs, options, matcher)
     problem = find_difference(result, expected, tolerance, same_dtypes=False)
-    print(f"{counted(len(matcher.rows), 'value')} matched; the results {f'differ: {problem}' if problem else 'agree'}")
+    print(
+        f"{format_count(len(matcher.rows), 'value')} matched; "
+        f"the results {f'differ: {problem}' if problem else 'agree'}"
+    )
     return int(bool(problem))
 
 
 def _against_the_cpu(options: argparse.Namespace, tolerance: Tolerance) -> int:
-    from relay.cuda.comparison import ComparingBackend, Difference
+    from relay.cuda.comparison import ComparingBackend, RegionMismatch
 
     target = target_name(options.target)
     if target == "cpu":
         options.usage_error("the CPU can be compared only with something else: give --against or --target")
     backend = ComparingBackend(target, tf32=options.tf32)
     backend.tolerance = tolerance
-    module, inputs = ready_to_run(options.file, options)
+    module, inputs = load_with_inputs(options.file, options)
     expected = create_executor(mod=module, seed=options.seed).evaluate()(**inputs)
     try:
         result = Executor(module, backend, seed=options.seed).evaluate()(**inputs)
-    except Difference as first:
+    except RegionMismatch as first:
         print(first)
         return 1
     if problem := backend.difference(result, expected):
         message = f"every operator agrees, but small differences add up in the result: {problem}"
         print(RelayError(message, module["main"].body.span))
         return 1
-    print(f"{target} agrees with the CPU, in {counted(backend.operations, 'operator call')} and in the result")
+    print(f"{target} agrees with the CPU, in {format_count(backend.operations, 'operator call')} and in the result")
     return 0

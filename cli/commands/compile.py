@@ -13,11 +13,11 @@ from pathlib import Path
 from relay.c.processors import CORES
 from relay.c.source import SourcePrinter, choose_name, describe_memory, print_header
 from relay.c.tracing import lower_main
-from relay.cli.inputs import checked_with, given_inputs
+from relay.cli.inputs import check_with_inputs, read_inputs
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress
+from relay.cli.terminal import show_progress
 from relay.cli.tools.timings import format_memory
-from relay.ir.support.files import file_errors, replacing
+from relay.ir.support.files import replace_file, report_file_errors
 from relay.runtime.formats import Model
 from relay.runtime.inputs import check_weights
 
@@ -40,15 +40,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     model = open_model(options.file, options)
-    given = given_inputs(model, options)
-    module, weights = Model(checked_with(model.module, given), given).split_state()
-    module, name = checked_with(module, {}), options.name or choose_name(Path(options.file).stem)
-    with progress(f"compiling for {options.target}"):
+    given = read_inputs(model, options)
+    module, weights = Model(check_with_inputs(model.module, given), given).split_state()
+    module, name = check_with_inputs(module, {}), options.name or choose_name(Path(options.file).stem)
+    with show_progress(f"compiling for {options.target}"):
         program = lower_main(module, check_weights(weights, module), CORES[options.target])
         header, source = print_header(program, name), SourcePrinter(program, name).print_source()
-    with file_errors(options.output, "write"):
+    with report_file_errors(options.output, "write"):
         options.output.mkdir(parents=True, exist_ok=True)
-    with replacing(options.output / f"{name}.h") as first, replacing(options.output / f"{name}.c") as second:
+    with replace_file(options.output / f"{name}.h") as first, replace_file(options.output / f"{name}.c") as second:
         first.write(header.encode())
         second.write(source.encode())
     print(

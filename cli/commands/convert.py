@@ -5,10 +5,10 @@ example: relay convert model.relay --inputs model.safetensors -o model.onnx
 
 import argparse
 
-from relay.cli.inputs import given_inputs, typed_by
+from relay.cli.inputs import annotate_from_inputs, read_inputs
 from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress
+from relay.cli.terminal import show_progress
 from relay.runtime.formats import Model
 
 _SUFFIXES = (".relay", ".rly", ".json", ".onnx")
@@ -38,8 +38,8 @@ def run(options: argparse.Namespace) -> int:
     require_program_output(options, _SUFFIXES)
     model = open_model(options.file, options)
     if options.inputs:
-        weights = given_inputs(model, options)
-        model = Model(typed_by(model.module, weights), weights)
-    with progress(f"writing {options.output}"):
+        weights = read_inputs(model, options)
+        model = Model(annotate_from_inputs(model.module, weights), weights)
+    with show_progress(f"writing {options.output}"):
         write_program(options, model)
     return 0

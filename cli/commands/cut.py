@@ -15,16 +15,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from relay.cli.inputs import add_input_options, checked_with, given_inputs, missing_inputs
+from relay.cli.inputs import add_input_options, check_with_inputs, fill_missing_inputs, read_inputs
 from relay.cli.outputs import PROGRAM_SUFFIXES, RefusedOutput, is_same_file, is_stream, require_output
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress
+from relay.cli.terminal import show_progress
 from relay.cli.tools.cut import cut, find_entering_shapes
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
 from relay.interp.values import flatten
-from relay.ir.analysis.value_names import named_values, value_named
-from relay.ir.errors import RelayError, counted
+from relay.ir.analysis.value_names import collect_named_values, find_value
+from relay.ir.errors import RelayError, format_count
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
 from relay.ir.passes.normal_forms.graph_normal_form import ToGraphNormalForm
@@ -33,10 +33,10 @@ from relay.ir.state import find_state
 from relay.ir.support.files import current_guard
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, holds_tensors
-from relay.ir.variables import aliases, let_values
+from relay.ir.variables import let_values, resolve_aliases
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
-from relay.runtime.inputs import as_input, named_inputs
+from relay.runtime.inputs import as_input, find_named_inputs
 from relay.runtime.tensor_files import save_tensors
 from relay.runtime.writers import save_program
 
@@ -59,20 +59,20 @@ def run(options: argparse.Namespace) -> int:
     require_output(options.output, PROGRAM_SUFFIXES)
     tensors = _name_tensors_file(options) if options.inputs or options.input or options.fill else None
     model = open_model(options.file, options)
-    given = given_inputs(model, options)
+    given = read_inputs(model, options)
     current_guard().check(options.output)
     if tensors:
         _require_replaceable(tensors, options)
-    whole = checked_with(_freeze_own_values(model, given), given)
+    whole = check_with_inputs(_freeze_own_values(model, given), given)
     module, sources, sinks = _find_ends(whole, options, from_main=bool(tensors))
     sources |= dict.fromkeys(find_entering_shapes(module, sources, sinks), "shape")
     part = cut(module, sources, sinks, from_main=bool(tensors))
-    made_up = missing_inputs(whole, given, options) if options.fill else {}
+    made_up = fill_missing_inputs(whole, given, options) if options.fill else {}
     entering = _entering(module, sources, part, given | made_up, options) if tensors else {}
     save_program(options.output, Model(part, {}))
     if tensors:
         save_tensors(tensors, entering, comment=_MARK)
-        print(f"{counted(len(entering), 'tensor')} of input saved in {tensors}", file=sys.stderr)
+        print(f"{format_count(len(entering), 'tensor')} of input saved in {tensors}", file=sys.stderr)
     return 0
 
 
@@ -94,7 +94,9 @@ def _require_replaceable(tensors: Path, options: argparse.Namespace) -> None:
 
 def _freeze_own_values(model: Model, given: Mapping[str, Any]) -> IRModule:
     """The file's own weights, and the first values of its state, stay in the part unless the user has given others."""
-    module = Model(model.module, {name: value for name, value in model.params.items() if given[name] is value}).frozen()
+    module = Model(
+        model.module, {name: value for name, value in model.params.items() if given[name] is value}
+    ).freeze_weights()
     state = find_state(module["main"]).items()
     if first := {param.name_hint: value for param, value in state if param.name_hint not in given}:
         module = module.copy()
@@ -106,25 +108,25 @@ def _find_ends(
     whole: IRModule, options: argparse.Namespace, *, from_main: bool
 ) -> tuple[IRModule, dict[Expr, str], list[Expr]]:
     """The module without its `let`s, and the sources and sinks in it."""
-    own = named_values(whole)
+    own = collect_named_values(whole)
     known = _name_lets(whole) | {param.name_hint: param for param in whole["main"].params} | own
     module = ToGraphNormalForm()(whole)
-    values = named_values(module)
+    values = collect_named_values(module)
     names = {node: name for name, node in own.items()}
 
     def find_again(name: str) -> Expr | None:
         """The pass has rebuilt the calls, and has removed those that nothing uses."""
-        node = value_named(name, known)
+        node = find_value(name, known)
         is_leaf = isinstance(node, Var | Constant | OmittedConstant)
         return node if is_leaf else values.get(names.get(node, ""))
 
     if any(find_again(name) is None for name in options.sinks):
-        unused = cut(whole, {}, [value_named(name, known) for name in options.sinks], from_main=from_main)
-        values = named_values(module := ToGraphNormalForm()(unused))
+        unused = cut(whole, {}, [find_value(name, known) for name in options.sinks], from_main=from_main)
+        values = collect_named_values(module := ToGraphNormalForm()(unused))
     found = {name: find_again(name) for name in (*options.sources, *options.sinks)}
     ends = {name: node for name, node in found.items() if node is not None}
     for name in (name for name in found if name not in ends):
-        raise RelayError(f"the part's result does not depend on {name}", value_named(name, known).span)
+        raise RelayError(f"the part's result does not depend on {name}", find_value(name, known).span)
     sinks = [ends[name] for name in options.sinks] or [module["main"].body]
     return module, {ends[name]: name for name in options.sources}, sinks
 
@@ -133,7 +135,7 @@ def _name_lets(module: IRModule) -> dict[str, Expr]:
     """What each `let` stands for, even if that is a constant or has a name already."""
     order = post_order(*module.functions.values())
     values = let_values(order)
-    meanings = aliases(order, values)
+    meanings = resolve_aliases(order, values)
     named = {var.name_hint: meanings.get(var, value) for var, value in values.items() if isinstance(var, Var)}
     return {name: node for name, node in named.items() if holds_tensors(node.known_type)}
 
@@ -147,13 +149,13 @@ def _entering(
 ) -> dict[str, Any]:
     """The inputs of `part`. Only what comes before it is run, so a fault within it is no obstacle."""
     before = cut(module, {}, list(sources), from_main=True)
-    missing_inputs(before, inputs, options)
-    with progress("running what comes before the part"):
+    fill_missing_inputs(before, inputs, options)
+    with show_progress("running what comes before the part"):
         run_before = create_executor(mod=before, seed=options.seed).evaluate()
-        results = run_before(**{n: inputs[n] for n in named_inputs(before) if n in inputs})
+        results = run_before(**{n: inputs[n] for n in find_named_inputs(before) if n in inputs})
     computed = {param.name_hint: value for param, value in zip(part["main"].params, flatten(results))}
-    missing_inputs(part, computed.keys() | inputs.keys(), options)
-    wanted = {name: node for name, node in named_inputs(part).items() if name in inputs and name not in computed}
+    fill_missing_inputs(part, computed.keys() | inputs.keys(), options)
+    wanted = {name: node for name, node in find_named_inputs(part).items() if name in inputs and name not in computed}
     machine = Machine(part, Backend())
     for node in wanted.values():
         if not isinstance(node.known_type, TensorType):

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     models = open_model(options.first, options), open_model(options.second, options, is_second=True)
-    modules = [model.frozen() for model in models]
+    modules = [model.freeze_weights() for model in models]
     first, second = map(infer_module, modules) if options.types else modules
     try:
         assert_structural_equal(first, second)

@@ -13,11 +13,11 @@ from pathlib import Path
 
 from relay.cli.outputs import require_output
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress, report
+from relay.cli.terminal import report, show_progress
 from relay.cli.tools.drawing import to_dot
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
-from relay.ir.support.files import replacing
+from relay.ir.support.files import replace_file
 
 _RENDERED = (".svg", ".png", ".pdf")
 
@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     suffix = Path(options.output).suffix.lower()
     require_output(options.output, (".dot", ".gv", *_RENDERED, ""))
-    module, status = open_model(options.file, options).frozen(), 0
+    module, status = open_model(options.file, options).freeze_weights(), 0
     try:
         module = infer_module(module)
     except RelayError as error:
@@ -40,9 +40,9 @@ def run(options: argparse.Namespace) -> int:
         status = 1
     picture = to_dot(module, fold_weights=not options.weights).encode()
     if suffix in _RENDERED:
-        with progress("laying out the graph"):
+        with show_progress("laying out the graph"):
             picture = _render(picture, suffix[1:])
-    with replacing(options.output) as file:
+    with replace_file(options.output) as file:
         file.write(picture)
     return status
 

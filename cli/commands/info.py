@@ -17,14 +17,14 @@ from typing import Any
 
 from relay.c.processors import CORES
 from relay.cli.programs import open_model
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 from relay.cli.tools.timings import format_memory
 from relay.ir import dtypes
-from relay.ir.analysis.cost import macs_by_function
+from relay.ir.analysis.cost import count_macs_by_function
 from relay.ir.analysis.quantization import find_quantization, list_results
-from relay.ir.analysis.weights import usual_data
+from relay.ir.analysis.weights import guess_data_params
 from relay.ir.dims import Dim
-from relay.ir.errors import RelayError, counted
+from relay.ir.errors import RelayError, format_count
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, OmittedConstant
@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    facts = summarize(open_model(options.file, options).frozen(), options.target)
+    facts = summarize(open_model(options.file, options).freeze_weights(), options.target)
     print(json.dumps(facts, indent=2) if options.json else _report(facts))
     return 0 if facts["well_typed"] else 1
 
@@ -63,10 +63,10 @@ def summarize(module: IRModule, target: str | None = None) -> dict[str, Any]:
     params, result = (main.params, main.ret_type) if main else ((), None)
     state = find_state(main) if main and is_typed else {}
     weights = [
-        *(param for param in params[len(usual_data(params)) :] if param not in state),
+        *(param for param in params[len(guess_data_params(params)) :] if param not in state),
         *(node for node in nodes if isinstance(node, Constant | OmittedConstant)),
     ]
-    work = macs_by_function(module, "main") if main and is_typed else {}
+    work = count_macs_by_function(module, "main") if main and is_typed else {}
     macs = work.get(main) if main else None
     operators = Counter(node.op.name for node in nodes if isinstance(node, Call) and isinstance(node.op, Op))
     obstacles = [reason for reason in dict.fromkeys(_obstacles(nodes)) if not any(reason in each for each in problems)]
@@ -133,7 +133,7 @@ def _obstacles(nodes: list[Expr]) -> Iterator[str]:
             if tensor.dtype not in dtypes.RUNNABLE:
                 yield f"the dtype {tensor.dtype} cannot be computed with"
     if omitted := sum(isinstance(node, OmittedConstant) for node in nodes):
-        yield f"the data of {counted(omitted, 'constant')} is left out, and must be given as input or by --fill"
+        yield f"the data of {format_count(omitted, 'constant')} is left out, and must be given as input or by --fill"
 
 
 def _report(facts: dict[str, Any]) -> str:
@@ -144,12 +144,12 @@ def _report(facts: dict[str, Any]) -> str:
         inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
     ends = facts["quantization"].items()
     sections = {
-        f"inputs ({len(facts['inputs'])})": table(inputs),
+        f"inputs ({len(facts['inputs'])})": format_table(inputs),
         "outputs": "\n".join(facts["outputs"]),
-        "quantization": table(
+        "quantization": format_table(
             [(name, f"scale {each['scale']:.9g}", f"zero point {each['zero_point']}") for name, each in ends]
         ),
-        f"operators ({counted(sum(facts['operators'].values()), 'call')})": table(
+        f"operators ({format_count(sum(facts['operators'].values()), 'call')})": format_table(
             [(str(count), name) for name, count in facts["operators"].items()], right=(0,)
         ),
         f"regions ({len(facts['regions'])})": _region_table(facts),
@@ -173,4 +173,4 @@ def _region_table(facts: dict[str, Any]) -> str:
         (f"{macs / total:.1%}" if total else "", "?" if macs is None else f"{macs:,}", str(calls), compiler, name)
         for macs, calls, compiler, name in rows
     ]
-    return table([("share", "multiply-accumulates", "calls", "compiler", "region"), *cells], right=(0, 1, 2))
+    return format_table([("share", "multiply-accumulates", "calls", "compiler", "region"), *cells], right=(0, 1, 2))

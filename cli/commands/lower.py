@@ -18,25 +18,25 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relay.cli.inputs import checked_with, given_inputs
+from relay.cli.inputs import check_with_inputs, read_inputs
 from relay.cli.programs import open_model
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 from relay.codegen.plan import HostCall, Launch, Step
-from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
+from relay.cuda.chips import DEFAULT_ARCH, Chip, get_typical_chip
 from relay.cuda.device import Kernel
-from relay.cuda.survey import survey
-from relay.cuda.targets import needing_cuda_extra
-from relay.ir.analysis.weights import usual_data
-from relay.ir.errors import RelayError, counted, suggestion
+from relay.cuda.survey import survey_plans
+from relay.cuda.targets import require_cuda_extra
+from relay.ir.analysis.weights import guess_data_params
+from relay.ir.errors import RelayError, format_count, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.state import find_state
-from relay.ir.support.files import file_errors, write_text
+from relay.ir.support.files import report_file_errors, write_text
 from relay.runtime.formats import READERS
 
 if TYPE_CHECKING:
-    from relay.cuda.nvrtc import Compiled
+    from relay.cuda.nvrtc import Cubin
 
 _MOST_OPERATORS = 8
 _HEADINGS = ("kernel", "registers", "spills", "shared", "occupancy", "moved", "operators")
@@ -59,16 +59,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    with needing_cuda_extra():
+    with require_cuda_extra():
         from relay.cuda import nvrtc
 
-    chip = typical(options.arch)
+    chip = get_typical_chip(options.arch)
     nvrtc.check_architecture(options.arch)
     model = open_model(options.file, options)
-    given = given_inputs(model, options)
-    module = checked_with(model.module, given)
+    given = read_inputs(model, options)
+    module = check_with_inputs(model.module, given)
     state = [param.name_hint for param in find_state(module["main"])]
-    plans, on_host, deferred = survey(module, [*_data(module, given, options), *state], chip, tf32=options.tf32)
+    plans, on_host, deferred = survey_plans(module, [*_data(module, given, options), *state], chip, tf32=options.tf32)
     setup, steps = [step for plan in plans for step in plan.setup], [step for plan in plans for step in plan.steps]
     compiled = nvrtc.compile_kernels((launch.kernel for launch in _launches([*steps, *setup])), options.arch)
     width = len(str(len(compiled)))
@@ -77,10 +77,10 @@ def run(options: argparse.Namespace) -> int:
         _write(Path(options.output), names, compiled, nvrtc.INCLUDE.glob("*.cuh"))
     if compiled:
         rows = [_row(names[launch.kernel], launch, compiled[launch.kernel], chip) for launch in _launches(steps)]
-        print(table([_HEADINGS, *rows], right=range(1, len(_HEADINGS) - 1)))
+        print(format_table([_HEADINGS, *rows], right=range(1, len(_HEADINGS) - 1)))
     if once := _launches(setup):
         spills = sum(compiled[launch.kernel].spilled_bytes for launch in once)
-        print(f"once, to prepare the weights: {counted(len(once), 'kernel')}, {spills} bytes of spills")
+        print(f"once, to prepare the weights: {format_count(len(once), 'kernel')}, {spills} bytes of spills")
     on_host += (step.call for step in (*setup, *steps) if isinstance(step, HostCall))
     for call in on_host:
         print(f"on the host: {_operators([call])}" + (f" at {call.span}" if call.span else ""))
@@ -95,7 +95,7 @@ def _format_totals(kernels: int, fallbacks: int, deferred: int) -> str:
     if not deferred:
         return f"{kernels} kernels, {fallbacks} host fallbacks"
     least = f"at least {fallbacks}" if fallbacks else "an unknown number of"
-    return f"{kernels} kernels, {least} host fallbacks, {counted(deferred, 'call')} not lowered"
+    return f"{kernels} kernels, {least} host fallbacks, {format_count(deferred, 'call')} not lowered"
 
 
 def _data(module: IRModule, weights: Collection[str], options: argparse.Namespace) -> Collection[str]:
@@ -104,15 +104,15 @@ def _data(module: IRModule, weights: Collection[str], options: argparse.Namespac
     known, named = [param.name_hint for param in params], [name.removeprefix("%") for name in options.data or ()]
     for name in named:
         if name not in known:
-            raise RelayError(f"there is no parameter %{name}{suggestion(name, known, '%')}")
+            raise RelayError(f"there is no parameter %{name}{suggest_name(name, known, '%')}")
     if weights or Path(options.file).suffix.lower() in READERS:  # An importer knows all of a model's weights.
         data = {*named, *(name for name in known if name not in weights)}
         if data or not known:
             return data
-    return named or [param.name_hint for param in usual_data(params)]  # Also if the files hold a sample input.
+    return named or [param.name_hint for param in guess_data_params(params)]  # Also if the files hold a sample input.
 
 
-def _row(name: str, launch: Launch, code: Compiled, chip: Chip) -> tuple[str, ...]:
+def _row(name: str, launch: Launch, code: Cubin, chip: Chip) -> tuple[str, ...]:
     threads = math.prod(launch.kernel.block)
     occupancy = chip.resident_blocks(threads, code.registers, code.shared_bytes) * threads / chip.threads
     figures = (code.registers, code.spilled_bytes, code.shared_bytes, f"{occupancy:.0%}", launch.traffic)
@@ -129,8 +129,8 @@ def _operators(calls: Iterable[Call]) -> str:
     return ", ".join(names[:_MOST_OPERATORS]) + more
 
 
-def _write(folder: Path, names: dict[Kernel, str], compiled: dict[Kernel, Compiled], headers: Iterable[Path]) -> None:
-    with file_errors(folder, "write"):
+def _write(folder: Path, names: dict[Kernel, str], compiled: dict[Kernel, Cubin], headers: Iterable[Path]) -> None:
+    with report_file_errors(folder, "write"):
         folder.mkdir(parents=True, exist_ok=True)
     for header in headers:
         write_text(folder / header.name, header.read_text(encoding="utf-8-sig"))

@@ -19,7 +19,7 @@ from relay.ir.errors import RelayError, require
 from relay.ir.passes.pipeline.instruments import PassInstrument, PassTimingInstrument, PrintAfterAll
 from relay.ir.passes.pipeline.sequential import run_in_order
 from relay.runtime.formats import Model
-from relay.transform import PASSES, Pass, PassContext, pass_named
+from relay.transform import PASSES, Pass, PassContext, create_pass
 
 _NUMBERS: dict[type, Any] = {bool: int, float: (int, float)}
 """The literals that stand for an option of each type."""
@@ -27,7 +27,7 @@ _NUMBERS: dict[type, Any] = {bool: int, float: (int, float)}
 
 def _passes(text: str) -> list[Pass]:
     if "(" not in text:
-        return [pass_named(name.strip()) for name in text.split(",")]
+        return [create_pass(name.strip()) for name in text.split(",")]
     try:
         whole = ast.parse(text.strip(), mode="eval").body
         return list(map(_pass, whole.elts if isinstance(whole, ast.Tuple) else [whole]))
@@ -39,10 +39,10 @@ def _passes(text: str) -> list[Pass]:
 
 def _pass(node: ast.expr) -> Pass:
     if not isinstance(node, ast.Call):
-        return pass_named(ast.unparse(node))
+        return create_pass(ast.unparse(node))
     named = {str(each.arg): ast.literal_eval(each.value) for each in node.keywords}
     name, given = ast.unparse(node.func), list(map(ast.literal_eval, node.args))
-    made, options = pass_named(name, *given, **named), signature(PASSES[name])
+    made, options = create_pass(name, *given, **named), signature(PASSES[name])
     for key, value in options.bind(*given, **named).arguments.items():
         option = options.parameters[key]
         is_plain = (
@@ -83,7 +83,7 @@ def run(options: argparse.Namespace) -> int:
         passes = [each for text in options.passes for each in _passes(text)]
     except RelayError as error:
         options.usage_error(f"argument -p/--passes: {error.message}")
-    module, timing = open_model(options.file, options).frozen(), PassTimingInstrument()
+    module, timing = open_model(options.file, options).freeze_weights(), PassTimingInstrument()
     instruments: list[PassInstrument] = [timing, PrintAfterAll(sys.stderr)] if options.print_after_all else [timing]
     with PassContext(instruments=instruments):
         module = run_in_order(passes, module, check=True)

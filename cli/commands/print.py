@@ -23,7 +23,7 @@ def run(options: argparse.Namespace) -> int:
     require_program_output(options)
     if options.no_metadata and options.output.lower().endswith((".json", ".onnx", ".tflite")):
         options.usage_error(f"--no-metadata gives Relay text, which {options.output} would not be")
-    module = open_model(options.file, options).frozen()
+    module = open_model(options.file, options).freeze_weights()
     if options.types:
         module = infer_module(module)
     if options.no_metadata and (text := module.astext(show_meta_data=False)) != module.astext():

@@ -19,13 +19,13 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from relay.cli.outputs import PROGRAM_SUFFIXES, require_output
 from relay.cli.programs import open_model
-from relay.cli.terminal import progress
-from relay.cli.tools.reducer import Reduction
-from relay.ir.errors import RelayError, counted
+from relay.cli.terminal import show_progress
+from relay.cli.tools.reducer import Reducer
+from relay.ir.errors import RelayError, format_count
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
-from relay.ir.support.files import current_guard, descriptor_named, file_errors
+from relay.ir.support.files import current_guard, find_descriptor, report_file_errors
 from relay.ir.traversal import post_order
 from relay.runtime.formats import Model
 from relay.runtime.writers import save_program
@@ -50,7 +50,7 @@ def run(options: argparse.Namespace) -> int:
     if not 0 < options.timeout < 1e6:
         options.usage_error("--timeout must be a number of seconds, above 0 and below a million")
     require_output(options.output, PROGRAM_SUFFIXES)
-    module = infer_module(open_model(options.file, options).frozen())
+    module = infer_module(open_model(options.file, options).freeze_weights())
     for word in options.test:  # The command's own script and data.
         current_guard().protect(word)
     current_guard().check(options.output)
@@ -61,20 +61,21 @@ def run(options: argparse.Namespace) -> int:
             raise RelayError(f"the original program does not show the fault: the command {failure}")
         trial.keep(module)
         try:
-            best = Reduction(module, trial.shows_fault).run()
+            best = Reducer(module, trial.shows_fault).run()
         except KeyboardInterrupt:
             print(
-                f"stopped after {counted(trial.runs, 'run')}; the best so far is in {options.output}", file=sys.stderr
+                f"stopped after {format_count(trial.runs, 'run')}; the best so far is in {options.output}",
+                file=sys.stderr,
             )
             raise
-    if descriptor_named(options.output) is not None:
+    if find_descriptor(options.output) is not None:
         save_program(options.output, Model(best, {}))
-    print(f"{_calls(module)} reduced to {_calls(best)} in {counted(trial.runs, 'run')}", file=sys.stderr)
+    print(f"{_calls(module)} reduced to {_calls(best)} in {format_count(trial.runs, 'run')}", file=sys.stderr)
     return 0
 
 
 def _calls(module: IRModule) -> str:
-    return counted(sum(isinstance(node, Call) for node in post_order(*module.functions.values())), "call")
+    return format_count(sum(isinstance(node, Call) for node in post_order(*module.functions.values())), "call")
 
 
 class _Trial:
@@ -92,7 +93,7 @@ class _Trial:
         return False
 
     def keep(self, module: IRModule) -> None:
-        if descriptor_named(self.options.output) is None:  # A stream gets only the last.
+        if find_descriptor(self.options.output) is None:  # A stream gets only the last.
             save_program(self.options.output, Model(module, {}))
         print(f"run {self.runs}: {_calls(module)}", file=sys.stderr)
 
@@ -111,8 +112,8 @@ class _Trial:
     def run_command(self) -> str | None:
         self.runs += 1
         words, timeout = [*self.options.test, str(self.path)], self.options.timeout
-        with TemporaryFile() as log, progress(f"run {self.runs}"):
-            with file_errors(words[0], "run"):
+        with TemporaryFile() as log, show_progress(f"run {self.runs}"):
+            with report_file_errors(words[0], "run"):
                 child = subprocess.Popen(
                     words, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
                 )

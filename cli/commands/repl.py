@@ -10,9 +10,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from relay.cli.programs import reading
+from relay.cli.programs import make_read_options
 from relay.cli.repl import files
-from relay.cli.repl.entries import entries
+from relay.cli.repl.entries import split_entries
 from relay.cli.repl.shell import Shell
 from relay.runtime.targets import TARGETS
 
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if not sys.stdin.isatty():
         shell = _prepared(Shell(is_interactive=False), options)
-        shell.run(entries(line.decode("utf-8-sig", errors="replace") for line in sys.stdin.buffer))
+        shell.run(split_entries(line.decode("utf-8-sig", errors="replace") for line in sys.stdin.buffer))
         return int(shell.has_failed)
     from relay.cli.repl.prompt import interact, write_highlighted
 
@@ -36,5 +36,5 @@ def run(options: argparse.Namespace) -> int:
 def _prepared(shell: Shell, options: argparse.Namespace) -> Shell:
     shell.session.machines.choose(options.target)
     if options.file:
-        shell.announce(files.load(shell.session, options.file, reading(options)))
+        shell.announce(files.load(shell.session, options.file, make_read_options(options)))
     return shell

@@ -5,14 +5,14 @@ example: relay run model.relay --inputs image.npz --inputs model.safetensors -o 
 
 import argparse
 
-from relay.cli.inputs import add_input_options, ready_to_run
+from relay.cli.inputs import add_input_options, load_with_inputs
 from relay.cli.outputs import require_output
-from relay.cli.terminal import progress
+from relay.cli.terminal import show_progress
 from relay.cli.tools.observers import run_observed
 from relay.interp.display import show
 from relay.interp.values import flatten
 from relay.ir.errors import require
-from relay.ir.support.files import current_guard, descriptor_named
+from relay.ir.support.files import current_guard, find_descriptor
 from relay.ir.types import Type, holds_tensors, tensors_in
 from relay.runtime.probes import prepare_run
 from relay.runtime.targets import TARGETS, create_backend
@@ -42,11 +42,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.output is not None:
         require_output(options.output, SAVED_SUFFIXES)
-    module, inputs = ready_to_run(options.file, options)
+    module, inputs = load_with_inputs(options.file, options)
     if options.output:
         _require_savable(module["main"].checked_type.ret_type, options.output)
     backend = create_backend(options.target, tf32=options.tf32)
-    with progress(f"running on {options.target}"):
+    with show_progress(f"running on {options.target}"):
         if options.profile or options.dump:
             result = run_observed(
                 module, inputs, backend, profile=options.profile, dump=options.dump, seed=options.seed
@@ -55,7 +55,7 @@ def run(options: argparse.Namespace) -> int:
             result = prepare_run(module, inputs, backend, options.seed)()
     if options.output:
         save_tensors(options.output, {f"out{index}": output for index, output in enumerate(flatten(result))})
-    if not options.output or descriptor_named(options.output) != 1:
+    if not options.output or find_descriptor(options.output) != 1:
         print(show(result))
     return 0
 

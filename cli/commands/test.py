@@ -23,9 +23,9 @@ from pathlib import Path
 
 from relay.cli.golden.cases import Failure, run_case
 from relay.cli.golden.directives import Golden
-from relay.cli.golden.files import accept, describe, golden_files, read_golden
-from relay.cli.plugins import blaming_plugins
-from relay.cli.programs import reading
+from relay.cli.golden.files import accept, describe, find_golden_files, read_golden
+from relay.cli.plugins import blame_plugins
+from relay.cli.programs import make_read_options
 from relay.cli.terminal import BOLD, GREEN, RED, print_styled
 from relay.ir.errors import RelayError
 from relay.runtime.targets import TARGETS, create_backend
@@ -45,7 +45,7 @@ def run(options: argparse.Namespace) -> int:
     tally = Counter[str]()
     is_test: dict[Path, bool] = {}
     for path in options.paths:
-        files = golden_files(path)
+        files = find_golden_files(path)
         for file in files:
             if file not in is_test:
                 is_test[file] = _test_file(file, options, tally)
@@ -81,8 +81,8 @@ def _test_file(path: Path, options: argparse.Namespace, tally: Counter[str]) -> 
 
 
 def _outcomes(golden: Golden, options: argparse.Namespace) -> list[list[Failure]]:
-    with blaming_plugins():
-        return [run_case(golden, case, options.target, reading(options)) for case in golden.cases]
+    with blame_plugins():
+        return [run_case(golden, case, options.target, make_read_options(options)) for case in golden.cases]
 
 
 def _fail(title: str, details: str, tally: Counter[str]) -> None:

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 from relay import transform
 from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
-from relay.cli.golden.listing import listing
-from relay.cli.inputs import checked_with, literal_input
+from relay.cli.golden.listing import format_listing
+from relay.cli.inputs import check_with_inputs, evaluate_literal
 from relay.grammar.logs.reader import parse_log
 from relay.grammar.parser import parse, parse_program
 from relay.interp.comparison import find_difference
 from relay.interp.display import show
 from relay.interp.tolerance import Tolerance, parse_tolerance
 from relay.interp.values import Value, flatten
-from relay.ir.equality import first_difference
-from relay.ir.errors import RelayError, RelayTypeError, suggestion
+from relay.ir.equality import find_first_difference
+from relay.ir.errors import RelayError, RelayTypeError, suggest_name
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.state import find_state
 from relay.runtime.executor import Executor, create_executor
-from relay.runtime.formats import Reading
-from relay.runtime.inputs import inputs_in_file, named_inputs
+from relay.runtime.formats import ReadOptions
+from relay.runtime.inputs import find_named_inputs, read_input_file
 from relay.runtime.targets import create_backend
 from relay.runtime.tensor_files import load_array, load_tensors
 
@@ -44,16 +44,16 @@ class _BrokenTest(Exception):
     """Holds a fault that is not the program's, and so is never what `expect-error` waits for."""
 
 
-def run_case(golden: Golden, case: Case, target: str, reading: Reading | None = None) -> list[Failure]:
+def run_case(golden: Golden, case: Case, target: str, reading: ReadOptions | None = None) -> list[Failure]:
     """The expectations of `case` that do not hold."""
     try:
-        return _Run(golden, case, target).failures(reading or Reading())
+        return _Run(golden, case, target).failures(reading or ReadOptions())
     except _BrokenTest as broken:
         return [Failure(broken.args[0])]
 
 
 @contextmanager
-def _reading(directive: Directive | None) -> Iterator[None]:
+def _blame_directive(directive: Directive | None) -> Iterator[None]:
     try:
         yield
     except RelayError as error:
@@ -69,16 +69,16 @@ class _Run:
         self.golden, self.case = golden, case
         self.tolerance = Tolerance()
         self.passes: list[Callable[[IRModule], IRModule]] = []
-        with _reading(None):
+        with _blame_directive(None):
             self.backend = create_backend(target)
         if tolerance := case.last("tolerance"):
-            with _reading(tolerance):
+            with _blame_directive(tolerance):
                 self.tolerance = parse_tolerance(tolerance.value)
         if passes := case.last("passes"):
-            with _reading(passes):
-                self.passes = [transform.pass_named(name) for name in re.split(r"[,\s]+", passes.value)]
+            with _blame_directive(passes):
+                self.passes = [transform.create_pass(name) for name in re.split(r"[,\s]+", passes.value)]
 
-    def failures(self, reading: Reading) -> list[Failure]:
+    def failures(self, reading: ReadOptions) -> list[Failure]:
         checks = {
             "expect": self.check_value,
             "expect-type": self.check_type,
@@ -88,7 +88,7 @@ class _Run:
         failures: list[Failure | None] = []
         try:
             module = _round_tripped(parse_log(self.golden.text, str(self.golden.path), reading.nth))
-            module = self.checked(reading.with_types(module))
+            module = self.check_module(reading.with_types(module))
             for each in self.passes:
                 module = infer_module(_round_tripped(each(module)))
             failures += (checks[each.name](each, module) for each in self.case.all(*EXPECTATIONS))
@@ -97,13 +97,13 @@ class _Run:
             failures.append(self.check_error(expected, error) if expected else Failure(error))
         return [failure for failure in failures if failure]
 
-    def checked(self, module: IRModule) -> IRModule:
+    def check_module(self, module: IRModule) -> IRModule:
         try:
             return infer_module(module)
         except RelayTypeError:
             if "main" not in module or all(param.known_type for param in module["main"].params):
                 raise
-        return checked_with(module, self.given(module))
+        return check_with_inputs(module, self.read_inputs(module))
 
     def check_type(self, directive: Directive, module: IRModule) -> Failure | None:
         actual = str(module["main"].checked_type.ret_type)
@@ -112,7 +112,7 @@ class _Run:
         return _failure(directive, "@main returns another type", actual)
 
     def check_text(self, directive: Directive, module: IRModule) -> Failure | None:
-        actual = listing(module)
+        actual = format_listing(module)
         return None if actual == directive.value else _failure(directive, "the program's text differs", actual)
 
     def check_running_fails(self, directive: Directive, module: IRModule) -> Failure:
@@ -135,7 +135,7 @@ class _Run:
     def check_value(self, directive: Directive, module: IRModule) -> Failure | None:
         result = self.result(module)
         if Path(directive.value).suffix.lower() in (".npy", ".npz"):
-            with _reading(directive):
+            with _blame_directive(directive):
                 saved = self.saved_outputs(directive.value)
             problem = find_difference(tuple(flatten(result)), saved, self.tolerance)
             return _failure(directive, problem) if problem else None
@@ -165,25 +165,25 @@ class _Run:
     def result(self, module: IRModule) -> Value:
         return Executor(module, self.backend, seed=0).evaluate()(**self.inputs(module))
 
-    def given(self, module: IRModule) -> dict[str, Any]:
-        wanted = named_inputs(module)
+    def read_inputs(self, module: IRModule) -> dict[str, Any]:
+        wanted = find_named_inputs(module)
         folder, inputs = self.golden.path.parent, dict[str, Any]()
         for directive in self.case.all("input", "inputs"):
-            with _reading(directive):
+            with _blame_directive(directive):
                 if directive.name == "inputs":
-                    inputs |= inputs_in_file(folder / directive.value, module)
+                    inputs |= read_input_file(folder / directive.value, module)
                     continue
                 name, equals, text = (part.strip() for part in directive.value.removeprefix("%").partition("="))
                 if not equals:
                     raise RelayError("expected `%NAME = VALUE`")
                 if name not in wanted:
-                    raise RelayError(f"there is no parameter %{name}{suggestion(name, wanted, '%')}")
+                    raise RelayError(f"there is no parameter %{name}{suggest_name(name, wanted, '%')}")
                 is_file = text.lower().endswith(".npy")
-                inputs[name] = load_array(folder / text) if is_file else literal_input(text, wanted[name], module)
+                inputs[name] = load_array(folder / text) if is_file else evaluate_literal(text, wanted[name], module)
         return inputs
 
     def inputs(self, module: IRModule) -> dict[str, Any]:
-        inputs, state = self.given(module), find_state(module["main"])
+        inputs, state = self.read_inputs(module), find_state(module["main"])
         for param in module["main"].params:
             if param.name_hint not in inputs and param not in state:
                 message = f"the program is well typed, but to run it needs `// input: %{param.name_hint} = VALUE`"
@@ -200,8 +200,8 @@ def _evaluated(text: str, module: IRModule) -> Value:
 
 
 def _round_tripped(module: IRModule) -> IRModule:
-    with _reading(None):
-        if differing := first_difference(module, parse(module.astext(), "<printed>")):
+    with _blame_directive(None):
+        if differing := find_first_difference(module, parse(module.astext(), "<printed>")):
             message = f"{differing.definition} changes when it is printed and parsed again"
             raise RelayError(message, getattr(differing.left, "span", None))
     return module

@@ -9,7 +9,7 @@ import pytest
 
 from relay.cli.golden.cases import run_case
 from relay.cli.golden.directives import Case, Golden
-from relay.cli.golden.files import describe, golden_files, read_golden
+from relay.cli.golden.files import describe, find_golden_files, read_golden
 from relay.ir.errors import RelayError
 
 
@@ -18,7 +18,7 @@ class Collector:
         self.targets = targets
         self.files: set[Path] = set()
         for path in paths:
-            if not path.exists() or not (files := golden_files(path)):
+            if not path.exists() or not (files := find_golden_files(path)):
                 raise pytest.UsageError(f"relay_golden_paths: there are no golden tests in {path}")
             self.files.update(file.resolve() for file in files)
 

@@ -119,10 +119,10 @@ def _line_comments(text: str) -> list[_Comment]:
 
 
 def has_directives(text: str) -> bool:
-    return bool(_DIRECTIVE.search(text) and directive_comments(text))
+    return bool(_DIRECTIVE.search(text) and find_directive_comments(text))
 
 
-def directive_comments(text: str) -> list[str]:
+def find_directive_comments(text: str) -> list[str]:
     """The comments that are directives, or continue or misspell one."""
     kept: list[_Comment] = []
     for comment in _line_comments(text):

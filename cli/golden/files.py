@@ -10,14 +10,14 @@ from relay.cli.golden.cases import Failure
 from relay.cli.golden.directives import CONTINUATION, Directive, Golden, parse_golden
 from relay.grammar.parser import decode
 from relay.ir.errors import RelayError
-from relay.ir.support.files import file_errors, write_text
+from relay.ir.support.files import report_file_errors, write_text
 
 SUFFIXES = (".relay", ".rly")
 
 
-def golden_files(path: Path) -> list[Path]:
+def find_golden_files(path: Path) -> list[Path]:
     """`path` if it is a file, or else the programs anywhere under it."""
-    with file_errors(path):
+    with report_file_errors(path):
         path.stat()
         if not path.is_dir():
             return [path]
@@ -29,7 +29,7 @@ def read_golden(path: Path) -> Golden:
 
 
 def _exact_text(path: Path) -> str:
-    with file_errors(path):
+    with report_file_errors(path):
         data = path.read_bytes()
     decode(data, str(path))  # Says where the text is not UTF-8.
     return data.decode()
@@ -52,7 +52,7 @@ def accept(golden: Golden, failures: Iterable[Failure]) -> Golden:
         return golden
     text = golden.text
     for directive in sorted(changes, key=lambda each: -each.start):
-        written = _written(directive, changes[directive], golden.text)
+        written = _format_expectation(directive, changes[directive], golden.text)
         text = text[: directive.start] + written + text[directive.end :]
     updated = parse_golden(text, golden.path)
     if _exact_text(golden.path) != golden.text:
@@ -61,7 +61,7 @@ def accept(golden: Golden, failures: Iterable[Failure]) -> Golden:
     return updated
 
 
-def _written(directive: Directive, value: str, text: str) -> str:
+def _format_expectation(directive: Directive, value: str, text: str) -> str:
     """What follows the directive's colon."""
     if "\n" not in value:
         return f" {value}"

@@ -13,7 +13,7 @@ from relay.ir.traversal import rewrite
 _MOST_ELEMENTS = 200
 
 
-def listing(module: IRModule) -> str:
+def format_listing(module: IRModule) -> str:
     literals: list[str] = []
 
     def plain(_: Expr, node: Expr) -> Expr:

@@ -4,15 +4,15 @@ from collections import defaultdict
 from pathlib import Path
 
 from relay.cli.golden.cases import ERROR_PLACE, run_case
-from relay.cli.golden.directives import Case, Directive, Golden, directive_comments, parse_golden
+from relay.cli.golden.directives import Case, Directive, Golden, find_directive_comments, parse_golden
 from relay.ir.errors import RelayError
-from relay.runtime.formats import Reading
+from relay.runtime.formats import ReadOptions
 
 
-def move_directives(old: str, new: str, path: Path, reading: Reading) -> str:
+def move_directives(old: str, new: str, path: Path, reading: ReadOptions) -> str:
     """`new` with the directives of `old` after its header. A case that expects an error goes above that error."""
     header, *lines = new.split("\n")
-    comments = directive_comments(old)
+    comments = find_directive_comments(old)
     draft = "\n".join([header, *comments, *lines])
     try:
         before, after = parse_golden(old, path), parse_golden(draft, path)
@@ -36,7 +36,7 @@ def move_directives(old: str, new: str, path: Path, reading: Reading) -> str:
     return "\n".join([header, *(_spell(each, draft) for each in staying), *body])
 
 
-def _find_error_line(golden: Golden, case: Case, reading: Reading) -> int | None:
+def _find_error_line(golden: Golden, case: Case, reading: ReadOptions) -> int | None:
     """Where the expected error is, unless it may be anywhere."""
     (expected,) = case.all("expect-error")
     if (stated := ERROR_PLACE.match(expected.value)) and stated[2]:

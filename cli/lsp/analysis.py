@@ -4,8 +4,8 @@ from bisect import bisect_right
 from operator import attrgetter
 
 from relay.grammar.json.node_graph import NodeGraph
-from relay.grammar.logs.dumps import log_error
-from relay.grammar.recovery.positions import IndexingReader, Kind, Mention, Symbol
+from relay.grammar.logs.dumps import explain_log_error
+from relay.grammar.recovery.positions import IndexingReader, Mention, Symbol, SymbolKind
 from relay.grammar.text.sections import is_saved_json
 from relay.ir.errors import RelayError
 from relay.ir.inference import find_types
@@ -22,7 +22,7 @@ class Analysis:
         else:
             reader.metadata = metadata
         self.module, faults = reader.whole()
-        as_log = log_error(source.text, "this", faults.errors[0]) if faults.errors else None
+        as_log = explain_log_error(source.text, "this", faults.errors[0]) if faults.errors else None
         self.types = find_types(self.module, faults)
         self.errors = [as_log] if as_log else faults.in_order()
         self.source = source
@@ -40,7 +40,7 @@ class Analysis:
 
     def type_of(self, symbol: Symbol) -> Type | None:
         node = symbol.meaning
-        is_global = symbol.kind is Kind.FUNCTION or isinstance(node, GlobalVar)
+        is_global = symbol.kind is SymbolKind.FUNCTION or isinstance(node, GlobalVar)
         if is_global and node in self.module:
             node = self.module[node]
         return as_annotation(self.types.get(node) or node.known_type) if isinstance(node, Expr) else None

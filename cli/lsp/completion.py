@@ -9,10 +9,10 @@ from lsprotocol.types import CompletionItemKind as Item
 from relay.cli.lsp.analysis import Analysis
 from relay.cli.repl.entries import Nesting
 from relay.grammar.library import prelude
-from relay.grammar.recovery.positions import Kind, Symbol
+from relay.grammar.recovery.positions import Symbol, SymbolKind
 from relay.ir import dtypes
 from relay.ir.op import operators
-from relay.ir.text.names import KEYWORDS, global_
+from relay.ir.text.names import KEYWORDS, format_global
 
 _WORD_SO_FAR = re.compile(r"(?:%[\w.:/]*|@?[\w.]*)\Z")
 _LONGEST_WORD, _LONGEST_CALL = 200, 4000
@@ -24,7 +24,7 @@ class Candidate(NamedTuple):
     detail: str = ""
 
 
-def candidates(analysis: Analysis, offset: int) -> tuple[int, list[Candidate]]:
+def list_candidates(analysis: Analysis, offset: int) -> tuple[int, list[Candidate]]:
     """Where the word before `offset` starts, and the names that it may become, the likeliest first."""
     text = analysis.source.text
     found = _WORD_SO_FAR.search(text, max(offset - _LONGEST_WORD, 0), offset)
@@ -48,9 +48,9 @@ def _variables(analysis: Analysis, offset: int) -> Iterator[Candidate]:
         assert symbol.definition
         if symbol.definition.start >= offset:
             break
-        if symbol.kind is Kind.FUNCTION:
+        if symbol.kind is SymbolKind.FUNCTION:
             visible = {}
-        elif symbol.kind is Kind.VARIABLE and offset <= (symbol.end or offset):
+        elif symbol.kind is SymbolKind.VARIABLE and offset <= (symbol.end or offset):
             visible[symbol.name] = symbol
     return (Candidate(name, Item.Variable, str(analysis.type_of(visible[name]) or "")) for name in reversed(visible))
 
@@ -58,10 +58,10 @@ def _variables(analysis: Analysis, offset: int) -> Iterator[Candidate]:
 def _globals(analysis: Analysis) -> Iterator[Candidate]:
     module = analysis.module
     for var in module:
-        yield Candidate(global_(var.name_hint), Item.Function, str(analysis.types.get(module[var], "")))
-    for var in prelude.library():
+        yield Candidate(format_global(var.name_hint), Item.Function, str(analysis.types.get(module[var], "")))
+    for var in prelude.load_library():
         if var not in module:
-            yield Candidate(global_(var.name_hint), Item.Function, "Prelude")
+            yield Candidate(format_global(var.name_hint), Item.Function, "Prelude")
 
 
 def _attributes(nesting: Nesting, before: str) -> Iterator[Candidate]:
@@ -78,7 +78,7 @@ def _attributes(nesting: Nesting, before: str) -> Iterator[Candidate]:
 def _words(analysis: Analysis) -> Iterator[Candidate]:
     for name, op in sorted(operators().items(), key=lambda item: (len(item[0]), item[0])):
         yield Candidate(name, Item.Operator, f"({', '.join(op.declaration.inputs)})" if op.declaration else "")
-    for data in (prelude.library().type_definitions | analysis.module.type_definitions).values():
+    for data in (prelude.load_library().type_definitions | analysis.module.type_definitions).values():
         yield Candidate(data.header.name_hint, Item.Enum)
         yield from (Candidate(each.name_hint, Item.EnumMember, data.header.name_hint) for each in data.constructors)
     yield from (Candidate(name, Item.Keyword) for name in (*sorted(KEYWORDS), *dtypes.RUNNABLE))

@@ -3,8 +3,8 @@
 import re
 
 from relay.cli.lsp.analysis import Analysis
-from relay.cli.tools.operator_reference import entry
-from relay.grammar.recovery.positions import Kind, Mention, Symbol
+from relay.cli.tools.operator_reference import format_entry
+from relay.grammar.recovery.positions import Mention, Symbol, SymbolKind
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
 from relay.ir.op import REQUIRED, Op, operators
@@ -13,7 +13,7 @@ from relay.ir.text.values import ValuePrinter
 _WORD = re.compile(r"[%@](?:\w|[./]|::)+|[^\W\d][\w.]*")
 
 
-def explanation(now: Analysis, last_good: Analysis | None, offset: int) -> tuple[str, int, int] | None:
+def explain_name(now: Analysis, last_good: Analysis | None, offset: int) -> tuple[str, int, int] | None:
     """Markdown, and the part of the text that it is about. Where an error hides a type, the last good check tells."""
     mention = now.mention_at(offset)
     if mention and (text := _describe(now, mention.symbol)):
@@ -25,7 +25,7 @@ def explanation(now: Analysis, last_good: Analysis | None, offset: int) -> tuple
         return None
     word = now.source.text[start:end]
     if word in operators():
-        text = _describe(now, Symbol(Kind.OPERATOR, word, operators()[word]))
+        text = _describe(now, Symbol(SymbolKind.OPERATOR, word, operators()[word]))
     elif last_good and (earlier := _namesake(last_good, word, start)):
         text = _describe(last_good, earlier.symbol)
         text = text and f"{text}\n\nAs of the last check that found no error."
@@ -42,13 +42,13 @@ def _namesake(analysis: Analysis, word: str, offset: int) -> Mention | None:
 def _describe(analysis: Analysis, symbol: Symbol) -> str | None:
     meaning, definitions = symbol.meaning, analysis.module.type_definitions
     match symbol.kind:
-        case Kind.OPERATOR:
-            return entry(meaning.declaration) if meaning.declaration else None
-        case Kind.ATTRIBUTE:
+        case SymbolKind.OPERATOR:
+            return format_entry(meaning.declaration) if meaning.declaration else None
+        case SymbolKind.ATTRIBUTE:
             return _attribute(*meaning)
-        case Kind.TYPE_PARAMETER:
+        case SymbolKind.TYPE_PARAMETER:
             return f"`{symbol.name}`, a type parameter"
-        case Kind.TYPE | Kind.CONSTRUCTOR:
+        case SymbolKind.TYPE | SymbolKind.CONSTRUCTOR:
             for header, data in definitions.items():
                 if meaning is header or meaning in (each.name_hint for each in data.constructors):
                     return _code(repr(IRModule(type_definitions={header: data})).strip())

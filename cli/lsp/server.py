@@ -11,13 +11,13 @@ from pygls.protocol import lsp_method
 
 import relay
 from relay.cli.lsp.analysis import is_definition
-from relay.cli.lsp.completion import candidates
+from relay.cli.lsp.completion import list_candidates
 from relay.cli.lsp.document import Document
-from relay.cli.lsp.hover import explanation
+from relay.cli.lsp.hover import explain_name
 from relay.cli.lsp.life_cycle import StrictProtocol, StrictServer
-from relay.cli.tools.operator_reference import entry
+from relay.cli.tools.operator_reference import format_entry
 from relay.grammar.library import prelude
-from relay.grammar.recovery.positions import Kind, Symbol
+from relay.grammar.recovery.positions import Symbol, SymbolKind
 from relay.ir.nodes import Var
 from relay.ir.op import operators
 from relay.ir.source import TextSpan
@@ -28,10 +28,10 @@ _PAUSE_IN_TYPING = 0.15
 _LONGEST_HINT = 80
 _STATES_TYPE = re.compile(r" /\* ty=|.*(?:/\* ty=[^*\n]*\*/;$|// ty=)", re.MULTILINE)
 _SYMBOL_KINDS = {
-    Kind.FUNCTION: lsp.SymbolKind.Function,
-    Kind.TYPE: lsp.SymbolKind.Enum,
-    Kind.CONSTRUCTOR: lsp.SymbolKind.EnumMember,
-    Kind.VARIABLE: lsp.SymbolKind.Variable,
+    SymbolKind.FUNCTION: lsp.SymbolKind.Function,
+    SymbolKind.TYPE: lsp.SymbolKind.Enum,
+    SymbolKind.CONSTRUCTOR: lsp.SymbolKind.EnumMember,
+    SymbolKind.VARIABLE: lsp.SymbolKind.Variable,
 }
 
 documents: dict[str, Document] = {}
@@ -92,7 +92,7 @@ def _markdown(text: str) -> lsp.MarkupContent:
 @server.feature(lsp.TEXT_DOCUMENT_HOVER)
 def hover(params: lsp.HoverParams) -> lsp.Hover | None:
     document = _document(params)
-    found = explanation(document.analysis, document.last_good, document.offset(params.position))
+    found = explain_name(document.analysis, document.last_good, document.offset(params.position))
     return lsp.Hover(_markdown(found[0]), document.range(*found[1:])) if found else None
 
 
@@ -102,7 +102,11 @@ def definition(params: lsp.DefinitionParams) -> lsp.Location | None:
     symbol, module = _symbol_at(document, params.position), document.analysis.module
     if symbol and symbol.definition:
         return lsp.Location(document.uri, document.range(*symbol.definition[1:]))
-    span = module[symbol.meaning].span if symbol and symbol.kind is Kind.FUNCTION and symbol.meaning in module else None
+    span = (
+        module[symbol.meaning].span
+        if symbol and symbol.kind is SymbolKind.FUNCTION and symbol.meaning in module
+        else None
+    )
     if span is None or span.source.name == document.uri:
         return None
     start = lsp.Position(span.line - 1, span.column - 1)
@@ -130,8 +134,8 @@ def symbols(params: lsp.DocumentSymbolParams) -> list[lsp.DocumentSymbol]:
         if symbol.definition is None or symbol.kind not in _SYMBOL_KINDS or symbol.name[1:].isdecimal():
             continue
         _, start, end = symbol.definition
-        is_outermost = symbol.kind in (Kind.FUNCTION, Kind.TYPE)
-        whole = document.range(start, symbol.end if symbol.end and symbol.kind is not Kind.VARIABLE else end)
+        is_outermost = symbol.kind in (SymbolKind.FUNCTION, SymbolKind.TYPE)
+        whole = document.range(start, symbol.end if symbol.end and symbol.kind is not SymbolKind.VARIABLE else end)
         ty = document.analysis.type_of(symbol)
         item = lsp.DocumentSymbol(
             symbol.name, _SYMBOL_KINDS[symbol.kind], whole, document.range(start, end), _short(ty) if ty else None
@@ -158,7 +162,7 @@ def _unstated_types(document: Document, first: int, last: int) -> Iterator[tuple
     analysis = document.analysis
     for symbol in analysis.definitions():
         node, span = symbol.meaning, symbol.definition
-        if symbol.kind is Kind.VARIABLE and span and first <= span.end <= last:
+        if symbol.kind is SymbolKind.VARIABLE and span and first <= span.end <= last:
             is_annotated = isinstance(node, Var) and node.span == span and node.type_annotation
             ty = None if is_annotated or _STATES_TYPE.match(span.source.text, span.end) else analysis.type_of(symbol)
             if ty:
@@ -180,7 +184,7 @@ def _short(ty: object) -> str:
 def completion(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
     document = _document(params)
     offset = document.offset(params.position)
-    start, found = candidates(document.analysis, offset)
+    start, found = list_candidates(document.analysis, offset)
     # An editor's idea of a word may lack the sigil and the dots, so each item says what it replaces.
     word = document.range(start, offset)
     return [
@@ -195,5 +199,5 @@ def completion(params: lsp.CompletionParams) -> list[lsp.CompletionItem]:
 def with_reference(item: lsp.CompletionItem) -> lsp.CompletionItem:
     op = operators().get(item.label) if item.kind == lsp.CompletionItemKind.Operator else None
     if op and op.declaration:
-        item.documentation = _markdown(entry(op.declaration))
+        item.documentation = _markdown(format_entry(op.declaration))
     return item

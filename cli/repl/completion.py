@@ -12,7 +12,7 @@ from relay.cli.repl.shell import COMMANDS
 from relay.grammar.library import prelude
 from relay.ir import dtypes
 from relay.ir.op import operators
-from relay.ir.text.names import KEYWORDS, global_, local
+from relay.ir.text.names import KEYWORDS, format_global, format_local
 from relay.runtime.targets import TARGETS
 
 _FILE_ARGUMENT = re.compile(r"\s*:(?:load|save)\s+(.*)")
@@ -41,14 +41,14 @@ class RelayCompleter(Completer):
 
     def _names(self, word: str, before: str) -> Iterator[tuple[str, str]]:
         """Names of the kind of `word`, each with a few words about it."""
-        modules = (prelude.library(), self.session.definitions.own)
+        modules = (prelude.load_library(), self.session.definitions.own)
         if word.startswith("%"):
             variables = self.session.variables | self.session.model.names
             yield from ((name, "") for name in re.findall(r"%[\w.]+", before))
-            yield from ((local(name), str(var.checked_type)) for name, var in variables.items())
+            yield from ((format_local(name), str(var.checked_type)) for name, var in variables.items())
         elif word.startswith("@"):
             yield from ((name, "") for name in re.findall(r"@[\w.]+", before))
-            yield from ((global_(var.name_hint), "") for module in reversed(modules) for var in module)
+            yield from ((format_global(var.name_hint), "") for module in reversed(modules) for var in module)
         else:
             for name, op in sorted(operators().items(), key=lambda item: (len(item[0]), item[0])):
                 yield name, op.declaration.doc.strip().partition("\n")[0] if op.declaration else ""

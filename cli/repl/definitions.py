@@ -39,11 +39,11 @@ class Definitions:
             header: data
             for header, data in parsed.type_definitions.items()
             if data is not self.own.type_definitions.get(header)
-            and data is not prelude.library_for(header.name_hint).type_definitions.get(header)
+            and data is not prelude.load_library_for(header.name_hint).type_definitions.get(header)
         }
         return IRModule(functions, types)
 
-    def extended(self, parsed: IRModule) -> Definitions:
+    def extend_with(self, parsed: IRModule) -> Definitions:
         """These definitions and the new ones of `parsed`, checked together."""
         news = self.news_in(parsed)
         needed: list[GlobalVar | GlobalTypeVar] = [*parsed.functions, *parsed.type_definitions]

@@ -57,7 +57,7 @@ def is_unfinished(text: str) -> bool:
     return not _TAKES_FILE.match(text) and Nesting().after(text).is_open
 
 
-def entries(lines: Iterable[str]) -> Iterator[Entry]:
+def split_entries(lines: Iterable[str]) -> Iterator[Entry]:
     """An entry ends with the first line at whose end nothing is open."""
     held: list[str] = []
     nesting, first = Nesting(), 1
@@ -70,13 +70,13 @@ def entries(lines: Iterable[str]) -> Iterator[Entry]:
         yield Entry("\n".join(held), first)
 
 
-def pasted_entries(text: str) -> list[Entry]:
+def split_pasted_entries(text: str) -> list[Entry]:
     """Definitions that follow one another are one entry here, so that they may call each other.
 
     So is a line that ends with an operator and the line after it.
     """
     groups: list[list[Entry]] = []
-    for entry in entries(text.split("\n")):
+    for entry in split_entries(text.split("\n")):
         continues = _DEFINITION.match(entry.text) or not any(Nesting().read(entry.text))
         if groups and ((continues and _DEFINITION.match(groups[-1][0].text)) or _dangles(groups[-1][-1])):
             groups[-1].append(entry)
@@ -90,7 +90,7 @@ def _dangles(entry: Entry) -> bool:
     return kinds[-1:] == [Operator] and not _TAKES_FILE.match(entry.text)
 
 
-class Outline(NamedTuple):
+class EntryOutline(NamedTuple):
     bound: list[str]
     """The variables that are bound outside all brackets, as they are spelt."""
     has_result: bool
@@ -99,7 +99,7 @@ class Outline(NamedTuple):
     """Whether it ends with a `;`."""
 
 
-def outline(text: str) -> Outline:
+def outline_entry(text: str) -> EntryOutline:
     nesting = Nesting()
     outermost = [token for token in nesting.read(text) if not nesting.brackets]
     words = ["", "", *(word for _, word in outermost), ""]
@@ -110,4 +110,4 @@ def outline(text: str) -> Outline:
             bound[word], has_result = None, False
         elif word == ";":
             has_result = bool(after)
-    return Outline(list(bound), has_result, words[-2] == ";")
+    return EntryOutline(list(bound), has_result, words[-2] == ";")

@@ -11,17 +11,17 @@ import numpy as np
 
 from relay.cli.golden.directives import has_directives
 from relay.cli.outputs import require_output
-from relay.cli.repl.session import Outcome, Session, Typed
+from relay.cli.repl.session import EntryResult, Session, TypedValue
 from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, RefCreate, Tuple
 from relay.ir.support.files import current_guard, write_text
 from relay.ir.tensor import Array
-from relay.ir.text.names import local
+from relay.ir.text.names import format_local
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import UNIT, TupleType
-from relay.runtime.formats import Reading, load_model
+from relay.runtime.formats import ReadOptions, load_model
 from relay.runtime.tensor_files import TENSOR_SUFFIXES, load_array, load_tensors
 
 _NAMES = "Variables"
@@ -38,7 +38,7 @@ def save(session: Session, path: Path) -> None:
         try:
             saved[name] = trampoline(_expression(session.lookup(name).value, made))
         except RelayError as error:
-            session.warn(f"{local(name)} is not saved, as {error}")
+            session.warn(f"{format_local(name)} is not saved, as {error}")
             made = {key: expr for key, expr in made.items() if expr is not None}
     module = session.definitions.own.copy()
     if saved:
@@ -79,23 +79,25 @@ def _expression(value: Value, made: dict[int, Expr | None]) -> Task[Expr]:
     return expr
 
 
-def load(session: Session, path: Path, reading: Reading | None = None) -> Outcome:
+def load(session: Session, path: Path, reading: ReadOptions | None = None) -> EntryResult:
     """Takes on the definitions and saved variables of a program, or makes variables of a file's tensors."""
     if path.suffix.lower() in TENSOR_SUFFIXES:
-        return _bound(session, {path.stem: load_array(path)} if path.suffix.lower() == ".npy" else load_tensors(path))
+        return _bind_tensors(
+            session, {path.stem: load_array(path)} if path.suffix.lower() == ".npy" else load_tensors(path)
+        )
     current_guard().protect(path)
-    parsed, weights = load_model(path, (reading or Reading())._replace(outer=session.definitions.own))
+    parsed, weights = load_model(path, (reading or ReadOptions())._replace(outer=session.definitions.own))
     for var, function in session.definitions.news_in(parsed).functions.items():
         if names := _saved_names(function):
             del parsed[var]
             return session.apply(parsed, Call(function, []), names)
     defined = session.apply(parsed, None, []).defined
-    return _bound(session, weights)._replace(defined=defined)
+    return _bind_tensors(session, weights)._replace(defined=defined)
 
 
-def _bound(session: Session, tensors: Mapping[str, Array]) -> Outcome:
-    session.bind([(name, Typed(np.asarray(tensor), type_of(tensor, UNIT))) for name, tensor in tensors.items()])
-    return Outcome(IRModule(), list(tensors), None)
+def _bind_tensors(session: Session, tensors: Mapping[str, Array]) -> EntryResult:
+    session.bind([(name, TypedValue(np.asarray(tensor), type_of(tensor, UNIT))) for name, tensor in tensors.items()])
+    return EntryResult(IRModule(), list(tensors), None)
 
 
 def _saved_names(function: Function) -> list[str]:

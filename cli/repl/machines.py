@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from relay.cuda.tensors import on_host
+from relay.cuda.tensors import download_value
 from relay.interp.backend import Backend
 from relay.interp.code import Code
 from relay.interp.machine import Machine
@@ -18,10 +18,10 @@ class _HostBackend(Backend):
 
     def operation(self, call: Call) -> Callable[..., Value]:
         run = super().operation(call)
-        return lambda *args: run(*on_host(args))
+        return lambda *args: run(*download_value(args))
 
     def is_true(self, condition: Value) -> bool:
-        return bool(on_host(condition))
+        return bool(download_value(condition))
 
 
 class _RetiringMachine(Machine):

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from relay.cli.tools.cut import cut
-from relay.ir.analysis.value_names import named_values
-from relay.ir.analysis.weights import as_printed, names_before_printing
+from relay.ir.analysis.value_names import collect_named_values
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, GlobalVar, Var
 from relay.ir.passes.normal_forms.graph_normal_form import ToGraphNormalForm
-from relay.ir.text.names import local
+from relay.ir.text.names import format_local
 from relay.ir.traversal import rewrite
 
 
-class Model:
+class SessionModel:
     """The checked definitions of a session, seen as a model: a @main with weights and named values."""
 
     def __init__(self, module: IRModule) -> None:
@@ -26,7 +26,7 @@ class Model:
 
     @cached_property
     def _values(self) -> dict[Var, Expr]:
-        named = named_values(self._graph) if "main" in self.module else {}
+        named = collect_named_values(self._graph) if "main" in self.module else {}
         return {Var(name.removeprefix("%"), node.known_type): node for name, node in named.items()}
 
     @cached_property
@@ -34,7 +34,7 @@ class Model:
         """A stand-in for each `%12`, layer and tensor, for the parser."""
         return {var.name_hint: var for var in self._values}
 
-    def completed(self, expr: Expr, variables: Mapping[str, Expr], inputs: dict[str, Expr]) -> Expr:
+    def complete_calls(self, expr: Expr, variables: Mapping[str, Expr], inputs: dict[str, Expr]) -> Expr:
         """`expr` with the arguments that calls leave out taken from `variables`, and with the stand-ins computed.
 
         Those are computed from `inputs`, in which a call of @main leaves its arguments.
@@ -50,14 +50,14 @@ class Model:
                 known = self._by_parameter("main", variables) | inputs
                 for param in (param for param in part.params if param.name_hint not in known):
                     advice = "call @main first, or give it a value with `let`"
-                    raise RelayError(f"{local(node.name_hint)} needs {local(param.name_hint)}; {advice}")
+                    raise RelayError(f"{format_local(node.name_hint)} needs {format_local(param.name_hint)}; {advice}")
                 return Call(part, [known[param.name_hint] for param in part.params])
             return node
 
         return rewrite(expr, complete)
 
     def _by_parameter(self, name: str, variables: Mapping[str, Expr]) -> dict[str, Expr]:
-        return as_printed(variables, names_before_printing(self.module[name], self.module.functions.values()))
+        return as_printed(variables, recover_unprinted_names(self.module[name], self.module.functions.values()))
 
     def _with_all_arguments(self, call: Call, callee: GlobalVar, variables: Mapping[str, Expr]) -> Call:
         names = [param.name_hint for param in self.module[callee].params]
@@ -70,6 +70,6 @@ class Model:
         if len(lacking) == len(names) - len(call.args):
             return call  # The checker counts the arguments.
         if lacking:
-            raise RelayError(f"no argument or variable gives {local(lacking[0])}; :load its weights", call.span)
+            raise RelayError(f"no argument or variable gives {format_local(lacking[0])}; :load its weights", call.span)
         given = dict(zip(sorted(by_need[: len(call.args)], key=names.index), call.args))
         return Call(callee, [given.get(name) or known[name] for name in names], call.attrs, span=call.span)

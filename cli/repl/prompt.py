@@ -13,7 +13,7 @@ from prompt_toolkit.styles import Style
 
 import relay
 from relay.cli.repl.completion import RelayCompleter
-from relay.cli.repl.entries import Nesting, is_unfinished, pasted_entries
+from relay.cli.repl.entries import Nesting, is_unfinished, split_pasted_entries
 from relay.cli.repl.shell import Shell
 from relay.cli.terminal import has_colour
 from relay.grammar.lexer import RelayLexer
@@ -66,7 +66,7 @@ def interact(shell: Shell) -> None:
         except EOFError:
             return
         try:
-            shell.run(pasted_entries(text))
+            shell.run(split_pasted_entries(text))
         except KeyboardInterrupt:
             print("\ninterrupted", file=sys.stderr)
 

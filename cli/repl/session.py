@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from relay.cli.repl.definitions import Definitions
-from relay.cli.repl.entries import Entry, outline
+from relay.cli.repl.entries import Entry, outline_entry
 from relay.cli.repl.machines import Machines
-from relay.cli.repl.models import Model
+from relay.cli.repl.models import SessionModel
 from relay.grammar.parser import parse_program
 from relay.grammar.text.tokens import Token, name_of
 from relay.interp.values import Value
@@ -16,21 +16,21 @@ from relay.ir.inference import infer_expr
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function, Let, Tuple, Var
 from relay.ir.source import TextSpan
-from relay.ir.text.names import local
+from relay.ir.text.names import format_local
 from relay.ir.types import FuncType, RefType, Type
 from relay.ir.variables import free_vars
-from relay.runtime.inputs import types_within
+from relay.runtime.inputs import walk_types
 
 
-class Typed(NamedTuple):
+class TypedValue(NamedTuple):
     value: Value
     type: Type
 
 
-class Outcome(NamedTuple):
+class EntryResult(NamedTuple):
     defined: IRModule
     bound: list[str]
-    result: Typed | None
+    result: TypedValue | None
 
 
 class Session:
@@ -40,12 +40,12 @@ class Session:
         self.variables: dict[str, Var] = {}
         self.values: dict[Var, Value] = {}
         self.machines = Machines()
-        self.model = Model(self.definitions.checked)
+        self.model = SessionModel(self.definitions.checked)
         self.model_inputs: dict[str, Expr] = {}
         """The arguments of the last call of @main, by parameter."""
 
-    def evaluate(self, entry: Entry) -> Outcome:
-        spelt, has_result, has_semicolon = outline(entry.text)
+    def evaluate(self, entry: Entry) -> EntryResult:
+        spelt, has_result, has_semicolon = outline_entry(entry.text)
         if spelt or not has_result:
             # A last line that gathers the variables makes a whole program of an entry that ends with a binding.
             ending = f"\n{'' if has_semicolon else ';'}({''.join(f'{name},' for name in spelt)})"
@@ -57,51 +57,51 @@ class Session:
             expr = expr and Tuple([expr])
         return self.apply(parsed, expr, [name_of(Token("LOCAL", name, 0, 0)) for name in spelt])
 
-    def apply(self, parsed: IRModule, expr: Expr | None, names: list[str]) -> Outcome:
+    def apply(self, parsed: IRModule, expr: Expr | None, names: list[str]) -> EntryResult:
         """Takes on the definitions of `parsed`. `expr` is a tuple of the values of `names`, and perhaps a result."""
-        defined, definitions = self.definitions.news_in(parsed), self.definitions.extended(parsed)
+        defined, definitions = self.definitions.news_in(parsed), self.definitions.extend_with(parsed)
         outdated = self._outdated(defined)
-        fields: list[Typed] = []
+        fields: list[TypedValue] = []
         model_inputs = {} if "main" in defined else dict(self.model_inputs)
         if expr is not None:
-            expr = self.model.completed(expr, self.variables, model_inputs) if not defined.functions else expr
+            expr = self.model.complete_calls(expr, self.variables, model_inputs) if not defined.functions else expr
             used = free_vars(expr)
             for var in used:
                 if var not in self.values or var in outdated:
-                    raise RelayError(f"{local(var.name_hint)} has no value; give it one with `let`", var.span)
+                    raise RelayError(f"{format_local(var.name_hint)} has no value; give it one with `let`", var.span)
             function = infer_expr(Function(used, expr, span=expr.span), definitions.checked)
             types = function.checked_type.ret_type.fields
             for name, ty in zip(names, types):
                 _require_settled(name, ty, definitions, expr)
             omitted = {name: self.values[var] for name, var in self.variables.items() if name.startswith("meta[")}
             values = self.machines.call(function, [self.values[var] for var in used], definitions.checked, omitted)
-            fields = list(map(Typed, values, types))
+            fields = list(map(TypedValue, values, types))
         self.definitions, self.model_inputs = definitions, model_inputs
         if defined.functions or defined.type_definitions:
-            self.model = Model(definitions.checked)
+            self.model = SessionModel(definitions.checked)
         for var in outdated:
             del self.values[var], self.variables[var.name_hint]
-            self.warn(f"{local(var.name_hint)} is forgotten, as its type is redefined")
+            self.warn(f"{format_local(var.name_hint)} is forgotten, as its type is redefined")
         self.bind(zip(names, fields))
-        return Outcome(defined, names, fields[-1] if len(fields) > len(names) else None)
+        return EntryResult(defined, names, fields[-1] if len(fields) > len(names) else None)
 
-    def bind(self, bindings: Iterable[tuple[str, Typed]]) -> None:
+    def bind(self, bindings: Iterable[tuple[str, TypedValue]]) -> None:
         for name, (value, ty) in bindings:
             if name in self.variables:
                 del self.values[self.variables.pop(name)]
             self.model_inputs.pop(name, None)
-            var = self.variables[name] = Var(name, ty).typed(ty)
+            var = self.variables[name] = Var(name, ty).set_type(ty)
             self.values[var] = value
 
-    def lookup(self, name: str) -> Typed:
-        return Typed(self.values[self.variables[name]], self.variables[name].checked_type)
+    def lookup(self, name: str) -> TypedValue:
+        return TypedValue(self.values[self.variables[name]], self.variables[name].checked_type)
 
     def type_of(self, entry: Entry) -> Type:
         parsed, expr = self._parse(entry)
         if expr is None:
             raise RelayError("only an expression has a type")
-        expr = self.model.completed(expr, self.variables, dict(self.model_inputs))
-        return infer_expr(expr, self.definitions.extended(parsed).checked).checked_type
+        expr = self.model.complete_calls(expr, self.variables, dict(self.model_inputs))
+        return infer_expr(expr, self.definitions.extend_with(parsed).checked).checked_type
 
     def _parse(self, entry: Entry, ending: str = "") -> tuple[IRModule, Expr | None]:
         text = "\n" * (entry.line - 1) + entry.text
@@ -124,7 +124,7 @@ class Session:
             if header in before and not structural_equal(data, before[header])
         }
         candidates = self.values if changed else ()
-        return [var for var in candidates if changed.intersection(types_within([var.checked_type], before))]
+        return [var for var in candidates if changed.intersection(walk_types([var.checked_type], before))]
 
 
 def _with_result(block: Expr) -> Expr:
@@ -141,5 +141,5 @@ def _with_result(block: Expr) -> Expr:
 
 def _require_settled(name: str, ty: Type, definitions: Definitions, expr: Expr) -> None:
     """Each later entry would fill a hole in its own way, which is safe for `Nil` but not for `ref(Nil)`."""
-    if ty.has_holes and any(isinstance(part, FuncType | RefType) for part in types_within([ty], definitions.checked)):
-        raise RelayTypeError(f"the type of {local(name)} is only known to be {ty}; add an annotation", expr.span)
+    if ty.has_holes and any(isinstance(part, FuncType | RefType) for part in walk_types([ty], definitions.checked)):
+        raise RelayTypeError(f"the type of {format_local(name)} is only known to be {ty}; add an annotation", expr.span)

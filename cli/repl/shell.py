@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from relay.cli.plugins import blaming_plugins
+from relay.cli.plugins import blame_plugins
 from relay.cli.repl import files
 from relay.cli.repl.entries import Entry
-from relay.cli.repl.session import Outcome, Session, Typed
-from relay.cli.terminal import progress, report
+from relay.cli.repl.session import EntryResult, Session, TypedValue
+from relay.cli.terminal import report, show_progress
 from relay.grammar.library import prelude
 from relay.interp.display import show
 from relay.interp.values import type_of
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.op import REQUIRED, Declaration, operators
-from relay.ir.text.names import global_, local
+from relay.ir.text.names import format_global, format_local
 from relay.ir.text.values import ValuePrinter
 
 _COMMAND = re.compile(r"\s*:(\w*)")
@@ -43,7 +43,7 @@ class Shell:
     def run(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             try:
-                with blaming_plugins():
+                with blame_plugins():
                     self.enter(entry)
             except RelayError as error:
                 self.has_failed = True
@@ -60,13 +60,13 @@ class Shell:
             return
         name = next((name for name in COMMANDS if head[1] and name.startswith(head[1])), None)
         if name is None:
-            raise RelayError(f"there is no command :{head[1]}{suggestion(head[1], COMMANDS, ':') or '; see :help'}")
+            raise RelayError(f"there is no command :{head[1]}{suggest_name(head[1], COMMANDS, ':') or '; see :help'}")
         command, argument = COMMANDS[name], Entry(" " * head.end() + entry.text[head.end() :], entry.line)
         if not command.argument.startswith("[") and bool(command.argument) != bool(argument.text.strip()):
             raise RelayError(f"usage: :{name} {command.argument}".strip())
         command.run(self, argument)
 
-    def announce(self, outcome: Outcome) -> None:
+    def announce(self, outcome: EntryResult) -> None:
         if self.is_interactive:
             self.write_names(outcome.defined, outcome.bound, _MOST_ECHOED)
         if outcome.result:
@@ -76,7 +76,7 @@ class Shell:
         checked = self.session.definitions.checked
         lines = [
             *(f"type {data.header}" for data in defined.type_definitions.values()),
-            *(f"{global_(var.name_hint)}: {checked[var].checked_type}" for var in defined),
+            *(f"{format_global(var.name_hint)}: {checked[var].checked_type}" for var in defined),
             *(_binding(name, self.session.lookup(name)) for name in variables),
         ]
         for line in lines[:most]:
@@ -101,7 +101,7 @@ class Shell:
             print(_description(declaration))
             return
         known = list(operators())
-        for module in (self.session.definitions.own, prelude.library_for(name.removeprefix("@"))):
+        for module in (self.session.definitions.own, prelude.load_library_for(name.removeprefix("@"))):
             parts = {f"@{var.name_hint}": IRModule({var: module[var]}) for var in module}
             for header, data in module.type_definitions.items():
                 names = [header.name_hint, *(each.name_hint for each in data.constructors)]
@@ -110,10 +110,10 @@ class Shell:
                 self.write(repr(parts[name]).rstrip("\n"))
                 return
             known += parts
-        raise RelayError(f"no operator, function or type is called {name}{suggestion(name, known)}")
+        raise RelayError(f"no operator, function or type is called {name}{suggest_name(name, known)}")
 
     def load(self, argument: Entry) -> None:
-        with progress("loading"):
+        with show_progress("loading"):
             outcome = files.load(self.session, _path(argument))
         self.announce(outcome)
 
@@ -170,8 +170,8 @@ def _path(argument: Entry) -> Path:
     return Path(os.path.expanduser(re.sub(r"^(['\"])(.*)\1$", r"\2", text)))
 
 
-def _binding(name: str, typed: Typed) -> str:
-    return f"let {local(name)}: {typed.type} = {show(typed.value, most_elements=24, most_parts=100)};"
+def _binding(name: str, typed: TypedValue) -> str:
+    return f"let {format_local(name)}: {typed.type} = {show(typed.value, most_elements=24, most_parts=100)};"
 
 
 def _signature(declaration: Declaration) -> str:

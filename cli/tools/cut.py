@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeGuard
 
-from relay.ir.analysis.callees import callees
+from relay.ir.analysis.callees import list_callees
 from relay.ir.analysis.effects import Effects
-from relay.ir.build import packed, tuple_of, with_lets
+from relay.ir.build import pack_values, tuple_of, with_lets
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, RefRead, RefWrite, Tuple, TupleGetItem, Var
 from relay.ir.op import Fusion, Op, op_name
-from relay.ir.traversal import post_order, reachable, rebuilt
+from relay.ir.traversal import post_order, reachable, rebuild_node
 from relay.ir.types import TupleType, Type
 from relay.ir.variables import bound_by, free_vars, let_values
 
@@ -51,14 +51,14 @@ def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr], *,
 
     taken = {node.name_hint for node in part if isinstance(node, Var) and node not in values and node not in same}
     new: dict[Expr, Expr] = {
-        node: parameter_for(node.checked_type, name.removeprefix("%").strip('"'), taken)
+        node: make_parameter(node.checked_type, name.removeprefix("%").strip('"'), taken)
         for node, name in sources.items()
     }
     entering = [param for node in sources for param in free_vars(new[node])]
     for node in (node for node in part if node not in sources):
-        again = new[same[node]] if node in same else rebuilt(node, new)
-        new[node] = unpacked(again) if isinstance(node, TupleGetItem) and node.tuple_value in sources else again
-    body = with_lets([(var, new[values[var]]) for var in outer_lets], packed([new[sink] for sink in sinks]))
+        again = new[same[node]] if node in same else rebuild_node(node, new)
+        new[node] = resolve_field(again) if isinstance(node, TupleGetItem) and node.tuple_value in sources else again
+    body = with_lets([(var, new[values[var]]) for var in outer_lets], pack_values([new[sink] for sink in sinks]))
     position = {node: number for number, node in enumerate(order)}
     others = sorted(set(free_vars(body)) - set(entering), key=position.__getitem__)
     if from_main and (strays := [var for var in others if var not in module["main"].params]):
@@ -127,10 +127,10 @@ def _opened(module: IRModule, users: Mapping[Expr, list[Expr]], ends: Sequence[E
     return same
 
 
-def parameter_for(ty: Type, name: str, taken: set[str]) -> Expr:
+def make_parameter(ty: Type, name: str, taken: set[str]) -> Expr:
     """A new variable, or a tuple of them, so that a file of tensors can give it. Its name joins those `taken`."""
     if isinstance(ty, TupleType):
-        return tuple_of(parameter_for(field, f"{name}.{index}", taken) for index, field in enumerate(ty.fields))
+        return tuple_of(make_parameter(field, f"{name}.{index}", taken) for index, field in enumerate(ty.fields))
     name = f"v{name}" if name[:1].isdigit() else name
     while name in taken:
         name += "_"
@@ -138,7 +138,7 @@ def parameter_for(ty: Type, name: str, taken: set[str]) -> Expr:
     return Var(name, ty)
 
 
-def unpacked(node: Expr) -> Expr:
+def resolve_field(node: Expr) -> Expr:
     """`node`, or for a field of a tuple that is written out, that field."""
     if isinstance(node, TupleGetItem) and isinstance(node.tuple_value, Tuple):
         return node.tuple_value[node.index]
@@ -149,7 +149,7 @@ def with_main(module: IRModule, main: Function) -> IRModule:
     """A checked module of `main`, and of what it uses of `module`."""
 
     def used(function: Function) -> list[str]:
-        return [name for name in callees(function) if name in module]
+        return [name for name in list_callees(function) if name in module]
 
     names = set(reachable(used(main), lambda name: used(main if name == "main" else module[name])))
     functions = {var.name_hint: module[var] for var in module if var.name_hint in names}

@@ -5,8 +5,16 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from relay.cli.tools.labels import caption, frame_title, label, node_text, node_title, type_text, value_name
-from relay.ir.analysis.weights import usual_data
+from relay.cli.tools.labels import (
+    describe_node,
+    format_caption,
+    format_frame_title,
+    format_node_title,
+    format_type,
+    quote_label,
+    value_name,
+)
+from relay.ir.analysis.weights import guess_data_params
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
@@ -49,7 +57,7 @@ def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
     for number, (var, function) in enumerate(drawn.items()):
         body = [f"  {line}" for line in _Drawing(function, f"f{number}", boxed, fold_weights).lines()]
         if len(drawn) > 1:
-            body = [f"  subgraph cluster_{number} {{", f"  label={label(['@' + var.name_hint])};", *body, "  }"]
+            body = [f"  subgraph cluster_{number} {{", f"  label={quote_label(['@' + var.name_hint])};", *body, "  }"]
         lines += body
     return "\n".join([*lines, "}", ""])
 
@@ -57,17 +65,19 @@ def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
 def _boxed_calls(module: IRModule) -> dict[Call, Function]:
     """The calls that are drawn as a frame around the callee's body: the only call of a region or a composite."""
 
-    def resolved(node: Expr) -> Expr:
+    def resolve_global(node: Expr) -> Expr:
         return module[node] if isinstance(node, GlobalVar) and node in module else node
 
-    uses = Counter(resolved(child) for node in post_order(*module.functions.values()) for child in node.children)
+    uses = Counter(resolve_global(child) for node in post_order(*module.functions.values()) for child in node.children)
     boxed = {}
     for caller in module.functions.values():
         for call in (node for node in post_order(caller) if isinstance(node, Call)):
-            callee = resolved(call.op)
-            is_framed = isinstance(callee, Function) and frame_title(callee) and len(callee.params) == len(call.args)
+            callee = resolve_global(call.op)
+            is_framed = (
+                isinstance(callee, Function) and format_frame_title(callee) and len(callee.params) == len(call.args)
+            )
             # Globals that only call each other would otherwise be drawn nowhere.
-            if is_framed and uses[callee] == 1 and (callee is call.op or not frame_title(caller)):
+            if is_framed and uses[callee] == 1 and (callee is call.op or not format_frame_title(caller)):
                 assert isinstance(callee, Function)
                 boxed[call] = callee
     return boxed
@@ -100,7 +110,7 @@ class _Drawing:
             named[call] = callee.body
             named.update(zip(callee.params, call.args))
             own = reachable([callee.body], lambda node: node.args if node in boxed else node.children)
-            self.frames.append(_Frame(frame_title(callee), "Compiler" in callee.attrs, own, call))
+            self.frames.append(_Frame(format_frame_title(callee), "Compiler" in callee.attrs, own, call))
         with suppress(RelayError):  # Marks that make no regions are drawn like any other call.
             for region in AnnotatedRegionSet(function):
                 named |= {mark: mark.args[0] for mark in (*region.args, *region.rets)}
@@ -108,7 +118,9 @@ class _Drawing:
                     self.frames.append(_Frame([region.target], True, region.nodes, region.args[0]))
         self.results = {boxed[node].body for node in self.order if isinstance(node, Call) and node in boxed}
         params = function.params
-        weights = set(params[len(usual_data(params)) :] if fold_weights and len(params) > _FEW_PARAMETERS else ())
+        weights = set(
+            params[len(guess_data_params(params)) :] if fold_weights and len(params) > _FEW_PARAMETERS else ()
+        )
         weights -= find_state(function).keys() if function.known_type else set()
         for node in self.order:
             same = named.get(node, node.body if isinstance(node, Let) else None)
@@ -118,12 +130,12 @@ class _Drawing:
             if same is not None:
                 self.stands_for[node] = self.source(same)
             elif node in weights or not (node.children or isinstance(node, Var)):
-                self.folded[node] = node_title(node)
+                self.folded[node] = format_node_title(node)
             elif fold_weights and isinstance(node, Call) and op_name(node) and node is not function.body:
                 sources = [self.source(arg) for arg in node.args]
                 if all(source in self.folded for source in sources):
                     self.folded[node] = (
-                        self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else node_title(node)
+                        self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else format_node_title(node)
                     )
 
     def parts(self, node: Expr) -> Sequence[Expr]:
@@ -143,7 +155,7 @@ class _Drawing:
         used = {self.source(each) for node in (*shown, self.function) for _, each in _operands(node)}
         edges: list[str] = []
         boxes = {
-            node: [self.box(self.ids[node], node_text(node), _colour(node), _operands(node), edges)]
+            node: [self.box(self.ids[node], describe_node(node), _colour(node), _operands(node), edges)]
             for node in shown
             if node in used or node not in self.results
         }
@@ -151,7 +163,7 @@ class _Drawing:
             within = [node for node in nodes if node in boxes and node.children]
             if within:
                 style = f'style="rounded,filled", fillcolor="{_REGION}"' if is_region else 'style="rounded,dashed"'
-                look = f'graph [label={label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
+                look = f'graph [label={quote_label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
                 content = [f"  {line}" for node in within for line in boxes.pop(node)]
                 boxes[owner] = [f"subgraph cluster_{self.prefix}_{number} {{", f"  {look}", *content, "}"]
         result = self.box(f"{self.prefix}_result", ["result"], _INPUT, [("", self.function.body)], edges)
@@ -161,7 +173,7 @@ class _Drawing:
         """Edges are kept apart, since one within a frame would draw both its ends into it."""
         listed = Counter[str]()
         for role, operand in operands:
-            source, ty = self.source(operand), type_text(operand.known_type)
+            source, ty = self.source(operand), format_type(operand.known_type)
             if not role and isinstance(operand, TupleGetItem) and operand.index and not self.field(operand):
                 role = f".{operand.index}"
             if source in self.folded:
@@ -169,9 +181,11 @@ class _Drawing:
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
             else:
                 lines = (self.names.get(operand), f"{role} {ty}".strip())
-                edges.append(f"{self.ids[source]} -> {name} [{caption([f'  {each}' for each in lines if each])}];")
+                edges.append(
+                    f"{self.ids[source]} -> {name} [{format_caption([f'  {each}' for each in lines if each])}];"
+                )
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
-        return f'{name} [{caption(text)}, fillcolor="{colour}"];'
+        return f'{name} [{format_caption(text)}, fillcolor="{colour}"];'
 
 
 def _operands(node: Expr) -> list[tuple[str, Expr]]:

@@ -11,12 +11,12 @@ from urllib.parse import quote
 
 from relay.cli.outputs import RefusedOutput
 from relay.interp.values import Value, flatten, is_tensor, type_of
-from relay.ir.analysis.value_names import named_values
+from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.source import TextSpan
-from relay.ir.support.files import current_guard, file_errors, replacing, write_text
+from relay.ir.support.files import current_guard, replace_file, report_file_errors, write_text
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import UNIT
@@ -26,7 +26,7 @@ INDEX = "index.json"
 _LONGEST_NAME, _LONGEST_OPERATOR = 200, 30
 
 
-class Entry(NamedTuple):
+class IndexEntry(NamedTuple):
     """A line of the index."""
 
     file: str
@@ -40,11 +40,11 @@ class Entry(NamedTuple):
         return self.file.removesuffix(".npy")
 
 
-def read_index(folder: Path) -> list[Entry] | None:
+def read_index(folder: Path) -> list[IndexEntry] | None:
     """The files of the dump in `folder`, in the order in which they were computed. None if it holds no dump."""
     with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         listed = json.loads((folder / INDEX).read_text(encoding="utf-8-sig"))
-        entries = [Entry(*(each[field] for field in Entry._fields)) for each in listed]
+        entries = [IndexEntry(*(each[field] for field in IndexEntry._fields)) for each in listed]
         texts = (text for each in entries for text in (each.file, each.operator, each.layer or ""))
         is_valid = isinstance(listed, list) and all(isinstance(text, str) for text in texts)
         if is_valid and all(Path(each.file).name == each.file and each.file.endswith(".npy") for each in entries):
@@ -52,7 +52,7 @@ def read_index(folder: Path) -> list[Entry] | None:
     return None
 
 
-def keyed_tensors(name: str, value: Value, time: int = 1) -> Iterator[tuple[str, Array]]:
+def list_keyed_tensors(name: str, value: Value, time: int = 1) -> Iterator[tuple[str, Array]]:
     """A value's tensors, with their names: `12` for `%12`, `12.0` for its field, and `12#2` for its second time."""
     for field, tensor in enumerate(flatten(value)):
         if is_tensor(tensor):
@@ -78,12 +78,12 @@ class DumpNames:
     """Names that are safe and distinct as files, even where case does not count."""
 
     def __init__(self, module: IRModule) -> None:
-        self.layers = named_values(module, in_text=False)
+        self.layers = collect_named_values(module, in_text=False)
         self.used = Counter[str]()
 
     def __call__(self, call: Expr, result: Value) -> Iterator[tuple[str, Array]]:
         """The stem of a file for each tensor of the next result."""
-        for stem, tensor in keyed_tensors(self.stem_of(call), result):
+        for stem, tensor in list_keyed_tensors(self.stem_of(call), result):
             self.used[stem.lower()] += 1
             yield _nth(stem, self.used[stem.lower()]), tensor
 
@@ -99,13 +99,13 @@ class DumpNames:
         return make_stem(name) if name else f"{make_stem(span.layer)}.{make_stem(operator)[:_LONGEST_OPERATOR]}"
 
 
-class Dump:
+class DumpWriter:
     """Saves each result. It takes the place of an earlier dump, and replaces no other file."""
 
     def __init__(self, folder: Path, module: IRModule) -> None:
         self.folder, self.names = folder, DumpNames(module)
-        self.index: list[Entry] = []
-        with file_errors(folder, "write"):
+        self.index: list[IndexEntry] = []
+        with report_file_errors(folder, "write"):
             folder.mkdir(parents=True, exist_ok=True)
             self._remove_earlier_dump(module)
         self.write_index()  # If this run is killed, the earlier index must not vouch for its files.
@@ -128,9 +128,9 @@ class Dump:
     def __call__(self, call: Call, result: Value, seconds: float) -> None:
         line, layer = (call.span.line or None, call.span.layer) if call.span else (None, None)
         for stem, tensor in self.names(call, result):
-            with replacing(path := self.folder / f"{stem}.npy") as file:
+            with replace_file(path := self.folder / f"{stem}.npy") as file:
                 write_npy(file, tensor)
-            self.index.append(Entry(path.name, line, str(op_name(call)), layer, str(type_of(tensor, UNIT))))
+            self.index.append(IndexEntry(path.name, line, str(op_name(call)), layer, str(type_of(tensor, UNIT))))
 
     def write_index(self) -> None:
         lines = (json.dumps(entry._asdict()) for entry in self.index)

@@ -13,12 +13,12 @@ _NO_PADDING = [(0,) * count for count in range(7)]
 _LONGEST_LINE, _LONGEST_TOOLTIP = 60, 1000
 
 
-def frame_title(function: Function) -> list[str]:
+def format_frame_title(function: Function) -> list[str]:
     keys = ("Compiler", "global_symbol") if "Compiler" in function.attrs else ("Composite",)
     return [str(function.attrs[key]) for key in keys if key in function.attrs]
 
 
-def label(lines: list[str], longest: int = _LONGEST_LINE) -> str:
+def quote_label(lines: list[str], longest: int = _LONGEST_LINE) -> str:
     """A quoted DOT string. Graphviz reads backslash escapes and HTML entities in one."""
     cut = (line if len(line) <= longest else line[: longest - 3] + "..." for line in lines)
     shown = ("".join(char if char.isprintable() else "?" for char in line) for line in cut)
@@ -27,24 +27,24 @@ def label(lines: list[str], longest: int = _LONGEST_LINE) -> str:
     )
 
 
-def caption(lines: list[str]) -> str:
+def format_caption(lines: list[str]) -> str:
     """A label, and a tooltip with the name that it cuts short: the long names of layers often differ near the end."""
     long = [line for line in lines if len(line) > _LONGEST_LINE]
-    return f"label={label(lines)}" + (f", tooltip={label(long[:1], _LONGEST_TOOLTIP)}" if long else "")
+    return f"label={quote_label(lines)}" + (f", tooltip={quote_label(long[:1], _LONGEST_TOOLTIP)}" if long else "")
 
 
-def type_text(ty: Type | None) -> str:
+def format_type(ty: Type | None) -> str:
     if isinstance(ty, TensorType):
         shape = "\N{MULTIPLICATION SIGN}".join(map(str, ty.shape))
         return shape if shape and ty.dtype == "float32" else f"{shape} {ty.dtype}".strip()
     if isinstance(ty, TupleType):
-        return f"({', '.join(map(type_text, ty.fields))})"
+        return f"({', '.join(map(format_type, ty.fields))})"
     return "" if ty is None else str(ty)
 
 
-def node_text(node: Expr) -> list[str]:
+def describe_node(node: Expr) -> list[str]:
     layer = node.span.layer if node.span and node.children else None
-    return [node_title(node), *([f"layer {layer}"] if layer else []), *_attributes(node)]
+    return [format_node_title(node), *([f"layer {layer}"] if layer else []), *_attributes(node)]
 
 
 def value_name(node: Expr) -> str:
@@ -53,10 +53,10 @@ def value_name(node: Expr) -> str:
     return "" if name is None else f"%{name}" if isinstance(node.span, TextSpan) else name
 
 
-def node_title(node: Expr) -> str:
+def format_node_title(node: Expr) -> str:
     match node:
         case Call(op=Op() | GlobalVar() | Constructor() as callee):
-            return node_title(callee)
+            return format_node_title(callee)
         case Op():
             return node.name
         case Var() | GlobalVar() | Constructor():

@@ -9,13 +9,13 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from relay.cli.terminal import table
-from relay.cli.tools.dumps import DumpNames, keyed_tensors, make_stem, strip_counts
+from relay.cli.terminal import format_table
+from relay.cli.tools.dumps import DumpNames, list_keyed_tensors, make_stem, strip_counts
 from relay.cli.tools.references import FileKey, LayerKey, ReferenceTensor
 from relay.interp.comparison import TensorDifference, compare_tensors
 from relay.interp.tolerance import Tolerance
 from relay.interp.values import Value
-from relay.ir.analysis.value_names import last_calls
+from relay.ir.analysis.value_names import find_layer_results
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
@@ -31,13 +31,13 @@ class Row(NamedTuple):
     difference: TensorDifference
 
 
-class Matcher:
+class ReferenceMatcher:
     """Is shown values in the order in which they are computed, and has a row for each that `reference` has too."""
 
     def __init__(
         self, module: IRModule, names: Mapping[str, Expr], reference: Sequence[ReferenceTensor], tolerance: Tolerance
     ) -> None:
-        self.tolerance, self.dump_names, self.last_calls = tolerance, DumpNames(module), last_calls(module)
+        self.tolerance, self.dump_names, self.last_calls = tolerance, DumpNames(module), find_layer_results(module)
         calls = [node for node in post_order(*module.functions.values()) if op_name(node)]
         self.watched = [*calls, *names.values(), *self.last_calls.values()]
         self.names = _list_spellings(names)
@@ -60,7 +60,7 @@ class Matcher:
         for key, tensor in self._list_keys(node, value):
             self.compare(key, node, tensor)
         if node.children:  # An input is no layer.
-            self.sizes[node].update(tensor.size for _, tensor in keyed_tensors("", value))
+            self.sizes[node].update(tensor.size for _, tensor in list_keyed_tensors("", value))
 
     def _list_keys(self, node: Expr, value: Value) -> Iterator[tuple[Hashable, Array]]:
         operator, layer = op_name(node), _find_layer(node)
@@ -68,12 +68,12 @@ class Matcher:
             yield from ((FileKey(stem), tensor) for stem, tensor in self.dump_names(node, value))
         if layer:
             for role in [*([operator] if operator else []), *([None] if self.last_calls.get(layer) is node else [])]:
-                for _, tensor in keyed_tensors("", value):
+                for _, tensor in list_keyed_tensors("", value):
                     self.counts[layer, role] += 1
                     yield LayerKey(layer, role, self.counts[layer, role]), tensor
         self.counts[node] += 1
         for name in self.names.get(node, ()):
-            yield from keyed_tensors(name, value, self.counts[node])
+            yield from list_keyed_tensors(name, value, self.counts[node])
 
     def compare(self, key: Hashable, node: Expr, ours: Array) -> None:
         for number in self.wanted.pop(key, ()):
@@ -105,7 +105,7 @@ class Matcher:
             line, (wrong, size, error, _) = row.node.span.line if row.node.span else 0, row.difference
             figures = str(wrong), str(size), "shape" if error is None else f"{error:.3g}"
             rows.append((str(line or ""), _operator(row), *figures, show_name(row.name)))
-        return table(rows, right=(0, 2, 3, 4))
+        return format_table(rows, right=(0, 2, 3, 4))
 
 
 def _list_spellings(names: Mapping[str, Expr]) -> dict[Expr, list[str]]:

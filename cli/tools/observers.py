@@ -8,7 +8,7 @@ from time import perf_counter
 from typing import Any
 
 from relay.cli.terminal import show_status
-from relay.cli.tools.dumps import Dump
+from relay.cli.tools.dumps import DumpWriter
 from relay.cli.tools.timings import Profile, format_kernel_costs
 from relay.interp.backend import Backend, KernelCosts
 from relay.interp.values import Value
@@ -45,10 +45,10 @@ def run_observed(
     module: IRModule, inputs: dict[str, Any], inner: Backend, *, profile: bool, dump: str | None, seed: int | None
 ) -> Value:
     if inner.generates_c:
-        return _run_compiled(module, inputs, inner, profile, Dump(Path(dump), module) if dump else None, seed)
+        return _run_compiled(module, inputs, inner, profile, DumpWriter(Path(dump), module) if dump else None, seed)
     backend = ObservedBackend(inner)
     main = Executor(module, backend, seed=seed).evaluate()
-    backend.observers = dumps = [Dump(Path(dump), module)] if dump else []
+    backend.observers = dumps = [DumpWriter(Path(dump), module)] if dump else []
     try:
         result = main(**inputs)
     finally:
@@ -64,7 +64,7 @@ def run_observed(
 
 
 def _run_compiled(
-    module: IRModule, inputs: dict[str, Any], backend: Backend, profile: bool, dump: Dump | None, seed: int | None
+    module: IRModule, inputs: dict[str, Any], backend: Backend, profile: bool, dump: DumpWriter | None, seed: int | None
 ) -> Value:
     if dump:
         try:

@@ -7,7 +7,7 @@ from relay.ir.op import REQUIRED, Declaration, Tensors
 from relay.ir.text.values import ValuePrinter
 
 
-def entry(declaration: Declaration) -> str:
+def format_entry(declaration: Declaration) -> str:
     inputs = (f"({name}...)" if kind == Tensors else name for name, kind in declaration.inputs.items())
     parts = [f"### {declaration.name}", f"`{declaration.name}({', '.join(inputs)})`", cleandoc(declaration.doc)]
     if declaration.name in composites():

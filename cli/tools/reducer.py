@@ -6,8 +6,8 @@ from functools import partial
 from itertools import count
 from typing import TypeAlias
 
-from relay.cli.tools.cut import parameter_for, unpacked, with_main
-from relay.ir.build import packed
+from relay.cli.tools.cut import make_parameter, resolve_field, with_main
+from relay.ir.build import pack_values
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
@@ -41,7 +41,7 @@ def _size(module: IRModule) -> tuple[int, ...]:
     return steps, len(functions), len(module.type_definitions), outputs, sum(len(each.params) for each in functions)
 
 
-class Reduction:
+class Reducer:
     """Tries large edits first, and halves them until no edit of a single step is left to make."""
 
     def __init__(self, module: IRModule, shows_fault: Callable[[IRModule], bool]) -> None:
@@ -114,8 +114,8 @@ def _removed(chunk: Collection[Expr], module: IRModule) -> IRModule:
 
     def replace(old: Expr, node: Expr) -> Expr:
         if old in chunk and holds_tensors(old.checked_type):
-            node = parameter_for(old.checked_type, (old.span and old.span.binding_name) or f"p{next(numbers)}", taken)
-        return new.setdefault(old, unpacked(node))
+            node = make_parameter(old.checked_type, (old.span and old.span.binding_name) or f"p{next(numbers)}", taken)
+        return new.setdefault(old, resolve_field(node))
 
     outputs = [each for each in _outputs(rewrite(main.body, replace)) if each.children]
     scopes, live = Scopes(main), set(post_order(*outputs))
@@ -135,7 +135,7 @@ def _outputs(body: Expr) -> list[Expr]:
 
 def _returning(outputs: Sequence[Expr], module: IRModule) -> IRModule:
     """With a @main that gives `outputs`, and has only the parameters that they need."""
-    body = packed(outputs)
+    body = pack_values(outputs)
     position: dict[Var, int] = {param: number for number, param in enumerate(module["main"].params)}
     params = sorted(free_vars(body), key=lambda param: position.get(param, -1))
     result = module.copy()

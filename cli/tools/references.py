@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from relay.cli.tools.dumps import DumpNames, Entry, read_index, strip_counts
+from relay.cli.tools.dumps import DumpNames, IndexEntry, read_index, strip_counts
 from relay.ir.module import IRModule
 from relay.ir.op import op_name
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
-from relay.runtime.tensor_files import mapped_tensors
+from relay.runtime.tensor_files import map_tensor_file
 
 
 class FileKey(NamedTuple):
@@ -46,7 +46,7 @@ def read_reference(path: Path, module: IRModule) -> list[ReferenceTensor]:
     if path.suffix.lower() == ".npy" and not path.is_dir():
         return [ReferenceTensor("out0", path, ["out0"])]
     if not path.is_dir():
-        return name_tensors(mapped_tensors(path))
+        return name_tensors(map_tensor_file(path))
     found = sorted(file for file in path.rglob("*") if file.suffix.lower() == ".npy" and not file.is_dir())
     files, index = {file.relative_to(path).as_posix(): file for file in found}, read_index(path)
     listed = [
@@ -61,7 +61,7 @@ def read_reference(path: Path, module: IRModule) -> list[ReferenceTensor]:
     ]
 
 
-def _find_keys(index: Sequence[Entry], module: IRModule) -> Iterator[tuple[Entry, list[Hashable]]]:
+def _find_keys(index: Sequence[IndexEntry], module: IRModule) -> Iterator[tuple[IndexEntry, list[Hashable]]]:
     """A file's name is cut short, and changes when a model is converted. The layer in the index does neither."""
     names = DumpNames(module)
     stems, operators = set[tuple[str, str | None, str]](), defaultdict[str | None, set[str]](set)

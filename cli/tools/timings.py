@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
-from relay.cli.terminal import table
+from relay.cli.terminal import format_table
 from relay.interp.backend import KernelCosts
 from relay.interp.values import Value
 from relay.ir.nodes import Call
@@ -37,7 +37,7 @@ class Profile:
         total = sum(seconds.values()) or 1
         slowest = sorted(seconds.items(), key=lambda item: -item[1])[:most]
         rows = [(f"{taken * 1e3:.3f}", f"{taken / total:.1%}", str(runs[key]), str(key)) for key, taken in slowest]
-        return table([("ms", "share", "calls", heading), *rows], right=(0, 1, 2))
+        return format_table([("ms", "share", "calls", heading), *rows], right=(0, 1, 2))
 
 
 def format_kernel_costs(costs: KernelCosts) -> str:
@@ -52,7 +52,7 @@ def format_kernel_costs(costs: KernelCosts) -> str:
     ]
     unit = "ms" if is_time else costs.unit
     figures = [f"{show(total)} {unit}", *(f"{nbytes:,} bytes of {what}" for what, nbytes in costs.memory.items())]
-    return f"{table([(unit, 'share', 'layer', 'result'), *rows], right=(0, 1))}\n\n{', '.join(figures)}"
+    return f"{format_table([(unit, 'share', 'layer', 'result'), *rows], right=(0, 1))}\n\n{', '.join(figures)}"
 
 
 def format_memory(figures: Mapping[str, Any]) -> list[str]:

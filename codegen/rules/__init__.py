@@ -7,12 +7,12 @@ type rule. It returns the result in the same form, or None to leave the call to 
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from relay.ir.op import Meanings
+from relay.ir.op import OperatorTable
 
-_RULES = Meanings[Callable[..., Any]]("a lowering rule for", __name__)
+_RULES = OperatorTable[Callable[..., Any]]("a lowering rule for", __name__)
 
 
-rule = _RULES.registering
+rule = _RULES.register
 
 
 def rules() -> Mapping[str, Callable[..., Any]]:

@@ -13,12 +13,14 @@ from relay.codegen.scalars import TRUE, Scalar, every
 from relay.codegen.schedule import Contraction, Factor, Gather, Placement, get_schedule
 from relay.codegen.tensors import LazyTensor, inverse, permute
 from relay.codegen.views import pad, relayout, reshape
-from relay.ir.ops.convolution import Arranged, plan_backward_weight, plan_convolution
+from relay.ir.ops.convolution import ConvolutionTensor, plan_backward_weight, plan_convolution
 from relay.ir.ops.layout import parse_layout
 from relay.ir.types import TensorType
 
 
-def _factor(source: LazyTensor, arranged: Arranged, rows: Extents, gather: Gather, shape: Extents = ()) -> Factor:
+def _factor(
+    source: LazyTensor, arranged: ConvolutionTensor, rows: Extents, gather: Gather, shape: Extents = ()
+) -> Factor:
     """`gather` indexes `source` in its plain layout, or in a reshape of that."""
 
     def arrange(tensor: LazyTensor) -> LazyTensor:
@@ -28,7 +30,7 @@ def _factor(source: LazyTensor, arranged: Arranged, rows: Extents, gather: Gathe
     return Factor(source, rows, gather, arrange)
 
 
-def _has_channels_last(data: LazyTensor, arranged: Arranged) -> bool:
+def _has_channels_last(data: LazyTensor, arranged: ConvolutionTensor) -> bool:
     return parse_layout(arranged.layout).letters[data.order[-1]] in "Cc"
 
 

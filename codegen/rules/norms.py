@@ -13,7 +13,7 @@ from relay.codegen.tensors import Element, Fold, LazyTensor, Reader, Rows, Use, 
 from relay.codegen.views import align_vector, convert, fill, pointwise, reshape
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
-from relay.ir.composites.norms import in_groups, instance_axes
+from relay.ir.composites.norms import instance_axes, split_into_groups
 from relay.ir.types import TensorType
 
 Normalise: TypeAlias = Callable[[Callable[[str, Element], Scalar], Element], Element]
@@ -123,7 +123,7 @@ def instance_norm(data: LazyTensor, gamma: LazyTensor, beta: LazyTensor, *, epsi
 def group_norm(
     data: LazyTensor, gamma: LazyTensor, beta: LazyTensor, *, num_groups: int, epsilon: float, **attrs: Any
 ) -> LazyTensor:
-    shape, axes = in_groups(data.shape, attrs["axis"], num_groups)
+    shape, axes = split_into_groups(data.shape, attrs["axis"], num_groups)
     assert dims.is_static(shape)
     groups = _standardised(reshape(data, shape), axes, epsilon)
     return _affine(reshape(groups, data.shape), gamma, beta, data.dtype, **attrs)

@@ -13,7 +13,7 @@ from relay.codegen.scalars import Scalar, cast, compare, every, get_identity, ge
 from relay.codegen.schedule import Reduction, get_schedule
 from relay.codegen.tensors import LazyTensor, Reader, Repeat, Use
 from relay.codegen.views import align_vector, constant, convert, pointwise
-from relay.interp.kernels.pooling import least_value, window_runs
+from relay.interp.kernels.pooling import least_value, plan_window_runs
 from relay.ir import dtypes
 from relay.ir.ops.pooling import plan_adaptive_pool, plan_pool
 from relay.ir.types import TensorType
@@ -29,7 +29,7 @@ class Windows:
 
     def counts(self, with_padding: bool = False) -> list[Any]:
         """Along each axis, how many elements each window holds."""
-        return [runs.counts for runs in window_runs(self.data.shape, self.pool, with_padding)]
+        return [runs.counts for runs in plan_window_runs(self.data.shape, self.pool, with_padding)]
 
     def per_window(self, vectors: list[Any], dtype: str) -> LazyTensor:
         """The outer product of a vector for each axis, shaped to broadcast with the result."""

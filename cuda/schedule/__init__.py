@@ -15,7 +15,7 @@ from relay.codegen.schedule import Schedule
 from relay.codegen.tensors import Cost, LazyTensor, Map, Product, Rows, Sweep
 from relay.cuda.chips import Chip
 from relay.cuda.device import Kernel
-from relay.cuda.printer import KernelPrinter
+from relay.cuda.printer import CudaPrinter
 from relay.cuda.schedule import ordering, sums
 from relay.cuda.schedule.attention import generate_attention_kernel
 from relay.cuda.schedule.elementwise import generate_elementwise_kernel
@@ -56,7 +56,7 @@ class CudaSchedule(Schedule):
     def generate_kernel(self, groups: Sequence[Group], buffers: Mapping[LazyTensor, Buffer]) -> Launch[Kernel]:
         group, first = groups[0], groups[0].first
         fused = [original for part in groups for tensor in part.list_fused() for original in _list_originals(tensor)]
-        code, name = KernelPrinter([part.result for part in groups]), _name_kernel(fused)
+        code, name = CudaPrinter([part.result for part in groups]), _name_kernel(fused)
         if isinstance(first, Product) and isinstance(weights := first.inputs[0], Attended):
             kernel = generate_attention_kernel(code, "fused_attention", weights, group, self.chip, self.tf32)
         elif isinstance(first, Product):
@@ -75,7 +75,7 @@ def _list_originals(tensor: LazyTensor) -> Sequence[LazyTensor]:
     return tensor.replaces if isinstance(tensor, Attended) else [tensor]
 
 
-def _count_traffic(groups: Sequence[Group], code: KernelPrinter) -> int:
+def _count_traffic(groups: Sequence[Group], code: CudaPrinter) -> int:
     """The bytes of its results and of what they need of its inputs, which for a gather or a slice is only a part."""
     needed = Counter({result: estimate(result.size) for result in code.writes})
     for group in groups:

@@ -11,7 +11,7 @@ from relay.codegen.tensors import Reader
 from relay.codegen.views import transpose
 from relay.cuda.chips import BLOCK_SHARED_BYTES, Chip
 from relay.cuda.device import Kernel
-from relay.cuda.printer import C_TYPES, WARP, KernelPrinter, get_index_type, get_vector_width, round_to_power_of_two
+from relay.cuda.printer import C_TYPES, WARP, CudaPrinter, get_index_type, get_vector_width, round_to_power_of_two
 from relay.cuda.schedule.operands import Side, choose_instruction, choose_store_width, print_cores, store_sums
 from relay.cuda.schedule.tiles import Tile
 from relay.interp.sizes import estimate, upper_bound
@@ -32,7 +32,7 @@ class Tiles(NamedTuple):
     shared_packs: int
 
 
-def _divided(rows: int, columns: int, packs: int, parts: int) -> Tile:
+def _divide_tile(rows: int, columns: int, packs: int, parts: int) -> Tile:
     """A tile in `parts` that are as square as can be."""
     part_rows, part_columns = rows, columns
     for _ in range(parts.bit_length() - 1):
@@ -50,7 +50,7 @@ def _tiles(rows: int, span: int, packs: int, columns: int, lanes: int, tensor_co
     scoring_pitch, mixing_pitch = (length + (not tensor_cores) for length in (packs, span // lanes))
     operands = rows * scoring_pitch + max(span * scoring_pitch, rows * mixing_pitch) + columns * mixing_pitch
     shared_packs = max(operands + rows * (span + 5) // 4, rows * (columns + 4) // 4)
-    scoring, mixing = _divided(rows, span, packs, parts), _divided(rows, columns, span // lanes, parts)
+    scoring, mixing = _divide_tile(rows, span, packs, parts), _divide_tile(rows, columns, span // lanes, parts)
     return Tiles(scoring, mixing, parts * WARP if tensor_cores else parts, shared_packs)
 
 
@@ -70,7 +70,7 @@ def choose_tiles(weights: Attended, packs: int, columns: int, lanes: int, tensor
 
 
 def generate_attention_kernel(
-    code: KernelPrinter, name: str, weights: Attended, group: Group, chip: Chip, tf32: bool
+    code: CudaPrinter, name: str, weights: Attended, group: Group, chip: Chip, tf32: bool
 ) -> Kernel:
     (queries, keys, *_), values = weights.inputs, transpose(group.first.inputs[1], (0, 2, 1))
     (batches, rows, length), columns = weights.shape, values.shape[2]

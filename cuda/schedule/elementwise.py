@@ -8,7 +8,7 @@ from relay.codegen.indices import Point, make_counter, make_point, unravel
 from relay.codegen.scalars import every
 from relay.codegen.tensors import Map, Reader, find_loads, measure_contiguity
 from relay.cuda.device import Kernel
-from relay.cuda.printer import WARP, KernelPrinter, get_index_type, get_vector_width, round_to_power_of_two
+from relay.cuda.printer import WARP, CudaPrinter, get_index_type, get_vector_width, round_to_power_of_two
 from relay.interp.sizes import estimate, find_common_factor, is_fixed
 
 THREADS = 256
@@ -18,7 +18,7 @@ MAX_LOADS = 128
 """In one thread. More would not fit its registers."""
 
 
-def generate_elementwise_kernel(code: KernelPrinter, name: str, tensor: Map) -> Kernel:
+def generate_elementwise_kernel(code: CudaPrinter, name: str, tensor: Map) -> Kernel:
     point, size = make_point(tensor.shape), estimate(tensor.size)
     sample = tensor.element(Reader(), point)
     loads = find_loads(sample)
@@ -38,7 +38,7 @@ def generate_elementwise_kernel(code: KernelPrinter, name: str, tensor: Map) -> 
     return _stream(code, name, tensor, width)
 
 
-def _number_threads(code: KernelPrinter, count: int) -> tuple[int, int]:
+def _number_threads(code: CudaPrinter, count: int) -> tuple[int, int]:
     """Declares `i`, which numbers at least `count` threads. Gives the sizes of the grid and of a block."""
     threads = min(THREADS, -(-estimate(count) // WARP) * WARP)
     blocks = -(-count // threads)
@@ -47,12 +47,12 @@ def _number_threads(code: KernelPrinter, count: int) -> tuple[int, int]:
     return blocks, threads
 
 
-def _compute(code: KernelPrinter, tensor: Map, points: Iterable[Point]) -> None:
+def _compute(code: CudaPrinter, tensor: Map, points: Iterable[Point]) -> None:
     read = Reader()
     code.store(tensor, ((tensor.offset(point), tensor.element(read, point)) for point in points))
 
 
-def _stream(code: KernelPrinter, name: str, tensor: Map, width: int) -> Kernel:
+def _stream(code: CudaPrinter, name: str, tensor: Map, width: int) -> Kernel:
     """A thread takes one vector of the result, or one of the elements that are left over."""
     vectors, rest = divmod(tensor.size, width)
     blocks, threads = _number_threads(code, vectors + rest)
@@ -65,7 +65,7 @@ def _stream(code: KernelPrinter, name: str, tensor: Map, width: int) -> Kernel:
     return code.kernel(name, "scalars.cuh", blocks, threads)
 
 
-def _transpose(code: KernelPrinter, name: str, tensor: Map, written: int, loaded: int) -> Kernel:
+def _transpose(code: CudaPrinter, name: str, tensor: Map, written: int, loaded: int) -> Kernel:
     """For a result that is contiguous along one axis and an input that is along another.
 
     A thread turns a square of up to 4 by 4 in its registers, and a warp has 8 by 4 of them, so that it both loads and

@@ -7,7 +7,7 @@ from relay.codegen.indices import Index, make_counter
 from relay.codegen.scalars import Scalar, cast, every, refer_to
 from relay.codegen.tensors import LazyTensor, Product, Reader, measure_contiguity
 from relay.cuda.chips import Chip
-from relay.cuda.printer import C_TYPES, KernelPrinter, get_vector_width
+from relay.cuda.printer import C_TYPES, CudaPrinter, get_vector_width
 from relay.cuda.schedule.tiles import Tile
 from relay.interp.sizes import find_common_factor, is_fixed
 
@@ -84,9 +84,7 @@ def choose_store_width(group: Group, columns: int) -> int:
     return find_common_factor(columns, 8, get_vector_width(group.result.dtype))
 
 
-def store_sums(
-    code: KernelPrinter, group: Group, rows: int, columns: int, width: int, *, swapped: bool = False
-) -> None:
+def store_sums(code: CudaPrinter, group: Group, rows: int, columns: int, width: int, *, swapped: bool = False) -> None:
     """The body of `finish(m, n, sums)`. If the operands were `swapped`, so are the product's rows and columns."""
     m, n = make_counter("m", rows), make_counter("n", columns // width) * width
     points = [(n + lane, m) if swapped else (m, n + lane) for lane in range(width)]

@@ -12,7 +12,7 @@ from relay.codegen.scalars import literal
 from relay.codegen.tensors import Reader
 from relay.cuda.chips import Chip
 from relay.cuda.device import Kernel
-from relay.cuda.printer import C_TYPES, KernelPrinter, find_whole_vector, get_index_type, get_vector_width
+from relay.cuda.printer import C_TYPES, CudaPrinter, find_whole_vector, get_index_type, get_vector_width
 from relay.cuda.schedule.operands import (
     Side,
     choose_instruction,
@@ -42,7 +42,7 @@ def describe_product(group: Group) -> Hashable:
     return element, lhs.shape, rhs.shape, rhs.dtype, group.first.dtype, group.result.fixed, _is_swapped(group)
 
 
-def _each_part(code: KernelPrinter, items: Sequence[Item]) -> Iterator[Item]:
+def _each_part(code: CudaPrinter, items: Sequence[Item]) -> Iterator[Item]:
     """Gives each item in a scope that only the blocks of its part enter."""
     if items.count(items[0]) == len(items):
         yield items[0]
@@ -52,7 +52,7 @@ def _each_part(code: KernelPrinter, items: Sequence[Item]) -> Iterator[Item]:
             yield item
 
 
-def generate_product_kernel(code: KernelPrinter, name: str, groups: Sequence[Group], chip: Chip, tf32: bool) -> Kernel:
+def generate_product_kernel(code: CudaPrinter, name: str, groups: Sequence[Group], chip: Chip, tf32: bool) -> Kernel:
     swapped, sum_dtype = _is_swapped(groups[0]), groups[0].first.dtype
     pairs = [group.first.inputs[:: -1 if swapped else 1] for group in groups]
     first, second = pairs[0]

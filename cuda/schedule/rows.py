@@ -13,7 +13,7 @@ from relay.codegen.indices import Index, Point, collapse_axes, fixed, make_count
 from relay.codegen.scalars import Scalar, combine, every, get_identity, refer_to, select
 from relay.codegen.tensors import Element, Reader, Rows, find_loads, inverse, measure_contiguity, permute
 from relay.cuda.device import Kernel
-from relay.cuda.printer import C_TYPES, WARP, KernelPrinter, get_index_type, get_vector_width, round_to_power_of_two
+from relay.cuda.printer import C_TYPES, WARP, CudaPrinter, get_index_type, get_vector_width, round_to_power_of_two
 from relay.interp.sizes import estimate, find_common_factor, is_fixed
 
 MAX_THREADS = 512
@@ -58,7 +58,7 @@ def _team(tensor: Rows, rows: int, count: int) -> Team:
     return Team(min(MAX_THREADS, round_to_power_of_two(-(-vectors // each))), width, 1)
 
 
-def generate_rows_kernel(code: KernelPrinter, name: str, tensor: Rows, group: Group) -> Kernel:
+def generate_rows_kernel(code: CudaPrinter, name: str, tensor: Rows, group: Group) -> Kernel:
     rows, count = math.prod(collapse_axes(tensor.shape, tensor.across)), math.prod(tensor.window)
     team = _team(tensor, rows, count)
     threads = max(team.size * team.stride, 128)

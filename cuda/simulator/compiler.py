@@ -57,7 +57,7 @@ def _runtime_file() -> Path:
 
 
 @cache
-def runtime() -> Path:
+def build_runtime() -> Path:
     """The scheduler and the memory checks. They stay loaded, under this path and their soname, if the file goes."""
     path = _runtime_file()
     with suppress(OSError):  # Whoever needs the library will fail to load it too, and say so.
@@ -78,7 +78,7 @@ def build(arities: Mapping[Kernel, int], *, optimize: bool) -> Path:
         code.unlink()
         (folder / SYMBOLS).write_text(_run("nm", "--portability", "--defined-only", folder / LIBRARY), encoding="utf-8")
 
-    runtime()
+    build_runtime()
     return cached("simulator", (*_runtime_key(), *flags, unit, *sources(INCLUDE, "*.cuh")), fill)
 
 

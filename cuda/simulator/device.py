@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from relay.cuda import dlpack
-from relay.cuda.chips import DEFAULT_ARCH, Chip, typical
-from relay.cuda.device import ALIGNMENT, BoundLaunch, Device, Replay
+from relay.cuda.chips import DEFAULT_ARCH, Chip, get_typical_chip
+from relay.cuda.device import ALIGNMENT, BoundLaunch, CudaDevice, Replay
 from relay.cuda.simulator import compiler
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
@@ -84,7 +84,7 @@ def _load(path: Path) -> ctypes.CDLL:
 
 @cache
 def _simulate() -> Callable[[_Launch], bytes | None]:
-    function = _load(compiler.runtime()).simulate
+    function = _load(compiler.build_runtime()).simulate
     function.argtypes, function.restype = [POINTER(_Launch)], c_char_p
     return function
 
@@ -97,7 +97,7 @@ def _check_limits(launch: BoundLaunch) -> None:
         raise RelayRuntimeError(f"cuda-sim: no GPU can launch kernel {kernel.name}, with {shape}")
 
 
-class SimulatedDevice(Device):
+class SimulatedDevice(CudaDevice):
     dlpack_id = dlpack.HOST
 
     def __init__(self) -> None:
@@ -109,7 +109,7 @@ class SimulatedDevice(Device):
     @property
     def chip(self) -> Chip:
         """The GPU whose kernels it runs."""
-        return typical(os.environ.get("RELAY_SIM_ARCH") or DEFAULT_ARCH)
+        return get_typical_chip(os.environ.get("RELAY_SIM_ARCH") or DEFAULT_ARCH)
 
     def allocate(self, nbytes: int) -> int:
         try:
@@ -148,7 +148,7 @@ class SimulatedDevice(Device):
         def replay(addresses: Sequence[int]) -> None:
             for launch, description in zip(launches, descriptions):
                 for pointer, argument in zip(launch.pointers, description.ranges):
-                    argument.start = pointer.resolved(addresses)
+                    argument.start = pointer.resolve(addresses)
                     if pointer.fresh:
                         ctypes.memset(argument.start, POISON, pointer.nbytes)
                 with _one_at_a_time:

@@ -17,7 +17,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
 from relay.ir.support.extras import needs_extra
 from relay.ir.support.files import PathLike
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -36,5 +36,5 @@ def to_onnx(mod: IRModule | Expr, params: Mapping[str, Any] | None = None, path:
     module = IRModule.from_expr(mod) if isinstance(mod, Expr) else mod
     if not isinstance(module, IRModule):
         raise RelayError(f"to_onnx needs a module or an expression, not a {type(mod).__name__}")
-    with collector_paused():
+    with pause_collector():
         return write_model(main_graph(infer_module(module), params or {}), path)

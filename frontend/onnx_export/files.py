@@ -7,9 +7,9 @@ from typing import Any, BinaryIO
 
 from onnx import GraphProto, ModelProto, TensorProto
 
-from relay.frontend.protobuf import Piece, sized_field
+from relay.frontend.protobuf import Piece, encode_field
 from relay.ir.errors import RelayError
-from relay.ir.support.files import PathLike, replacing
+from relay.ir.support.files import PathLike, replace_file
 
 LARGEST_FILE = 2**31 - 1
 """Protocol Buffers' limit."""
@@ -27,9 +27,9 @@ def store_weights(model: ModelProto, weights: Sequence[Piece], path: PathLike | 
         raise RelayError("the weights are past ONNX's limit of 2 GB, so the export needs a path to put them beside")
     if path is not None:
         with ExitStack() as files:
-            file, data_path = files.enter_context(replacing(path)), Path(f"{path}.data")
+            file, data_path = files.enter_context(replace_file(path)), Path(f"{path}.data")
             if is_too_large:
-                _write_external(model, weights, files.enter_context(replacing(data_path)), data_path.name)
+                _write_external(model, weights, files.enter_context(replace_file(data_path)), data_path.name)
             file.writelines(_encoded(model, weights))
             file.flush()  # A full disk must show before the weights replace those of an older model.
     for tensor, raw in zip(model.graph.initializer, weights):
@@ -51,9 +51,9 @@ def _encoded(model: ModelProto, weights: Sequence[Piece]) -> list[Piece]:
     """The bytes of `model` as they would be if it held its weights."""
     graph: list[Piece] = [_encoded_without(model.graph, "initializer")]
     for tensor, raw in zip(model.graph.initializer, weights):
-        data = [] if tensor.external_data else sized_field(TensorProto.RAW_DATA_FIELD_NUMBER, [raw])
-        graph += sized_field(GraphProto.INITIALIZER_FIELD_NUMBER, [tensor.SerializeToString(), *data])
-    return [_encoded_without(model, "graph"), *sized_field(ModelProto.GRAPH_FIELD_NUMBER, graph)]
+        data = [] if tensor.external_data else encode_field(TensorProto.RAW_DATA_FIELD_NUMBER, [raw])
+        graph += encode_field(GraphProto.INITIALIZER_FIELD_NUMBER, [tensor.SerializeToString(), *data])
+    return [_encoded_without(model, "graph"), *encode_field(ModelProto.GRAPH_FIELD_NUMBER, graph)]
 
 
 def _encoded_without(message: Any, name: str) -> bytes:

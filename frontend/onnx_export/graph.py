@@ -39,44 +39,44 @@ class Wire(Expr):
         return self._origin or self
 
 
-Tensor: TypeAlias = Wire | Constant
+OnnxTensor: TypeAlias = Wire | Constant
 
 
-def origin(tensor: Tensor) -> Tensor:
+def origin(tensor: OnnxTensor) -> OnnxTensor:
     return tensor.origin if isinstance(tensor, Wire) else tensor
 
 
 @dataclass(eq=False, slots=True)
 class Node:
-    operation: str | Graph
+    operation: str | OnnxGraph
     """The name of an ONNX operator, or the body of a function."""
-    inputs: Sequence[Tensor | None]
+    inputs: Sequence[OnnxTensor | None]
     outputs: list[Wire]
     attrs: Mapping[str, Any]
     layer: str | None
 
-    def reads(self) -> Iterator[Tensor]:
+    def reads(self) -> Iterator[OnnxTensor]:
         yield from (origin(tensor) for tensor in self.inputs if tensor is not None)
         for value in self.attrs.values():
-            if isinstance(value, Graph):
+            if isinstance(value, OnnxGraph):
                 yield from value.captured
 
 
 @dataclass(eq=False, slots=True)
-class Graph:
+class OnnxGraph:
     name: str
     depth: int = 0
     """The number of branches and loops around it."""
     inputs: list[Wire] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Wire] = field(default_factory=list)
-    captured: list[Tensor] = field(default_factory=list)
+    captured: list[OnnxTensor] = field(default_factory=list)
     """The constants, and the wires of other graphs, that it reads."""
 
-    def inner(self, name: str) -> Graph:
+    def inner(self, name: str) -> OnnxGraph:
         if self.depth == DEEPEST:
             raise RelayError(f"an ONNX file cannot nest branches and loops more than {DEEPEST} deep")
-        return Graph(name, self.depth + 1)
+        return OnnxGraph(name, self.depth + 1)
 
     def add_input(self, ty: TensorType) -> Wire:
         self.inputs.append(Wire(ty))
@@ -84,8 +84,8 @@ class Graph:
 
     def add(
         self,
-        operation: str | Graph,
-        inputs: Sequence[Tensor | None],
+        operation: str | OnnxGraph,
+        inputs: Sequence[OnnxTensor | None],
         types: Sequence[TensorType],
         attrs: Mapping[str, Any],
         layer: str | None = None,
@@ -93,7 +93,7 @@ class Graph:
         self.nodes.append(Node(operation, inputs, list(map(Wire, types)), attrs, layer))
         return self.nodes[-1].outputs
 
-    def close(self, results: Sequence[Tensor]) -> None:
+    def close(self, results: Sequence[OnnxTensor]) -> None:
         """Makes `results` the outputs, and drops the nodes that they do not need."""
         unclaimed = {wire for node in self.nodes for wire in node.outputs}
         for result in results:

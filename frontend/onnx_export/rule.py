@@ -12,11 +12,11 @@ from relay.ir import dtypes
 from relay.ir.build import call, const, tensor_type, tuple_of
 from relay.ir.composites.shapes import cast_to
 from relay.ir.nodes import Expr
-from relay.ir.op import Meanings
+from relay.ir.op import OperatorTable
 from relay.ir.types import TensorType, Type
 
-RULES = Meanings[Callable[..., Expr | None]]("an ONNX rule for", "relay.frontend.onnx_export.rules")
-rule = RULES.registering
+RULES = OperatorTable[Callable[..., Expr | None]]("an ONNX rule for", "relay.frontend.onnx_export.rules")
+rule = RULES.register
 
 ABSENT = tuple_of([])
 """An optional input that is left out."""
@@ -74,11 +74,11 @@ def node(op_type: str, /, *inputs: Expr, ty: Type | None = None, **attrs: Any) -
 
 
 def _wider(dtype: str) -> str:
-    """A dtype that holds the same values. int64 holds only the bits of a uint64; see `comparable`."""
+    """A dtype that holds the same values. int64 holds only the bits of a uint64; see `make_comparable`."""
     return "float32" if dtypes.is_float(dtype) else "int64" if dtype in ("uint32", "uint64") else "int32"
 
 
-def comparable(data: Expr) -> Expr:
+def make_comparable(data: Expr) -> Expr:
     """`data` in a dtype that `node` widens without changing the order of its values."""
     return cast_to(flip_top_bit(data), "int64") if dtype_of(data) == "uint64" else data
 

@@ -54,11 +54,11 @@ def sizes(data: Expr) -> Shape:
     ty = tensor_type(data)
     if ty.is_static:
         return ty.shape
-    measured = entries(call("shape_of", data, dtype="int64"))
+    measured = read_sizes(call("shape_of", data, dtype="int64"))
     return tuple(size if isinstance(size, int) else extent for size, extent in zip(ty.shape, measured))
 
 
-def entries(numbers: Expr) -> Shape:
+def read_sizes(numbers: Expr) -> Shape:
     """The elements of a vector of known length, or of a scalar, which hold whole numbers of any dtype."""
     flat = call("reshape", cast_to(numbers, "int64"), newshape=[-1])
     length = tensor_type(flat).shape[0]
@@ -80,13 +80,13 @@ def vector(shape: Iterable[Dim]) -> Expr:
     return call("concatenate", tuple_of(call("expand_dims", scalar(size), axis=0) for size in shape))
 
 
-def larger(first: Dim, second: Dim) -> Dim:
+def max_size(first: Dim, second: Dim) -> Dim:
     if isinstance(first, int) and isinstance(second, int):
         return max(first, second)
     return Extent(call("maximum", scalar(first), scalar(second)))
 
 
-def typed(data: Expr, shape: Iterable[Dim]) -> TensorType:
+def make_type_like(data: Expr, shape: Iterable[Dim]) -> TensorType:
     """The type of a tensor of `shape` with the dtype of `data`."""
     return tensor_type(data).with_shape(size if isinstance(size, int) else ANY for size in shape)
 

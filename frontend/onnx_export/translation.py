@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 
-from relay.frontend.onnx_export.graph import Graph, Tensor, Wire, origin
+from relay.frontend.onnx_export.graph import OnnxGraph, OnnxTensor, Wire, origin
 from relay.frontend.onnx_export.rule import RULES, OnnxNode
-from relay.frontend.onnx_export.values import Value, as_expr, leaves, narrowed, shaped_like
-from relay.frontend.weights import constant_view
+from relay.frontend.onnx_export.values import TracedValue, as_expr, list_leaves, refine_value, unflatten_like
+from relay.frontend.weights import wrap_as_constant
 from relay.interp.folding import ConstantFolder
-from relay.ir.builders import declared
+from relay.ir.builders import require_declaration
 from relay.ir.composite import composites, expand
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import RelayError
@@ -24,53 +24,53 @@ _SMALL = 1 << 8
 _SELECTIONS = ("Gather", "Reshape", "Slice", "Split", "Squeeze", "Unsqueeze")
 
 
-def is_small(value: Value) -> bool:
+def is_small(value: TracedValue) -> bool:
     return isinstance(value, Constant) and len(value.raw) <= _SMALL
 
 
 class Translator(ABC):
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: OnnxGraph) -> None:
         self.graph = graph
         """Where new nodes go."""
-        self.names: dict[Tensor, str] = {}
+        self.names: dict[OnnxTensor, str] = {}
         """What the program calls a tensor."""
         self.folder = ConstantFolder(small=1 << 14)
         self._constants: dict[object, Constant] = {}
-        self._folded: dict[object, Value] = {}
+        self._folded: dict[object, TracedValue] = {}
 
     @abstractmethod
-    def run_loop(self, root: Expr) -> Value:
+    def run_loop(self, root: Expr) -> TracedValue:
         """Evaluates a loop that a rule has built."""
 
-    def interned(self, constant: Constant) -> Constant:
+    def intern_constant(self, constant: Constant) -> Constant:
         if constant in self.names or not is_small(constant):
             return constant
         return self._constants.setdefault((constant.known_type, bytes(constant.raw)), constant)
 
-    def translate(self, op: Op, operands: Sequence[Value], call: Call) -> Value:
+    def translate(self, op: Op, operands: Sequence[TracedValue], call: Call) -> TracedValue:
         """Adds to the graph what `call` computes from `operands`."""
         label = call.span.label if call.span else None
         result = self._operator(op, operands, call, label.layer if label else None)
         if isinstance(label, Label):
-            for tensor, name in zip(leaves(result), label.tensor_names):
+            for tensor, name in zip(list_leaves(result), label.tensor_names):
                 if isinstance(tensor, Wire):
                     self.names.setdefault(tensor.origin, name)
         return result
 
-    def _operator(self, op: Op, operands: Sequence[Value], original: Call, layer: str | None) -> Value:
+    def _operator(self, op: Op, operands: Sequence[TracedValue], original: Call, layer: str | None) -> TracedValue:
         if isinstance(op, UnknownOp):
             raise RelayError(op.problem)
         args, attrs = list(map(as_expr, operands)), original.attrs if original.op is op else op.complete({})
         call = Call(op, args, attrs)
-        call.typed(declared(op).call_type(args, [arg.checked_type for arg in args], attrs))
+        call.set_type(require_declaration(op).call_type(args, [arg.checked_type for arg in args], attrs))
         folded = self._fold(op, operands, call)
         if folded is not None:
             return folded
-        return narrowed(self._evaluate(_simpler(op, call), layer), call.known_type)
+        return refine_value(self._evaluate(_simpler(op, call), layer), call.known_type)
 
-    def _fold(self, op: Op, operands: Sequence[Value], call: Call) -> Value | None:
-        given = leaves(tuple(operands))
-        if any(isinstance(each, Wire) for each in given) or declared(op).is_quantized:
+    def _fold(self, op: Op, operands: Sequence[TracedValue], call: Call) -> TracedValue | None:
+        given = list_leaves(tuple(operands))
+        if any(isinstance(each, Wire) for each in given) or require_declaration(op).is_quantized:
             return None
         key = (op, call.attrs, tuple(operands))
         if key not in self._folded:
@@ -78,18 +78,18 @@ class Translator(ABC):
             growth = 8 if any(each.known_type.dtype in NIBBLES for each in given) else 1
             if (arrays := self.folder.fold_expr(call, growth=growth)) is None:
                 return None
-            constants = [self.interned(constant_view(array)) for array in leaves(arrays)]
+            constants = [self.intern_constant(wrap_as_constant(array)) for array in list_leaves(arrays)]
             if given and given[0] in self.names and not is_small(constants[0]):
                 self.names[constants[0]] = self.names[given[0]]
-            self._folded[key] = shaped_like(arrays, constants)
+            self._folded[key] = unflatten_like(arrays, constants)
         return self._folded[key]
 
-    def _evaluate(self, root: Expr, layer: str | None) -> Value:
-        values: dict[Expr, Value] = {}
+    def _evaluate(self, root: Expr, layer: str | None) -> TracedValue:
+        values: dict[Expr, TracedValue] = {}
         for node in reachable([root], lambda node: () if isinstance(node, Let) else node.children):
             match node:
                 case Constant():
-                    values[node] = self.interned(node)
+                    values[node] = self.intern_constant(node)
                 case Call(Op() as op, args):
                     values[node] = self._operator(op, [values[arg] for arg in args], node, layer)
                 case OnnxNode():
@@ -104,7 +104,7 @@ class Translator(ABC):
                     values[node] = node
         return values[root]
 
-    def emit(self, node: OnnxNode, inputs: Sequence[Value], layer: str | None) -> Value:
+    def emit(self, node: OnnxNode, inputs: Sequence[TracedValue], layer: str | None) -> TracedValue:
         present = [None if each == () else origin(each) for each in inputs]
         wires = self.graph.add(node.op_type, present, tensors_in(node.checked_type), node.attrs, layer)
         sources = inputs[:1] if node.op_type in _SELECTIONS else inputs
@@ -114,14 +114,14 @@ class Translator(ABC):
         return tuple(wires) if node.checked_type.parts else wires[0]
 
 
-def _holds_sizes(value: Value) -> bool:
+def _holds_sizes(value: TracedValue) -> bool:
     return value.holds_sizes if isinstance(value, Wire) else is_small(value) and bool((value.array >= -1).all())
 
 
 def _simpler(op: Op, call: Call) -> Expr:
     """What stands for a call. A `dyn.` operator is its static form wherever that can be had."""
     result = None
-    if declared(op).twin:
+    if require_declaration(op).twin:
         with suppress(RelayError):
             result = expand(call)
     if result is None and op.name in RULES:
@@ -132,7 +132,7 @@ def _simpler(op: Op, call: Call) -> Expr:
     if result is None and op.name in composites():
         result = expand(call)
         if result is None:
-            inputs = list(declared(op).inputs)
+            inputs = list(require_declaration(op).inputs)
             names = [inputs[n] for n in composites()[op.name].known if not isinstance(call.args[n], Constant)]
             raise RelayError(f"{' and '.join(names)} must be constant")
     if result is None:

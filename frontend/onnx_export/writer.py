@@ -8,8 +8,8 @@ import onnx
 from onnx import helper
 
 from relay.frontend.onnx_export.files import store_weights
-from relay.frontend.onnx_export.graph import Graph, Node, Tensor, Wire, origin
-from relay.frontend.onnx_export.interface import Exported
+from relay.frontend.onnx_export.graph import Node, OnnxGraph, OnnxTensor, Wire, origin
+from relay.frontend.onnx_export.interface import ExportedGraph
 from relay.frontend.onnx_types import STATE_KEY, to_element_type
 from relay.ir.dims import Dim, SizeVar
 from relay.ir.errors import RelayError
@@ -37,19 +37,19 @@ class _Names:
 
 
 class _Writer:
-    def __init__(self, exported: Exported) -> None:
+    def __init__(self, exported: ExportedGraph) -> None:
         self.model = onnx.ModelProto(producer_name="relay-ir")
         self.opset = OPSET
         self._wanted = exported.names
         self._value_names, self._node_names, self._other_names = _Names(), _Names(), _Names()
-        self._values: dict[Tensor, str] = {}
+        self._values: dict[OnnxTensor, str] = {}
         self._symbols: dict[Dim, str] = {}
-        self._functions: dict[Graph, str] = {}
+        self._functions: dict[OnnxGraph, str] = {}
         self._seeds: dict[float, float] = {}
         """For each that is taken, the last one that was given in its place."""
-        self._unwritten: list[Graph] = []
+        self._unwritten: list[OnnxGraph] = []
 
-    def write(self, main: Graph) -> None:
+    def write(self, main: OnnxGraph) -> None:
         for tensor in [*main.inputs, *main.outputs, *(each for each in main.captured if each in self._wanted)]:
             self.name(tensor)  # These come first, to get the very names that they want.
         self._graph(main, self.model.graph)
@@ -66,7 +66,7 @@ class _Writer:
         for holder in (self.model, *self.model.functions):
             holder.opset_import.extend(opsets)
 
-    def name(self, tensor: Tensor | None, otherwise: str = "const") -> str:
+    def name(self, tensor: OnnxTensor | None, otherwise: str = "const") -> str:
         if tensor is None:
             return ""
         tensor = origin(tensor)
@@ -74,7 +74,7 @@ class _Writer:
             self._values[tensor] = self._value_names.fresh(self._wanted.get(tensor, otherwise))
         return self._values[tensor]
 
-    def _graph(self, graph: Graph, proto: onnx.GraphProto) -> None:
+    def _graph(self, graph: OnnxGraph, proto: onnx.GraphProto) -> None:
         proto.name = graph.name
         proto.input.extend(map(self._value_info, graph.inputs))
         self._nodes(graph, proto)
@@ -90,18 +90,18 @@ class _Writer:
             self._symbols[dim] = self._other_names.fresh(dim.name)
         return dim if isinstance(dim, int) else self._symbols.get(dim)
 
-    def _nodes(self, graph: Graph, holder: onnx.GraphProto | onnx.FunctionProto) -> None:
+    def _nodes(self, graph: OnnxGraph, holder: onnx.GraphProto | onnx.FunctionProto) -> None:
         last = {node.layer: node for node in graph.nodes}  # It gives the layer's result, so it has the bare name.
         for node in graph.nodes:
             op_type = self._op_type(node)
             wanted = node.layer if last[node.layer] is node else node.layer and f"{node.layer}/{op_type}"
             proto = holder.node.add(op_type=op_type, name=self._node_names.fresh(wanted or op_type))
-            if isinstance(node.operation, Graph):
+            if isinstance(node.operation, OnnxGraph):
                 proto.domain = _FUNCTION_DOMAIN
             proto.input.extend(map(self.name, node.inputs))
             proto.output.extend(self.name(wire, proto.name) for wire in node.outputs)
             for key, value in node.attrs.items():
-                if isinstance(value, Graph):
+                if isinstance(value, OnnxGraph):
                     self._graph(value, proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g)
                 else:
                     proto.attribute.append(
@@ -126,7 +126,7 @@ class _Writer:
         return self._functions[node.operation]
 
 
-def write_model(exported: Exported, path: PathLike | None) -> onnx.ModelProto:
+def write_model(exported: ExportedGraph, path: PathLike | None) -> onnx.ModelProto:
     writer = _Writer(exported)
     writer.write(exported.graph)
     model, weights = writer.model, []

@@ -44,6 +44,8 @@ def from_onnx(
     needs nothing that comes earlier.
     """
     with needs_extra("onnx", "reading ONNX"):
-        from relay.frontend.onnx_import.model import Options, convert_model
+        from relay.frontend.onnx_import.model import ImportOptions, convert_model
 
-    return convert_model(model, Options(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs, boundaries))
+    return convert_model(
+        model, ImportOptions(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs, boundaries)
+    )

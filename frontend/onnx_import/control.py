@@ -8,10 +8,10 @@ from itertools import count as counting
 from itertools import islice
 from typing import NamedTuple, TypeAlias, cast
 
-from relay.frontend.onnx_import.sizes import Size, greater_of
+from relay.frontend.onnx_import.sizes import Size, max_size
 from relay.frontend.onnx_import.tensors import concatenate, equal, full, stack, take, unsqueeze
-from relay.frontend.onnx_import.values import Item, Value, constant, expect, scalar
-from relay.ir.build import packed, packed_type, project, tuple_of, with_lets
+from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect, scalar
+from relay.ir.build import pack_types, pack_values, project, tuple_of, with_lets
 from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayTypeError, require
 from relay.ir.nodes import Call, Expr, Function, If, Let, Var
@@ -21,26 +21,28 @@ from relay.ir.types import TensorType, TupleType
 class Choice(NamedTuple):
     """Results whose ranks depend on a condition. Whatever follows must be converted once for each side."""
 
-    condition: Value
-    then: Outcome
-    otherwise: Outcome
+    condition: ShapedExpr
+    then: BranchResult
+    otherwise: BranchResult
 
 
-Outcome: TypeAlias = "list[Item] | Choice"
+BranchResult: TypeAlias = "list[Item] | Choice"
 
 
-def leaves(items: Sequence[Item]) -> list[Value]:
-    return [leaf for item in items for leaf in ([item] if isinstance(item, Value) else item or ())]
+def list_leaves(items: Sequence[Item]) -> list[ShapedExpr]:
+    return [leaf for item in items for leaf in ([item] if isinstance(item, ShapedExpr) else item or ())]
 
 
-def refilled(items: Sequence[Item], values: Iterator[Value]) -> list[Item]:
+def refilled(items: Sequence[Item], values: Iterator[ShapedExpr]) -> list[Item]:
     """`items` with other tensors in them."""
-    return [next(values) if isinstance(item, Value) else item and list(islice(values, len(item))) for item in items]
+    return [
+        next(values) if isinstance(item, ShapedExpr) else item and list(islice(values, len(item))) for item in items
+    ]
 
 
 def _structure(items: Sequence[Item]) -> list[object]:
     """What Relay must know of items, whichever way a run goes."""
-    return [item.rank if isinstance(item, Value) else item and _structure(item) for item in items]
+    return [item.rank if isinstance(item, ShapedExpr) else item and _structure(item) for item in items]
 
 
 def _common_shape(first: Sequence[object], second: Sequence[object]) -> list[object]:
@@ -51,57 +53,57 @@ def _type_for(shape: Sequence[object], dtype: str) -> TensorType:
     return TensorType([size if isinstance(size, int) else ANY for size in shape], dtype)
 
 
-def _agreeing(value: Value, other: Value, ty: TensorType) -> Expr:
+def _agreeing(value: ShapedExpr, other: ShapedExpr, ty: TensorType) -> Expr:
     """Relay's branches may not state two different sizes, so one that would is given the type `ty`, with a `?`."""
     if shapes_may_equal(value.type.shape, other.type.shape):
         return value.expr
     loosened = Var("any_size", ty)
-    return Let(loosened, value.expr, loosened).typed(ty)
+    return Let(loosened, value.expr, loosened).set_type(ty)
 
 
-def _unpacked(expr: Expr, shapes: Sequence[Sequence[object]]) -> list[Value]:
+def _unpack_values(expr: Expr, shapes: Sequence[Sequence[object]]) -> list[ShapedExpr]:
     is_tuple = isinstance(expr.checked_type, TupleType)
-    return [Value(project(expr, index) if is_tuple else expr, shape) for index, shape in enumerate(shapes)]
+    return [ShapedExpr(project(expr, index) if is_tuple else expr, shape) for index, shape in enumerate(shapes)]
 
 
-def choose(condition: Value, then: Outcome, otherwise: Outcome) -> Outcome:
+def choose(condition: ShapedExpr, then: BranchResult, otherwise: BranchResult) -> BranchResult:
     """Relay's `if`, where the two sides can have one type."""
     if isinstance(then, Choice) or isinstance(otherwise, Choice):
         return Choice(condition, then, otherwise)
     expect(len(then) == len(otherwise), f"one branch has {len(then)} results, and the other {len(otherwise)}")
     if _structure(then) != _structure(otherwise):
         return Choice(condition, then, otherwise)
-    pairs = list(zip(leaves(then), leaves(otherwise)))
+    pairs = list(zip(list_leaves(then), list_leaves(otherwise)))
     for x, y in pairs:
         expect(x.dtype == y.dtype, f"one branch gives {x.type}, and the other {y.type}")
     shapes = [_common_shape(x.shape, y.shape) for x, y in pairs]
     types = [_type_for(shape, x.dtype) for shape, (x, _) in zip(shapes, pairs)]
-    first = packed([_agreeing(x, y, ty) for (x, y), ty in zip(pairs, types)])
-    expr = If(condition.expr, first, packed([y.expr for _, y in pairs]))
-    return refilled(then, iter(_unpacked(expr.typed(packed_type(types)), shapes)))
+    first = pack_values([_agreeing(x, y, ty) for (x, y), ty in zip(pairs, types)])
+    expr = If(condition.expr, first, pack_values([y.expr for _, y in pairs]))
+    return refilled(then, iter(_unpack_values(expr.set_type(pack_types(types)), shapes)))
 
 
-def select(condition: Value, then: Value, otherwise: Value) -> Value:
+def select(condition: ShapedExpr, then: ShapedExpr, otherwise: ShapedExpr) -> ShapedExpr:
     result = choose(condition, [then], [otherwise])[0]
-    assert isinstance(result, Value)
+    assert isinstance(result, ShapedExpr)
     return result
 
 
-def _only_if(condition: Value, outcome: Outcome) -> Outcome:
+def _only_if(condition: ShapedExpr, outcome: BranchResult) -> BranchResult:
     """`outcome`, or an index out of range in a run where `condition` does not hold."""
     if isinstance(outcome, Choice):
         return Choice(outcome.condition, _only_if(condition, outcome.then), _only_if(condition, outcome.otherwise))
     index = (~condition).cast("int64")
-    return refilled(outcome, (take(unsqueeze(value, 0), index) for value in leaves(outcome)))
+    return refilled(outcome, (take(unsqueeze(value, 0), index) for value in list_leaves(outcome)))
 
 
-def branch(
-    condition: Value, then: Callable[[], Outcome], otherwise: Callable[[], Outcome], *, lenient: bool
-) -> Outcome:
+def build_branch(
+    condition: ShapedExpr, then: Callable[[], BranchResult], otherwise: Callable[[], BranchResult], *, lenient: bool
+) -> BranchResult:
     """Converts the sides that can run. If `lenient`, one may be ill typed, and is then an error when it runs."""
     if condition.array is not None:
         return then() if condition.array else otherwise()
-    outcomes: list[Outcome | None] = []
+    outcomes: list[BranchResult | None] = []
     faults = []
     for side in (then, otherwise):
         try:
@@ -122,31 +124,31 @@ def branch(
 class Round(NamedTuple):
     """What one iteration gives."""
 
-    goes_on: Value
+    goes_on: ShapedExpr
     state: list[Item]
-    rows: list[Value]
+    rows: list[ShapedExpr]
     """Those of all iterations are stacked."""
 
 
-Body: TypeAlias = Callable[[Value, list[Item], list[Item]], Round]
+LoopBody: TypeAlias = Callable[[ShapedExpr, list[Item], list[Item]], Round]
 """Takes the iteration's number, the state, and what it reads from outside the loop."""
 
 
-Varying: TypeAlias = set[tuple[int, int]]
+VaryingAxes: TypeAlias = set[tuple[int, int]]
 """The positions of the loop-carried tensors, and their axes, whose sizes were seen to change."""
 _MOST_TRIALS = 8
 
 
-def loop(
-    body: Body,
+def build_loop(
+    body: LoopBody,
     count: Size | None,
-    starts: Value | None,
+    starts: ShapedExpr | None,
     state: list[Item],
     outside: list[Item],
     *,
     unroll: int,
-    varying: Varying,
-) -> tuple[list[Item], list[Value]]:
+    varying: VaryingAxes,
+) -> tuple[list[Item], list[ShapedExpr]]:
     """The last state and the stacked rows. There are at most `count` iterations, and none unless `starts` holds.
 
     A loop that is known to end within `unroll` iterations is written out, so that its shapes stay static. `varying` is
@@ -154,7 +156,7 @@ def loop(
     """
     starts = starts or constant(True, "bool")
     if isinstance(count, int) and 0 < count <= unroll:
-        rounds: list[list[Value]] = []
+        rounds: list[list[ShapedExpr]] = []
         last = Round(starts, state, [])
         while len(rounds) < count and last.goes_on.array:
             last = body(scalar(len(rounds)), last.state, outside)
@@ -164,25 +166,25 @@ def loop(
     return _recursion(body, count, starts, state, outside, varying)
 
 
-def _variable(name: str, shape: Sequence[object], dtype: str) -> Value:
-    return Value(Var(name, _type_for(shape, dtype)), shape)
+def _variable(name: str, shape: Sequence[object], dtype: str) -> ShapedExpr:
+    return ShapedExpr(Var(name, _type_for(shape, dtype)), shape)
 
 
 def _recursion(
-    body: Body, count: Size | None, starts: Value, state: list[Item], outside: list[Item], varying: Varying
-) -> tuple[list[Item], list[Value]]:
+    body: LoopBody, count: Size | None, starts: ShapedExpr, state: list[Item], outside: list[Item], varying: VaryingAxes
+) -> tuple[list[Item], list[ShapedExpr]]:
     lets: list[tuple[Var, Expr]] = []
 
-    def bound(value: Value) -> Value:
+    def bind_outside(value: ShapedExpr) -> ShapedExpr:
         """Without a `let`, what only the loop reads would be computed in every iteration."""
         if not value.expr.children:
             return value
         variable = Var("outside", value.type)
         lets.append((variable, value.expr))
-        return Value(variable, value.shape, value.elements if value.is_known_in_part else None)
+        return ShapedExpr(variable, value.shape, value.elements if value.is_known_in_part else None)
 
-    outside = refilled(outside, map(bound, leaves(outside)))
-    index, goes_on, first = _variable("iteration", (), "int64"), _variable("goes_on", (), "bool"), leaves(state)
+    outside = refilled(outside, map(bind_outside, list_leaves(outside)))
+    index, goes_on, first = _variable("iteration", (), "int64"), _variable("goes_on", (), "bool"), list_leaves(state)
     # A size is taken to stay the same, until an iteration is seen to change it.
     for trial in counting(1):
         shapes = [
@@ -193,9 +195,9 @@ def _recursion(
         result = body(index, refilled(state, iter(carried)), outside)
         problem = "Relay needs each loop-carried value to keep its rank, and each sequence its length"
         require(_structure(result.state) == _structure(state), problem)
-        for before, after in zip(first, leaves(result.state)):
+        for before, after in zip(first, list_leaves(result.state)):
             expect(before.dtype == after.dtype, f"a loop-carried {before.type} becomes {after.type}")
-        kept = [_common_shape(shape, after.shape) for shape, after in zip(shapes, leaves(result.state))]
+        kept = [_common_shape(shape, after.shape) for shape, after in zip(shapes, list_leaves(result.state))]
         if kept == shapes:
             break
         # A change may pass along all the state, one tensor in each trial. Before long every size is given up.
@@ -206,25 +208,27 @@ def _recursion(
     stacks = [_variable("rows", (None, *row.type.shape), row.dtype) for row in result.rows]
     # Each parameter, with its first value and its next.
     slots = [(index, scalar(0), index + 1), *([] if is_counted else [(goes_on, starts, result.goes_on)])]
-    slots += zip(carried, first, leaves(result.state))
+    slots += zip(carried, first, list_leaves(result.state))
     slots += ((rows, _no_rows(row), _appended(rows, row, index)) for rows, row in zip(stacks, result.rows))
-    tests = [*([] if count is None else [index < bound(scalar(count))]), *([] if is_counted else [goes_on])]
+    tests = [*([] if count is None else [index < bind_outside(scalar(count))]), *([] if is_counted else [goes_on])]
 
     finished = tuple_of(value.expr for value in (*carried, *stacks))
     name, params = Var("loop"), [cast(Var, parameter.expr) for parameter, _, _ in slots]
     again = Call(name, [following.expr for _, _, following in slots])
-    function = Function(params, If(reduce(Value.__and__, tests).expr, again, finished), finished.known_type)
+    function = Function(params, If(reduce(ShapedExpr.__and__, tests).expr, again, finished), finished.known_type)
     expr = with_lets([*lets, (name, function)], Call(name, [initial.expr for _, initial, _ in slots]))
-    height = greater_of(count, 0) if is_counted and count is not None else None
-    results = _unpacked(expr.typed(finished.known_type), [*shapes, *((height, *row.type.shape) for row in result.rows)])
+    height = max_size(count, 0) if is_counted and count is not None else None
+    results = _unpack_values(
+        expr.set_type(finished.known_type), [*shapes, *((height, *row.type.shape) for row in result.rows)]
+    )
     return refilled(state, iter(results)), results[len(first) :]
 
 
-def _no_rows(row: Value) -> Value:
+def _no_rows(row: ShapedExpr) -> ShapedExpr:
     return full([0, *(size if isinstance(size, int) else 0 for size in row.shape)], 0, row.dtype)
 
 
-def _appended(rows: Value, row: Value, index: Value) -> Value:
+def _appended(rows: ShapedExpr, row: ShapedExpr, index: ShapedExpr) -> ShapedExpr:
     row = unsqueeze(row, 0)
     longer = concatenate([rows, row], 0)
     return longer if row.type.is_static else select(equal(index, 0), row, longer)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from relay.frontend.onnx_import.sizes import Size, exact_quotient, greater_of, is_natural, lesser_of
+from relay.frontend.onnx_import.sizes import Size, divide_exactly, is_natural, max_size, min_size
 from relay.interp.kernel import kernels
 from relay.ir import dtypes
 from relay.ir.tensor import Array
@@ -25,7 +25,7 @@ def is_followed(ty: Type | None) -> bool:
 def _quotient(lhs: Size, rhs: Size) -> Size | None:
     if rhs != 0 and is_natural(lhs) and is_natural(rhs):
         return lhs // rhs
-    return exact_quotient(lhs, rhs)
+    return divide_exactly(lhs, rhs)
 
 
 def _less(lhs: Size, rhs: Size) -> bool | None:
@@ -36,7 +36,7 @@ def _equal(lhs: Size, rhs: Size) -> bool | None:
     return True if lhs == rhs else False if _less(lhs, rhs) or _less(rhs, lhs) else None
 
 
-def _negated(truth: object) -> bool | None:
+def _negate_truth(truth: object) -> bool | None:
     return None if truth is None else not truth
 
 
@@ -48,14 +48,14 @@ _ARITHMETIC: dict[str, Callable[..., Size | None]] = {
     "abs": lambda data: data if is_natural(data) else None,
     "divide": _quotient,
     "floor_mod": lambda lhs, rhs: lhs % rhs if rhs != 0 else None,
-    "maximum": greater_of,
-    "minimum": lesser_of,
+    "maximum": max_size,
+    "minimum": min_size,
     "equal": _equal,
     "less": _less,
     "greater": lambda lhs, rhs: _less(rhs, lhs),
-    "less_equal": lambda lhs, rhs: _negated(_less(rhs, lhs)),
-    "greater_equal": lambda lhs, rhs: _negated(_less(lhs, rhs)),
-    "logical_not": _negated,
+    "less_equal": lambda lhs, rhs: _negate_truth(_less(rhs, lhs)),
+    "greater_equal": lambda lhs, rhs: _negate_truth(_less(lhs, rhs)),
+    "logical_not": _negate_truth,
     "logical_and": lambda lhs, rhs: lhs and rhs,
     "logical_or": lambda lhs, rhs: lhs or rhs,
 }
@@ -64,10 +64,10 @@ _RESHAPING = ("reshape", "expand_dims", "squeeze")
 
 
 def _each(function: Callable[..., Size | None], *inputs: Array) -> Any:
-    def guarded(*items: Size | None) -> Size | None:
+    def apply_if_known(*items: Size | None) -> Size | None:
         return None if None in items else function(*items)
 
-    return np.frompyfunc(guarded, len(inputs), 1)(*inputs)
+    return np.frompyfunc(apply_if_known, len(inputs), 1)(*inputs)
 
 
 def _unchecked(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], result: TensorType) -> Any:
@@ -79,7 +79,7 @@ def _unchecked(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], resul
     if name in _RESHAPING:
         return data.reshape(result.shape)
     if name == "cast":
-        return _each(lambda item: _negated(_equal(item, 0)) if result.dtype == "bool" else item, data)
+        return _each(lambda item: _negate_truth(_equal(item, 0)) if result.dtype == "bool" else item, data)
     if name == "where":
         return np.frompyfunc(lambda truth, x, y: None if truth is None else x if truth else y, 3, 1)(*inputs)
     if name == "take" and all(isinstance(index, int) for index in inputs[1].flat):
@@ -89,7 +89,7 @@ def _unchecked(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], resul
     return None
 
 
-def result_elements(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], result: TensorType) -> Array | None:
+def infer_elements(name: str, inputs: Sequence[Any], attrs: Mapping[str, Any], result: TensorType) -> Array | None:
     """The elements of an operator's result, from those of its inputs, if anything can be told."""
     found = _unchecked(name, inputs, attrs, result)
     if found is None:

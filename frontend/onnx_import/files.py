@@ -7,9 +7,9 @@ from typing import Any
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, StringStringEntryProto, TensorProto
 
-from relay.frontend.protobuf import SIZED, VARINT, Piece, sized_field
+from relay.frontend.protobuf import SIZED, VARINT, Piece, encode_field
 from relay.ir.errors import RelayError, require
-from relay.ir.support.files import current_guard, file_errors
+from relay.ir.support.files import current_guard, report_file_errors
 
 _LARGE = 1 << 16
 _OWN_OFFSET = "offset in the model's own file"
@@ -33,7 +33,7 @@ def read_model(path: Path) -> ModelProto:
 
 def _parse_model(path: Path) -> ModelProto:
     try:
-        with file_errors(path):
+        with report_file_errors(path):
             if path.stat().st_size < _LARGE:
                 return ModelProto.FromString(path.read_bytes())
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
@@ -71,7 +71,7 @@ def _without_weights(data: mmap.mmap, position: int, stop: int, message: Any) ->
             place = [StringStringEntryProto(key=key, value=str(value)) for key, value in entries.items()]
             parts.append(TensorProto(data_location=TensorProto.EXTERNAL, external_data=place).SerializeToString())
         elif field and field.message_type:
-            parts += sized_field(field.number, [_without_weights(data, contents, position, field.message_type)])
+            parts += encode_field(field.number, [_without_weights(data, contents, position, field.message_type)])
         else:
             parts.append(data[start:position])
     return b"".join(parts)
@@ -87,7 +87,7 @@ def _data_file(location: str, model_path: Path) -> Path:
     return path
 
 
-def external_bytes(tensor: TensorProto, size: int, model_path: Path | None) -> bytes:
+def read_external_bytes(tensor: TensorProto, size: int, model_path: Path | None) -> bytes:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = entries.get("location", "")
     if model_path is None:

@@ -6,9 +6,9 @@ from typing import Any
 
 from onnx import NodeProto, TypeProto
 
-from relay.frontend.onnx_import.reader import stated_type
-from relay.frontend.onnx_import.values import Item, Value, as_expr
-from relay.ir.build import call, packed_type
+from relay.frontend.onnx_import.reader import read_type
+from relay.frontend.onnx_import.values import Item, ShapedExpr, as_expr
+from relay.ir.build import call, pack_types
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import require
 from relay.ir.nodes import Call
@@ -24,25 +24,25 @@ def operator_name(node: NodeProto) -> str:
     return f"onnx.{name}" if OPERATORS.is_built_in(name) else name
 
 
-def declared_operator(node: NodeProto) -> bool:
+def is_declared(node: NodeProto) -> bool:
     return operator_name(node) in OPERATORS
 
 
 def convert_foreign(
     node: NodeProto, inputs: Sequence[Item], attributes: Mapping[str, Any], stated: Mapping[str, TypeProto]
 ) -> list[Item]:
-    attrs = {key: each.array if isinstance(each, Value) else each for key, each in attributes.items()}
+    attrs = {key: each.array if isinstance(each, ShapedExpr) else each for key, each in attributes.items()}
     for key, each in attrs.items():
         require(not callable(each), f"its attribute {key} is a graph, which a Relay operator cannot hold")
     name, args, outputs = operator_name(node), list(map(as_expr, inputs)), list(filter(None, node.output))
-    if declared_operator(node):
+    if is_declared(node):
         result = call(name, *args, **attrs)
     else:
-        types = [ty for output in outputs if output in stated and (ty := stated_type(stated[output]))]
+        types = [ty for output in outputs if output in stated and (ty := read_type(stated[output]))]
         require(len(types) == len(outputs), "the model does not state the types of its results")
-        whole = packed_type(types)
-        result = Call(UnknownOp(name, whole), args, attrs).typed(whole)
+        whole = pack_types(types)
+        result = Call(UnknownOp(name, whole), args, attrs).set_type(whole)
     parts = fields_of(result) if isinstance(result.checked_type, TupleType) else [result]
     require(len(parts) >= len(outputs), f"it has {len(outputs)} results, but {name} gives {result.checked_type}")
-    fields = map(Value, parts)
+    fields = map(ShapedExpr, parts)
     return [next(fields) if output else None for output in node.output]

@@ -12,14 +12,14 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 
 from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
-from relay.frontend.onnx_import.control import Choice, Outcome, Varying, branch, leaves
+from relay.frontend.onnx_import.control import BranchResult, Choice, VaryingAxes, build_branch, list_leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
-from relay.frontend.onnx_import.reader import Stored, read_tensor
-from relay.frontend.onnx_import.schemas import domain_name, versions
+from relay.frontend.onnx_import.reader import StoredTensor, read_tensor
+from relay.frontend.onnx_import.schemas import domain_name, read_opsets
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
-from relay.frontend.onnx_import.values import Item, Value, expect
+from relay.frontend.onnx_import.values import Item, ShapedExpr, expect
 from relay.interp.folding import ConstantFolder
-from relay.ir.errors import RelayError, RelayTypeError, require, required
+from relay.ir.errors import RelayError, RelayTypeError, require, require_value
 from relay.ir.op import ARITHMETIC_FAULTS
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
@@ -31,23 +31,23 @@ _ONLY_PASS_ON = ("Identity", "SequenceErase", "SequenceInsert")
 """They build nothing to label, and to look through the sequence each time would take quadratic time."""
 
 
-class Outline:
+class GraphOutline:
     """What is found out about a graph or a function once, however often it is converted."""
 
     def __init__(self, body: survey.Body) -> None:
         self.body = body
-        self.tensors: dict[int, tuple[Stored, Value]] = {}
+        self.tensors: dict[int, tuple[StoredTensor, ShapedExpr]] = {}
         """Those that have been read, by `id`. To hold a message keeps its `id` its own."""
-        self.varying: Varying = set()
+        self.varying: VaryingAxes = set()
 
     @cached_property
     def stated(self) -> dict[str, Any]:
-        return survey.stated_values(self.body)
+        return survey.find_stated_types(self.body)
 
     @cached_property
     def free_names(self) -> list[str]:
         assert isinstance(self.body, GraphProto)
-        return survey.free_names(self.body)
+        return survey.list_free_names(self.body)
 
 
 @dataclass
@@ -62,20 +62,20 @@ class Conversion:
     function_sizes: Mapping[Any, int]
     """The nodes of each function, with those that it calls."""
     folder: ConstantFolder = field(default_factory=ConstantFolder)
-    outlines: dict[int, Outline] = field(default_factory=dict)
+    outlines: dict[int, GraphOutline] = field(default_factory=dict)
     forks: int = 0
     nodes: int = 0
 
-    def outline(self, body: survey.Body) -> Outline:
-        return self.outlines.get(id(body)) or self.outlines.setdefault(id(body), Outline(body))
+    def outline(self, body: survey.Body) -> GraphOutline:
+        return self.outlines.get(id(body)) or self.outlines.setdefault(id(body), GraphOutline(body))
 
 
 @dataclass(frozen=True)
-class Frame:
+class GraphFrame:
     """The setting of the main graph, or of one call of a function, with the graphs within it."""
 
     conversion: Conversion
-    outline: Outline
+    outline: GraphOutline
     opset: int
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     """Those of the call, to which nodes may refer."""
@@ -91,7 +91,7 @@ class Frame:
         layer = self.caller if self.is_definition else f"{self.caller}/{name}" if self.caller else name
         return Label.of_layer(str(self.conversion.path or ""), layer)
 
-    def read(self, tensor: Stored) -> Value:
+    def read(self, tensor: StoredTensor) -> ShapedExpr:
         """A tensor of a body that may be converted many times is read once."""
         conversion, tensors = self.conversion, self.outline.tensors
         if id(tensor) in tensors:
@@ -101,7 +101,7 @@ class Frame:
             tensors[id(tensor)] = tensor, value
         return value
 
-    def inner(self, **changes: Any) -> Frame:
+    def inner(self, **changes: Any) -> GraphFrame:
         require(self.depth < _MOST_DEPTH, f"graphs and functions are nested more than {_MOST_DEPTH} deep")
         return replace(self, depth=self.depth + 1, **changes)
 
@@ -109,7 +109,7 @@ class Frame:
 class Subgraph:
     """An attribute that is a graph. Calling it converts it."""
 
-    def __init__(self, graph: GraphProto, frame: Frame, scope: Mapping[str, Item]) -> None:
+    def __init__(self, graph: GraphProto, frame: GraphFrame, scope: Mapping[str, Item]) -> None:
         outline = frame.conversion.outline(graph)
         self.graph, self.frame, self._names, self.varying = graph, frame, outline.free_names, outline.varying
         self.outside = [scope[name] for name in self._names]
@@ -118,31 +118,33 @@ class Subgraph:
     def copies_for(self, count: object) -> int:
         """How many times a loop of `count` iterations converts it: once, unless they are few enough to write out."""
         called = self.frame.conversion.function_sizes
-        size = sum(1 + called.get(survey.function_key(node), 0) for node in survey.nested_nodes(self.graph))
+        size = sum(1 + called.get(survey.function_key(node), 0) for node in survey.walk_nodes(self.graph))
         most = _UNROLLED_NODES // (self.frame.repeats * max(1, size))
         return count if isinstance(count, int) and 0 < count <= most else 1
 
-    def __call__(self, inputs: Sequence[Item] = (), outside: Sequence[Item] | None = None, copies: int = 1) -> Outcome:
+    def __call__(
+        self, inputs: Sequence[Item] = (), outside: Sequence[Item] | None = None, copies: int = 1
+    ) -> BranchResult:
         names = [each.name for each in self.graph.input]
         if len(names) > len(inputs):  # The others may have defaults.
-            stored = survey.stored_tensors(self.graph)
+            stored = survey.find_initializers(self.graph)
             names = [name for name in names if name not in stored]
         expect(len(names) == len(inputs), f"its graph takes {len(names)} inputs, but is given {len(inputs)}")
         scope = dict(zip(self._names, self.outside if outside is None else outside)) | dict(zip(names, inputs))
         return convert_graph(self.graph, self.frame.inner(repeats=self.frame.repeats * copies), scope)
 
 
-def convert_graph(graph: GraphProto, frame: Frame, scope: dict[str, Item]) -> Outcome:
-    stored = {name: tensor for name, tensor in survey.stored_tensors(graph).items() if name not in scope}
+def convert_graph(graph: GraphProto, frame: GraphFrame, scope: dict[str, Item]) -> BranchResult:
+    stored = {name: tensor for name, tensor in survey.find_initializers(graph).items() if name not in scope}
     return _Walk(graph.node, [each.name for each in graph.output], stored, frame).rest(0, scope)
 
 
 class _Walk:
     def __init__(
-        self, nodes: Sequence[NodeProto], outputs: Iterable[str], stored: Mapping[str, Any], frame: Frame
+        self, nodes: Sequence[NodeProto], outputs: Iterable[str], stored: Mapping[str, Any], frame: GraphFrame
     ) -> None:
         self.nodes, self.outputs, self.stored, self.frame = list(nodes), list(outputs), stored, frame
-        self.reads = list(map(survey.names_read, self.nodes))
+        self.reads = list(map(survey.list_names_read, self.nodes))
         self.producers: dict[str, int] = {}
         for index, node in enumerate(self.nodes):
             for name in filter(None, node.output):
@@ -164,7 +166,7 @@ class _Walk:
                 problem = "depends on itself: the graph has a cycle" if name in self.producers else "is not defined"
                 raise RelayError(f"the tensor {name!r} {problem}")
 
-    def rest(self, start: int, scope: dict[str, Item]) -> Outcome:
+    def rest(self, start: int, scope: dict[str, Item]) -> BranchResult:
         for position in range(start, len(self.order)):
             index = self.order[position]
             node, label = self.nodes[index], self.frame.label(self.nodes[index])
@@ -172,7 +174,7 @@ class _Walk:
                 self.fetch(self.reads[index], scope)
                 outcome = _convert_node(node, self.frame, scope, [name in self.last_reader for name in node.output])
             except (RelayError, *ARITHMETIC_FAULTS) as error:
-                raise _located(error, node, label, self.frame) from None
+                raise _locate_error(error, node, label, self.frame) from None
             for name in self.reads[index]:
                 if self.last_reader[name] == index:
                     scope.pop(name, None)
@@ -186,7 +188,7 @@ class _Walk:
         if node.op_type not in _ONLY_PASS_ON:
             _label(results, label)
         for result, name in zip(results, () if self.frame.is_definition else node.output):
-            if isinstance(result, Value):
+            if isinstance(result, ShapedExpr):
                 name_tensor(result.expr, name)
         for position, name in enumerate(node.output):
             if name in self.last_reader:
@@ -194,14 +196,14 @@ class _Walk:
                     raise RelayError(f"{node.op_type}: its result {name!r} is not supported", label)
                 result, boundaries = results[position], self.frame.conversion.boundaries
                 is_boundary = not self.frame.is_definition and (name in boundaries or label.layer in boundaries)
-                scope[name] = Value(result.expr) if is_boundary and isinstance(result, Value) else result
+                scope[name] = ShapedExpr(result.expr) if is_boundary and isinstance(result, ShapedExpr) else result
 
-    def resume(self, position: int, scope: dict[str, Item], results: list[Item]) -> Outcome:
+    def resume(self, position: int, scope: dict[str, Item], results: list[Item]) -> BranchResult:
         node, scope = self.nodes[self.order[position]], dict(scope)
         self.define(node, self.frame.label(node), results, scope)
         return self.rest(position + 1, scope)
 
-    def fork(self, outcome: Outcome, resume: Callable[[list[Item]], Outcome], label: Label) -> Outcome:
+    def fork(self, outcome: BranchResult, resume: Callable[[list[Item]], BranchResult], label: Label) -> BranchResult:
         """Converts the remaining nodes for each side. PyTorch's `squeeze` leaves one side that cannot go on."""
         if not isinstance(outcome, Choice):
             return resume(outcome)
@@ -209,25 +211,25 @@ class _Walk:
         if self.frame.conversion.forks > _MOST_FORKS:
             raise RelayError(f"ranks depend on more than {_MOST_FORKS} conditions; shape= may fix them", label)
         sides = (partial(self.fork, side, resume, label) for side in outcome[1:])
-        joined = branch(outcome.condition, *sides, lenient=True)
+        joined = build_branch(outcome.condition, *sides, lenient=True)
         _label(joined, label)
         return joined
 
 
-def _label(outcome: Outcome, label: Label) -> None:
+def _label(outcome: BranchResult, label: Label) -> None:
     if isinstance(outcome, Choice):
         label_layer([outcome.condition.expr], label)
         _label(outcome.then, label)
         _label(outcome.otherwise, label)
     else:
-        for value in leaves(outcome):
+        for value in list_leaves(outcome):
             # The sizes in a shape may outlive it, and would be taken for the layer's last call. Their users label them.
             if value.is_known_in_part and value.expr.span is None and value.expr.children:
-                value.expr.placed(label)
-        label_layer((value.expr for value in leaves(outcome)), label)
+                value.expr.set_span(label)
+        label_layer((value.expr for value in list_leaves(outcome)), label)
 
 
-def _located(error: Exception, node: NodeProto, label: Label, frame: Frame) -> RelayError:
+def _locate_error(error: Exception, node: NodeProto, label: Label, frame: GraphFrame) -> RelayError:
     if isinstance(error, RelayError) and error.span:
         return error
     kind = type(error) if isinstance(error, RelayError) else RelayTypeError
@@ -236,9 +238,9 @@ def _located(error: Exception, node: NodeProto, label: Label, frame: Frame) -> R
     return kind(f"{name}: {error}", None if frame.is_definition else label)
 
 
-def _attribute(attribute: AttributeProto, frame: Frame, scope: Mapping[str, Item]) -> Any:
+def _attribute(attribute: AttributeProto, frame: GraphFrame, scope: Mapping[str, Item]) -> Any:
     def plain(each: Any) -> Any:
-        if isinstance(each, Stored):
+        if isinstance(each, StoredTensor):
             return frame.read(each)
         if isinstance(each, GraphProto):
             return Subgraph(each, frame, scope)
@@ -248,7 +250,7 @@ def _attribute(attribute: AttributeProto, frame: Frame, scope: Mapping[str, Item
     return tuple(map(plain, given)) if isinstance(given, list) else plain(given)
 
 
-def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used: list[bool]) -> Outcome:
+def _convert_node(node: NodeProto, frame: GraphFrame, scope: Mapping[str, Item], used: list[bool]) -> BranchResult:
     frame.conversion.nodes += 1
     require(frame.conversion.nodes <= survey.MOST_NODES, f"the model expands to over {survey.MOST_NODES:,} nodes")
     inputs = [scope[name] if name else None for name in node.input]
@@ -263,7 +265,7 @@ def _convert_node(node: NodeProto, frame: Frame, scope: Mapping[str, Item], used
         values = {name: _attribute(each, frame, scope) for name, each in attributes.items()}
         return convert_foreign(node, inputs, values, frame.outline.stated)
 
-    schema = required(survey.supported_schema(node.op_type, frame.opset), "the operator is not supported")
+    schema = require_value(survey.find_supported_schema(node.op_type, frame.opset), "the operator is not supported")
     schema.check(inputs, attributes)
     if frame.conversion.checks_dtypes:
         schema.check_dtypes(inputs)
@@ -289,13 +291,13 @@ def _call(
     node: NodeProto,
     inputs: list[Item],
     attributes: Mapping[str, AttributeProto],
-    frame: Frame,
+    frame: GraphFrame,
     *,
     is_definition: bool,
-) -> Outcome:
-    opset = versions(function.opset_import).get("", frame.opset)
+) -> BranchResult:
+    opset = read_opsets(function.opset_import).get("", frame.opset)
     caller = frame.label(node).layer
-    outline = Outline(function) if is_definition else frame.conversion.outline(function)
+    outline = GraphOutline(function) if is_definition else frame.conversion.outline(function)
     inner = frame.inner(outline=outline, opset=opset, attributes=attributes, caller=caller, is_definition=is_definition)
     scope: dict[str, Item] = dict.fromkeys(["", *function.input]) | dict(zip(function.input, inputs))
     outputs = [own if name else "" for own, name in zip(function.output, node.output)]

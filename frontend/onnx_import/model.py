@@ -14,20 +14,20 @@ from relay.frontend.labels import label_operands
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
-from relay.frontend.onnx_import.graphs import Conversion, Frame, Outline, convert_graph
-from relay.frontend.onnx_import.reader import stated_shape, stated_type
-from relay.frontend.onnx_import.schemas import schema_of, versions
-from relay.frontend.onnx_import.sizes import fresh_unknowns
-from relay.frontend.onnx_import.values import Item, Value, as_expr, expect, folding_with
+from relay.frontend.onnx_import.graphs import Conversion, GraphFrame, GraphOutline, convert_graph
+from relay.frontend.onnx_import.reader import read_shape, read_type
+from relay.frontend.onnx_import.schemas import find_schema, read_opsets
+from relay.frontend.onnx_import.sizes import reset_unknowns
+from relay.frontend.onnx_import.values import Item, ShapedExpr, as_expr, expect, use_folder
 from relay.frontend.onnx_types import STATE_KEY, to_dtype, to_element_type
-from relay.ir.build import packed
+from relay.ir.build import pack_values
 from relay.ir.dims import ANY, shapes_may_equal
-from relay.ir.errors import RelayError, require, suggestion
+from relay.ir.errors import RelayError, require, suggest_name
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Function, Var
 from relay.ir.state import mark_state
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.tensor import Tensor
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType
@@ -37,7 +37,7 @@ _MOST_SETTINGS = 64
 _COUNTS = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 
 
-class Options(NamedTuple):
+class ImportOptions(NamedTuple):
     """The arguments of `from_onnx`."""
 
     shapes: Mapping[str, Sequence[int | None]]
@@ -49,7 +49,9 @@ class Options(NamedTuple):
     boundaries: Collection[str]
 
 
-def convert_model(model: ModelProto | str | PathLike[str], options: Options) -> tuple[IRModule, dict[str, Tensor]]:
+def convert_model(
+    model: ModelProto | str | PathLike[str], options: ImportOptions
+) -> tuple[IRModule, dict[str, Tensor]]:
     path = Path(model) if isinstance(model, str | PathLike) else None
     proto = read_model(path) if path else model
     if not isinstance(proto, ModelProto):
@@ -72,16 +74,16 @@ def convert_model(model: ModelProto | str | PathLike[str], options: Options) -> 
 
 
 def _convert(
-    model: ModelProto, path: Path | None, options: Options, optional: Collection[str]
+    model: ModelProto, path: Path | None, options: ImportOptions, optional: Collection[str]
 ) -> tuple[IRModule, dict[str, Tensor]]:
     """`optional` has the inputs that stay parameters although they have a default."""
     graph, functions = model.graph, {survey.function_key(function): function for function in model.functions}
     opset = _opset(model, options.opset)
     sizes = survey.check_support(model, opset, functions)
     conversion = Conversion(path, functions, bool(options.shapes), options.check_dtypes, set(options.boundaries), sizes)
-    frame = Frame(conversion, Outline(graph), opset)
-    with collector_paused(), fresh_unknowns(), folding_with(conversion.folder):
-        inputs, stored = _inputs(graph, options.shapes, options.dtype), survey.stored_tensors(graph)
+    frame = GraphFrame(conversion, GraphOutline(graph), opset)
+    with pause_collector(), reset_unknowns(), use_folder(conversion.folder):
+        inputs, stored = _inputs(graph, options.shapes, options.dtype), survey.find_initializers(graph)
         defaults = {}
         for info in (info for info in graph.input if info.name in stored and info.name in optional):
             default = frame.read(stored[info.name])
@@ -100,7 +102,7 @@ def _convert(
 
 
 def _opset(model: ModelProto, given: int | None) -> int:
-    newest, stated = defs.onnx_opset_version(), versions(model.opset_import)
+    newest, stated = defs.onnx_opset_version(), read_opsets(model.opset_import)
     require(stated or given, "the model states no opset: it is cut off, or needs opset=")
     require(isinstance(given, Integral | None), f"opset must be an integer, not {given!r}")
     opset = given or stated.get("", newest)
@@ -109,13 +111,13 @@ def _opset(model: ModelProto, given: int | None) -> int:
 
 
 def _inputs(graph: GraphProto, shapes: Mapping[str, Any], dtype: str | Mapping[str, str]) -> dict[str, Var]:
-    stored = survey.stored_tensors(graph)
+    stored = survey.find_initializers(graph)
     infos = {info.name: info for info in graph.input if info.name not in stored}
     require(isinstance(shapes, Mapping), "shape must map the names of inputs to their shapes")
     require(isinstance(dtype, str | Mapping), f"dtype must be a string, or map the names of inputs, not {dtype!r}")
     for name in (*shapes, *(() if isinstance(dtype, str) else dtype)):
         if name not in infos and name not in stored:
-            raise RelayError(f"there is no input {name!r}{suggestion(str(name), infos) or f', only {list(infos)}'}")
+            raise RelayError(f"there is no input {name!r}{suggest_name(str(name), infos) or f', only {list(infos)}'}")
     variables = {}
     for position, (name, info) in enumerate(infos.items()):
         try:
@@ -129,7 +131,7 @@ def _input_type(info: ValueInfoProto, shape: Any, dtype: str | Mapping[str, str]
     ty = info.type.optional_type.elem_type if info.type.HasField("optional_type") else info.type
     kind = ty.WhichOneof("value") or "tensor_type"
     require(kind == "tensor_type", f"it must be a tensor, not a {kind.removesuffix('_type')}")
-    stated = stated_shape(ty) if ty.tensor_type.HasField("shape") else None
+    stated = read_shape(ty) if ty.tensor_type.HasField("shape") else None
     if shape is None:
         require(stated is not None, "Relay must know its rank, which the model does not state; give shape=")
     else:
@@ -147,7 +149,7 @@ def _optional_inputs(model: ModelProto) -> set[str]:
 
     Before IR version 4 every weight had to be listed as an input, and some exporters still list them.
     """
-    stored, listed = survey.stored_tensors(model.graph), {info.name for info in model.graph.input}
+    stored, listed = survey.find_initializers(model.graph), {info.name for info in model.graph.input}
     optional = listed & stored.keys()
     are_weights = len(optional) > len(listed ^ stored.keys()) and any(len(stored[name].dims) > 1 for name in optional)
     return set() if model.ir_version < 4 or are_weights else optional
@@ -162,22 +164,22 @@ def _state(model: ModelProto, defaults: Mapping[str, Constant]) -> dict[str, Con
         return {}
 
 
-def _optional_type(info: ValueInfoProto, default: TensorType, options: Options) -> TensorType:
+def _optional_type(info: ValueInfoProto, default: TensorType, options: ImportOptions) -> TensorType:
     """A value that is given need not have the default's shape, only the stated one."""
-    stated = stated_type(info.type)
+    stated = read_type(info.type)
     shape = stated.shape if stated and shapes_may_equal(stated.shape, default.shape) else default.shape
     complete = helper.make_tensor_value_info(info.name, to_element_type(default.dtype), [None] * default.rank)
     return _input_type(complete, options.shapes.get(info.name, shape), options.dtype)
 
 
-def _settings(model: ModelProto, options: Options) -> set[str]:
+def _settings(model: ModelProto, options: ImportOptions) -> set[str]:
     """The stored tensors that are a few numbers that say how to compute, and so are no weights."""
     opset, read_as_setting = _opset(model, options.opset), set[str]()
-    for node in survey.nested_nodes(model.graph):
-        if not node.domain and (schema := schema_of(node.op_type, opset)) and schema.inputs:
+    for node in survey.walk_nodes(model.graph):
+        if not node.domain and (schema := find_schema(node.op_type, opset)) and schema.inputs:
             read_as_setting.update(name for at, name in enumerate(node.input) if schema.input(at).is_setting)
     settings = set()
-    for name, tensor in survey.stored_tensors(model.graph).items():
+    for name, tensor in survey.find_initializers(model.graph).items():
         is_count = isinstance(tensor, TensorProto) and tensor.data_type in _COUNTS
         if (name in read_as_setting or is_count or not tensor.dims) and prod(tensor.dims) <= _MOST_SETTINGS:
             settings.add(name)
@@ -185,19 +187,24 @@ def _settings(model: ModelProto, options: Options) -> set[str]:
 
 
 def _function(
-    graph: GraphProto, frame: Frame, inputs: dict[str, Var], weights: Mapping[str, Constant], *, checks_outputs: bool
+    graph: GraphProto,
+    frame: GraphFrame,
+    inputs: dict[str, Var],
+    weights: Mapping[str, Constant],
+    *,
+    checks_outputs: bool,
 ) -> Function:
     parameters = {name: Var(name, weight.known_type) for name, weight in weights.items()}
-    scope: dict[str, Item] = {name: Value(var) for name, var in (inputs | parameters).items()}
+    scope: dict[str, Item] = {name: ShapedExpr(var) for name, var in (inputs | parameters).items()}
     results = convert_graph(graph, frame, scope)
     if isinstance(results, Choice):
         problem = "If: Relay must know the ranks of the model's results, but they depend on this condition"
         raise RelayError(f"{problem}; shape= may fix it", results.condition.expr.span)
     for info, result in zip(graph.output, results):
-        if checks_outputs and isinstance(result, Value) and (stated := info.type.tensor_type.elem_type):
+        if checks_outputs and isinstance(result, ShapedExpr) and (stated := info.type.tensor_type.elem_type):
             dtype = to_dtype(stated)
             expect(result.dtype == dtype, f"the output {info.name!r} is stated as {dtype}, but is {result.dtype}")
-    body = packed(list(map(as_expr, results)))
+    body = pack_values(list(map(as_expr, results)))
     label_operands(order := post_order(body))
     used = set(order)
     return Function([*inputs.values(), *(var for var in parameters.values() if var in used)], body)

@@ -7,9 +7,9 @@ from typing import TypeAlias
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
 
-from relay.frontend.onnx_import.files import external_bytes
+from relay.frontend.onnx_import.files import read_external_bytes
 from relay.frontend.onnx_import.tensors import full, reshape
-from relay.frontend.onnx_import.values import Value, constant, from_array, op
+from relay.frontend.onnx_import.values import ShapedExpr, constant, from_array, op
 from relay.frontend.onnx_types import to_dtype
 from relay.interp.folding import ConstantFolder
 from relay.ir import dtypes
@@ -19,22 +19,22 @@ from relay.ir.limits import limits
 from relay.ir.nodes import Constant
 from relay.ir.types import TensorType
 
-Stored: TypeAlias = TensorProto | SparseTensorProto
+StoredTensor: TypeAlias = TensorProto | SparseTensorProto
 
 
-def stated_type(ty: TypeProto) -> TensorType | None:
+def read_type(ty: TypeProto) -> TensorType | None:
     """The type of a tensor, if the model states its dtype and its rank."""
     if not (ty.tensor_type.elem_type and ty.tensor_type.HasField("shape")):
         return None
-    return TensorType(stated_shape(ty), to_dtype(ty.tensor_type.elem_type))
+    return TensorType(read_shape(ty), to_dtype(ty.tensor_type.elem_type))
 
 
-def stated_shape(ty: TypeProto) -> list:
+def read_shape(ty: TypeProto) -> list:
     sizes = ty.tensor_type.shape.dim
     return [size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else ANY for size in sizes]
 
 
-def read_tensor(tensor: Stored, model_path: Path | None, folder: ConstantFolder) -> Value:
+def read_tensor(tensor: StoredTensor, model_path: Path | None, folder: ConstantFolder) -> ShapedExpr:
     """A constant, but for a sparse tensor that is too large to fold, which is scattered when the model runs."""
     dense = tensor.values if isinstance(tensor, SparseTensorProto) else tensor
     try:
@@ -43,7 +43,7 @@ def read_tensor(tensor: Stored, model_path: Path | None, folder: ConstantFolder)
         limits.check("tensor_bytes", ty.nbytes, f"its size, as {ty},")
         if isinstance(tensor, SparseTensorProto):
             return _scatter(tensor, ty, model_path, folder)
-        stored = Value(_dense(tensor, ty, model_path))
+        stored = ShapedExpr(_dense(tensor, ty, model_path))
     except (RelayError, ValueError, IndexError, TypeError, OverflowError) as error:
         raise RelayError(f"cannot read the tensor {dense.name!r}: {error}") from None
     folder.add_stored(ty.nbytes)
@@ -56,14 +56,14 @@ def _dense(tensor: TensorProto, ty: TensorType, model_path: Path | None) -> Cons
         return Constant(numpy_helper.to_array(tensor))
     is_packed = ty.dtype in dtypes.NIBBLES
     size = (ty.nbytes + 1) // 2 if is_packed else ty.nbytes
-    raw = external_bytes(tensor, size, model_path) if is_external else tensor.raw_data
+    raw = read_external_bytes(tensor, size, model_path) if is_external else tensor.raw_data
     require(len(raw) == size, f"it has {len(raw):,} bytes, but {ty} needs {size:,}")
     if is_packed:
         return Constant(numpy_helper.to_array(TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=raw)))
     return Constant.from_bytes(ty, raw)
 
 
-def _scatter(tensor: SparseTensorProto, ty: TensorType, model_path: Path | None, folder: ConstantFolder) -> Value:
+def _scatter(tensor: SparseTensorProto, ty: TensorType, model_path: Path | None, folder: ConstantFolder) -> ShapedExpr:
     values, indices = (read_tensor(part, model_path, folder) for part in (tensor.values, tensor.indices))
     size, places = prod(tensor.dims), np.asarray(indices.array)
     coordinates, shape = ((places,), (size,)) if places.ndim == 1 else (tuple(places.T), ty.concrete_shape)

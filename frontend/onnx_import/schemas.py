@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TensorProto, TypeProto, defs, helper
 
-from relay.frontend.onnx_import.values import Item, Value, expect
+from relay.frontend.onnx_import.values import Item, ShapedExpr, expect
 from relay.frontend.onnx_types import ELEMENT_TYPES, to_element_type
-from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
+from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
 
 OLDEST_OPSET = 7
 _DTYPES = {f"tensor({TensorProto.DataType.Name(number).lower()})": dtype for dtype, number in ELEMENT_TYPES.items()}
@@ -18,11 +18,11 @@ def domain_name(domain: str) -> str:
     return "" if domain == "ai.onnx" else domain
 
 
-def versions(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
+def read_opsets(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     return {domain_name(each.domain): each.version for each in imports}
 
 
-class Input(NamedTuple):
+class FormalInput(NamedTuple):
     name: str
     dtypes: frozenset[str]
     group: str | None
@@ -37,7 +37,7 @@ class Schema:
     def __init__(self, schema: Any, opset: int) -> None:
         self.schema, self.opset = schema, opset
         self.inputs = [
-            Input(
+            FormalInput(
                 each.name,
                 frozenset(_DTYPES[name] for name in each.types if name in _DTYPES),
                 each.type_str if each.is_homogeneous else None,
@@ -53,15 +53,15 @@ class Schema:
         }
         self.has_definition = schema.has_function or schema.has_context_dependent_function
 
-    def input(self, position: int) -> Input:
+    def input(self, position: int) -> FormalInput:
         return self.inputs[min(position, len(self.inputs) - 1)]
 
     def check(self, inputs: Sequence[Item], attributes: Mapping[str, AttributeProto]) -> None:
         if len(inputs) not in self.input_counts:
-            raise RelayTypeError(f"it cannot take {counted(len(inputs), 'input')} in opset {self.opset}")
+            raise RelayTypeError(f"it cannot take {format_count(len(inputs), 'input')} in opset {self.opset}")
         for name, attribute in attributes.items():
             if name not in self.attribute_types:
-                hint = suggestion(name, self.attribute_types)
+                hint = suggest_name(name, self.attribute_types)
                 raise RelayError(f"it has no attribute {name!r} in opset {self.opset}{hint}")
             if attribute.type != self.attribute_types[name]:
                 raise RelayError(f"{name} must be {AttributeProto.AttributeType.Name(self.attribute_types[name])}")
@@ -72,7 +72,7 @@ class Schema:
         groups: dict[str | None, str] = {}
         for position, item in enumerate(inputs):
             name, allowed, group, _ = self.input(position)
-            if not (isinstance(item, Value) and allowed):
+            if not (isinstance(item, ShapedExpr) and allowed):
                 continue
             if item.dtype not in allowed:
                 problem = f"its input {name} cannot be {item.dtype} in opset {self.opset}"
@@ -97,14 +97,14 @@ class Schema:
 
 
 def _type_proto(item: Item) -> TypeProto:
-    if not isinstance(item, Value):
+    if not isinstance(item, ShapedExpr):
         return TypeProto()
     shape = [size if isinstance(size, int) else None for size in item.shape]
     return helper.make_tensor_type_proto(to_element_type(item.dtype), shape)
 
 
 @cache
-def schema_of(name: str, opset: int) -> Schema | None:
+def find_schema(name: str, opset: int) -> Schema | None:
     """None if there is no such operator, or only a version that had been replaced by the oldest supported opset."""
     try:
         schema = defs.get_schema(name, max(opset, OLDEST_OPSET), "")

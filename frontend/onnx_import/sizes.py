@@ -20,7 +20,7 @@ from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.dims import ANY, AnyDim
 from relay.ir.nodes import Expr
 
-Terms: TypeAlias = Mapping[tuple[int, ...], int]
+Polynomial: TypeAlias = Mapping[tuple[int, ...], int]
 """The coefficient of each product of unknowns, which go by their numbers."""
 _MOST_FACTORS = 32
 
@@ -44,7 +44,7 @@ _UNKNOWNS: ContextVar[_Unknowns] = ContextVar("unknowns")
 
 
 @contextmanager
-def fresh_unknowns() -> Iterator[None]:
+def reset_unknowns() -> Iterator[None]:
     token = _UNKNOWNS.set(_Unknowns())
     try:
         yield
@@ -58,7 +58,7 @@ class Formula(AnyDim):
     __slots__ = ("_key", "is_natural", "terms")
     __setattr__ = object.__setattr__
 
-    def __init__(self, terms: Terms) -> None:
+    def __init__(self, terms: Polynomial) -> None:
         unknowns = _UNKNOWNS.get()
         self.terms, self._key = terms, (unknowns.identity, frozenset(terms.items()))
         self.is_natural = all(times > 0 and unknowns.natural.issuperset(factors) for factors, times in terms.items())
@@ -99,7 +99,7 @@ class Formula(AnyDim):
             whole = _simplest(even)
             rest = self - whole * other
             return whole + (0 if isinstance(rest, int) else _derived("floor_divide", rest, other))
-        return exact_quotient(self, other) or _derived("floor_divide", self, other)
+        return divide_exactly(self, other) or _derived("floor_divide", self, other)
 
     def __rfloordiv__(self, other: Any) -> Any:
         return _derived("floor_divide", other, self) if isinstance(other, int) else ANY
@@ -116,11 +116,11 @@ class Formula(AnyDim):
 Size: TypeAlias = int | Formula
 
 
-def _terms(size: Size) -> Terms:
+def _terms(size: Size) -> Polynomial:
     return size.terms if isinstance(size, Formula) else {(): size}
 
 
-def _simplest(terms: Terms) -> Size:
+def _simplest(terms: Polynomial) -> Size:
     terms = {factors: times for factors, times in terms.items() if times}
     return Formula(terms) if any(terms) else terms.get((), 0)
 
@@ -150,12 +150,12 @@ def _derived(name: str, lhs: Size, rhs: Size) -> Formula:
     return _unknown((name, lhs, rhs), natural=(any if name == "maximum" else all)(map(is_natural, (lhs, rhs))))
 
 
-def measured(tensor: Expr, axis: int) -> Formula:
+def measure_axis(tensor: Expr, axis: int) -> Formula:
     """The size of an axis."""
     return _unknown(("shape", tensor, axis), natural=True)
 
 
-def element(tensor: Expr, index: int) -> Formula:
+def read_element(tensor: Expr, index: int) -> Formula:
     """An element of a tensor of integers, counted in row-major order."""
     return _unknown(("element", tensor, index), natural=False)
 
@@ -164,7 +164,7 @@ def is_natural(size: Size) -> bool:
     return size >= 0 if isinstance(size, int) else size.is_natural
 
 
-def exact_quotient(lhs: Size, rhs: Size) -> Size | None:
+def divide_exactly(lhs: Size, rhs: Size) -> Size | None:
     """`lhs / rhs`, if `rhs` is one term that plainly divides each of `lhs`."""
     if lhs == rhs != 0:
         return 1
@@ -175,15 +175,15 @@ def exact_quotient(lhs: Size, rhs: Size) -> Size | None:
     return _simplest({tuple((factors - Counter(divisors)).elements()): times // divisor for factors, times in terms})
 
 
-def greater_of(lhs: Size, rhs: Size) -> Size:
+def max_size(lhs: Size, rhs: Size) -> Size:
     return lhs if is_natural(lhs - rhs) else rhs if is_natural(rhs - lhs) else _derived("maximum", lhs, rhs)
 
 
-def lesser_of(lhs: Size, rhs: Size) -> Size:
+def min_size(lhs: Size, rhs: Size) -> Size:
     return rhs if is_natural(lhs - rhs) else lhs if is_natural(rhs - lhs) else _derived("minimum", lhs, rhs)
 
 
-def stretched(sizes: Sequence[Size], found: Size | None = None) -> Size:
+def broadcast_sizes(sizes: Sequence[Size], found: Size | None = None) -> Size:
     """The size to which axes broadcast. It is one of them if that can be told, or else `found`, if one was measured."""
     sizes, known = [size for size in sizes if size != 1], _UNKNOWNS.get().stretched
     if fixed := [size for size in sizes or [1] if isinstance(size, int)]:
@@ -192,7 +192,7 @@ def stretched(sizes: Sequence[Size], found: Size | None = None) -> Size:
     if (whole := frozenset().union(*parts)) in parts:
         return sizes[parts.index(whole)]
     if found is None:  # The product is the lesser only where 0 meets 1.
-        return reduce(lambda lhs, rhs: lesser_of(greater_of(lhs, rhs), lhs * rhs), sizes)
+        return reduce(lambda lhs, rhs: min_size(max_size(lhs, rhs), lhs * rhs), sizes)
     if len(whole) <= _MOST_FACTORS:
         known[found] = whole
     return found

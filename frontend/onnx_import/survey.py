@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
-from relay.frontend.onnx_import.foreign import declared_operator
-from relay.frontend.onnx_import.schemas import OLDEST_OPSET, Schema, domain_name, schema_of, versions
+from relay.frontend.onnx_import.foreign import is_declared
+from relay.frontend.onnx_import.schemas import OLDEST_OPSET, Schema, domain_name, find_schema, read_opsets
 from relay.frontend.onnx_import.table import CONVERTERS
 from relay.ir.errors import RelayError, require
 from relay.ir.traversal import reachable
@@ -26,33 +26,33 @@ def subgraphs(node: NodeProto) -> list[GraphProto]:
     return [attribute.g for attribute in node.attribute if attribute.HasField("g")]
 
 
-def nested_nodes(body: Body) -> Iterator[NodeProto]:
+def walk_nodes(body: Body) -> Iterator[NodeProto]:
     for node in body.node:
         yield node
         for graph in subgraphs(node):
-            yield from nested_nodes(graph)
+            yield from walk_nodes(graph)
 
 
-def names_read(node: NodeProto) -> list[str]:
+def list_names_read(node: NodeProto) -> list[str]:
     """Its inputs, and what its subgraphs read from outside."""
-    return [*filter(None, node.input), *(name for graph in subgraphs(node) for name in free_names(graph))]
+    return [*filter(None, node.input), *(name for graph in subgraphs(node) for name in list_free_names(graph))]
 
 
-def stored_tensors(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
+def find_initializers(graph: GraphProto) -> dict[str, TensorProto | SparseTensorProto]:
     sparse = {each.values.name: each for each in graph.sparse_initializer}
     return {each.name: each for each in graph.initializer} | sparse
 
 
-def free_names(graph: GraphProto) -> list[str]:
-    own = {*(each.name for each in graph.input), *stored_tensors(graph)}
+def list_free_names(graph: GraphProto) -> list[str]:
+    own = {*(each.name for each in graph.input), *find_initializers(graph)}
     own.update(name for node in graph.node for name in node.output)
-    read = [*(name for node in graph.node for name in names_read(node)), *(each.name for each in graph.output)]
+    read = [*(name for node in graph.node for name in list_names_read(node)), *(each.name for each in graph.output)]
     return [name for name in dict.fromkeys(read) if name not in own]
 
 
-def stated_values(body: Body) -> dict:
+def find_stated_types(body: Body) -> dict:
     """The types that a body, and those within it, state for their values."""
-    inner = [graph for node in nested_nodes(body) for graph in subgraphs(node)]
+    inner = [graph for node in walk_nodes(body) for graph in subgraphs(node)]
     infos = [
         info
         for each in (body, *inner)
@@ -61,16 +61,16 @@ def stated_values(body: Body) -> dict:
     return {info.name: info.type for info in infos if info.type.tensor_type.HasField("shape")}
 
 
-def supported_schema(name: str, opset: int) -> Schema | None:
+def find_supported_schema(name: str, opset: int) -> Schema | None:
     """The schema of an operator that has a converter or a definition."""
-    schema = schema_of(name, opset)
+    schema = find_schema(name, opset)
     return schema if schema and (name in CONVERTERS or schema.has_definition) else None
 
 
 def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> dict[Any, int]:
     """Refuses endless functions, and lists all operators that cannot be converted. Gives each function's full size."""
     bodies: dict[FunctionKey | None, Body] = dict([(None, model.graph), *functions.items()])
-    nodes = {key: list(nested_nodes(body)) for key, body in bodies.items()}
+    nodes = {key: list(walk_nodes(body)) for key, body in bodies.items()}
     _check_names(each.name for each in model.graph.input)
     for node in chain(*nodes.values()):
         _check_names([node.name, node.op_type, node.domain, *node.input, *node.output])
@@ -83,7 +83,7 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
             require(called in sizes, f"the function {called[1]!r} calls itself")
         sizes[key] = len(nodes[key]) + sum(sizes[called] for called in calls[key])
         require(sizes[key] <= MOST_NODES, f"with its functions expanded, the model has over {MOST_NODES:,} nodes")
-        version = opset if key is None else versions(functions[key].opset_import).get("", opset)
+        version = opset if key is None else read_opsets(functions[key].opset_import).get("", opset)
         missing.update(
             _unsupported([node for node in nodes[key] if function_key(node) not in functions], bodies[key], version)
         )
@@ -108,9 +108,9 @@ def _unsupported(nodes: Iterable[NodeProto], body: Body, opset: int) -> Iterator
     for node in nodes:
         name = f"{domain_name(node.domain)}.{node.op_type}".removeprefix(".")
         if not domain_name(node.domain):
-            is_supported = supported_schema(node.op_type, opset) is not None
+            is_supported = find_supported_schema(node.op_type, opset) is not None
         else:
-            stated = stated_values(body) if stated is None else stated
-            is_supported = declared_operator(node) or all(each in stated for each in node.output if each)
+            stated = find_stated_types(body) if stated is None else stated
+            is_supported = is_declared(node) or all(each in stated for each in node.output if each)
         if not is_supported:
             yield name if name.isprintable() else repr(name)

@@ -6,7 +6,7 @@ and the defaults of the model's opset. What was an attribute in an older opset a
     @converts("Squeeze")
     def squeeze(data: Value, axes: Ints | None = None) -> Value:
 
-An input's annotation says what Relay must know of it. `Value` is any tensor, `list[Value]` a sequence and `Item`
+An input's annotation says what Relay must know of it. `ShapedExpr` is any tensor, `list[Value]` a sequence and `Item`
 either. `Sizes` are integers of which the number is known. `Ints`, `int` and `Array` must be constants. A converter may
 also ask for `opset`, for `output_names`, for `outputs`, which says whether each result is used, and for `repeats`,
 which is how many times the loops around the node are written out. One that returns `NotImplemented` leaves the node to
@@ -22,9 +22,9 @@ from typing import Any, TypeAlias, Union, get_args, get_origin
 import numpy as np
 
 from relay.frontend.onnx_import.sizes import Size
-from relay.frontend.onnx_import.values import Item, Value, constant, expect
+from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect
 from relay.ir.attrs import Ints
-from relay.ir.errors import RelayTypeError, require, required
+from relay.ir.errors import RelayTypeError, require, require_value
 from relay.ir.limits import limits
 from relay.ir.support.registry import Registry
 from relay.ir.tensor import Array
@@ -32,7 +32,7 @@ from relay.ir.tensor import Array
 Sizes: TypeAlias = list[Size]
 
 CONVERTERS = Registry[Callable[..., Any]]("a converter for", "relay.frontend.onnx_import.operators")
-converts = CONVERTERS.registering
+converts = CONVERTERS.register
 
 _CONSTANTS: dict[object, Callable[[Array], object]] = {
     Ints: lambda array: tuple(map(int, array.flat)),
@@ -58,10 +58,10 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
     kind, subject = _kind(parameter.annotation), f"its input {parameter.name}, {name!r},"
     if kind is Item or (item is None and parameter.default is not Parameter.empty):
         return item if item is not None or kind is Item else parameter.default
-    if kind == list[Value]:
+    if kind == list[ShapedExpr]:
         expect(isinstance(item, list), f"{subject} must be a sequence")
         return item
-    if not isinstance(item, Value):
+    if not isinstance(item, ShapedExpr):
         raise RelayTypeError(f"{subject} must be a tensor")
     if kind == Sizes:
         require(
@@ -72,7 +72,7 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
     if kind in _CONSTANTS:
         array = item.array if 0 not in item.shape else constant([], item.dtype).array
         problem = f"Relay must know {subject} before the model runs, but it is not a constant"
-        return _CONSTANTS[kind](required(array, problem))
+        return _CONSTANTS[kind](require_value(array, problem))
     return item
 
 

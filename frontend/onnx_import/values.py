@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from relay.frontend.onnx_import import sizes
-from relay.frontend.onnx_import.elements import is_followed, result_elements
+from relay.frontend.onnx_import.elements import infer_elements, is_followed
 from relay.frontend.onnx_import.sizes import Formula, Size
-from relay.frontend.weights import constant_view
+from relay.frontend.weights import wrap_as_constant
 from relay.interp.folding import ConstantFolder
 from relay.ir import dtypes
 from relay.ir.build import call, const, project, tensor_type, tuple_of
-from relay.ir.builders import declared
+from relay.ir.builders import require_declaration
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import Op
@@ -29,7 +29,7 @@ _FOLDER: ContextVar[ConstantFolder] = ContextVar("folder")
 
 
 @contextmanager
-def folding_with(folder: ConstantFolder) -> Iterator[None]:
+def use_folder(folder: ConstantFolder) -> Iterator[None]:
     token = _FOLDER.set(folder)
     try:
         yield
@@ -41,7 +41,7 @@ def _arithmetic(name: str, *, reflected: bool = False) -> Any:
     return lambda self, other: op(name, other, self) if reflected else op(name, self, other)
 
 
-class Value:
+class ShapedExpr:
     """A typed expression, with a formula for each size that its type leaves as `?`."""
 
     __slots__ = ("_elements", "_folded", "expr", "shape", "type")
@@ -66,7 +66,11 @@ class Value:
             self.expr = call("reshape", self.expr, newshape=[size or 0 for size in fixed], allowzero=0 in fixed)
             self.type = tensor_type(self.expr)
         self.shape = tuple(
-            size if isinstance(size, int) else claim if isinstance(claim, Formula) else sizes.measured(self.expr, axis)
+            size
+            if isinstance(size, int)
+            else claim
+            if isinstance(claim, Formula)
+            else sizes.measure_axis(self.expr, axis)
             for axis, (size, claim) in enumerate(zip(self.type.shape, claims))
         )
         for size in self.shape:
@@ -100,19 +104,19 @@ class Value:
     def sizes(self) -> list[Size]:
         """The elements of a tensor of integers whose shape is static."""
         items = self.elements.ravel().tolist()
-        return [sizes.element(self.expr, index) if item is None else item for index, item in enumerate(items)]
+        return [sizes.read_element(self.expr, index) if item is None else item for index, item in enumerate(items)]
 
-    def cast(self, dtype: str) -> Value:
+    def cast(self, dtype: str) -> ShapedExpr:
         return self if dtype == self.dtype else op("cast", self, dtype=dtype)
 
-    def widened(self) -> Value:
+    def widen_float(self) -> ShapedExpr:
         """A float narrower than float32 as float32, for arithmetic of several steps."""
         return self.cast("float32") if dtypes.is_float(self.dtype) and dtypes.bits(self.dtype) < 32 else self
 
-    def __neg__(self) -> Value:
+    def __neg__(self) -> ShapedExpr:
         return op("negative", self)
 
-    def __invert__(self) -> Value:
+    def __invert__(self) -> ShapedExpr:
         return op("logical_not", self)
 
     __add__, __radd__ = _arithmetic("add"), _arithmetic("add", reflected=True)
@@ -125,13 +129,13 @@ class Value:
     __and__, __or__ = _arithmetic("logical_and"), _arithmetic("logical_or")
 
 
-Item: TypeAlias = Value | list[Value] | None
+Item: TypeAlias = ShapedExpr | list[ShapedExpr] | None
 """What a name in a graph stands for: a tensor, a sequence, or an optional that is empty."""
 
 
 def as_expr(item: Item) -> Expr:
     """A sequence is a tuple, and what is left out is the empty one."""
-    return item.expr if isinstance(item, Value) else tuple_of(value.expr for value in item or ())
+    return item.expr if isinstance(item, ShapedExpr) else tuple_of(value.expr for value in item or ())
 
 
 def expect(condition: object, message: str) -> None:
@@ -140,16 +144,16 @@ def expect(condition: object, message: str) -> None:
         raise RelayTypeError(message)
 
 
-def constant(contents: Any, dtype: str) -> Value:
-    return Value(const(contents, dtype))
+def constant(contents: Any, dtype: str) -> ShapedExpr:
+    return ShapedExpr(const(contents, dtype))
 
 
-def vector(items: Sequence[Size]) -> Value:
+def vector(items: Sequence[Size]) -> ShapedExpr:
     """An int64 vector."""
-    return Value(sizes.vector(items), elements=np.array(items, object))
+    return ShapedExpr(sizes.vector(items), elements=np.array(items, object))
 
 
-def scalar(item: Size | float, dtype: str = "int64") -> Value:
+def scalar(item: Size | float, dtype: str = "int64") -> ShapedExpr:
     if isinstance(item, Formula):
         return op("reshape", vector([item]), newshape=[]).cast(dtype)
     return constant(item, dtype)
@@ -161,45 +165,45 @@ def op(name: str, /, *inputs: Any, sizes: Any = None, **attrs: Any) -> Any:
     An input is a value, a list of values, or a number, which takes the dtype of the last value. `sizes` is what the
     caller knows of the result's shape, for an operator whose type rule cannot tell.
     """
-    dtype = next((each.dtype for each in reversed(inputs) if isinstance(each, Value)), "")
-    args = [each if isinstance(each, Value | list) else scalar(each, dtype) for each in inputs]
+    dtype = next((each.dtype for each in reversed(inputs) if isinstance(each, ShapedExpr)), "")
+    args = [each if isinstance(each, ShapedExpr | list) else scalar(each, dtype) for each in inputs]
     node = call(name, *map(as_expr, args), **attrs)
     tensors = [field for each in args for field in (each if isinstance(each, list) else [each])]
-    if tensors and all(isinstance(each.expr, Constant) for each in tensors) and (folded := _folded(node, tensors)):
+    if tensors and all(isinstance(each.expr, Constant) for each in tensors) and (folded := _fold_call(node, tensors)):
         return folded
     ty = node.checked_type
     if sizes is None and not ty.is_static:
         ty = _declaration(node).call_type(node.args, list(map(_type_with_formulas, args)), node.attrs)
     if isinstance(ty, TupleType):
-        return tuple(Value(project(node, index), field.shape) for index, field in enumerate(tensors_in(ty)))
+        return tuple(ShapedExpr(project(node, index), field.shape) for index, field in enumerate(tensors_in(ty)))
     is_small = is_followed(node.known_type) and all(is_followed(each.type) for each in tensors)
     if is_small and any(each.is_known_in_part for each in tensors):
         with suppress(RelayError):
-            return with_elements(node, result_elements(name, list(map(_elements, args)), node.attrs, ty))
-    return Value(node, ty.shape if sizes is None else sizes)
+            return with_elements(node, infer_elements(name, list(map(_elements, args)), node.attrs, ty))
+    return ShapedExpr(node, ty.shape if sizes is None else sizes)
 
 
-def with_elements(expr: Expr, elements: Array | None) -> Value:
+def with_elements(expr: Expr, elements: Array | None) -> ShapedExpr:
     """The value of `expr`, which is a constant if all its elements are known."""
     if elements is not None and all(isinstance(item, int) for item in elements.flat):
         return constant(elements, tensor_type(expr).dtype)
-    return Value(expr, elements=elements)
+    return ShapedExpr(expr, elements=elements)
 
 
 def _declaration(node: Call) -> Any:
     assert isinstance(node.op, Op)
-    return declared(node.op)
+    return require_declaration(node.op)
 
 
-def _elements(arg: Value | list[Value]) -> Any:
+def _elements(arg: ShapedExpr | list[ShapedExpr]) -> Any:
     return tuple(map(_elements, arg)) if isinstance(arg, list) else arg.elements
 
 
-def _type_with_formulas(arg: Value | list[Value]) -> Type:
+def _type_with_formulas(arg: ShapedExpr | list[ShapedExpr]) -> Type:
     return TupleType(map(_type_with_formulas, arg)) if isinstance(arg, list) else TensorType(arg.shape, arg.dtype)
 
 
-def _folded(node: Call, inputs: list[Value]) -> Any:
+def _fold_call(node: Call, inputs: list[ShapedExpr]) -> Any:
     """A call on constants as constants. Quantized operators stay, and so does a call that fails, until it runs."""
     if _declaration(node).is_quantized:
         return None
@@ -211,5 +215,5 @@ def _folded(node: Call, inputs: list[Value]) -> Any:
     return remembered[key]
 
 
-def from_array(array: Array) -> Value:
-    return Value(constant_view(array))
+def from_array(array: Array) -> ShapedExpr:
+    return ShapedExpr(wrap_as_constant(array))

@@ -12,11 +12,11 @@ from relay.frontend.tflite_import.graph import Importer
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.support.extras import needs_extra
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.tensor import Tensor
 
 
-@collector_paused()
+@pause_collector()
 def from_tflite(
     model: Any,
     shape_dict: Mapping[str, Sequence[int]] | None = None,

@@ -12,20 +12,20 @@ import numpy as np
 
 from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.tflite_import.layer import CONVERTERS, Layer
-from relay.frontend.tflite_import.model import Model, Operator, Subgraph, Tensor
-from relay.frontend.tflite_import.operand import Handle, Operand, Value, Weights
+from relay.frontend.tflite_import.model import ModelRecord, Operator, SubgraphRecord, TensorRecord
+from relay.frontend.tflite_import.operand import Handle, LayerTensor, OperandValue, Weights
 from relay.frontend.tflite_import.state import Key, State
 from relay.ir import dims, dtypes, tensor
 from relay.ir.analysis import quantization
 from relay.ir.attrs import Attrs
-from relay.ir.build import call, packed, packed_type, project, tuple_of
+from relay.ir.build import call, pack_types, pack_values, project, tuple_of
 from relay.ir.builders import as_expr
-from relay.ir.errors import RelayError, counted, require, required, suggestion
+from relay.ir.errors import RelayError, format_count, require, require_value, suggest_name
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
 from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
-from relay.ir.rewrites.binding import substituted
+from relay.ir.rewrites.binding import substitute_nodes
 from relay.ir.source import Label
 from relay.ir.state import mark_state
 from relay.ir.tensor import Array
@@ -38,7 +38,7 @@ _REUSE = 64
 """A subgraph is converted anew for each operator that calls it. On average, that may happen so many times."""
 
 
-def stated_type(stated: Tensor, shape: Iterable[Any] | None = None) -> TensorType:
+def stated_type(stated: TensorRecord, shape: Iterable[Any] | None = None) -> TensorType:
     require(dtypes.lookup(stated.dtype), f"{stated} holds {stated.dtype}, for which Relay has no dtype")
     require(isinstance(shape, Iterable | None), f"{shape!r} is not a shape")
     sizes = stated.shape if shape is None else shape
@@ -46,7 +46,7 @@ def stated_type(stated: Tensor, shape: Iterable[Any] | None = None) -> TensorTyp
 
 
 class Importer:
-    def __init__(self, model: Model, file: str, *, follows_tvm: bool, tvm_inputs: bool) -> None:
+    def __init__(self, model: ModelRecord, file: str, *, follows_tvm: bool, tvm_inputs: bool) -> None:
         self.subgraphs, self.signatures, self.file = model.subgraphs, model.signatures, file
         self.follows_tvm, self.tvm_inputs = follows_tvm, tvm_inputs
         self.has_stated_shapes = True
@@ -72,7 +72,7 @@ class Importer:
         require(signature in self.signatures, f"the model has no signature {signature}; it has {known}")
         return self.signatures[signature]
 
-    def _subgraph(self, index: int) -> Subgraph:
+    def _subgraph(self, index: int) -> SubgraphRecord:
         require(0 <= index < len(self.subgraphs), f"there is no subgraph {index}")
         return self.subgraphs[index]
 
@@ -94,7 +94,7 @@ class Importer:
         inputs, state = self._inputs(self.subgraphs[entry], shapes, types), State()
         results = [each.expr for each in self.run(entry, inputs, state)]
         results += [state.values[key] for key in state.parameters]
-        body = packed(results)
+        body = pack_values(results)
 
         used = set(post_order(body))
         values = {var: array for var, array in self.weights.items() if var in used}
@@ -115,26 +115,28 @@ class Importer:
             attrs[quantization.ATTRIBUTE] = [[name, float(str(each.scale)), each.zero_point] for name, each in ends]
         main = Function(order, body, body.checked_type, attrs=attrs)
         params = {renamed.get(var, var).name_hint: array.view(tensor.Tensor) for var, array in values.items()}
-        main = cast(Function, substituted(main, renamed)) if renamed else main
+        main = cast(Function, substitute_nodes(main, renamed)) if renamed else main
         first_values = {renamed.get(var, var).name_hint: Constant(values[var]) for var in state.parameters.values()}
         return IRModule.from_expr(mark_state(main, first_values)), params
 
-    def _name(self, stated: Tensor, role: str, position: int) -> str:
+    def _name(self, stated: TensorRecord, role: str, position: int) -> str:
         return stated.name or (f"tvmgen_tensor_{stated.index}" if self.tvm_inputs else f"{role}_{position}")
 
-    def _inputs(self, entry: Subgraph, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]) -> list[Var]:
+    def _inputs(
+        self, entry: SubgraphRecord, shapes: Mapping[str, Sequence[int]], types: Mapping[str, str]
+    ) -> list[Var]:
         inputs = [(self._name(each, "input", position), each) for position, each in enumerate(entry.inputs)]
         known = dict(inputs)
         for given in (shapes, types):
             require(isinstance(given, Mapping), f"shapes and dtypes are given by the names of inputs, not as {given!r}")
         for name in () if self.tvm_inputs else (*shapes, *types):
-            require(name in known, f"the model has no input {name}{suggestion(str(name), known)}")
+            require(name in known, f"the model has no input {name}{suggest_name(str(name), known)}")
         params = []
         for name, stated in inputs:
             ty, dtype = stated_type(stated, shapes.get(name)), types.get(name, stated.dtype)
             require(dtypes.canonical(dtype) == ty.dtype, f"the input {name} is {ty.dtype}, not {dtype}")
             allowed = stated.signature
-            self.has_stated_shapes &= len(allowed) == ty.rank and dims.either(allowed, ty.shape) == allowed
+            self.has_stated_shapes &= len(allowed) == ty.rank and dims.join_shapes(allowed, ty.shape) == allowed
             params.append(Var(name, ty))
         return params
 
@@ -142,32 +144,32 @@ class Importer:
         limits.check("tensor_bytes", ty.nbytes, f"the size of the variable {key.name!r}")
         first = self.first_values.get(key)
         if first is None:  # The runtimes start a variable tensor of int8 at its zero point, and all else at 0.
-            zero = key.zero_point if isinstance(key, Tensor) and ty.dtype == "int8" else 0
+            zero = key.zero_point if isinstance(key, TensorRecord) and ty.dtype == "int8" else 0
             return np.full(ty.concrete_shape, np.int64(zero).astype(dtypes.to_numpy(ty.dtype)))
         fits = (first.shape, dtypes.from_numpy(first.dtype)) == (ty.shape, ty.dtype)
         require(fits, f"the variable {key.name!r} is {ty}, but its first value is not")
         return first
 
-    def run(self, index: int, inputs: Sequence[Value], state: State) -> list[Operand]:
+    def run(self, index: int, inputs: Sequence[OperandValue], state: State) -> list[LayerTensor]:
         """The outputs of a subgraph."""
         require(index not in self.running, f"subgraph {index} calls itself")
         require(len(self.running) < _DEEPEST, f"subgraphs are nested more than {_DEEPEST} deep")
         subgraph = self._subgraph(index)
         self.allowance -= len(subgraph.operators)
         require(self.allowance >= 0, f"subgraphs are used more than {_REUSE} times over")
-        expected = counted(len(subgraph.inputs), "input")
+        expected = format_count(len(subgraph.inputs), "input")
         require(len(inputs) == len(subgraph.inputs), f"subgraph {index} takes {expected}, not {len(inputs)}")
         self.running.append(index)
         operands = {each: self._operand(each, value) for each, value in zip(subgraph.inputs, inputs)}
 
-        def operand(wanted: Tensor, may_be_scratch: bool = False) -> Operand:
+        def operand(wanted: TensorRecord, may_be_scratch: bool = False) -> LayerTensor:
             if wanted.is_variable and wanted not in operands:
                 return self._operand(wanted, state.read(wanted, stated_type(wanted)))
             if wanted not in operands and wanted.data is None and may_be_scratch:
                 return self._operand(wanted, call("zeros", shape=wanted.shape, dtype=stated_type(wanted).dtype))
             if wanted not in operands:
                 stated_type(wanted)
-                data = required(wanted.data, f"{wanted}, of {wanted.dtype}, is used before it has a value")
+                data = require_value(wanted.data, f"{wanted}, of {wanted.dtype}, is used before it has a value")
                 operands[wanted] = self._operand(wanted, data)
             return operands[wanted]
 
@@ -192,22 +194,22 @@ class Importer:
         self.running.pop()
         return [operand(each) for each in subgraph.outputs]
 
-    def _operand(self, stated: Tensor, value: Value, is_constant: bool = False) -> Operand:
-        operand = Operand.of(stated, value, self.weights, is_constant=is_constant)
+    def _operand(self, stated: TensorRecord, value: OperandValue, is_constant: bool = False) -> LayerTensor:
+        operand = LayerTensor.of(stated, value, self.weights, is_constant=is_constant)
         found = _dtype(value)
         require(found == stated.dtype, f"{stated} is said to hold {stated.dtype}, but is given {found}")
         return operand
 
 
-def _dtype(value: Value) -> str:
+def _dtype(value: OperandValue) -> str:
     if isinstance(value, Expr):
         return "complex64" if isinstance(value.checked_type, TupleType) else str(value.checked_type.dtype)
     return "resource" if isinstance(value, Handle) else dtypes.from_numpy(value.dtype)
 
 
-def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
+def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[OperandValue]:
     convert, least, most, only_moves = CONVERTERS[operator.name]
-    require(least <= len(inputs) <= most, f"it cannot take {counted(len(inputs), 'input')}")
+    require(least <= len(inputs) <= most, f"it cannot take {format_count(len(inputs), 'input')}")
     require(all(inputs[:least]), "an input that it needs is left out")
     for output in operator.outputs:
         if output.dtype not in ("complex64", "resource"):
@@ -219,12 +221,13 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value
         results = convert(layer, *inputs)
     results = results if isinstance(results, list) else [results]
     require(
-        len(results) == len(operator.outputs), f"it has {counted(len(results), 'output')}, not {len(operator.outputs)}"
+        len(results) == len(operator.outputs),
+        f"it has {format_count(len(results), 'output')}, not {len(operator.outputs)}",
     )
     return results if only_moves else list(map(_saturate_narrow, operator.outputs, results))
 
 
-def _saturate_narrow(output: Tensor, result: Value) -> Value:
+def _saturate_narrow(output: TensorRecord, result: OperandValue) -> OperandValue:
     """Converters saturate to the byte in which an int4 is held."""
     if not output.narrow_dtype or not isinstance(result, Expr):
         return result
@@ -232,11 +235,11 @@ def _saturate_narrow(output: Tensor, result: Value) -> Value:
     return call("clip", result, a_min=low, a_max=high)
 
 
-def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
+def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[OperandValue]:
     """An unknown operator, unless the user has registered one of that name."""
     layer.is_pure = False
     types = [stated_type(each) for each in operator.outputs]
-    ty = packed_type(types)
+    ty = pack_types(types)
     args = [each.expr if each else tuple_of([]) for each in inputs]
     name = f"custom.{operator.name}" if OPERATORS.is_built_in(operator.name) else operator.name
     if name in OPERATORS:
@@ -245,7 +248,7 @@ def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Value]:
         fits = type(found) is type(ty) and len(list(tensors_in(found))) == len(types)
         require(fits, f"its type rule gives {found}, but the model states {ty}")
     else:
-        result = Call(UnknownOp(name, ty), args, Attrs(operator.options)).typed(ty)
+        result = Call(UnknownOp(name, ty), args, Attrs(operator.options)).set_type(ty)
     return [result] if len(types) == 1 else [project(result, index) for index in range(len(types))]
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from relay.frontend.tflite_import.model import Options, Tensor
-from relay.frontend.tflite_import.operand import Operand, Value
+from relay.frontend.tflite_import.model import OperatorOptions, TensorRecord
+from relay.frontend.tflite_import.operand import LayerTensor, OperandValue
 from relay.frontend.tflite_import.state import State
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like
@@ -24,14 +24,14 @@ from relay.ir.support.registry import Registry
 if TYPE_CHECKING:
     from relay.frontend.tflite_import.graph import Importer
 
-Results: TypeAlias = Value | list[Any]
+Results: TypeAlias = OperandValue | list[Any]
 Convert = TypeVar("Convert", bound=Callable[..., Results])
 
 NO_ACTIVATION, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
 BOUNDS = {RELU: (0, np.inf), RELU_N1_TO_1: (-1, 1), RELU6: (0, 6)}
 
 
-class Converter(NamedTuple):
+class LayerConverter(NamedTuple):
     convert: Callable[..., Results]
     least: int
     most: float
@@ -40,7 +40,7 @@ class Converter(NamedTuple):
     """Whether it only rearranges its first input, and so can do that to each part of a complex one."""
 
 
-CONVERTERS = Registry[Converter]("a converter for", "relay.frontend.tflite_import.operators")
+CONVERTERS = Registry[LayerConverter]("a converter for", "relay.frontend.tflite_import.operators")
 
 
 def converter(*names: str, only_moves: bool = False) -> Callable[[Convert], Convert]:
@@ -54,7 +54,7 @@ def converter(*names: str, only_moves: bool = False) -> Callable[[Convert], Conv
         named = [each for each in inputs if each.kind != each.VAR_POSITIONAL]
         least = sum(each.default is each.empty for each in named)
         for name in names:
-            CONVERTERS.add(name, Converter(convert, least, len(named) if named == inputs else np.inf, only_moves))
+            CONVERTERS.add(name, LayerConverter(convert, least, len(named) if named == inputs else np.inf, only_moves))
         return convert
 
     return register
@@ -64,29 +64,29 @@ def converter(*names: str, only_moves: bool = False) -> Callable[[Convert], Conv
 class Layer:
     importer: Importer
     state: State
-    options: Options
-    outputs: Sequence[Tensor]
+    options: OperatorOptions
+    outputs: Sequence[TensorRecord]
     is_pure: bool = True
     """Whether its outputs are constant if its inputs are."""
 
     @property
-    def output(self) -> Tensor:
+    def output(self) -> TensorRecord:
         require(self.outputs, "it has no output")
         return self.outputs[0]
 
-    def stated_shape(self, rank: int, output: Tensor | None = None) -> Shape:
+    def stated_shape(self, rank: int, output: TensorRecord | None = None) -> Shape:
         """What the file promises of an output's shape. TFLite Micro goes by it where a shape is computed."""
         signature = (output or self.output).signature
         return signature if self.importer.has_stated_shapes and len(signature) == rank else (dims.ANY,) * rank
 
-    def shape_from(self, sizes: Operand) -> Sequence[int] | Expr:
+    def shape_from(self, sizes: LayerTensor) -> Sequence[int] | Expr:
         """The output's shape, which an input gives. As an attribute, an expression picks an operator's `dyn.` form."""
         if sizes.is_constant:
             return sizes.integers
         stated = self.stated_shape(rank := len(self.output.signature))
         return stated if sizes.shape == (rank,) and dims.is_static(stated) else sizes.expr
 
-    def image_size_from(self, sizes: Operand, rank: int) -> Sequence[int]:
+    def image_size_from(self, sizes: LayerTensor, rank: int) -> Sequence[int]:
         """The spatial sizes of the output, which must be known. `sizes` has either those or the whole shape."""
         if sizes.is_constant:
             return sizes.integers[1:-1] if len(sizes.integers) == rank else sizes.integers
@@ -100,7 +100,7 @@ class Layer:
         """Whether to build what TVM's importer builds, as far as that computes the model's function."""
         return self.importer.follows_tvm
 
-    def is_exact(self, data: Tensor) -> bool:
+    def is_exact(self, data: TensorRecord) -> bool:
         """Whether to compute on `data` with TFLite's integer arithmetic."""
         return not self.follows_tvm and data.is_quantized
 
@@ -116,13 +116,13 @@ class Layer:
     def square(self, data: Expr) -> Expr:
         return call("power", data, const_like(2, data)) if self.follows_tvm else data * data
 
-    def quantized(self, real: Expr, like: Tensor | None = None) -> Expr:
+    def quantize(self, real: Expr, like: TensorRecord | None = None) -> Expr:
         """Real numbers in the form of the output, or of `like`."""
         like = like or self.output
         return call("qnn.quantize", real, *like.quantization, out_dtype=like.dtype) if like.is_quantized else real
 
-    def requantized(
-        self, data: Expr, scale: Any, zero_point: int = 0, axis: int = -1, like: Tensor | None = None
+    def requantize(
+        self, data: Expr, scale: Any, zero_point: int = 0, axis: int = -1, like: TensorRecord | None = None
     ) -> Expr:
         """Integers in the form of the output, or of `like`. TVM's arithmetic has only float32 for `scale`."""
         like = like or self.output
@@ -130,7 +130,7 @@ class Layer:
         inputs = const(scale, "float64" if is_wide else "float32"), const(zero_point, "int32"), *like.quantization
         return call("qnn.requantize", data, *inputs, axis=axis, rounding=self.rounding, out_dtype=like.dtype)
 
-    def clipped(self, data: Expr, low: float, high: float, like: Tensor | None = None) -> Expr:
+    def clip(self, data: Expr, low: float, high: float, like: TensorRecord | None = None) -> Expr:
         """`data`, in the form of the output or of `like`, kept between two real numbers."""
         like = like or self.output
         if like.is_quantized:
@@ -143,11 +143,11 @@ class Layer:
             return call("nn.relu", data)
         return call("clip", data, a_min=low, a_max=high)
 
-    def activated(self, data: Expr) -> Expr:
+    def apply_activation(self, data: Expr) -> Expr:
         """`data` after the activation that is fused into the operator."""
         code = self.options["fused_activation_function"]
         if code in BOUNDS:
-            return self.clipped(data, *BOUNDS[code])
+            return self.clip(data, *BOUNDS[code])
         if code != NO_ACTIVATION:
             # The runtimes skip it, although the schema lets a model ask for it.
             raise RelayError(f"the fused activation with the code {code} is not supported")

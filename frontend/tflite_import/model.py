@@ -13,7 +13,7 @@ from relay.ir.tensor import Array
 
 
 @dataclass(eq=False)
-class Tensor:
+class TensorRecord:
     name: str
     dtype: str
     """A Relay dtype, or else the schema's name in lower case, such as "string". Narrow integers are held in bytes."""
@@ -60,14 +60,14 @@ class Tensor:
         varies = (self.zero_points != self.zero_point).any()
         return Constant(self.scales), const(self.zero_points if varies else self.zero_point, "int32")
 
-    def is_quantized_like(self, other: "Tensor") -> bool:
+    def is_quantized_like(self, other: "TensorRecord") -> bool:
         return np.array_equal(self.scales, other.scales) and self.zero_point == other.zero_point
 
     def __str__(self) -> str:
         return f"the tensor {self.name!r}" if self.name else "a tensor with no name"
 
 
-class Options(dict[str, Any]):
+class OperatorOptions(dict[str, Any]):
     """An operator's options, by the schema's names. As in the runtimes, those of a table that is left out are 0."""
 
     def __missing__(self, name: str) -> int:
@@ -78,19 +78,19 @@ class Operator(NamedTuple):
     name: str
     """The schema's name, such as CONV_2D, or a custom operator's own."""
     is_custom: bool
-    inputs: list[Tensor | None]
-    outputs: list[Tensor]
-    options: Options
+    inputs: list[TensorRecord | None]
+    outputs: list[TensorRecord]
+    options: OperatorOptions
 
 
-class Subgraph(NamedTuple):
-    inputs: list[Tensor]
-    outputs: list[Tensor]
+class SubgraphRecord(NamedTuple):
+    inputs: list[TensorRecord]
+    outputs: list[TensorRecord]
     operators: list[Operator]
 
 
-class Model(NamedTuple):
-    subgraphs: list[Subgraph]
+class ModelRecord(NamedTuple):
+    subgraphs: list[SubgraphRecord]
     signatures: dict[str, int]
     """The index of each entry point's subgraph."""
     nbytes: int

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
-from relay.frontend.tflite_import.model import Tensor
+from relay.frontend.tflite_import.model import TensorRecord
 from relay.interp.folding import ConstantFolder
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, first_field, tensor_type
 from relay.ir.composites.shapes import reshape_to
-from relay.ir.errors import RelayError, require, required
+from relay.ir.errors import RelayError, require, require_value
 from relay.ir.nodes import Constant, Expr, Var
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType
@@ -27,7 +27,7 @@ class Handle(NamedTuple):
     name: str
 
 
-Value: TypeAlias = Expr | Array | Handle
+OperandValue: TypeAlias = Expr | Array | Handle
 """A complex tensor is a tuple of its real and its imaginary part."""
 
 
@@ -46,20 +46,22 @@ class Weights(dict[Var, Array]):
     def evaluate(self, expr: Expr) -> Array:
         """The value of an expression that depends on nothing else."""
         value: Any = self._folder.fold_expr(expr, self._known, growth=8)
-        return required(value, "a value cannot be computed ahead of a run, or is too large for that")
+        return require_value(value, "a value cannot be computed ahead of a run, or is too large for that")
 
 
 @dataclass(eq=False, kw_only=True)
-class Operand(Tensor):
+class LayerTensor(TensorRecord):
     """Its shape is that of its value, whatever the file says."""
 
-    tensor: Tensor
-    value: Value
+    tensor: TensorRecord
+    value: OperandValue
     weights: Weights
     is_constant: bool
 
     @classmethod
-    def of(cls, tensor: Tensor, value: Value, weights: Weights, *, is_constant: bool = False) -> Operand:
+    def of(
+        cls, tensor: TensorRecord, value: OperandValue, weights: Weights, *, is_constant: bool = False
+    ) -> LayerTensor:
         if isinstance(value, Expr):
             shape = tensor_type(first_field(value, value.checked_type)[0]).shape
             is_constant |= isinstance(value, Constant)
@@ -86,7 +88,7 @@ class Operand(Tensor):
         return call("qnn.dequantize", self.expr, *self.channel_quantization, out_dtype="float32", axis=axis)
 
     @cached_property
-    def hybrid(self) -> Operand:
+    def hybrid(self) -> LayerTensor:
         """A weight as kernels with float activations read it: signed and with no zero point, whatever the file says."""
         if not self.is_quantized or self.dtype == "int16" or (self.dtype == "int8" and not self.zero_points.any()):
             return self
@@ -122,7 +124,7 @@ class Operand(Tensor):
             raise RelayError(f"the shape of {self} must be known, but is {dims.show(self.shape)}")
         return self.shape
 
-    def transposed(self, *axes: int) -> Operand:
+    def transpose(self, *axes: int) -> LayerTensor:
         """A weight is rearranged here and now, as a view."""
         require(not self.block_size, f"{self} cannot be quantized in blocks here")
         shape = tuple(self.sizes(len(axes))[axis] for axis in axes)
@@ -130,7 +132,7 @@ class Operand(Tensor):
         value = self.array.transpose(axes) if is_array else call("transpose", self.expr, axes=axes)
         return replace(self, value=value, shape=shape, axis=axes.index(self.axis) if self.axis in axes else 0)
 
-    def reshaped(self, *shape: int) -> Operand:
+    def reshape(self, *shape: int) -> LayerTensor:
         is_array = not isinstance(self.value, Expr | Handle)
         value = self.array.reshape(shape) if is_array else call("reshape", self.expr, newshape=shape)
         return replace(self, value=value, shape=shape)

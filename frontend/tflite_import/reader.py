@@ -12,10 +12,10 @@ import numpy as np
 import tflite
 from flatbuffers.number_types import Int32Flags, Uint32Flags
 
-from relay.frontend.tflite_import.model import Model, Operator, Options, Subgraph, Tensor
-from relay.frontend.tflite_import.sparsity import Level, densified
+from relay.frontend.tflite_import.model import ModelRecord, Operator, OperatorOptions, SubgraphRecord, TensorRecord
+from relay.frontend.tflite_import.sparsity import Level, densify_tensor
 from relay.ir import dims, dtypes
-from relay.ir.errors import RelayError, require, required
+from relay.ir.errors import RelayError, require, require_value
 from relay.ir.limits import limits
 from relay.ir.tensor import Array
 
@@ -49,7 +49,7 @@ class _Content(bytearray):
         return super().__getitem__(index)
 
 
-def read_model(model: Any, file: str) -> Model:
+def read_model(model: Any, file: str) -> ModelRecord:
     """Reads bytes, a `tflite.Model`, or `file` if that is not empty."""
     try:
         content = _read_file(file) if file else _Content(_bytes_of(model))
@@ -173,7 +173,7 @@ class _Reader:
             return name, True
         return _OPERATORS.get(code, f"number {code}"), False
 
-    def model(self) -> Model:
+    def model(self) -> ModelRecord:
         root = self.root
         metadata = [each.Name() for each in self.tables(root.Metadata, root.MetadataLength())]
         require(b"COMPRESSION_METADATA" not in metadata, "TFLite Micro's compressed weights are not supported")
@@ -181,23 +181,23 @@ class _Reader:
         _sound(subgraphs, "it has no subgraph")
         entries = self.tables(root.SignatureDefs, root.SignatureDefsLength())
         signatures = {_text(each.SignatureKey()): each.SubgraphIndex() for each in entries}
-        return Model(subgraphs, signatures, len(self.content))
+        return ModelRecord(subgraphs, signatures, len(self.content))
 
-    def subgraph(self, table: Any) -> Subgraph:
+    def subgraph(self, table: Any) -> SubgraphRecord:
         tables = self.tables(table.Tensors, table.TensorsLength())
         tensors = [self.tensor(each, index) for index, each in enumerate(tables)]
         for tensor, each in zip(tensors, tables):
             self.quantization(tensor, each.Quantization(), tensors)
-        return Subgraph(
+        return SubgraphRecord(
             self.chosen(tensors, table.InputsAsNumpy()),
             self.chosen(tensors, table.OutputsAsNumpy()),
             [self.operator(each, tensors) for each in self.tables(table.Operators, table.OperatorsLength())],
         )
 
-    def chosen(self, tensors: list[Tensor], indices: Array | int) -> list[Tensor]:
+    def chosen(self, tensors: list[TensorRecord], indices: Array | int) -> list[TensorRecord]:
         return [_entry(tensors, index, "tensor") for index in self.integers(indices)]
 
-    def operator(self, table: Any, tensors: list[Tensor]) -> Operator:
+    def operator(self, table: Any, tensors: list[TensorRecord]) -> Operator:
         name, is_custom = _entry(self.codes, table.OpcodeIndex(), "operator code")
         indices = self.integers(table.InputsAsNumpy())
         inputs = [None if index == -1 else _entry(tensors, index, "tensor") for index in indices]
@@ -205,19 +205,21 @@ class _Reader:
             name, is_custom, inputs, self.chosen(tensors, table.OutputsAsNumpy()), self.options(table, is_custom)
         )
 
-    def options(self, table: Any, is_custom: bool) -> Options:
+    def options(self, table: Any, is_custom: bool) -> OperatorOptions:
         if is_custom:
             offset, size = table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize()
             given = self.span(offset, size) if offset > 1 else _vector(table.CustomOptionsAsNumpy())
-            return Options(custom_options=given.tobytes().hex()) if given.size else Options()
+            return OperatorOptions(custom_options=given.tobytes().hex()) if given.size else OperatorOptions()
         given = _union(_OPTIONS.get(table.BuiltinOptionsType()), table.BuiltinOptions())
         given = given or _union(_MORE_OPTIONS.get(table.BuiltinOptions2Type()), table.BuiltinOptions2())
-        return Options({name: getter(given) for name, getter in _getters(given.__class__).items()} if given else {})
+        return OperatorOptions(
+            {name: getter(given) for name, getter in _getters(given.__class__).items()} if given else {}
+        )
 
-    def tensor(self, table: Any, index: int) -> Tensor:
+    def tensor(self, table: Any, index: int) -> TensorRecord:
         dtype = _DTYPES.get(table.Type(), f"type {table.Type()}").lower()
         shape, name = tuple(self.integers(table.ShapeAsNumpy())), _text(table.Name())
-        tensor = Tensor(name, _HELD_AS.get(dtype, dtype), shape, _vector(0, np.float32), _vector(0), index=index)
+        tensor = TensorRecord(name, _HELD_AS.get(dtype, dtype), shape, _vector(0, np.float32), _vector(0), index=index)
         self.spend(len(name) // 64)
         _sound(len(shape) <= _MOST_AXES and min(shape, default=0) >= -1, f"{tensor} has an impossible shape")
         signature = self.integers(table.ShapeSignatureAsNumpy()) or shape
@@ -230,13 +232,13 @@ class _Reader:
             tensor.data = self.data(tensor, dtype, buffer.view(np.uint8), table.Sparsity())
         return tensor
 
-    def quantization(self, tensor: Tensor, table: Any, tensors: list[Tensor]) -> None:
+    def quantization(self, tensor: TensorRecord, table: Any, tensors: list[TensorRecord]) -> None:
         if not table:
             return
         if table.DetailsType() == _BLOCKWISE and (blocks := table.Details()):
             tensor.block_size, scales = _field(blocks, 2), _entry(tensors, _field(blocks, 0), "tensor").data
             require(_field(blocks, 1) == -1, f"{tensor} has zero points for its blocks, which is not supported")
-            scales = required(scales, f"the scales of {tensor} must be constant")
+            scales = require_value(scales, f"the scales of {tensor} must be constant")
             fits = (
                 tensor.block_size > 0 and tensor.shape and scales.size * tensor.block_size == dims.product(tensor.shape)
             )
@@ -253,7 +255,7 @@ class _Reader:
             fits = len(zero_points) in (0, 1, len(scales)) and (zero_points.astype(np.int32) == zero_points).all()
             _sound(fits, f"{tensor} has impossible zero points")
 
-    def data(self, tensor: Tensor, dtype: str, buffer: Array, sparsity: Any) -> Array:
+    def data(self, tensor: TensorRecord, dtype: str, buffer: Array, sparsity: Any) -> Array:
         shape: Any = tensor.shape
         _sound(-1 not in shape, f"{tensor} has data but no shape")
         count = math.prod(shape)
@@ -270,7 +272,7 @@ class _Reader:
         levels = [_level(each) for each in self.tables(sparsity.DimMetadata, sparsity.DimMetadataLength())]
         order, blocked = self.integers(sparsity.TraversalOrderAsNumpy()), self.integers(sparsity.BlockMapAsNumpy())
         fault = f"the indices of {tensor}, which is sparse, do not fit its shape and its data"
-        return required(densified(values, shape, order, blocked, levels), f"the model is damaged: {fault}")
+        return require_value(densify_tensor(values, shape, order, blocked, levels), f"the model is damaged: {fault}")
 
 
 def _level(table: Any) -> Level:

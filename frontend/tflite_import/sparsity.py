@@ -10,7 +10,7 @@ Level: TypeAlias = int | tuple[Array, Array]
 """A dense level's size. Or where the children of each parent start, and then the index of each child."""
 
 
-def densified(
+def densify_tensor(
     values: Array, shape: tuple[int, ...], order: list[int], blocked: list[int], levels: list[Level]
 ) -> Array | None:
     """The tensor with its zeros, or None if the description contradicts itself.

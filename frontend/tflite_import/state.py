@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from typing import TypeAlias
 
-from relay.frontend.tflite_import.model import Tensor
+from relay.frontend.tflite_import.model import TensorRecord
 from relay.frontend.tflite_import.operand import Handle
 from relay.ir.errors import require
 from relay.ir.nodes import Expr, Var
 from relay.ir.types import Type
 
-Key: TypeAlias = Handle | Tensor
+Key: TypeAlias = Handle | TensorRecord
 """A resource variable, or a variable tensor such as an LSTM's."""
 
 

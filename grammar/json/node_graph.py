@@ -13,11 +13,11 @@ from types import NoneType
 from typing import Any, get_args, get_origin
 
 from relay.grammar import devices
-from relay.grammar.calls import is_operator, operator_call
+from relay.grammar.calls import build_operator_call, is_operator
 from relay.grammar.json.node_kinds import AttrsNode, is_attribute_value, require_kind
 from relay.grammar.json.tensor_bytes import read_tensor
 from relay.ir import dtypes, nodes, patterns, types
-from relay.ir.attrs import Attrs, MetaObject, MetaRef, nesting
+from relay.ir.attrs import Attrs, MetaObject, MetaRef, measure_nesting
 from relay.ir.dims import ANY, DimExpr, SizeVar
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
@@ -128,12 +128,12 @@ class NodeGraph:
             self._path[index] = 0
             value = self._built[index] = yield self._build(record)
             if isinstance(value, nodes.Expr) and not isinstance(value, Op):
-                value.placed(*(yield self._fields("", record["attrs"], "span")))
+                value.set_span(*(yield self._fields("", record["attrs"], "span")))
             if isinstance(value, tuple | Attrs | MetaObject | DimExpr):
                 # Such values are walked by recursion, and in full, so both depth and sharing must be small.
                 self._sizes[index] = self._path[index] + 1
                 limits.check("type_size", self._sizes[index], "the size of a value")
-                limits.check("type_depth", nesting(value), "the nesting of values")
+                limits.check("type_depth", measure_nesting(value), "the nesting of values")
             del self._path[index]
         if self._path:
             self._path[next(reversed(self._path))] += self._sizes.get(index, 0)
@@ -236,7 +236,7 @@ class NodeGraph:
                 }
                 others = [name for name in fields if name not in numbers]
                 values = numbers | dict(zip(others, (yield read(*others))))
-                return devices.target(values) if kind == "Target" else devices.virtual_device(values)
+                return devices.make_target(values) if kind == "Target" else devices.make_virtual_device(values)
         raise RelayError(f"a node of type {type_key} has no meaning in Relay")
 
     def _constant(self, index: int) -> nodes.Constant:
@@ -260,7 +260,7 @@ class NodeGraph:
             op = UnknownOp(op.name, *(yield self._fields("Call", fields, "_checked_type_")))
         elif isinstance(op, Op):
             implied = {"dtype": self._index_dtype(fields)} if op.name in ("argmax", "argmin") else {}
-            return operator_call(op.name, list(args), implied | dict(attrs or {}), None)
+            return build_operator_call(op.name, list(args), implied | dict(attrs or {}), None)
         return nodes.Call(op, args, attrs)
 
     def _index_dtype(self, call: dict[str, str]) -> str:

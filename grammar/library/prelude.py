@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from relay.ir import dtypes
-from relay.ir.analysis.callees import callees
+from relay.ir.analysis.callees import list_callees
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, Match, Var
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple
@@ -17,7 +17,7 @@ _TENSOR_NAME = re.compile(rf"\w*tensor\w*?_({'|'.join(dtypes.RUNNABLE)})(?:_t)?"
 
 
 @cache
-def library(dtype: str | None = None) -> IRModule:
+def load_library(dtype: str | None = None) -> IRModule:
     """Lists, options and trees; with a dtype, also the tensor arrays of that dtype."""
     from relay.grammar.parser import parse_program
 
@@ -25,19 +25,19 @@ def library(dtype: str | None = None) -> IRModule:
     text = Path(__file__).with_name(name).read_text(encoding="utf-8-sig")
     if dtype is None:
         return parse_program(text, name, use_prelude=False)[0]
-    return parse_program(text.replace("DTYPE", dtype), name, library(), use_prelude=False)[0]
+    return parse_program(text.replace("DTYPE", dtype), name, load_library(), use_prelude=False)[0]
 
 
-def library_for(name: str) -> IRModule:
+def load_library_for(name: str) -> IRModule:
     """The part of the Prelude that would define `name`."""
     tensor_name = _TENSOR_NAME.fullmatch(name)
-    return library(tensor_name[1]) if tensor_name else library()
+    return load_library(tensor_name[1]) if tensor_name else load_library()
 
 
-def constructor(name: str) -> Constructor | None:
+def find_constructor(name: str) -> Constructor | None:
     if "." in name:
         return None
-    definitions = library_for(name).type_definitions.values()
+    definitions = load_library_for(name).type_definitions.values()
     return next((each for data in definitions for each in data.constructors if each.name_hint == name), None)
 
 
@@ -52,18 +52,18 @@ def link(module: IRModule, functions: Iterable[str] = (), types: Iterable[Global
     def relinked(_: Expr, node: Expr) -> Expr:
         return GlobalVar(unshadowed(node.name_hint)) if isinstance(node, GlobalVar) else node
 
-    wanted = [name for name in functions if name not in module and name in library_for(name)]
+    wanted = [name for name in functions if name not in module and name in load_library_for(name)]
     headers = list(types)
     for name in reachable(wanted, _callees):
-        function = library_for(name)[name]
+        function = load_library_for(name)[name]
         headers += _type_names(function)
         if unshadowed(name) not in module:
             module[unshadowed(name)] = rewrite(function, relinked)
 
     def field_types(header: GlobalTypeVar) -> list[GlobalTypeVar]:
-        if header in module or header not in library_for(header.name_hint):
+        if header in module or header not in load_library_for(header.name_hint):
             return []
-        data = module[header] = library_for(header.name_hint)[header]
+        data = module[header] = load_library_for(header.name_hint)[header]
         return _headers(field for each in data.constructors for field in each.inputs)
 
     reachable(sorted(headers, key=str), field_types)
@@ -74,7 +74,7 @@ def is_from_prelude(function: Function) -> bool:
 
 
 def _callees(name: str) -> list[str]:
-    return callees(library_for(name)[name])
+    return list_callees(load_library_for(name)[name])
 
 
 def _type_names(function: Function) -> list[GlobalTypeVar]:

@@ -21,7 +21,7 @@ def _text(name: str) -> str:
 _FILES: dict[str, Callable[[], IRModule]] = {
     "core.rly": lambda: parse("extern type Storage", "core.relay"),
     "nat.rly": lambda: parse(_text("nat.relay"), "nat.relay"),
-    "prelude.rly": prelude.library,
+    "prelude.rly": prelude.load_library,
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 
-from relay.ir.errors import RelayError, RelaySyntaxError, counted
+from relay.ir.errors import RelayError, RelaySyntaxError, format_count
 from relay.ir.source import TextSpan
 
 _QUOTED = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
@@ -34,7 +34,7 @@ _MOST_LISTED = 12
 
 
 @dataclass
-class Dump:
+class LogDump:
     start: int
     end: int
     line: int
@@ -66,9 +66,9 @@ def _shared_prefix(lead: str, following: str) -> re.Pattern[str] | None:
     return re.compile(shared[-1]) if shared else None
 
 
-def find_dumps(log: str) -> list[Dump]:
+def find_dumps(log: str) -> list[LogDump]:
     """Definitions are one dump until other text, a header, or a name that it has already comes between them."""
-    dumps: list[Dump] = []
+    dumps: list[LogDump] = []
     position, is_open = 0, False
     while True:
         position = _past_gap(log, position)
@@ -86,8 +86,8 @@ def find_dumps(log: str) -> list[Dump]:
         name = found and (found["header"] or found["function"] or found["type"])
         is_header = bool(found and found["header"])
         if not is_open or is_header or (name or "@main") in dumps[-1].names:
-            before = dumps[-1] if dumps else Dump(0, 0, 1)
-            dumps.append(Dump(start, start, before.line + log.count("\n", before.start, start)))
+            before = dumps[-1] if dumps else LogDump(0, 0, 1)
+            dumps.append(LogDump(start, start, before.line + log.count("\n", before.start, start)))
         if is_header:
             position = start + len(name or "")
         else:
@@ -118,7 +118,7 @@ def _end(log: str, start: int, limit: int) -> int:
     return limit
 
 
-def nth_dump(log: str, nth: int, name: str) -> str:
+def extract_dump(log: str, nth: int, name: str) -> str:
     """One dump, counted from 1 or back from -1, with blanks before it so that it keeps its lines and columns."""
     log = without_prefixes(log)
     dumps = find_dumps(log)
@@ -129,15 +129,15 @@ def nth_dump(log: str, nth: int, name: str) -> str:
     return "\n" * (dump.line - 1) + " " * indent + log[dump.start : dump.end]
 
 
-def _listed(dumps: Sequence[Dump]) -> str:
+def _listed(dumps: Sequence[LogDump]) -> str:
     lines = [str(dump.line) for dump in dumps]
     if len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED - 3 : -2] = ["..."]
     where = f"lines {', '.join(lines[:-1])} and {lines[-1]}" if len(lines) > 1 else f"line {''.join(lines)}"
-    return f"{counted(len(dumps), 'dump')} of Relay" + (f", at {where}" if dumps else "")
+    return f"{format_count(len(dumps), 'dump')} of Relay" + (f", at {where}" if dumps else "")
 
 
-def log_error(text: str, name: str, error: RelayError) -> RelayError | None:
+def explain_log_error(text: str, name: str, error: RelayError) -> RelayError | None:
     """What to say in place of `error`, the first in `text`, if that is a log and no program."""
     dumps = find_dumps(without_prefixes(text))
     edges = [0, *(edge for dump in dumps for edge in (dump.start, dump.end)), len(text)]

@@ -17,20 +17,20 @@ def parse_log(
     Given `faults`, it goes on after an error of syntax or scope, and leaves them all there.
     """
     if nth is not None and not is_saved_json(log := _as_log(text)):
-        from relay.grammar.logs.dumps import nth_dump
+        from relay.grammar.logs.dumps import extract_dump
 
         if isinstance(text, bytes) and text.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             decode(text, name)  # It says what is wrong, where a search would only find no dump.
-        text = nth_dump(log, nth, name)
+        text = extract_dump(log, nth, name)
     try:
         return parse(text, name, outer)
     except RelaySyntaxError as error:
-        from relay.grammar.logs.dumps import log_error
+        from relay.grammar.logs.dumps import explain_log_error
         from relay.grammar.recovery.parser import parse_tolerantly
 
         if is_saved_json(log := _as_log(text)):
             raise
-        if nth is None and (refusal := log_error(log, name, error)):
+        if nth is None and (refusal := explain_log_error(log, name, error)):
             raise refusal from None
         if faults is None:
             raise

@@ -10,19 +10,19 @@ from itertools import dropwhile, pairwise, takewhile
 from typing import Any, NamedTuple
 
 from relay.grammar.library import prelude
-from relay.grammar.parser import Reader
+from relay.grammar.parser import ProgramReader
 from relay.grammar.recovery.tolerant_builder import TolerantBuilder, bare_name
-from relay.grammar.text.driver import CarefulDriver, grammar
-from relay.grammar.text.scanner import END, longest_known_prefix
+from relay.grammar.text.driver import CarefulDriver, load_grammar
+from relay.grammar.text.scanner import END, find_longest_prefix
 from relay.grammar.text.sections import Sections
 from relay.grammar.text.tokens import Token
 from relay.ir import dtypes
-from relay.ir.errors import RelayError, RelaySyntaxError, few_suggestions
+from relay.ir.errors import RelayError, RelaySyntaxError, limit_suggestions
 from relay.ir.inference.faults import Faults
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
 from relay.ir.op import operators
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.types import GlobalTypeVar
 from relay.ir.variables import as_function
 
@@ -89,7 +89,7 @@ class _Recovery(CarefulDriver):
         """Whether this definition has had an error of syntax, after which its brackets may not pair."""
 
     def run(self) -> Any:
-        with self.building():
+        with self.use_builder():
             pending = [next(self.tokens)]
             while True:
                 token = pending.pop(0)
@@ -233,7 +233,7 @@ class _Recovery(CarefulDriver):
     def stand_in(self, lost: Sequence[Token], following: Token) -> Token:
         """The `UNREAD` for `lost`. Its text is the name that they start with, for the sake of a parameter."""
         for token in lost:
-            if token.type == "LOCAL" and not longest_known_prefix(bare_name(token), self.builder.variables):
+            if token.type == "LOCAL" and not find_longest_prefix(bare_name(token), self.builder.variables):
                 self.builder.excuse(token)
         for before, token in pairwise([following, *lost]):
             self.builder.nameless += token.text in (":", "=") and (token is lost[0] or before.type not in _NAME_ENDS)
@@ -255,7 +255,7 @@ class _Recovery(CarefulDriver):
         head = takewhile(lambda token: token.text != "]", lost if "[" in [each.text for each in lost[:3]] else ())
         parameters = dropwhile(lambda token: token.text != "[", head)
         for name in {token.text for token in lost if token.type == "NAME"} - {token.text for token in parameters}:
-            is_type = GlobalTypeVar(name) in builder.defined or GlobalTypeVar(name) in prelude.library_for(name)
+            is_type = GlobalTypeVar(name) in builder.defined or GlobalTypeVar(name) in prelude.load_library_for(name)
             if not (is_type or dtypes.lookup(name) or name in builder.constructors or name in operators()):
                 self.lost.setdefault(name, place)
 
@@ -274,7 +274,7 @@ class _Recovery(CarefulDriver):
         return [Token(self.scanner.fixed[mark], mark, before.start, before.start) for mark in marks]
 
 
-class TolerantReader(Reader):
+class TolerantReader(ProgramReader):
     """Reads what it can of a program. What is wrong with it is left in `builder.faults`."""
 
     builder: TolerantBuilder
@@ -283,7 +283,7 @@ class TolerantReader(Reader):
 
     def read(self) -> Expr | None:
         expr = self.attempt(lines_end_bindings=False)
-        if self.builder.faults.errors and grammar()[1].has_only_unended_bindings(self.source):
+        if self.builder.faults.errors and load_grammar()[1].has_only_unended_bindings(self.source):
             return self.attempt(lines_end_bindings=True)
         return expr
 
@@ -300,7 +300,7 @@ class TolerantReader(Reader):
         return expr
 
     def whole(self, outer: IRModule | None = None) -> tuple[IRModule, Faults]:
-        with collector_paused(), few_suggestions():
+        with pause_collector(), limit_suggestions():
             module, expr = self.program(outer)
         if expr is not None and "main" not in self.builder.defined:
             module["main"] = as_function(expr)

@@ -9,14 +9,14 @@ from relay.grammar.recovery.tolerant_builder import TolerantBuilder
 from relay.grammar.text.builder import BOUND_AGAIN
 from relay.grammar.text.context import Names, Parts
 from relay.grammar.text.tokens import Token, name_of
-from relay.grammar.text.value_rules import Attribute
+from relay.grammar.text.value_rules import ParsedAttribute
 from relay.ir.nodes import Call, Constructor, Expr, Function, Var
 from relay.ir.op import Op
 from relay.ir.source import TextSpan
 from relay.ir.types import Type, TypeCall, TypeVar
 
 
-class Kind(Enum):
+class SymbolKind(Enum):
     VARIABLE = auto()
     FUNCTION = auto()
     TYPE = auto()
@@ -31,7 +31,7 @@ class Kind(Enum):
 class Symbol:
     """One thing that has a name."""
 
-    kind: Kind
+    kind: SymbolKind
     name: str
     """As the text spells it."""
     meaning: Any
@@ -55,7 +55,7 @@ class _Scopes(Names[Expr]):
     def unwind(self, count: int) -> None:
         for _ in range(count):
             name = self.shadowed[-1][0]
-            if symbol := self.builder.symbols.get((Kind.VARIABLE, name, self.get(name))):
+            if symbol := self.builder.symbols.get((SymbolKind.VARIABLE, name, self.get(name))):
                 symbol.end = self.builder.position
             super().unwind(1)
 
@@ -65,7 +65,7 @@ class Indexer(TolerantBuilder):
         super().__init__(*args)
         self.variables = _Scopes()
         self.variables.builder = self
-        self.symbols: dict[tuple[Kind, str, object], Symbol] = {}
+        self.symbols: dict[tuple[SymbolKind, str, object], Symbol] = {}
         self.mentions: dict[int, Mention] = {}
         """By where they start."""
         self.open_results: dict[Function, int] = {}
@@ -73,9 +73,9 @@ class Indexer(TolerantBuilder):
         self._signature_ends: dict[int, int] = {}
         self._is_in_comment = False
 
-    def mention(self, token: Token, kind: Kind, meaning: object, *, defines: bool = False) -> Symbol:
+    def mention(self, token: Token, kind: SymbolKind, meaning: object, *, defines: bool = False) -> Symbol:
         # Two graph bindings may name one node, and the parser passes over what follows some constructors.
-        key = kind, name_of(token) if kind is Kind.VARIABLE else "", meaning
+        key = kind, name_of(token) if kind is SymbolKind.VARIABLE else "", meaning
         text = token.text.rstrip("= \t")
         if key not in self.symbols or (defines and self.symbols[key].definition):
             self.symbols[key] = Symbol(kind, text, meaning)
@@ -98,27 +98,27 @@ class Indexer(TolerantBuilder):
     def variable(self, parts: Parts) -> Var:
         var = super().variable(parts)
         token = parts[0]
-        self.mention(token._replace(text=token.text.removesuffix(BOUND_AGAIN)), Kind.VARIABLE, var, defines=True)
+        self.mention(token._replace(text=token.text.removesuffix(BOUND_AGAIN)), SymbolKind.VARIABLE, var, defines=True)
         return var
 
     def graph_binding(self, parts: Parts) -> None:
         super().graph_binding(parts)
-        self.mention(parts[0], Kind.VARIABLE, parts[2], defines=True)
+        self.mention(parts[0], SymbolKind.VARIABLE, parts[2], defines=True)
 
     def local(self, parts: Parts) -> Expr:
         node = super().local(parts)
-        self.mention(parts[0], Kind.VARIABLE, node)
+        self.mention(parts[0], SymbolKind.VARIABLE, node)
         return node
 
     # Functions
 
     def global_head(self, parts: Parts) -> Token:
         token = super().global_head(parts)
-        self.mention(token, Kind.FUNCTION, name_of(token), defines=True)
+        self.mention(token, SymbolKind.FUNCTION, name_of(token), defines=True)
         return token
 
     def global_name(self, parts: Parts) -> Any:
-        self.mention(parts[0], Kind.FUNCTION, name_of(parts[0]))
+        self.mention(parts[0], SymbolKind.FUNCTION, name_of(parts[0]))
         return super().global_name(parts)
 
     def global_function(self, parts: Parts) -> None:
@@ -148,33 +148,33 @@ class Indexer(TolerantBuilder):
         call = super().named_call(parts)
         self.callee(parts[0], call.op)
         for part in parts:
-            if isinstance(part, Attribute) and isinstance(call.op, Op):
-                self.mention(part.token, Kind.ATTRIBUTE, (call.op, part.name))
+            if isinstance(part, ParsedAttribute) and isinstance(call.op, Op):
+                self.mention(part.token, SymbolKind.ATTRIBUTE, (call.op, part.name))
         return call
 
     def callee(self, token: Token, node: Expr) -> None:
         if token.type == "NAME" and isinstance(node, Op):
-            self.mention(token, Kind.OPERATOR, node)
+            self.mention(token, SymbolKind.OPERATOR, node)
         elif token.type == "NAME" and isinstance(node, Constructor):
-            self.mention(token, Kind.CONSTRUCTOR, node.name_hint)
+            self.mention(token, SymbolKind.CONSTRUCTOR, node.name_hint)
 
     def constructor(self, parts: Parts) -> Parts:
-        self.mention(parts[0], Kind.CONSTRUCTOR, parts[0].text, defines=True).end = self.position
+        self.mention(parts[0], SymbolKind.CONSTRUCTOR, parts[0].text, defines=True).end = self.position
         return super().constructor(parts)
 
     def constructor_pattern(self, parts: Parts) -> Any:
-        self.mention(parts[0], Kind.CONSTRUCTOR, parts[0].text)
+        self.mention(parts[0], SymbolKind.CONSTRUCTOR, parts[0].text)
         return super().constructor_pattern(parts)
 
     def meta(self, parts: Parts) -> Expr:
         node = super().meta(parts)
-        self.mention(parts[0], Kind.CONSTANT, node)
+        self.mention(parts[0], SymbolKind.CONSTANT, node)
         return node
 
     # Types
 
     def data_head(self, parts: Parts) -> Any:
-        self._data_type = self.mention(parts[1], Kind.TYPE, header := super().data_head(parts), defines=True)
+        self._data_type = self.mention(parts[1], SymbolKind.TYPE, header := super().data_head(parts), defines=True)
         return header
 
     def data_type(self, parts: Parts) -> None:
@@ -184,19 +184,19 @@ class Indexer(TolerantBuilder):
     def type_parameters(self, parts: Parts) -> list[TypeVar]:
         variables = super().type_parameters(parts)
         for token, variable in zip(parts[1:-1:2], variables):
-            self.mention(token, Kind.TYPE_PARAMETER, variable, defines=True)
+            self.mention(token, SymbolKind.TYPE_PARAMETER, variable, defines=True)
         return variables
 
     def named_type(self, parts: Parts) -> Type:
         ty = super().named_type(parts)
         if isinstance(ty, TypeVar):
-            self.mention(parts[0], Kind.TYPE_PARAMETER, ty)
+            self.mention(parts[0], SymbolKind.TYPE_PARAMETER, ty)
         return ty
 
     def applied_type(self, parts: Parts) -> Type:
         ty = super().applied_type(parts)
         if isinstance(ty, TypeCall):
-            self.mention(parts[0], Kind.TYPE, ty.func)
+            self.mention(parts[0], SymbolKind.TYPE, ty.func)
         return ty
 
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from relay.grammar.text.call_rules import CallRules
 from relay.grammar.text.context import Parts, values_of
-from relay.grammar.text.scanner import longest_known_prefix
+from relay.grammar.text.scanner import find_longest_prefix
 from relay.grammar.text.tokens import Token, name_of
-from relay.grammar.text.value_rules import Attribute
+from relay.grammar.text.value_rules import ParsedAttribute
 from relay.ir import nodes, patterns
 from relay.ir.errors import RelaySyntaxError
 from relay.ir.module import IRModule, TypeData
@@ -109,7 +109,7 @@ class Builder(CallRules):
             earlier = self.constructors.get(token.text)
             if token.text in constructors or (earlier and earlier.belong_to in self.defined):
                 raise self.error(f"the constructor {token.text} is defined twice", token)
-            constructors[token.text] = Constructor(token.text, values_of(fields), header).placed(self.span(token))
+            constructors[token.text] = Constructor(token.text, values_of(fields), header).set_span(self.span(token))
         self.constructors |= constructors
         self.type_variables.unwind(len(type_params))
         self.defined[header] = TypeData(header, type_params, constructors.values())
@@ -154,7 +154,7 @@ class Builder(CallRules):
     def let_head(self, parts: Parts) -> tuple[Var, bool]:
         """The variable is in scope in its own value if that is a function, or if the name means nothing else."""
         var = parts[1]
-        is_new = longest_known_prefix(var.name_hint, self.variables) is None
+        is_new = find_longest_prefix(var.name_hint, self.variables) is None
         is_early = is_new or bool(_FUNCTION_FOLLOWS.match(self.source.text, parts[2].end))
         if is_early:
             self.variables.bind(var.name_hint, var)
@@ -194,7 +194,7 @@ class Builder(CallRules):
             self.declared[name] = annotation, device
         return Var(name, as_annotation(annotation), self.head_span(token), device)
 
-    def device(self, parts: Parts) -> Attribute:
+    def device(self, parts: Parts) -> ParsedAttribute:
         if parts[1].name != "virtual_device":
             raise self.error(f"a variable takes a virtual_device, not {parts[1].name}", parts[1].token)
         return parts[1]
@@ -210,7 +210,7 @@ class Builder(CallRules):
 
     def signature(self, parts: Parts) -> Signature:
         params = [part for part in parts if isinstance(part, Var)]
-        attrs = self.attributes([part for part in parts if isinstance(part, Attribute)])
+        attrs = self.attributes([part for part in parts if isinstance(part, ParsedAttribute)])
         if "virtual_device" in attrs and attrs["virtual_device"] is None:
             del attrs["virtual_device"]
         ret_type = parts[-1] if isinstance(parts[-1], Type) else None

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from relay.grammar.calls import is_operator, operator_call
+from relay.grammar.calls import build_operator_call, is_operator
 from relay.grammar.json.node_kinds import AttrsNode
 from relay.grammar.library import prelude
 from relay.grammar.text import omissions
@@ -11,9 +11,9 @@ from relay.grammar.text.context import Names, Parts
 from relay.grammar.text.literal_rules import AttributesArgument, LiteralRules
 from relay.grammar.text.repeats import Repeats
 from relay.grammar.text.tokens import Token, name_of, unquote
-from relay.grammar.text.value_rules import Attribute, ValueRules
+from relay.grammar.text.value_rules import ParsedAttribute, ValueRules
 from relay.ir.attrs import MetaRef
-from relay.ir.errors import suggestion
+from relay.ir.errors import suggest_name
 from relay.ir.nodes import Call, Constructor, Expr, GlobalVar
 from relay.ir.op import Op, UnknownOp, operators
 from relay.ir.source import TextSpan
@@ -40,7 +40,7 @@ class CallRules(LiteralRules, ValueRules):
         return self.variables[name] if name in self.variables else self.unknown_variable(parts[0])
 
     def unknown_variable(self, token: Token) -> Expr:
-        raise self.error(f"unknown variable {token.text}{suggestion(name_of(token), self.variables, '%')}", token)
+        raise self.error(f"unknown variable {token.text}{suggest_name(name_of(token), self.variables, '%')}", token)
 
     def global_name(self, parts: Parts) -> GlobalVar:
         name = name_of(parts[0])
@@ -60,7 +60,7 @@ class CallRules(LiteralRules, ValueRules):
         if name in self.constructors:
             return self.constructors[name]
         self.guessed.setdefault(name, token)
-        constructor = None if is_operator(name) else prelude.constructor(name)
+        constructor = None if is_operator(name) else prelude.find_constructor(name)
         if constructor:
             self.type_names.add(constructor.belong_to)
         return constructor
@@ -68,7 +68,7 @@ class CallRules(LiteralRules, ValueRules):
     def end_of_name(self, token: Token) -> int:
         """Old printers followed a constructor that is used as a value with its field types, which are passed over."""
         constructor = self.find_constructor(token)
-        fields = constructor and omissions.field_types(constructor).match(self.source.text, token.end)
+        fields = constructor and omissions.compile_field_pattern(constructor).match(self.source.text, token.end)
         if not fields:
             return token.end
         # `Some(A)` is a call if `A` is a constructor too.
@@ -103,7 +103,9 @@ class CallRules(LiteralRules, ValueRules):
             self.unclaimed.discard(last)
             args.pop()
             if isinstance(last.entry, MetaRef):
-                stated = omissions.attributes(name, args, last.entry, self.type_comment(span, to_end_of_line=True))
+                stated = omissions.recover_attributes(
+                    name, args, last.entry, self.type_comment(span, to_end_of_line=True)
+                )
                 attrs |= stated or {}
                 missing = last.entry if stated is None else None
             elif isinstance(last.entry, AttrsNode) and self.metadata:
@@ -113,13 +115,13 @@ class CallRules(LiteralRules, ValueRules):
         if missing or not is_operator(name):
             return Call(UnknownOp(name, self.type_comment(span, to_end_of_line=True), missing), args, attrs, span=span)
 
-        def completed(operands: Sequence[Expr], span: TextSpan) -> Call:
+        def complete_call(operands: Sequence[Expr], span: TextSpan) -> Call:
             implied = omissions.IMPLIED[name](self, list(operands), attrs, span) if name in omissions.IMPLIED else {}
-            return operator_call(name, list(operands), implied | attrs, span, has_old_header=self.has_old_header)
+            return build_operator_call(name, list(operands), implied | attrs, span, has_old_header=self.has_old_header)
 
-        call = completed(args, span)
+        call = complete_call(args, span)
         if type(call.op) is Op:
-            self.repeats.learn(call, completed if name in omissions.IMPLIED else call.with_args)
+            self.repeats.learn(call, complete_call if name in omissions.IMPLIED else call.with_args)
         return call
 
     def state_absent_calls(self, is_defined: Callable[[str], bool]) -> None:
@@ -137,10 +139,10 @@ class CallRules(LiteralRules, ValueRules):
 
     def arguments(self, parts: Parts) -> tuple[list[Expr], dict[str, Any]]:
         given = parts[2:-1:2]
-        args = [part for part in given if type(part) is not Attribute]
+        args = [part for part in given if type(part) is not ParsedAttribute]
         if len(args) == len(given):
             return args, {}
         for part in given[: len(args)]:
-            if type(part) is Attribute:
+            if type(part) is ParsedAttribute:
                 raise self.error("attributes must come after the arguments", part.token)
         return args, self.attributes(given[len(args) :])

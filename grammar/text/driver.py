@@ -15,11 +15,11 @@ from platformdirs import user_cache_path
 
 from relay.grammar.text.builder import Builder
 from relay.grammar.text.scanner import END, Scanner
-from relay.grammar.text.syntax_errors import unexpected
+from relay.grammar.text.syntax_errors import explain_unexpected
 from relay.grammar.text.tokens import Token
 from relay.ir.errors import RelayError, RelaySyntaxError
 from relay.ir.source import Source, TextSpan
-from relay.ir.support.cache import cache_entry
+from relay.ir.support.cache import ensure_cache_entry
 
 _builder: ContextVar[Builder] = ContextVar("builder")
 
@@ -30,7 +30,7 @@ class Driver:
     takes_short_cuts = True
 
     def __init__(self, builder: Builder, source: Source, start: str, *, lines_end_bindings: bool = False) -> None:
-        lark, self.scanner = grammar()
+        lark, self.scanner = load_grammar()
         self.builder, self.source = builder, source
         # Lark reads only a token's `type`, so ours need not be its slower kind.
         self.state: Any = lark.parse_interactive(start=start).parser_state
@@ -46,17 +46,17 @@ class Driver:
 
     def run(self) -> Any:
         builder, feed, token = self.builder, self.state.feed_token, Token(END, "", 0, 0)
-        with self.building():
+        with self.use_builder():
             try:
                 for token in self.tokens:
                     result = feed(token, token.type == END)
                     builder.position = token.end
             except RelayError as error:
-                raise self.located(error, token) from None
+                raise self.locate_error(error, token) from None
         return result
 
     @contextmanager
-    def building(self) -> Iterator[None]:
+    def use_builder(self) -> Iterator[None]:
         outer, position = _builder.set(self.builder), self.builder.position
         try:
             yield
@@ -64,7 +64,7 @@ class Driver:
             _builder.reset(outer)
             self.builder.position = position
 
-    def located(self, error: RelayError, token: Token) -> RelaySyntaxError:
+    def locate_error(self, error: RelayError, token: Token) -> RelaySyntaxError:
         return RelaySyntaxError(error.message, error.span or TextSpan(self.source, token.start, token.end))
 
 
@@ -79,7 +79,7 @@ class CarefulDriver(Driver):
         self._building_nothing.callbacks = {}
 
     def run(self) -> Any:
-        with self.building():
+        with self.use_builder():
             for token in self.tokens:
                 result = self.take(token)
         return result
@@ -90,7 +90,7 @@ class CarefulDriver(Driver):
         try:
             result = self.state.feed_token(token, token.type == END)
         except RelayError as error:
-            raise self.located(error, token) from None
+            raise self.locate_error(error, token) from None
         self.builder.position = token.end
         return result
 
@@ -114,7 +114,7 @@ class CarefulDriver(Driver):
         known = self.state.parse_conf.states[self.state.position]
         accepted = [name for name in known if name.isupper() and self.fits([name])]
         unreduced = [part for part in self.state.value_stack if type(part) is Token]
-        return unexpected(self.source, token, unreduced, accepted, self.scanner.fixed)
+        return explain_unexpected(self.source, token, unreduced, accepted, self.scanner.fixed)
 
 
 class _CurrentBuilder:
@@ -128,7 +128,7 @@ class _CurrentBuilder:
 
 
 @cache
-def grammar() -> tuple[Lark, Scanner]:
+def load_grammar() -> tuple[Lark, Scanner]:
     text = Path(__file__).with_name("relay.lark").read_text(encoding="utf-8-sig")
     options: dict[str, Any] = {"parser": "lalr", "lexer": "basic", "start": ["module", "type"], "keep_all_tokens": True}
 
@@ -142,15 +142,15 @@ def grammar() -> tuple[Lark, Scanner]:
     # Lark pickles its tables, so they stay out of RELAY_CACHE_DIR, which other users may write.
     root, key = user_cache_path("relay-ir") / "grammar", (text, repr(options), __name__, lark_version, sys.version)
     try:
-        with (cache_entry(root, key, save, megabytes=8) / "tables").open("rb") as file:
+        with (ensure_cache_entry(root, key, save, megabytes=8) / "tables").open("rb") as file:
             lark = Lark.load(file)
     except OSError:
         lark = build()
-    _hasten(lark.parse_interactive(start="module").parser_state.parse_conf)
+    _intern_parse_tables(lark.parse_interactive(start="module").parser_state.parse_conf)
     return lark, Scanner(lark.terminals)
 
 
-def _hasten(tables: Any) -> None:
+def _intern_parse_tables(tables: Any) -> None:
     """Lets each reduction find its entries by identity. As loaded, the keys are equal copies that compare in Python."""
     rules = {rule: rule for rule in tables.callbacks}
     for rule in rules:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from relay.grammar.json.node_graph import AttrsNode
 from relay.grammar.json.tensor_bytes import GREATEST_RANK
 from relay.grammar.text.context import Parts
-from relay.grammar.text.tokens import Token, number
+from relay.grammar.text.tokens import Token, parse_number
 from relay.grammar.text.type_rules import TypeRules
 from relay.ir import dtypes, scalars
 from relay.ir.attrs import Attrs, MetaRef
@@ -59,7 +59,7 @@ class LiteralRules(TypeRules):
         return Constant.from_bytes(TensorType((), dtype), self.pack(value, dtype, token), self.span(token))
 
     def element(self, token: Token) -> tuple[float, str]:
-        return self.read(number, token) if token.type == "NUMBER" else (token.text == "True", "bool")
+        return self.read(parse_number, token) if token.type == "NUMBER" else (token.text == "True", "bool")
 
     def pack(self, value: float, dtype: str, token: Token) -> bytes:
         try:
@@ -104,7 +104,7 @@ class LiteralRules(TypeRules):
         (token,) = parts
         entry = self.metadata_entry(token)
         if isinstance(entry, Constant):
-            return entry if entry.span else entry.placed(self.span(token))
+            return entry if entry.span else entry.set_span(self.span(token))
         if isinstance(entry, AttrsNode | Attrs) or (isinstance(entry, MetaRef) and entry.key.endswith("Attrs")):
             argument = AttributesArgument(entry, self.span(token))
             self.unclaimed.add(argument)
@@ -115,7 +115,7 @@ class LiteralRules(TypeRules):
         ty = self.type_comment(token, to_end_of_line=True)
         if ty and constant.known_type and ty != constant.known_type:
             raise self.error(f"{entry} is said to be {ty} here, and {constant.known_type} before", token)
-        return constant.typed(ty or constant.known_type)
+        return constant.set_type(ty or constant.known_type)
 
 
 def _usual_dtype(values: list[float]) -> str:

@@ -26,7 +26,7 @@ _SHAPE_MARKS = {"shape", "newshape", "select_last_index"}
 _SPELLINGS = {"[]": r"(?:\[\s*\])?", "?": r"(?:\?|-1|meta\[[\w.]+\]\[\d+\])"}
 
 
-def attributes(name: str, args: list[Expr], reference: MetaRef, result: Type | None) -> dict[str, Any] | None:
+def recover_attributes(name: str, args: list[Expr], reference: MetaRef, result: Type | None) -> dict[str, Any] | None:
     """What `reference` held in the metadata that is left out, if a call's `result` and `args` tell all of it."""
     if name == "arange":
         return {"dtype": result.dtype} if isinstance(result, TensorType) else {}
@@ -97,7 +97,7 @@ IMPLIED: dict[str, Callable[[TypeRules, list[Expr], dict[str, Any], TextSpan], d
 
 
 @lru_cache(maxsize=256)
-def field_types(constructor: Constructor) -> re.Pattern[str]:
+def compile_field_pattern(constructor: Constructor) -> re.Pattern[str]:
     """Matches the types of a constructor's fields in parentheses, however TVM spelt them."""
     words = re.findall(r"\[\]|\w+|[^\s,]", ", ".join(map(str, constructor.inputs)))
     spelt = (_SPELLINGS.get(word) or re.escape(word) + "(?:i64)?" * word.isdigit() for word in words)

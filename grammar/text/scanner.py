@@ -33,7 +33,7 @@ _BEFORE_ATTRIBUTE = frozenset({"LPAR", "COMMA", "LBRACE", "TARGET"})
 _SPECIAL = frozenset({"LOCAL", "NAME", "ATTRIBUTE", "NUMBER", "COMMENT", "END"})
 
 
-def longest_known_prefix(name: str, known: Container[str]) -> str | None:
+def find_longest_prefix(name: str, known: Container[str]) -> str | None:
     """The variable that `a.0.1` or `n/2` starts with."""
     prefixes = (name[: cut.start()] for cut in reversed(list(_NAME_BREAK.finditer(name, 0, 4096))))
     return name if name in known else next((prefix for prefix in prefixes if prefix in known), None)
@@ -94,7 +94,7 @@ class Scanner:
             elif kind == "LOCAL":
                 if word[1:] not in variables and word[1] != '"' and not _ASSIGNED.match(text, end):
                     starts_line = line_ends_statement and previous in _ENDS_OPERAND
-                    if (starts_line or expects_expression()) and (name := longest_known_prefix(word[1:], variables)):
+                    if (starts_line or expects_expression()) and (name := find_longest_prefix(word[1:], variables)):
                         word, end = f"%{name}", start + 1 + len(name)
             elif kind == "ATTRIBUTE":
                 if previous not in _BEFORE_ATTRIBUTE:

@@ -16,7 +16,7 @@ _TENSORS = re.compile(rb'"b64ndarrays"\s*:\s*\[\s*"')
 _NEXT_TENSOR = re.compile(rb'"\s*,\s*"')
 
 
-def without_tensors(data: bytes) -> tuple[bytes, list[memoryview]]:
+def strip_tensors(data: bytes) -> tuple[bytes, list[memoryview]]:
     """A file with the strings of its "b64ndarrays" emptied, and views of what they held.
 
     Decoded with the rest, they would be copied twice, at four bytes a character if the file has one emoji.
@@ -46,7 +46,7 @@ class Sections:
             return None
         name, program = self.source.name, self.source.text
         try:
-            return node_graph(self._mark.string, self._mark.end(), "the metadata section", name, tensors)
+            return read_node_graph(self._mark.string, self._mark.end(), "the metadata section", name, tensors)
         except RelayError as error:
             marked = Source(name, program + self._mark[1])
             raise RelaySyntaxError(error.message, TextSpan(marked, len(program), len(marked.text))) from None
@@ -56,7 +56,7 @@ def is_saved_json(text: str) -> bool:
     return bool(_SAVED_JSON.match(text))
 
 
-def node_graph(text: str, start: int, what: str, file: str, tensors: Sequence[memoryview] = ()) -> NodeGraph:
+def read_node_graph(text: str, start: int, what: str, file: str, tensors: Sequence[memoryview] = ()) -> NodeGraph:
     """The JSON that fills `text` from `start` on, with the `tensors` that were taken out of it."""
     space = _SPACE.match(text, start)
     try:

@@ -6,7 +6,7 @@ from itertools import pairwise
 from relay.grammar.text.scanner import END, STRAY
 from relay.grammar.text.tokens import Token
 from relay.ir.errors import RelaySyntaxError
-from relay.ir.inference.elaboration import naming_advice
+from relay.ir.inference.elaboration import advise_naming
 from relay.ir.op import operators
 from relay.ir.source import Source, TextSpan
 
@@ -28,7 +28,7 @@ _PHRASES = (
 _CONTINUATIONS = frozenset({"*", "/", "+", "-", "<", "<=", ">", ">=", "==", "!=", "(", "="})
 
 
-def unexpected(
+def explain_unexpected(
     source: Source, token: Token, before: Iterable[Token], accepted: Collection[str], fixed: Mapping[str, str]
 ) -> RelaySyntaxError:
     """The error for `token`, which follows the tokens `before`, where the terminals `accepted` could have stood."""
@@ -53,7 +53,7 @@ def unexpected(
     if last.text == ";" and token.text in ("}", ")", ""):
         return RelaySyntaxError("a block must end with its result, with no `;` after it", span)
     if last.type == "STRING" and token.text in (",", ")") and opened and callees[opened[-1]] in operators():
-        advice = naming_advice(operators()[callees[opened[-1]]].declaration)
+        advice = advise_naming(operators()[callees[opened[-1]]].declaration)
         return RelaySyntaxError(f"a string cannot be an input{advice}", TextSpan(source, last.start, last.end))
     marks = [text for text, name in fixed.items() if name in accepted]
     if "PROJECTION" in accepted:

@@ -27,7 +27,7 @@ class Token(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def number(text: str) -> tuple[float, str]:
+def parse_number(text: str) -> tuple[float, str]:
     """The value of a number, and the dtype that its suffix gives it ("" if it has none)."""
     match = _NUMBER.fullmatch(text)
     assert match

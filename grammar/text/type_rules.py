@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from relay.grammar.text.context import Context, Names, Parts, values_of
-from relay.grammar.text.tokens import Token, number
+from relay.grammar.text.tokens import Token, parse_number
 from relay.ir import dtypes
 from relay.ir.attrs import MetaRef
 from relay.ir.dims import ANY, Dim, SizeVar, UnknownDim
@@ -40,7 +40,7 @@ class TypeRules(Context):
             return self.named_dimensions.setdefault(token.text, SizeVar(token.text))
         if token.text == "?":
             return ANY
-        size = self.metadata_entry(token) if token.type == "META" else self.read(number, token)[0]
+        size = self.metadata_entry(token) if token.type == "META" else self.read(parse_number, token)[0]
         if not (isinstance(size, UnknownDim) or (type(size) is int and -1 <= size < 2**63)):
             raise self.error(f"{token.text} cannot be the size of a dimension", token)
         return size

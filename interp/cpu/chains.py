@@ -9,8 +9,8 @@ from operator import itemgetter
 
 import numpy as np
 
-from relay.interp.blocks import BLOCK, WORTH_SHARING, Box, block_size, boxes, for_each
-from relay.interp.cpu.program import Program, Slot
+from relay.interp.blocks import BLOCK, WORTH_SHARING, Box, block_size, for_each, split_into_boxes
+from relay.interp.cpu.program import KernelSequence, Slot
 from relay.interp.values import Value
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
@@ -23,10 +23,10 @@ _PASSES_OF_A_LOOKUP = 6
 """Looking elements up takes as long as so many vectorised operators. One on 16-bit floats takes longer."""
 
 
-def program_for(inputs: Sequence[Slot], steps: Sequence[Slot], outputs: Sequence[Slot]) -> Program:
+def fuse_chains(inputs: Sequence[Slot], steps: Sequence[Slot], outputs: Sequence[Slot]) -> KernelSequence:
     """A program in which each chain of elementwise steps on large tensors is one step."""
     if not any(map(_is_link, steps)):
-        return Program(inputs, steps, outputs)
+        return KernelSequence(inputs, steps, outputs)
     uses = Counter([*outputs, *(operand for step in steps for operand in step.operands)])
     merged: list[Slot] = []
     results: dict[Slot, Slot] = {}
@@ -40,7 +40,7 @@ def program_for(inputs: Sequence[Slot], steps: Sequence[Slot], outputs: Sequence
         merged.append(together := Slot(None, chain.run, chain.inputs, is_fresh=is_fresh))
         results |= {end: Slot(end.type, itemgetter(n), [together], is_fresh=is_fresh) for n, end in enumerate(ends)}
         merged += (results[end] for end in ends)
-    return Program(inputs, merged, outputs, results)
+    return KernelSequence(inputs, merged, outputs, results)
 
 
 def _tensor(slot: Slot) -> TensorType:
@@ -87,14 +87,14 @@ class _Chain:
         self.inputs = list(dict.fromkeys(each for link in links for each in link.operands if each not in own))
         self._shape = _tensor(links[0]).concrete_shape
         self._dtypes = [dtypes.to_numpy(_tensor(end).dtype) for end in ends]
-        self._whole = Program(self.inputs, links, ends)
+        self._whole = KernelSequence(self.inputs, links, ends)
         lookups = _lookups(links, ends)
         needed = set(reachable(ends, lambda slot: lookups.get(slot, slot).operands if slot in own else ()))
         targets = [Slot(None) for _ in ends]
-        written = {end: _written(lookups.get(end, end), target) for end, target in zip(ends, targets)}
+        written = {end: _write_into(lookups.get(end, end), target) for end, target in zip(ends, targets)}
         stand_ins = lookups | written
         steps = [stand_ins.get(link, link) for link in links if link in needed]
-        self._block = Program([*self.inputs, *targets], steps, ends, stand_ins)
+        self._block = KernelSequence([*self.inputs, *targets], steps, ends, stand_ins)
 
     def run(self, *arrays: Array) -> list[Value]:
         shape = self._shape
@@ -111,11 +111,11 @@ class _Chain:
             blocks = [_part(array, box) if array.ndim else array for array in ordered]
             self._block.run(*blocks, *[result[box] for result in results])
 
-        for_each(boxes(shape, block_size(prod(shape))), fill, prod(shape))
+        for_each(split_into_boxes(shape, block_size(prod(shape))), fill, prod(shape))
         return [result.transpose(np.argsort(order)) for result in results]
 
 
-def _written(step: Slot, target: Slot) -> Slot:
+def _write_into(step: Slot, target: Slot) -> Slot:
     """`step`, with the array in `target` for its result."""
 
     def compute(out: Array, *args: Array) -> Array:
@@ -156,7 +156,7 @@ def _lookups(links: list[Slot], ends: list[Slot]) -> dict[Slot, Slot]:
         if is_costly and _size(end) >= 2 * 256**dtype.itemsize:
             every_value = np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
             with suppress(RelayError):  # The fault may be at a value that the tensor never holds.
-                (table,) = Program([source], path, [end]).run(every_value)
+                (table,) = KernelSequence([source], path, [end]).run(every_value)
                 lookups[end] = Slot(end.type, _looking_up(table.reshape(-1)), [source], end.operator, is_fresh=True)
     return lookups
 

@@ -9,17 +9,17 @@ from operator import itemgetter, methodcaller
 
 import numpy as np
 
-from relay.interp.cpu.chains import program_for
-from relay.interp.cpu.program import Program, Slot
+from relay.interp.cpu.chains import fuse_chains
+from relay.interp.cpu.program import KernelSequence, Slot
 from relay.interp.kernel import FRESH, POINTWISE, kernels, takes_out
-from relay.interp.operation import OPAQUE, Operation, bound_kernel
+from relay.interp.operation import OPAQUE, Operation, bind_kernel
 from relay.interp.regions import Region
 from relay.interp.specialization import Input, Nest, Specializer, map_nest
 from relay.interp.values import Value, flatten, type_of
 from relay.interp.weights import remember
 from relay.ir.nodes import Call
 from relay.ir.op import Op
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.tensor import Array
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
@@ -37,7 +37,7 @@ _IDLE_IF_TYPE_STAYS = (*_RESHAPES, "broadcast_to", "cast", "copy")
 class CpuPlan(Specializer[Slot]):
     """`shared` has the large fixed slots of all plans, so that those for other shapes find them computed."""
 
-    @collector_paused()
+    @pause_collector()
     def __init__(self, region: Region, inputs: tuple[Nest[Input], ...], shared: MutableMapping[Hashable, Slot]) -> None:
         super().__init__(small=0)
         self._shared, self._varying = shared, list[Slot]()
@@ -53,7 +53,7 @@ class CpuPlan(Specializer[Slot]):
             tensor for slot in self._fixed if slot.value is None and slot.type for tensor in tensors_in(slot.type)
         )
         self._is_frugal = sum(tensor.nbytes for tensor in unknown) > _FIRST_RUN_KEEPS
-        self._program: Program | None = None
+        self._program: KernelSequence | None = None
 
     def bind(self, args: Sequence[Value], sizes: Sequence[int]) -> Callable[[Sequence[Value]], tuple[Value, ...]]:
         return self._run
@@ -62,10 +62,10 @@ class CpuPlan(Specializer[Slot]):
         program = self._program
         if self._is_frugal:
             self._is_frugal = False
-            program = program_for(self._params, unknown_sources([*self._steps, *self._outputs]), self._outputs)
+            program = fuse_chains(self._params, unknown_sources([*self._steps, *self._outputs]), self._outputs)
         elif program is None:
             _compute_fixed(self._fixed)
-            program = self._program = program_for(self._params, self._steps, self._outputs)
+            program = self._program = fuse_chains(self._params, self._steps, self._outputs)
         return tuple(program.run(*(flatten(tuple(args)) if tuple in map(type, args) else args)))
 
     def _receive(self, given: Input) -> Slot:
@@ -93,7 +93,7 @@ class CpuPlan(Specializer[Slot]):
             return operands[0]
         if name not in kernels() or _is_defined_alike(name, types):
             return None
-        compute = bound_kernel(call.op, call.attrs, types, ty)
+        compute = bind_kernel(call.op, call.attrs, types, ty)
         if name in _RESHAPES and isinstance(ty, TensorType):
             compute = methodcaller("reshape", ty.shape)
         slot = Slot(ty, compute, list(map(self._join, operands)), name, name in POINTWISE, name in FRESH)
@@ -141,7 +141,7 @@ class CpuPlan(Specializer[Slot]):
 def _compute_fixed(fixed: Sequence[Slot]) -> None:
     """Gives these slots their values. What they are computed from is not kept."""
     if wanted := [slot for slot in fixed if slot.value is None]:
-        for slot, value in zip(wanted, program_for([], unknown_sources(wanted), wanted).run()):
+        for slot, value in zip(wanted, fuse_chains([], unknown_sources(wanted), wanted).run()):
             _keep(slot, value)
 
 

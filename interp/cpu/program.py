@@ -30,7 +30,7 @@ class Slot:
     """That of a fixed slot, once it is computed and worth keeping."""
 
 
-class Program:
+class KernelSequence:
     """Computes `steps` in order, and frees each value after its last use. Any other slot is an input or has a value."""
 
     def __init__(

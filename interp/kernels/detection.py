@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from relay.interp.kernel import kernel, widened
+from relay.interp.kernel import kernel, widen_float
 from relay.interp.kernels.sampling import as_float
 from relay.ir.attrs import Floats
 from relay.ir.errors import require
@@ -82,7 +82,7 @@ def _corners(centres: Array, half_sides: Array) -> Array:
     return np.concatenate([centres - half_sides, centres + half_sides], axis=-1)
 
 
-def _packed(rows: Array, keep: Array, filler: int) -> Array:
+def _compact_rows(rows: Array, keep: Array, filler: int) -> Array:
     """For each image, the rows that `keep` marks and then `filler`."""
     result = np.full(rows.shape, filler).astype(rows.dtype)
     result[np.arange(keep.shape[1]) < keep.sum(axis=1, keepdims=True)] = rows[keep]
@@ -117,19 +117,19 @@ def multibox_transform_loc(
     variances: Floats,
     keep_background: bool,
 ) -> tuple[Array, Array]:
-    probabilities = widened(cls_prob).copy()
+    probabilities = widen_float(cls_prob).copy()
     if not keep_background:
         probabilities[:, 0] = -np.inf
     scores = probabilities.max(axis=1)
     classes = np.where(scores < threshold, 0, probabilities.argmax(axis=1))
 
-    low, high = np.split(widened(anchor[0]), 2, axis=-1)
-    shifts, log_scales = np.split(widened(loc_pred).reshape(*scores.shape, 4) * variances, 2, axis=-1)
+    low, high = np.split(widen_float(anchor[0]), 2, axis=-1)
+    shifts, log_scales = np.split(widen_float(loc_pred).reshape(*scores.shape, 4) * variances, 2, axis=-1)
     boxes = _corners((low + high) / 2 + shifts * (high - low), np.exp(log_scales) * (high - low) / 2)
 
     labels = classes if keep_background else classes - 1
     detections = np.concatenate([labels[..., None], scores[..., None], boxes.clip(0, 1) if clip else boxes], axis=-1)
-    return _packed(detections, labels >= 0, 0), (labels >= 0).sum(axis=1)
+    return _compact_rows(detections, labels >= 0, 0), (labels >= 0).sum(axis=1)
 
 
 def _proposal_anchors(height: int, width: int, scales: Floats, ratios: Floats, stride: int) -> Array:
@@ -162,8 +162,8 @@ def proposal(
     iou_loss: bool,
 ) -> Array:
     batch, channels, height, width = cls_prob.shape
-    foreground = widened(cls_prob[:, channels // 2 :]).transpose(0, 2, 3, 1)
-    deltas = widened(bbox_pred).transpose(0, 2, 3, 1).reshape(*foreground.shape, 4)
+    foreground = widen_float(cls_prob[:, channels // 2 :]).transpose(0, 2, 3, 1)
+    deltas = widen_float(bbox_pred).transpose(0, 2, 3, 1).reshape(*foreground.shape, 4)
     anchors = _proposal_anchors(height, width, scales, ratios, feature_stride).astype(deltas.dtype)
     predicted = anchors + deltas if iou_loss else _regressed(anchors, deltas)
 
@@ -191,7 +191,7 @@ def get_valid_counts(
     valid = data[..., score_index] > threshold.reshape(())
     if id_index >= 0:
         valid &= data[..., id_index] >= 0
-    return valid.sum(axis=1), _packed(data, valid, -1), _packed(np.indices(valid.shape)[1], valid, -1)
+    return valid.sum(axis=1), _compact_rows(data, valid, -1), _compact_rows(np.indices(valid.shape)[1], valid, -1)
 
 
 def _of_one_class(classes: Array, force_suppress: bool, better: Array, worse: Array) -> Array:
@@ -225,7 +225,9 @@ def non_max_suppression(
         ranked = data[image, order]
         rivalry = Rivalry(_upright(ranked[:, coord_start : coord_start + 4]), np.greater_equal, threshold)
         if id_index >= 0:
-            rivalry = rivalry._replace(are_rivals=partial(_of_one_class, widened(ranked[:, id_index]), force_suppress))
+            rivalry = rivalry._replace(
+                are_rivals=partial(_of_one_class, widen_float(ranked[:, id_index]), force_suppress)
+            )
         competes = ranked[:, score_index] > 0
         kept = _suppress(np.flatnonzero(competes), rivalry, limit)
         if len(kept) != limit:
@@ -236,9 +238,9 @@ def non_max_suppression(
     if return_indices:
         chosen = indices[images, sources].astype(np.int64)
         is_kept &= chosen >= 0
-        return _packed(chosen, is_kept, -1), is_kept.sum(axis=1, keepdims=True)
+        return _compact_rows(chosen, is_kept, -1), is_kept.sum(axis=1, keepdims=True)
     result = np.where(is_kept[..., None], data[images, sources], np.array(-1).astype(data.dtype))
-    return _packed(result, result[..., 0] >= 0, -1) if invalid_to_bottom else result
+    return _compact_rows(result, result[..., 0] >= 0, -1) if invalid_to_bottom else result
 
 
 def _select_by_class(scores: Array, eligible: Array, rivalry: Rivalry, limit: int) -> tuple[Array, Array]:
@@ -273,7 +275,7 @@ def all_class_non_max_suppression(
     if output_format == "tensorflow":
         return selected[..., 1:], selected_scores, counts
     is_used = np.arange(rows) < counts[:, None]
-    return _packed(selected.reshape(1, -1, 3), is_used.reshape(1, -1), 0)[0], counts.sum(keepdims=True)
+    return _compact_rows(selected.reshape(1, -1, 3), is_used.reshape(1, -1), 0)[0], counts.sum(keepdims=True)
 
 
 @kernel("vision.regular_non_max_suppression")
@@ -289,7 +291,7 @@ def regular_non_max_suppression(
 ) -> tuple[Array, ...]:
     detections, counts = np.zeros((len(boxes), max_detections, 6), np.float32), np.zeros(len(boxes), np.int32)
     for image, corners in enumerate(as_float(boxes)):
-        by_class = widened(scores[image]).T[scores.shape[2] - num_classes :]
+        by_class = widen_float(scores[image]).T[scores.shape[2] - num_classes :]
         rivalry = Rivalry(corners, np.greater, iou_threshold)
         classes, kept = _select_by_class(by_class, by_class >= score_threshold, rivalry, max_detections_per_class)
         found = np.column_stack([corners[kept], classes, by_class[classes, kept]])

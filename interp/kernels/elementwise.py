@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 
 import numpy as np
 
-from relay.interp.kernel import converted, is_float, kernel, widened, with_out
+from relay.interp.kernel import convert_array, is_float, kernel, widen_float, with_out
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.tensor import Array
@@ -68,13 +68,13 @@ _REAL_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def real(data: Array) -> Array:
+def to_float(data: Array) -> Array:
     """`data` as floats that are wide enough to compute a function of it."""
-    return widened(data) if is_float(data) else data.astype(np.float64)
+    return widen_float(data) if is_float(data) else data.astype(np.float64)
 
 
 def _on_reals(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda data: function(real(data))
+    return lambda data: function(to_float(data))
 
 
 def _on_bits(function: np.ufunc) -> Callable[..., Array]:
@@ -87,8 +87,8 @@ def _on_bits(function: np.ufunc) -> Callable[..., Array]:
     return apply
 
 
-def _rounding(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda data: function(widened(data)) if is_float(data) else data
+def _make_rounding_kernel(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    return lambda data: function(widen_float(data)) if is_float(data) else data
 
 
 def round_half_away(data: Array) -> Array:
@@ -103,10 +103,10 @@ for _name, _ufunc in _BITWISE.items():
     _pointwise(_name)(_on_bits(_ufunc))
 for _name, _function in _REAL_FUNCTIONS.items():
     _pointwise(_name)(_on_reals(_function))
-_pointwise("ceil")(_rounding(np.ceil))
-_pointwise("floor")(_rounding(np.floor))
-_pointwise("round")(_rounding(round_half_away))
-_pointwise("trunc")(_rounding(np.trunc))
+_pointwise("ceil")(_make_rounding_kernel(np.ceil))
+_pointwise("floor")(_make_rounding_kernel(np.floor))
+_pointwise("round")(_make_rounding_kernel(round_half_away))
+_pointwise("trunc")(_make_rounding_kernel(np.trunc))
 _pointwise("ones_like")(np.ones_like)
 _pointwise("zeros_like")(np.zeros_like)
 
@@ -124,7 +124,7 @@ def _check_divisor(rhs: Array) -> None:
 @_pointwise("divide")
 @with_out
 def divide(lhs: Array, rhs: Array, *, out: Array | None = None) -> Array:
-    return np.divide(widened(lhs), widened(rhs), out=out) if is_float(lhs) else trunc_divide(lhs, rhs)
+    return np.divide(widen_float(lhs), widen_float(rhs), out=out) if is_float(lhs) else trunc_divide(lhs, rhs)
 
 
 @_pointwise("trunc_divide")
@@ -153,7 +153,7 @@ def floor_mod(lhs: Array, rhs: Array) -> Array:
 @_pointwise("power")
 def power(lhs: Array, rhs: Array) -> Array:
     if is_float(lhs):
-        return np.power(widened(lhs), widened(rhs))
+        return np.power(widen_float(lhs), widen_float(rhs))
     # A negative power of an integer rounds towards zero, so only 1 and -1 keep a value.
     return np.where(rhs < 0, (np.abs(lhs) == 1) * np.power(lhs, rhs & 1), np.power(lhs, np.maximum(rhs, 0)))
 
@@ -162,12 +162,14 @@ def power(lhs: Array, rhs: Array) -> Array:
 @with_out
 def relu(data: Array, *, out: Array | None = None) -> Array:
     # With a scalar, NumPy's `clip` has a vectorised loop and its `maximum` has not.
-    return widened(data).clip(0, np.inf, out=out) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
+    return (
+        widen_float(data).clip(0, np.inf, out=out) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
+    )
 
 
 @_pointwise("nn.leaky_relu")
 def leaky_relu(data: Array, *, alpha: float) -> Array:
-    data, slope = widened(data), widened(np.array(alpha).astype(data.dtype))
+    data, slope = widen_float(data), widen_float(np.array(alpha).astype(data.dtype))
     return np.where(data > 0, data, data * slope)
 
 
@@ -186,17 +188,19 @@ def clip(data: Array, *, a_min: float, a_max: float, out: Array | None = None) -
         bounds = _integer_bounds(data.dtype, a_min, a_max)
         return data.clip(*bounds, out=out) if bounds else np.positive(data, out=out)
     least, greatest = data.dtype.type(a_min), data.dtype.type(a_max)
-    return widened(data).clip(least, np.maximum(least, greatest), out=out)  # Where the bounds cross, the lower wins.
+    return widen_float(data).clip(
+        least, np.maximum(least, greatest), out=out
+    )  # Where the bounds cross, the lower wins.
 
 
 @_pointwise("cast")
 def cast(data: Array, *, dtype: str) -> Array:
     if is_float(data) and dtypes.is_integer(dtype) and dtypes.bits(dtype) < 64:
         # From an integer that holds the value, it wraps alike on every processor. Going to int32 is vectorised.
-        data = widened(data)
+        data = widen_float(data)
         fits = data.size > 256 and data.min() > -(2**31) and data.max() < 2**31
         data = data.astype(np.int32 if fits else np.int64)
-    return converted(data, dtype)
+    return convert_array(data, dtype)
 
 
 @kernel("cast_like")
@@ -211,4 +215,4 @@ def reinterpret(data: Array, *, dtype: str) -> Array:
 
 @_pointwise("where")
 def where(condition: Array, x: Array, y: Array) -> Array:
-    return np.where(converted(condition, "bool"), x, y)
+    return np.where(convert_array(condition, "bool"), x, y)

@@ -8,7 +8,7 @@ import numpy as np
 
 from relay.interp.blocks import BLOCK
 from relay.interp.kernel import kernel, with_out
-from relay.interp.kernels.elementwise import real
+from relay.interp.kernels.elementwise import to_float
 from relay.ir.tensor import Array
 
 # With this polynomial p in x * x, tanh(x * p) is the minimax fit of erf(x), by relative error. Past 4, p only grows.
@@ -52,7 +52,7 @@ def _double(x: Array, out: Array) -> None:
 @kernel("erf", "fast_erf", pointwise=True)
 @with_out
 def erf(data: Array, *, out: Array | None = None) -> Array:
-    flat = real(data).reshape(-1)
+    flat = to_float(data).reshape(-1)
     result = np.empty_like(flat) if out is None else out.reshape(-1)
     evaluate = _single if flat.dtype == np.float32 else _double
     for start in range(0, flat.size, BLOCK):

@@ -11,12 +11,12 @@ from relay.interp.kernel import kernel
 from relay.interp.kernels.convolution import convolve
 from relay.interp.kernels.elementwise import cast
 from relay.interp.kernels.layout import relayout
-from relay.interp.kernels.padding import padded
+from relay.interp.kernels.padding import pad_array
 from relay.interp.kernels.products import result_dtype
 from relay.interp.kernels.sampling import as_float, interpolate
-from relay.interp.summation import summed
+from relay.interp.summation import sum_axes
 from relay.ir.attrs import Ints
-from relay.ir.composites.interpolation import taps
+from relay.ir.composites.interpolation import compute_taps
 from relay.ir.limits import limits
 from relay.ir.ops.convolution import plan_convolution
 from relay.ir.ops.image_filters import dilation_window
@@ -47,7 +47,7 @@ def deformable_conv2d(
     samples = interpolate(
         np.ascontiguousarray(relayout(images, "NCHW", "NHWC")),
         np.arange(count).reshape(count, 1, 1, 1, 1),
-        [taps(y, "linear"), taps(x, "linear")],
+        [compute_taps(y, "linear"), compute_taps(x, "linear")],
         zeros_outside=True,
     )
     samples[(y < 0) | (x < 0)] = 0
@@ -78,7 +78,7 @@ def dilation2d(
 ) -> Array:
     dtype = result_dtype(data, out_dtype)
     heights = cast(relayout(weight, kernel_layout, "IHW"), dtype=dtype)
-    images = padded(cast(relayout(data, data_layout, "NCHW"), dtype=dtype), padding_pairs(padding, 2))
+    images = pad_array(cast(relayout(data, data_layout, "NCHW"), dtype=dtype), padding_pairs(padding, 2))
     window: Any = dilation_window(heights.shape[1:], strides, dilations, padding)
     rows, columns = window
     geometry = (rows.stride, columns.stride), (rows.extent, columns.extent)
@@ -102,14 +102,14 @@ def correlation(
     is_multiply: bool,
     layout: str,
 ) -> Array:
-    first, second = (padded(as_float(data), padding_pairs(padding, 2)) for data in (data1, data2))
+    first, second = (pad_array(as_float(data), padding_pairs(padding, 2)) for data in (data1, data2))
     reach, patch = (2 * max_displacement + 1,) * 2, (kernel_size, kernel_size)
     centre = _tap_view(first, (max_displacement, max_displacement), (1, 1), reach)
 
     def compare(displaced: Ints) -> Array:
         other = _tap_view(second, displaced, (1, 1), reach)
-        pixels = summed(centre * other if is_multiply else abs(centre - other), [1])
-        return summed(np.stack([_tap_view(pixels, tap, (stride1, stride1), patch) for tap in np.ndindex(patch)]), [0])
+        pixels = sum_axes(centre * other if is_multiply else abs(centre - other), [1])
+        return sum_axes(np.stack([_tap_view(pixels, tap, (stride1, stride1), patch) for tap in np.ndindex(patch)]), [0])
 
     shifts = range(max_displacement % stride2, reach[0], stride2)
     return np.stack(list(map(compare, product(shifts, shifts))), axis=1) / (data1.shape[1] * kernel_size**2)

@@ -4,9 +4,9 @@ from math import prod
 
 import numpy as np
 
-from relay.interp.kernel import kernel, widened
+from relay.interp.kernel import kernel, widen_float
 from relay.interp.kernels.elementwise import divide
-from relay.interp.summation import accumulator
+from relay.interp.summation import make_accumulator
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
@@ -71,7 +71,7 @@ def _scatter(data: Array, coordinates: tuple[Array, ...], shape: Ints, updates: 
         rows = rows * size + coordinate
     # On flat arrays NumPy is fastest, and surely applies repeated indices in order.
     positions = (rows.reshape(-1, 1) * width + np.arange(width)).ravel()
-    result = accumulator(data).ravel() if how == "add" else widened(data).flatten()
+    result = make_accumulator(data).ravel() if how == "add" else widen_float(data).flatten()
     updates = updates.astype(result.dtype, copy=False).ravel()
     if how == "update":
         result[positions] = updates
@@ -97,9 +97,9 @@ def scatter_nd(data: Array, indices: Array, updates: Array, *, mode: str) -> Arr
 
 @kernel("argwhere")
 def argwhere(condition: Array) -> Array:
-    count = int(np.count_nonzero(widened(condition)))
+    count = int(np.count_nonzero(widen_float(condition)))
     limits.check("tensor_bytes", 4 * count * condition.ndim, f"a list of {count:,} coordinates")
-    return np.argwhere(widened(condition))
+    return np.argwhere(widen_float(condition))
 
 
 @kernel("unravel_index")

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from relay.interp.blocks import WORTH_SHARING, Box, block_size, boxes, for_each
-from relay.interp.kernel import is_float, kernel, widened
-from relay.interp.kernels.elementwise import real
-from relay.interp.summation import summed
+from relay.interp.blocks import WORTH_SHARING, Box, block_size, for_each, split_into_boxes
+from relay.interp.kernel import is_float, kernel, widen_float
+from relay.interp.kernels.elementwise import to_float
+from relay.interp.summation import sum_axes
 from relay.ir.errors import require
 from relay.ir.tensor import Array
 
@@ -20,12 +20,12 @@ def _along(vector: Array, data: Array, axis: int) -> Array:
 
 def _floats(data: Array) -> Array:
     require(is_float(data), f"data must hold floats, not {data.dtype}")
-    return real(data)
+    return to_float(data)
 
 
 @kernel("nn.bias_add")
 def bias_add(data: Array, bias: Array, *, axis: int) -> Array:
-    return widened(data) + _along(widened(bias), data, axis)
+    return widen_float(data) + _along(widen_float(bias), data, axis)
 
 
 @kernel("nn.dropout")
@@ -46,8 +46,8 @@ def batch_norm(
     center: bool,
     scale: bool,
 ) -> tuple[Array, Array, Array]:
-    factor = 1 / np.sqrt(real(moving_var) + epsilon) * (real(gamma) if scale else 1)
-    shift = real(beta) - real(moving_mean) * factor if center else -real(moving_mean) * factor
+    factor = 1 / np.sqrt(to_float(moving_var) + epsilon) * (to_float(gamma) if scale else 1)
+    shift = to_float(beta) - to_float(moving_mean) * factor if center else -to_float(moving_mean) * factor
     result = _floats(data) * _along(factor, data, axis)
     result += _along(shift, data, axis)
     return result, moving_mean, moving_var
@@ -57,12 +57,12 @@ def _by_rows(normalize: Callable[[Array], Array], data: Array, axis: int) -> Arr
     """`normalize(data)`, which works along `axis`. Where that is innermost, a large tensor is taken block by block."""
     if data.size < WORTH_SHARING or axis % data.ndim != data.ndim - 1 or not data.flags.c_contiguous:
         return normalize(data)
-    result = np.empty(data.shape, real(data[..., :0]).dtype)
+    result = np.empty(data.shape, to_float(data[..., :0]).dtype)
 
     def fill(box: Box) -> None:
         result[box] = normalize(data[box])
 
-    for_each(boxes(data.shape, max(block_size(data.size), data.shape[-1])), fill, data.size)
+    for_each(split_into_boxes(data.shape, max(block_size(data.size), data.shape[-1])), fill, data.size)
     return result
 
 
@@ -75,18 +75,18 @@ def _layer_norm(
     gamma: Array, beta: Array, data: Array, *, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Array:
     data, length = _floats(data), data.shape[axis]
-    result = data - summed(data, [axis], keepdims=True) / length
-    variance = summed(np.square(result), [axis], keepdims=True) / length
+    result = data - sum_axes(data, [axis], keepdims=True) / length
+    variance = sum_axes(np.square(result), [axis], keepdims=True) / length
     result *= 1 / np.sqrt(variance + epsilon)
     if scale:
-        result *= _along(real(gamma), data, axis)
+        result *= _along(to_float(gamma), data, axis)
     if center:
-        result += _along(real(beta), data, axis)
+        result += _along(to_float(beta), data, axis)
     return result
 
 
 def _below_peak(data: Array, axis: int) -> Array:
-    data = real(data)
+    data = to_float(data)
     return data - data.max(axis, keepdims=True, initial=-np.inf)
 
 
@@ -98,7 +98,7 @@ def softmax(data: Array, *, axis: int) -> Array:
 def _softmax(data: Array, axis: int) -> Array:
     result = _below_peak(data, axis)
     np.exp(result, out=result)
-    result /= summed(result, [axis], keepdims=True)
+    result /= sum_axes(result, [axis], keepdims=True)
     return result
 
 
@@ -109,18 +109,18 @@ def log_softmax(data: Array, *, axis: int) -> Array:
     terms, is_peak = np.exp(result), result == 0
     terms -= is_peak
     ties = is_peak.sum(axis, result.dtype, keepdims=True) - 1
-    result -= np.log1p(summed(terms, [axis], keepdims=True) + ties)
+    result -= np.log1p(sum_axes(terms, [axis], keepdims=True) + ties)
     return result
 
 
 @kernel("nn.nll_loss")
 def nll_loss(predictions: Array, targets: Array, weights: Array, *, reduction: str, ignore_index: int) -> Array:
-    counts, by_class = targets != ignore_index, np.moveaxis(real(predictions), min(1, targets.ndim), -1)
+    counts, by_class = targets != ignore_index, np.moveaxis(to_float(predictions), min(1, targets.ndim), -1)
     classes = targets[counts]
     stray = classes[(classes < 0) | (classes >= len(weights))]
     require(not stray.size, f"the targets {stray[:5].tolist()} are not among the {len(weights)} classes")
-    losses, used = np.zeros(targets.shape, by_class.dtype), real(weights)[classes]
+    losses, used = np.zeros(targets.shape, by_class.dtype), to_float(weights)[classes]
     losses[counts] = -by_class[counts][np.arange(len(classes)), classes] * used
     if reduction == "none":
         return losses
-    return summed(losses, range(losses.ndim)) / (summed(used, [0]) if reduction == "mean" else 1)
+    return sum_axes(losses, range(losses.ndim)) / (sum_axes(used, [0]) if reduction == "mean" else 1)

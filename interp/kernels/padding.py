@@ -13,7 +13,7 @@ from relay.ir.ops.padding import Widths
 from relay.ir.tensor import Array
 
 
-def padded(data: Array, widths: Sequence[Sequence[int]], value: Array | int = 0) -> Array:
+def pad_array(data: Array, widths: Sequence[Sequence[int]], value: Array | int = 0) -> Array:
     """`data` with `value` before and after its last axes, one for each pair of `widths`. A negative width cuts."""
     if not any(map(any, widths)):
         return data
@@ -34,7 +34,7 @@ def padded(data: Array, widths: Sequence[Sequence[int]], value: Array | int = 0)
 @kernel("nn.pad")
 def pad(data: Array, pad_value: Array, *, pad_width: Widths, pad_mode: str) -> Array:
     if pad_mode == "constant":
-        return padded(data, pad_width, cast_like(np.reshape(pad_value, ()), data))
+        return pad_array(data, pad_width, cast_like(np.reshape(pad_value, ()), data))
     for axis in sorted(range(data.ndim), key=lambda axis: sum(pad_width[axis])):  # Cuts go first, to save memory.
         if any(pad_width[axis]):
             data = data.take(source_indices(data.shape[axis], pad_width[axis], pad_mode), axis)

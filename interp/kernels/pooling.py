@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from relay.interp.kernel import is_float, kernel, widened
+from relay.interp.kernel import is_float, kernel, widen_float
 from relay.interp.kernels.elementwise import divide
-from relay.interp.summation import accumulator, in_pairs, summed
+from relay.interp.summation import combine_pairwise, make_accumulator, sum_axes
 from relay.ir.limits import limits
 from relay.ir.ops.pooling import Pool, plan_adaptive_pool, plan_pool
 from relay.ir.tensor import Array
@@ -35,7 +35,7 @@ class Runs(NamedTuple):
 
 
 @lru_cache(maxsize=64)
-def window_runs(shape: tuple[int, ...], pool: Pool, with_padding: bool = False) -> list[Runs]:
+def plan_window_runs(shape: tuple[int, ...], pool: Pool, with_padding: bool = False) -> list[Runs]:
     found = []
     for number, axis in enumerate(pool.axes):
         count: Any = pool.shape[axis]
@@ -62,7 +62,7 @@ def _reduce(combine: np.ufunc, data: Array, runs: Runs, empty: Any) -> Array:
         spans = (
             slice(start, start + max(count, 1) * runs.step, runs.step) for start, count in zip(runs.starts, runs.counts)
         )
-        reduce = summed if combine is np.add else combine.reduce
+        reduce = sum_axes if combine is np.add else combine.reduce
         result = np.stack([reduce(data[runs.at(span)], (axis,)) for span in spans], axis)
     else:
 
@@ -72,7 +72,7 @@ def _reduce(combine: np.ufunc, data: Array, runs: Runs, empty: Any) -> Array:
                 taken[runs.at(runs.counts <= tap)] = 0
             return taken
 
-        result = in_pairs(combine, elements, range(longest))
+        result = combine_pairwise(combine, elements, range(longest))
     result[runs.at(runs.counts == 0)] = empty
     return result
 
@@ -89,29 +89,29 @@ def least_value(data: Array) -> Any:
 
 
 def _maximum(data: Array, pool: Pool) -> Array:
-    empty, data = least_value(data), widened(data)
-    for runs in window_runs(data.shape, pool):
+    empty, data = least_value(data), widen_float(data)
+    for runs in plan_window_runs(data.shape, pool):
         data = _reduce(np.maximum, data, runs, empty)
     return data
 
 
 def _summable(data: Array) -> Array:
-    return widened(data) if is_float(data) or data.itemsize == 8 else data.astype(np.int64)
+    return widen_float(data) if is_float(data) or data.itemsize == 8 else data.astype(np.int64)
 
 
-def _divided(sums: Array, data: Array, pool: Pool, count_include_pad: bool) -> Array:
+def _divide_by_counts(sums: Array, data: Array, pool: Pool, count_include_pad: bool) -> Array:
     """Divides an element for each window by the number of elements that the window counts."""
     sizes = np.ones((), sums.dtype)
-    for runs in window_runs(data.shape, pool, count_include_pad):
+    for runs in plan_window_runs(data.shape, pool, count_include_pad):
         sizes = sizes * runs.along(np.maximum(runs.counts, 1), data).astype(sums.dtype)
     return divide(sums, sizes)
 
 
 def _average(data: Array, pool: Pool, count_include_pad: bool = False) -> Array:
     sums = _summable(data)
-    for runs in window_runs(data.shape, pool):
+    for runs in plan_window_runs(data.shape, pool):
         sums = _reduce(np.add, sums, runs, 0)
-    return _divided(sums, data, pool, count_include_pad)
+    return _divide_by_counts(sums, data, pool, count_include_pad)
 
 
 @kernel("nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d")
@@ -150,15 +150,15 @@ def _spread(grad: Array, runs: Runs, length: int, maximised: Array | None = None
 
 @kernel("nn.max_pool2d_grad")
 def max_pool2d_grad(grad: Array, data: Array, **attrs: Any) -> Array:
-    rows, columns = window_runs(data.shape, plan_pool(data.shape, **attrs))
-    grad = _spread(accumulator(grad), rows, data.shape[rows.axis], _reduce(np.maximum, data, columns, 0))
+    rows, columns = plan_window_runs(data.shape, plan_pool(data.shape, **attrs))
+    grad = _spread(make_accumulator(grad), rows, data.shape[rows.axis], _reduce(np.maximum, data, columns, 0))
     return _spread(grad, columns, data.shape[columns.axis], data)
 
 
 @kernel("nn.avg_pool2d_grad")
 def avg_pool2d_grad(grad: Array, data: Array, *, count_include_pad: bool, **attrs: Any) -> Array:
     pool = plan_pool(data.shape, **attrs)
-    grad = accumulator(_divided(_summable(grad), data, pool, count_include_pad))
-    for runs in window_runs(data.shape, pool):
+    grad = make_accumulator(_divide_by_counts(_summable(grad), data, pool, count_include_pad))
+    for runs in plan_window_runs(data.shape, pool):
         grad = _spread(grad, runs, data.shape[runs.axis])
     return grad

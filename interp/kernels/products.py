@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from relay.interp.kernel import converted, kernel, widened
+from relay.interp.kernel import convert_array, kernel, widen_float
 from relay.interp.kernels.elementwise import cast
-from relay.interp.weights import once
+from relay.interp.weights import cache_per_weight
 from relay.ir import dtypes
 from relay.ir.tensor import Array
 
@@ -24,7 +24,7 @@ def _greatest_total(integers: Array, axis: int) -> int:
 
 
 def _as_float(array: Array, dtype: str) -> Array:
-    return widened(cast(array, dtype=dtype))
+    return widen_float(cast(array, dtype=dtype))
 
 
 def _as_integer(array: Array, dtype: str) -> Array:
@@ -32,7 +32,7 @@ def _as_integer(array: Array, dtype: str) -> Array:
     return array if np.can_cast(array.dtype, dtypes.to_numpy(dtype)) else cast(array, dtype=dtype)
 
 
-def factors(data: Array, weight: Array, terms: int, dtype: str, axis: int | None = None) -> tuple[Array, Array]:
+def prepare_factors(data: Array, weight: Array, terms: int, dtype: str, axis: int | None = None) -> tuple[Array, Array]:
     """Both arrays in the fastest dtype in which sums of `terms` products are right for a result of `dtype`.
 
     NumPy has BLAS only for floats, and those hold integers exactly while no partial sum outgrows the significand. If
@@ -41,27 +41,27 @@ def factors(data: Array, weight: Array, terms: int, dtype: str, axis: int | None
     if dtypes.is_float(dtype):
         if data.dtype == weight.dtype == dtype and data.itemsize >= 4:
             return data, weight
-        return once(_as_float, data, dtype), once(_as_float, weight, dtype)
+        return cache_per_weight(_as_float, data, dtype), cache_per_weight(_as_float, weight, dtype)
     data, weight = _as_integer(data, dtype), _as_integer(weight, dtype)
-    greatest, total = _magnitude(data), once(_magnitude, weight) * terms
+    greatest, total = _magnitude(data), cache_per_weight(_magnitude, weight) * terms
     if axis is not None and 2**24 < greatest * total <= 2**53:
-        total = once(_greatest_total, weight, axis)
+        total = cache_per_weight(_greatest_total, weight, axis)
     exact = np.float32 if greatest * total <= 2**24 else np.float64 if greatest * total <= 2**53 else np.int64
-    return data.astype(exact), once(np.ndarray.astype, weight, exact)
+    return data.astype(exact), cache_per_weight(np.ndarray.astype, weight, exact)
 
 
-def rounded(sums: Array, dtype: str) -> Array:
-    """Sums of products of `factors` as `dtype`. Integers wrap."""
+def round_sums(sums: Array, dtype: str) -> Array:
+    """Sums of products of `prepare_factors` as `dtype`. Integers wrap."""
     if not dtypes.is_float(dtype):
         sums = sums.astype(np.int32 if sums.dtype == np.float32 else np.int64, copy=False)
-    return converted(sums, dtype)
+    return convert_array(sums, dtype)
 
 
 def result_dtype(first: Array, out_dtype: str) -> str:
     return out_dtype or dtypes.from_numpy(first.dtype)
 
 
-def for_blas(matrices: Array) -> Array:
+def prepare_for_blas(matrices: Array) -> Array:
     """`matrices` itself if BLAS can read its rows or columns where they lie, and otherwise a copy."""
     steps = sorted(matrices.strides[-2:])
     return matrices if steps[0] == matrices.itemsize < steps[-1] else np.ascontiguousarray(matrices)
@@ -72,12 +72,14 @@ def _product(lhs: Array, rhs: Array, out_dtype: str) -> Array:
     dtype = result_dtype(lhs, out_dtype)
     rows = math.prod(lhs.shape[:-1])
     if rhs.ndim == 2 and min(rows, *rhs.shape) > 1 and rows * rhs.size > _WORTH_PACKING and not rhs.flags.c_contiguous:
-        rhs = once(np.ascontiguousarray, rhs, optional=True)  # BLAS takes up a row-major matrix faster.
-    lhs, rhs = factors(lhs, rhs, lhs.shape[-1], dtype, -2)
+        rhs = cache_per_weight(np.ascontiguousarray, rhs, optional=True)  # BLAS takes up a row-major matrix faster.
+    lhs, rhs = prepare_factors(lhs, rhs, lhs.shape[-1], dtype, -2)
     if rhs.ndim > 2 or not lhs.size:
-        return rounded(np.matmul(for_blas(lhs), for_blas(rhs)), dtype)
+        return round_sums(np.matmul(prepare_for_blas(lhs), prepare_for_blas(rhs)), dtype)
     stacked = lhs.reshape(rows, -1)  # One large product is faster than many small ones.
-    return rounded(np.matmul(for_blas(stacked), for_blas(rhs)), dtype).reshape(*lhs.shape[:-1], rhs.shape[-1])
+    return round_sums(np.matmul(prepare_for_blas(stacked), prepare_for_blas(rhs)), dtype).reshape(
+        *lhs.shape[:-1], rhs.shape[-1]
+    )
 
 
 @kernel("nn.dense", fresh=True)

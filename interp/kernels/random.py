@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from relay.interp.draws import current_draws
-from relay.interp.kernel import converted, kernel
+from relay.interp.kernel import convert_array, kernel
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -79,8 +79,8 @@ def threefry_generate(key: Array, *, out_shape: Ints) -> tuple[Array, Array]:
 @kernel("random.draw_uniform")
 def draw_uniform(*, shape: Ints, dtype: str, low: float, high: float, seed: float | None) -> Array:
     unit = current_draws.get().find_generator(seed).random(shape)
-    numbers = converted(np.asarray(unit * (high - low) + low), dtype)
-    first, end = converted(np.array([low, high]), dtype)
+    numbers = convert_array(np.asarray(unit * (high - low) + low), dtype)
+    first, end = convert_array(np.array([low, high]), dtype)
     return np.where(numbers == end, np.nextafter(end, first), numbers)  # Rounding must not reach `high`.
 
 

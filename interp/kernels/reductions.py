@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from relay.interp.kernel import is_float, kernel, widened
+from relay.interp.kernel import is_float, kernel, widen_float
 from relay.interp.kernels.elementwise import cast
-from relay.interp.summation import accumulator, summed
+from relay.interp.summation import make_accumulator, sum_axes
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -24,7 +24,7 @@ def _extremes(data: Array) -> tuple[float, float]:
 
 def _reduction(ufunc: np.ufunc) -> Callable[..., Array]:
     def reduce(data: Array, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Array:
-        data = widened(data)
+        data = widen_float(data)
         axes = reduced_axes(data.ndim, axis, exclude)
         if ufunc.identity is None and not data.size:
             return ufunc.reduce(data, axes, keepdims=keepdims, initial=_extremes(data)[ufunc is np.minimum])
@@ -42,7 +42,7 @@ kernel("prod")(_reduction(np.multiply))
 
 @kernel("sum")
 def total(data: Array, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Array:
-    return summed(data, reduced_axes(data.ndim, axis, exclude), keepdims=keepdims)
+    return sum_axes(data, reduced_axes(data.ndim, axis, exclude), keepdims=keepdims)
 
 
 def _position(find: Callable[..., Array]) -> Callable[..., Array]:
@@ -52,7 +52,7 @@ def _position(find: Callable[..., Array]) -> Callable[..., Array]:
         axes = reduced_axes(data.ndim, axis, exclude)
         count = prod(data.shape[index] for index in axes)
         require(count, "the axes to search are empty")
-        rows = np.moveaxis(widened(data), axes, range(-len(axes), 0)).reshape(-1, count)
+        rows = np.moveaxis(widen_float(data), axes, range(-len(axes), 0)).reshape(-1, count)
         found = count - 1 - find(rows[:, ::-1], axis=1) if select_last_index else find(rows, axis=1)
         shape: Any = reduced_shape(data.shape, axes, keepdims)
         return found.reshape(shape)
@@ -66,7 +66,7 @@ kernel("argmin")(_position(np.argmin))
 
 def _scan(ufunc: np.ufunc) -> Callable[..., Array]:
     def scan(data: Array, *, axis: int | None, dtype: str, exclusive: bool | None) -> Array:
-        data = accumulator(cast(data, dtype=dtype) if dtype else data)
+        data = make_accumulator(cast(data, dtype=dtype) if dtype else data)
         if axis is None:
             data, axis = data.ravel(), 0
         if exclusive:

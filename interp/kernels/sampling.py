@@ -6,18 +6,26 @@ from itertools import product
 
 import numpy as np
 
-from relay.interp.kernel import converted, is_float, kernel, widened
+from relay.interp.kernel import convert_array, is_float, kernel, widen_float
 from relay.interp.kernels.layout import relayout
-from relay.interp.summation import summed
+from relay.interp.summation import sum_axes
 from relay.ir.attrs import Ints
-from relay.ir.composites.interpolation import ROUNDINGS, SLACK, Tap, clamped, crop_positions, is_within, taps
+from relay.ir.composites.interpolation import (
+    ROUNDINGS,
+    SLACK,
+    Tap,
+    clamp_pixel,
+    compute_taps,
+    crop_positions,
+    is_within,
+)
 from relay.ir.errors import require
 from relay.ir.limits import limits
 from relay.ir.tensor import Array
 
 
 def as_float(array: Array) -> Array:
-    return widened(array) if is_float(array) else array.astype(np.float32)
+    return widen_float(array) if is_float(array) else array.astype(np.float32)
 
 
 def interpolate(images: Array, image: Array | int, axes: Sequence[list[Tap]], *, zeros_outside: bool = False) -> Array:
@@ -28,7 +36,7 @@ def interpolate(images: Array, image: Array | int, axes: Sequence[list[Tap]], *,
     extents = images.shape[1:-1]
 
     def term(corner: Sequence[Tap]) -> Array:
-        values = images[image, *(clamped(tap.pixel, extent) for tap, extent in zip(corner, extents))]
+        values = images[image, *(clamp_pixel(tap.pixel, extent) for tap, extent in zip(corner, extents))]
         if zeros_outside:
             inside = math.prod(is_within(tap.pixel, 0, extent - 1) for tap, extent in zip(corner, extents))
             values[np.broadcast_to(inside == 0, values.shape[:-1])] = 0
@@ -57,15 +65,15 @@ def grid_sample(data: Array, grid: Array, *, method: str, layout: str, padding_m
         position = (coordinate + 1) * (extent - 1) / 2 if align_corners else (coordinate + 1) * extent / 2 - 0.5
         if method != "bicubic":
             padded = _padded_position(position, extent, padding_mode, align_corners)
-            return taps(padded, method, rounding="round_to_even")
+            return compute_taps(padded, method, rounding="round_to_even")
         # A cubic reaches past the edge even from inside, so each of its pixels is padded.
-        terms = taps(position, method, alpha=-0.75)
+        terms = compute_taps(position, method, alpha=-0.75)
         return [Tap(_padded_position(pixel, extent, padding_mode, align_corners), weight) for pixel, weight in terms]
 
     rank = grid.shape[1]
     working = "NDHWC" if rank == 3 else "NHWC"
     images = np.ascontiguousarray(relayout(data, layout, working))
-    axes = list(map(axis_taps, widened(grid).swapaxes(0, 1)[::-1], images.shape[1:-1]))
+    axes = list(map(axis_taps, widen_float(grid).swapaxes(0, 1)[::-1], images.shape[1:-1]))
     image = np.arange(len(images)).reshape(len(images), *(1,) * rank)
     return relayout(interpolate(images, image, axes, zeros_outside=padding_mode == "zeros"), working, layout)
 
@@ -93,8 +101,10 @@ def crop_and_resize(
     top, left, bottom, right = as_float(boxes).T
     y = crop_positions(height, crop_size[0], top, bottom)[:, :, None]
     x = crop_positions(width, crop_size[1], left, right)[:, None, :]
-    crops = interpolate(images, _image_indices(box_indices, images)[:, None, None], [taps(y, method), taps(x, method)])
-    crops = converted(crops, out_dtype)
+    crops = interpolate(
+        images, _image_indices(box_indices, images)[:, None, None], [compute_taps(y, method), compute_taps(x, method)]
+    )
+    crops = convert_array(crops, out_dtype)
     crops[~(is_within(y, 0, height - 1) & is_within(x, 0, width - 1))] = np.array(extrapolation_value)
     return relayout(crops, "NHWC", layout)
 
@@ -109,8 +119,8 @@ def _regions(rois: Array, images: Array, spatial_scale: float) -> tuple[Array, A
 def _pool_first_axis(image: Array, first: Array, last: Array, bins: int) -> Array:
     """The maxima of `bins` bins from pixel `first` to `last`, with the first two axes swapped. An empty bin is 0."""
     edges = np.arange(bins + 1, dtype=np.float32) * (np.float32(max(last - first + 1, 1)) / bins)
-    starts = clamped(first + np.floor(edges[:-1] + SLACK), len(image) + 1)
-    ends = clamped(first + np.ceil(edges[1:] - SLACK), len(image) + 1)
+    starts = clamp_pixel(first + np.floor(edges[:-1] + SLACK), len(image) + 1)
+    ends = clamp_pixel(first + np.ceil(edges[1:] - SLACK), len(image) + 1)
     empty = np.zeros(image.shape[1:], image.dtype)
     return np.stack([image[start:end].max(axis=0) if start < end else empty for start, end in zip(starts, ends)], 1)
 
@@ -146,7 +156,7 @@ def roi_align(
         limits.check("tensor_bytes", 32 * math.prod([*counts, *pooled_size, channels or 1]), "a region's sampling")
         y, x = map(_bin_samples, first, bin_sizes, pooled_size, counts)
         y = y[:, :, None, None]
-        samples = interpolate(images, index, [taps(y, "linear"), taps(x, "linear")])
+        samples = interpolate(images, index, [compute_taps(y, "linear"), compute_taps(x, "linear")])
         samples[~(is_within(y, -1, height) & is_within(x, -1, width))] = 0
-        result[region] = summed(samples, (1, 3)) / math.prod(counts) if mode == "avg" else samples.max(axis=(1, 3))
+        result[region] = sum_axes(samples, (1, 3)) / math.prod(counts) if mode == "avg" else samples.max(axis=(1, 3))
     return relayout(result, "NHWC", layout)

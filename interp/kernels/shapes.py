@@ -12,14 +12,14 @@ from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.limits import limits
 from relay.ir.ops.creation import range_length
-from relay.ir.ops.shapes import reshaped
+from relay.ir.ops.shapes import decode_newshape
 from relay.ir.ops.slices import axis_slices
 from relay.ir.tensor import Array
 
 
 @kernel("reshape")
 def reshape(data: Array, *, newshape: Ints, allowzero: bool) -> Array:
-    shape: Any = reshaped(data.shape, newshape, allowzero)
+    shape: Any = decode_newshape(data.shape, newshape, allowzero)
     return data.reshape(shape)
 
 

@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from relay.interp.kernel import kernel, widened
+from relay.interp.kernel import kernel, widen_float
 from relay.ir.tensor import Array
 
 
 @kernel("argsort")
 def argsort(data: Array, *, axis: int, is_ascend: bool, dtype: str) -> Array:
     if is_ascend:
-        return np.argsort(widened(data), axis, stable=True)
+        return np.argsort(widen_float(data), axis, stable=True)
     # Sorting the reversed input leaves equal elements in order, and unlike negating it suits every dtype.
-    backwards = np.argsort(np.flip(widened(data), axis), axis, stable=True)
+    backwards = np.argsort(np.flip(widen_float(data), axis), axis, stable=True)
     return data.shape[axis] - 1 - np.flip(backwards, axis)
 
 
@@ -30,7 +30,7 @@ def searchsorted(sorted_sequence: Array, values: Array, *, right: bool, dtype: s
 
 @kernel("unique")
 def unique(data: Array, *, sorted: bool, return_counts: bool) -> tuple[Array, ...]:
-    values, firsts, inverse, counts = np.unique_all(widened(data))
+    values, firsts, inverse, counts = np.unique_all(widen_float(data))
     if not sorted:
         order = np.argsort(firsts)
         values, firsts, inverse, counts = values[order], firsts[order], np.argsort(order)[inverse], counts[order]

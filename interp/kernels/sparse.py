@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from relay.interp.kernel import kernel, widened
+from relay.interp.kernel import kernel, widen_float
 from relay.interp.kernels.layout import relayout
-from relay.interp.kernels.padding import padded
-from relay.interp.summation import accumulator
+from relay.interp.kernels.padding import pad_array
+from relay.interp.summation import make_accumulator
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.limits import limits
@@ -31,8 +31,8 @@ def _sparse_product(values: Array, indices: Array, indptr: Array, dense: Array) 
     depth, columns = dense.shape
     require(depth % width == 0, f"blocks that are {width} wide do not tile {depth} columns")
     _entry_rows(indices, indptr, depth // width)
-    blocks = widened(values).reshape(-1, height, width)
-    bands = np.ascontiguousarray(widened(dense)).reshape(depth // width, width, columns)
+    blocks = widen_float(values).reshape(-1, height, width)
+    bands = np.ascontiguousarray(widen_float(dense)).reshape(depth // width, width, columns)
     result = np.empty((len(indptr) - 1, height, columns), bands.dtype)
     for row, (start, end) in enumerate(pairwise(indptr.tolist())):
         result[row] = np.tensordot(blocks[start:end], bands[indices[start:end]], axes=((0, 2), (0, 1)))
@@ -52,7 +52,7 @@ def sparse_conv2d(
     images = relayout(data, layout, "CNHW")
     margins = [(size // 2, size // 2) for size in kernel_size]
     limits.check("tensor_bytes", data.nbytes * math.prod(kernel_size), "the size of the image's windows")
-    windows = sliding_window_view(padded(images, margins), kernel_size, axis=(2, 3))
+    windows = sliding_window_view(pad_array(images, margins), kernel_size, axis=(2, 3))
     patches = relayout(windows, "CNHWYX", "YXCNHW" if layout == "NHWC" else "CYXNHW")
     matrix = patches.reshape(math.prod(patches.shape[:3]), math.prod(images.shape[1:]))
     product = _sparse_product(values, indices, indptr, matrix)
@@ -61,8 +61,8 @@ def sparse_conv2d(
 
 @kernel("nn.sparse_add")
 def sparse_add(dense: Array, values: Array, indices: Array, indptr: Array) -> Array:
-    result = accumulator(dense)
-    np.add.at(result, (_entry_rows(indices, indptr, dense.shape[1]), indices), accumulator(values))
+    result = make_accumulator(dense)
+    np.add.at(result, (_entry_rows(indices, indptr, dense.shape[1]), indices), make_accumulator(values))
     return result
 
 

@@ -7,8 +7,8 @@ long run. Only the elements that come from another row, in place of padding, mus
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from relay.interp.kernels.padding import padded
-from relay.interp.weights import once
+from relay.interp.kernels.padding import pad_array
+from relay.interp.weights import cache_per_weight
 from relay.ir.tensor import Array
 
 WINDOW = ((3, 1, 1, 1, 1),) * 2
@@ -16,10 +16,10 @@ _LARGEST_IMAGE = 1 << 20
 """Elements in an image whose three shifted copies and three sets of sums stay in the last cache."""
 
 
-def wrapping_windows(data: Array) -> Array:
+def view_wrapping_windows(data: Array) -> Array:
     """A view of (..., H, W) data as (..., 3, 3, H, W). A copy of it needs `clear_sides`."""
     *outer, height, width = data.shape
-    flat = padded(np.ascontiguousarray(data).reshape(*outer, -1), [(width + 1, width + 1)])
+    flat = pad_array(np.ascontiguousarray(data).reshape(*outer, -1), [(width + 1, width + 1)])
     steps = (width * flat.itemsize, flat.itemsize)
     return as_strided(flat, (*outer, 3, 3, height, width), (*flat.strides[:-1], *steps, *steps))
 
@@ -30,7 +30,7 @@ def clear_sides(windows: Array) -> None:
 
 
 def gains_by_rows(data: Array, channels: int) -> bool:
-    """`by_rows` writes more sums and rearranges the weight, so it needs enough inputs and positions to pay."""
+    """`convolve_by_rows` writes more sums and rearranges the weight, so it needs enough inputs and positions to pay."""
     _, inputs, height, width = data.shape
     return 16 <= channels <= min(inputs, 2 * height * width) and inputs * height * width <= _LARGEST_IMAGE
 
@@ -40,10 +40,10 @@ def _stacked_rows(weight: Array) -> Array:
     return weight.reshape(len(weight), -1, 3, 3).transpose(2, 0, 3, 1).reshape(3 * len(weight), -1)
 
 
-def by_rows(data: Array, weight: Array) -> Array:
+def convolve_by_rows(data: Array, weight: Array) -> Array:
     """Convolves with each row of the window apart, and adds the sums, shifted. Only a third as much is unfolded."""
     (batch, inputs, height, width), channels = data.shape, len(weight)
-    weight = once(_stacked_rows, weight)
+    weight = cache_per_weight(_stacked_rows, weight)
     result, columns = np.empty((batch, channels * height * width), data.dtype), np.empty((3, data[0].size), data.dtype)
     for image, total in zip(data, result):
         pixels = image.ravel()

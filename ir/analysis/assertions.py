@@ -1,6 +1,6 @@
 """Says where two programs differ in structure."""
 
-from relay.ir.equality import Difference, Program, first_difference, structural_equal
+from relay.ir.equality import Comparable, Difference, find_first_difference, structural_equal
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, TupleGetItem, Var, with_sigil
@@ -12,11 +12,11 @@ class StructuralDifference(RelayError, ValueError, AssertionError):
     """Two programs are not structurally equal. TVM raises a ValueError for that."""
 
 
-def assert_structural_equal(lhs: Program, rhs: Program, map_free_vars: bool = False) -> None:
+def assert_structural_equal(lhs: Comparable, rhs: Comparable, map_free_vars: bool = False) -> None:
     """Raises an error that shows the first difference, with the source lines of both sides where they have any."""
     if isinstance(lhs, IRModule) != isinstance(rhs, IRModule):
         raise StructuralDifference("one is a module, and the other is not")
-    if difference := first_difference(lhs, rhs, map_free_vars):
+    if difference := find_first_difference(lhs, rhs, map_free_vars):
         raise StructuralDifference(_explain(difference))
 
 

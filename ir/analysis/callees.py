@@ -7,16 +7,16 @@ from relay.ir.nodes import Function, GlobalVar
 from relay.ir.traversal import post_order, reachable
 
 
-def callees(function: Function) -> list[str]:
+def list_callees(function: Function) -> list[str]:
     return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar)]
 
 
-def known_callees(module: IRModule, name: str) -> list[str]:
+def list_known_callees(module: IRModule, name: str) -> list[str]:
     """The globals that one refers to, but for those that the module lacks."""
-    return [callee for callee in callees(module[name]) if callee in module]
+    return [callee for callee in list_callees(module[name]) if callee in module]
 
 
-def callees_first(module: IRModule, entries: Iterable[str] | None = None) -> list[str]:
+def sort_callees_first(module: IRModule, entries: Iterable[str] | None = None) -> list[str]:
     """The globals that `entries` lead to, by default all, each after those that it refers to."""
     roots = [var.name_hint for var in module] if entries is None else entries
-    return reachable(roots, lambda name: known_callees(module, name))
+    return reachable(roots, lambda name: list_known_callees(module, name))

@@ -14,16 +14,16 @@ BINARY = (
 """The operators that combine two tensors element by element, after broadcasting."""
 
 
-def called(node: Expr, *names: str) -> Call | None:
+def match_call(node: Expr, *names: str) -> Call | None:
     """`node`, if it calls one of the operators `names`."""
     return node if isinstance(node, Call) and op_name(node) in names else None
 
 
-def typed_call(call: Call, args: Sequence[Expr], **attrs: object) -> Call:
+def rebuild_call(call: Call, args: Sequence[Expr], **attrs: object) -> Call:
     """An operator's call with other arguments or attributes. If these do not suit the operator, that is an error."""
     assert isinstance(call.op, Op) and call.op.declaration
     node = Call(call.op, args, {**call.attrs, **attrs} if attrs else call.attrs, span=call.span)
-    return node.typed(call.op.declaration.call_type(args, [arg.checked_type for arg in args], node.attrs))
+    return node.set_type(call.op.declaration.call_type(args, [arg.checked_type for arg in args], node.attrs))
 
 
 def reads_literals(node: Expr) -> bool:
@@ -32,7 +32,7 @@ def reads_literals(node: Expr) -> bool:
     return bool(declaration and declaration.reads_literals)
 
 
-def either_way(node: Call) -> Iterator[tuple[Expr, Expr]]:
+def permute_operands(node: Call) -> Iterator[tuple[Expr, Expr]]:
     """The two operands of a call, and then the same swapped."""
     left, right = node.args
     yield left, right

@@ -21,10 +21,10 @@ def call_macs(call: Call) -> Dim:
 
 def function_macs(module: IRModule, name: str) -> Dim:
     """Those of one call of a typed global. Both branches of an `if` count, and a loop's body counts once."""
-    return macs_by_function(module, name)[module[name]]
+    return count_macs_by_function(module, name)[module[name]]
 
 
-def macs_by_function(module: IRModule, name: str) -> dict[Function, Dim]:
+def count_macs_by_function(module: IRModule, name: str) -> dict[Function, Dim]:
     """For each function that the global `name` reaches, those of all its calls, its callees' included."""
     named = let_values(post_order(*module.functions.values()))
 

@@ -1,6 +1,6 @@
 """Whether a type is well formed."""
 
-from relay.ir.errors import RelayTypeError, counted
+from relay.ir.errors import RelayTypeError, format_count
 from relay.ir.module import IRModule, TypeData
 from relay.ir.types import Type, TypeCall, TypeKind
 
@@ -14,7 +14,7 @@ def check_kind(t: Type | TypeData, mod: IRModule | None = None) -> TypeKind:
     if isinstance(t, TypeCall):
         wanted = len((IRModule() if mod is None else mod)[t.func].type_vars)
         if len(t.args) != wanted:
-            raise RelayTypeError(f"{t.func} takes {counted(wanted, 'type argument')}, not {len(t.args)}")
+            raise RelayTypeError(f"{t.func} takes {format_count(wanted, 'type argument')}, not {len(t.args)}")
     return t.kind
 
 

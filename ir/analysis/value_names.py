@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function, Let
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType
 
 
-def named_values(module: IRModule, *, in_text: bool = True) -> dict[str, Expr]:
+def collect_named_values(module: IRModule, *, in_text: bool = True) -> dict[str, Expr]:
     """The tensors and tuples of a checked module, by each name that they have.
 
     That is a layer's name, which means its last call; what an imported model calls a tensor; and, if `in_text`, a `%12`
@@ -17,13 +17,13 @@ def named_values(module: IRModule, *, in_text: bool = True) -> dict[str, Expr]:
     But where a layer is called `12`, as old exporters have it, the file's `%12` keeps its `%`.
     """
     values = _list_values(module)
-    named = last_calls(module) | {name: node for node in values for name in _tensor_names(node)}
+    named = find_layer_results(module) | {name: node for node in values for name in _tensor_names(node)}
     bound = {name: node for node in values for name in _binding_name(node)} if in_text else {}
     taken = {name for name, node in bound.items() if name.isdecimal() and named.get(name, node) is not node}
     return named | {f"%{name}" if name in taken else name: node for name, node in bound.items()}
 
 
-def last_calls(module: IRModule) -> dict[str, Expr]:
+def find_layer_results(module: IRModule) -> dict[str, Expr]:
     """The result of each layer."""
     return {name: node for node in _list_values(module) for name in _layer(node)}
 
@@ -52,7 +52,7 @@ def _binding_name(node: Expr) -> Iterator[str]:
         yield node.span.binding_name
 
 
-def value_named(name: str, values: Mapping[str, Expr]) -> Expr:
+def find_value(name: str, values: Mapping[str, Expr]) -> Expr:
     """The one of `values` that is called `name`, which may have a `%`."""
     for key in name, name.removeprefix("%"), name.removeprefix("%").strip('"'):
         if key in values:
@@ -60,5 +60,5 @@ def value_named(name: str, values: Mapping[str, Expr]) -> Expr:
     bare = name.removeprefix("%")
     # TFLite joins the names of the operators that it has fused.
     joined = [each for each in values if each.startswith(f"{bare};")]
-    hint = f"; did you mean {joined[0]}?" if joined else "" if bare.isdecimal() else suggestion(bare, values)
+    hint = f"; did you mean {joined[0]}?" if joined else "" if bare.isdecimal() else suggest_name(bare, values)
     raise RelayError(f"no layer, and no tensor or tuple that the program computes and uses, is called {name}{hint}")

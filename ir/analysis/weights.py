@@ -10,7 +10,7 @@ from relay.ir.traversal import post_order
 from relay.ir.types import TensorType
 
 
-def usual_data(params: Sequence[Var]) -> list[Var]:
+def guess_data_params(params: Sequence[Var]) -> list[Var]:
     """The first parameter, and the int32 and int64 tensors that directly follow it, such as token ids and masks."""
     return [*params[:1], *takewhile(_holds_indices, params[1:])]
 
@@ -19,7 +19,7 @@ def _holds_indices(param: Var) -> bool:
     return isinstance(param.known_type, TensorType) and param.known_type.dtype in ("int32", "int64")
 
 
-def names_before_printing(function: Function, module: Iterable[Function] = ()) -> dict[str, str]:
+def recover_unprinted_names(function: Function, module: Iterable[Function] = ()) -> dict[str, str]:
     """For parameters that TVM's printer may have renamed, the name in the text by the name in a file of weights.
 
     It prints `_param_1` as `%v_param_1`, and `xs` as `%xs4` if other functions of the `module` have an `%xs`.
@@ -38,6 +38,6 @@ def names_before_printing(function: Function, module: Iterable[Function] = ()) -
 
 
 def as_printed(values: Mapping[str, Any], printed: Mapping[str, str]) -> dict[str, Any]:
-    """`values` under the names that `names_before_printing` found. An entry that already has such a name wins."""
+    """`values` under the names that `recover_unprinted_names` found. An entry that already has such a name wins."""
     renamed = {printed[name]: value for name, value in values.items() if name in printed}
     return renamed | {name: value for name, value in values.items() if name not in printed}

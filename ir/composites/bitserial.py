@@ -11,7 +11,7 @@ from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.nodes import Expr
 
 
-def _counting(values: Any, axis: int, like: Expr) -> Expr:
+def _make_axis_constant(values: Any, axis: int, like: Expr) -> Expr:
     """`values` as a constant that runs along `axis` of `like`."""
     return const_like(np.reshape(values, (-1, *(1,) * (tensor_type(like).rank - 1 - axis))), like)
 
@@ -19,12 +19,14 @@ def _counting(values: Any, axis: int, like: Expr) -> Expr:
 def _bits_at(data: Expr, positions: Any, axis: int) -> Expr:
     """The bits of `data` at `positions`, along a new `axis`."""
     data = call("expand_dims", data, axis=axis)
-    return call("bitwise_and", call("right_shift", data, _counting(positions, axis, data)), const_like(1, data))
+    return call(
+        "bitwise_and", call("right_shift", data, _make_axis_constant(positions, axis, data)), const_like(1, data)
+    )
 
 
 def _from_bits(bits: Expr, positions: Any, axis: int) -> Expr:
     """The inverse of `_bits_at`."""
-    return call("sum", call("left_shift", bits, _counting(positions, axis, bits)), axis=[axis])
+    return call("sum", call("left_shift", bits, _make_axis_constant(positions, axis, bits)), axis=[axis])
 
 
 @composite("nn.bitpack")
@@ -38,7 +40,7 @@ def bitpack(data: Expr, *, bits: int, pack_axis: int, bit_axis: int, pack_type: 
     return _from_bits(reshape_to(planes, shape), range(width)[::-1], pack_axis + 1)
 
 
-def _unpacked(weight: Expr) -> Expr:
+def _unpack_bits(weight: Expr) -> Expr:
     """The matrix that `nn.bitpack` with `pack_axis=1` and `bit_axis=1` makes `weight` from."""
     units, bits, words = tensor_type(weight).concrete_shape
     width = dtypes.bits(tensor_type(weight).dtype)
@@ -64,7 +66,7 @@ def bitserial_dense(
     out_dtype: str,
     unipolar: bool,
 ) -> Expr:
-    weight = _operand(_unpacked(weight) if tensor_type(weight).rank == 3 else weight, weight_bits, signed=unipolar)
+    weight = _operand(_unpack_bits(weight) if tensor_type(weight).rank == 3 else weight, weight_bits, signed=unipolar)
     product = call("nn.dense", _operand(data, data_bits), weight, out_dtype="int64")
     return cast_to(product, out_dtype or tensor_type(data).dtype)
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from relay.ir.build import call, tensor_type
 from relay.ir.composite import composite
-from relay.ir.composites.reductions import accumulable
-from relay.ir.composites.shapes import cast_to, cut, fields_of, reshape_to, transposed
+from relay.ir.composites.reductions import widen_for_sum
+from relay.ir.composites.shapes import cast_to, cut, fields_of, reshape_to, transpose_to
 from relay.ir.nodes import Expr
 from relay.ir.ops.einsum import Labels, read_equation
 
@@ -19,10 +19,10 @@ class _Factor(NamedTuple):
     value: Expr
     sizes: dict[str, int]
 
-    def grouped(self, *groups: Iterable[str]) -> Expr:
+    def group_labels(self, *groups: Iterable[str]) -> Expr:
         """The tensor with one axis for each group of labels."""
         axes = [[list(self.sizes).index(label) for label in group] for group in groups]
-        return _grouped(self.value, axes)
+        return _group_axes(self.value, axes)
 
     def summed_to(self, kept: Collection[str]) -> "_Factor":
         axes = [axis for axis, label in enumerate(self.sizes) if label not in kept]
@@ -30,9 +30,9 @@ class _Factor(NamedTuple):
         return _Factor(call("sum", self.value, axis=axes), sizes) if axes else self
 
 
-def _grouped(value: Expr, groups: list[list[int]]) -> Expr:
+def _group_axes(value: Expr, groups: list[list[int]]) -> Expr:
     shape, order = tensor_type(value).concrete_shape, [axis for group in groups for axis in group]
-    return reshape_to(transposed(value, order), [prod(shape[axis] for axis in group) for group in groups])
+    return reshape_to(transpose_to(value, order), [prod(shape[axis] for axis in group) for group in groups])
 
 
 def _factor(value: Expr, labels: Labels) -> _Factor:
@@ -40,7 +40,7 @@ def _factor(value: Expr, labels: Labels) -> _Factor:
     axes = [(label, size) for label, size in zip(labels, tensor_type(value).concrete_shape) if size != 1]
     sizes = dict(axes)
     groups = [[axis for axis, (other, _) in enumerate(axes) if other == label] for label in sizes]
-    value = _grouped(reshape_to(value, [size for _, size in axes]), groups)
+    value = _group_axes(reshape_to(value, [size for _, size in axes]), groups)
     for axis, (size, group) in enumerate(zip(sizes.values(), groups)):
         if len(group) > 1:
             value = cut(value, axis, 0, size ** len(group), sum(size**power for power in range(len(group))))
@@ -53,7 +53,7 @@ def _product(left: _Factor, right: _Factor, kept: set[str]) -> _Factor:
     summed = [label for label in left.sizes if label not in kept]
     rows = [label for label in left.sizes if label not in right.sizes]
     columns = [label for label in right.sizes if label not in left.sizes]
-    lhs, rhs = left.grouped(batch, rows, summed), right.grouped(batch, summed, columns)
+    lhs, rhs = left.group_labels(batch, rows, summed), right.group_labels(batch, summed, columns)
     value = call("nn.batch_matmul", lhs, rhs, transpose_b=False) if summed else lhs * rhs
     sizes = {label: (left.sizes | right.sizes)[label] for label in batch + rows + columns}
     return _Factor(reshape_to(value, sizes.values()), sizes)
@@ -63,7 +63,7 @@ def _product(left: _Factor, right: _Factor, kept: set[str]) -> _Factor:
 def einsum(data: Expr, *, equation: str) -> Expr:
     tensors = fields_of(data)
     inputs, output, sizes = read_equation(equation, [tensor_type(tensor).shape for tensor in tensors])
-    result, *pending = map(_factor, map(accumulable, tensors), inputs)
+    result, *pending = map(_factor, map(widen_for_sum, tensors), inputs)
     uses = Counter([*output, *(label for factor in pending for label in factor.sizes)])
     while pending:
         # A factor that shares a label goes first, since an outer product only grows.
@@ -71,5 +71,5 @@ def einsum(data: Expr, *, equation: str) -> Expr:
         factor = pending.pop(next(related, 0))
         uses -= Counter(factor.sizes.keys())
         result = _product(result, factor, set(uses))
-    ordered = result.summed_to(output).grouped(*([label] if sizes[label] != 1 else [] for label in output))
+    ordered = result.summed_to(output).group_labels(*([label] if sizes[label] != 1 else [] for label in output))
     return cast_to(ordered, tensor_type(tensors[0]).dtype)

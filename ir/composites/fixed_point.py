@@ -111,7 +111,7 @@ def fixed_point_multiply_per_axis(
     rank = tensor_type(data).rank
     axes = dims.normalize_axes(axes, rank)
 
-    def aligned(parameter: Expr) -> Expr:
+    def align_parameter(parameter: Expr) -> Expr:
         """`parameter` in int64, with its axes where the data has them."""
         parameter = call("cast", parameter, dtype="int64")
         if not axes:
@@ -120,8 +120,8 @@ def fixed_point_multiply_per_axis(
         order = (*axes, *(axis for axis in range(rank) if axis not in axes))
         return call("transpose", padded, axes=np.argsort(order))
 
-    factor = aligned(fp_multiplier)
+    factor = align_parameter(fp_multiplier)
     if is_lshift_required:
-        factor = call("left_shift", factor, call("clip", aligned(left_shift), a_min=0, a_max=_LONGEST_SHIFT))
-    dropped = call("clip", aligned(right_shift) + _FRACTION_BITS, a_min=1, a_max=_LONGEST_SHIFT)
+        factor = call("left_shift", factor, call("clip", align_parameter(left_shift), a_min=0, a_max=_LONGEST_SHIFT))
+    dropped = call("clip", align_parameter(right_shift) + _FRACTION_BITS, a_min=1, a_max=_LONGEST_SHIFT)
     return _multiply(data, factor, dropped, halves_away=False)

@@ -19,7 +19,7 @@ def _as_constant(value: Any) -> Expr:
 @composite("vjp", known=[2])
 def vjp(grad: Expr, inputs: Expr, settings: tuple[Any, ...], *, of: str, attributes: Any, wrt: Ints) -> Expr:
     # The rules are built on the composites.
-    from relay.ir.gradient.backward import Sweep, dense, setting_positions
+    from relay.ir.gradient.backward import BackwardSweep, densify_gradient, setting_positions
     from relay.ir.gradient.like import map_tensors
 
     require(inputs.checked_type.is_static, f"the sizes of {inputs.checked_type} must be known")
@@ -30,10 +30,12 @@ def vjp(grad: Expr, inputs: Expr, settings: tuple[Any, ...], *, of: str, attribu
     sources, boundary = {leaf for position in wrt for leaf in _leaves(args[position])}, set(_leaves(tuple_of(args)))
     result = call(of, *args, **dict(attributes))
     require(_fits(grad.checked_type, result.checked_type), f"grad must be {result.checked_type}")
-    sweep = Sweep([result], sources, boundary, may_wait=False)
+    sweep = BackwardSweep([result], sources, boundary, may_wait=False)
     sweep.add(result, grad)
     found = sweep.run()
-    return tuple_of(map_tensors(args[position], lambda leaf: dense(found.get(leaf), leaf)) for position in wrt)
+    return tuple_of(
+        map_tensors(args[position], lambda leaf: densify_gradient(found.get(leaf), leaf)) for position in wrt
+    )
 
 
 def _fits(grad: Type, result: Type) -> bool:

@@ -5,15 +5,15 @@ import numpy as np
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
-from relay.ir.composites.reductions import countable
-from relay.ir.composites.shapes import along, cast_to, fields_of, known_size, reshape_to, stretch_to
+from relay.ir.composites.reductions import widen_for_count
+from relay.ir.composites.shapes import align_vector, cast_to, fields_of, known_size, reshape_to, stretch_to
 from relay.ir.nodes import Expr
 
 
 def _positions(size: int, axis: int, rank: int, like: Expr) -> Expr:
     """0, 1 and so on along `axis`, in the dtype of `like`."""
     bounds = (const_like(bound, like) for bound in (0, size, 1))
-    return along(call("arange", *bounds, dtype=tensor_type(like).dtype), axis % rank, rank)
+    return align_vector(call("arange", *bounds, dtype=tensor_type(like).dtype), axis % rank, rank)
 
 
 def _coordinate(data: Expr, axis: int, like: Expr) -> Expr:
@@ -23,7 +23,7 @@ def _coordinate(data: Expr, axis: int, like: Expr) -> Expr:
 
 @composite("one_hot")
 def one_hot(indices: Expr, on_value: Expr, off_value: Expr, *, depth: int, axis: int, dtype: str) -> Expr:
-    wanted = call("expand_dims", countable(indices), axis=axis)
+    wanted = call("expand_dims", widen_for_count(indices), axis=axis)
     is_on = call("equal", wanted, _positions(depth, axis, tensor_type(wanted).rank, wanted))
     dtype = dtype or tensor_type(on_value).dtype
     return call("where", is_on, cast_to(on_value, dtype), cast_to(off_value, dtype))
@@ -32,7 +32,7 @@ def one_hot(indices: Expr, on_value: Expr, off_value: Expr, *, depth: int, axis:
 @composite("sequence_mask")
 def sequence_mask(data: Expr, valid_length: Expr, *, mask_value: float, axis: int) -> Expr:
     ty = tensor_type(data)
-    lengths = along(countable(valid_length), 1 - axis, ty.rank)
+    lengths = align_vector(widen_for_count(valid_length), 1 - axis, ty.rank)
     mask = const(mask_value, ty.dtype) if dtypes.is_float(ty.dtype) else cast_to(const(mask_value, "float64"), ty.dtype)
     return call("where", call("less", _coordinate(data, axis, lengths), lengths), data, mask)
 
@@ -47,7 +47,7 @@ def trilu(data: Expr, k: Expr, *, upper: bool) -> Expr:
 @composite("reverse_sequence")
 def reverse_sequence(data: Expr, seq_lengths: Expr, *, seq_axis: int, batch_axis: int) -> Expr:
     ty = tensor_type(data)
-    lengths = along(cast_to(seq_lengths, "int64"), batch_axis % ty.rank, ty.rank)
+    lengths = align_vector(cast_to(seq_lengths, "int64"), batch_axis % ty.rank, ty.rank)
     lengths = call("minimum", lengths, const_like(known_size(data, seq_axis), lengths))
     position = _coordinate(data, seq_axis, lengths)
     source = call("where", call("less", position, lengths), lengths - 1 - position, position)

@@ -56,12 +56,12 @@ def is_within(positions: Array, low: float, high: float) -> Array:
     return (positions >= low) & (positions <= high)
 
 
-def clamped(pixel: Array, extent: int) -> Array:
+def clamp_pixel(pixel: Array, extent: int) -> Array:
     """An index of the nearest pixel inside the image."""
     return np.nan_to_num(pixel).astype(np.float64).clip(0, extent - 1).astype(np.intp)
 
 
-def taps(positions: Array, method: str, *, rounding: str = "round", alpha: float = -0.5) -> list[Tap]:
+def compute_taps(positions: Array, method: str, *, rounding: str = "round", alpha: float = -0.5) -> list[Tap]:
     """The terms that give the value at each of `positions`."""
     if method.startswith("nearest"):
         return [Tap(ROUNDINGS[rounding](positions), np.ones_like(positions))]
@@ -78,7 +78,7 @@ def _keys_kernel(distance: Array, alpha: float) -> Array:
     return np.where(distance <= 1, near, far)
 
 
-def without_outside(terms: list[Tap], extent: int) -> list[Tap]:
+def exclude_outside(terms: list[Tap], extent: int) -> list[Tap]:
     """`terms` with the weight of pixels outside the image shared among those inside, if there are any."""
     weights = np.array([weight * is_within(pixel, 0, extent - 1) for pixel, weight in terms])
     total = weights.sum(axis=0)

@@ -6,7 +6,7 @@ from typing import Any
 from relay.ir import dims
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composite import composite
-from relay.ir.composites.norms import aligned
+from relay.ir.composites.norms import align_to_axis
 from relay.ir.composites.shapes import cut, known_size, reshape_to
 from relay.ir.nodes import Expr
 from relay.ir.ops.layers import class_axis
@@ -15,12 +15,12 @@ from relay.ir.ops.products import packed_weight_layout
 
 @composite("nn.bias_add")
 def bias_add(data: Expr, bias: Expr, *, axis: int) -> Expr:
-    return data + aligned(bias, data, axis)
+    return data + align_to_axis(bias, data, axis)
 
 
 @composite("nn.prelu")
 def prelu(data: Expr, alpha: Expr, *, axis: int) -> Expr:
-    return call("where", call("greater", data, const_like(0, data)), data, data * aligned(alpha, data, axis))
+    return call("where", call("greater", data, const_like(0, data)), data, data * align_to_axis(alpha, data, axis))
 
 
 def _below_peak(data: Expr, axis: int) -> Expr:

@@ -18,7 +18,7 @@ def _fraction(value: float, data: Expr) -> Expr:
     return const_like(value, data)
 
 
-def aligned(vector: Expr, data: Expr, axis: int) -> Expr:
+def align_to_axis(vector: Expr, data: Expr, axis: int) -> Expr:
     """`vector`, with the trailing axes that make it broadcast along `axis` of `data`."""
     return along_axis(vector, axis, tensor_type(data).rank)
 
@@ -42,7 +42,9 @@ def batch_norm(
     shift = call("negative", moving_mean) * factor
     if center:
         shift = shift + beta
-    return tuple_of([data * aligned(factor, data, axis) + aligned(shift, data, axis), moving_mean, moving_var])
+    return tuple_of(
+        [data * align_to_axis(factor, data, axis) + align_to_axis(shift, data, axis), moving_mean, moving_var]
+    )
 
 
 def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
@@ -53,8 +55,8 @@ def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
 
 def _affine(data: Expr, gamma: Expr, beta: Expr, axis: int, center: bool, scale: bool) -> Expr:
     if scale:
-        data = data * aligned(gamma, data, axis)
-    return data + aligned(beta, data, axis) if center else data
+        data = data * align_to_axis(gamma, data, axis)
+    return data + align_to_axis(beta, data, axis) if center else data
 
 
 @composite("nn.layer_norm")
@@ -73,7 +75,7 @@ def instance_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: fl
     return _affine(_standardized(data, axes, epsilon), gamma, beta, axis, center, scale)
 
 
-def in_groups(shape: Shape, axis: int, count: int) -> tuple[Shape, Ints]:
+def split_into_groups(shape: Shape, axis: int, count: int) -> tuple[Shape, Ints]:
     """`shape` with `axis` split into `count` groups, and the axes of that over which `nn.group_norm` takes moments."""
     axis %= len(shape)
     first = 1 if axis == len(shape) - 1 else axis
@@ -86,7 +88,7 @@ def group_norm(
     data: Expr, gamma: Expr, beta: Expr, *, num_groups: int, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Expr:
     shape = tensor_type(data).shape
-    grouped, axes = in_groups(shape, axis, num_groups)
+    grouped, axes = split_into_groups(shape, axis, num_groups)
     data = reshape_to(_standardized(reshape_to(data, grouped), axes, epsilon), shape)
     return _affine(data, gamma, beta, axis, center, scale)
 

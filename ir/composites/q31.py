@@ -24,11 +24,11 @@ def _wide(value: Expr | int) -> Expr:
     return as_expr(value, "int64")
 
 
-def up(value: Expr | int, bits: Expr | int) -> Expr:
+def shift_left(value: Expr | int, bits: Expr | int) -> Expr:
     return call("left_shift", _wide(value), _wide(bits))
 
 
-def down(value: Expr, bits: Expr | int) -> Expr:
+def shift_right(value: Expr, bits: Expr | int) -> Expr:
     return call("right_shift", value, _wide(bits))
 
 
@@ -40,25 +40,31 @@ def choose(condition: Expr, chosen: Expr | int, other: Expr | int) -> Expr:
     return call("where", condition, _wide(chosen), _wide(other))
 
 
-def times(lhs: Expr, rhs: Expr | int) -> Expr:
+def multiply_high(lhs: Expr, rhs: Expr | int) -> Expr:
     """The product, whose integer bits are those of both factors together. Halves go up."""
-    return down(lhs * rhs + 2**30, 31)
+    return shift_right(lhs * rhs + 2**30, 31)
 
 
-def rounded_down(value: Expr, bits: Expr | int) -> Expr:
+def shift_right_rounding(value: Expr, bits: Expr | int) -> Expr:
     """`value / 2 ** bits`. Halves go away from zero."""
-    return down(value + down(choose(value < 0, -1, 0) + (1 << bits if isinstance(bits, int) else up(1, bits)), 1), bits)
+    return shift_right(
+        value
+        + shift_right(choose(value < 0, -1, 0) + (1 << bits if isinstance(bits, int) else shift_left(1, bits)), 1),
+        bits,
+    )
 
 
-def saturated_up(value: Expr, bits: Expr | int, width: int = 32) -> Expr:
+def shift_left_saturating(value: Expr, bits: Expr | int, width: int = 32) -> Expr:
     """`value * 2 ** bits`, kept within an integer of `width` bits."""
-    shifted, limit = up(value, bits), 2 ** (width - 1)
+    shifted, limit = shift_left(value, bits), 2 ** (width - 1)
     return choose(shifted < -limit, -limit, choose(shifted < limit, shifted, limit - 1))
 
 
-def scaled(value: Expr, multiplier: Expr | int, shift: Expr) -> Expr:
+def apply_multiplier(value: Expr, multiplier: Expr | int, shift: Expr) -> Expr:
     """`value * multiplier * 2 ** (shift - 31)` with TFLite's two roundings, for a shift that is computed."""
-    return rounded_down(times(up(value, choose(shift > 0, shift, 0)), multiplier), choose(shift > 0, 0, -shift))
+    return shift_right_rounding(
+        multiply_high(shift_left(value, choose(shift > 0, shift, 0)), multiplier), choose(shift > 0, 0, -shift)
+    )
 
 
 def bit_length(value: Expr) -> Expr:
@@ -71,34 +77,36 @@ def exp_of_negative(value: Expr, integer_bits: int) -> Expr:
     """`exp(value)` in Q0, where `value` is at most 0 and has at most 5 integer bits."""
     quarter = 29 - integer_bits
     remainder = low_bits(value, quarter) - 2**quarter
-    x = up(remainder, integer_bits) + raw(1 / 8)  # Taylor's series around -1/8 covers the last quarter.
-    square = times(x, x)
-    higher = times(rounded_down(times(square, square), 2) + times(square, x), raw(1 / 3))
-    result = times(x + rounded_down(higher + square, 1), raw(math.exp(-1 / 8))) + raw(math.exp(-1 / 8))
-    quarters = down(remainder - value, quarter)
+    x = shift_left(remainder, integer_bits) + raw(1 / 8)  # Taylor's series around -1/8 covers the last quarter.
+    square = multiply_high(x, x)
+    higher = multiply_high(
+        shift_right_rounding(multiply_high(square, square), 2) + multiply_high(square, x), raw(1 / 3)
+    )
+    result = multiply_high(x + shift_right_rounding(higher + square, 1), raw(math.exp(-1 / 8))) + raw(math.exp(-1 / 8))
+    quarters = shift_right(remainder - value, quarter)
     for bit in range(integer_bits + 2):
-        is_set = low_bits(down(quarters, bit), 1) > 0
-        result = choose(is_set, times(result, raw(math.exp(-(2**bit) / 4))), result)
+        is_set = low_bits(shift_right(quarters, bit), 1) > 0
+        result = choose(is_set, multiply_high(result, raw(math.exp(-(2**bit) / 4))), result)
     return choose(value < 0, result, ONE)
 
 
 def _two_over_one_plus(value: Expr) -> Expr:
     """`2 / (1 + value)` in Q2 by three of Newton's steps, for Q0 from 0 to 1."""
-    half_sum = down(value + 2**31, 1)
-    estimate = times(half_sum, raw(-32 / 17, 2)) + raw(48 / 17, 2)
+    half_sum = shift_right(value + 2**31, 1)
+    estimate = multiply_high(half_sum, raw(-32 / 17, 2)) + raw(48 / 17, 2)
     for _ in range(3):
-        estimate += up(times(estimate, raw(1, 2) - times(half_sum, estimate)), 2)
+        estimate += shift_left(multiply_high(estimate, raw(1, 2) - multiply_high(half_sum, estimate)), 2)
     return estimate
 
 
 def one_over_one_plus(value: Expr) -> Expr:
-    return saturated_up(_two_over_one_plus(value), 1)
+    return shift_left_saturating(_two_over_one_plus(value), 1)
 
 
 def reciprocal(value: Expr) -> tuple[Expr, Expr]:
     """A Q0 number and a count of bits `n`, such that the number is `2 ** n / value`. `value` is positive."""
     length = bit_length(value)
-    return one_over_one_plus(up(value, 32 - length) - 2**31), length - 1
+    return one_over_one_plus(shift_left(value, 32 - length) - 2**31), length - 1
 
 
 def sigmoid(value: Expr) -> Expr:
@@ -110,35 +118,37 @@ def sigmoid(value: Expr) -> Expr:
 def tanh(value: Expr) -> Expr:
     """From Q4 to Q0."""
     exponential = exp_of_negative(-call("abs", value), 5)  # Read as Q5, the value is doubled.
-    return call("sign", value) * saturated_up(_two_over_one_plus(exponential) - raw(1, 2), 2)
+    return call("sign", value) * shift_left_saturating(_two_over_one_plus(exponential) - raw(1, 2), 2)
 
 
 def inverse_square_root(value: Expr) -> tuple[Expr, Expr]:
-    """The multiplier and the shift with which `scaled` divides by the root of an integer. 0 counts as 1."""
-    pairs = down(bit_length(value) - 28, 1)  # So many pairs of bits must go to leave 28 or 29.
-    reduced = down(up(value, choose(pairs > 0, 0, pairs * -2)), choose(pairs > 0, pairs * 2, 0))
-    half_input, estimate = rounded_down(down(reduced, 1), 1), _wide(raw(1, 3))
+    """The multiplier and the shift with which `apply_multiplier` divides by the root of an integer. 0 counts as 1."""
+    pairs = shift_right(bit_length(value) - 28, 1)  # So many pairs of bits must go to leave 28 or 29.
+    reduced = shift_right(shift_left(value, choose(pairs > 0, 0, pairs * -2)), choose(pairs > 0, pairs * 2, 0))
+    half_input, estimate = shift_right_rounding(shift_right(reduced, 1), 1), _wide(raw(1, 3))
     for _ in range(5):
-        cube = saturated_up(times(times(estimate, estimate), estimate), 6)
-        estimate = saturated_up(times(estimate, raw(3 / 2, 3)) - times(half_input, cube), 3)
-    multiplier, shift = times(estimate, raw(math.sqrt(1 / 2))), -11 - pairs
-    multiplier = up(multiplier, choose(shift > 0, shift, 0))
+        cube = shift_left_saturating(multiply_high(multiply_high(estimate, estimate), estimate), 6)
+        estimate = shift_left_saturating(multiply_high(estimate, raw(3 / 2, 3)) - multiply_high(half_input, cube), 3)
+    multiplier, shift = multiply_high(estimate, raw(math.sqrt(1 / 2))), -11 - pairs
+    multiplier = shift_left(multiplier, choose(shift > 0, shift, 0))
     return choose(value > 1, multiplier, ONE), choose(value > 1, choose(shift > 0, 0, shift), 0)
 
 
 def logarithm(value: Expr) -> Expr:
     """From Q12, at least 1, to Q5. It is a rational function of the number brought near to `2 ** (-1 / 4)`."""
     root, quarter = 2 ** (1 / 4), raw(1 / 4, 6)
-    length, lesser_length = bit_length(value), bit_length(times(value, raw(math.sqrt(1 / 2))))
-    near = saturated_up(times(up(value, 31 - length), raw(math.sqrt(1 / 2))), 1)
-    other = saturated_up(value, 31 - lesser_length)
+    length, lesser_length = bit_length(value), bit_length(multiply_high(value, raw(math.sqrt(1 / 2))))
+    near = shift_left_saturating(multiply_high(shift_left(value, 31 - length), raw(math.sqrt(1 / 2))), 1)
+    other = shift_left_saturating(value, 31 - lesser_length)
     near = choose(near < other, near, other)
-    power, other = up(length - 20, 25) + quarter, up(lesser_length - 19, 25) - quarter
+    power, other = shift_left(length - 20, 25) + quarter, shift_left(lesser_length - 19, 25) - quarter
     power = choose(power > other, power, other)
 
-    mean, gap = down(near + raw(1 / root) + 1, 1), (near - raw(1 / root)) * 2
-    square = times(gap, gap)
-    numerator = times(gap, near) + times(times(gap, square), raw(11 / 240 * root))
-    denominator = times(mean, gap + raw(2 / root - root) + times(square, raw(root / 20))) + times(gap, raw(root / 4))
-    fraction = times(rounded_down(numerator, 6), one_over_one_plus(denominator))
-    return saturated_up(times(power, raw(math.log(2))) + fraction, 1)
+    mean, gap = shift_right(near + raw(1 / root) + 1, 1), (near - raw(1 / root)) * 2
+    square = multiply_high(gap, gap)
+    numerator = multiply_high(gap, near) + multiply_high(multiply_high(gap, square), raw(11 / 240 * root))
+    denominator = multiply_high(
+        mean, gap + raw(2 / root - root) + multiply_high(square, raw(root / 20))
+    ) + multiply_high(gap, raw(root / 4))
+    fraction = multiply_high(shift_right_rounding(numerator, 6), one_over_one_plus(denominator))
+    return shift_left_saturating(multiply_high(power, raw(math.log(2))) + fraction, 1)

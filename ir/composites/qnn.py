@@ -12,7 +12,14 @@ from relay.ir.build import call, const, project, tensor_type, tuple_of
 from relay.ir.composite import composite
 from relay.ir.composites import tflite
 from relay.ir.composites.fixed_point import multiply_by_ratio
-from relay.ir.composites.quantization import centered, is_zero, requantized, rescaled, saturate, scales_along
+from relay.ir.composites.quantization import (
+    is_zero,
+    requantize_to_int32,
+    rescale_to_output,
+    saturate,
+    scales_along,
+    subtract_zero_point,
+)
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
@@ -38,16 +45,19 @@ def _binary(
     rounding: str,
 ) -> Expr:
     require_dtype(tensor_type(lhs).dtype, QUANTIZED, "the inputs")
-    left, right = centered(lhs, lhs_zero_point, "int32", lhs_axis), centered(rhs, rhs_zero_point, "int32", rhs_axis)
+    left, right = (
+        subtract_zero_point(lhs, lhs_zero_point, "int32", lhs_axis),
+        subtract_zero_point(rhs, rhs_zero_point, "int32", rhs_axis),
+    )
     left_scale, right_scale = scales_along(lhs_scale, lhs, lhs_axis), scales_along(rhs_scale, rhs, rhs_axis)
     if rounding == "TFLITE":
         result = tflite.binary(name, left, right, lhs_scale, rhs_scale, output_scale, tensor_type(lhs).dtype)
         result += output_zero_point
     elif name == "multiply":
-        result = rescaled(left * right, left_scale * right_scale, output_scale, output_zero_point)
+        result = rescale_to_output(left * right, left_scale * right_scale, output_scale, output_zero_point)
     else:
-        left = rescaled(left, left_scale, output_scale, output_zero_point)
-        result = call(name, left, rescaled(right, right_scale, output_scale, const(0, "int32")))
+        left = rescale_to_output(left, left_scale, output_scale, output_zero_point)
+        result = call(name, left, rescale_to_output(right, right_scale, output_scale, const(0, "int32")))
     return saturate(result, tensor_type(lhs).dtype)
 
 
@@ -109,7 +119,7 @@ def leaky_relu(
     if rounding == "TFLITE":
         result = tflite.leaky_relu(data, scale, zero_point, output_scale, alpha) + output_zero_point
         return saturate(result, tensor_type(data).dtype)
-    positive = requantized(data, scale, zero_point, output_scale, output_zero_point)
+    positive = requantize_to_int32(data, scale, zero_point, output_scale, output_zero_point)
     negative = multiply_by_ratio(positive, alpha) + multiply_by_ratio(output_zero_point, 1 - alpha)
     result = call("where", call("less", cast_to(data, "int32"), zero_point), negative, positive)
     return saturate(result, tensor_type(data).dtype)
@@ -145,7 +155,7 @@ def softmax(
     mantissa = _shifted_right(exponent + halvings * one, 1) + one
     powers = call("left_shift", mantissa, call("max", halvings, axis=[axis], keepdims=True) - halvings)
     shares = _shifted_right(2**30 / call("sum", powers, axis=[axis], keepdims=True) * powers, 30 - 7)
-    return saturate(rescaled(shares, np.array(2.0**-7), output_scale, output_zero_point), "int8")
+    return saturate(rescale_to_output(shares, np.array(2.0**-7), output_scale, output_zero_point), "int8")
 
 
 @composite("qnn.avg_pool2d", known=(1, 3))
@@ -160,8 +170,8 @@ def avg_pool2d(
     **attrs: Any,
 ) -> Expr:
     if rounding == "TFLITE":
-        return tflite.rounded_average(data, **attrs)
-    wide = requantized(data, scale, zero_point, output_scale, output_zero_point)
+        return tflite.round_average(data, **attrs)
+    wide = requantize_to_int32(data, scale, zero_point, output_scale, output_zero_point)
     return saturate(call("nn.avg_pool2d", wide, **attrs), tensor_type(data).dtype)
 
 
@@ -180,7 +190,7 @@ def concatenate(
         part: Expr = project(data, index)
         if (scale, zero_point) != (output_scale, output_zero_point):
             require_dtype(tensor_type(part).dtype, QUANTIZED, "data")
-            wide = requantized(part, scale, Constant(zero_point), output_scale, Constant(output_zero_point))
+            wide = requantize_to_int32(part, scale, Constant(zero_point), output_scale, Constant(output_zero_point))
             part = saturate(wide, tensor_type(part).dtype)
         parts.append(part)
     return call("concatenate", tuple_of(parts), axis=axis)
@@ -205,7 +215,10 @@ def _product(
     if "kernel_layout" in attrs and tensor_type(weight_zero_point).shape not in ((), (1,)):
         (axis,) = parse_layout(attrs["kernel_layout"]).axes("O")
     return call(
-        name, centered(data, input_zero_point, dtype), centered(weight, weight_zero_point, dtype, axis), **attrs
+        name,
+        subtract_zero_point(data, input_zero_point, dtype),
+        subtract_zero_point(weight, weight_zero_point, dtype, axis),
+        **attrs,
     )
 
 

@@ -37,7 +37,7 @@ def scales_along(scale: Array, data: Expr, axis: int) -> Array:
     return scale.reshape(_channel_shape(scale.size, data, axis))
 
 
-def centered(data: Expr, zero_point: Expr, dtype: str, axis: int = -1) -> Expr:
+def subtract_zero_point(data: Expr, zero_point: Expr, dtype: str, axis: int = -1) -> Expr:
     """`data - zero_point` in `dtype`."""
     data = cast_to(data, dtype)
     return data if is_zero(zero_point) else data - per_channel(zero_point, data, axis)
@@ -66,7 +66,9 @@ def _ratio(scale: Array, output_scale: Array) -> Array:
     return scale.astype(np.float64) / np.float64(output_scale)
 
 
-def rescaled(data: Expr, scale: Array, output_scale: Array, zero_point: Expr, *, halves_away: bool = False) -> Expr:
+def rescale_to_output(
+    data: Expr, scale: Array, output_scale: Array, zero_point: Expr, *, halves_away: bool = False
+) -> Expr:
     """int32s that are centered on 0, in the scale and zero point of the output."""
     ratio = _ratio(scale, output_scale)
     if (ratio != 1).any():
@@ -74,12 +76,12 @@ def rescaled(data: Expr, scale: Array, output_scale: Array, zero_point: Expr, *,
     return data if is_zero(zero_point) else data + zero_point
 
 
-def requantized(
+def requantize_to_int32(
     data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr, axis: int = -1
 ) -> Expr:
     """What `qnn.requantize` to int32 gives by default."""
-    data = centered(data, zero_point, "int32", axis)
-    return rescaled(data, scales_along(scale, data, axis), output_scale, output_zero_point)
+    data = subtract_zero_point(data, zero_point, "int32", axis)
+    return rescale_to_output(data, scales_along(scale, data, axis), output_scale, output_zero_point)
 
 
 @composite("qnn.requantize", known=(1, 3))
@@ -97,13 +99,19 @@ def requantize(
 ) -> Expr:
     scale, halves_away = scales_along(input_scale, data, axis), rounding == "TONEAREST"
     if rounding == "TFLITE":
-        data = centered(data, input_zero_point, "int64" if tensor_type(data).dtype == "int64" else "int32", axis)
+        data = subtract_zero_point(
+            data, input_zero_point, "int64" if tensor_type(data).dtype == "int64" else "int32", axis
+        )
         data = multiply_as_tflite(data, *tflite_multiplier(_ratio(scale, output_scale)))
         return saturate(data + output_zero_point, out_dtype)
     if not dtypes.is_float(compute_dtype):
-        data = centered(data, input_zero_point, "int32", axis)
-        return saturate(rescaled(data, scale, output_scale, output_zero_point, halves_away=halves_away), out_dtype)
-    data = centered(data, input_zero_point, compute_dtype, axis) * const(_ratio(scale, output_scale), compute_dtype)
+        data = subtract_zero_point(data, input_zero_point, "int32", axis)
+        return saturate(
+            rescale_to_output(data, scale, output_scale, output_zero_point, halves_away=halves_away), out_dtype
+        )
+    data = subtract_zero_point(data, input_zero_point, compute_dtype, axis) * const(
+        _ratio(scale, output_scale), compute_dtype
+    )
     data += cast_to(output_zero_point, compute_dtype)
     if halves_away:  # Not `round`: the sum rounds too, which can move a result by one.
         return saturate(call("trunc", data + call("sign", data) * 0.5), out_dtype)
@@ -122,7 +130,7 @@ def quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, *, out_dty
 
 @composite("qnn.dequantize")
 def dequantize(data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
-    steps = cast_to(centered(data, input_zero_point, "int32", axis), "float32")
+    steps = cast_to(subtract_zero_point(data, input_zero_point, "int32", axis), "float32")
     real = steps * per_channel(input_scale, steps, axis)
     if out_dtype == "float32":
         return real

@@ -13,16 +13,16 @@ from relay.ir.ops.shapes import require_stretches
 from relay.ir.tensor import Array
 
 
-def accumulable(data: Expr) -> Expr:
+def widen_for_sum(data: Expr) -> Expr:
     """A float narrower than float32 as float32, in which sums of it are accumulated."""
     dtype = tensor_type(data).dtype
     return cast_to(data, "float32") if dtypes.is_float(dtype) and dtypes.bits(dtype) < 32 else data
 
 
-def countable(data: Expr) -> Expr:
+def widen_for_count(data: Expr) -> Expr:
     """`data` in a dtype that can also hold a count or a position."""
     dtype = tensor_type(data).dtype
-    return accumulable(data) if dtypes.is_float(dtype) or dtypes.bits(dtype) == 64 else cast_to(data, "int64")
+    return widen_for_sum(data) if dtypes.is_float(dtype) or dtypes.bits(dtype) == 64 else cast_to(data, "int64")
 
 
 def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
@@ -33,20 +33,20 @@ def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
 def _average(data: Expr, axis: Ints | None, keepdims: bool, exclude: bool, discount: int = 0) -> Expr:
     shape = tensor_type(data).shape
     axes = reduced_axes(len(shape), axis, exclude)
-    total, count = countable(_sum(data, axes, keepdims)), dims.product(shape[index] for index in axes)
+    total, count = widen_for_count(_sum(data, axes, keepdims)), dims.product(shape[index] for index in axes)
     if type(count) is int:  # A size that varies is counted at run time too.
         return total / const_like(count - discount, total)
-    return total / (_sum(call("ones_like", countable(data)), axes, keepdims) - discount)
+    return total / (_sum(call("ones_like", widen_for_count(data)), axes, keepdims) - discount)
 
 
 @composite("mean")
 def mean(data: Expr, *, axis: Ints | None, keepdims: bool, exclude: bool) -> Expr:
-    return cast_to(_average(accumulable(data), axis, keepdims, exclude), tensor_type(data).dtype)
+    return cast_to(_average(widen_for_sum(data), axis, keepdims, exclude), tensor_type(data).dtype)
 
 
 @composite("variance")
 def variance(data: Expr, mean: Expr, *, axis: Ints | None, keepdims: bool, exclude: bool, unbiased: bool) -> Expr:
-    deviation = accumulable(data) - accumulable(mean)
+    deviation = widen_for_sum(data) - widen_for_sum(mean)
     return cast_to(_average(deviation * deviation, axis, keepdims, exclude, int(unbiased)), tensor_type(data).dtype)
 
 

@@ -27,7 +27,7 @@ def _along(vector: Array, axis: int, data: Expr) -> Array:
 
 def _mix(data: Expr, axis: int, terms: list[Tap], extent: int) -> Expr:
     def term(tap: Tap) -> Expr:
-        pixels = interpolation.clamped(tap.pixel, extent)
+        pixels = interpolation.clamp_pixel(tap.pixel, extent)
         is_identity = np.array_equal(pixels, np.arange(extent))
         taken = data if is_identity else call("take", data, const(pixels, "int64"), axis=axis)
         if (tap.weight == 1).all():
@@ -43,10 +43,10 @@ def _mix(data: Expr, axis: int, terms: list[Tap], extent: int) -> Expr:
 def resize(data: Expr, *, size: Dims, **attrs: Any) -> Expr:
     if not dims.is_static(size):
         raise RelayError(f"the size {dims.show(size)} must be known")
-    return _resampled(data, size=size, **attrs)
+    return _resample_axes(data, size=size, **attrs)
 
 
-def _resampled(
+def _resample_axes(
     data: Expr,
     *,
     size: Floats,
@@ -80,9 +80,9 @@ def _resampled(
             positions = np.arange(count) / (count // extent)  # In float32, a far pixel may fall short of its place.
         else:
             positions = interpolation.resize_positions(extent, count, mode)
-        terms = interpolation.taps(positions, method, rounding=rounding, alpha=cubic_alpha)
+        terms = interpolation.compute_taps(positions, method, rounding=rounding, alpha=cubic_alpha)
         if cubic_exclude and method.endswith("cubic"):
-            terms = interpolation.without_outside(terms, extent)
+            terms = interpolation.exclude_outside(terms, extent)
         data = _mix(data, axis, terms, extent)
 
     data = cast_to(data, out_dtype or ty.dtype)
@@ -133,7 +133,7 @@ def dyn_resize2d(data: Expr, new_size: Array, region: Array, **attrs: Any) -> Ex
         return static
     # The static form cannot hold a fraction. The copy is for a resize that changes nothing, which must still be a call.
     attrs |= {"size": tuple(map(float, new_size)), "roi": region.tolist()}
-    return call("copy", _resampled(data, **attrs))
+    return call("copy", _resample_axes(data, **attrs))
 
 
 def _static_upsampling(name: str, data: Expr, *scales: Array, **attrs: Any) -> Expr:

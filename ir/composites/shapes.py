@@ -35,7 +35,7 @@ def stretch_to(data: Expr, shape: Iterable[Dim]) -> Expr:
     return data if target is data.checked_type else call("broadcast_to", data, shape=target.concrete_shape)
 
 
-def transposed(data: Expr, axes: Iterable[int]) -> Expr:
+def transpose_to(data: Expr, axes: Iterable[int]) -> Expr:
     """`data` with its axes in the order `axes`, which are not negative."""
     order = list(axes)
     return data if order == sorted(order) else call("transpose", data, axes=order)
@@ -46,9 +46,9 @@ def cast_to(data: Expr, dtype: str) -> Expr:
     return data if dtype in ("", tensor_type(data).dtype) else call("cast", data, dtype=dtype)
 
 
-def along(vector: Expr, axis: int, rank: int) -> Expr:
+def align_vector(vector: Expr, axis: int, rank: int) -> Expr:
     """A vector or scalar, shaped to vary along `axis` when it broadcasts with a tensor of `rank`."""
-    return reshape_to(vector, shapes.replaced((1,) * rank, axis, dims.product(tensor_type(vector).shape)))
+    return reshape_to(vector, shapes.replace_dim((1,) * rank, axis, dims.product(tensor_type(vector).shape)))
 
 
 def fields_of(tensors: Expr) -> list[Expr]:
@@ -88,8 +88,8 @@ def tile(data: Expr, *, reps: Ints) -> Expr:
 def repeat(data: Expr, *, repeats: int, axis: int | None) -> Expr:
     ty = tensor_type(data)
     after = ty.rank if axis is None else axis % ty.rank + 1
-    spaced = reshape_to(data, shapes.inserted(ty.shape, after, 1))
-    copies = stretch_to(spaced, shapes.inserted(ty.shape, after, repeats))
+    spaced = reshape_to(data, shapes.insert_dims(ty.shape, after, 1))
+    copies = stretch_to(spaced, shapes.insert_dims(ty.shape, after, repeats))
     return reshape_to(copies, shapes.repeat(ty, repeats=repeats, axis=axis).shape)
 
 
@@ -102,7 +102,8 @@ def stack(data: Expr, *, axis: int) -> Expr:
 def meshgrid(data: Expr, *, indexing: str) -> Expr:
     vectors = fields_of(data)
     lines = [
-        along(vector, axis, len(vectors)) for vector, axis in zip(vectors, shapes.grid_axes(len(vectors), indexing))
+        align_vector(vector, axis, len(vectors))
+        for vector, axis in zip(vectors, shapes.grid_axes(len(vectors), indexing))
     ]
     grid = dims.broadcast(*(tensor_type(line).shape for line in lines))
     return tuple_of(stretch_to(line, grid) for line in lines)

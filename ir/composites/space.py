@@ -7,21 +7,21 @@ from relay.ir.attrs import Ints
 from relay.ir.build import tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.padding import pad_with
-from relay.ir.composites.shapes import reshape_to, transposed
+from relay.ir.composites.shapes import reshape_to, transpose_to
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.ops.layout import plan_relayout
 from relay.ir.ops.padding import Widths
-from relay.ir.ops.space import negated
+from relay.ir.ops.space import negate_widths
 
 
-def _regrouped(data: Expr, parts: Iterable[Dim], order: Iterable[int], shape: Iterable[Dim]) -> Expr:
+def _regroup_axes(data: Expr, parts: Iterable[Dim], order: Iterable[int], shape: Iterable[Dim]) -> Expr:
     """`data` with its axes split into `parts`, which are put in `order` and joined into `shape`."""
-    return reshape_to(transposed(reshape_to(data, parts), order), shape)
+    return reshape_to(transpose_to(reshape_to(data, parts), order), shape)
 
 
-def _resized(data: Expr, changes: Shape) -> Expr:
+def _pad_or_crop(data: Expr, changes: Shape) -> Expr:
     """`data` with zeros added to the end of each axis, or elements cut from it."""
     require(dims.is_static(changes), f"too little is known of the shape {dims.show(tensor_type(data).shape)}")
     return pad_with(data, [(0, change) for change in changes if isinstance(change, int)])
@@ -30,8 +30,8 @@ def _resized(data: Expr, changes: Shape) -> Expr:
 @composite("layout_transform")
 def layout_transform(data: Expr, *, src_layout: str, dst_layout: str) -> Expr:
     plan = plan_relayout(tensor_type(data).shape, src_layout, dst_layout)
-    whole = reshape_to(transposed(data, plan.gather), plan.whole)
-    return transposed(reshape_to(_resized(whole, plan.fill), plan.split), plan.scatter)
+    whole = reshape_to(transpose_to(data, plan.gather), plan.whole)
+    return transpose_to(reshape_to(_pad_or_crop(whole, plan.fill), plan.split), plan.scatter)
 
 
 def _in_layout(data: Expr, source: str, target: str) -> Expr:
@@ -46,10 +46,10 @@ def _excess(size: Dim, block: int) -> Dim:
 def depth_to_space(data: Expr, *, block_size: int, layout: str, mode: str) -> Expr:
     data, side = _in_layout(data, layout, "NCHW"), block_size
     batch, depth, height, width = tensor_type(data).shape
-    data, channels = _resized(data, (0, _excess(depth, side**2), 0, 0)), depth // side**2
+    data, channels = _pad_or_crop(data, (0, _excess(depth, side**2), 0, 0)), depth // side**2
     parts = (side, side, channels) if mode == "DCR" else (channels, side, side)
     order = (0, 3, 4, 1, 5, 2) if mode == "DCR" else (0, 1, 4, 2, 5, 3)
-    spread = _regrouped(data, (batch, *parts, height, width), order, (batch, channels, height * side, width * side))
+    spread = _regroup_axes(data, (batch, *parts, height, width), order, (batch, channels, height * side, width * side))
     return _in_layout(spread, "NCHW", layout)
 
 
@@ -57,10 +57,10 @@ def depth_to_space(data: Expr, *, block_size: int, layout: str, mode: str) -> Ex
 def space_to_depth(data: Expr, *, block_size: int, layout: str, mode: str) -> Expr:
     data, side = _in_layout(data, layout, "NCHW"), block_size
     batch, channels, height, width = tensor_type(data).shape
-    data = _resized(data, (0, 0, _excess(height, side), _excess(width, side)))
+    data = _pad_or_crop(data, (0, 0, _excess(height, side), _excess(width, side)))
     rows, columns = height // side, width // side
     parts, shape = (batch, channels, rows, side, columns, side), (batch, channels * side**2, rows, columns)
-    return _in_layout(_regrouped(data, parts, (0, 3, 5, 1, 2, 4), shape), "NCHW", layout)
+    return _in_layout(_regroup_axes(data, parts, (0, 3, 5, 1, 2, 4), shape), "NCHW", layout)
 
 
 def _pad_blocked_axes(data: Expr, widths: Widths, value: float = 0) -> Expr:
@@ -74,7 +74,7 @@ def space_to_batch_nd(data: Expr, *, block_shape: Ints, paddings: Widths, pad_va
     counts, rest = [length // block for length, block in zip(lengths, block_shape)], lengths[rank:]
     parts = [batch, *(dim for pair in zip(counts, block_shape) for dim in pair), *rest]
     order = [*range(2, 2 * rank + 1, 2), 0, *range(1, 2 * rank, 2), *range(2 * rank + 1, len(parts))]
-    return _regrouped(data, parts, order, [batch * dims.product(block_shape), *counts, *rest])
+    return _regroup_axes(data, parts, order, [batch * dims.product(block_shape), *counts, *rest])
 
 
 @composite("nn.batch_to_space_nd")
@@ -84,5 +84,5 @@ def batch_to_space_nd(data: Expr, *, block_shape: Ints, crops: Widths) -> Expr:
     parts = [*block_shape, batch, *lengths]
     paired = (axis for block in range(rank) for axis in (rank + 1 + block, block))
     shape = [batch, *(length * block for length, block in zip(lengths, block_shape)), *lengths[rank:]]
-    spread = _regrouped(data, parts, [rank, *paired, *range(2 * rank + 1, len(parts))], shape)
-    return _pad_blocked_axes(spread, negated(crops))
+    spread = _regroup_axes(data, parts, [rank, *paired, *range(2 * rank + 1, len(parts))], shape)
+    return _pad_blocked_axes(spread, negate_widths(crops))

@@ -16,7 +16,7 @@ from relay.ir.build import call, const, tensor_type
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import multiply_as_tflite, tflite_multiplier
 from relay.ir.composites.interpolation import ROUNDINGS
-from relay.ir.composites.quantization import centered, saturate
+from relay.ir.composites.quantization import saturate, subtract_zero_point
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.passes.cleanup.fold_constants import evaluate
@@ -54,12 +54,12 @@ def binary(
 
 
 def leaky_relu(data: Expr, scale: Array, zero_point: Expr, output_scale: Array, alpha: float) -> Expr:
-    steps, before, after = centered(data, zero_point, "int32"), float(scale), float(output_scale)
+    steps, before, after = subtract_zero_point(data, zero_point, "int32"), float(scale), float(output_scale)
     negative = _times(steps, before * float(np.float32(abs(alpha))) / after)
     return call("where", steps < 0, negative if alpha >= 0 else -negative, _times(steps, before / after))
 
 
-def rounded_average(data: Expr, **attrs: Any) -> Expr:
+def round_average(data: Expr, **attrs: Any) -> Expr:
     doubled = call("nn.avg_pool2d", data.astype("int32") * 2, **attrs)
     return ((doubled + call("sign", doubled)) / 2).astype(_dtype(data))
 
@@ -80,7 +80,9 @@ def _in_fixed_point(steps: Expr, ratio: float, integer_bits: int) -> tuple[Expr,
     multiplier, shift = map(int, tflite_multiplier(min(ratio * 2 ** (31 - integer_bits), q31.ONE)))
     require(shift >= 0, f"a scale of {ratio} is too small")
     radius = ((2**integer_bits - 1) << (31 - integer_bits)) >> shift
-    return q31.times(q31.up(call("clip", steps, a_min=-radius, a_max=radius), shift), multiplier), radius
+    return q31.multiply_high(
+        q31.shift_left(call("clip", steps, a_min=-radius, a_max=radius), shift), multiplier
+    ), radius
 
 
 @cache
@@ -92,7 +94,7 @@ def _sigmoid_table() -> Array:
 
 def _interpolated(table: Array, position: Expr, bits: int) -> Expr:
     """`2 ** bits` times the straight line between entries, where the lowest `bits` of `position` are a fraction."""
-    index = q31.down(position, bits)
+    index = q31.shift_right(position, bits)
     base, slope = (call("take", Constant(column), index, axis=0) for column in (table[:-1] << bits, np.diff(table)))
     return base + slope * q31.low_bits(position, bits)
 
@@ -103,12 +105,12 @@ def _sigmoid_of_int16(data: Expr, scale: Array, is_tanh: bool) -> Expr:
     multiplier, shift = 3 * 4096 * (2.0 ** round(exponent) if is_native else float(scale)), 0
     while multiplier <= 32767 / 2 and shift <= 30:
         multiplier, shift = multiplier * 2, shift + 1
-    position = q31.down(data.astype("int64") * int(multiplier) + (2**shift >> 1), shift)
+    position = q31.shift_right(data.astype("int64") * int(multiplier) + (2**shift >> 1), shift)
     size, bits = call("abs", position), 8 if is_tanh else 9  # tanh(x) is 2 * sigmoid(2 * x) - 1.
     upper = q31.choose(size < 255 << bits, _interpolated(_sigmoid_table(), size, bits), (65535 - (not is_tanh)) << bits)
     if is_tanh:
-        return q31.down(q31.choose(position < 0, 2**23 + 127 - upper, upper - (2**23 - 128)), 8).astype("int16")
-    return q31.down(q31.choose(position < 0, 2**25 + 511 - upper, upper + 512), 10).astype("int16")
+        return q31.shift_right(q31.choose(position < 0, 2**23 + 127 - upper, upper - (2**23 - 128)), 8).astype("int16")
+    return q31.shift_right(q31.choose(position < 0, 2**25 + 511 - upper, upper + 512), 10).astype("int16")
 
 
 def _squashing(is_tanh: bool, data: Expr, scale: Array, zero_point: Array) -> Expr:
@@ -117,7 +119,11 @@ def _squashing(is_tanh: bool, data: Expr, scale: Array, zero_point: Array) -> Ex
 
     def of_steps(steps: Expr) -> Expr:
         value, radius = _in_fixed_point(steps, float(scale), 4)
-        inner = q31.rounded_down(q31.tanh(value), 24) if is_tanh else q31.rounded_down(q31.sigmoid(value), 23) - 128
+        inner = (
+            q31.shift_right_rounding(q31.tanh(value), 24)
+            if is_tanh
+            else q31.shift_right_rounding(q31.sigmoid(value), 23) - 128
+        )
         return q31.choose(steps <= -radius, -128, q31.choose(steps >= radius, 127, inner))
 
     return _tabulated(of_steps, data, zero_point)
@@ -144,10 +150,10 @@ def hardswish(data: Expr, scale: Array, zero_point: Array, output_scale: Array, 
 
     def of_steps(steps: Expr) -> Expr:
         fine = steps * 128
-        gate = q31.times(q31.saturated_up(fine, max(gate_shift - 1, 0), 16), to_gate << 16)
-        gate = q31.saturated_up(gate, 1, 16) if gate_shift > 0 else q31.rounded_down(gate, -gate_shift)
-        product = q31.down(gate + 2**15, 1) * q31.times(fine, to_output << 16) / 2**15
-        return q31.rounded_down(product, -output_shift) + int(output_zero_point)
+        gate = q31.multiply_high(q31.shift_left_saturating(fine, max(gate_shift - 1, 0), 16), to_gate << 16)
+        gate = q31.shift_left_saturating(gate, 1, 16) if gate_shift > 0 else q31.shift_right_rounding(gate, -gate_shift)
+        product = q31.shift_right(gate + 2**15, 1) * q31.multiply_high(fine, to_output << 16) / 2**15
+        return q31.shift_right_rounding(product, -output_shift) + int(output_zero_point)
 
     return _tabulated(of_steps, data, zero_point)
 
@@ -155,10 +161,10 @@ def hardswish(data: Expr, scale: Array, zero_point: Array, output_scale: Array, 
 def rsqrt(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
     def of_steps(steps: Expr) -> Expr:
         multiplier, shift = q31.inverse_square_root(call("abs", steps))
-        root = q31.scaled(const(1, "int64"), multiplier, shift + 20)
+        root = q31.apply_multiplier(const(1, "int64"), multiplier, shift + 20)
         ratio = 1 / (math.sqrt(scale) * float(output_scale))
         multiplier, shift = (const(part, "int64") for part in tflite_multiplier(ratio))
-        return q31.choose(steps > 0, q31.scaled(root, multiplier, shift - 20) + int(output_zero_point), 2**15)
+        return q31.choose(steps > 0, q31.apply_multiplier(root, multiplier, shift - 20) + int(output_zero_point), 2**15)
 
     return _tabulated(of_steps, data, zero_point)
 
@@ -176,7 +182,7 @@ def _exponentials(below: Expr, scale: float, axis: int) -> tuple[Expr, Expr]:
     steps = const(-np.arange(256), "int64")
     exponent, radius = _in_fixed_point(steps, scale, 5)
     powers = q31.choose(steps < -radius, 0, q31.exp_of_negative(exponent, 5))
-    terms = call("take", Constant(evaluate(q31.rounded_down(powers, 12).astype("int32"))), below, axis=0)
+    terms = call("take", Constant(evaluate(q31.shift_right_rounding(powers, 12).astype("int32"))), below, axis=0)
     sums = call("sum", terms.astype("int64"), axis=[axis], keepdims=True)
     return call("take", Constant(evaluate(powers)), below, axis=0), q31.choose(sums < q31.ONE, sums, q31.ONE)
 
@@ -187,7 +193,7 @@ def softmax(data: Expr, scale: Array, axis: int, dtype: str) -> Expr:
         return _softmax_of_int16(below, float(scale), axis)
     powers, sums = _exponentials(below, float(scale), axis)
     inverse, bits = q31.reciprocal(sums)
-    shares = q31.rounded_down(q31.times(inverse, powers), bits + (12 - dtypes.bits(dtype)))
+    shares = q31.shift_right_rounding(q31.multiply_high(inverse, powers), bits + (12 - dtypes.bits(dtype)))
     return saturate(shares + dtypes.integer_range(dtype)[0], dtype)
 
 
@@ -199,8 +205,8 @@ def log_softmax(data: Expr, scale: float) -> Expr:
     exponent, radius = _in_fixed_point(steps, scale, 5)
     multiplier, shift = map(int, tflite_multiplier(min(scale * 2**26, q31.ONE)))
     back = (const(part, "int64") for part in tflite_multiplier(2 ** (31 - shift) / multiplier))
-    is_in_range = call("logical_and", steps >= -radius, steps > q31.scaled(logarithm - 2**31, *back))
-    result = q31.choose(is_in_range, q31.rounded_down(exponent - logarithm, 22) + greatest, least)
+    is_in_range = call("logical_and", steps >= -radius, steps > q31.apply_multiplier(logarithm - 2**31, *back))
+    result = q31.choose(is_in_range, q31.shift_right_rounding(exponent - logarithm, 22) + greatest, least)
     return saturate(result, _dtype(data))
 
 
@@ -217,7 +223,7 @@ def int16_table(function: Callable[[Array], Array], inputs: Array, outputs: Arra
 def look_up_int16(table: Array, steps: Expr) -> Expr:
     """For `steps` in int64, which first saturate to int16."""
     position = call("clip", steps + 32768, a_min=0, a_max=65535)
-    return q31.down(_interpolated(table, position, 7) + 64, 7)
+    return q31.shift_right(_interpolated(table, position, 7) + 64, 7)
 
 
 @cache
@@ -239,6 +245,6 @@ def _softmax_of_int16(below: Expr, scale: float, axis: int) -> Expr:
     powers = look_up_int16(exponentials, _times(-below, scale / (10 / 65535)).astype("int64") + 32767)
     sums = call("sum", powers, axis=[axis], keepdims=True)
     length = q31.bit_length(sums)
-    inverse = look_up_int16(inverses, q31.down(q31.up(sums, 31 - length) + 2**13, 14) - 3 * 2**15)
-    shares = q31.down(powers * inverse + q31.up(1, length - 2), length - 1)
+    inverse = look_up_int16(inverses, q31.shift_right(q31.shift_left(sums, 31 - length) + 2**13, 14) - 3 * 2**15)
+    shares = q31.shift_right(powers * inverse + q31.shift_left(1, length - 2), length - 1)
     return call("clip", shares, a_min=0, a_max=32767).astype("int16")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from relay.ir.dataflow.graph import Graph
+from relay.ir.dataflow.graph import MatchContext
 from relay.ir.dataflow.groups import Grouper
 from relay.ir.dataflow.matcher import Matcher
 from relay.ir.dataflow.patterns import (
@@ -18,7 +18,7 @@ from relay.ir.dataflow.patterns import (
     TuplePattern,
     VarPattern,
 )
-from relay.ir.errors import counted, require
+from relay.ir.errors import format_count, require
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.traversal import Task
@@ -40,7 +40,7 @@ def why_not(pattern: DFPattern, expr: Expr, within: Expr | None = None) -> Misma
 
     Given the program that it is `within`, also why `rewrite` and `partition` pass over a match there.
     """
-    graph = Graph(expr if within is None else within)
+    graph = MatchContext(expr if within is None else within)
     require(expr in graph.position, "the expression is no part of the program that it is said to be within")
     matcher = _WatchedMatcher(pattern, graph)
     if matcher.match(expr) is None:
@@ -53,7 +53,7 @@ def why_not(pattern: DFPattern, expr: Expr, within: Expr | None = None) -> Misma
 
 
 class _WatchedMatcher(Matcher):
-    def __init__(self, pattern: DFPattern, graph: Graph) -> None:
+    def __init__(self, pattern: DFPattern, graph: MatchContext) -> None:
         super().__init__(pattern, graph)
         self.failures: list[tuple[int, DFPattern, Expr, str]] = []
 
@@ -91,7 +91,7 @@ class _WatchedGrouper(Grouper):
 def _wanted(pattern: DFPattern, node: Expr) -> str:
     match pattern:
         case CallPattern(operator=name, args=[*args]) if isinstance(node, Call) and name in (None, _callee(node.op)):
-            return f"{counted(len(args), 'argument')} rather than {len(node.args)}"
+            return f"{format_count(len(args), 'argument')} rather than {len(node.args)}"
         case CallPattern(operator=name):
             return f"a call of {name}" if name else "a call"
         case ExprPattern(expr=expr):
@@ -103,7 +103,7 @@ def _wanted(pattern: DFPattern, node: Expr) -> str:
         case TupleGetItemPattern(index=index):
             return "a field of a tuple" if index == -1 else f"field {index} of a tuple"
         case FunctionPattern(params=params):
-            return "a function" if params is None else f"a function of {counted(len(params), 'parameter')}"
+            return "a function" if params is None else f"a function of {format_count(len(params), 'parameter')}"
     return {ConstantPattern: "a constant", IfPattern: "an if", LetPattern: "a let"}.get(type(pattern), repr(pattern))
 
 
@@ -122,7 +122,7 @@ def _found(node: Expr) -> str:
         case TupleGetItem(_, index):
             return f"field {index} of a tuple"
         case Function(params):
-            return f"a function of {counted(len(params), 'parameter')}"
+            return f"a function of {format_count(len(params), 'parameter')}"
     return {If: "an if", Let: "a let"}.get(type(node), f"a {type(node).__name__}")
 
 

@@ -13,7 +13,7 @@ from relay.ir.traversal import post_order
 from relay.ir.types import Type
 
 
-class Graph:
+class MatchContext:
     def __init__(self, root: Expr, module: IRModule | None = None) -> None:
         if not isinstance(root, Expr):
             hint = '; give it a function, such as mod["main"]' if isinstance(root, IRModule) else ""

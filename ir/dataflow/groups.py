@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from relay.ir.dataflow.graph import Graph
+from relay.ir.dataflow.graph import MatchContext
 from relay.ir.dataflow.matcher import Matcher, NodeMap
 from relay.ir.dataflow.patterns import (
     CallPattern,
@@ -21,7 +21,7 @@ OUTLINED = "PartitionedFromPattern"
 """The attribute of a function that was made from a match. Nothing within one is matched again."""
 
 
-class Group(NamedTuple):
+class MatchGroup(NamedTuple):
     """One match."""
 
     node_map: NodeMap
@@ -36,9 +36,9 @@ class Grouper:
         self.matcher, self.graph = matcher, matcher.graph
         self.parts = reachable([matcher.pattern], lambda pattern: pattern.parts)
         self.taken: set[Expr] = set()
-        self.groups: dict[Expr, Group] = {}
+        self.groups: dict[Expr, MatchGroup] = {}
 
-    def run(self) -> dict[Expr, Group]:
+    def run(self) -> dict[Expr, MatchGroup]:
         """The groups, by their roots."""
         for node in reversed(self.graph.order):
             if node not in self.taken:
@@ -71,11 +71,11 @@ class Grouper:
         members = list(own)
         if functions := [node for node in own if isinstance(node, Function)]:
             # A shared node that a closure captures is computed outside it, and only once.
-            captured = (node for each in functions for node in self.graph.scopes.captured(each) if node not in own)
+            captured = (node for each in functions for node in self.graph.scopes.list_captured(each) if node not in own)
             inputs |= {node: None for node in captured if node.children and not isinstance(node, Function)}
             members = reachable([root], operands)
         self.taken.update(members)
-        self.groups[root] = Group(node_map, list(inputs), members)
+        self.groups[root] = MatchGroup(node_map, list(inputs), members)
 
     def inputs(self, node_map: NodeMap) -> dict[Expr, None]:
         within: set[Expr] = set()
@@ -98,5 +98,5 @@ class Grouper:
         return {node: None for node in open_ends if node not in within and not isinstance(node, Op | Function)}
 
 
-def find_groups(pattern: DFPattern, graph: Graph) -> dict[Expr, Group]:
+def find_groups(pattern: DFPattern, graph: MatchContext) -> dict[Expr, MatchGroup]:
     return Grouper(Matcher(pattern, graph)).run()

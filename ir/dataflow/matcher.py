@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TypeAlias
 
-from relay.ir.dataflow.graph import Graph
+from relay.ir.dataflow.graph import MatchContext
 from relay.ir.dataflow.patterns import Constraint, DFPattern, DominatorPattern, WildcardPattern
 from relay.ir.errors import require
 from relay.ir.nodes import Call, Constant, Expr, Var
@@ -15,13 +15,13 @@ NodeMap: TypeAlias = dict[DFPattern, list[Expr]]
 
 def match(pattern: DFPattern, expr: Expr) -> bool:
     """Whether `pattern` matches `expr` itself. It does not search within."""
-    return Matcher(pattern, Graph(expr)).match(expr) is not None
+    return Matcher(pattern, MatchContext(expr)).match(expr) is not None
 
 
 class Matcher:
     """It remembers enough that trying every node of a long chain does not walk the chain each time."""
 
-    def __init__(self, pattern: DFPattern, graph: Graph) -> None:
+    def __init__(self, pattern: DFPattern, graph: MatchContext) -> None:
         require(isinstance(pattern, DFPattern), f"expected a pattern, not a {type(pattern).__name__}")
         self.pattern, self.graph = pattern, graph
         self.matched: NodeMap = {}

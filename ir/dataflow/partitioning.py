@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from relay.ir.dataflow.graph import Graph
-from relay.ir.dataflow.groups import OUTLINED, Group, find_groups
+from relay.ir.dataflow.graph import MatchContext
+from relay.ir.dataflow.groups import OUTLINED, MatchGroup, find_groups
 from relay.ir.dataflow.patterns import DFPattern
 from relay.ir.nodes import (
     Call,
@@ -21,8 +21,8 @@ from relay.ir.nodes import (
     Var,
 )
 from relay.ir.op import Op
-from relay.ir.rewrites.outlining import function_of, literals_read
-from relay.ir.traversal import rebuilt
+from relay.ir.rewrites.outlining import build_function, find_literals_read
+from relay.ir.traversal import rebuild_node
 from relay.ir.variables import bound_by
 
 _CALLEES = (Op, Function, GlobalVar, Constructor)
@@ -38,11 +38,11 @@ def partition(
 
     What wildcards match becomes the parameters, and what `is_constant()` matches stays within.
     """
-    return outline_matches(pattern, Graph(expr), attrs or {}, check).get(expr, expr)
+    return outline_matches(pattern, MatchContext(expr), attrs or {}, check).get(expr, expr)
 
 
 def outline_matches(
-    pattern: DFPattern, graph: Graph, attrs: Mapping[str, Any], check: Callable[[Expr], object] | None
+    pattern: DFPattern, graph: MatchContext, attrs: Mapping[str, Any], check: Callable[[Expr], object] | None
 ) -> dict[Expr, Expr]:
     """What each node becomes, or nothing if there is no match. Types that are known stay so."""
     groups = find_groups(pattern, graph)
@@ -53,19 +53,19 @@ def outline_matches(
         inputs = _inputs(group, graph) if group and not isinstance(old, _CALLEES) else None
         if group and inputs is not None and (check is None or check(old)):
             params = {
-                each: Var(f"FunctionVar_{numbers[old]}_{n}").typed(each.known_type) for n, each in enumerate(inputs)
+                each: Var(f"FunctionVar_{numbers[old]}_{n}").set_type(each.known_type) for n, each in enumerate(inputs)
             }
-            function = function_of(group.members, params, {OUTLINED: "".join(map(_label, group.members)), **attrs})
-            new[old] = Call(function, [new[each] for each in inputs], span=old.span).typed(old.known_type)
+            function = build_function(group.members, params, {OUTLINED: "".join(map(_label, group.members)), **attrs})
+            new[old] = Call(function, [new[each] for each in inputs], span=old.span).set_type(old.known_type)
         else:
-            new[old] = rebuilt(old, new).typed(old.known_type)
+            new[old] = rebuild_node(old, new).set_type(old.known_type)
     return new
 
 
-def _inputs(group: Group, graph: Graph) -> list[Expr] | None:
+def _inputs(group: MatchGroup, graph: MatchContext) -> list[Expr] | None:
     """The arguments of the group's function. None if one of them can be computed only in a scope within the group."""
     binders = [node for node in group.members if isinstance(node, Function | If | Let | Match)]
-    stay = {var for node in binders for var in bound_by(node)} | literals_read(group.members)
+    stay = {var for node in binders for var in bound_by(node)} | find_literals_read(group.members)
     wanted = dict.fromkeys([*group.inputs, *(node for node in group.members if isinstance(node, Var))])
     inputs = [node for node in wanted if node not in stay and not isinstance(node, _CALLEES)]
     if binders:

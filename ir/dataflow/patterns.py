@@ -18,7 +18,7 @@ from relay.ir.types import TensorType, Type
 
 if TYPE_CHECKING:
     from relay.ir.dataflow.explanation import Mismatch
-    from relay.ir.dataflow.graph import Graph
+    from relay.ir.dataflow.graph import MatchContext
 
 Way: TypeAlias = Sequence[tuple["DFPattern", Expr]]
 """Patterns, each with the node that it must match."""
@@ -310,7 +310,7 @@ class Constraint(DFPattern):
     def ways(self, node: Expr) -> Sequence[Way]:
         return [[(self.pattern, node)]]
 
-    def objection(self, node: Expr, graph: Graph) -> str | None:
+    def objection(self, node: Expr, graph: MatchContext) -> str | None:
         """How `node` breaks the condition, if it does."""
         raise NotImplementedError
 
@@ -326,7 +326,7 @@ class AttrPattern(Constraint):
         self.attrs: Attrs = freeze(dict(attrs))
         super().__init__(pattern, "has_attr", self.attrs)
 
-    def objection(self, node: Expr, graph: Graph) -> str | None:
+    def objection(self, node: Expr, graph: MatchContext) -> str | None:
         if not isinstance(node, Op | Call | Function):
             return "has no attributes"
         for name, wanted in self.attrs.items():
@@ -344,7 +344,7 @@ class TypePattern(Constraint):
         self.type = ttype
         super().__init__(pattern, "has_type", ttype)
 
-    def objection(self, node: Expr, graph: Graph) -> str | None:
+    def objection(self, node: Expr, graph: MatchContext) -> str | None:
         actual = graph.type_of(node)
         is_same = actual is self.type or (actual is not None and structural_equal(actual, self.type))
         return None if is_same else f"is {actual}, not {self.type}"
@@ -355,7 +355,7 @@ class DataTypePattern(Constraint):
         self.dtype = dtypes.canonical(dtype)
         super().__init__(pattern, "has_dtype", self.dtype)
 
-    def objection(self, node: Expr, graph: Graph) -> str | None:
+    def objection(self, node: Expr, graph: MatchContext) -> str | None:
         actual = graph.type_of(node)
         is_same = isinstance(actual, TensorType) and actual.dtype == self.dtype
         return None if is_same else f"is {actual}, not a tensor of {self.dtype}"
@@ -366,7 +366,7 @@ class ShapePattern(Constraint):
         self.shape = TensorType(shape).shape
         super().__init__(pattern, "has_shape", self.shape)
 
-    def objection(self, node: Expr, graph: Graph) -> str | None:
+    def objection(self, node: Expr, graph: MatchContext) -> str | None:
         actual = graph.type_of(node)
         is_same = isinstance(actual, TensorType) and actual.shape == self.shape
         return None if is_same else f"is {actual}, not a tensor of shape {self.shape}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from relay.ir.dataflow.graph import Graph
+from relay.ir.dataflow.graph import MatchContext
 from relay.ir.dataflow.groups import find_groups
 from relay.ir.dataflow.matcher import NodeMap
 from relay.ir.dataflow.patterns import DFPattern
@@ -14,7 +14,7 @@ from relay.ir.inference.local import InferTypeLocal
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import op_name
-from relay.ir.traversal import hand_down_span, reachable, rebuilt
+from relay.ir.traversal import hand_down_span, reachable, rebuild_node
 
 _MOST_ROUNDS = 100
 _MOST_GROWTH = 100_000
@@ -49,12 +49,12 @@ def rewrite(
     for each in active:
         require(isinstance(each, DFPatternCallback), f"rewrite takes DFPatternCallbacks, not a {type(each).__name__}")
         require(each.pattern is not None, f"{type(each).__name__} must set self.pattern")
-    graph, typed, most_nodes = Graph(expr, mod), None, 0
+    graph, typed, most_nodes = MatchContext(expr, mod), None, 0
     for _ in range(_MOST_ROUNDS):
         start, busy = graph, []
         for each in list(active):
             if each.require_type and graph is not typed:
-                graph = typed = Graph(infer_expr(graph.root, mod), mod)
+                graph = typed = MatchContext(infer_expr(graph.root, mod), mod)
             before, graph = graph, _apply(each, graph)
             if graph is not before:
                 busy.append(type(each).__name__)
@@ -71,7 +71,7 @@ def rewrite(
     )
 
 
-def _apply(callback: DFPatternCallback, graph: Graph) -> Graph:
+def _apply(callback: DFPatternCallback, graph: MatchContext) -> MatchContext:
     assert callback.pattern is not None
     groups = find_groups(callback.pattern, graph)
     if not groups:
@@ -79,11 +79,11 @@ def _apply(callback: DFPatternCallback, graph: Graph) -> Graph:
     new: dict[Expr, Expr] = {}
     existing = set(graph.order)
     for old in graph.order:
-        node = new[old] = rebuilt(old, new)
+        node = new[old] = rebuild_node(old, new)
         if node is not old:
             existing.add(node)
             if all(new[child].known_type is child.known_type for child in old.children):
-                node.typed(old.known_type)
+                node.set_type(old.known_type)
             elif old.known_type is not None:
                 _type_if_possible(node)
         if old in groups:
@@ -95,7 +95,7 @@ def _apply(callback: DFPatternCallback, graph: Graph) -> Graph:
                 for built in reachable([result], lambda each: () if each in existing else each.children):
                     _type_if_possible(built)
             new[old] = hand_down_span(old, result, existing)
-    return graph if new[graph.root] is graph.root else Graph(new[graph.root], graph.module)
+    return graph if new[graph.root] is graph.root else MatchContext(new[graph.root], graph.module)
 
 
 def _type_if_possible(node: Expr) -> None:
@@ -105,7 +105,7 @@ def _type_if_possible(node: Expr) -> None:
             InferTypeLocal(node)
 
 
-def _are_alike(left: Graph, right: Graph) -> bool:
+def _are_alike(left: MatchContext, right: MatchContext) -> bool:
     """Structural equality, which reads every weight, is asked only if the calls are the same."""
     calls = [[(op_name(node), node.attrs) for node in side.order if isinstance(node, Call)] for side in (left, right)]
     return calls[0] == calls[1] and structural_equal(left.root, right.root)

@@ -10,8 +10,8 @@ from relay.ir.build import call, project, tensor_type, tuple_of
 from relay.ir.composite import composites
 from relay.ir.composites.shapes import cast_to, fields_of
 from relay.ir.errors import RelayError
-from relay.ir.gradient.like import narrowed, zeros_like
-from relay.ir.gradient.rule import Rule, expansion_of, rules_for
+from relay.ir.gradient.like import refine_type, zeros_like
+from relay.ir.gradient.rule import GradientRule, find_expansion, find_rules
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.traversal import reachable
@@ -36,7 +36,7 @@ def holds_floats(ty: Type) -> bool:
     return any(map(holds_floats, ty.parts))
 
 
-class Sweep:
+class BackwardSweep:
     """Carries gradients from `results` back to `sources`. It never looks past a source, or a node of `boundary`.
 
     If it `may_wait`, an operator whose definition needs sizes that are not known is left to `vjp`.
@@ -66,7 +66,7 @@ class Sweep:
     def add(self, node: Expr, gradient: Gradient) -> None:
         """Adds to the gradient of `node`."""
         if node in self.active:
-            self.gradients[node] = _added(self.gradients.get(node), gradient, node.checked_type)
+            self.gradients[node] = _add_gradients(self.gradients.get(node), gradient, node.checked_type)
 
     def run(self) -> dict[Expr, Gradient]:
         """The gradients of the sources that get one."""
@@ -89,8 +89,8 @@ class Sweep:
         assert isinstance(node.op, Op)
         name = node.op.name
         try:
-            if (rules := rules_for(node)) is not None:
-                self._apply(rules, node, dense(gradient, node))
+            if (rules := find_rules(node)) is not None:
+                self._apply(rules, node, densify_gradient(gradient, node))
             else:
                 self._through_definition(name, node, gradient)
         except RelayError as error:
@@ -101,7 +101,7 @@ class Sweep:
     def _through_definition(self, name: str, node: Call, gradient: Gradient) -> None:
         settings = setting_positions(name)
         try:
-            if (expansion := expansion_of(node)) is None:
+            if (expansion := find_expansion(node)) is None:
                 raise RelayError("its settings must be constants") if settings else NoRule("it has no gradient rule")
             self._through_expansion(expansion, node, gradient)
         except RelayError as error:
@@ -110,12 +110,12 @@ class Sweep:
             if is_known or isinstance(error, NoRule) or not self.may_wait:
                 raise
             wrt = [at for at, arg in enumerate(node.args) if arg in self.active and at not in settings]
-            operands = dense(gradient, node), inputs, tuple_of(node.args[at] for at in settings)
+            operands = densify_gradient(gradient, node), inputs, tuple_of(node.args[at] for at in settings)
             parts = call("vjp", *operands, of=name, attributes=list(node.attrs.items()), wrt=wrt)
             for at, part in zip(wrt, fields_of(parts)):
                 self.add(node.args[at], part)
 
-    def _apply(self, rules: Mapping[int, Rule], node: Call, grad: Expr) -> None:
+    def _apply(self, rules: Mapping[int, GradientRule], node: Call, grad: Expr) -> None:
         for position, rule in rules.items():
             if node.args[position] in self.active:
                 self.add(node.args[position], rule(grad, node, *node.args, **node.attrs))
@@ -123,7 +123,7 @@ class Sweep:
     def _through_expansion(self, expansion: Expr, node: Call, gradient: Gradient) -> None:
         """The value still comes from the call. Of the expansion, only what the rules read is ever computed."""
         inputs = set(reachable(node.args, lambda arg: arg.children if isinstance(arg, Tuple) else ()))
-        inner = Sweep([expansion], {each for each in inputs if each in self.active}, inputs, may_wait=False)
+        inner = BackwardSweep([expansion], {each for each in inputs if each in self.active}, inputs, may_wait=False)
         inner.add(expansion, gradient)
         for source, part in inner.run().items():
             self.add(source, part)
@@ -134,27 +134,27 @@ def _differentiable_inputs(node: Expr) -> Sequence[Expr]:
         return node.children if not isinstance(node, TupleGetItem) or holds_floats(node.checked_type) else ()
     if not holds_floats(node.checked_type):
         return ()
-    rules = rules_for(node)
+    rules = find_rules(node)
     return node.args if rules is None else [node.args[position] for position in rules]
 
 
-def _added(total: Gradient | None, gradient: Gradient, ty: Type) -> Gradient:
+def _add_gradients(total: Gradient | None, gradient: Gradient, ty: Type) -> Gradient:
     if isinstance(ty, TupleType):
         assert not isinstance(total, Expr)
         total = total or {}
         for index, part in gradient.items() if isinstance(gradient, dict) else enumerate(fields_of(gradient)):
             if holds_floats(ty.fields[index]):
-                total[index] = _added(total.get(index), part, ty.fields[index])
+                total[index] = _add_gradients(total.get(index), part, ty.fields[index])
         return total
     assert isinstance(gradient, Expr) and isinstance(ty, TensorType) and not isinstance(total, dict)
     assert tensor_type(gradient).rank == ty.rank
-    gradient = narrowed(cast_to(gradient, ty.dtype), ty)
+    gradient = refine_type(cast_to(gradient, ty.dtype), ty)
     return gradient if total is None else total + gradient
 
 
-def dense(gradient: Gradient | None, value: Expr) -> Expr:
+def densify_gradient(gradient: Gradient | None, value: Expr) -> Expr:
     """The gradient of `value` as an expression of its type."""
     if isinstance(gradient, dict):
         fields = range(len(value.checked_type.fields))
-        return tuple_of([dense(gradient.get(index), project(value, index)) for index in fields])
+        return tuple_of([densify_gradient(gradient.get(index), project(value, index)) for index in fields])
     return zeros_like(value) if gradient is None else gradient

@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from relay.ir import dims
-from relay.ir.errors import counted, require
+from relay.ir.errors import format_count, require
 from relay.ir.gradient.like import zeros_like
 from relay.ir.gradient.rule import replace_rules
 from relay.ir.inference.local import InferTypeLocal
@@ -32,8 +32,8 @@ def register_gradient(op_name: str, fgradient: UserRule | None = None, level: in
     def gradients(call: Call, grad: Expr) -> list[Expr]:
         given = fgradient(call, grad)
         is_list = isinstance(given, list | tuple) and len(given) == len(call.args)
-        require(is_list, f"its rule must return a list of {counted(len(call.args), 'gradient')}")
-        return _typed([zeros_like(arg) if each is None else each for each, arg in zip(given, call.args)])
+        require(is_list, f"its rule must return a list of {format_count(len(call.args), 'gradient')}")
+        return _infer_roots([zeros_like(arg) if each is None else each for each, arg in zip(given, call.args)])
 
     def of_input(position: int, grad: Expr, call: Call, /, *inputs: Expr, **_: object) -> Expr:
         gradient = gradients(call, grad)[position]
@@ -47,7 +47,7 @@ def register_gradient(op_name: str, fgradient: UserRule | None = None, level: in
     return fgradient
 
 
-def _typed(roots: list[Expr]) -> list[Expr]:
+def _infer_roots(roots: list[Expr]) -> list[Expr]:
     """What the builders make has no types yet."""
 
     def operands(node: Expr) -> Sequence[Expr]:

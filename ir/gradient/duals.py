@@ -24,18 +24,18 @@ TAPE = RefType(FuncType([], UNIT))
 
 
 def read(reference: Expr) -> Expr:
-    return RefRead(reference).typed(reference.checked_type.value)
+    return RefRead(reference).set_type(reference.checked_type.value)
 
 
-def accumulated(reference: Expr, gradient: Expr) -> Expr:
+def accumulate_gradient(reference: Expr, gradient: Expr) -> Expr:
     return RefWrite(reference, read(reference) + gradient)
 
 
-def fresh_dual(value: Expr) -> Expr:
+def make_dual(value: Expr) -> Expr:
     return Tuple([value, RefCreate(zeros_like(value))])
 
 
-class Conversion(NamedTuple):
+class DualConversion(NamedTuple):
     """A way to rebuild a value, tensor by tensor."""
 
     name: str
@@ -47,14 +47,14 @@ class Conversion(NamedTuple):
 
 def _seeded(dual: Expr) -> Expr:
     value = project(dual, 0)
-    return Let(Var("_"), accumulated(project(dual, 1), ones_like(value)), value)
+    return Let(Var("_"), accumulate_gradient(project(dual, 1), ones_like(value)), value)
 
 
-TO_DUAL = Conversion("to_dual", True, fresh_dual)
-VALUE = Conversion("value", False, lambda dual: project(dual, 0))
-SEED = Conversion("seed", False, _seeded)
+TO_DUAL = DualConversion("to_dual", True, make_dual)
+VALUE = DualConversion("value", False, lambda dual: project(dual, 0))
+SEED = DualConversion("seed", False, _seeded)
 """Gives the value, and adds ones to its gradient."""
-GRADIENT = Conversion("gradient", False, lambda dual: read(project(dual, 1)), zeros_like)
+GRADIENT = DualConversion("gradient", False, lambda dual: read(project(dual, 1)), zeros_like)
 
 
 class Duals:
@@ -66,8 +66,8 @@ class Duals:
         self._names |= {each.name_hint for data in module.type_definitions.values() for each in data.constructors}
         self._headers: dict[GlobalTypeVar, GlobalTypeVar] = {}
         self._undefined: list[GlobalTypeVar] = []
-        self._converters: dict[tuple[Conversion, TypeCall], GlobalVar] = {}
-        self._unwritten: list[tuple[Conversion, TypeCall]] = []
+        self._converters: dict[tuple[DualConversion, TypeCall], GlobalVar] = {}
+        self._unwritten: list[tuple[DualConversion, TypeCall]] = []
 
     def fresh_name(self, hint: str) -> str:
         name = next(name for n in count() if (name := f"{hint}_{n}" if n else hint) not in self._names)
@@ -128,12 +128,12 @@ class Duals:
             ]
             self.added[twin] = TypeData(twin, data.type_vars, constructors)
 
-    def converted(self, value: Expr, ty: Type, how: Conversion) -> Expr:
+    def convert_value(self, value: Expr, ty: Type, how: DualConversion) -> Expr:
         """`value` rebuilt by `how`. `ty` is its type in the original program."""
         if isinstance(ty, TensorType):
             return how.of_floats(value) if holds_floats(ty) else how.of_others(value)
         if isinstance(ty, TupleType):
-            return Tuple([self.converted(project(value, n), field, how) for n, field in enumerate(ty.fields)])
+            return Tuple([self.convert_value(project(value, n), field, how) for n, field in enumerate(ty.fields)])
         if isinstance(ty, GlobalTypeVar):
             ty = ty()
         if not isinstance(ty, TypeCall):
@@ -145,7 +145,7 @@ class Duals:
             self._unwritten.append((how, ty))
         return self._converters[how, ty](value)
 
-    def _converter(self, how: Conversion, ty: TypeCall) -> Function:
+    def _converter(self, how: DualConversion, ty: TypeCall) -> Function:
         def given(original: Type) -> Type:
             return original if how.makes_duals else self.type(original)
 
@@ -155,7 +155,7 @@ class Duals:
             matched, built = (original, twin) if how.makes_duals else (twin, original)
             types = [substitute(field, dict(zip(data.type_vars, ty.args))) for field in original.inputs]
             fields = [Var("field", given(field)) for field in types]
-            rebuilt = built(*(self.converted(*pair, how) for pair in zip(fields, types)))
+            rebuilt = built(*(self.convert_value(*pair, how) for pair in zip(fields, types)))
             clauses.append(Clause(PatternConstructor(matched, tuple(map(PatternVar, fields))), rebuilt))
         value = Var("value", given(ty))
         return Function([value], Match(value, clauses), self.type(ty) if how.makes_duals else ty)

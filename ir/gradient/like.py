@@ -39,47 +39,47 @@ def _is_surely_shaped_like(data: Expr, like: Expr) -> bool:
     return shape == tensor_type(data).shape and dims.ANY not in shape
 
 
-def reshaped_like(data: Expr, like: Expr) -> Expr:
+def reshape_like(data: Expr, like: Expr) -> Expr:
     ty = tensor_type(like)
     return reshape_to(data, ty.shape) if ty.is_static else call("reshape_like", data, like)
 
 
-def stretched_like(data: Expr, like: Expr) -> Expr:
+def stretch_like(data: Expr, like: Expr) -> Expr:
     ty = tensor_type(like)
     return stretch_to(data, ty.shape) if ty.is_static else call("broadcast_to_like", data, like)
 
 
-def summed_like(data: Expr, like: Expr) -> Expr:
+def sum_like(data: Expr, like: Expr) -> Expr:
     """Undoes the broadcast of `like` to the shape of `data`."""
     if _is_surely_shaped_like(data, like):
         return data
     source, ty = tensor_type(data).shape, tensor_type(like)
     if not ty.is_static:
         return call("collapse_sum_like", data, like)
-    return reshape_to(summed(data, collapsed_axes(source, ty.shape), keepdims=len(source) == ty.rank), ty.shape)
+    return reshape_to(sum_axes(data, collapsed_axes(source, ty.shape), keepdims=len(source) == ty.rank), ty.shape)
 
 
-def sliced_like(data: Expr, like: Expr) -> Expr:
+def slice_like(data: Expr, like: Expr) -> Expr:
     return data if _is_surely_shaped_like(data, like) else call("slice_like", data, like)
 
 
-def every(data: Expr, axes: Sequence[int], starts: Sequence[int], strides: Sequence[int]) -> Expr:
+def stride_axes(data: Expr, axes: Sequence[int], starts: Sequence[int], strides: Sequence[int]) -> Expr:
     """`start::stride` along each of `axes`."""
     return call("strided_slice", data, begin=starts, end=[2**63 - 1] * len(axes), strides=strides, axes=axes)
 
 
-def summed(data: Expr, axes: Ints, *, keepdims: bool = True) -> Expr:
+def sum_axes(data: Expr, axes: Ints, *, keepdims: bool = True) -> Expr:
     """`sum`, except that no axes means none."""
     return call("sum", data, axis=axes, keepdims=keepdims) if axes else data
 
 
-def narrowed(value: Expr, ty: Type) -> Expr:
+def refine_type(value: Expr, ty: Type) -> Expr:
     """`value`, with a type that states every size that `ty` does."""
     known = value.checked_type
     if known is ty or known.is_static:
         return value
     if isinstance(ty, TupleType):
-        return tuple_of(map(narrowed, fields_of(value), ty.fields))
+        return tuple_of(map(refine_type, fields_of(value), ty.fields))
     if not isinstance(ty, TensorType):
         return value
     if ty.is_static:
@@ -100,6 +100,6 @@ def size_of(data: Expr, axis: int | None = None) -> Expr:
     return call("take", call("shape_of", data, dtype="int64"), const(axis % len(shape), "int64"))
 
 
-def counting(size: Expr) -> Expr:
+def make_iota(size: Expr) -> Expr:
     """The int64 numbers from 0 to before `size`."""
     return call("arange", const(0, "int64"), size, const(1, "int64"), dtype="int64")

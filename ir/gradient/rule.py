@@ -17,22 +17,22 @@ from typing import TypeAlias, TypeVar
 
 from relay.ir.composite import expand
 from relay.ir.nodes import Call, Expr
-from relay.ir.op import Meanings, op_name
+from relay.ir.op import OperatorTable, op_name
 from relay.ir.types import TupleType
 
-Rule: TypeAlias = Callable[..., Expr]
-Decorated = TypeVar("Decorated", bound=Rule)
+GradientRule: TypeAlias = Callable[..., Expr]
+Decorated = TypeVar("Decorated", bound=GradientRule)
 
 
 @dataclass
 class Derivative:
-    rules: dict[int, Rule] | None = None
+    rules: dict[int, GradientRule] | None = None
     """By the position of the input."""
     for_unknown_sizes: bool = False
-    equivalent: Rule | None = None
+    equivalent: GradientRule | None = None
 
 
-DERIVATIVES = Meanings[Derivative]("a gradient of", "relay.ir.gradient.rules")
+DERIVATIVES = OperatorTable[Derivative]("a gradient of", "relay.ir.gradient.rules")
 
 
 def rule(*names: str, wrt: int = 0, for_unknown_sizes: bool = False) -> Callable[[Decorated], Decorated]:
@@ -67,7 +67,7 @@ def equivalent(*names: str) -> Callable[[Decorated], Decorated]:
     return register
 
 
-def replace_rules(name: str, rules: Sequence[Rule]) -> None:
+def replace_rules(name: str, rules: Sequence[GradientRule]) -> None:
     """Gives an operator, even a built-in one, a rule for each input in place of whatever it had."""
     DERIVATIVES.entries[name] = Derivative(dict(enumerate(rules)))
 
@@ -76,7 +76,7 @@ def _derivative_of(call: Call) -> Derivative:
     return DERIVATIVES.get(op_name(call) or "") or Derivative()
 
 
-def rules_for(call: Call) -> Mapping[int, Rule] | None:
+def find_rules(call: Call) -> Mapping[int, GradientRule] | None:
     """The rules of a typed call, by the position of the input. None if its operator has none."""
     derivative = _derivative_of(call)
     if derivative.for_unknown_sizes and TupleType(node.checked_type for node in (call, *call.args)).is_static:
@@ -84,7 +84,7 @@ def rules_for(call: Call) -> Mapping[int, Rule] | None:
     return derivative.rules
 
 
-def expansion_of(call: Call) -> Expr | None:
+def find_expansion(call: Call) -> Expr | None:
     """What to differentiate in place of a call that has no rules."""
     define = _derivative_of(call).equivalent
     return define(*call.args, **call.attrs) if define else expand(call)

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from relay.ir.build import project, tuple_of
 from relay.ir.errors import RelayError
-from relay.ir.gradient.like import narrowed
+from relay.ir.gradient.like import refine_type
 from relay.ir.nodes import Call, Expr, Function, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.scopes import Scopes
 from relay.ir.variables import let_values
 
 
-class Schedule:
+class BlockSchedule:
     def __init__(self, function: Function) -> None:
         self._scopes = Scopes(function)
         self._blocks = self._scopes.schedule()
@@ -31,15 +31,15 @@ class Schedule:
         return (self.let_values[node],) if node in self.let_values else node.children
 
 
-def copied(node: Expr, operands: Sequence[Expr]) -> Expr:
+def copy_node(node: Expr, operands: Sequence[Expr]) -> Expr:
     """A typed copy of an operator call, tuple, projection, `let` or its variable, made from other `operands`."""
     match node:
         case Call(Op() as op, _, attrs):
             copy = Call(op, operands, attrs, span=node.span)
             if op.declaration is None:
-                return copy.typed(node.known_type)
+                return copy.set_type(node.known_type)
             try:
-                return copy.typed(op.declaration.call_type(operands, [arg.checked_type for arg in operands], attrs))
+                return copy.set_type(op.declaration.call_type(operands, [arg.checked_type for arg in operands], attrs))
             except RelayError as error:
                 raise error.at(node.span) from None
         case Tuple():
@@ -47,5 +47,5 @@ def copied(node: Expr, operands: Sequence[Expr]) -> Expr:
         case TupleGetItem(_, index):
             return operands[0][index] if isinstance(operands[0], Tuple) else project(operands[0], index)
         case Let() | Var():
-            return narrowed(operands[0], node.checked_type)
+            return refine_type(operands[0], node.checked_type)
     return node

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from relay.ir.build import first_field, tuple_of
 from relay.ir.errors import RelayError
-from relay.ir.gradient.backward import Sweep, dense, holds_floats
-from relay.ir.gradient.like import narrowed, ones_like
-from relay.ir.gradient.schedule import Schedule, copied
+from relay.ir.gradient.backward import BackwardSweep, densify_gradient, holds_floats
+from relay.ir.gradient.like import ones_like, refine_type
+from relay.ir.gradient.schedule import BlockSchedule, copy_node
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, If, Match, RefCreate, RefRead, RefWrite, Var
 from relay.ir.op import Op
@@ -26,7 +26,7 @@ class NotStraightLine(RelayError):
     """Its message says what is in the way."""
 
 
-def straight_line_gradient(module: IRModule, name: str, params: Sequence[Var], every_field: bool) -> Expr:
+def differentiate_straight_line(module: IRModule, name: str, params: Sequence[Var], every_field: bool) -> Expr:
     """The body of the gradient of the typed function `name`, in terms of `params`."""
     for param in params:
         if not holds_tensors(param.checked_type):
@@ -34,15 +34,15 @@ def straight_line_gradient(module: IRModule, name: str, params: Sequence[Var], e
     inliner = _Inliner(module)
     value = trampoline(inliner.call(inliner.globals[name], params))
     summed = value if every_field else first_field(value, value.checked_type)[0]
-    sweep = Sweep([summed], {param for param in params if holds_floats(param.checked_type)})
+    sweep = BackwardSweep([summed], {param for param in params if holds_floats(param.checked_type)})
     sweep.add(summed, ones_like(summed))
     gradients = sweep.run()
-    return tuple_of([value, tuple_of([dense(gradients.get(param), param) for param in params])])
+    return tuple_of([value, tuple_of([densify_gradient(gradients.get(param), param) for param in params])])
 
 
 class _Closure(NamedTuple):
     function: Function
-    schedule: Schedule
+    schedule: BlockSchedule
     captured: ChainMap[Expr, Expr]
 
 
@@ -50,7 +50,7 @@ class _Inliner:
     """Runs a module on expressions in place of tensors."""
 
     def __init__(self, module: IRModule) -> None:
-        self.globals = {var.name_hint: _Closure(module[var], Schedule(module[var]), ChainMap()) for var in module}
+        self.globals = {var.name_hint: _Closure(module[var], BlockSchedule(module[var]), ChainMap()) for var in module}
         self.closures: dict[Expr, _Closure] = {}
         """A function's value is a variable that stands for its closure, so that tuples can hold it."""
         self.budget = _LEAST_BUDGET
@@ -63,7 +63,9 @@ class _Inliner:
 
     def call(self, closure: _Closure, args: Sequence[Expr]) -> Task[Expr]:
         function, schedule, captured = closure
-        own: dict[Expr, Expr] = {param: narrowed(arg, param.checked_type) for param, arg in zip(function.params, args)}
+        own: dict[Expr, Expr] = {
+            param: refine_type(arg, param.checked_type) for param, arg in zip(function.params, args)
+        }
         values = captured.new_child(own)
         block = schedule.block(function)
         self.budget -= len(block)
@@ -82,14 +84,14 @@ class _Inliner:
                 operands = [own[part] if part in own else values[part] for part in schedule.operands(node)]
                 if isinstance(node, Call) and not isinstance(node.op, Op):
                     result = yield self.call(self.closures[operands[-1]], operands[:-1])
-                    own[node] = narrowed(result, node.checked_type)
+                    own[node] = refine_type(result, node.checked_type)
                 elif isinstance(node, Call) and not all(holds_tensors(operand.checked_type) for operand in operands):
                     raise NotStraightLine("an operator that is applied to a function", node.span)
                 else:
-                    own[node] = copied(node, operands)
+                    own[node] = copy_node(node, operands)
         return values[function.body]
 
     def _value_of(self, closure: _Closure) -> Expr:
-        value = Var("closure").typed(closure.function.checked_type)
+        value = Var("closure").set_type(closure.function.checked_type)
         self.closures[value] = closure
         return value

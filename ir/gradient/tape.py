@@ -12,10 +12,10 @@ from collections.abc import Container, Iterable, Sequence
 from relay.ir.build import call, const, const_like, first_field, project, tuple_of
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import RelayError
-from relay.ir.gradient.backward import Gradient, Sweep, dense, holds_floats
-from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, VALUE, Duals, accumulated, fresh_dual, read
+from relay.ir.gradient.backward import BackwardSweep, Gradient, densify_gradient, holds_floats
+from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, VALUE, Duals, accumulate_gradient, make_dual, read
 from relay.ir.gradient.like import map_tensors, zeros_like
-from relay.ir.gradient.schedule import Schedule, copied
+from relay.ir.gradient.schedule import BlockSchedule, copy_node
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -39,23 +39,25 @@ from relay.ir.traversal import Task, trampoline
 from relay.ir.types import UNIT, RefType, TupleType, Type, holds_tensors
 
 
-def taped_gradient(module: IRModule, name: str, params: Sequence[Var], duals: Duals) -> Expr:
+def differentiate_with_tape(module: IRModule, name: str, params: Sequence[Var], duals: Duals) -> Expr:
     """The body of the gradient of the typed function `name`, in terms of `params`."""
     function, callees = module[name], _Callees(duals)
-    forward = _Taper(function, duals, callees).taped()
+    forward = _Taper(function, duals, callees).tape_function()
     while callees.untaped:
         callee = callees.untaped.pop()
-        duals.added[callees.twin(callee)] = _Taper(module[callee], duals, callees).taped()
+        duals.added[callees.twin(callee)] = _Taper(module[callee], duals, callees).tape_function()
     lets, result_type = _Lets(), function.checked_type.ret_type
     try:
         tape = lets.bind("tape", RefCreate(Function([], Tuple([]), UNIT)), TAPE)
         types = [param.checked_type for param in params]
-        args = [lets.bind("dual", duals.converted(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)]
+        args = [
+            lets.bind("dual", duals.convert_value(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)
+        ]
         result = lets.bind("result", forward(*args, tape), duals.type(result_type))
-        value = lets.bind("value", duals.converted(result, result_type, VALUE))
-        lets.bind("_", duals.converted(*first_field(result, result_type), SEED))
+        value = lets.bind("value", duals.convert_value(result, result_type, VALUE))
+        lets.bind("_", duals.convert_value(*first_field(result, result_type), SEED))
         lets.bind("_", read(tape)())
-        gradients = [duals.converted(*pair, GRADIENT) for pair in zip(args, types)]
+        gradients = [duals.convert_value(*pair, GRADIENT) for pair in zip(args, types)]
         duals.finish()
     except RelayError as error:
         raise RelayError(f"cannot differentiate this function: {error.message}", function.span) from None
@@ -79,7 +81,7 @@ class _Lets:
         return body
 
 
-class _StretchSweep(Sweep):
+class _StretchSweep(BackwardSweep):
     """A run may leave a result of a stretch unused. Its gradient is then zero, and must not become NaN on the way back.
 
     So each gradient comes with a bool, for whether any result that it comes from got a gradient.
@@ -140,7 +142,7 @@ class _Taper:
 
     def __init__(self, function: Function, duals: Duals, callees: _Callees) -> None:
         self.function, self.duals, self.callees = function, duals, callees
-        self.schedule = schedule = Schedule(function)
+        self.schedule = schedule = BlockSchedule(function)
         self.names: dict[Expr, Var] = {}
         """The variable that holds the taped form of each node that is not dataflow."""
         self.plain: dict[Expr, Expr] = {}
@@ -154,7 +156,7 @@ class _Taper:
             if not self._is_dataflow(node) or (node in self.useful and holds_floats(node.checked_type)):
                 self.useful.update(schedule.operands(node))
 
-    def taped(self) -> Function:
+    def tape_function(self) -> Function:
         return trampoline(self._function(self.function))
 
     def _is_dataflow(self, node: Expr) -> bool:
@@ -176,7 +178,7 @@ class _Taper:
         for node in nodes:
             operands = self.schedule.operands(node)
             if self._is_dataflow(node):
-                self.plain[node] = copied(node, [self.plain[part] for part in operands])
+                self.plain[node] = copy_node(node, [self.plain[part] for part in operands])
                 stretch.append(node)
             elif isinstance(node, Let | Var) and operands:
                 if isinstance(operands[0], Function):
@@ -186,11 +188,11 @@ class _Taper:
                     lets.bindings.append((self._name(node), self._dual(operands[0])))
             elif operands:
                 self._record(stretch, lets, tape)
-                lets.bindings.append((self._name(node), (yield self._taped(node, tape))))
+                lets.bindings.append((self._name(node), (yield self._tape_node(node, tape))))
         self._record(stretch, lets, tape)
         return lets.around(self._dual(result))
 
-    def _taped(self, node: Expr, tape: Var) -> Task[Expr]:
+    def _tape_node(self, node: Expr, tape: Var) -> Task[Expr]:
         """The taped form of a node that is not dataflow."""
         match node:
             case Function():
@@ -221,12 +223,12 @@ class _Taper:
             hint = node.name_hint if isinstance(node, Var) else "function" if isinstance(node, Function) else "dual"
             var = self.names[node] = Var(hint, None if isinstance(node, Function) else self.duals.annotation(ty))
             if holds_tensors(ty):
-                self.plain[node] = self._unpacked(var, ty)
+                self.plain[node] = self._unpack_dual(var, ty)
         return self.names[node]
 
-    def _unpacked(self, dual: Expr, ty: Type) -> Expr:
+    def _unpack_dual(self, dual: Expr, ty: Type) -> Expr:
         if isinstance(ty, TupleType):
-            return tuple_of(map(self._unpacked, fields_of(dual), ty.fields))
+            return tuple_of(map(self._unpack_dual, fields_of(dual), ty.fields))
         if not holds_floats(ty):
             return dual
         value = project(dual, 0)
@@ -236,14 +238,14 @@ class _Taper:
     def _dual(self, node: Expr) -> Expr:
         if node in self.names:
             return self.names[node]
-        return self.callees.twin(node.name_hint) if isinstance(node, GlobalVar) else self._packed(self.plain[node])
+        return self.callees.twin(node.name_hint) if isinstance(node, GlobalVar) else self._pack_dual(self.plain[node])
 
-    def _packed(self, value: Expr) -> Expr:
+    def _pack_dual(self, value: Expr) -> Expr:
         if isinstance(value.checked_type, TupleType):
-            return Tuple(map(self._packed, fields_of(value)))
+            return Tuple(map(self._pack_dual, fields_of(value)))
         if value in self.references:
             return Tuple([value, self.references[value]])
-        return fresh_dual(value) if holds_floats(value.checked_type) else value
+        return make_dual(value) if holds_floats(value.checked_type) else value
 
     def _record(self, stretch: list[Expr], lets: _Lets, tape: Var) -> None:
         """Ends a stretch of dataflow: names the tensors that are used outside it, and puts its sweep on the tape."""
@@ -273,7 +275,7 @@ class _Taper:
                 sweep.seed(tensor, read(references[value]))
         backward = _Lets()
         for source, gradient in sweep.run().items():
-            backward.bind("_", accumulated(self.references[source], dense(gradient, source)))
+            backward.bind("_", accumulate_gradient(self.references[source], densify_gradient(gradient, source)))
         self.references.update(references)
         if backward.bindings:
             earlier = lets.bind("earlier", RefRead(tape))

@@ -1,12 +1,12 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
-from relay.ir.analysis.callees import callees
+from relay.ir.analysis.callees import list_callees
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import reachable, rewrite
 from relay.ir.types import FuncType, RefType, TupleType
 
@@ -25,8 +25,8 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
     """
     # These load NumPy, which checking a program does without.
     from relay.ir.gradient.duals import Duals
-    from relay.ir.gradient.straight_line import NotStraightLine, straight_line_gradient
-    from relay.ir.gradient.tape import taped_gradient
+    from relay.ir.gradient.straight_line import NotStraightLine, differentiate_straight_line
+    from relay.ir.gradient.tape import differentiate_with_tape
 
     require(mode in MODES, f"unknown mode {mode}; the modes are {' and '.join(MODES)}")
     mod = IRModule() if mod is None else mod
@@ -34,7 +34,7 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
     require(isinstance(func, Function), f"only a function has a gradient, not a {type(func).__name__}")
     if func.type_params:
         raise RelayError("cannot differentiate a function that has type parameters", func.span)
-    with collector_paused():
+    with pause_collector():
         duals = Duals(mod)
         name = duals.fresh_name("differentiated")
         typed = infer_module(_program(func, name, mod))
@@ -42,14 +42,14 @@ def gradient(func: Function | GlobalVar, mod: IRModule | None = None, mode: str 
         for part in TupleType(signature.parts).walk():
             if isinstance(part, FuncType | RefType):
                 raise RelayError(f"cannot differentiate a function that takes or returns {part}", func.span)
-        params = [param.annotated(param.checked_type) for param in typed[name].params]
+        params = [param.with_annotation(param.checked_type) for param in typed[name].params]
         try:
-            body = straight_line_gradient(typed, name, params, every_field=mode == "first_order")
+            body = differentiate_straight_line(typed, name, params, every_field=mode == "first_order")
         except NotStraightLine as obstacle:
             if mode == "first_order":
                 message = f'the mode "first_order" cannot differentiate {obstacle.message}; use "higher_order"'
                 raise RelayError(message, obstacle.span or func.span) from None
-            body = taped_gradient(typed, name, params, duals)
+            body = differentiate_with_tape(typed, name, params, duals)
     mod.update(duals.added)
     return Function(params, body, TupleType([signature.ret_type, TupleType(signature.arg_types)]), span=func.span)
 
@@ -58,11 +58,11 @@ def _program(func: Function, name: str, mod: IRModule) -> IRModule:
     """A module of `func`, called `name`, and of the functions that it reaches."""
     program = IRModule(type_definitions=mod.type_definitions)
 
-    def added(caller: str) -> list[str]:
+    def list_new_callees(caller: str) -> list[str]:
         program[caller] = rewrite(func if caller == name else mod[caller], _with_functions_for_values)
-        return [callee for callee in callees(program[caller]) if callee in mod]
+        return [callee for callee in list_callees(program[caller]) if callee in mod]
 
-    reachable([name], added)
+    reachable([name], list_new_callees)
     return program
 
 

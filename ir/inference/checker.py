@@ -9,12 +9,18 @@ from functools import partial
 
 from relay.ir.attrs import Attrs
 from relay.ir.dims import ANY
-from relay.ir.errors import RelayError, RelayTypeError, counted, suggestion
-from relay.ir.inference.coverage import missing_case
-from relay.ir.inference.elaboration import has_wide_operand, naming_advice, widened, with_registered_operator
+from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
+from relay.ir.inference.coverage import find_missing_case
+from relay.ir.inference.elaboration import advise_naming, has_wide_operand, widen_literals, with_registered_operator
 from relay.ir.inference.faults import Unreadable
-from relay.ir.inference.signatures import annotated_type, constructor_type, find_names, named_sizes, with_sizes
-from relay.ir.inference.solver import Consequence, Solver, Waiting, instantiated
+from relay.ir.inference.signatures import (
+    constructor_type,
+    find_names,
+    match_named_sizes,
+    resolve_annotation,
+    with_sizes,
+)
+from relay.ir.inference.solver import Consequence, PendingConstraint, Solver, instantiate_function
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -86,7 +92,7 @@ class Checker:
         """A node whose fault the solver only records is left a hole, which agrees with every use."""
         types, solver, consumers = self.types, self.solver, self.consumers
         earlier_faults = len(solver.errors or ())
-        with solver.reporting(self.root.span):
+        with solver.report_at(self.root.span):
             self.check_variables(is_global=is_global)
         for node in self.order:
             if node not in types and (node.children or isinstance(node, Var)):
@@ -100,7 +106,7 @@ class Checker:
                     self.bind(consumer)
             if solver.woken:
                 solver.propagate()
-        with solver.reporting(self.root.span):
+        with solver.report_at(self.root.span):
             types[self.root] = self.type_of(self.root)
         self.is_faulty |= len(solver.errors or ()) > earlier_faults
 
@@ -121,7 +127,7 @@ class Checker:
             case GlobalVar():
                 if node.name_hint not in self.others:
                     self.others[node.name_hint] = None
-                    hint = suggestion(node.name_hint, (var.name_hint for var in self.module), "@")
+                    hint = suggest_name(node.name_hint, (var.name_hint for var in self.module), "@")
                     raise RelayTypeError(f"unknown function @{node.name_hint}{hint}")
                 if (other := self.others[node.name_hint]) is None:
                     raise Consequence(f"@{node.name_hint} is unknown, or does not parse")
@@ -142,7 +148,7 @@ class Checker:
 
     def annotation(self, annotation: Type | None, span: Span | None) -> Type:
         try:
-            return annotated_type(annotation, self.module)
+            return resolve_annotation(annotation, self.module)
         except RelayError as error:
             raise error.at(span) from None
 
@@ -168,7 +174,9 @@ class Checker:
                 return TupleType(map(type_of, fields))
             case TupleGetItem(value, index):
                 field = partial(_field, index)
-                return self.solver.when_known(Waiting([type_of(value)], field, span, "this field", needs_whole=False))
+                return self.solver.when_known(
+                    PendingConstraint([type_of(value)], field, span, "this field", needs_whole=False)
+                )
             case Function(_, body):
                 signature = self.signature(node)
                 complaint = "the function returns {actual}, but its result type is {expected}"
@@ -227,12 +235,12 @@ class Checker:
                 matched: Type = TupleType(fields)
             else:
                 try:
-                    built = instantiated(constructor_type(pattern.constructor, self.module))
+                    built = instantiate_function(constructor_type(pattern.constructor, self.module))
                 except RelayError as error:
                     raise error.at(span) from None
                 fields, matched = built.arg_types, built.ret_type
                 if len(fields) != len(pattern.patterns):
-                    has = f"{pattern.constructor.name_hint} has {counted(len(fields), 'field')}"
+                    has = f"{pattern.constructor.name_hint} has {format_count(len(fields), 'field')}"
                     raise RelayTypeError(f"{has}, but the pattern gives {len(pattern.patterns)}", span)
             self.solver.unify(matched, value, "the pattern matches {expected}, but the value is {actual}", span)
             for part, field in zip(pattern.patterns, fields):
@@ -244,7 +252,7 @@ class Checker:
             complaint = "this arm gives {actual}, but those before it give {expected}"
             result = self.solver.unify(result, self.type_of(clause.rhs), complaint, clause.lhs.span or node.span)
         must_cover = node.complete and node not in self.ill_bound
-        if must_cover and (missing := missing_case((clause.lhs for clause in node.clauses), self.module)):
+        if must_cover and (missing := find_missing_case((clause.lhs for clause in node.clauses), self.module)):
             raise RelayTypeError(f"the match has no arm for {missing}; add one, or write `match?`")
         return result
 
@@ -271,7 +279,7 @@ class Checker:
             return result
         if isinstance(op, Op) and (declaration := op.declaration):
             if len(node.args) != len(declaration.inputs):
-                advice = naming_advice(declaration) if len(node.args) > len(declaration.inputs) else ""
+                advice = advise_naming(declaration) if len(node.args) > len(declaration.inputs) else ""
                 raise RelayTypeError(f"{op.name}: {declaration.miscount(len(node.args))}{advice}")
             return self.operator(declaration, node, [self.type_of(arg) for arg in node.args])
         args = [self.type_of(arg) for arg in node.args]
@@ -284,7 +292,9 @@ class Checker:
         head = self.solver.head(callee)
         if isinstance(head, FuncType) and head.type_params:
             # Its holes may yet turn out to mention its type parameters, so it cannot be instantiated before.
-            return self.solver.when_known(Waiting([head], apply, node.span, "this call", guess=lambda _: True))
+            return self.solver.when_known(
+                PendingConstraint([head], apply, node.span, "this call", guess=lambda _: True)
+            )
         return apply([head])
 
     def absent_among(self, nodes: Sequence[Expr]) -> list[Expr]:
@@ -299,14 +309,16 @@ class Checker:
         if not isinstance(function, FuncType):
             raise RelayTypeError(f"{name} is {self.solver.resolve(function)}, which cannot be called")
         if len(args) != len(function.arg_types):
-            raise RelayTypeError(f"{name} takes {counted(len(function.arg_types), 'argument')}, not {len(args)}")
-        instance = instantiated(function)
+            raise RelayTypeError(f"{name} takes {format_count(len(function.arg_types), 'argument')}, not {len(args)}")
+        instance = instantiate_function(function)
         for position, (parameter, arg) in enumerate(zip(instance.arg_types, args), 1):
             complaint = f"argument {position} of {name} must be {{expected}}, but is {{actual}}"
             cover = self.solver.unify(parameter, arg, complaint, span)
             if function.type_params and not cover.is_static:
                 self.solver.widen(parameter, cover)
-        sizes = named_sizes(zip(function.arg_types, map(self.solver.resolve, args))) if function.has_variables else {}
+        sizes = (
+            match_named_sizes(zip(function.arg_types, map(self.solver.resolve, args))) if function.has_variables else {}
+        )
         if isinstance(op, GlobalVar):  # A name that only its result has is none of the caller's.
             sizes = dict.fromkeys(find_names([function.ret_type]), ANY) | sizes
         return with_sizes(self.solver.resolve(instance.ret_type), sizes)
@@ -316,7 +328,7 @@ class Checker:
             if ty.has_holes:
                 solve = partial(self.operator_result, declaration, call)
                 guess = partial(self.decide, declaration, call.attrs, call.span)
-                waiting = Waiting(types, solve, call.span, f"this {declaration.name}", guess=guess)
+                waiting = PendingConstraint(types, solve, call.span, f"this {declaration.name}", guess=guess)
                 self.check_attributes(declaration, call.attrs)
                 return self.solver.when_known(waiting)
         return self.operator_result(declaration, call, types)
@@ -335,7 +347,7 @@ class Checker:
             return declaration.call_type(call.args, types, call.attrs)
         except RelayError:
             if has_wide_operand(types):
-                args, types = zip(*map(widened, call.args, types))
+                args, types = zip(*map(widen_literals, call.args, types))
                 with suppress(RelayError):
                     result = declaration.call_type(args, types, call.attrs)
                     self.wide_calls.add(call)
@@ -362,7 +374,7 @@ def _field(index: int, inputs: list[Type]) -> Type:
     if not isinstance(value, TupleType):
         raise RelayTypeError(f"only a tuple has a field .{index}, and this is {value}")
     if not 0 <= index < len(value.fields):
-        raise RelayTypeError(f"{value} has {counted(len(value.fields), 'field')}, so there is no .{index}")
+        raise RelayTypeError(f"{value} has {format_count(len(value.fields), 'field')}, so there is no .{index}")
     return value.fields[index]
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from relay.ir.module import IRModule
 from relay.ir.nodes import Match
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternWildcard
-from relay.ir.text.types import tuple_text
+from relay.ir.text.types import format_tuple
 from relay.ir.traversal import Task, trampoline
 
 _ANYTHING = PatternWildcard()
@@ -17,7 +17,7 @@ _Form = tuple[str | None, int, Callable[[_Row], Pattern]]
 """One way to build a value: its constructor's name, its number of fields, and its pattern given theirs."""
 
 
-def missing_case(patterns: Iterable[Pattern], module: IRModule) -> str | None:
+def find_missing_case(patterns: Iterable[Pattern], module: IRModule) -> str | None:
     """The text of a pattern whose values none of `patterns` matches, if there is one."""
     missing = trampoline(_uncovered([(pattern,) for pattern in patterns], 1, module, 1))
     return _text(missing[0][0]) if missing else None
@@ -70,5 +70,5 @@ def _text(pattern: Pattern) -> str:
         return "_"
     inside = list(map(_text, pattern.patterns))
     if isinstance(pattern, PatternTuple):
-        return tuple_text(inside)
+        return format_tuple(inside)
     return pattern.constructor.name_hint + (f"({', '.join(inside)})" if inside else "")

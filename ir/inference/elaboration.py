@@ -24,11 +24,11 @@ def has_wide_operand(types: Sequence[Type]) -> bool:
     return any(tensor.dtype == "int64" for ty in types for tensor in tensors_in(ty))
 
 
-def widened(operand: Expr, ty: Type) -> tuple[Expr, Type]:
+def widen_literals(operand: Expr, ty: Type) -> tuple[Expr, Type]:
     """An operand and its type, with int64 for the integers that have no suffix, as old printers wrote those."""
     if isinstance(operand, Tuple) and isinstance(ty, TupleType) and any(map(_is_bare_integer, operand.fields)):
-        fields, types = zip(*map(widened, operand.fields, ty.fields))
-        return Tuple(fields, operand.span).typed(TupleType(types)), TupleType(types)
+        fields, types = zip(*map(widen_literals, operand.fields, ty.fields))
+        return Tuple(fields, operand.span).set_type(TupleType(types)), TupleType(types)
     if isinstance(operand, Constant) and _is_bare_integer(operand):
         wide = Constant.scalar(operand.item(), "int64", operand.span)
         return wide, wide.known_type
@@ -41,7 +41,7 @@ def _is_bare_integer(node: Expr) -> bool:
     return is_literal and isinstance(span, TextSpan) and bool(_BARE_INTEGER.match(span.source.text, span.start))
 
 
-def naming_advice(declaration: Declaration | None) -> str:
+def advise_naming(declaration: Declaration | None) -> str:
     """A clause for a call that seems to give an attribute by position, as Python's builders allow."""
     names = [f"{name}=" for name in declaration.attributes] if declaration else []
     return f"; attributes are given by name: {', '.join(names)}" if names else ""

@@ -6,7 +6,7 @@ from relay.ir.errors import RelayError
 from relay.ir.inference.programs import find_types
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
-from relay.ir.traversal import reachable, rebuilt
+from relay.ir.traversal import reachable, rebuild_node
 from relay.ir.types import TupleType, Type
 
 
@@ -15,17 +15,17 @@ def InferTypeLocal(expr: Expr) -> Type:
     for node in reachable([expr], _untyped_operands):
         if node.known_type is None:
             with suppress(RelayError):  # The checker reports it.
-                node.typed(_forward_type(node))
+                node.set_type(_forward_type(node))
         if node.known_type is None:
-            return _checked(expr)
+            return _check_with_stand_ins(expr)
     return expr.checked_type
 
 
-def _checked(expr: Expr) -> Type:
+def _check_with_stand_ins(expr: Expr) -> Type:
     """For binders, and inputs whose types an operator decides. Variables stand in for the parts that have types."""
     cut: dict[Expr, Expr] = {}
     for node in reachable([expr], lambda node: () if _is_settled(node) else node.children):
-        cut[node] = Var("part", node.known_type) if _is_settled(node) else rebuilt(node, cut)
+        cut[node] = Var("part", node.known_type) if _is_settled(node) else rebuild_node(node, cut)
     try:
         found = find_types(cut[expr])
     except RelayError:  # What decides a variable's type may lie within such a part.
@@ -33,8 +33,8 @@ def _checked(expr: Expr) -> Type:
     for node, stand_in in cut.items():
         # A variable with no annotation may have another type in another expression.
         if node.children and node.known_type is None and not found[stand_in].has_holes:
-            node.typed(found[stand_in])
-    return expr.typed(found[cut[expr]]).checked_type
+            node.set_type(found[stand_in])
+    return expr.set_type(found[cut[expr]]).checked_type
 
 
 def _is_settled(node: Expr) -> bool:

@@ -3,8 +3,8 @@
 from types import NoneType
 from typing import Any
 
-from relay.ir.errors import RelayError, few_suggestions
-from relay.ir.inference.annotation import annotated
+from relay.ir.errors import RelayError, limit_suggestions
+from relay.ir.inference.annotation import annotate_types
 from relay.ir.inference.checker import Checker
 from relay.ir.inference.faults import Faults
 from relay.ir.inference.signatures import constructor_type
@@ -12,7 +12,7 @@ from relay.ir.inference.solver import Solver
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
 from relay.ir.op import OPERATORS
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import reachable
 from relay.ir.types import Type
 
@@ -29,7 +29,7 @@ class _Contents(list[object]):
         return NoneType, ()  # Another process may have other operators.
 
 
-@collector_paused()
+@pause_collector()
 def infer_module(module: IRModule) -> IRModule:
     """A copy of `module` in which every node has its type, and omitted annotations are written in.
 
@@ -38,20 +38,20 @@ def infer_module(module: IRModule) -> IRModule:
     functions = module.functions
     if module.checked != _Contents(module):
         checkers = _check(module, None, Solver())
-        functions = {var: annotated(checkers[var.name_hint]) for var in module}  # type: ignore[misc]
-    typed = IRModule({var.typed(each.known_type): each for var, each in functions.items()}, module.type_definitions)
+        functions = {var: annotate_types(checkers[var.name_hint]) for var in module}  # type: ignore[misc]
+    typed = IRModule({var.set_type(each.known_type): each for var, each in functions.items()}, module.type_definitions)
     typed.checked = _Contents(typed)
     return typed
 
 
-@collector_paused()
+@pause_collector()
 def infer_expr(expr: Expr, module: IRModule | None = None) -> Expr:
     """`expr` with types, as `infer_module` gives them. It may have free variables, and use the globals of `module`."""
-    return annotated(_check(module or IRModule(), expr, Solver())[None])
+    return annotate_types(_check(module or IRModule(), expr, Solver())[None])
 
 
-@collector_paused()
-@few_suggestions()
+@pause_collector()
+@limit_suggestions()
 def find_types(program: IRModule | Expr, faults: Faults | None = None) -> dict[Expr, Type]:
     """The types of the nodes of `program`, which is left as it is.
 
@@ -62,7 +62,7 @@ def find_types(program: IRModule | Expr, faults: Faults | None = None) -> dict[E
     types = {node: ty for each in _check(module, expr, solver, faults).values() for node, ty in each.types.items()}
     for node, ty in types.items():
         if ty.has_holes:
-            with solver.reporting(node.span):
+            with solver.report_at(node.span):
                 types[node] = solver.resolve(ty)
     return types
 
@@ -85,7 +85,7 @@ def _check(
 
     for data in module.type_definitions.values():
         for constructor in data.constructors:
-            with solver.reporting(constructor.span):
+            with solver.report_at(constructor.span):
                 constructor_type(constructor, module)
     roots: list[str | None] = [var.name_hint for var in module] if expr is None else [None]
     # Callees come first, so that most calls meet a type that is already known.

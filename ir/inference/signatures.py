@@ -6,13 +6,13 @@ from itertools import chain
 
 from relay.ir import dtypes
 from relay.ir.dims import ANY, Dim, DimExpr, SizeVar
-from relay.ir.errors import RelayTypeError, counted, suggestion
+from relay.ir.errors import RelayTypeError, format_count, suggest_name
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Constructor
 from relay.ir.types import STORAGE, FuncType, GlobalTypeVar, IncompleteType, TensorType, Type, TypeCall, tensors_in
 
 
-def annotated_type(annotation: Type | None, module: IRModule) -> Type:
+def resolve_annotation(annotation: Type | None, module: IRModule) -> Type:
     """The type that an annotation stands for, with fresh holes for what it leaves out."""
     if annotation is None or isinstance(annotation, IncompleteType):
         return IncompleteType()
@@ -24,11 +24,11 @@ def annotated_type(annotation: Type | None, module: IRModule) -> Type:
             if annotation is STORAGE:
                 return annotation
             known = chain(dtypes.RUNNABLE, ["Tensor"], (header.name_hint for header in module.type_definitions))
-            raise RelayTypeError(f"unknown type {name}{suggestion(name, known)}")
+            raise RelayTypeError(f"unknown type {name}{suggest_name(name, known)}")
         expected = len(module[annotation.func].type_vars)
         if len(annotation.args) != expected:
-            raise RelayTypeError(f"{name} takes {counted(expected, 'type argument')}, not {len(annotation.args)}")
-    return annotation.map(lambda part: annotated_type(part, module))
+            raise RelayTypeError(f"{name} takes {format_count(expected, 'type argument')}, not {len(annotation.args)}")
+    return annotation.map(lambda part: resolve_annotation(part, module))
 
 
 def constructor_type(constructor: Constructor, module: IRModule) -> FuncType:
@@ -40,7 +40,7 @@ def constructor_type(constructor: Constructor, module: IRModule) -> FuncType:
         raise RelayTypeError(f"the type {header} has no constructor {name}")
     defined = _constructors(data)[name]
     try:
-        fields = [annotated_type(field, module) for field in defined.inputs]
+        fields = [resolve_annotation(field, module) for field in defined.inputs]
     except RelayTypeError as error:
         raise error.at(defined.span) from None
     return FuncType(fields, header(*data.type_vars), data.type_vars)
@@ -57,7 +57,7 @@ def find_names(types: Iterable[Type | None]) -> set[Dim]:
     return {size for tensor in tensors for size in tensor.shape if isinstance(size, SizeVar)}
 
 
-def named_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Dim, Dim]:
+def match_named_sizes(pairs: Iterable[tuple[Type, Type]]) -> dict[Dim, Dim]:
     """The sizes that arguments give to the named dimensions of parameters, from pairs of their types."""
     sizes: dict[Dim, Dim] = {}
     pending = list(pairs)

@@ -22,7 +22,7 @@ class _Mismatch(Exception):
 
 
 @dataclass(slots=True, eq=False)
-class Waiting:
+class PendingConstraint:
     """A constraint that needs to know `inputs` before it can tell its `result`."""
 
     inputs: Sequence[Type]
@@ -44,9 +44,9 @@ class Solver:
     def __init__(self, errors: list[RelayError] | None = None) -> None:
         self.errors = errors
         self._filled: dict[Type, Type] = {}
-        self._watchers: dict[Type, list[Waiting]] = defaultdict(list)
-        self.woken: deque[Waiting] = deque()
-        self._unsolved: list[Waiting] = []
+        self._watchers: dict[Type, list[PendingConstraint]] = defaultdict(list)
+        self.woken: deque[PendingConstraint] = deque()
+        self._unsolved: list[PendingConstraint] = []
 
     def report(self, error: RelayError) -> None:
         located = RelayTypeError(error.message, error.span)
@@ -56,7 +56,7 @@ class Solver:
             self.errors.append(located)
 
     @contextmanager
-    def reporting(self, span: Span | None) -> Iterator[None]:
+    def report_at(self, span: Span | None) -> Iterator[None]:
         try:
             yield
         except RelayError as error:
@@ -116,12 +116,12 @@ class Solver:
         if isinstance(left, TensorType) and isinstance(right, TensorType):
             if left.dtype != right.dtype or not dims.shapes_may_equal(left.shape, right.shape):
                 raise _Mismatch
-            return left.with_shape(dims.either(left.shape, right.shape))
+            return left.with_shape(dims.join_shapes(left.shape, right.shape))
         if isinstance(left, FuncType) and isinstance(right, FuncType):
             if len(left.type_params) == len(right.type_params) > 0:
                 joined = self._unify(left.instantiate(left.type_params), right.instantiate(left.type_params))
                 return left.with_parts(joined.parts)
-            left, right = instantiated(left), instantiated(right)
+            left, right = instantiate_function(left), instantiate_function(right)
         is_other_data = isinstance(left, TypeCall) and isinstance(right, TypeCall) and left.func is not right.func
         if type(left) is not type(right) or is_other_data or not 0 < len(left.parts) == len(right.parts):
             raise _Mismatch
@@ -143,7 +143,7 @@ class Solver:
             for part, covering in zip(pattern.parts, cover.parts):
                 self.widen(part, covering)
 
-    def when_known(self, waiting: Waiting) -> Type:
+    def when_known(self, waiting: PendingConstraint) -> Type:
         """The result of the constraint: its type if it can be solved now, and otherwise a hole for it."""
         inputs = [self.resolve(ty) for ty in waiting.inputs]
         if not self._watch(waiting, inputs):
@@ -152,7 +152,7 @@ class Solver:
         self._unsolved.append(waiting)
         return waiting.result
 
-    def _watch(self, waiting: Waiting, inputs: list[Type]) -> bool:
+    def _watch(self, waiting: PendingConstraint, inputs: list[Type]) -> bool:
         """Has `waiting` woken when the first hole that blocks it is filled. False if none blocks it."""
         parts = (part for ty in inputs if ty.has_holes for part in (ty.walk() if waiting.needs_whole else (ty,)))
         hole = next((part for part in parts if isinstance(part, IncompleteType)), None)
@@ -165,7 +165,7 @@ class Solver:
         while self.woken:
             self._attempt(self.woken.popleft(), may_guess=False)
 
-    def _attempt(self, waiting: Waiting, *, may_guess: bool) -> None:
+    def _attempt(self, waiting: PendingConstraint, *, may_guess: bool) -> None:
         if waiting.is_solved:
             return
         try:
@@ -180,7 +180,7 @@ class Solver:
             waiting.is_solved = True
             self.report(error.at(waiting.span))
 
-    def finish(self) -> Waiting | None:
+    def finish(self) -> PendingConstraint | None:
         """Solves what can be solved, guessing where it must. Gives the first constraint that is left."""
         self.propagate()
         progress = None
@@ -192,6 +192,6 @@ class Solver:
         return next(iter(self._unsolved), None)
 
 
-def instantiated(function: FuncType) -> FuncType:
+def instantiate_function(function: FuncType) -> FuncType:
     """A function's type for one use: with fresh holes in place of its type parameters."""
     return function.instantiate(IncompleteType() for _ in function.type_params) if function.type_params else function

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 from relay.ir import dims, dtypes
 from relay.ir.dims import Shape
-from relay.ir.errors import counted, require
+from relay.ir.errors import format_count, require
 from relay.ir.types import TensorType
 
 
@@ -40,7 +40,7 @@ def common_dtype(first: TensorType, *others: TensorType) -> str:
 
 
 def require_length(values: Sequence[object], length: int, name: str) -> None:
-    require(len(values) == length, f"{name} must have {counted(length, 'element')}, not {len(values)}")
+    require(len(values) == length, f"{name} must have {format_count(length, 'element')}, not {len(values)}")
 
 
 def require_sizes(values: Shape, length: int, name: str) -> None:

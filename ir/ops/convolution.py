@@ -15,7 +15,7 @@ from relay.ir.ops.windows import Window, make_window, spatial_axes
 from relay.ir.types import TensorType, Type
 
 
-class Arranged(NamedTuple):
+class ConvolutionTensor(NamedTuple):
     """One tensor of a convolution."""
 
     layout: str
@@ -37,15 +37,15 @@ class Convolution(NamedTuple):
     A transposed convolution has the two kinds of channel the other way round, and its window slides over the result.
     """
 
-    data: Arranged
-    weight: Arranged
-    result: Arranged
+    data: ConvolutionTensor
+    weight: ConvolutionTensor
+    result: ConvolutionTensor
     window: Window
     groups: int
 
 
-def _arranged(shape: Shape, layout: str, plain: str) -> Arranged:
-    return Arranged(layout, plain, transform_shape(shape, layout, plain))
+def _arranged(shape: Shape, layout: str, plain: str) -> ConvolutionTensor:
+    return ConvolutionTensor(layout, plain, transform_shape(shape, layout, plain))
 
 
 def _plain_weight_layout(kernel_layout: str, rank: int, transposed: bool) -> str:
@@ -58,11 +58,13 @@ def _per_group(channels: Dim, groups: int) -> Dim:
     return channels // groups
 
 
-def _positions(window: Window, data: Arranged) -> Shape:
+def _positions(window: Window, data: ConvolutionTensor) -> Shape:
     return tuple(axis.positions(length) for axis, length in zip(window, data.shape[2:]))
 
 
-def _result_channels(data: Arranged, weight: Arranged, groups: int, channels: Dim | None, transposed: bool) -> Dim:
+def _result_channels(
+    data: ConvolutionTensor, weight: ConvolutionTensor, groups: int, channels: Dim | None, transposed: bool
+) -> Dim:
     inputs = data.shape[1]
     *group_axis, first, second = weight.shape[: len(weight.shape) - len(data.shape) + 2]
     if group_axis:
@@ -111,10 +113,10 @@ def plan_convolution(
         lengths = _positions(window, data)
     else:
         require_length(output_padding, rank, "output_padding")
-        lengths = tuple(axis.covered(n) + extra for axis, n, extra in zip(window, data.shape[2:], output_padding))
+        lengths = tuple(axis.measure_cover(n) + extra for axis, n, extra in zip(window, data.shape[2:], output_padding))
         require(all(n >= 0 for n in lengths if isinstance(n, int)), f"padding {list(padding)} exceeds the result")
     shape = (data.shape[0], _result_channels(data, weight, groups, channels, transposed), *lengths)
-    return Convolution(data, weight, Arranged(out_layout or data_layout, data.plain, shape), window, groups)
+    return Convolution(data, weight, ConvolutionTensor(out_layout or data_layout, data.plain, shape), window, groups)
 
 
 def plan_backward_weight(
@@ -138,11 +140,13 @@ def plan_backward_weight(
     expected = (data.shape[0], grad.shape[1], *_positions(window, data))
     fits = dims.shapes_may_equal(grad.shape, expected)
     require(fits, f"as NCHW, grad must have shape {dims.show(expected)}, not {dims.show(grad.shape)}")
-    weight = Arranged(out_layout or "OIHW", "OIHW", (grad.shape[1], _per_group(data.shape[1], groups), *kernel_size))
+    weight = ConvolutionTensor(
+        out_layout or "OIHW", "OIHW", (grad.shape[1], _per_group(data.shape[1], groups), *kernel_size)
+    )
     return Convolution(data, weight, grad, window, groups)
 
 
-def implied_weight(
+def infer_weight(
     data: TensorType,
     *,
     rank: int,
@@ -166,7 +170,7 @@ def implied_weight(
     return [data.with_shape(transform_shape(shape, plain, kernel_layout))]
 
 
-def convolution_rule(rank: int, result_type: Callable[..., Type]) -> Callable[..., Type]:
+def make_convolution_rule(rank: int, result_type: Callable[..., Type]) -> Callable[..., Type]:
     """A rule with the signature of `nn.conv2d` and its like, which passes all that it is given to `result_type`."""
 
     def rule(
@@ -210,12 +214,12 @@ def _transposed_rule(rank: int) -> Callable[..., Type]:
     ) -> Type:
         require_length(strides, rank, "strides")
         geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
-        return _convolved(data, weight, out_dtype, *geometry, output_padding)
+        return _infer_convolution(data, weight, out_dtype, *geometry, output_padding)
 
     return rule
 
 
-def _convolved(data: TensorType, weight: TensorType, out_dtype: str, *geometry: Any) -> Type:
+def _infer_convolution(data: TensorType, weight: TensorType, out_dtype: str, *geometry: Any) -> Type:
     plan = plan_convolution(data.shape, weight.shape, *geometry)
     return TensorType(plan.result.stored_shape, out_dtype or data.dtype)
 
@@ -270,11 +274,13 @@ for _rank in (1, 2, 3):
     _declare = partial(
         operator,
         fusion=Fusion.ANCHOR,
-        decides=partial(implied_weight, rank=_rank),
+        decides=partial(infer_weight, rank=_rank),
         spatial_rank=_rank,
         precision=Precision.ALWAYS,
     )
-    _declare(f"nn.conv{_rank}d", doc=_CONVOLUTION, macs=convolution_macs)(convolution_rule(_rank, _convolved))
+    _declare(f"nn.conv{_rank}d", doc=_CONVOLUTION, macs=convolution_macs)(
+        make_convolution_rule(_rank, _infer_convolution)
+    )
     _declare(
         f"nn.conv{_rank}d_transpose", doc=_TRANSPOSED.format(_rank), short_padding=_rank == 1, macs=transposed_macs
     )(_transposed_rule(_rank))
@@ -284,10 +290,10 @@ for _name in ("nn.contrib_conv2d_NCHWc", "nn.contrib_depthwise_conv2d_NCHWc"):
         _name,
         Fusion.ANCHOR,
         doc="`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels.",
-        decides=partial(implied_weight, rank=2),
+        decides=partial(infer_weight, rank=2),
         spatial_rank=2,
         macs=convolution_macs,
-    )(convolution_rule(2, _convolved))
+    )(make_convolution_rule(2, _infer_convolution))
 
 operator(
     "nn.conv2d_backward_weight",
@@ -298,4 +304,4 @@ operator(
 `kernel_size` must be given.""",
     spatial_rank=2,
     macs=_weight_gradient_macs,
-)(convolution_rule(2, _weight_gradient))
+)(make_convolution_rule(2, _weight_gradient))

@@ -17,7 +17,7 @@ INDEX_DTYPE = "int32"
 
 @operator("zeros", Fusion.ELEMENTWISE, doc="A tensor of zeros.", precision=Precision.FOLLOW)
 @operator("ones", Fusion.ELEMENTWISE, doc="A tensor of ones.", precision=Precision.FOLLOW)
-def filled(*, shape: Ints, dtype: DType = "") -> Type:
+def infer_filled(*, shape: Ints, dtype: DType = "") -> Type:
     require(dtype, "dtype must be given")
     return TensorType(stated_shape(shape), dtype)
 

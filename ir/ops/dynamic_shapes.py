@@ -8,13 +8,13 @@ from relay.ir import dims
 from relay.ir.attrs import Attrs, DType, Ints
 from relay.ir.dims import ANY
 from relay.ir.errors import require
-from relay.ir.op import Fusion, NonZero, Precision, Twin, operator
+from relay.ir.op import DynamicForm, Fusion, NonZero, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.ops.creation import full
 from relay.ir.ops.indexing import one_hot
-from relay.ir.ops.shapes import expand_dims, inserted, require_stretches, shape_held_by
+from relay.ir.ops.shapes import expand_dims, insert_dims, require_stretches, shape_held_by
 from relay.ir.ops.slices import SliceMode
-from relay.ir.ops.sorting import Wanted, topk_type
+from relay.ir.ops.sorting import TopKResult, topk_type
 from relay.ir.types import TensorType, Type
 
 
@@ -22,7 +22,7 @@ def _require_one_number(tensor: TensorType, name: str) -> None:
     require(tensor.rank <= 1 and dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one number: {tensor}")
 
 
-@operator("dyn.reshape", Fusion.INJECTIVE, twin=Twin("reshape", ("newshape",)), precision=Precision.FOLLOW)
+@operator("dyn.reshape", Fusion.INJECTIVE, twin=DynamicForm("reshape", ("newshape",)), precision=Precision.FOLLOW)
 def reshape(data: TensorType, sizes: TensorType, *, newshape: Ints | None = (), allowzero: bool = False) -> Type:
     """`reshape`, with the vector `sizes` as `newshape`. The result's rank is the length of that vector."""
     return data.with_shape(shape_held_by(sizes, "sizes"))
@@ -31,7 +31,7 @@ def reshape(data: TensorType, sizes: TensorType, *, newshape: Ints | None = (), 
 @operator(
     "dyn.expand_dims",
     Fusion.INJECTIVE,
-    twin=Twin("expand_dims", ("axis",), takes_constants=True),
+    twin=DynamicForm("expand_dims", ("axis",), takes_constants=True),
     precision=Precision.FOLLOW,
 )
 def dynamic_expand_dims(data: TensorType, axis: TensorType, *, num_newaxis: int = 1) -> Type:
@@ -41,7 +41,10 @@ def dynamic_expand_dims(data: TensorType, axis: TensorType, *, num_newaxis: int 
 
 
 @operator(
-    "dyn.squeeze", Fusion.INJECTIVE, twin=Twin("squeeze", ("axis",), left=Attrs(axis=())), precision=Precision.FOLLOW
+    "dyn.squeeze",
+    Fusion.INJECTIVE,
+    twin=DynamicForm("squeeze", ("axis",), left=Attrs(axis=())),
+    precision=Precision.FOLLOW,
 )
 def squeeze(data: TensorType, axes: TensorType, *, axis: Ints | None = None) -> Type:
     """`squeeze`, with the vector `axes` as `axis`."""
@@ -50,7 +53,9 @@ def squeeze(data: TensorType, axes: TensorType, *, axis: Ints | None = None) -> 
     return data.with_shape([ANY] * (data.rank - count))
 
 
-@operator("dyn.broadcast_to", Fusion.BROADCAST, twin=Twin("broadcast_to", ("shape",)), precision=Precision.FOLLOW)
+@operator(
+    "dyn.broadcast_to", Fusion.BROADCAST, twin=DynamicForm("broadcast_to", ("shape",)), precision=Precision.FOLLOW
+)
 def broadcast_to(data: TensorType, sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     """`broadcast_to`, with the vector `sizes` as `shape`."""
     result = TensorType(shape_held_by(sizes, "sizes"), dtype or data.dtype)
@@ -59,24 +64,30 @@ def broadcast_to(data: TensorType, sizes: NonZero, *, shape: Ints | None = None,
     return result
 
 
-@operator("dyn.tile", Fusion.INJECTIVE, twin=Twin("tile", ("reps",)), precision=Precision.FOLLOW)
+@operator("dyn.tile", Fusion.INJECTIVE, twin=DynamicForm("tile", ("reps",)), precision=Precision.FOLLOW)
 def tile(data: TensorType, counts: NonZero, *, reps: Ints | None = ()) -> Type:
     """`tile`, with the vector `counts` as `reps`."""
     return data.with_shape([ANY] * max(data.rank, len(shape_held_by(counts, "counts"))))
 
 
 @operator(
-    "dyn.zeros", Fusion.ELEMENTWISE, doc="`zeros`, with the vector `sizes` as `shape`.", twin=Twin("zeros", ("shape",))
+    "dyn.zeros",
+    Fusion.ELEMENTWISE,
+    doc="`zeros`, with the vector `sizes` as `shape`.",
+    twin=DynamicForm("zeros", ("shape",)),
 )
 @operator(
-    "dyn.ones", Fusion.ELEMENTWISE, doc="`ones`, with the vector `sizes` as `shape`.", twin=Twin("ones", ("shape",))
+    "dyn.ones",
+    Fusion.ELEMENTWISE,
+    doc="`ones`, with the vector `sizes` as `shape`.",
+    twin=DynamicForm("ones", ("shape",)),
 )
-def filled(sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
+def infer_filled(sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     require(dtype, "dtype must be given")
     return TensorType(shape_held_by(sizes, "sizes"), dtype)
 
 
-@operator("dyn.full", Fusion.ELEMENTWISE, twin=Twin("full", ("shape",)), precision=Precision.FOLLOW)
+@operator("dyn.full", Fusion.ELEMENTWISE, twin=DynamicForm("full", ("shape",)), precision=Precision.FOLLOW)
 def dynamic_full(fill_value: TensorType, sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     """`full`, with the vector `sizes` as `shape`."""
     return full(fill_value, shape=(), dtype=dtype).with_shape(shape_held_by(sizes, "sizes"))
@@ -85,7 +96,7 @@ def dynamic_full(fill_value: TensorType, sizes: NonZero, *, shape: Ints | None =
 @operator(
     "dyn.strided_slice",
     Fusion.INJECTIVE,
-    twin=Twin("strided_slice", ("begin", "end", "strides")),
+    twin=DynamicForm("strided_slice", ("begin", "end", "strides")),
     precision=Precision.FOLLOW,
 )
 def strided_slice(
@@ -108,7 +119,7 @@ def strided_slice(
     return data.with_shape(sliced + data.shape[len(sliced) :])
 
 
-@operator("dyn.one_hot", Fusion.ANCHOR, twin=Twin("one_hot", ("depth",), left=Attrs(depth=0)))
+@operator("dyn.one_hot", Fusion.ANCHOR, twin=DynamicForm("one_hot", ("depth",), left=Attrs(depth=0)))
 def dynamic_one_hot(
     indices: TensorType,
     on_value: TensorType,
@@ -121,17 +132,17 @@ def dynamic_one_hot(
 ) -> Type:
     """`one_hot`, with the number `size` as `depth`."""
     _require_one_number(size, "size")
-    return one_hot(indices, on_value, off_value, dtype=dtype).with_shape(inserted(indices.shape, axis, ANY))
+    return one_hot(indices, on_value, off_value, dtype=dtype).with_shape(insert_dims(indices.shape, axis, ANY))
 
 
-@operator("dyn.topk", twin=Twin("topk", ("k",)))
+@operator("dyn.topk", twin=DynamicForm("topk", ("k",)))
 def topk(
     data: TensorType,
     count: NonZero,
     *,
     k: int | None = None,
     axis: int = -1,
-    ret_type: Wanted = "both",
+    ret_type: TopKResult = "both",
     is_ascend: bool = False,
     dtype: DType = "",
 ) -> Type:

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 from relay.ir import dims
 from relay.ir.dims import Dim, Shape
-from relay.ir.errors import counted, require
+from relay.ir.errors import format_count, require
 from relay.ir.op import Fusion, Tensors, operator
 from relay.ir.ops.shapes import dtype_of_all
 from relay.ir.types import TensorType, Type
@@ -28,7 +28,7 @@ def read_equation(equation: str, shapes: Sequence[Shape]) -> Equation:
     left, arrow, right = equation.replace(" ", "").partition("->")
     terms = left.split(",")
     require(all(re.fullmatch(_TERM, term) for term in (*terms, right)), f'"{equation}" is not an equation')
-    require(len(terms) == len(shapes), f'"{equation}" takes {counted(len(terms), "tensor")}, not {len(shapes)}')
+    require(len(terms) == len(shapes), f'"{equation}" takes {format_count(len(terms), "tensor")}, not {len(shapes)}')
     inputs = [_labels(term, len(shape)) for term, shape in zip(terms, shapes)]
     sizes = _sizes(inputs, shapes)
     if not arrow:

@@ -8,7 +8,7 @@ from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_length, require_rank, require_shape
-from relay.ir.ops.convolution import Convolution, convolution_macs, implied_weight, plan_convolution
+from relay.ir.ops.convolution import Convolution, convolution_macs, infer_weight, plan_convolution
 from relay.ir.ops.layout import transform_shape
 from relay.ir.ops.windows import Window, make_window
 from relay.ir.types import TensorType, Type
@@ -23,7 +23,7 @@ def _offset_shape(plan: Convolution, deformable_groups: int) -> Shape:
 
 
 def _implied_offset_and_weight(data: TensorType, *, deformable_groups: int, **attrs: Any) -> list[TensorType | None]:
-    (weight,) = implied_weight(data, rank=2, **attrs)
+    (weight,) = infer_weight(data, rank=2, **attrs)
     if weight is None:
         return [None, None]
     plan = plan_convolution(data.shape, weight.shape, **attrs)

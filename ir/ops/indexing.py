@@ -11,7 +11,7 @@ from relay.ir.errors import require
 from relay.ir.op import Fusion, Precision, Tensors, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
 from relay.ir.ops.creation import INDEX_DTYPE
-from relay.ir.ops.shapes import fits_within, inserted, known_length, replaced
+from relay.ir.ops.shapes import fits_within, insert_dims, known_length, replace_dim
 from relay.ir.types import TensorType, Type
 
 
@@ -43,7 +43,7 @@ def take(
         return data.with_shape(indices.shape)
     axis, batch = take_axes(data.rank, indices.rank, axis, batch_dims)
     require_shape(indices, data.shape[:batch] + indices.shape[batch:], "indices")
-    return data.with_shape(replaced(data.shape, axis, *indices.shape[batch:]))
+    return data.with_shape(replace_dim(data.shape, axis, *indices.shape[batch:]))
 
 
 @operator("gather", Fusion.INJECTIVE, precision=Precision.FOLLOW)
@@ -55,7 +55,7 @@ def gather(data: TensorType, indices: TensorType, *, axis: int) -> Type:
     require_integer(indices, "indices")
     require_rank(indices, data.rank, "indices")
     axis = dims.normalize_axis(axis, data.rank)
-    require_shape(indices, replaced(data.shape, axis, indices.shape[axis]), "indices")
+    require_shape(indices, replace_dim(data.shape, axis, indices.shape[axis]), "indices")
     return data.with_shape(indices.shape)
 
 
@@ -110,7 +110,7 @@ def scatter_elements(
     require_rank(indices, data.rank, "indices")
     require(fits_within(indices.shape, updates.shape), f"updates, {updates}, must cover indices, {indices}")
     axis = dims.normalize_axis(axis, data.rank)
-    fits = fits_within(replaced(indices.shape, axis), replaced(data.shape, axis))
+    fits = fits_within(replace_dim(indices.shape, axis), replace_dim(data.shape, axis))
     require(fits, f"indices, {indices}, may be longer than {data} only along axis {axis}")
     return data
 
@@ -147,7 +147,7 @@ def one_hot(
     require(depth >= 0, f"depth must not be negative, but is {depth}")
     require_rank(on_value, 0, "on_value")
     require_rank(off_value, 0, "off_value")
-    return TensorType(inserted(indices.shape, axis, depth), dtype or on_value.dtype)
+    return TensorType(insert_dims(indices.shape, axis, depth), dtype or on_value.dtype)
 
 
 @operator("reverse_sequence", Fusion.INJECTIVE)

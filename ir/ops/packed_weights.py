@@ -9,7 +9,7 @@ from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_length, require_rank
-from relay.ir.ops.convolution import convolution_rule, implied_weight, plan_convolution
+from relay.ir.ops.convolution import infer_weight, make_convolution_rule, plan_convolution
 from relay.ir.ops.layout import ceil_divide
 from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType, Type
@@ -59,10 +59,10 @@ def nnpack_weight_transform(weight: TensorType, *, convolution_algorithm: int, o
     return TensorType((*weight.shape[:2], 8, 8), out_dtype or weight.dtype)
 
 
-def _convolved(data: TensorType, packed: TensorType, out_dtype: str, *geometry: Any) -> Type:
+def _infer_packed_convolution(data: TensorType, packed: TensorType, out_dtype: str, *geometry: Any) -> Type:
     """The attributes alone decide the result, since the packed weight's shape is the back end's choice."""
     strides, _, _, groups, channels, kernel_size, data_layout, kernel_layout, _ = geometry
-    [weight] = implied_weight(
+    [weight] = infer_weight(
         data,
         rank=len(strides),
         groups=groups,
@@ -96,7 +96,9 @@ def _winograd_rule(rank: int) -> Callable[..., Type]:
         """A convolution whose weight is already in the Winograd domain. It needs `channels` and `kernel_size`."""
         require_length(strides, rank, "strides")
         layouts = (data_layout, kernel_layout, out_layout)
-        return _convolved(data, weight, out_dtype, strides, padding, dilation, groups, channels, kernel_size, *layouts)
+        return _infer_packed_convolution(
+            data, weight, out_dtype, strides, padding, dilation, groups, channels, kernel_size, *layouts
+        )
 
     return rule
 
@@ -116,4 +118,4 @@ operator(
     spatial_rank=2,
     doc="A convolution whose weight is already cut into tiles. It needs `channels` and `kernel_size`.",
     cannot_run=_PRIVATE,
-)(convolution_rule(2, _convolved))
+)(make_convolution_rule(2, _infer_packed_convolution))

@@ -6,7 +6,7 @@ from relay.ir import dims
 from relay.ir.attrs import Attrs, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, Twin, operator
+from relay.ir.op import DynamicForm, Fusion, Precision, operator
 from relay.ir.ops.constraints import require_integer, require_length, require_one_value, require_shape, require_sizes
 from relay.ir.types import TensorType, Type
 
@@ -46,7 +46,7 @@ def pad(data: TensorType, pad_value: TensorType, *, pad_width: Widths, pad_mode:
 @operator(
     "dyn.nn.pad",
     Fusion.INJECTIVE,
-    twin=Twin("nn.pad", ("pad_width",), left=Attrs(pad_width=())),
+    twin=DynamicForm("nn.pad", ("pad_width",), left=Attrs(pad_width=())),
     precision=Precision.FOLLOW,
 )
 def dyn_pad(

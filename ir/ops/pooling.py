@@ -32,7 +32,7 @@ def _pooled_axes(shape: Shape, rank: int, layout: str, out_layout: str) -> tuple
     return axes
 
 
-def _resized(shape: Shape, axes: tuple[int, ...], lengths: Shape) -> Shape:
+def _replace_lengths(shape: Shape, axes: tuple[int, ...], lengths: Shape) -> Shape:
     return tuple(lengths[axes.index(axis)] if axis in axes else dim for axis, dim in enumerate(shape))
 
 
@@ -51,7 +51,7 @@ def plan_pool(
     axes = _pooled_axes(shape, len(pool_size), layout, out_layout)
     window = make_window(pool_size, strides, dilation or (1,) * len(axes), padding)  # TVM's gradients leave it empty.
     lengths = tuple(along.positions(shape[axis], ceil_mode) for axis, along in zip(axes, window))
-    return Pool(axes, _resized(shape, axes, lengths), window)
+    return Pool(axes, _replace_lengths(shape, axes, lengths), window)
 
 
 def plan_adaptive_pool(shape: Shape, rank: int, output_size: Dims | None, layout: str, out_layout: str) -> Pool:
@@ -62,10 +62,10 @@ def plan_adaptive_pool(shape: Shape, rank: int, output_size: Dims | None, layout
     lengths = output_size * rank if len(output_size) == 1 else output_size
     require_sizes(lengths, rank, "output_size")
     require(all(shape[axis] != 0 for axis in axes), f"the shape {dims.show(shape)} has nothing to pool")
-    return Pool(axes, _resized(shape, axes, lengths), None)
+    return Pool(axes, _replace_lengths(shape, axes, lengths), None)
 
 
-def _pooled(data: TensorType, rank: int, pool_size: Ints, *geometry: Any) -> TensorType:
+def _infer_pool(data: TensorType, rank: int, pool_size: Ints, *geometry: Any) -> TensorType:
     require_length(pool_size, rank, "pool_size")
     return data.with_shape(plan_pool(data.shape, pool_size, *geometry).shape)
 
@@ -87,7 +87,7 @@ def _max_pool_rule(rank: int) -> Callable[..., Type]:
         `padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
         windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.
         """
-        return _pooled(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+        return _infer_pool(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
 
     return rule
 
@@ -110,7 +110,7 @@ def _avg_pool_rule(rank: int) -> Callable[..., Type]:
         With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
         no data gives zero.
         """
-        return _pooled(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+        return _infer_pool(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
 
     return rule
 
@@ -133,7 +133,7 @@ def _global_rule(data: TensorType, *, layout: str = "NCHW", out_layout: str = ""
 
 
 def _pool_gradient(grad: TensorType, data: TensorType, *geometry: Any) -> Type:
-    require_shape(grad, _pooled(data, 2, *geometry).shape, "grad")
+    require_shape(grad, _infer_pool(data, 2, *geometry).shape, "grad")
     common_dtype(grad, data)
     return data
 

@@ -247,7 +247,7 @@ def _require_product(
     require_parameter(weight_scale, "float32", "the second scale", *scale_lengths)
 
 
-def _convolved(plan: Convolution, inputs: Tensors, out_dtype: str) -> Type:
+def _infer_convolution(plan: Convolution, inputs: Tensors, out_dtype: str) -> Type:
     weight = parse_layout(plan.weight.layout).sizes(inputs[1].shape)
     scale_lengths = (plan.result.shape[1], weight["O"] * weight["I"] if plan.groups > 1 else 1)
     _require_product(inputs, out_dtype, (weight["O"],), scale_lengths)
@@ -282,7 +282,7 @@ def conv2d(
     require_length(strides, 2, "strides")
     geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
     inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
-    return _convolved(plan_convolution(data.shape, weight.shape, *geometry), inputs, out_dtype)
+    return _infer_convolution(plan_convolution(data.shape, weight.shape, *geometry), inputs, out_dtype)
 
 
 @operator("qnn.conv2d_transpose", spatial_rank=2, macs=transposed_macs, is_quantized=True)
@@ -310,7 +310,7 @@ def conv2d_transpose(
     require_length(strides, 2, "strides")
     geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
     inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
-    return _convolved(plan_convolution(data.shape, weight.shape, *geometry, output_padding), inputs, out_dtype)
+    return _infer_convolution(plan_convolution(data.shape, weight.shape, *geometry, output_padding), inputs, out_dtype)
 
 
 @operator("qnn.dense", Fusion.ANCHOR, macs=products.product_macs, is_quantized=True)

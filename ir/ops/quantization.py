@@ -103,7 +103,7 @@ def requantize(
     return data.with_dtype(out_dtype)
 
 
-def _simulated(data: TensorType, code: TensorType, scale: TensorType, zero_point: TensorType, axis: int) -> Type:
+def _infer_simulated(data: TensorType, code: TensorType, scale: TensorType, zero_point: TensorType, axis: int) -> Type:
     require_float(data, "data")
     require_integer(code, "the dtype's code")
     require_parameter(code, code.dtype, "the dtype's code")
@@ -117,7 +117,7 @@ def simulated_quantize(
     data: TensorType, out_dtype: TensorType, output_scale: NonZero, output_zero_point: TensorType, *, axis: int = -1
 ) -> Type:
     """`qnn.quantize` that stays in floats. `out_dtype` is 1 for int8, 2 for uint8, 3 for int32, or 0 for no change."""
-    return _simulated(data, out_dtype, output_scale, output_zero_point, axis)
+    return _infer_simulated(data, out_dtype, output_scale, output_zero_point, axis)
 
 
 @operator("qnn.simulated_dequantize", Fusion.ELEMENTWISE, is_quantized=True)
@@ -132,7 +132,7 @@ def simulated_dequantize(
 ) -> Type:
     """`qnn.dequantize` of floats, which keep their dtype. `in_dtype` is a code, as in `qnn.simulated_quantize`."""
     require(out_dtype in ("", data.dtype), f"out_dtype must be empty or {data.dtype}, not {out_dtype}")
-    return _simulated(data, in_dtype, input_scale, input_zero_point, axis)
+    return _infer_simulated(data, in_dtype, input_scale, input_zero_point, axis)
 
 
 def _float32_scalars(data: TensorType, **attrs: object) -> list[Type]:

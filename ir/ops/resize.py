@@ -8,7 +8,7 @@ from relay.ir import dims, scalars
 from relay.ir.attrs import Attrs, Dims, DType, Floats
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, NonZero, Precision, Twin, operator
+from relay.ir.op import DynamicForm, Fusion, NonZero, Precision, operator
 from relay.ir.ops.constraints import require_length, require_rank, require_shape
 from relay.ir.ops.layout import parse_layout, transform_shape
 from relay.ir.ops.windows import spatial_axes
@@ -18,7 +18,7 @@ Method: TypeAlias = Literal["nearest_neighbor", "linear", "bilinear", "trilinear
 CoordinateMode: TypeAlias = Literal[
     "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners", "tf_crop_and_resize"
 ]
-Rounding: TypeAlias = Literal["", "round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+PixelRounding: TypeAlias = Literal["", "round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 _RESIZE_DOC = """Interpolates the spatial axes to `size`, in float32 or wider, and casts the result to `out_dtype`.
 
@@ -51,7 +51,7 @@ def spatial_shape(data: TensorType, layout: str, rank: int) -> Shape:
     return tuple(data.shape[axis] for axis in spatial_positions(layout, rank))
 
 
-def resized(data: TensorType, layout: str, size: Shape) -> TensorType:
+def infer_resize(data: TensorType, layout: str, size: Shape) -> TensorType:
     """The type of an image once its spatial axes have `size`."""
     shape = list(data.shape)
     for axis, old, new in zip(spatial_positions(layout, len(size)), spatial_shape(data, layout, len(size)), size):
@@ -72,7 +72,7 @@ def _resize(default_layout: str) -> Callable[..., Type]:
         layout: str = default_layout,
         method: Method = "linear",
         coordinate_transformation_mode: CoordinateMode = "half_pixel",
-        rounding_method: Rounding = "round",
+        rounding_method: PixelRounding = "round",
         cubic_alpha: float = -0.5,
         cubic_exclude: int = 0,
         extrapolation_value: float = 0.0,
@@ -82,7 +82,7 @@ def _resize(default_layout: str) -> Callable[..., Type]:
         require_length(size, rank, "size")
         if roi is not None or coordinate_transformation_mode == "tf_crop_and_resize":
             require(roi and len(roi) == 2 * rank and math.isfinite(sum(roi)), f"roi must be {2 * rank} finite numbers")
-        return resized(data, layout, size).with_dtype(out_dtype)
+        return infer_resize(data, layout, size).with_dtype(out_dtype)
 
     return resize
 
@@ -105,7 +105,7 @@ for _rank in (1, 2, 3):
 @operator(
     "dyn.image.resize2d",
     Fusion.INJECTIVE,
-    twin=Twin("image.resize2d", ("size", "roi"), ("int64", "float32"), Attrs(size=(), roi=())),
+    twin=DynamicForm("image.resize2d", ("size", "roi"), ("int64", "float32"), Attrs(size=(), roi=())),
 )
 def dyn_resize2d(
     data: TensorType,
@@ -117,7 +117,7 @@ def dyn_resize2d(
     layout: str = "NCHW",
     method: Method = "linear",
     coordinate_transformation_mode: CoordinateMode = "half_pixel",
-    rounding_method: Rounding = "round",
+    rounding_method: PixelRounding = "round",
     cubic_alpha: float = -0.5,
     cubic_exclude: int = 0,
     extrapolation_value: float = 0.0,
@@ -130,7 +130,7 @@ def dyn_resize2d(
     require(not size and not roi, "size and roi are inputs, so the attributes must be empty")
     require_shape(new_size, (2,), "new_size")
     require_shape(region, (4,), "region")
-    return resized(data, layout, (ANY, ANY)).with_dtype(out_dtype)
+    return infer_resize(data, layout, (ANY, ANY)).with_dtype(out_dtype)
 
 
 def scaled_extent(extent: int, scale: float) -> float:
@@ -161,7 +161,7 @@ def upsampling(
     align_corners: bool = False,
 ) -> Type:
     """`image.resize2d` to the scaled size, rounded with halves to even, in `asymmetric` or `align_corners` mode."""
-    return resized(data, layout, upsampled_size(data, layout, (scale_h, scale_w)))
+    return infer_resize(data, layout, upsampled_size(data, layout, (scale_h, scale_w)))
 
 
 @operator("nn.upsampling3d", Fusion.INJECTIVE)
@@ -176,19 +176,19 @@ def upsampling3d(
     coordinate_transformation_mode: CoordinateMode = "half_pixel",
 ) -> Type:
     """`image.resize3d` to the scaled size, rounded with halves to even."""
-    return resized(data, layout, upsampled_size(data, layout, (scale_d, scale_h, scale_w)))
+    return infer_resize(data, layout, upsampled_size(data, layout, (scale_d, scale_h, scale_w)))
 
 
 def _upsampled_by_inputs(data: TensorType, layout: str, *scales: TensorType) -> Type:
     for scale in scales:
         require_rank(scale, 0, "a scale")
-    return resized(data, layout, (ANY,) * len(scales))
+    return infer_resize(data, layout, (ANY,) * len(scales))
 
 
 @operator(
     "dyn.nn.upsampling",
     Fusion.INJECTIVE,
-    twin=Twin("nn.upsampling", ("scale_h", "scale_w"), ("float64",) * 2, Attrs(scale_h=0, scale_w=0)),
+    twin=DynamicForm("nn.upsampling", ("scale_h", "scale_w"), ("float64",) * 2, Attrs(scale_h=0, scale_w=0)),
 )
 def dyn_upsampling(
     data: TensorType,
@@ -208,7 +208,7 @@ def dyn_upsampling(
 @operator(
     "dyn.nn.upsampling3d",
     Fusion.INJECTIVE,
-    twin=Twin(
+    twin=DynamicForm(
         "nn.upsampling3d", ("scale_d", "scale_h", "scale_w"), ("float64",) * 3, Attrs(scale_d=0, scale_h=0, scale_w=0)
     ),
 )

@@ -7,7 +7,7 @@ from relay.ir.dims import ANY, Dim
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_float, require_integer, require_shape, require_sizes
 from relay.ir.ops.layout import parse_layout
-from relay.ir.ops.resize import Method, resized
+from relay.ir.ops.resize import Method, infer_resize
 from relay.ir.types import TensorType, Type
 
 
@@ -19,7 +19,7 @@ def _height_and_width(size: Ints | None, name: str) -> Ints:
 
 def _patches(data: TensorType, layout: str, count: Dim, size: Ints) -> TensorType:
     """The type of `count` images of `size` that have the channels and the layout of `data`."""
-    shape = list(resized(data, layout, size).shape)
+    shape = list(infer_resize(data, layout, size).shape)
     shape[parse_layout(layout).axes("N")[0]] = count
     return data.with_shape(shape)
 
@@ -53,7 +53,7 @@ def grid_sample(
     rank = 3 if "D" in layout else 2
     require_float(grid, "grid")
     require_shape(grid, (ANY, rank, *(ANY,) * rank), "grid")
-    result = resized(data, layout, grid.shape[2:])
+    result = infer_resize(data, layout, grid.shape[2:])
     require_shape(grid, (parse_layout(layout).sizes(data.shape)["N"], *grid.shape[1:]), "grid")
     return result
 

@@ -16,12 +16,12 @@ from relay.ir.types import TensorType, TupleType, Type
 _COPY, _INFER, _COPY_REST, _MERGE, _SPLIT = 0, -1, -2, -3, -4
 
 
-def replaced(shape: Shape, axis: int, *sizes: Dim) -> Shape:
+def replace_dim(shape: Shape, axis: int, *sizes: Dim) -> Shape:
     """`shape` with `sizes` in place of the dimension `axis`, which counts from the front."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
-def inserted(shape: Shape, axis: int, *sizes: Dim) -> Shape:
+def insert_dims(shape: Shape, axis: int, *sizes: Dim) -> Shape:
     """`shape` with `sizes` before the dimension `axis`. -1 puts them last."""
     position = dims.normalize_axis(axis, len(shape) + 1)
     return (*shape[:position], *sizes, *shape[position:])
@@ -73,7 +73,7 @@ def _require_same_size(before: Shape, after: Shape) -> None:
 
 
 @lru_cache(maxsize=4096)
-def reshaped(shape: Shape, newshape: Ints, allowzero: bool = False) -> Shape:
+def decode_newshape(shape: Shape, newshape: Ints, allowzero: bool = False) -> Shape:
     """The shape that the codes of `newshape` stand for."""
     result: list[Dim] = []
     unread, codes = list(reversed(shape)), iter(newshape)
@@ -125,13 +125,13 @@ def reshape(data: TensorType, *, newshape: Ints, allowzero: bool = False) -> Typ
     `allowzero`. -1, at most once, is whatever size is left. -2 copies all remaining dimensions. -3 merges two. -4
     splits one into the next two entries, of which one may be -1.
     """
-    return data.with_shape(reshaped(data.shape, newshape, allowzero))
+    return data.with_shape(decode_newshape(data.shape, newshape, allowzero))
 
 
 @operator("contrib_reverse_reshape", Fusion.INJECTIVE)
 def reverse_reshape(data: TensorType, *, newshape: Ints, allowzero: bool = False) -> TensorType:
     """`reshape`, with `newshape` and the input's shape both read from the right."""
-    return data.with_shape(reshaped(data.shape[::-1], newshape[::-1], allowzero)[::-1])
+    return data.with_shape(decode_newshape(data.shape[::-1], newshape[::-1], allowzero)[::-1])
 
 
 @operator("reshape_like", Fusion.INJECTIVE, precision=Precision.FOLLOW)
@@ -158,7 +158,7 @@ def expand_dims(data: TensorType, *, axis: int, num_newaxis: int = 1) -> TensorT
     """Inserts `num_newaxis` dimensions of size 1 before `axis`. -1 puts them last."""
     require(num_newaxis >= 0, f"num_newaxis must not be negative, but is {num_newaxis}")
     limits.check("type_size", num_newaxis, "num_newaxis")
-    return data.with_shape(inserted(data.shape, axis, *(1,) * num_newaxis))
+    return data.with_shape(insert_dims(data.shape, axis, *(1,) * num_newaxis))
 
 
 @operator("squeeze", Fusion.INJECTIVE, precision=Precision.FOLLOW)
@@ -218,7 +218,7 @@ def repeat(data: TensorType, *, repeats: int, axis: int | None = None) -> Tensor
     if axis is None:
         return data.with_shape([dims.product(data.shape) * repeats])
     axis = dims.normalize_axis(axis, data.rank)
-    return data.with_shape(replaced(data.shape, axis, data.shape[axis] * repeats))
+    return data.with_shape(replace_dim(data.shape, axis, data.shape[axis] * repeats))
 
 
 def common_shape(shapes: Sequence[Shape]) -> Shape | None:
@@ -246,10 +246,10 @@ def concatenate(data: Tensors, *, axis: int = 0) -> Type:
     dtype = dtype_of_all(data)
     require(len({tensor.rank for tensor in data}) == 1, f"the shapes {_shapes(data)} differ in rank")
     axis = dims.normalize_axis(axis, data[0].rank)
-    others = common_shape([replaced(tensor.shape, axis) for tensor in data])
+    others = common_shape([replace_dim(tensor.shape, axis) for tensor in data])
     if others is None:
         raise RelayError(f"the shapes {_shapes(data)} may differ only along axis {axis}")
-    return TensorType(inserted(others, axis, sum(tensor.shape[axis] for tensor in data)), dtype)
+    return TensorType(insert_dims(others, axis, sum(tensor.shape[axis] for tensor in data)), dtype)
 
 
 @operator("stack", Fusion.INJECTIVE, precision=Precision.FOLLOW)
@@ -259,7 +259,7 @@ def stack(data: Tensors, *, axis: int = 0) -> Type:
     shape = common_shape([tensor.shape for tensor in data])
     if shape is None:
         raise RelayError(f"the shapes {_shapes(data)} differ")
-    return TensorType(inserted(shape, axis, len(data)), dtype)
+    return TensorType(insert_dims(shape, axis, len(data)), dtype)
 
 
 def grid_axes(count: int, indexing: str) -> Ints:

@@ -11,10 +11,10 @@ from relay.ir.errors import require
 from relay.ir.limits import limits
 from relay.ir.op import Fusion, NonZero, Precision, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank
-from relay.ir.ops.shapes import fits_within, replaced
+from relay.ir.ops.shapes import fits_within, replace_dim
 from relay.ir.types import TensorType, TupleType, Type
 
-Bounds: TypeAlias = tuple[int | None, ...]
+SliceBounds: TypeAlias = tuple[int | None, ...]
 SliceMode: TypeAlias = Literal["end", "size"]
 
 _WHOLE = slice(None)
@@ -22,7 +22,7 @@ _WHOLE = slice(None)
 
 @lru_cache(maxsize=4096)
 def axis_slices(
-    rank: int, *, begin: Bounds, end: Bounds, strides: Ints | None, slice_mode: str, axes: Ints | None
+    rank: int, *, begin: SliceBounds, end: SliceBounds, strides: Ints | None, slice_mode: str, axes: Ints | None
 ) -> tuple[slice, ...]:
     """The attributes of `strided_slice` as a Python slice for each axis."""
     chosen = range(rank) if axes is None else dims.normalize_axes(axes, rank)
@@ -78,8 +78,8 @@ def _sliced_size(size: Dim, part: slice) -> Dim:
 def strided_slice(
     data: TensorType,
     *,
-    begin: Bounds,
-    end: Bounds,
+    begin: SliceBounds,
+    end: SliceBounds,
     strides: Ints | None = None,
     slice_mode: SliceMode = "end",
     axes: Ints | None = None,
@@ -137,7 +137,7 @@ def split(data: TensorType, *, indices_or_sections: int | Ints, axis: int = 0) -
     """A tuple of pieces along `axis`: a number of equal sections, or those between ascending indices."""
     axis = dims.normalize_axis(axis, data.rank)
     pieces = pairwise(split_points(data.shape[axis], indices_or_sections))
-    return TupleType(data.with_shape(replaced(data.shape, axis, stop - start)) for start, stop in pieces)
+    return TupleType(data.with_shape(replace_dim(data.shape, axis, stop - start)) for start, stop in pieces)
 
 
 @operator("reverse", Fusion.INJECTIVE, precision=Precision.FOLLOW)

@@ -9,10 +9,10 @@ from relay.ir.errors import require
 from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_rank, require_shape
 from relay.ir.ops.creation import INDEX_DTYPE
-from relay.ir.ops.shapes import replaced
+from relay.ir.ops.shapes import replace_dim
 from relay.ir.types import TensorType, TupleType, Type
 
-Wanted: TypeAlias = Literal["both", "values", "indices"]
+TopKResult: TypeAlias = Literal["both", "values", "indices"]
 
 
 @operator("argsort")
@@ -33,15 +33,21 @@ def sort(data: TensorType, *, axis: int = -1, is_ascend: bool = True, dtype: DTy
     return data
 
 
-def topk_type(data: TensorType, count: Dim, axis: int, ret_type: Wanted, dtype: str) -> Type:
-    values = data.with_shape(replaced(data.shape, dims.normalize_axis(axis, data.rank), count))
+def topk_type(data: TensorType, count: Dim, axis: int, ret_type: TopKResult, dtype: str) -> Type:
+    values = data.with_shape(replace_dim(data.shape, dims.normalize_axis(axis, data.rank), count))
     indices = values.with_dtype(dtype or INDEX_DTYPE)
     return {"both": TupleType((values, indices)), "values": values, "indices": indices}[ret_type]
 
 
 @operator("topk")
 def topk(
-    data: TensorType, *, k: int, axis: int = -1, ret_type: Wanted = "both", is_ascend: bool = False, dtype: DType = ""
+    data: TensorType,
+    *,
+    k: int,
+    axis: int = -1,
+    ret_type: TopKResult = "both",
+    is_ascend: bool = False,
+    dtype: DType = "",
 ) -> Type:
     """The first `k` of `sort` and of `argsort`, or of one of them. `k` is at most the size; below 1 it means all."""
     size = data.shape[dims.normalize_axis(axis, data.rank)]

@@ -64,11 +64,11 @@ def batch_to_space_nd(data: TensorType, *, block_shape: Ints = (1, 1), crops: Wi
     """The inverse of `nn.space_to_batch_nd`, with `crops` for its `paddings`."""
     spread = tuple(dim * block for dim, block in zip(_blocked_axes(data, block_shape), block_shape))
     require(all(width >= 0 for pair in crops for width in pair), "crops must not be negative")
-    cropped = padded_shape(spread, negated(crops), "crops", may_be_negative=True)
+    cropped = padded_shape(spread, negate_widths(crops), "crops", may_be_negative=True)
     batch, positions = data.shape[0], dims.product(block_shape)
     require(dims.may_equal(batch % positions, 0), f"the batch of {batch} does not divide into blocks of {positions}")
     return data.with_shape((batch // positions, *cropped, *data.shape[1 + len(cropped) :]))
 
 
-def negated(widths: Widths) -> Widths:
+def negate_widths(widths: Widths) -> Widths:
     return tuple(tuple(-width for width in pair) for pair in widths)

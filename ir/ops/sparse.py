@@ -6,7 +6,7 @@ from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
-from relay.ir.op import Fusion, NonZero, Twin, operator
+from relay.ir.op import DynamicForm, Fusion, NonZero, operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_one_value, require_rank, require_shape
 from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType, TupleType, Type
@@ -89,7 +89,7 @@ def sparse_transpose(values: TensorType, indices: TensorType, indptr: TensorType
     return TupleType((values, indices, indptr))
 
 
-def _scattered(indices: TensorType, values: TensorType, default_value: TensorType, shape: dims.Shape) -> Type:
+def _infer_scatter(indices: TensorType, values: TensorType, default_value: TensorType, shape: dims.Shape) -> Type:
     require_integer(indices, "indices")
     require(indices.rank <= 2, f"indices must have rank 0, 1 or 2, but is {indices}")
     require_rank(default_value, 0, "default_value")
@@ -108,16 +108,16 @@ def sparse_to_dense(indices: TensorType, values: TensorType, default_value: Tens
     Of equal indices the last wins, and one that is out of range sets nothing.
     """
     require(min(output_shape, default=0) >= 0, f"output_shape {list(output_shape)} has a negative size")
-    return _scattered(indices, values, default_value, output_shape)
+    return _infer_scatter(indices, values, default_value, output_shape)
 
 
-@operator("dyn.sparse_to_dense", twin=Twin("sparse_to_dense", ("output_shape",), takes_constants=True))
+@operator("dyn.sparse_to_dense", twin=DynamicForm("sparse_to_dense", ("output_shape",), takes_constants=True))
 def dyn_sparse_to_dense(
     indices: TensorType, values: TensorType, default_value: TensorType, output_shape: NonZero
 ) -> Type:
     """`sparse_to_dense` with the shape as an input."""
     _require_integer_vector(output_shape, "output_shape")
-    return _scattered(indices, values, default_value, (ANY,) * known_length(output_shape, "output_shape"))
+    return _infer_scatter(indices, values, default_value, (ANY,) * known_length(output_shape, "output_shape"))
 
 
 def _require_coordinates(indices: TensorType, shape: TensorType, shape_name: str) -> None:

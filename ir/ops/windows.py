@@ -30,7 +30,7 @@ class WindowAxis(NamedTuple):
         require(fits, f"a window that spans {self.extent} does not fit an axis of padded size {padded}")
         return count
 
-    def covered(self, positions: Dim) -> Dim:
+    def measure_cover(self, positions: Dim) -> Dim:
         """The inverse of `positions`: the least length, without padding, on which the window takes so many places."""
         return (positions - 1) * self.stride + self.extent - self.before - self.after
 

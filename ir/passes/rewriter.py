@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from operator import is_
 
 from relay.ir import dims
-from relay.ir.analysis.calls import reads_literals, typed_call
+from relay.ir.analysis.calls import reads_literals, rebuild_call
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import project, tuple_of
 from relay.ir.errors import RelayError
@@ -14,15 +14,15 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, op_name
-from relay.ir.passes.normal_forms.a_normal_form import with_names, within_primitives
+from relay.ir.passes.normal_forms.a_normal_form import find_primitive_nodes, name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import hand_down_span
 from relay.ir.types import FuncType, TensorType, TupleType, Type
 from relay.ir.variables import let_values
 
 
-class Subject:
+class FunctionInfo:
     """One checked function, and what is known of it."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Subject:
 
     @cached_property
     def within_primitives(self) -> set[Expr]:
-        return within_primitives(self.order)
+        return find_primitive_nodes(self.order)
 
     @cached_property
     def use_counts(self) -> Counter[Expr]:
@@ -61,7 +61,7 @@ class Rewriter:
     changes_results = False
     """Whether a new type may become the result of an entry, or of a function that is only called where it stands."""
 
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: FunctionInfo) -> None:
         self.subject = subject
         self.new: dict[Expr, Expr] = {}
         self.rebuilt: dict[Expr, Expr] = {}
@@ -74,7 +74,7 @@ class Rewriter:
     def restore(self, node: Expr, ty: Type) -> Expr:
         """`node` as a value of `ty`, from which its type differs in what it says of sizes."""
         var = Var("resized", ty, node.span)
-        return Let(var, node, var, node.span).typed(ty)
+        return Let(var, node, var, node.span).set_type(ty)
 
     def run(self) -> Function:
         existing = set(self.subject.order)
@@ -86,7 +86,7 @@ class Rewriter:
         assert isinstance(result, Function)
         return result
 
-    def restored(self, old: Expr, declared: Type | None = None) -> Expr:
+    def restore_type(self, old: Expr, declared: Type | None = None) -> Expr:
         """What replaces `old`, with its old type unless it goes to a place `declared` with one that it fits."""
         node = self.new[old]
         if node.known_type == old.known_type or (declared and fits(node.checked_type, declared)):
@@ -100,7 +100,7 @@ class Rewriter:
         if isinstance(old, Var):
             value = self.subject.let_values.get(old)
             if value in self.new and old.known_type == value.known_type != self.new[value].known_type:
-                return old.annotated(self.new[value].known_type)
+                return old.with_annotation(self.new[value].known_type)
             return old
         children = [self.new[child] for child in old.children]
         if all(map(is_, children, old.children)):
@@ -110,17 +110,19 @@ class Rewriter:
         if isinstance(old, Call) and isinstance(old.op, Op) and old.op.declaration:
             return self._operator_call(old, children[:-1])
         if all(new.known_type == child.known_type for new, child in zip(children, old.children)):
-            return old.with_children(children).typed(old.known_type)
+            return old.with_children(children).set_type(old.known_type)
         return self._retyped(old, children)
 
     def _operator_call(self, old: Call, args: Sequence[Expr]) -> Expr:
         try:
-            return typed_call(old, args)
+            return rebuild_call(old, args)
         except RelayError:
             # It would fail if it were run. Sizes that the checker cannot see leave that for the run to find.
             hides = reads_literals(old)
-            args = [self.restore(self.new[arg], arg.checked_type) if hides else self.restored(arg) for arg in old.args]
-            return old.with_children([*args, old.op]).typed(old.known_type)
+            args = [
+                self.restore(self.new[arg], arg.checked_type) if hides else self.restore_type(arg) for arg in old.args
+            ]
+            return old.with_children([*args, old.op]).set_type(old.known_type)
 
     def _retyped(self, old: Expr, children: list[Expr]) -> Expr:
         """`old` with children of which some have new types."""
@@ -130,22 +132,22 @@ class Rewriter:
             case TupleGetItem(_, index):
                 return project(children[0], index)
             case Let(var, value, body):
-                children[0] = self.restored(value, self.new[var].known_type)
-                return old.with_children(children).typed(self.new[body].known_type)
+                children[0] = self.restore_type(value, self.new[var].known_type)
+                return old.with_children(children).set_type(self.new[body].known_type)
             case If() if children[1].known_type == children[2].known_type:
-                return old.with_children(children).typed(children[1].known_type)
+                return old.with_children(children).set_type(children[1].known_type)
             case Function(params, body) if old in self._free_functions and old.ret_type == body.known_type:
                 result = self.new[body].checked_type
                 ty = FuncType(old.checked_type.arg_types, result, old.type_params)
-                return Function(params, self.new[body], result, old.type_params, old.attrs, old.span).typed(ty)
+                return Function(params, self.new[body], result, old.type_params, old.attrs, old.span).set_type(ty)
             case Function(params, body):
-                children = [*params, self.restored(body, old.ret_type)]
+                children = [*params, self.restore_type(body, old.ret_type)]
             case Call(Expr(known_type=FuncType() as signature) as callee, args) if not signature.has_variables:
-                children[:-1] = map(self.restored, args, signature.arg_types)
-                return old.with_children(children).typed(self.new[callee].checked_type.ret_type)
+                children[:-1] = map(self.restore_type, args, signature.arg_types)
+                return old.with_children(children).set_type(self.new[callee].checked_type.ret_type)
             case _:
-                children = list(map(self.restored, old.children))
-        return old.with_children(children).typed(old.known_type)
+                children = list(map(self.restore_type, old.children))
+        return old.with_children(children).set_type(old.known_type)
 
     @cached_property
     def _free_functions(self) -> set[Expr]:
@@ -168,9 +170,11 @@ def fits(ty: Type, declared: Type) -> bool:
     return ty == declared
 
 
-@collector_paused()
+@pause_collector()
 def rewrite_module(
-    module: IRModule, rewriter_for: Callable[[Subject], Rewriter], ignores: Callable[[Expr], bool] = lambda node: False
+    module: IRModule,
+    rewriter_for: Callable[[FunctionInfo], Rewriter],
+    ignores: Callable[[Expr], bool] = lambda node: False,
 ) -> IRModule:
     """Rewrites each function. `ignores` accepts the effects that the pass is meant to remove.
 
@@ -183,19 +187,19 @@ def rewrite_module(
 
     def rewrite(function: Function) -> Function:
         is_entry = function not in referenced
-        rewriter = rewriter_for(Subject(function, effects, is_entry=is_entry, is_pinned=False))
+        rewriter = rewriter_for(FunctionInfo(function, effects, is_entry=is_entry, is_pinned=False))
         result = rewriter.run()
         if effects.survive(function, result, rewriter.rebuilt):
             return result
-        pinned = with_names(effects.scopes[function], effects.__contains__)
+        pinned = name_nodes(effects.scopes[function], effects.__contains__)
         effects.include(pinned)
-        return rewriter_for(Subject(pinned, effects, is_entry=is_entry, is_pinned=True)).run()
+        return rewriter_for(FunctionInfo(pinned, effects, is_entry=is_entry, is_pinned=True)).run()
 
     return map_functions(effects.module, rewrite)
 
 
 class _CallRewriter(Rewriter):
-    def __init__(self, subject: Subject, replace: Callable[[Call], Expr | None]) -> None:
+    def __init__(self, subject: FunctionInfo, replace: Callable[[Call], Expr | None]) -> None:
         super().__init__(subject)
         self.replace = replace
 

@@ -12,7 +12,7 @@ from functools import partial, wraps
 from inspect import signature
 from typing import Any, Concatenate, ParamSpec
 
-from relay.ir.errors import RelayError, suggestion
+from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.passes.pipeline.manager import Pass, PassContext
 from relay.ir.support.registry import Registry
@@ -71,11 +71,11 @@ def _apply(create: Any, args: tuple[Any, ...], kwargs: dict[str, Any], module: I
     return create.__wrapped__(module, *args, **kwargs)
 
 
-def pass_named(name: str, *args: Any, **kwargs: Any) -> Pass:
+def create_pass(name: str, *args: Any, **kwargs: Any) -> Pass:
     """The pass called `name`, with the options given."""
     if name not in PASSES:
         known = ", ".join(sorted(PASSES))
-        raise RelayError(f"unknown pass {name}{suggestion(name, PASSES) or '; the passes are ' + known}")
+        raise RelayError(f"unknown pass {name}{suggest_name(name, PASSES) or '; the passes are ' + known}")
     needed = [key for key, each in signature(PASSES[name]).parameters.items() if each.default is each.empty]
     try:
         return PASSES[name](*args, **kwargs)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from relay.ir.analysis.weights import as_printed, names_before_printing
+from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Constant, Expr, Function, Var
 from relay.ir.state import find_state, mark_state
@@ -11,7 +11,7 @@ from relay.ir.traversal import post_order, rewrite
 from relay.ir.variables import bound_by, free_vars
 
 
-def substituted(root: Expr, replacements: Mapping[Any, Expr]) -> Expr:
+def substitute_nodes(root: Expr, replacements: Mapping[Any, Expr]) -> Expr:
     """`root` with each node of `replacements` replaced, wherever it stands: a variable also where it is bound."""
     return rewrite(root, lambda original, node: replacements.get(original, node))
 
@@ -29,7 +29,7 @@ def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
     for variable in (variable for node in post_order(body) for variable in bound_by(node)):
         if variable in binds:
             raise RelayError(f"%{variable.name_hint} cannot be replaced: it is bound within the expression")
-    replaced = substituted(body, binds)
+    replaced = substitute_nodes(body, binds)
     if not isinstance(expr, Function):
         return replaced
     kept = [param for param in expr.params if param not in binds]
@@ -40,7 +40,7 @@ def bind(expr: Expr, binds: Mapping[Var, Expr]) -> Expr:
 
 def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Expr:
     """`func` with each parameter that `params` names replaced by a constant. Other entries are ignored."""
-    params = as_printed(params, names_before_printing(func))
+    params = as_printed(params, recover_unprinted_names(func))
     named: dict[str, Var] = {}
     for param in func.params:
         if param.name_hint in params and named.setdefault(param.name_hint, param) is not param:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 
 from relay.ir import dims
-from relay.ir.errors import RelayTypeError, suggestion
+from relay.ir.errors import RelayTypeError, suggest_name
 from relay.ir.nodes import Expr, Function
-from relay.ir.rewrites.binding import substituted
+from relay.ir.rewrites.binding import substitute_nodes
 from relay.ir.types import Type, tensors_in
 
 
@@ -15,15 +15,15 @@ def with_input_types(function: Function, types: Mapping[str, Type]) -> Function:
     retyped: dict[Expr, Expr] = {}
     for name, ty in types.items():
         if name not in named:
-            raise RelayTypeError(f"there is no parameter %{name}{suggestion(name, named, '%')}")
+            raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, named, '%')}")
         declared = named[name].type_annotation
         if declared and not declared.has_holes and not _narrows(declared, ty):
             raise RelayTypeError(f"%{name} is declared as {declared}, so it cannot be {ty}", named[name].span)
         if declared != ty:
-            retyped[named[name]] = named[name].annotated(ty)
+            retyped[named[name]] = named[name].with_annotation(ty)
     if not retyped:
         return function
-    result = substituted(function, retyped)
+    result = substitute_nodes(function, retyped)
     assert isinstance(result, Function)
     # A result type that was written with unknown sizes would hide those that are now known.
     kept = result.ret_type if result.ret_type and result.ret_type.is_static else None

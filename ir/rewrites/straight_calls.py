@@ -1,6 +1,6 @@
 """Inlines calls of small straight-line functions, so that kernels are fused across them."""
 
-from relay.ir.analysis.callees import callees_first
+from relay.ir.analysis.callees import sort_callees_first
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
@@ -23,7 +23,7 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
         if keep_compilers and isinstance(original, Function) and original.attrs.get("Compiler"):
             return original
         if node is not original:
-            node.typed(original.known_type)
+            node.set_type(original.known_type)
         if not isinstance(node, Call):
             return node
         callee = result[node.op] if isinstance(node.op, GlobalVar) and node.op in result else node.op
@@ -34,7 +34,7 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
         order = orders[callee]
         return node if order is None else _instance(callee, order, node)
 
-    for name in callees_first(module):
+    for name in sort_callees_first(module):
         result[name] = rewrite(module[name], inline)
     return result
 
@@ -61,10 +61,12 @@ def _instance(function: Function, order: list[Expr], call: Call) -> Expr:
         if isinstance(node, Var):
             copies[node] = Var(node.name_hint, node.known_type, call.span or node.span)
         elif node.children:
-            copies[node] = node.with_children([copies.get(part, part) for part in node.children]).typed(node.known_type)
+            copies[node] = node.with_children([copies.get(part, part) for part in node.children]).set_type(
+                node.known_type
+            )
     body: Expr = Var("result", function.ret_type, function.span)
     bindings = [*zip(map(copies.get, function.params), call.args), (body, copies.get(function.body, function.body))]
     for var, value in reversed(bindings):
         assert isinstance(var, Var)
-        body = Let(var, value, body, call.span).typed(call.known_type)
+        body = Let(var, value, body, call.span).set_type(call.known_type)
     return body

@@ -17,7 +17,7 @@ _IN_USE_SECONDS = 60
 """For so long after an entry is asked for, a process may be about to open its files."""
 
 
-def cache_entry(root: Path, key: Iterable[str], build: Callable[[Path], object], megabytes: int) -> Path:
+def ensure_cache_entry(root: Path, key: Iterable[str], build: Callable[[Path], object], megabytes: int) -> Path:
     """A folder with the files that `build` makes for `key`, which is all that it depends on. Open them at once.
 
     Other entries are removed to keep `root` within `megabytes`. If it cannot be written, this raises `OSError`.

@@ -22,7 +22,7 @@ class Guard:
     def check(self, path: PathLike) -> None:
         """Raises if `path` may not be replaced."""
 
-    def writing(self, path: PathLike, *, in_place: bool) -> AbstractContextManager[None]:
+    def guard_write(self, path: PathLike, *, in_place: bool) -> AbstractContextManager[None]:
         return nullcontext()
 
 
@@ -34,7 +34,7 @@ def current_guard() -> Guard:
 
 
 @contextmanager
-def guarded_by(guard: Guard) -> Iterator[None]:
+def use_guard(guard: Guard) -> Iterator[None]:
     """It serves all threads, since a command may read and write in any."""
     _guards.append(guard)
     try:
@@ -44,7 +44,7 @@ def guarded_by(guard: Guard) -> Iterator[None]:
 
 
 @contextmanager
-def file_errors(path: PathLike, verb: str = "read") -> Iterator[None]:
+def report_file_errors(path: PathLike, verb: str = "read") -> Iterator[None]:
     """Surrounds every use of a user's file. One that is read is then protected from the command's writes."""
     if verb == "read":
         current_guard().protect(path)
@@ -57,7 +57,7 @@ def file_errors(path: PathLike, verb: str = "read") -> Iterator[None]:
         raise RelayError(f"cannot {verb} {name}: {error.strerror or error}") from None
 
 
-def descriptor_named(path: PathLike) -> int | None:
+def find_descriptor(path: PathLike) -> int | None:
     """The open file that `-`, `/dev/stdout` or `/dev/fd/3` stands for as an output."""
     if path == "-":
         return 1
@@ -68,17 +68,17 @@ def descriptor_named(path: PathLike) -> int | None:
 
 
 @contextmanager
-def replacing(path: PathLike, *, in_place: bool = False) -> Iterator[BinaryIO]:
+def replace_file(path: PathLike, *, in_place: bool = False) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once it is complete. `-` is standard output.
 
     In a command, it replaces no file that was read, but for a program that the user rewrites `in_place`.
     """
-    descriptor = descriptor_named(path)
+    descriptor = find_descriptor(path)
     if descriptor == 1:
         sys.stdout.flush()
         yield sys.stdout.buffer
         return
-    with file_errors(path, "write"):
+    with report_file_errors(path, "write"):
         mode = None
         with suppress(FileNotFoundError):
             mode = os.stat(path).st_mode
@@ -89,7 +89,7 @@ def replacing(path: PathLike, *, in_place: bool = False) -> Iterator[BinaryIO]:
             return
         target = Path(os.path.realpath(path))
         partial = target.with_name(f".{os.urandom(6).hex()}.partial")
-        with current_guard().writing(path, in_place=in_place):
+        with current_guard().guard_write(path, in_place=in_place):
             try:
                 with partial.open("xb") as file:
                     yield file
@@ -103,7 +103,7 @@ def replacing(path: PathLike, *, in_place: bool = False) -> Iterator[BinaryIO]:
 
 
 def write_text(path: PathLike, text: str, *, in_place: bool = False) -> None:
-    with replacing(path, in_place=in_place) as file:
+    with replace_file(path, in_place=in_place) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
@@ -113,5 +113,5 @@ def source_name(path: PathLike) -> str:
 
 def read_bytes(path: PathLike) -> bytes:
     """The contents of a file, or of standard input for `-`."""
-    with file_errors(path):
+    with report_file_errors(path):
         return sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()

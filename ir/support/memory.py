@@ -7,7 +7,7 @@ from functools import cache
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def pause_collector() -> Iterator[None]:
     """Keeps Python's cycle collector from walking a large program again and again while it is built."""
     was_enabled = gc.isenabled()
     gc.disable()

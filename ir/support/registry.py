@@ -56,7 +56,7 @@ class Registry(Mapping[str, Entry], Generic[Entry]):
                 forget()
         self._entries[name] = entry
 
-    def registering(self, *names: str) -> Callable[[Decorated], Decorated]:
+    def register(self, *names: str) -> Callable[[Decorated], Decorated]:
         """A decorator that adds a function under each of `names`."""
 
         def register(function: Any) -> Any:

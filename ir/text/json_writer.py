@@ -10,14 +10,14 @@ from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op, UnknownOp
 from relay.ir.source import Span
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.text import reflection
 from relay.ir.text.attrs_classes import ATTRS_CLASSES
-from relay.ir.text.metadata import ANYWHERE, NodeWriter, boxed
+from relay.ir.text.metadata import ANYWHERE, NodeWriter, box_integers
 from relay.ir.traversal import post_order
 from relay.ir.types import Type
 
-Saved = IRModule | Expr | Type | Span
+Savable = IRModule | Expr | Type | Span
 
 # The classes whose fields have TVM's names: the key of each, its fields that are nodes, and those stored in place.
 _RECORDS: dict[type, tuple[str, str, str]] = {
@@ -46,24 +46,24 @@ _RECORDS: dict[type, tuple[str, str, str]] = {
 }
 
 
-def save_json(node: Saved) -> str:
+def save_json(node: Savable) -> str:
     """A module, expression or type as JSON, with every digit of its numbers and its layers' names.
 
     `tvm.ir.load_json` of TVM 0.19 reads it, and so does `relay.parse`.
     """
-    return "".join(json_pieces(node))
+    return "".join(stream_json(node))
 
 
-def json_pieces(node: Saved) -> Iterator[str]:
+def stream_json(node: Savable) -> Iterator[str]:
     """What `save_json` joins. Written out one by one, they take little memory however large the weights are."""
-    if not isinstance(node, Saved):
+    if not isinstance(node, Savable):
         raise RelayError(f"only a module, an expression or a type can be saved, not a {type(node).__name__}")
     return _ProgramWriter(node).document(node)
 
 
 class _ProgramWriter(NodeWriter):
-    @collector_paused()
-    def __init__(self, root: Saved) -> None:
+    @pause_collector()
+    def __init__(self, root: Savable) -> None:
         super().__init__()
         self._kept: list[object] = []
         """What is known by its `id`, which must then stay its own."""
@@ -202,5 +202,5 @@ def _attributes(call: Call) -> MetaObject | None:
     if op.name == "arange":
         attrs |= dict(zip(("start", "stop", "step"), call.args))
     elif op.name == "split":
-        attrs["indices_or_sections"] = boxed(attrs["indices_or_sections"])
+        attrs["indices_or_sections"] = box_integers(attrs["indices_or_sections"])
     return MetaObject(ATTRS_CLASSES[op.name], Attrs(attrs))

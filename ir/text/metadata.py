@@ -21,7 +21,7 @@ _CPU = 1
 _PIECE = 3 << 18
 
 
-def tensor_header(ty: TensorType) -> bytes:
+def encode_tensor_header(ty: TensorType) -> bytes:
     """What precedes a tensor's data in a metadata section or a `.params` file."""
     is_bool = ty.dtype == "bool"
     code = DTYPE_CODES["uint" if is_bool else ty.dtype.rstrip("0123456789")]
@@ -45,7 +45,7 @@ class NodeWriter:
         yield f'{{\n  "root": {index},\n  "nodes": [\n    {nodes}\n  ],\n  "b64ndarrays": ['
         for number, tensor in enumerate(self._tensors):
             yield f'{"," if number else ""}\n    "'
-            yield from _base64(tensor_header(tensor.known_type), memoryview(tensor.raw))
+            yield from _base64(encode_tensor_header(tensor.known_type), memoryview(tensor.raw))
             yield '"'
         yield '\n  ],\n  "attrs": {"tvm_version": "0.19.0"}\n}\n'
 
@@ -101,7 +101,7 @@ class NodeWriter:
                 return _text_node(type_key, fields.name)
             case MetaObject(type_key, fields):
                 if type_key == "Target":
-                    fields = Attrs(fields | {name: boxed(fields[name]) for name in ("attrs", "features")})
+                    fields = Attrs(fields | {name: box_integers(fields[name]) for name in ("attrs", "features")})
                 inline = {name: entry for name, entry in fields.items() if is_inline(type_key, name, entry)}
                 return self._object(type_key, inline, **{name: fields[name] for name in fields if name not in inline})
         raise RelayError(f"{value!r} cannot be written as JSON")
@@ -162,12 +162,12 @@ def _field(value: object) -> str:
     return str(int(value) if isinstance(value, bool) else value)
 
 
-def boxed(value: object) -> object:
+def box_integers(value: object) -> object:
     """`value` with boxed integers, which a few of TVM's objects hold where the rest hold expressions."""
     if isinstance(value, Attrs):
-        return Attrs({name: boxed(entry) for name, entry in value.items()})
+        return Attrs({name: box_integers(entry) for name, entry in value.items()})
     if isinstance(value, tuple):
-        return tuple(map(boxed, value))
+        return tuple(map(box_integers, value))
     if isinstance(value, int):
         return MetaObject(
             "runtime.BoxBool" if isinstance(value, bool) else "runtime.BoxInt", Attrs(name=str(value).lower())

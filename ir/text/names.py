@@ -23,16 +23,16 @@ def _code(char: str) -> str:
     return f"\\x{ord(char):02x}" if ord(char) < 0x80 else f"\\U{ord(char):08x}"
 
 
-def local(name: str) -> str:
+def format_local(name: str) -> str:
     """A variable, with exactly this name."""
     return f"%{name}" if _LOCAL.fullmatch(name) else f"%{quote(name)}"
 
 
-def global_(name: str) -> str:
+def format_global(name: str) -> str:
     return f"@{name}" if _GLOBAL.fullmatch(name) else f"@{quote(name)}"
 
 
-def attribute(name: object) -> str:
+def format_attribute(name: object) -> str:
     if not isinstance(name, str):
         raise RelayError(f"the keys of an attribute's table must be strings, not {type(name).__name__}")
     return name if _WORD.fullmatch(name) else quote(name)
@@ -42,7 +42,7 @@ def is_word(name: str) -> bool:
     return bool(_WORD.fullmatch(name)) and name not in KEYWORDS and not _NUMBER_WORD.fullmatch(name)
 
 
-def word(name: str) -> str:
+def format_word(name: str) -> str:
     """The name of a type, constructor or operator, which has no quoted form."""
     if not is_word(name):
         raise RelayError(f"{quote(name)} cannot be written as the name of a type, constructor or operator")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, count
 from typing import TypeAlias
 
-from relay.ir.attrs import Attrs, MetaObject, MetaRef, mentioned
+from relay.ir.attrs import Attrs, MetaObject, MetaRef, walk_mentions
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.module import IRModule, TypeData
@@ -30,11 +30,11 @@ from relay.ir.nodes import (
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import SCOPED
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.text import names, reflection
 from relay.ir.text.attrs_classes import ATTRS_CLASSES
 from relay.ir.text.metadata import MetadataWriter
-from relay.ir.text.types import TypePrinter, tuple_text
+from relay.ir.text.types import TypePrinter, format_tuple
 from relay.ir.text.values import ValuePrinter
 from relay.ir.traversal import Task, post_order, reachable, trampoline
 from relay.ir.types import Type
@@ -61,13 +61,13 @@ def astext(
     What `annotate` gives for a node follows that node's text, in place of its comment.
     """
     text = ""
-    for piece in text_pieces(program, header=header, metadata=metadata, labels=labels, annotate=annotate):
+    for piece in stream_text(program, header=header, metadata=metadata, labels=labels, annotate=annotate):
         text += piece  # CPython grows it in place, where `join` would hold all the weights' text twice.
     return text
 
 
-@collector_paused()
-def text_pieces(
+@pause_collector()
+def stream_text(
     program: IRModule | Expr,
     *,
     header: bool = True,
@@ -95,11 +95,11 @@ def text_pieces(
 
 
 def _data_type(data: TypeData, types: TypePrinter) -> str:
-    head = f"type {names.word(data.header.name_hint)}{types.parameters(data.type_vars)}"
+    head = f"type {names.format_word(data.header.name_hint)}{types.parameters(data.type_vars)}"
     if not data.constructors:
         return f"extern {head}\n"
     lines = (
-        f"  {names.word(each.name_hint)}{f'({types.show_all(each.inputs)})' if each.inputs else ''},\n"
+        f"  {names.format_word(each.name_hint)}{f'({types.show_all(each.inputs)})' if each.inputs else ''},\n"
         for each in data.constructors
     )
     return f"{head} {{\n{''.join(lines)}}}\n"
@@ -120,7 +120,7 @@ def _missing_references(nodes: Iterable[Expr]) -> Iterator[MetaRef]:
             held.update((node.reference, node.known_type))
         elif isinstance(node, UnknownOp):
             held.update((node.missing_attrs, node.result_type))
-    return (value for value in reachable([*held, *attributes.values()], mentioned) if isinstance(value, MetaRef))
+    return (value for value in reachable([*held, *attributes.values()], walk_mentions) if isinstance(value, MetaRef))
 
 
 def _is_valid(op: Op, attrs: Attrs) -> bool:
@@ -160,7 +160,7 @@ class _Printer:
         assert isinstance(self.root, Function)
         if name == "main":
             self.keep_names(self.root.params)
-        trampoline(self.function(self.root, f"def {names.global_(name)}", "", 0, self.free))
+        trampoline(self.function(self.root, f"def {names.format_global(name)}", "", 0, self.free))
         return "\n".join([*self.lines, ""])
 
     def expression(self) -> str:
@@ -174,7 +174,7 @@ class _Printer:
         for var in inputs:
             if var.name_hint not in self.namer.taken:
                 self.namer.taken.add(var.name_hint)
-                self.names[var] = names.local(var.name_hint)
+                self.names[var] = names.format_local(var.name_hint)
 
     def line(self, depth: int, text: str) -> None:
         self.lines.append("  " * depth + text)
@@ -281,7 +281,7 @@ class _Printer:
             case PatternVar(var):
                 return self.binder(var)
             case PatternTuple(parts):
-                return tuple_text([self.pattern(part) for part in parts])
+                return format_tuple([self.pattern(part) for part in parts])
             case PatternConstructor(constructor, parts):
                 return self.atom(constructor) + (f"({', '.join(map(self.pattern, parts))})" if parts else "")
         return "_"
@@ -302,7 +302,7 @@ class _Printer:
             if text[1:] in self.namer.taken or not text.startswith("%"):
                 text = f"({operands[0]}).{node.index}"
         elif isinstance(node, Tuple):
-            text = tuple_text(operands)
+            text = format_tuple(operands)
         else:
             text = f"{_REFERENCE_FORMS[type(node)]}({', '.join(operands)})"
         ty = node.known_type
@@ -360,11 +360,11 @@ class _Printer:
             case OmittedConstant():
                 return str(node.reference) + self.comment(node, node.known_type)
             case GlobalVar():
-                return names.global_(node.name_hint)
+                return names.format_global(node.name_hint)
             case Constructor():
-                return names.word(node.name_hint)
+                return names.format_word(node.name_hint)
             case UnknownOp(name=name, missing_attrs=None) if not names.is_word(name) or reflection.is_tvms(name):
                 return names.quote(name)
             case Op():
-                return names.word(node.name)
+                return names.format_word(node.name)
         return "()" + self.comment(node)

@@ -8,7 +8,7 @@ from relay.ir.text.values import ValuePrinter
 from relay.ir.types import FuncType, GlobalTypeVar, RefType, TensorType, TupleType, Type, TypeCall, TypeVar
 
 
-def tuple_text(fields: list[str]) -> str:
+def format_tuple(fields: list[str]) -> str:
     return f"({fields[0]},)" if len(fields) == 1 else f"({', '.join(fields)})"
 
 
@@ -36,15 +36,15 @@ class TypePrinter:
             case TensorType(shape, dtype):
                 return f"Tensor[({', '.join(map(self._values.show, shape))}), {dtype}]" if shape else dtype
             case TupleType(fields):
-                return tuple_text([self.show(field) for field in fields])
+                return format_tuple([self.show(field) for field in fields])
             case FuncType(arg_types, ret_type, type_params):
                 return f"fn {self.parameters(type_params)}({self.show_all(arg_types)}) -> {self.show(ret_type)}"
             case RefType(value):
                 return f"ref({self.show(value)})"
             case TypeCall(func, args):
-                return f"{names.word(func.name_hint)}[{self.show_all(args)}]"
+                return f"{names.format_word(func.name_hint)}[{self.show_all(args)}]"
             case GlobalTypeVar():
-                return names.word(ty.name_hint)
+                return names.format_word(ty.name_hint)
             case TypeVar():
                 return self._namer.fresh(ty.name_hint)
         return "_"

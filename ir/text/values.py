@@ -20,11 +20,11 @@ _READ_BY_TVM = frozenset({"bool", "int16", "int32", "int64", "float16", "float32
 _FLOAT32_MAX = 3.4028234663852886e38
 
 
-def literal(value: float, dtype: str) -> str:
+def format_literal(value: float, dtype: str) -> str:
     """A scalar as a literal of `dtype`, which is bool or has a suffix."""
     if dtype == "bool":
         return str(bool(value))
-    return (str(value) if dtypes.is_integer(dtype) else scalars.shortest(value, dtype)) + SUFFIXES[dtype]
+    return (str(value) if dtypes.is_integer(dtype) else scalars.format_shortest(value, dtype)) + SUFFIXES[dtype]
 
 
 class ValuePrinter:
@@ -41,7 +41,9 @@ class ValuePrinter:
             case int():
                 return str(value) if abs(value) < 2**31 else f"{value}i64"
             case float():
-                return scalars.shortest(value, "float64") + ("f64" if _FLOAT32_MAX < abs(value) < math.inf else "f")
+                return scalars.format_shortest(value, "float64") + (
+                    "f64" if _FLOAT32_MAX < abs(value) < math.inf else "f"
+                )
             case str():
                 return names.quote(value)
             case tuple():
@@ -57,7 +59,7 @@ class ValuePrinter:
         raise RelayError(f"an attribute cannot hold a {type(value).__name__}")
 
     def fields(self, fields: Iterable[tuple[str, object]]) -> list[str]:
-        return [f"{names.attribute(name)}={self.show(value)}" for name, value in fields]
+        return [f"{names.format_attribute(name)}={self.show(value)}" for name, value in fields]
 
     def scalar(self, constant: Constant) -> str | None:
         """The literal for a constant, unless it needs the metadata section to reach TVM with all its bits."""
@@ -67,7 +69,7 @@ class ValuePrinter:
         value = constant.item()
         if self.exact and not _tvm_reads(value, ty.dtype):
             return None
-        return literal(value, ty.dtype)
+        return format_literal(value, ty.dtype)
 
 
 def _tvm_reads(value: float, dtype: str) -> bool:

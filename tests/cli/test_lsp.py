@@ -244,7 +244,7 @@ def test_the_metadata_is_decoded_once(monkeypatch):
 
     document = Document(URI, text := with_weights(), 0, PositionCodec())
     assert not document.analysis.errors
-    monkeypatch.delattr(sections, "node_graph")
+    monkeypatch.delattr(sections, "read_node_graph")
     document.edit(lsp.TextDocumentContentChangePartial(document.range(at := text.index("(3)") + 1, at + 1), "4"))
     assert "(4) and (2, 3)" in document.analysis.errors[0].message
     document.edit(lsp.TextDocumentContentChangeWholeDocument(f"\n{text}"))

@@ -8,7 +8,7 @@ from kernel_checks import lower, plan_of
 from support import CORPUS, check, needs_corpus
 
 from relay.codegen.plan import Launch
-from relay.cuda.chips import typical
+from relay.cuda.chips import get_typical_chip
 
 nvrtc = pytest.importorskip("relay.cuda.nvrtc")
 
@@ -48,7 +48,7 @@ def test_two_blocks_of_a_large_product_share_a_multiprocessor(arch):
     matrix = ((4096, 4096), "float16")
     (kernel,) = (step.kernel for step in plan_of("nn.dense(%x, %w)", arch=arch, x=matrix, w=matrix).steps)
     code = nvrtc.compile_kernel(kernel, arch)
-    assert typical(arch).resident_blocks(kernel.block[0], code.registers, code.shared_bytes) == 2
+    assert get_typical_chip(arch).resident_blocks(kernel.block[0], code.registers, code.shared_bytes) == 2
     assert not code.spilled_bytes and ("cp.async" in nvrtc.ptx(kernel, arch)) == (arch != "sm_75")
     crowded = replace(kernel, source=kernel.source.replace("(256, 2)", "(256, 4)"))
     assert crowded != kernel and not nvrtc.compile_kernel(crowded, arch).spilled_bytes

@@ -63,16 +63,16 @@ def test_only_what_is_used_is_printed():
 def test_it_is_not_read_until_it_is_used():
     script = """
 import relay
-from relay.grammar.library.prelude import library
+from relay.grammar.library.prelude import load_library
 relay.prelude.Prelude(relay.parse("nn.relu(exp(1f))"))
-print(library.cache_info().currsize)
+print(load_library.cache_info().currsize)
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "0\n"
 
 
 @pytest.mark.parametrize("dtype", dtypes.RUNNABLE)
 def test_it_is_well_typed_for_every_dtype(dtype):
-    typed = check(prelude.library(dtype).astext())
+    typed = check(prelude.load_library(dtype).astext())
     assert typed[f"tensor_array_{dtype}"].ret_type.args[0].func.name_hint == f"tensor_{dtype}_t"
 
 

@@ -291,9 +291,9 @@ def test_the_tables_of_the_grammar_are_built_once(tmp_path, monkeypatch):
     from relay.grammar.text import driver
 
     monkeypatch.setattr(driver, "user_cache_path", tmp_path.joinpath)
-    driver.grammar.__wrapped__()
+    driver.load_grammar.__wrapped__()
     monkeypatch.setattr(driver.Lark, "__init__", None)
-    assert driver.grammar.__wrapped__()[0].rules
+    assert driver.load_grammar.__wrapped__()[0].rules
 
 
 @pytest.mark.parametrize("let", ["", "let "])

@@ -5,12 +5,12 @@ from support import assert_close, check, run
 
 from relay.codegen.lowering import lower_region
 from relay.codegen.plan import Launch
-from relay.cuda.chips import DEFAULT_ARCH, typical
+from relay.cuda.chips import DEFAULT_ARCH, get_typical_chip
 from relay.cuda.loaded_plan import CudaPlan
-from relay.cuda.memory import Pool
+from relay.cuda.memory import MemoryPool
 from relay.cuda.schedule import CudaSchedule
-from relay.cuda.tensors import DeviceTensor, Role, on_host
-from relay.interp.code import APPLY, Draft
+from relay.cuda.tensors import DeviceTensor, Role, download_value
+from relay.interp.code import APPLY, PendingStep
 from relay.interp.regions import Region
 from relay.interp.specialization import Input
 from relay.interp.values import flatten
@@ -46,24 +46,26 @@ def tuple_of(expressions):
 
 def lower(function, *, weights=(), tf32=False, chip=None):
     """The CUDA plan of a checked function with no control flow. `weights` are positions among its parameters."""
-    steps = [Draft(APPLY, node, None, list(node.operands), node) for node in post_order(function.body) if node.children]
+    steps = [
+        PendingStep(APPLY, node, None, list(node.operands), node) for node in post_order(function.body) if node.children
+    ]
     region = Region(steps, [function.body], lambda node: isinstance(node, Constant))
     region.inputs = function.params
     inputs = tuple(
         Input(each.checked_type, None, at if at in weights else None) for at, each in enumerate(region.inputs)
     )
-    return lower_region(region, inputs, CudaSchedule(chip or typical(), tf32))
+    return lower_region(region, inputs, CudaSchedule(chip or get_typical_chip(), tf32))
 
 
 def plan_of(body, *, weights=(), tf32=False, arch=DEFAULT_ARCH, **inputs):
     positions = frozenset(map(list(inputs).index, weights))
-    return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32, chip=typical(arch))
+    return lower(check(program(body, **inputs))["main"], weights=positions, tf32=tf32, chip=get_typical_chip(arch))
 
 
 def execute(plan, device, inputs, weights):
     """The results of a plan, for which the inputs at the positions `weights` are fixed."""
     args = [DeviceTensor.from_host(device, x, Role.WEIGHT) if at in weights else x for at, x in enumerate(inputs)]
-    return [on_host(result) for result in flatten(CudaPlan(plan, Pool(device), None).bind(args, ())(args))]
+    return [download_value(result) for result in flatten(CudaPlan(plan, MemoryPool(device), None).bind(args, ())(args))]
 
 
 def agrees(target, body, *, launches=None, rtol=None, **inputs):

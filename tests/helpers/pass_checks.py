@@ -7,7 +7,7 @@ import relay
 from relay.dataflow_pattern import is_op, wildcard
 from relay.ir.op import op_name
 from relay.ir.traversal import post_order
-from relay.transform import PASSES, Sequential, pass_named
+from relay.transform import PASSES, Sequential, create_pass
 
 _OTHER_LAYOUTS = {
     **dict.fromkeys(["nn.conv2d", "qnn.conv2d", "nn.conv2d_transpose"], ("HWNC", "WHOI")),
@@ -33,11 +33,11 @@ _OPTIONS = {
 }
 
 EVERY_PASS = {
-    name + "'" * number: pass_named(name, **options)
+    name + "'" * number: create_pass(name, **options)
     for name in filter(PASSES.is_built_in, PASSES)
     for number, options in enumerate(_OPTIONS.get(name, [{}]))
     if name not in ("PrintIR", *_PARTITIONING)
-} | {"partitioning": Sequential(pass_named(name, **options) for name, options in _PARTITIONING.items())}
+} | {"partitioning": Sequential(create_pass(name, **options) for name, options in _PARTITIONING.items())}
 """Each built-in pass that can change a module, with options that make it do much."""
 
 

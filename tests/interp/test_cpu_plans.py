@@ -15,8 +15,8 @@ from relay.interp.backend import Backend
 from relay.interp.cpu import planning
 from relay.interp.halves import to_half, to_single
 from relay.interp.kernel import KERNELS
-from relay.interp.values import flatten, unchanging
-from relay.interp.weights import once, remember
+from relay.interp.values import flatten, make_immutable
+from relay.interp.weights import cache_per_weight, remember
 from relay.runtime.executor import Executor
 
 LARGE = (3, 7, 160, 161)
@@ -225,10 +225,10 @@ def test_a_forked_process_has_threads_of_its_own():
 
 
 def test_what_is_derived_from_a_weight_goes_with_it():
-    remember(weight := unchanging(drawn((50, 50))))
-    first, second, third = (once(np.ascontiguousarray, weight.T) for _ in range(3))
+    remember(weight := make_immutable(drawn((50, 50))))
+    first, second, third = (cache_per_weight(np.ascontiguousarray, weight.T) for _ in range(3))
     assert first is not second is third
-    assert all(once(np.transpose, weight).base is weight.base for _ in range(3))
+    assert all(cache_per_weight(np.transpose, weight).base is weight.base for _ in range(3))
     kept = weakref.ref(third)
     del weight, first, second, third
     gc.collect()

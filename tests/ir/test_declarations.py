@@ -6,7 +6,7 @@ from support import check, run
 
 import relay
 from relay.interp.kernel import kernel
-from relay.interp.operation import constant_value
+from relay.interp.operation import evaluate_constant
 from relay.ir.analysis.cost import function_macs
 from relay.ir.build import call
 from relay.ir.composite import composite
@@ -84,7 +84,7 @@ def test_a_composite_that_is_defined_again_runs_and_is_differentiated_anew():
         composite("declared.composed")(lambda data, by=factor: data * by)
         function = relay.parse_expr("fn (%x: float32) { declared.composed(%x) }")
         assert relay.create_executor().evaluate(relay.transform.gradient(function))(1.0) == (factor, (factor,))
-        assert constant_value(call("declared.composed", relay.const(1.0))) == factor
+        assert evaluate_constant(call("declared.composed", relay.const(1.0))) == factor
 
 
 def test_a_name_that_is_left_out_says_what_to_use():

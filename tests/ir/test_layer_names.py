@@ -7,7 +7,7 @@ from support import check
 
 import relay
 from relay import transform
-from relay.cli.golden.listing import listing
+from relay.cli.golden.listing import format_listing
 from relay.ir import SourceName, Span
 from relay.ir.op import op_name
 from relay.ir.source import Label
@@ -87,7 +87,7 @@ def test_any_name_stays_text(name):
 def test_layers_count_neither_in_equality_nor_in_a_golden_listing():
     plain, named = relay.parse("exp(1f)"), relay.parse("exp(1f /* span=one:0:0 */) /* span=exp:0:0 */")
     assert relay.structural_equal(plain, named) and relay.structural_hash(plain) == relay.structural_hash(named)
-    assert listing(named) == "def @main() {\n  exp(1f)\n}"
+    assert format_listing(named) == "def @main() {\n  exp(1f)\n}"
 
 
 def test_an_expansion_has_the_layer_of_its_call():

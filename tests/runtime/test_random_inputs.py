@@ -5,7 +5,7 @@ import pytest
 from support import check
 
 from relay.cli.main import main
-from relay.runtime.random_inputs import made_up_inputs
+from relay.runtime.random_inputs import generate_inputs
 
 LAYER = "def @main(%x: float32, %fc_weight: Tensor[(2), float32], %fc_bias: Tensor[(2), float32]) {{ {} }}"
 PAIR = np.float32([5, 6])
@@ -34,7 +34,7 @@ def test_other_tensors_in_a_file_are_ignored(tmp_path, capsys):
 
 
 def random_input(dtype, body):
-    return made_up_inputs(check(f"def @main(%x: Tensor[(4000), {dtype}]) {{ {body} }}"), ["x"], "random")["x"]
+    return generate_inputs(check(f"def @main(%x: Tensor[(4000), {dtype}]) {{ {body} }}"), ["x"], "random")["x"]
 
 
 @pytest.mark.parametrize("dtype", ["int8", "uint8", "int16", "uint16"])

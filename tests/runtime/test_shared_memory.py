@@ -9,8 +9,8 @@ import torch
 from support import run
 
 import relay
-from relay.interp.values import on_host
-from relay.ir.python_values import foreign_array
+from relay.interp.values import to_host
+from relay.ir.python_values import import_array
 
 TARGETS = ["cpu", "cuda-sim"]
 PAIR = "def @main(%w: Tensor[(1), float32], %t: (Tensor[(1), float32], (Tensor[(1), float32],))) { %w + %t.0 + %t.1.0 }"
@@ -26,7 +26,7 @@ def test_numpy_gives_a_copy(method):
 
 def test_an_input_that_has_numpy_is_not_copied():
     tensor = relay.nd.array(np.ones(1 << 22, "float32"))
-    assert np.shares_memory(tensor, on_host(tensor)) and np.shares_memory(tensor, foreign_array(tensor))
+    assert np.shares_memory(tensor, to_host(tensor)) and np.shares_memory(tensor, import_array(tensor))
     first = relay.create_executor(mod=relay.parse("fn (%x: Tensor[(?), float32]) { take(%x, 0) }")).evaluate()
     first(tensor)
     tracemalloc.start()

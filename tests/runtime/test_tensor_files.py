@@ -15,7 +15,7 @@ from support import CORPUS, needs_corpus
 
 import relay
 from relay.ir import dtypes
-from relay.ir.support.files import replacing
+from relay.ir.support.files import replace_file
 from relay.runtime.tensor_files import save_tensors
 
 TENSORS = {f"größe.{dtype}": random_tensor(random.Random(dtype), dtype) for dtype in dtypes.RUNNABLE}
@@ -93,7 +93,7 @@ def test_an_npz_is_neither_unpickled_nor_believed_about_its_size(tmp_path):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "out").write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
+    with pytest.raises(KeyboardInterrupt), replace_file(path) as file:
         file.write(b"new")
         raise KeyboardInterrupt
     assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
@@ -101,7 +101,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
 
 def test_a_write_leaves_signals_to_the_application(tmp_path):
     before = signal.getsignal(signal.SIGTERM)
-    with replacing(tmp_path / "out"):
+    with replace_file(tmp_path / "out"):
         assert signal.getsignal(signal.SIGTERM) is before
 
 

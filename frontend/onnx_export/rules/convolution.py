@@ -5,36 +5,36 @@ from itertools import product
 from typing import Any
 
 from relay.frontend.onnx_export.rule import ABSENT, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.products import byte_operands
-from relay.frontend.onnx_export.sizes import scalar, sizes, typed
+from relay.frontend.onnx_export.rules.products import prepare_byte_operands
+from relay.frontend.onnx_export.sizes import make_type_like, scalar, sizes
 from relay.frontend.onnx_export.tensors import (
     as_float,
-    coordinate,
-    padded,
-    picked,
+    crop_tensor,
+    gather_elements,
+    make_coordinates,
+    pad_tensor,
     relayout,
-    reshaped,
-    shortened,
-    windows,
+    reshape_tensor,
+    slide_windows,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tuple_of
-from relay.ir.composites.shapes import cast_to, transposed
+from relay.ir.composites.shapes import cast_to, transpose_to
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
-from relay.ir.ops.convolution import Arranged, Convolution, plan_backward_weight, plan_convolution
+from relay.ir.ops.convolution import Convolution, ConvolutionTensor, plan_backward_weight, plan_convolution
 from relay.ir.ops.image_filters import dilation_window
 from relay.ir.ops.windows import Window, WindowAxis, padding_pairs
 from relay.ir.types import TensorType
 
 
-def _plain(data: Expr, arranged: Arranged) -> Expr:
+def _plain(data: Expr, arranged: ConvolutionTensor) -> Expr:
     return relayout(data, arranged.layout, arranged.plain)
 
 
-def _stored(data: Expr, arranged: Arranged) -> Expr:
+def _restore_layout(data: Expr, arranged: ConvolutionTensor) -> Expr:
     return relayout(data, arranged.plain, arranged.layout)
 
 
@@ -43,19 +43,19 @@ def _is_native(dtype: str) -> bool:
     return dtypes.is_float(dtype) and dtype != "float64"
 
 
-def geometry(window: Window) -> dict[str, Any]:
+def make_window_attrs(window: Window) -> dict[str, Any]:
     """The attributes that ONNX's convolutions and pools share."""
     size, strides, dilations, before, after = zip(*window)
     known = {"kernel_shape": size} if dims.is_static(size) else {}
     return {**known, "strides": strides, "dilations": dilations, "pads": before + after}
 
 
-def _unfolded(data: Expr, window: Window, positions: Shape) -> Expr:
+def _unfold_windows(data: Expr, window: Window, positions: Shape) -> Expr:
     """The windows over the last axes, each of which becomes two: the position, and the tap."""
     first = rank_of(data) - len(window)
-    data = padded(data, [(axis.before, axis.after) for axis in window])
+    data = pad_tensor(data, [(axis.before, axis.after) for axis in window])
     for index, (axis, count) in enumerate(zip(window, positions)):
-        data = windows(data, first + 2 * index, count, axis.stride, axis.size, axis.dilation)
+        data = slide_windows(data, first + 2 * index, count, axis.stride, axis.size, axis.dilation)
     return data
 
 
@@ -65,22 +65,24 @@ def _convolve(
     """In the plain layouts. None if there are zero points that ConvInteger cannot take."""
     (batch, _, *lengths), (channels, inputs, *_) = sizes(data), sizes(weight)
     positions = tuple(axis.positions(length) for axis, length in zip(window, lengths))
-    ty = typed(data, (batch, channels, *positions)).with_dtype(dtype)
+    ty = make_type_like(data, (batch, channels, *positions)).with_dtype(dtype)
     cuts = [(min(axis.before, 0), min(axis.after, 0)) for axis in window]
-    attrs = geometry(tuple(axis._replace(before=max(axis.before, 0), after=max(axis.after, 0)) for axis in window))
-    if operands := byte_operands(dtype, padded(data, cuts), weight, *zero_points):
+    attrs = make_window_attrs(
+        tuple(axis._replace(before=max(axis.before, 0), after=max(axis.after, 0)) for axis in window)
+    )
+    if operands := prepare_byte_operands(dtype, pad_tensor(data, cuts), weight, *zero_points):
         return cast_to(node("ConvInteger", *operands, ty=ty.with_dtype("int32"), group=groups, **attrs), dtype)
     if zero_points:
         return None
     data, weight = cast_to(data, dtype), cast_to(weight, dtype)
     if _is_native(dtype):
-        return node("Conv", padded(data, cuts), weight, ty=ty, group=groups, **attrs)
+        return node("Conv", pad_tensor(data, cuts), weight, ty=ty, group=groups, **attrs)
     last, terms = 2 + 2 * len(window), inputs * dims.product(axis.size for axis in window)
-    columns = transposed(_unfolded(data, window, positions), [0, 1, *range(3, last, 2), *range(2, last, 2)])
-    columns = reshaped(columns, (batch, groups, terms, dims.product(positions)))
-    grouped = typed(data, (batch, groups, channels // groups, dims.product(positions)))
-    products = node("MatMul", reshaped(weight, (1, groups, channels // groups, terms)), columns, ty=grouped)
-    return reshaped(products, (batch, channels, *positions))
+    columns = transpose_to(_unfold_windows(data, window, positions), [0, 1, *range(3, last, 2), *range(2, last, 2)])
+    columns = reshape_tensor(columns, (batch, groups, terms, dims.product(positions)))
+    grouped = make_type_like(data, (batch, groups, channels // groups, dims.product(positions)))
+    products = node("MatMul", reshape_tensor(weight, (1, groups, channels // groups, terms)), columns, ty=grouped)
+    return reshape_tensor(products, (batch, channels, *positions))
 
 
 def _taps(plan: Convolution) -> list[Dim]:
@@ -93,12 +95,12 @@ def convolution(result: TensorType, data: Expr, weight: Expr, *quantization: Exp
     shape = (plan.result.shape[1], plan.data.shape[1] // plan.groups, *_taps(plan))
     weight = _reshaped_weight(_plain(weight, plan.weight), shape)
     plain = _convolve(_plain(data, plan.data), weight, plan.window, plan.groups, result.dtype, quantization[:2])
-    return plain and _stored(plain, plan.result)
+    return plain and _restore_layout(plain, plan.result)
 
 
 def _reshaped_weight(weight: Expr, shape: Shape) -> Expr:
     """A weight with a group axis, or in a depthwise layout, differs from ONNX's only in shape."""
-    return weight if sizes(weight) == shape else reshaped(weight, shape)
+    return weight if sizes(weight) == shape else reshape_tensor(weight, shape)
 
 
 @rule("nn.conv1d_transpose", "nn.conv2d_transpose", "nn.conv3d_transpose")
@@ -109,31 +111,31 @@ def transposed_convolution(result: TensorType, data: Expr, weight: Expr, **attrs
     if _is_native(result.dtype):
         weight = _reshaped_weight(weight, (inputs, channels // groups, *_taps(plan)))
         plain = _spread(cast_to(data, result.dtype), cast_to(weight, result.dtype), plan, extra)
-        return _stored(plain, plan.result)
+        return _restore_layout(plain, plan.result)
     # The same sums come from sliding the mirrored weight over data whose elements are moved apart.
-    weight = reshaped(weight, (groups, inputs // groups, channels // groups, *_taps(plan)))
-    weight = reshaped(
-        transposed(weight, [0, 2, 1, *range(3, rank_of(weight))]), (channels, inputs // groups, *_taps(plan))
+    weight = reshape_tensor(weight, (groups, inputs // groups, channels // groups, *_taps(plan)))
+    weight = reshape_tensor(
+        transpose_to(weight, [0, 2, 1, *range(3, rank_of(weight))]), (channels, inputs // groups, *_taps(plan))
     )
     for index in range(2, rank_of(weight)):
         weight = call("reverse", weight, axis=index)
     spaced = call("nn.dilate", data, strides=[1, 1, *(axis.stride for axis in plan.window)])
     widths = [(axis.extent - 1 - axis.before, axis.extent - 1 - axis.after + n) for axis, n in zip(plan.window, extra)]
     window = tuple(WindowAxis(axis.size, 1, axis.dilation, 0, 0) for axis in plan.window)
-    convolved = _convolve(padded(spaced, widths), weight, window, groups, result.dtype)
+    convolved = _convolve(pad_tensor(spaced, widths), weight, window, groups, result.dtype)
     assert convolved
-    return _stored(convolved, plan.result)
+    return _restore_layout(convolved, plan.result)
 
 
 def _spread(data: Expr, weight: Expr, plan: Convolution, extra: Ints) -> Expr:
     window, shape = plan.window, plan.result.shape
     if all(min(axis.before, axis.after) >= 0 and 0 <= n < axis.stride for axis, n in zip(window, extra)):
-        attrs = {"group": plan.groups, "output_padding": extra, **geometry(window)}
-        return node("ConvTranspose", data, weight, ty=typed(data, shape), **attrs)
+        attrs = {"group": plan.groups, "output_padding": extra, **make_window_attrs(window)}
+        return node("ConvTranspose", data, weight, ty=make_type_like(data, shape), **attrs)
     whole = tuple(axis._replace(before=0, after=0) for axis in window)
-    ty = typed(data, (*shape[:2], *(axis.covered(n) for axis, n in zip(whole, plan.data.shape[2:]))))
-    spread = node("ConvTranspose", data, weight, ty=ty, group=plan.groups, **geometry(whole))
-    return padded(spread, [(-axis.before, n - axis.after) for axis, n in zip(window, extra)])
+    ty = make_type_like(data, (*shape[:2], *(axis.measure_cover(n) for axis, n in zip(whole, plan.data.shape[2:]))))
+    spread = node("ConvTranspose", data, weight, ty=ty, group=plan.groups, **make_window_attrs(whole))
+    return pad_tensor(spread, [(-axis.before, n - axis.after) for axis, n in zip(window, extra)])
 
 
 @rule("nn.deformable_conv2d")
@@ -146,17 +148,17 @@ def deformable_convolution(
     (batch, channels, *positions), taps = plan.result.shape, _taps(plan)
     offset = cast_to(_plain(offset, plan.data), dtype)
     # Relay gives 0 for a sample above or left of the image, where ONNX fades out over a pixel. So those are masked.
-    offsets, is_inside = reshaped(offset, (-1, *taps, 2, *positions)), []
+    offsets, is_inside = reshape_tensor(offset, (-1, *taps, 2, *positions)), []
     for index, axis in enumerate(plan.window):
-        shifts = picked(offsets, scalar(index), axis=3)
-        places = coordinate(shifts, 1 + index) * axis.dilation + coordinate(shifts, 3 + index) * axis.stride
+        shifts = gather_elements(offsets, scalar(index), axis=3)
+        places = make_coordinates(shifts, 1 + index) * axis.dilation + make_coordinates(shifts, 3 + index) * axis.stride
         is_inside.append(cast_to(places - axis.before, dtype) + shifts >= 0)
-    mask = reshaped(call("logical_and", *is_inside), (batch, deformable_groups * dims.product(taps), *positions))
+    mask = reshape_tensor(call("logical_and", *is_inside), (batch, deformable_groups * dims.product(taps), *positions))
     weight = _reshaped_weight(_plain(weight, plan.weight), (channels, plan.data.shape[1] // plan.groups, *taps))
     inputs = cast_to(_plain(data, plan.data), dtype), cast_to(weight, dtype), offset, ABSENT, cast_to(mask, dtype)
-    attrs = {"group": plan.groups, "offset_group": deformable_groups, **geometry(plan.window)}
-    sums = node("DeformConv", *inputs, ty=typed(offset, plan.result.shape), **attrs)
-    return _stored(cast_to(sums, result.dtype), plan.result)
+    attrs = {"group": plan.groups, "offset_group": deformable_groups, **make_window_attrs(plan.window)}
+    sums = node("DeformConv", *inputs, ty=make_type_like(offset, plan.result.shape), **attrs)
+    return _restore_layout(cast_to(sums, result.dtype), plan.result)
 
 
 @rule("nn.conv2d_backward_weight")
@@ -164,15 +166,15 @@ def backward_weight(result: TensorType, grad: Expr, data: Expr, **attrs: Any) ->
     """A convolution in which the batch is the channels, and the gradient is the weight."""
     plan = plan_backward_weight(sizes(grad), sizes(data), **attrs)
     (batch, channels, *lengths), groups = plan.data.shape, plan.groups
-    images = reshaped(_plain(data, plan.data), (batch, groups, channels // groups, *lengths))
-    images = reshaped(transposed(images, [2, 1, 0, 3, 4]), (channels // groups, groups * batch, *lengths))
+    images = reshape_tensor(_plain(data, plan.data), (batch, groups, channels // groups, *lengths))
+    images = reshape_tensor(transpose_to(images, [2, 1, 0, 3, 4]), (channels // groups, groups * batch, *lengths))
     window = tuple(
         WindowAxis(count, axis.dilation, axis.stride, axis.before, axis.after)
         for axis, count in zip(plan.window, plan.result.shape[2:])
     )
-    sums = _convolve(images, transposed(_plain(grad, plan.result), [1, 0, 2, 3]), window, groups, result.dtype)
+    sums = _convolve(images, transpose_to(_plain(grad, plan.result), [1, 0, 2, 3]), window, groups, result.dtype)
     assert sums
-    return _stored(shortened(transposed(sums, [1, 0, 2, 3]), plan.weight.shape), plan.weight)
+    return _restore_layout(crop_tensor(transpose_to(sums, [1, 0, 2, 3]), plan.weight.shape), plan.weight)
 
 
 @rule("image.dilation2d")
@@ -193,7 +195,7 @@ def dilation2d(
     channels, rows, columns = sizes(heights)
     window = dilation_window((rows, columns), strides, dilations, padding)
     positions = tuple(axis.positions(length) for axis, length in zip(window, sizes(images)[2:]))
-    sums = _unfolded(images, window, positions) + reshaped(heights, (channels, 1, rows, 1, columns))
+    sums = _unfold_windows(images, window, positions) + reshape_tensor(heights, (channels, 1, rows, 1, columns))
     return relayout(call("max", sums, axis=[3, 5]), "NCHW", data_layout)
 
 
@@ -211,10 +213,10 @@ def correlation(
     is_multiply: bool,
     layout: str,
 ) -> Expr:
-    first, second = (padded(as_float(data), padding_pairs(padding, 2)) for data in (data1, data2))
+    first, second = (pad_tensor(as_float(data), padding_pairs(padding, 2)) for data in (data1, data2))
 
     def view(images: Expr, *corner: int) -> Expr:
-        return padded(images, [(-start, start - 2 * max_displacement) for start in corner])
+        return pad_tensor(images, [(-start, start - 2 * max_displacement) for start in corner])
 
     centre = view(first, max_displacement, max_displacement)
     shifts = range(max_displacement % stride2, 2 * max_displacement + 1, stride2)

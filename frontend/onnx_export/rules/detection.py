@@ -9,20 +9,20 @@ from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import scalar, sizes
 from relay.frontend.onnx_export.tensors import (
     as_float,
-    coordinate,
-    counting,
-    padded,
-    picked,
-    repeated,
-    reshaped,
-    stretched,
+    broadcast_tensor,
+    gather_elements,
+    make_coordinates,
+    make_iota,
+    pad_tensor,
+    repeat_step,
+    reshape_tensor,
     where,
 )
 from relay.interp.kernel import kernels
 from relay.ir import dims
 from relay.ir.attrs import Floats
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
-from relay.ir.composites.reductions import accumulable
+from relay.ir.composites.reductions import widen_for_sum
 from relay.ir.composites.shapes import cast_to, cut
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
@@ -35,7 +35,7 @@ def _both(first: Expr, *others: Expr) -> Expr:
 
 
 def _field(records: Expr, index: int) -> Expr:
-    return picked(records, scalar(index), axis=-1)
+    return gather_elements(records, scalar(index), axis=-1)
 
 
 def _column(values: Expr) -> Expr:
@@ -43,7 +43,7 @@ def _column(values: Expr) -> Expr:
 
 
 def _number(given: Expr, dtype: str) -> Expr:
-    return cast_to(reshaped(given, ()), dtype)
+    return cast_to(reshape_tensor(given, ()), dtype)
 
 
 def _exceeds(values: Expr, threshold: Expr) -> Expr:
@@ -59,14 +59,14 @@ def _masked(rows: Expr, keep: Expr, filler: int) -> Expr:
     return where(_column(keep) if rank_of(rows) == 3 else keep, rows, const_like(filler, rows))
 
 
-def _packed(rows: Expr, keep: Expr, filler: int) -> Expr:
+def _compact_rows(rows: Expr, keep: Expr, filler: int) -> Expr:
     """For each image, the rows that `keep` marks and then `filler`."""
     order = call("argsort", cast_to(keep, "int32"), axis=1, is_ascend=False, dtype="int64")
     return _reordered(_masked(rows, keep, filler), order)
 
 
 def _reordered(rows: Expr, order: Expr) -> Expr:
-    return call("gather", rows, stretched(_column(order), sizes(rows)) if rank_of(rows) == 3 else order, axis=1)
+    return call("gather", rows, broadcast_tensor(_column(order), sizes(rows)) if rank_of(rows) == 3 else order, axis=1)
 
 
 @rule("vision.multibox_prior")
@@ -90,14 +90,14 @@ def multibox_transform_loc(
     variances: Floats,
     keep_background: bool,
 ) -> Expr:
-    chances = accumulable(cls_prob)
+    chances = widen_for_sum(cls_prob)
     if not keep_background:
-        chances = where(coordinate(chances, 1) < 1, const_like(-math.inf, chances), chances)
+        chances = where(make_coordinates(chances, 1) < 1, const_like(-math.inf, chances), chances)
     scores = call("max", chances, axis=[1])
     classes = where(scores < threshold, const(0, "int32"), call("argmax", chances, axis=[1]))
     labels = classes if keep_background else classes - 1
 
-    steps = accumulable(reshaped(loc_pred, (*sizes(scores), 4)))
+    steps = widen_for_sum(reshape_tensor(loc_pred, (*sizes(scores), 4)))
     steps = steps * const_like(variances, steps)
     low, high = (cast_to(cut(cut(anchor, 0, 0, 1), 2, n, n + 2), dtype_of(steps)) for n in (0, 2))
     centres = (low + high) / 2 + cut(steps, 2, 0, 2) * (high - low)
@@ -105,7 +105,7 @@ def multibox_transform_loc(
     boxes = call("concatenate", tuple_of([centres - half_sides, centres + half_sides]), axis=2)
     fields = _column(labels), _column(scores), call("clip", boxes, a_min=0, a_max=1) if clip else boxes
     detections = call("concatenate", tuple_of(cast_to(each, dtype_of(cls_prob)) for each in fields), axis=2)
-    return tuple_of([_packed(detections, labels >= 0, 0), _count(labels >= 0, "int32")])
+    return tuple_of([_compact_rows(detections, labels >= 0, 0), _count(labels >= 0, "int32")])
 
 
 @rule("vision.get_valid_counts")
@@ -115,8 +115,8 @@ def get_valid_counts(
     valid = _exceeds(_field(data, score_index), threshold)
     if id_index >= 0:
         valid = _both(valid, _field(data, id_index) >= 0)
-    places = cast_to(stretched(coordinate(valid, 1), sizes(valid)), "int32")
-    return tuple_of([_count(valid, "int32"), _packed(data, valid, -1), _packed(places, valid, -1)])
+    places = cast_to(broadcast_tensor(make_coordinates(valid, 1), sizes(valid)), "int32")
+    return tuple_of([_count(valid, "int32"), _compact_rows(data, valid, -1), _compact_rows(places, valid, -1)])
 
 
 def _overlaps(boxes: Expr, one: Dim) -> Expr:
@@ -134,7 +134,7 @@ def _overlaps(boxes: Expr, one: Dim) -> Expr:
 
 
 def _own(values: Expr, one: Dim) -> Expr:
-    return picked(values, reshaped(scalar(one), (1,)), axis=1)
+    return gather_elements(values, reshape_tensor(scalar(one), (1,)), axis=1)
 
 
 @rule("vision.non_max_suppression")
@@ -156,7 +156,7 @@ def non_max_suppression(
 ) -> Expr:
     """A loop over the boxes, since NonMaxSuppression cannot read a box's class from the data."""
     scores = cast_to(_field(data, score_index), "float64")
-    places, limit = coordinate(scores, 1), _number(max_output_size, "int64")
+    places, limit = make_coordinates(scores, 1), _number(max_output_size, "int64")
     is_valid = places < _column(cast_to(valid_count, "int64"))
     threshold = _number(iou_threshold, "float64")
     keys = where(_both(is_valid, call("equal", scores, scores)), scores, const_like(-math.inf, scores))
@@ -167,7 +167,9 @@ def non_max_suppression(
     classes = _field(ranked, id_index) if id_index >= 0 else call("zeros_like", scores)
 
     def step(turn: Dim, alive: Expr, boxes: Expr, classes: Expr, threshold: Expr) -> list[Expr]:
-        loses = _both(coordinate(alive, 1) > scalar(turn), cast_to(_overlaps(boxes, turn), "float64") >= threshold)
+        loses = _both(
+            make_coordinates(alive, 1) > scalar(turn), cast_to(_overlaps(boxes, turn), "float64") >= threshold
+        )
         if not force_suppress:
             loses = _both(loses, call("equal", classes, _own(classes, turn)))
         loses = _both(loses, _own(alive, turn), _own(classes, turn) >= 0)
@@ -175,16 +177,16 @@ def non_max_suppression(
 
     counts, competes = _both(is_valid, places < top_k) if top_k > 0 else is_valid, _field(ranked, score_index) > 0
     turns = min(top_k, n) if top_k > 0 and isinstance(n := sizes(data)[1], int) else sizes(data)[1]
-    alive, *_ = repeated(turns, step, _both(counts, competes), boxes, classes, threshold)
+    alive, *_ = repeat_step(turns, step, _both(counts, competes), boxes, classes, threshold)
     has_room = call("logical_or", limit < 0, call("cumsum", cast_to(alive, "int64"), axis=1, exclusive=True) < limit)
     kept = _both(call("logical_or", alive, _both(counts, call("logical_not", competes))), has_room)
     kept = where(threshold > 0, kept, is_valid)
     if return_indices:
         chosen = cast_to(_reordered(indices, order), "int32")
         kept = _both(kept, chosen >= 0)
-        return tuple_of([_packed(chosen, kept, -1), _column(_count(kept, "int32"))])
+        return tuple_of([_compact_rows(chosen, kept, -1), _column(_count(kept, "int32"))])
     rows = _masked(ranked, kept, -1)
-    return _packed(rows, _field(rows, 0) >= 0, -1) if invalid_to_bottom else rows
+    return _compact_rows(rows, _field(rows, 0) >= 0, -1) if invalid_to_bottom else rows
 
 
 @rule("vision.all_class_non_max_suppression")
@@ -205,15 +207,19 @@ def all_class_non_max_suppression(
     # ONNX suppresses above its threshold, and Relay at it too, so it gets the float just below.
     numbers = where(limit > 0, limit, scalar(count)), call("clip", threshold * (1 - 2**-24), a_min=0, a_max=1), lowest
     inputs = cast_to(boxes, "float32"), where(is_eligible, cast_to(scores, "float32"), lowest)
-    chosen = node("NonMaxSuppression", *inputs, *(reshaped(n, (1,)) for n in numbers), ty=TensorType((ANY, 3), "int64"))
+    chosen = node(
+        "NonMaxSuppression", *inputs, *(reshape_tensor(n, (1,)) for n in numbers), ty=TensorType((ANY, 3), "int64")
+    )
     found = sizes(chosen)[0]
-    rows = reshaped(padded(chosen, [(0, batch * classes * count - found), (0, 0)]), (batch * classes * count, 3))
+    rows = reshape_tensor(
+        pad_tensor(chosen, [(0, batch * classes * count - found), (0, 0)]), (batch * classes * count, 3)
+    )
     if output_format == "onnx":
-        return tuple_of([rows, reshaped(scalar(found), (1,))])
-    counts = _count(call("equal", _column(counting(batch)), _field(chosen, 0)), "int64")
-    is_used = counting(classes * count) < _column(counts)
+        return tuple_of([rows, reshape_tensor(scalar(found), (1,))])
+    counts = _count(call("equal", _column(make_iota(batch)), _field(chosen, 0)), "int64")
+    is_used = make_iota(classes * count) < _column(counts)
     rows = call(
-        "take", rows, _column(call("cumsum", counts, axis=0, exclusive=True)) + counting(classes * count), axis=0
+        "take", rows, _column(call("cumsum", counts, axis=0, exclusive=True)) + make_iota(classes * count), axis=0
     )
     their_scores = call("adv_index", tuple_of([inputs[1], *(_field(rows, n) for n in range(3))]))
     return tuple_of([_masked(cut(rows, 2, 1, 3), is_used, 0), _masked(their_scores, is_used, 0), counts])

@@ -4,7 +4,7 @@ import numpy as np
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rule
 from relay.frontend.onnx_export.sizes import Extent, scalar
-from relay.frontend.onnx_export.tensors import equal, picked, repeated, where
+from relay.frontend.onnx_export.tensors import equal, gather_elements, repeat_step, where
 from relay.ir import dtypes
 from relay.ir.build import call, const_like
 from relay.ir.composites.shapes import cast_to
@@ -69,7 +69,7 @@ def power(result: TensorType, lhs: Expr, rhs: Expr) -> Expr:
     def step(turn: Dim, product: Expr, square: Expr, rest: Expr) -> list[Expr]:
         return [product * where(call("bitwise_and", rest, one), square, one), square * square, rest / two]
 
-    product, *_ = repeated(turns, step, call("ones_like", lhs + rhs), lhs, exponent)
+    product, *_ = repeat_step(turns, step, call("ones_like", lhs + rhs), lhs, exponent)
     return where(call("logical_and", rhs < zero, call("not_equal", call("abs", lhs), one)), zero, product)
 
 
@@ -83,7 +83,7 @@ def _factors(data: Expr, count: Expr) -> list[Expr]:
     # A count that is negative or past the width shifts every bit out.
     count = cast_to(call("minimum", cast_to(count, f"uint{width}"), Constant.scalar(width, f"uint{width}")), "int64")
     half = count / 2
-    return [picked(powers, part) for part in (half, count - half)]
+    return [gather_elements(powers, part) for part in (half, count - half)]
 
 
 @rule("left_shift")

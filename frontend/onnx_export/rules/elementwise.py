@@ -11,7 +11,7 @@ from relay.frontend.onnx_export.tensors import equal, where
 from relay.frontend.onnx_types import to_element_type
 from relay.ir import dtypes
 from relay.ir.build import call, const, const_like
-from relay.ir.composites.reductions import accumulable
+from relay.ir.composites.reductions import widen_for_sum
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
@@ -72,12 +72,12 @@ def _log2(data: Expr) -> Expr:
     return where(call("equal", call("power", const_like(2, wide), whole), wide), whole, estimate)
 
 
-def _rounding(function: Callable[[Expr], Expr], result: TensorType, data: Expr) -> Expr:
+def _round_floats(function: Callable[[Expr], Expr], result: TensorType, data: Expr) -> Expr:
     return function(data) if holds_floats(data) else data
 
 
 def _round_half_away(data: Expr) -> Expr:
-    wide = accumulable(data)
+    wide = widen_for_sum(data)
     even = node("Round", wide)
     return cast_to(where(equal(call("abs", wide - even), 0.5), wide + call("sign", wide) * 0.5, even), dtype_of(data))
 
@@ -90,10 +90,10 @@ for _name, _op_type in _LOGICAL.items():
 for _name, _function in _REAL_FUNCTIONS.items():
     rule(_name)(partial(_real, _function))
 rule("log2")(partial(_real, _log2))
-rule("ceil")(partial(_rounding, partial(node, "Ceil")))
-rule("floor")(partial(_rounding, partial(node, "Floor")))
-rule("round")(partial(_rounding, _round_half_away))
-rule("trunc")(partial(_rounding, lambda data: call("sign", data) * node("Floor", call("abs", data))))
+rule("ceil")(partial(_round_floats, partial(node, "Ceil")))
+rule("floor")(partial(_round_floats, partial(node, "Floor")))
+rule("round")(partial(_round_floats, _round_half_away))
+rule("trunc")(partial(_round_floats, lambda data: call("sign", data) * node("Floor", call("abs", data))))
 
 
 @rule("copy")

@@ -3,23 +3,23 @@
 import numpy as np
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.sizes import entries, scalar, sizes, vector
+from relay.frontend.onnx_export.sizes import read_sizes, scalar, sizes, vector
 from relay.frontend.onnx_export.tensors import (
-    coordinate,
-    counting,
-    flattened,
-    picked,
-    repeated,
-    reshaped,
-    shortened,
-    stretched,
+    broadcast_tensor,
+    crop_tensor,
+    flatten_tensor,
+    gather_elements,
+    make_coordinates,
+    make_iota,
+    repeat_step,
+    reshape_tensor,
     where,
 )
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
-from relay.ir.composites.reductions import accumulable, countable
-from relay.ir.composites.shapes import along, cast_to, fields_of, known_size, transposed
+from relay.ir.composites.reductions import widen_for_count, widen_for_sum
+from relay.ir.composites.shapes import align_vector, cast_to, fields_of, known_size, transpose_to
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
@@ -43,16 +43,16 @@ def _in_range(indices: Expr, size: Dim, mode: str) -> Expr:
 @rule("take")
 def take(result: TensorType, data: Expr, indices: Expr, *, batch_dims: int, axis: int | None, mode: str) -> Expr:
     if axis is None:
-        data, axis = flattened(data), 0
+        data, axis = flatten_tensor(data), 0
     axis, batch = take_axes(rank_of(data), rank_of(indices), axis, batch_dims)
     positions = _in_range(indices, sizes(data)[axis], mode)
     if not batch:
         return node("Gather", data, positions, ty=result, axis=axis)
     # GatherND indexes the axis that follows the batch, so those in between move behind it and back.
-    data = transposed(data, [*range(batch), axis, *range(batch, axis), *range(axis + 1, rank_of(data))])
+    data = transpose_to(data, [*range(batch), axis, *range(batch, axis), *range(axis + 1, rank_of(data))])
     taken = call("gather_nd", data, call("expand_dims", positions, axis=0), batch_dims=batch)
     first, stop = rank_of(indices), rank_of(indices) + axis - batch
-    return transposed(taken, [*range(batch), *range(first, stop), *range(batch, first), *range(stop, result.rank)])
+    return transpose_to(taken, [*range(batch), *range(first, stop), *range(batch, first), *range(stop, result.rank)])
 
 
 @rule("gather")
@@ -62,7 +62,7 @@ def gather(result: TensorType, data: Expr, indices: Expr, *, axis: int) -> Expr:
 
 def _coordinates_last(indices: Expr) -> Expr:
     require(tensor_type(indices).shape[0] != 0, "indices has no coordinates")
-    return transposed(cast_to(indices, "int64"), [*range(1, rank_of(indices)), 0])
+    return transpose_to(cast_to(indices, "int64"), [*range(1, rank_of(indices)), 0])
 
 
 @rule("gather_nd")
@@ -75,7 +75,7 @@ def adv_index(result: TensorType, inputs: Expr) -> Expr:
     data, *indices = fields_of(inputs)
     indices = [cast_to(index, "int64") for index in indices]
     shape = sizes(sum(indices[1:], indices[0]))
-    return call("gather_nd", data, call("stack", tuple_of(stretched(index, shape) for index in indices)))
+    return call("gather_nd", data, call("stack", tuple_of(broadcast_tensor(index, shape) for index in indices)))
 
 
 @rule("scatter_elements")
@@ -83,9 +83,9 @@ def scatter_elements(
     result: TensorType, data: Expr, indices: Expr, updates: Expr, *, axis: int, reduction: str
 ) -> Expr:
     shape, indices = sizes(indices), cast_to(indices, "int64")
-    data, updates = accumulable(data), accumulable(shortened(updates, shape))
+    data, updates = widen_for_sum(data), widen_for_sum(crop_tensor(updates, shape))
     if reduction == "mean":
-        return cast_to(_averaged(data, _flat_places(data, indices, axis), flattened(updates)), result.dtype)
+        return cast_to(_averaged(data, _flat_places(data, indices, axis), flatten_tensor(updates)), result.dtype)
     if reduction != "update":
         scattered = node("ScatterElements", data, indices, updates, axis=axis, reduction=reduction)
         if reduction in ("min", "max") and holds_floats(data):
@@ -95,8 +95,10 @@ def scatter_elements(
         return cast_to(scattered, result.dtype)
     if not _is_distinct(indices, sizes(data)[axis], axis):
         # ONNX leaves open which of several updates of one element wins. This makes them all the last.
-        order = stretched(coordinate(indices, axis), shape)
-        latest = node("ScatterElements", stretched(scalar(0), sizes(data)), indices, order, axis=axis, reduction="max")
+        order = broadcast_tensor(make_coordinates(indices, axis), shape)
+        latest = node(
+            "ScatterElements", broadcast_tensor(scalar(0), sizes(data)), indices, order, axis=axis, reduction="max"
+        )
         winners = node("GatherElements", latest, indices, ty=indices.checked_type, axis=axis)
         updates = call("gather", updates, winners, axis=axis)
     return cast_to(node("ScatterElements", data, indices, updates, axis=axis), result.dtype)
@@ -110,32 +112,34 @@ def _is_distinct(indices: Expr, size: Dim, axis: int) -> bool:
 
 def _offsets(coordinates: list[Expr], shape: Shape) -> Expr:
     """Row-major positions. Looking each coordinate up counts a negative one from the end, and checks its range."""
-    first, *others = (picked(counting(size), each) for each, size in zip(coordinates, shape))
+    first, *others = (gather_elements(make_iota(size), each) for each, size in zip(coordinates, shape))
     for each, size in zip(others, shape[1:]):
         first = first * scalar(size) + each
-    return flattened(first)
+    return flatten_tensor(first)
 
 
 def _flat_places(data: Expr, indices: Expr, axis: int) -> Expr:
     rank = rank_of(data)
-    return _offsets([indices if n == axis % rank else coordinate(indices, n) for n in range(rank)], sizes(data))
+    return _offsets([indices if n == axis % rank else make_coordinates(indices, n) for n in range(rank)], sizes(data))
 
 
 def _averaged(data: Expr, places: Expr, updates: Expr) -> Expr:
     def step(turn: Dim, flat: Expr, places: Expr, updates: Expr) -> list[Expr]:
-        place, update = picked(places, vector([turn])), picked(updates, vector([turn]))
-        return [node("ScatterElements", flat, place, (picked(flat, place) + update) / 2), places, updates]
+        place, update = gather_elements(places, vector([turn])), gather_elements(updates, vector([turn]))
+        return [node("ScatterElements", flat, place, (gather_elements(flat, place) + update) / 2), places, updates]
 
-    return reshaped(repeated(sizes(places)[0], step, flattened(data), places, updates)[0], sizes(data))
+    return reshape_tensor(repeat_step(sizes(places)[0], step, flatten_tensor(data), places, updates)[0], sizes(data))
 
 
 def _scatter_rows(data: Expr, rows: Expr, depth: int, updates: Expr, reduction: str) -> Expr:
     """Combines `updates` into the slices that have the row-major positions `rows` among the first `depth` axes."""
     shape = sizes(data)
     grid = (sizes(rows)[0], dims.product(shape[depth:]))
-    table = reshaped(data, (dims.product(shape[:depth]), grid[1]))
-    indices = stretched(call("expand_dims", rows, axis=1), grid)
-    return reshaped(call("scatter_elements", table, indices, reshaped(updates, grid), reduction=reduction), shape)
+    table = reshape_tensor(data, (dims.product(shape[:depth]), grid[1]))
+    indices = broadcast_tensor(call("expand_dims", rows, axis=1), grid)
+    return reshape_tensor(
+        call("scatter_elements", table, indices, reshape_tensor(updates, grid), reduction=reduction), shape
+    )
 
 
 @rule("scatter_nd")
@@ -146,41 +150,41 @@ def scatter_nd(result: TensorType, data: Expr, indices: Expr, updates: Expr, *, 
         places = indices.array.reshape(depth, -1)
         if np.unique(places, axis=1).shape == places.shape:
             return node("ScatterND", data, last, updates)
-    coordinates = [picked(cast_to(indices, "int64"), scalar(n)) for n in range(depth)]
+    coordinates = [gather_elements(cast_to(indices, "int64"), scalar(n)) for n in range(depth)]
     return _scatter_rows(data, _offsets(coordinates, sizes(data)), depth, updates, mode)
 
 
-def _densified(shape: Shape, indices: Expr, values: Expr, default_value: Expr) -> Expr:
+def _densify(shape: Shape, indices: Expr, values: Expr, default_value: Expr) -> Expr:
     depth = known_size(indices, 1) if rank_of(indices) == 2 else 1
     count = sizes(indices)[0] if rank_of(indices) else 1
-    places = reshaped(cast_to(indices, "int64"), (count, depth))
+    places = reshape_tensor(cast_to(indices, "int64"), (count, depth))
     is_inside = call("all", call("logical_and", places >= 0, places < vector(shape[:depth])), axis=[1])
     strides = vector(dims.product(shape[axis + 1 : depth]) for axis in range(depth))
     # An entry that is out of range goes to one more row, which is dropped.
     height, width = dims.product(shape[:depth]), dims.product(shape[depth:])
     rows = where(is_inside, call("sum", places * strides, axis=[1]), scalar(height))
-    blank = stretched(cast_to(default_value, dtype_of(values)), (height + 1, width))
-    updates = stretched(call("reshape", values, newshape=[-1, 1]), (count, width))
-    return reshaped(shortened(_scatter_rows(blank, rows, 1, updates, "update"), (height, width)), shape)
+    blank = broadcast_tensor(cast_to(default_value, dtype_of(values)), (height + 1, width))
+    updates = broadcast_tensor(call("reshape", values, newshape=[-1, 1]), (count, width))
+    return reshape_tensor(crop_tensor(_scatter_rows(blank, rows, 1, updates, "update"), (height, width)), shape)
 
 
 @rule("sparse_to_dense")
 def sparse_to_dense(
     result: TensorType, indices: Expr, values: Expr, default_value: Expr, *, output_shape: Ints
 ) -> Expr:
-    return _densified(output_shape, indices, values, default_value)
+    return _densify(output_shape, indices, values, default_value)
 
 
 @rule("dyn.sparse_to_dense")
 def dyn_sparse_to_dense(
     result: TensorType, indices: Expr, values: Expr, default_value: Expr, output_shape: Expr
 ) -> Expr:
-    return _densified(entries(output_shape), indices, values, default_value)
+    return _densify(read_sizes(output_shape), indices, values, default_value)
 
 
 @rule("argwhere")
 def argwhere(result: TensorType, condition: Expr) -> Expr:
-    mask = cast_to(condition if rank_of(condition) else flattened(condition), "bool")
+    mask = cast_to(condition if rank_of(condition) else flatten_tensor(condition), "bool")
     rows = call("transpose", node("NonZero", mask, ty=TensorType((rank_of(mask), ANY), "int64")))
     return cast_to(
         rows if rank_of(condition) else call("strided_slice", rows, begin=[0], end=[0], axes=[1]), result.dtype
@@ -191,13 +195,13 @@ def argwhere(result: TensorType, condition: Expr) -> Expr:
 def unravel_index(result: TensorType, indices: Expr, shape: Expr) -> Expr:
     lengths = cast_to(shape, "int64")
     strides = call("reverse", call("cumprod", call("reverse", lengths), exclusive=True))
-    quotients = call("floor_divide", cast_to(indices, "int64"), along(strides, 0, result.rank))
-    return cast_to(call("floor_mod", quotients, along(lengths, 0, result.rank)), result.dtype)
+    quotients = call("floor_divide", cast_to(indices, "int64"), align_vector(strides, 0, result.rank))
+    return cast_to(call("floor_mod", quotients, align_vector(lengths, 0, result.rank)), result.dtype)
 
 
 @rule("invert_permutation")
 def invert_permutation(result: TensorType, data: Expr) -> Expr:
-    places = counting(sizes(data)[0])
+    places = make_iota(sizes(data)[0])
     return cast_to(node("ScatterElements", places, cast_to(data, "int64"), places), result.dtype)
 
 
@@ -205,8 +209,8 @@ def invert_permutation(result: TensorType, data: Expr) -> Expr:
 def dyn_one_hot(
     result: TensorType, indices: Expr, on_value: Expr, off_value: Expr, size: Expr, *, depth: int, axis: int, dtype: str
 ) -> Expr:
-    wanted = call("expand_dims", countable(indices), axis=axis)
-    places = along(cast_to(counting(entries(size)[0]), dtype_of(wanted)), axis % result.rank, result.rank)
+    wanted = call("expand_dims", widen_for_count(indices), axis=axis)
+    places = align_vector(cast_to(make_iota(read_sizes(size)[0]), dtype_of(wanted)), axis % result.rank, result.rank)
     return where(call("equal", wanted, places), cast_to(on_value, result.dtype), cast_to(off_value, result.dtype))
 
 
@@ -217,14 +221,14 @@ def trilu(result: TensorType, data: Expr, k: Expr, *, upper: bool) -> Expr:
 
 @rule("sequence_mask")
 def sequence_mask(result: TensorType, data: Expr, valid_length: Expr, *, mask_value: float, axis: int) -> Expr:
-    lengths = along(countable(valid_length), 1 - axis, result.rank)
-    is_valid = cast_to(coordinate(data, axis), dtype_of(lengths)) < lengths
+    lengths = align_vector(widen_for_count(valid_length), 1 - axis, result.rank)
+    is_valid = cast_to(make_coordinates(data, axis), dtype_of(lengths)) < lengths
     return where(is_valid, data, cast_to(const(mask_value, "float64"), result.dtype))
 
 
 @rule("reverse_sequence")
 def reverse_sequence(result: TensorType, data: Expr, seq_lengths: Expr, *, seq_axis: int, batch_axis: int) -> Expr:
-    lengths = along(cast_to(seq_lengths, "int64"), batch_axis % result.rank, result.rank)
-    lengths, place = call("minimum", lengths, scalar(sizes(data)[seq_axis])), coordinate(data, seq_axis)
+    lengths = align_vector(cast_to(seq_lengths, "int64"), batch_axis % result.rank, result.rank)
+    lengths, place = call("minimum", lengths, scalar(sizes(data)[seq_axis])), make_coordinates(data, seq_axis)
     source = where(place < lengths, lengths - 1 - place, place)
-    return call("gather", data, stretched(source, sizes(data)), axis=seq_axis)
+    return call("gather", data, broadcast_tensor(source, sizes(data)), axis=seq_axis)

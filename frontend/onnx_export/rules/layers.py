@@ -6,10 +6,10 @@ import numpy as np
 
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import sizes
-from relay.frontend.onnx_export.tensors import reshaped
+from relay.frontend.onnx_export.tensors import reshape_tensor
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
-from relay.ir.composites.norms import aligned
+from relay.ir.composites.norms import align_to_axis
 from relay.ir.composites.shapes import cast_to
 from relay.ir.nodes import Constant, Expr
 from relay.ir.types import TensorType, Type
@@ -34,7 +34,7 @@ def _affine(gamma: Expr, beta: Expr, center: bool, scale: bool) -> tuple[Expr, E
 
 @rule("nn.prelu")
 def prelu(result: TensorType, data: Expr, alpha: Expr, *, axis: int) -> Expr | None:
-    return node("PRelu", data, aligned(alpha, data, axis)) if _is_single(data, alpha) else None
+    return node("PRelu", data, align_to_axis(alpha, data, axis)) if _is_single(data, alpha) else None
 
 
 @rule("nn.batch_norm")
@@ -89,11 +89,11 @@ def group_norm(
     if result.rank < 2 or axis % result.rank != 1 or not _is_single(data, gamma, beta):
         return None
     batch, *rest = shape = sizes(data)
-    groups = reshaped(data, (batch, num_groups, dims.product(rest) // num_groups))
+    groups = reshape_tensor(data, (batch, num_groups, dims.product(rest) // num_groups))
     neutral = (const_like([value] * num_groups, data) for value in (1, 0))
-    data = reshaped(node("InstanceNormalization", groups, *neutral, epsilon=float(epsilon)), shape)
-    data = data * aligned(gamma, data, axis) if scale else data
-    return data + aligned(beta, data, axis) if center else data
+    data = reshape_tensor(node("InstanceNormalization", groups, *neutral, epsilon=float(epsilon)), shape)
+    data = data * align_to_axis(gamma, data, axis) if scale else data
+    return data + align_to_axis(beta, data, axis) if center else data
 
 
 @rule("nn.lrn")

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.convolution import geometry
-from relay.frontend.onnx_export.sizes import scalar, sizes, typed
-from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, stretched, where
+from relay.frontend.onnx_export.rules.convolution import make_window_attrs
+from relay.frontend.onnx_export.sizes import make_type_like, scalar, sizes
+from relay.frontend.onnx_export.tensors import broadcast_tensor, flatten_tensor, make_iota, reshape_tensor, where
 from relay.interp.kernels.pooling import least_value
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const_like
-from relay.ir.composites.reductions import accumulable, countable
-from relay.ir.composites.shapes import along, cast_to, transposed
+from relay.ir.composites.reductions import widen_for_count, widen_for_sum
+from relay.ir.composites.shapes import align_vector, cast_to, transpose_to
 from relay.ir.dims import Dim, Shape
 from relay.ir.nodes import Expr
 from relay.ir.ops.pooling import Pool, plan_adaptive_pool, plan_pool
-from relay.ir.ops.shapes import replaced
+from relay.ir.ops.shapes import replace_dim
 from relay.ir.ops.windows import Window, WindowAxis
 from relay.ir.types import TensorType
 
@@ -34,7 +34,7 @@ class Taps(NamedTuple):
         """`matrix`, shaped to broadcast against the windows of `data`."""
         return call("expand_dims", matrix, axis=-1, num_newaxis=rank_of(data) - self.axis - 1)
 
-    def gathered(self, data: Expr, otherwise: Expr) -> Expr:
+    def gather(self, data: Expr, otherwise: Expr) -> Expr:
         taken = call("take", data, self.places, axis=self.axis)
         return where(self.spread(self.holds_data, data), taken, otherwise)
 
@@ -47,15 +47,15 @@ def _taps(shape: Shape, pool: Pool, count_include_pad: bool = False) -> list[Tap
     found = []
     for number, axis in enumerate(pool.axes):
         length, count = shape[axis], pool.shape[axis]
-        rows = call("expand_dims", counting(count), axis=1)
+        rows = call("expand_dims", make_iota(count), axis=1)
         if pool.window is None:
             starts = rows * scalar(length) / scalar(count)
             stops = ((rows + 1) * scalar(length) + scalar(count - 1)) / scalar(count)
-            places = starts + counting(length // count + 2)
+            places = starts + make_iota(length // count + 2)
             found.append(Taps(axis, places, inside := places < stops, inside))
             continue
         size, stride, dilation, before, after = pool.window[number]
-        places = rows * stride + (counting(size) * dilation - before)
+        places = rows * stride + (make_iota(size) * dilation - before)
         inside = _between(places, scalar(0), scalar(length))
         counted = _between(places, scalar(-before), scalar(length + after)) if count_include_pad else inside
         found.append(Taps(axis, places, inside, counted))
@@ -74,7 +74,7 @@ def _onnx_window(shape: Shape, pool: Pool, ceil_mode: bool) -> Window | None:
             continue
         each = pool.window[number]
         if ceil_mode:
-            passed = each.covered(count) - length
+            passed = each.measure_cover(count) - length
             each = each._replace(after=each.after + (max(passed, 0) if isinstance(passed, int) else each.stride - 1))
         widest = each.size if each.dilation == 1 else 1
         fits = isinstance(widest, int) and all(width in range(widest) for width in (each.before, each.after))
@@ -89,8 +89,10 @@ def _onnx_pool(op_type: str, data: Expr, pool: Pool, **attrs: Any) -> Expr | Non
     if len(others) != 2:
         return None
     order = [*others, *pool.axes]
-    pooled = node(op_type, transposed(data, order), ty=typed(data, (pool.shape[axis] for axis in order)), **attrs)
-    return transposed(pooled, np.argsort(order).tolist())
+    pooled = node(
+        op_type, transpose_to(data, order), ty=make_type_like(data, (pool.shape[axis] for axis in order)), **attrs
+    )
+    return transpose_to(pooled, np.argsort(order).tolist())
 
 
 def _is_global(pool: Pool) -> bool:
@@ -107,10 +109,10 @@ def _maximum(data: Expr, pool: Pool, ceil_mode: bool = False) -> Expr:
         pooled = _has_onnx_pools(data) and _onnx_pool("GlobalMaxPool", data, pool)
         return pooled or call("max", data, axis=pool.axes, keepdims=True)
     is_native = holds_floats(data) or dtype_of(data) in BYTES
-    if window and is_native and (pooled := _onnx_pool("MaxPool", data, pool, **geometry(window))):
+    if window and is_native and (pooled := _onnx_pool("MaxPool", data, pool, **make_window_attrs(window))):
         return pooled
     for taps in _taps(sizes(data), pool):
-        data = call("max", taps.gathered(data, _never_greatest(data, taps)), axis=[taps.axis + 1])
+        data = call("max", taps.gather(data, _never_greatest(data, taps)), axis=[taps.axis + 1])
     return data
 
 
@@ -124,12 +126,12 @@ def _never_greatest(data: Expr, taps: Taps) -> Expr:
     )
 
 
-def _divided(sums: Expr, all_taps: list[Taps]) -> Expr:
+def _divide_by_counts(sums: Expr, all_taps: list[Taps]) -> Expr:
     """Divides an element for each window by the number of elements that the window counts."""
     counts = scalar(1)
     for taps in all_taps:
         count = call("maximum", call("sum", cast_to(taps.is_counted, "int64"), axis=[1]), scalar(1))
-        counts = counts * along(count, taps.axis, rank_of(sums))
+        counts = counts * align_vector(count, taps.axis, rank_of(sums))
     return sums / cast_to(counts, dtype_of(sums))
 
 
@@ -137,15 +139,15 @@ def _average(data: Expr, pool: Pool, ceil_mode: bool = False, count_include_pad:
     window, dtype = _onnx_window(sizes(data), pool, ceil_mode), dtype_of(data)
     if _is_global(pool):
         pooled = _has_onnx_pools(data) and _onnx_pool("GlobalAveragePool", data, pool)
-        return pooled or cast_to(call("mean", countable(data), axis=pool.axes, keepdims=True), dtype)
+        return pooled or cast_to(call("mean", widen_for_count(data), axis=pool.axes, keepdims=True), dtype)
     if window and _has_onnx_pools(data) and (window == pool.window or not count_include_pad):
-        attrs = {"count_include_pad": int(count_include_pad), **geometry(window)}
+        attrs = {"count_include_pad": int(count_include_pad), **make_window_attrs(window)}
         if pooled := _onnx_pool("AveragePool", data, pool, **attrs):
             return pooled
-    sums, all_taps = countable(data), _taps(sizes(data), pool, count_include_pad)
+    sums, all_taps = widen_for_count(data), _taps(sizes(data), pool, count_include_pad)
     for taps in all_taps:
-        sums = call("sum", taps.gathered(sums, const_like(0, sums)), axis=[taps.axis + 1])
-    return cast_to(_divided(sums, all_taps), dtype)
+        sums = call("sum", taps.gather(sums, const_like(0, sums)), axis=[taps.axis + 1])
+    return cast_to(_divide_by_counts(sums, all_taps), dtype)
 
 
 @rule("nn.max_pool1d", "nn.max_pool2d", "nn.max_pool3d")
@@ -167,38 +169,43 @@ for _rank in (1, 2, 3):
     rule(f"nn.adaptive_avg_pool{_rank}d")(partial(_adaptive, _average, _rank))
 
 
-def _returned(grad: Expr, taps: Taps, receives: Expr, length: Dim) -> Expr:
+def _scatter_gradient(grad: Expr, taps: Taps, receives: Expr, length: Dim) -> Expr:
     """Adds each window's gradient to those of its elements that receive it."""
     shares = where(receives, call("expand_dims", grad, axis=taps.axis + 1), const_like(0, grad))
-    shape = replaced(sizes(grad), taps.axis, dims.product(sizes(taps.places)))
-    places = along(flattened(where(taps.holds_data, taps.places, scalar(0))), taps.axis, len(shape))
-    zeros = stretched(const_like(0, grad), replaced(shape, taps.axis, length))
+    shape = replace_dim(sizes(grad), taps.axis, dims.product(sizes(taps.places)))
+    places = align_vector(flatten_tensor(where(taps.holds_data, taps.places, scalar(0))), taps.axis, len(shape))
+    zeros = broadcast_tensor(const_like(0, grad), replace_dim(shape, taps.axis, length))
     return call(
-        "scatter_elements", zeros, stretched(places, shape), reshaped(shares, shape), axis=taps.axis, reduction="add"
+        "scatter_elements",
+        zeros,
+        broadcast_tensor(places, shape),
+        reshape_tensor(shares, shape),
+        axis=taps.axis,
+        reduction="add",
     )
 
 
 @rule("nn.max_pool2d_grad")
 def max_pool2d_grad(result: TensorType, grad: Expr, data: Expr, **attrs: Any) -> Expr:
     def elements(source: Expr, taps: Taps) -> Expr:
-        return taps.gathered(source, _never_greatest(source, taps))
+        return taps.gather(source, _never_greatest(source, taps))
 
     rows, columns = _taps(sizes(data), plan_pool(sizes(data), **attrs))
-    grad = accumulable(grad)
+    grad = widen_for_sum(grad)
     for taps, source in ((rows, call("max", elements(data, columns), axis=[columns.axis + 1])), (columns, data)):
         candidates, axis = elements(source, taps), taps.axis + 1
         is_greatest = call("equal", candidates, call("max", candidates, axis=[axis], keepdims=True))
         is_greatest = call("logical_or", is_greatest, call("isnan", candidates))
         is_greatest = call("logical_and", is_greatest, taps.spread(taps.holds_data, data))
         is_first = call("cumsum", is_greatest, axis=axis, dtype="int32") <= 1
-        grad = _returned(grad, taps, call("logical_and", is_greatest, is_first), sizes(data)[taps.axis])
+        grad = _scatter_gradient(grad, taps, call("logical_and", is_greatest, is_first), sizes(data)[taps.axis])
     return cast_to(grad, result.dtype)
 
 
 @rule("nn.avg_pool2d_grad")
 def avg_pool2d_grad(result: TensorType, grad: Expr, data: Expr, **attrs: Any) -> Expr:
     all_taps = _taps(sizes(data), plan_pool(sizes(data), **attrs), attrs["count_include_pad"])
-    grad = _divided(countable(grad), all_taps)
+    grad = _divide_by_counts(widen_for_count(grad), all_taps)
     for taps in all_taps:
-        grad = _returned(grad, taps, taps.spread(taps.holds_data, data), sizes(data)[taps.axis])
+        grad = _scatter_gradient(grad, taps, taps.spread(taps.holds_data, data), sizes(data)[taps.axis])
     return cast_to(grad, result.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from relay.frontend.onnx_export.rule import BYTES, dtype_of, flip_top_bit, holds_floats, node, rank_of, rule
 from relay.ir import dtypes
 from relay.ir.build import const, tensor_type
-from relay.ir.composites.shapes import cast_to, fields_of, transposed
+from relay.ir.composites.shapes import cast_to, fields_of, transpose_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.ops.einsum import read_equation
@@ -17,7 +17,7 @@ from relay.ir.types import TensorType
 NO_OFFSET = const(0, "int32")
 
 
-def byte_operands(dtype: str, lhs: Expr, rhs: Expr, *zero_points: Expr) -> list[Expr] | None:
+def prepare_byte_operands(dtype: str, lhs: Expr, rhs: Expr, *zero_points: Expr) -> list[Expr] | None:
     """The inputs of MatMulInteger or ConvInteger, if that gives the result in `dtype`.
 
     All are uint8, because ONNX Runtime's products with int8 saturate on x86 processors that lack VNNI.
@@ -38,9 +38,9 @@ def byte_operands(dtype: str, lhs: Expr, rhs: Expr, *zero_points: Expr) -> list[
     return operands + offsets
 
 
-def _flipped(matrices: Expr) -> Expr:
+def _transpose_matrices(matrices: Expr) -> Expr:
     rank = rank_of(matrices)
-    return transposed(matrices, [*range(rank - 2), rank - 1, rank - 2])
+    return transpose_to(matrices, [*range(rank - 2), rank - 1, rank - 2])
 
 
 def _byte_product(
@@ -53,8 +53,8 @@ def _byte_product(
     units: object = None,
     out_dtype: str,
 ) -> Expr | None:
-    a, b = _flipped(a) if transpose_a else a, _flipped(b) if transpose_b else b
-    inputs = byte_operands(result.dtype, a, b, *quantization[:2])
+    a, b = _transpose_matrices(a) if transpose_a else a, _transpose_matrices(b) if transpose_b else b
+    inputs = prepare_byte_operands(result.dtype, a, b, *quantization[:2])
     return cast_to(node("MatMulInteger", *inputs, ty=result.with_dtype("int32")), result.dtype) if inputs else None
 
 
@@ -70,7 +70,9 @@ def product(
     a, b = cast_to(a, result.dtype), cast_to(b, result.dtype)
     if result.rank == 2 and holds_floats(a) and (transpose_a or transpose_b):
         return node("Gemm", a, b, ty=result, transA=int(transpose_a), transB=int(transpose_b))
-    return node("MatMul", _flipped(a) if transpose_a else a, _flipped(b) if transpose_b else b, ty=result)
+    return node(
+        "MatMul", _transpose_matrices(a) if transpose_a else a, _transpose_matrices(b) if transpose_b else b, ty=result
+    )
 
 
 @rule("einsum")

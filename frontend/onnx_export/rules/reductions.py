@@ -3,24 +3,24 @@
 from collections.abc import Callable
 from functools import partial
 
-from relay.frontend.onnx_export.rule import comparable, dtype_of, flip_top_bit, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.sizes import bit_length, larger, scalar, sizes, typed, vector
+from relay.frontend.onnx_export.rule import dtype_of, flip_top_bit, holds_floats, make_comparable, node, rank_of, rule
+from relay.frontend.onnx_export.sizes import bit_length, make_type_like, max_size, scalar, sizes, vector
 from relay.frontend.onnx_export.tensors import (
-    coordinate,
-    counting,
-    flattened,
-    padded,
-    picked,
-    repeated,
-    reshaped,
-    stretched,
+    broadcast_tensor,
+    flatten_tensor,
+    gather_elements,
+    make_coordinates,
+    make_iota,
+    pad_tensor,
+    repeat_step,
+    reshape_tensor,
     where,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const_like, tensor_type
-from relay.ir.composites.reductions import accumulable, countable
-from relay.ir.composites.shapes import cast_to, transposed
+from relay.ir.composites.reductions import widen_for_count, widen_for_sum
+from relay.ir.composites.shapes import cast_to, transpose_to
 from relay.ir.dims import Dim
 from relay.ir.nodes import Expr
 from relay.ir.ops.reductions import reduced_axes, reduced_shape
@@ -28,7 +28,7 @@ from relay.ir.types import TensorType
 
 
 def _reduce(op_type: str, data: Expr, axes: Ints, keepdims: bool) -> Expr:
-    ty = typed(data, reduced_shape(tensor_type(data).shape, axes, keepdims))
+    ty = make_type_like(data, reduced_shape(tensor_type(data).shape, axes, keepdims))
     return node(op_type, data, vector(axes), ty=ty, keepdims=int(keepdims))
 
 
@@ -39,7 +39,7 @@ def _count(data: Expr, axes: Ints) -> Dim:
 def _rows(data: Expr, axes: Ints) -> Expr:
     """A matrix with a row for each result, which holds its operands."""
     others = tuple(axis for axis in range(rank_of(data)) if axis not in axes)
-    return reshaped(transposed(data, others + axes), (_count(data, others), _count(data, axes)))
+    return reshape_tensor(transpose_to(data, others + axes), (_count(data, others), _count(data, axes)))
 
 
 def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
@@ -49,15 +49,15 @@ def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
     count, wide = _count(data, axes), cast_to(data, "int64")
     if (count if isinstance(count, int) else 2**32) << dtypes.bits(dtype_of(data)) <= 2**53:
         return _reduce("ReduceSum", wide, axes, keepdims)
-    totals = call("nn.matmul", _rows(wide, axes), stretched(scalar(1), (count, 1)))
-    return reshaped(totals, reduced_shape(sizes(data), axes, keepdims))
+    totals = call("nn.matmul", _rows(wide, axes), broadcast_tensor(scalar(1), (count, 1)))
+    return reshape_tensor(totals, reduced_shape(sizes(data), axes, keepdims))
 
 
 def _product(data: Expr, axes: Ints, keepdims: bool) -> Expr:
     if holds_floats(data):
         return _reduce("ReduceProd", data, axes, keepdims)
-    running = call("cumprod", padded(_rows(data, axes), [(1, 0)], const_like(1, data)), axis=1)
-    return reshaped(picked(running, scalar(-1), axis=1), reduced_shape(sizes(data), axes, keepdims))
+    running = call("cumprod", pad_tensor(_rows(data, axes), [(1, 0)], const_like(1, data)), axis=1)
+    return reshape_tensor(gather_elements(running, scalar(-1), axis=1), reduced_shape(sizes(data), axes, keepdims))
 
 
 def _truth(op_type: str, data: Expr, axes: Ints, keepdims: bool) -> Expr:
@@ -73,7 +73,7 @@ def _extreme(op_type: str, data: Expr, axes: Ints, keepdims: bool) -> Expr:
         has_nan = _truth("ReduceMax", call("isnan", data), axes, keepdims)  # ONNX does not say that NaN wins.
         return where(has_nan, const_like(float("nan"), data), _reduce(op_type, data, axes, keepdims))
     if dtype == "uint64":
-        return flip_top_bit(cast_to(_reduce(op_type, comparable(data), axes, keepdims), dtype))
+        return flip_top_bit(cast_to(_reduce(op_type, make_comparable(data), axes, keepdims), dtype))
     if dtype in ("int16", "uint16", "uint32"):
         # With no elements, the result is the extreme of the wider dtype.
         low, high = dtypes.integer_range(dtype)
@@ -85,7 +85,7 @@ def _mean(data: Expr, axes: Ints, keepdims: bool) -> Expr:
     count = _count(data, axes)
     if holds_floats(data) and isinstance(count, int) and count:
         return _reduce("ReduceMean", data, axes, keepdims)
-    total = countable(call("sum", accumulable(data), axis=axes, keepdims=keepdims))
+    total = widen_for_count(call("sum", widen_for_sum(data), axis=axes, keepdims=keepdims))
     return total / cast_to(scalar(count), dtype_of(total))
 
 
@@ -126,10 +126,10 @@ def _position(
     if len(axes) != 1:
         name = op_type.lower()
         by_row = call(name, _rows(data, axes), axis=[1], select_last_index=select_last_index, dtype=dtype)
-        return reshaped(by_row, reduced_shape(sizes(data), axes, keepdims))
+        return reshape_tensor(by_row, reduced_shape(sizes(data), axes, keepdims))
     attrs = {"axis": axes[0], "keepdims": int(keepdims), "select_last_index": int(select_last_index)}
     search = partial(node, ty=result.with_dtype("int64"), **attrs)
-    found = search(op_type, comparable(data))
+    found = search(op_type, make_comparable(data))
     if holds_floats(data):
         nans = call("isnan", data)
         found = where(_truth("ReduceMax", nans, axes, keepdims), search("ArgMax", nans), found)
@@ -140,29 +140,31 @@ rule("argmax")(partial(_position, "ArgMax"))
 rule("argmin")(partial(_position, "ArgMin"))
 
 
-def _scanned(result: TensorType, data: Expr, axis: int | None) -> tuple[Expr, int]:
+def _prepare_scan(result: TensorType, data: Expr, axis: int | None) -> tuple[Expr, int]:
     """What a scan runs over. As in the interpreter, floats are accumulated in float64."""
     data = cast_to(data, result.dtype)
     data = cast_to(data, "float64") if holds_floats(data) else data
-    return (flattened(data), 0) if axis is None else (data, axis % result.rank)
+    return (flatten_tensor(data), 0) if axis is None else (data, axis % result.rank)
 
 
 @rule("cumsum")
 def cumsum(result: TensorType, data: Expr, *, axis: int | None, dtype: str, exclusive: bool | None) -> Expr:
-    data, axis = _scanned(result, data, axis)
+    data, axis = _prepare_scan(result, data, axis)
     return cast_to(node("CumSum", data, scalar(axis), exclusive=int(bool(exclusive))), result.dtype)
 
 
 @rule("cumprod")
 def cumprod(result: TensorType, data: Expr, *, axis: int | None, dtype: str, exclusive: bool | None) -> Expr:
-    data, along = _scanned(result, data, axis)
+    data, along = _prepare_scan(result, data, axis)
 
     def earlier(values: Expr, distance: Expr) -> Expr:
-        moved = call("take", values, counting(sizes(values)[along]) - distance, axis=along)
-        return where(coordinate(values, along) >= distance, moved, const_like(1, values))
+        moved = call("take", values, make_iota(sizes(values)[along]) - distance, axis=along)
+        return where(make_coordinates(values, along) >= distance, moved, const_like(1, values))
 
     def step(turn: Dim, values: Expr, distance: Expr) -> list[Expr]:
         return [values * earlier(values, distance), distance * 2]
 
-    turns = bit_length(larger(sizes(data)[along] - 1, 0))
-    return cast_to(repeated(turns, step, earlier(data, scalar(1)) if exclusive else data, scalar(1))[0], result.dtype)
+    turns = bit_length(max_size(sizes(data)[along] - 1, 0))
+    return cast_to(
+        repeat_step(turns, step, earlier(data, scalar(1)) if exclusive else data, scalar(1))[0], result.dtype
+    )

@@ -5,11 +5,11 @@ from typing import Any
 
 from relay.frontend.onnx_export.graph import Wire
 from relay.frontend.onnx_export.rule import node, rank_of, rule
-from relay.frontend.onnx_export.sizes import entries, scalar, sizes, typed, vector
-from relay.frontend.onnx_export.tensors import counting, equal, flattened, padded, reshaped, where
+from relay.frontend.onnx_export.sizes import make_type_like, read_sizes, scalar, sizes, vector
+from relay.frontend.onnx_export.tensors import equal, flatten_tensor, make_iota, pad_tensor, reshape_tensor, where
 from relay.ir.attrs import Attrs, Ints
 from relay.ir.build import call, tensor_type
-from relay.ir.builders import declared
+from relay.ir.builders import require_declaration
 from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import ANY
 from relay.ir.nodes import Expr
@@ -25,7 +25,7 @@ def reshape(result: TensorType, data: Expr, *, newshape: Ints, allowzero: bool) 
             return data
         newshape = result.concrete_shape
     elif min(newshape) < -1 or (-1 in newshape and 0 in newshape):
-        return reshaped(data, shapes.reshaped(sizes(data), newshape, allowzero))
+        return reshape_tensor(data, shapes.decode_newshape(sizes(data), newshape, allowzero))
     elif result.rank == rank_of(data) == 1:
         return data
     attrs = {"allowzero": 1} if 0 in newshape and (allowzero or result.is_static) else {}
@@ -34,11 +34,11 @@ def reshape(result: TensorType, data: Expr, *, newshape: Ints, allowzero: bool) 
 
 def _reshape_by_rule(name: str, result: TensorType, *inputs: Expr, **attrs: Any) -> Expr:
     if result.is_static:
-        return reshaped(inputs[0], result.shape)
+        return reshape_tensor(inputs[0], result.shape)
     measured = [tensor_type(each).with_shape(sizes(each)) for each in inputs]
-    ty = declared(Op.get(name)).result_type(measured, Attrs(attrs))
+    ty = require_declaration(Op.get(name)).result_type(measured, Attrs(attrs))
     assert isinstance(ty, TensorType)
-    return reshaped(inputs[0], ty.shape)
+    return reshape_tensor(inputs[0], ty.shape)
 
 
 for _name in ("contrib_reverse_reshape", "nn.batch_flatten", "reshape_like"):
@@ -50,14 +50,14 @@ def dyn_reshape(result: TensorType, data: Expr, shape: Expr, *, newshape: Ints |
     codes = cast_to(shape, "int64")
     if not result.rank or (isinstance(shape, Wire) and shape.holds_sizes):
         return node("Reshape", data, codes, ty=result, allowzero=int(allowzero))
-    return node("Reshape", data, _decoded(codes, vector(sizes(data) or [1]), allowzero), ty=result, allowzero=1)
+    return node("Reshape", data, _decode_newshape(codes, vector(sizes(data) or [1]), allowzero), ty=result, allowzero=1)
 
 
-def _decoded(codes: Expr, old: Expr, allowzero: bool) -> Expr:
+def _decode_newshape(codes: Expr, old: Expr, allowzero: bool) -> Expr:
     """The sizes that `reshape`'s codes stand for, given the `old` ones. ONNX has no -2, -3 or -4, but finds a -1."""
 
     def neighbour(offset: int) -> Expr:
-        return call("take", padded(codes, [(2, 2)]), counting(sizes(codes)[0]) + (2 + offset))
+        return call("take", pad_tensor(codes, [(2, 2)]), make_iota(sizes(codes)[0]) + (2 + offset))
 
     follows_split, ends_split = equal(neighbour(-1), -4), equal(neighbour(-2), -4)
     is_factor = call("logical_or", follows_split, ends_split)
@@ -68,11 +68,11 @@ def _decoded(codes: Expr, old: Expr, allowzero: bool) -> Expr:
     found = where(call("logical_and", is_factor, equal(codes, -1)), previous / other_factor, found)
     # Each code has a row of candidates, of which -2 keeps the unread old sizes, -4 none, and any other the first.
     codes, read, found = (call("expand_dims", each, axis=1) for each in (codes, read, found))
-    column = counting(sizes(old)[0])
+    column = make_iota(sizes(old)[0])
     is_kept = where(equal(codes, -2), column >= read, call("logical_and", equal(column, 0), codes > -4))
-    candidates, mask = (flattened(each) for each in (where(equal(codes, -2), old, found), is_kept))
-    found = node("Compress", candidates, mask, ty=typed(old, [ANY]))
-    return reshaped(found, sizes(codes)[:1])  # This tells a reader the rank of the result.
+    candidates, mask = (flatten_tensor(each) for each in (where(equal(codes, -2), old, found), is_kept))
+    found = node("Compress", candidates, mask, ty=make_type_like(old, [ANY]))
+    return reshape_tensor(found, sizes(codes)[:1])  # This tells a reader the rank of the result.
 
 
 @rule("expand_dims")
@@ -83,7 +83,7 @@ def expand_dims(result: TensorType, data: Expr, *, axis: int, num_newaxis: int) 
 
 @rule("dyn.expand_dims")
 def dyn_expand_dims(result: TensorType, data: Expr, axis: Expr, *, num_newaxis: int) -> Expr:
-    axes = counting(num_newaxis) + scalar(entries(axis)[0] % (rank_of(data) + 1))
+    axes = make_iota(num_newaxis) + scalar(read_sizes(axis)[0] % (rank_of(data) + 1))
     return node("Unsqueeze", data, axes, ty=result) if num_newaxis else data
 
 

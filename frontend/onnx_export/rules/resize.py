@@ -10,12 +10,12 @@ from typing import Any
 
 from relay.frontend.onnx_export.rule import ABSENT, dtype_of, node, rule
 from relay.frontend.onnx_export.sizes import Extent, scalar, sizes, vector
-from relay.frontend.onnx_export.tensors import counting, equal, where
+from relay.frontend.onnx_export.tensors import equal, make_iota, where
 from relay.ir import dims
 from relay.ir.attrs import Dims
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composites.interpolation import SLACK
-from relay.ir.composites.shapes import along, cast_to
+from relay.ir.composites.shapes import align_vector, cast_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
@@ -23,7 +23,7 @@ from relay.ir.ops.resize import spatial_positions
 from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType
 
-Term = tuple[Expr, Expr | None]
+TapExpr = tuple[Expr, Expr | None]
 """The pixels that samples read, as floats, and their weights."""
 
 _ROUNDINGS: dict[str, Callable[[Expr], Expr]] = {
@@ -46,7 +46,7 @@ def _positions(extent: Dim, size: Expr, mode: str, is_nearest: bool) -> Expr:
     def step(span: Expr, count: Expr) -> Expr:
         return cast_to(span / call("maximum", count, const_like(1, count)), "float32")
 
-    length, samples = _real(extent), cast_to(counting(Extent(cast_to(size, "int64"))), "float32")
+    length, samples = _real(extent), cast_to(make_iota(Extent(cast_to(size, "int64"))), "float32")
     if mode == "align_corners":
         return samples * step(length - 1, size - 1)
     if mode == "asymmetric":
@@ -57,7 +57,7 @@ def _positions(extent: Dim, size: Expr, mode: str, is_nearest: bool) -> Expr:
     return where(equal(size, 1), samples, centres) if mode == "pytorch_half_pixel" else centres
 
 
-def terms(positions: Expr, method: str, rounding: str = "round", alpha: float = -0.5) -> list[Term]:
+def build_taps(positions: Expr, method: str, rounding: str = "round", alpha: float = -0.5) -> list[TapExpr]:
     """`interpolation.taps`."""
     if method.startswith("nearest"):
         return [(_ROUNDINGS[rounding](positions), None)]
@@ -73,7 +73,7 @@ def terms(positions: Expr, method: str, rounding: str = "round", alpha: float = 
     return [(before + step, weight(call("abs", fraction - step))) for step in range(-1, 3)]
 
 
-def _without_outside(found: list[Term], extent: Dim) -> list[Term]:
+def _without_outside(found: list[TapExpr], extent: Dim) -> list[TapExpr]:
     last = cast_to(scalar(extent - 1), "float32")
     weights = [where(call("logical_and", at >= 0, at <= last), w, const_like(0, w)) for at, w in found if w]
     total = sum(weights[1:], weights[0])
@@ -81,7 +81,7 @@ def _without_outside(found: list[Term], extent: Dim) -> list[Term]:
     return [(at, weight / total) for (at, _), weight in zip(found, weights)]
 
 
-def _resampled(
+def _resample_axes(
     result: TensorType,
     data: Expr,
     new_sizes: list[Expr],
@@ -100,13 +100,13 @@ def _resampled(
     if not is_nearest and dtype_of(data) != "float64":
         data = cast_to(data, "float32")
     for axis, size in reversed(list(zip(spatial_positions(layout, len(new_sizes)), new_sizes))):
-        found = terms(_positions(shape[axis], size, mode, is_nearest), method, rounding, cubic_alpha)
+        found = build_taps(_positions(shape[axis], size, mode, is_nearest), method, rounding, cubic_alpha)
         if cubic_exclude and method.endswith("cubic"):
             found = _without_outside(found, shape[axis])
         parts = []
         for pixels, weight in found:
             taken = call("take", data, cast_to(pixels, "int64"), axis=axis)
-            parts.append(taken * along(cast_to(weight, dtype_of(data)), axis, result.rank) if weight else taken)
+            parts.append(taken * align_vector(cast_to(weight, dtype_of(data)), axis, result.rank) if weight else taken)
         data = reduce(partial(call, "add"), parts)
     return cast_to(data, result.dtype)
 
@@ -136,16 +136,20 @@ def resize(result: TensorType, data: Expr, *, size: Dims, **attrs: Any) -> Expr 
     if not dims.is_static(size):
         return None
     native = _onnx_resize(result, data, size, attrs)
-    return native if native or dims.is_static(extents) else _resampled(result, data, list(map(_real, size)), **attrs)
+    return (
+        native if native or dims.is_static(extents) else _resample_axes(result, data, list(map(_real, size)), **attrs)
+    )
 
 
 @rule("dyn.image.resize2d")
 def dyn_resize2d(result: TensorType, data: Expr, new_size: Expr, region: Expr, **attrs: Any) -> Expr:
     wide = cast_to(new_size, "float64")
-    return _resampled(result, data, [call("take", wide, scalar(n)) for n in range(2)], **attrs)
+    return _resample_axes(result, data, [call("take", wide, scalar(n)) for n in range(2)], **attrs)
 
 
-def _upsampling(result: TensorType, data: Expr, *given: Expr, layout: str, method: str, **attrs: Any) -> Expr | None:
+def _export_upsampling(
+    result: TensorType, data: Expr, *given: Expr, layout: str, method: str, **attrs: Any
+) -> Expr | None:
     """The static forms round a size that ends in a half to even, and the dynamic ones round it up."""
     scales = given or [const(float(attrs[key]), "float32") for key in ("scale_d", "scale_h", "scale_w") if key in attrs]
     extents = tuple(sizes(data)[axis] for axis in spatial_positions(layout, len(scales)))
@@ -154,7 +158,7 @@ def _upsampling(result: TensorType, data: Expr, *given: Expr, layout: str, metho
     exact = (cast_to(scalar(extent), "float32") * cast_to(scale, "float32") for extent, scale in zip(extents, scales))
     new_sizes = [cast_to(call("round", size) if given else node("Round", size), "float64") for size in exact]
     mode = attrs.get("coordinate_transformation_mode") or ("align_corners" if attrs["align_corners"] else "asymmetric")
-    return _resampled(result, data, new_sizes, layout=layout, method=method, coordinate_transformation_mode=mode)
+    return _resample_axes(result, data, new_sizes, layout=layout, method=method, coordinate_transformation_mode=mode)
 
 
-rule("nn.upsampling", "nn.upsampling3d", "dyn.nn.upsampling", "dyn.nn.upsampling3d")(_upsampling)
+rule("nn.upsampling", "nn.upsampling3d", "dyn.nn.upsampling", "dyn.nn.upsampling3d")(_export_upsampling)

@@ -3,13 +3,13 @@
 from itertools import product
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.resize import terms
-from relay.frontend.onnx_export.sizes import scalar, sizes, typed
-from relay.frontend.onnx_export.tensors import as_float, counting, picked, relayout, where
+from relay.frontend.onnx_export.rules.resize import build_taps
+from relay.frontend.onnx_export.sizes import make_type_like, scalar, sizes
+from relay.frontend.onnx_export.tensors import as_float, gather_elements, make_iota, relayout, where
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tuple_of
-from relay.ir.composites.reductions import accumulable
-from relay.ir.composites.shapes import along, cast_to, cut, transposed
+from relay.ir.composites.reductions import widen_for_sum
+from relay.ir.composites.shapes import align_vector, cast_to, cut, transpose_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
@@ -26,13 +26,13 @@ def grid_sample(
     require(holds_floats(data), "GridSample interpolates only floats")
     rank = rank_of(grid) - 2
     plain = "NC" + spatial_axes(rank)
-    images = accumulable(relayout(data, layout, plain))
-    places = transposed(cast_to(grid, dtype_of(images)), [0, *range(2, rank + 2), 1])
+    images = widen_for_sum(relayout(data, layout, plain))
+    places = transpose_to(cast_to(grid, dtype_of(images)), [0, *range(2, rank + 2), 1])
     if (method, padding_mode) == ("nearest", "reflection"):
         # ONNX Runtime rounds before it reflects, which takes the other pixel where two are as near.
         reflected = 1 - call("abs", call("floor_mod", places + 1, const_like(4, places)) - 2)
         places, padding_mode = where(call("abs", places) <= 1, places, reflected), "border"
-    ty = typed(images, sizes(images)[:2] + sizes(grid)[2:])
+    ty = make_type_like(images, sizes(images)[:2] + sizes(grid)[2:])
     attrs = {"mode": _GRID_MODES[method], "padding_mode": padding_mode, "align_corners": int(align_corners)}
     return relayout(cast_to(node("GridSample", images, places, ty=ty, **attrs), result.dtype), plain, layout)
 
@@ -55,8 +55,8 @@ def roi_align(
         "RoiAlign",
         images,
         cast_to(cut(rois, 1, 1, 5), dtype_of(images)),
-        cast_to(picked(rois, scalar(0), axis=1), "int64"),
-        ty=typed(images, (sizes(rois)[0], sizes(images)[1], *pooled_size)),
+        cast_to(gather_elements(rois, scalar(0), axis=1), "int64"),
+        ty=make_type_like(images, (sizes(rois)[0], sizes(images)[1], *pooled_size)),
         coordinate_transformation_mode="output_half_pixel",
         output_height=pooled_size[0],
         output_width=pooled_size[1],
@@ -71,8 +71,8 @@ def _crop_positions(extent: Dim, size: int, start: Expr, end: Expr) -> Expr:
     last = cast_to(scalar(extent - 1), dtype_of(start))
     if size == 1:
         return (start + end) / 2 * last
-    positions = start * last + cast_to(counting(size), dtype_of(start)) * ((end - start) * last / (size - 1))
-    return where(counting(size) < size - 1, positions, end * last)
+    positions = start * last + cast_to(make_iota(size), dtype_of(start)) * ((end - start) * last / (size - 1))
+    return where(make_iota(size) < size - 1, positions, end * last)
 
 
 @rule("image.crop_and_resize")
@@ -96,10 +96,12 @@ def crop_and_resize(
         places = call("expand_dims", _crop_positions(extent, size, *corners[index::2]), axis=2 - index)
         last = cast_to(scalar(extent - 1), dtype_of(places))
         is_inside = call("logical_and", is_inside, call("logical_and", places >= 0, places <= last))
-        axes.append([(_nearest_inside(at, extent), weight) for at, weight in terms(places, method)])
+        axes.append([(_nearest_inside(at, extent), weight) for at, weight in build_taps(places, method)])
     parts = []
     for (row, row_weight), (column, column_weight) in product(*axes):
-        pixels: Expr = call("adv_index", tuple_of([images, along(cast_to(box_indices, "int64"), 0, 3), row, column]))
+        pixels: Expr = call(
+            "adv_index", tuple_of([images, align_vector(cast_to(box_indices, "int64"), 0, 3), row, column])
+        )
         if row_weight and column_weight:
             pixels = as_float(pixels)
             pixels = pixels * call("expand_dims", cast_to(row_weight * column_weight, dtype_of(pixels)), axis=3)

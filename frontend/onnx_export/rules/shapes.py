@@ -4,12 +4,20 @@ from functools import partial
 from typing import Any
 
 from relay.frontend.onnx_export.rule import BYTES, FLOATS, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.sizes import Extent, entries, scalar, sizes, vector
-from relay.frontend.onnx_export.tensors import counting, flattened, padded, relayout, reshaped, shortened, stretched
+from relay.frontend.onnx_export.sizes import Extent, read_sizes, scalar, sizes, vector
+from relay.frontend.onnx_export.tensors import (
+    broadcast_tensor,
+    crop_tensor,
+    flatten_tensor,
+    make_iota,
+    pad_tensor,
+    relayout,
+    reshape_tensor,
+)
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, tensor_type, tuple_of
-from relay.ir.composites.shapes import along, cast_to, fields_of, transposed
+from relay.ir.composites.shapes import align_vector, cast_to, fields_of, transpose_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 from relay.ir.ops import shapes
@@ -27,12 +35,12 @@ def transpose(result: TensorType, data: Expr, *, axes: Ints | None) -> Expr:
 @rule("layout_transform")
 def layout_transform(result: TensorType, data: Expr, *, src_layout: str, dst_layout: str) -> Expr:
     plan = plan_relayout(sizes(data), src_layout, dst_layout)
-    data = transposed(data, plan.gather)
+    data = transpose_to(data, plan.gather)
     if len(plan.gather) > len(plan.whole):
-        data = reshaped(data, plan.whole)
+        data = reshape_tensor(data, plan.whole)
     if len(plan.split) > len(plan.whole):
-        data = reshaped(padded(data, [(0, count) for count in plan.fill]), plan.split)
-    return transposed(data, plan.scatter)
+        data = reshape_tensor(pad_tensor(data, [(0, count) for count in plan.fill]), plan.split)
+    return transpose_to(data, plan.scatter)
 
 
 @rule("nn.depth_to_space")
@@ -52,7 +60,7 @@ def space_to_depth(result: TensorType, data: Expr, *, block_size: int, layout: s
         return None
     data = relayout(data, layout, "NCHW")
     batch, channels, *lengths = sizes(data)
-    data = shortened(data, (batch, channels, *(length - length % block_size for length in lengths)))
+    data = crop_tensor(data, (batch, channels, *(length - length % block_size for length in lengths)))
     ty = call("nn.space_to_depth", data, block_size=block_size).checked_type
     return relayout(node("SpaceToDepth", data, ty=ty, blocksize=block_size), "NCHW", layout)
 
@@ -70,7 +78,7 @@ def broadcast_to(result: TensorType, data: Expr, *, shape: Ints, dtype: str) -> 
 
 @rule("broadcast_to_like")
 def broadcast_to_like(result: TensorType, data: Expr, broadcast_type: Expr) -> Expr:
-    return stretched(data, sizes(broadcast_type))
+    return broadcast_tensor(data, sizes(broadcast_type))
 
 
 @rule("dyn.broadcast_to", "dyn.full")
@@ -80,7 +88,7 @@ def dyn_broadcast_to(result: TensorType, data: Expr, new_shape: Expr, *, shape: 
 
 @rule("full_like")
 def full_like(result: TensorType, data: Expr, fill_value: Expr) -> Expr:
-    return stretched(cast_to(fill_value, result.dtype), sizes(data))
+    return broadcast_tensor(cast_to(fill_value, result.dtype), sizes(data))
 
 
 def _filled_like(value: int, result: TensorType, data: Expr) -> Expr:
@@ -108,15 +116,15 @@ def tile(result: TensorType, data: Expr, *, reps: Ints) -> Expr:
 
 @rule("dyn.tile")
 def dyn_tile(result: TensorType, data: Expr, counts: Expr, *, reps: Ints | None) -> Expr:
-    return _tiled(result, data, entries(counts))
+    return _tiled(result, data, read_sizes(counts))
 
 
 @rule("repeat")
 def repeat(result: TensorType, data: Expr, *, repeats: int, axis: int | None) -> Expr:
     shape = sizes(data)
     after = len(shape) if axis is None else axis % len(shape) + 1
-    copies = stretched(call("expand_dims", data, axis=after), shapes.inserted(shape, after, repeats))
-    return reshaped(copies, shapes.repeat(result.with_shape(shape), repeats=repeats, axis=axis).shape)
+    copies = broadcast_tensor(call("expand_dims", data, axis=after), shapes.insert_dims(shape, after, repeats))
+    return reshape_tensor(copies, shapes.repeat(result.with_shape(shape), repeats=repeats, axis=axis).shape)
 
 
 @rule("meshgrid")
@@ -124,7 +132,7 @@ def meshgrid(result: Type, data: Expr, *, indexing: str) -> Expr:
     vectors = fields_of(data)
     axes = shapes.grid_axes(len(vectors), indexing)
     grid = [dims.product(sizes(vectors[axis])) for axis in axes]
-    return tuple_of(stretched(along(each, axis, len(axes)), grid) for each, axis in zip(vectors, axes))
+    return tuple_of(broadcast_tensor(align_vector(each, axis, len(axes)), grid) for each, axis in zip(vectors, axes))
 
 
 def _collapsed(data: Expr, target: dims.Shape) -> Expr:
@@ -132,12 +140,12 @@ def _collapsed(data: Expr, target: dims.Shape) -> Expr:
     source = sizes(data)
     if dims.is_static(target):
         axes = collapsed_axes(source, target)
-        return reshaped(call("sum", data, axis=axes, keepdims=True) if axes else data, target)
+        return reshape_tensor(call("sum", data, axis=axes, keepdims=True) if axes else data, target)
     is_summed = call("equal", vector(shapes.with_rank(target, len(source))), scalar(1))
-    chosen = cast_to(flattened(call("argwhere", is_summed)), "int64")
+    chosen = cast_to(flatten_tensor(call("argwhere", is_summed)), "int64")
     require(holds_floats(data), "the shape to sum integers to must be known")
     ty = tensor_type(data).with_shape([dims.ANY] * len(source))
-    return reshaped(node("ReduceSum", data, chosen, ty=ty, noop_with_empty_axes=1), target)
+    return reshape_tensor(node("ReduceSum", data, chosen, ty=ty, noop_with_empty_axes=1), target)
 
 
 @rule("collapse_sum_like")
@@ -150,7 +158,7 @@ def collapse_sum_to(result: TensorType, data: Expr, target: Expr, *, shape: Ints
     return (
         None
         if isinstance(target, Constant)
-        else _collapsed(data, result.shape if result.is_static else entries(target))
+        else _collapsed(data, result.shape if result.is_static else read_sizes(target))
     )
 
 
@@ -162,7 +170,7 @@ def arange(result: TensorType, start: Expr, stop: Expr, step: Expr, *, dtype: st
     # Range adds the step up, and its rounding errors with it.
     start, stop, step = (cast_to(each, "float64") for each in (start, stop, step))
     length = Extent(cast_to(call("ceil", (stop - start) / step), "int64"))
-    return cast_to(start + cast_to(counting(length), "float64") * step, dtype)
+    return cast_to(start + cast_to(make_iota(length), "float64") * step, dtype)
 
 
 @rule("shape_of")

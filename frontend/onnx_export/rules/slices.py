@@ -5,11 +5,18 @@ from typing import Any
 
 from relay.frontend.onnx_export.rule import dtype_of, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import scalar, sizes, vector
-from relay.frontend.onnx_export.tensors import counting, flattened, reshaped, shortened, where, windows
+from relay.frontend.onnx_export.tensors import (
+    crop_tensor,
+    flatten_tensor,
+    make_iota,
+    reshape_tensor,
+    slide_windows,
+    where,
+)
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tensor_type, tuple_of
-from relay.ir.composites.shapes import cast_to, fields_of, transposed
+from relay.ir.composites.shapes import cast_to, fields_of, transpose_to
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.ops import slices
@@ -73,18 +80,18 @@ def strided_set(result: TensorType, data: Expr, v: Expr, begin: Expr, end: Expr,
     )
     steps = call("concatenate", tuple_of([cast_to(strides, "int64"), vector([1] * count)]))
     shape = sizes(data)
-    places = reshaped(counting(dims.product(shape)), shape)
+    places = reshape_tensor(make_iota(dims.product(shape)), shape)
     chosen = call(
-        "dyn.strided_slice", places, cast_to(begin, "int64"), cast_to(end, "int64"), shortened(steps, [count])
+        "dyn.strided_slice", places, cast_to(begin, "int64"), cast_to(end, "int64"), crop_tensor(steps, [count])
     )
-    flat = [flattened(each) for each in (data, chosen, v)]
-    return reshaped(node("ScatterElements", *flat), shape)
+    flat = [flatten_tensor(each) for each in (data, chosen, v)]
+    return reshape_tensor(node("ScatterElements", *flat), shape)
 
 
 @rule("slice_like")
 def slice_like(result: TensorType, data: Expr, shape_like: Expr, *, axes: Ints | None) -> Expr:
     chosen = slices.axes_sliced_like(tensor_type(data), tensor_type(shape_like), axes)
-    return shortened(data, [sizes(shape_like)[n] if n in chosen else size for n, size in enumerate(sizes(data))])
+    return crop_tensor(data, [sizes(shape_like)[n] if n in chosen else size for n, size in enumerate(sizes(data))])
 
 
 @rule("split")
@@ -104,5 +111,5 @@ def split(result: TupleType, data: Expr, *, indices_or_sections: int | Ints, axi
 def sliding_window(result: TensorType, data: Expr, *, axis: int, window_shape: Ints, strides: Ints) -> Expr:
     first = axis % rank_of(data)
     for index, (size, width, stride) in enumerate(zip(sizes(data)[first:], window_shape, strides)):
-        data = windows(data, first + 2 * index, (size - width) // stride + 1, stride, width)
-    return transposed(data, [*range(first), *range(first, result.rank, 2), *range(first + 1, result.rank, 2)])
+        data = slide_windows(data, first + 2 * index, (size - width) // stride + 1, stride, width)
+    return transpose_to(data, [*range(first), *range(first, result.rank, 2), *range(first + 1, result.rank, 2)])

@@ -6,59 +6,59 @@ from functools import partial
 from relay.frontend.onnx_import.operators.elementwise import expm1, log1p
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import converts
-from relay.frontend.onnx_import.tensors import along, axis_of, equal, flat, iota, reshape, where
-from relay.frontend.onnx_import.values import Value, op
+from relay.frontend.onnx_import.tensors import align_to_axis, axis_of, equal, flatten_tensor, iota, reshape, where
+from relay.frontend.onnx_import.values import ShapedExpr, op
 
 
 @converts("LeakyRelu")
-def leaky_relu(x: Value, *, alpha: float) -> Value:
+def leaky_relu(x: ShapedExpr, *, alpha: float) -> ShapedExpr:
     return op("nn.leaky_relu", x, alpha=alpha)
 
 
 @converts("PRelu")
-def prelu(x: Value, slope: Value) -> Value:
+def prelu(x: ShapedExpr, slope: ShapedExpr) -> ShapedExpr:
     axes = [axis for axis, size in enumerate(slope.shape, x.rank - slope.rank) if size != 1]
     if len(axes) == 1 and axes[0] >= 0 and total(slope.shape) == x.shape[axes[0]]:
-        return op("nn.prelu", x, flat(slope), axis=axes[0])
+        return op("nn.prelu", x, flatten_tensor(slope), axis=axes[0])
     return where(x > 0, x, x * slope)
 
 
-def _exponential_unit(x: Value, below: Callable[[Value], Value], gamma: float = 1) -> Value:
+def _exponential_unit(x: ShapedExpr, below: Callable[[ShapedExpr], ShapedExpr], gamma: float = 1) -> ShapedExpr:
     # `below` never sees a positive number, for which it could overflow, and then give a gradient of 0 * inf.
-    is_positive = (wide := x.widened()) > 0
+    is_positive = (wide := x.widen_float()) > 0
     result = where(is_positive, wide, below(where(is_positive, 0, wide)))
     return (result if gamma == 1 else result * gamma).cast(x.dtype)
 
 
 @converts("Elu", "Selu")
-def elu(x: Value, *, alpha: float, gamma: float = 1) -> Value:
+def elu(x: ShapedExpr, *, alpha: float, gamma: float = 1) -> ShapedExpr:
     return _exponential_unit(x, lambda negative: expm1(negative) * alpha, gamma)
 
 
 @converts("Celu")
-def celu(x: Value, *, alpha: float) -> Value:
+def celu(x: ShapedExpr, *, alpha: float) -> ShapedExpr:
     return _exponential_unit(x, lambda negative: expm1(negative / alpha) * alpha)
 
 
 @converts("HardSigmoid")
-def hard_sigmoid(x: Value, *, alpha: float, beta: float) -> Value:
+def hard_sigmoid(x: ShapedExpr, *, alpha: float, beta: float) -> ShapedExpr:
     return op("clip", x * alpha + beta, a_min=0.0, a_max=1.0)
 
 
 @converts("Softplus")
-def softplus(x: Value) -> Value:
+def softplus(x: ShapedExpr) -> ShapedExpr:
     # The definition, `log(exp(x) + 1)`, overflows.
-    wide = x.widened()
+    wide = x.widen_float()
     return (op("nn.relu", wide) + log1p(op("exp", -op("abs", wide)))).cast(x.dtype)
 
 
-def _hardmax(data: Value, *, axis: int) -> Value:
+def _hardmax(data: ShapedExpr, *, axis: int) -> ShapedExpr:
     first = op("argmax", data, axis=[axis], keepdims=True).cast("int64")
-    return equal(first, along(iota(data.shape[axis]), axis, data.rank)).cast(data.dtype)
+    return equal(first, align_to_axis(iota(data.shape[axis]), axis, data.rank)).cast(data.dtype)
 
 
-def _over_axis(function: Callable[..., Value]) -> Callable[..., Value]:
-    def convert(input: Value, *, axis: int, opset: int) -> Value:
+def _over_axis(function: Callable[..., ShapedExpr]) -> Callable[..., ShapedExpr]:
+    def convert(input: ShapedExpr, *, axis: int, opset: int) -> ShapedExpr:
         axis = axis_of(input, axis)
         if opset >= 13 or axis == input.rank - 1:
             return function(input, axis=axis)

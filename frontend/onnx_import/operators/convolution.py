@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from relay.frontend.onnx_import.operators.windows import relay_window, window
-from relay.frontend.onnx_import.sizes import greater_of, total
+from relay.frontend.onnx_import.operators.windows import apply_padding, plan_window
+from relay.frontend.onnx_import.sizes import max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
-    along,
+    align_to_axis,
     broadcast_to,
-    flat,
+    flatten_tensor,
     full,
     is_static,
     move_axis,
@@ -18,20 +18,20 @@ from relay.frontend.onnx_import.tensors import (
     take,
     transpose,
 )
-from relay.frontend.onnx_import.values import Value, expect, op
+from relay.frontend.onnx_import.values import ShapedExpr, expect, op
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.ops.windows import spatial_axes
 
 
-def spatial_rank(x: Value) -> int:
+def spatial_rank(x: ShapedExpr) -> int:
     expect(x.rank > 2, f"the input must have a batch, channels and spatial axes, but is {x.type}")
     require(x.rank <= 5, f"Relay has at most 3 spatial axes, but the input is {x.type}")
     return x.rank - 2
 
 
-def weight_attributes(w: Value, channels: object, group: int, kernel_shape: Ints | None) -> dict[str, Any]:
+def make_weight_attrs(w: ShapedExpr, channels: object, group: int, kernel_shape: Ints | None) -> dict[str, Any]:
     taps = w.shape[2:]
     expect(not kernel_shape or dims.shapes_may_equal(kernel_shape, taps), f"kernel_shape does not suit {w.type}")
     return {
@@ -41,15 +41,15 @@ def weight_attributes(w: Value, channels: object, group: int, kernel_shape: Ints
     }
 
 
-def _biased(data: Value, bias: Value | None) -> Value:
+def _biased(data: ShapedExpr, bias: ShapedExpr | None) -> ShapedExpr:
     return op("nn.bias_add", data, bias) if bias else data
 
 
 @converts("Conv")
 def conv(
-    x: Value,
-    w: Value,
-    b: Value | None = None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    b: ShapedExpr | None = None,
     *,
     auto_pad: str,
     group: int,
@@ -57,17 +57,17 @@ def conv(
     strides: Ints | None = None,
     dilations: Ints | None = None,
     pads: Ints | None = None,
-) -> Value:
+) -> ShapedExpr:
     name = f"nn.conv{spatial_rank(x)}d"
-    x, attrs = relay_window(x, window(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad), 0)
-    return _biased(op(name, x, w, **attrs, **weight_attributes(w, w.shape[0], group, kernel_shape)), b)
+    x, attrs = apply_padding(x, plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad), 0)
+    return _biased(op(name, x, w, **attrs, **make_weight_attrs(w, w.shape[0], group, kernel_shape)), b)
 
 
 @converts("ConvTranspose")
 def conv_transpose(
-    x: Value,
-    w: Value,
-    b: Value | None = None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    b: ShapedExpr | None = None,
     *,
     auto_pad: str,
     group: int,
@@ -77,18 +77,18 @@ def conv_transpose(
     pads: Ints | None = None,
     output_padding: Ints | None = None,
     output_shape: Ints | None = None,
-) -> Value:
+) -> ShapedExpr:
     rank = spatial_rank(x)
-    axes = window(x.shape[2:], w.shape[2:], strides, dilations, pads, "VALID" if auto_pad == "VALID" else "")
+    axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, "VALID" if auto_pad == "VALID" else "")
     extra: list[Any] = list(output_padding or [0] * rank)
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape[-rank:] if output_shape else [axis.length * axis.stride for axis in axes]
         for index, (axis, size) in enumerate(zip(axes, wanted, strict=True)):
             excess = axis.span(axis.length) + extra[index] - size
-            axes[index] = axis.with_padding(greater_of(excess, 0), auto_pad)
-            extra[index] += greater_of(-excess, 0)
-    _, attrs = relay_window(x, [axis._replace(before=0, after=0) for axis in axes], 0)
-    attrs |= weight_attributes(w, w.shape[1] * group, group, kernel_shape)
+            axes[index] = axis.with_padding(max_size(excess, 0), auto_pad)
+            extra[index] += max_size(-excess, 0)
+    _, attrs = apply_padding(x, [axis._replace(before=0, after=0) for axis in axes], 0)
+    attrs |= make_weight_attrs(w, w.shape[1] * group, group, kernel_shape)
     attrs["kernel_layout"] = "IO" + spatial_axes(rank)
     padding = [*(axis.before for axis in axes), *(axis.after for axis in axes)]
     name = f"nn.conv{rank}d_transpose"
@@ -100,11 +100,11 @@ def conv_transpose(
 
 @converts("DeformConv")
 def deform_conv(
-    x: Value,
-    w: Value,
-    offset: Value,
-    b: Value | None = None,
-    mask: Value | None = None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    offset: ShapedExpr,
+    b: ShapedExpr | None = None,
+    mask: ShapedExpr | None = None,
     *,
     group: int,
     offset_group: int,
@@ -112,13 +112,13 @@ def deform_conv(
     strides: Ints | None = None,
     dilations: Ints | None = None,
     pads: Ints | None = None,
-) -> Value:
+) -> ShapedExpr:
     """Samples each tap, and then mixes channels. `nn.deformable_conv2d` has no mask, and reads the edges otherwise."""
     require(x.rank == 4, f"it is supported for images of two dimensions, not {x.type}")
-    axes = window(x.shape[2:], w.shape[2:], strides, dilations, pads)
+    axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads)
     (batch, channels, *image), taps, (height, width) = x.shape, w.shape[2:], (axis.places for axis in axes)
     images, rows = batch * offset_group, total(taps) * height
-    offset = reshape(offset.widened(), [images, *taps, 2, height, width])
+    offset = reshape(offset.widen_float(), [images, *taps, 2, height, width])
     shapes = [taps[0], 1, height, 1], [taps[1], 1, width]
     grid = []
     for index, (axis, shape) in enumerate(zip(axes, shapes)):
@@ -131,27 +131,27 @@ def deform_conv(
         samples *= reshape(mask, [images, 1, rows, width])
     columns = reshape(samples, [batch, channels * total(taps), height, width])
     weight = reshape(w, [w.shape[0], total(w.shape[1:]), 1, 1])
-    return _biased(op("nn.conv2d", columns, weight, **weight_attributes(weight, w.shape[0], group, None)), b)
+    return _biased(op("nn.conv2d", columns, weight, **make_weight_attrs(weight, w.shape[0], group, None)), b)
 
 
 @converts("Col2Im")
 def col2im(
-    input: Value,
+    input: ShapedExpr,
     image_shape: Sizes,
     block_shape: Sizes,
     *,
     strides: Ints | None = None,
     dilations: Ints | None = None,
     pads: Ints | None = None,
-) -> Value:
-    axes = window(tuple(image_shape), tuple(block_shape), strides, dilations, pads)
+) -> ShapedExpr:
+    axes = plan_window(tuple(image_shape), tuple(block_shape), strides, dilations, pads)
     rank, padded = len(axes), [axis.length + axis.before + axis.after for axis in axes]
     targets = sum(
-        along((axis.indices(axis.places) + axis.before) * total(padded[index + 1 :]), 2 * index, 2 * rank)
+        align_to_axis((axis.indices(axis.places) + axis.before) * total(padded[index + 1 :]), 2 * index, 2 * rank)
         for index, axis in enumerate(axes)
     )
-    assert isinstance(targets, Value)
-    targets = flat(transpose(targets, [*range(1, 2 * rank, 2), *range(0, 2 * rank, 2)]))
+    assert isinstance(targets, ShapedExpr)
+    targets = flatten_tensor(transpose(targets, [*range(1, 2 * rank, 2), *range(0, 2 * rank, 2)]))
     planes = [input.shape[0], input.shape[1] // total(block_shape)]
     blocks = reshape(input, [*planes, *targets.shape])
     empty = full([*planes, total(padded)], 0, input.dtype)

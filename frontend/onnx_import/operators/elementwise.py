@@ -7,7 +7,7 @@ import numpy as np
 
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import clamp, elementwise, equal, round_half_even, where
-from relay.frontend.onnx_import.values import Item, Value, expect, op
+from relay.frontend.onnx_import.values import Item, ShapedExpr, expect, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
 
@@ -59,15 +59,15 @@ _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
 _GREATEST_FLOAT8 = {"e4m3_float8": 448.0, "e5m2_float8": 57344.0}
 
 
-def _same(name: str) -> Callable[..., Value]:
-    def convert(*inputs: Value) -> Value:
+def _same(name: str) -> Callable[..., ShapedExpr]:
+    def convert(*inputs: ShapedExpr) -> ShapedExpr:
         return elementwise(name, *inputs)
 
     return convert
 
 
-def _variadic(name: str) -> Callable[..., Value]:
-    def convert(*inputs: Value) -> Value:
+def _variadic(name: str) -> Callable[..., ShapedExpr]:
+    def convert(*inputs: ShapedExpr) -> ShapedExpr:
         return reduce(_same(name), inputs)
 
     return convert
@@ -85,35 +85,35 @@ def identity(input: Item) -> Item:
 
 
 @converts("Mean")
-def mean(*inputs: Value) -> Value:
-    return (reduce(Value.__add__, map(Value.widened, inputs)) / len(inputs)).cast(inputs[0].dtype)
+def mean(*inputs: ShapedExpr) -> ShapedExpr:
+    return (reduce(ShapedExpr.__add__, map(ShapedExpr.widen_float, inputs)) / len(inputs)).cast(inputs[0].dtype)
 
 
 @converts("Reciprocal")
-def reciprocal(x: Value) -> Value:
+def reciprocal(x: ShapedExpr) -> ShapedExpr:
     return 1 / x
 
 
 @converts("Round")
-def round_(x: Value) -> Value:
+def round_(x: ShapedExpr) -> ShapedExpr:
     return round_half_even(x)
 
 
 @converts("Mod")
-def mod(a: Value, b: Value, *, fmod: int) -> Value:
+def mod(a: ShapedExpr, b: ShapedExpr, *, fmod: int) -> ShapedExpr:
     return op("mod" if fmod else "floor_mod", a, b)
 
 
 @converts("Pow")
-def power(x: Value, y: Value) -> Value:
+def power(x: ShapedExpr, y: ShapedExpr) -> ShapedExpr:
     if y.array is not None and y.array.size == 1 and y.rank <= x.rank and y.array.item() in (1, 2, 3):
-        return reduce(Value.__mul__, [x.widened()] * int(y.array.item())).cast(x.dtype)
-    dtype = x.dtype if x.dtype == y.dtype else "float64" if dtypes.is_float(y.dtype) else x.widened().dtype
+        return reduce(ShapedExpr.__mul__, [x.widen_float()] * int(y.array.item())).cast(x.dtype)
+    dtype = x.dtype if x.dtype == y.dtype else "float64" if dtypes.is_float(y.dtype) else x.widen_float().dtype
     return op("power", x.cast(dtype), y.cast(dtype)).cast(x.dtype)
 
 
 @converts("BitShift")
-def bit_shift(x: Value, y: Value, *, direction: str) -> Value:
+def bit_shift(x: ShapedExpr, y: ShapedExpr, *, direction: str) -> ShapedExpr:
     expect(direction in ("LEFT", "RIGHT"), f"direction must be LEFT or RIGHT, not {direction!r}")
     name, last = f"{direction.lower()}_shift", dtypes.bits(x.dtype) - 1
     is_within = (y >= 0) & (y <= last)
@@ -123,14 +123,14 @@ def bit_shift(x: Value, y: Value, *, direction: str) -> Value:
 
 
 @converts("IsInf")
-def is_inf(x: Value, *, detect_negative: int, detect_positive: int) -> Value:
+def is_inf(x: ShapedExpr, *, detect_negative: int, detect_positive: int) -> ShapedExpr:
     if detect_negative and detect_positive:
         return op("isinf", x)
-    return equal(x.widened(), np.inf if detect_positive else -np.inf if detect_negative else np.nan)
+    return equal(x.widen_float(), np.inf if detect_positive else -np.inf if detect_negative else np.nan)
 
 
 @converts("Clip")
-def clip(input: Value, min: Value | None = None, max: Value | None = None) -> Value:
+def clip(input: ShapedExpr, min: ShapedExpr | None = None, max: ShapedExpr | None = None) -> ShapedExpr:
     low, high = (bound.array.item() if bound and bound.array is not None else np.nan for bound in (min, max))
     if -(2**53) < low <= high < 2**53:  # The attributes are floats.
         return op("clip", input, a_min=float(low), a_max=float(high))
@@ -139,7 +139,7 @@ def clip(input: Value, min: Value | None = None, max: Value | None = None) -> Va
     return input
 
 
-def _near_zero(data: Value) -> tuple[Value, Value]:
+def _near_zero(data: ShapedExpr) -> tuple[ShapedExpr, ShapedExpr]:
     """Where `data` is small, and `data` with zeros elsewhere.
 
     What `where` drops must still have a finite slope, since the gradient multiplies that by 0.
@@ -149,20 +149,20 @@ def _near_zero(data: Value) -> tuple[Value, Value]:
 
 
 @converts("Log1p")
-def log1p(x: Value) -> Value:
-    _, small = _near_zero(wide := x.widened())
+def log1p(x: ShapedExpr) -> ShapedExpr:
+    _, small = _near_zero(wide := x.widen_float())
     above = small + 1
     # The quotient makes up for what adding 1 rounded away.
     return (op("log", wide + 1) + (small - (above - 1)) / above).cast(x.dtype)
 
 
 @converts("Expm1")
-def expm1(x: Value) -> Value:
-    is_small, small = _near_zero(wide := x.widened())
+def expm1(x: ShapedExpr) -> ShapedExpr:
+    is_small, small = _near_zero(wide := x.widen_float())
     return where(is_small, op("tanh", small / 2) * (op("exp", small) + 1), op("exp", wide) - 1).cast(x.dtype)
 
 
-def converted(data: Value, dtype: str, saturate: int) -> Value:
+def convert_dtype(data: ShapedExpr, dtype: str, saturate: int) -> ShapedExpr:
     if dtype in _GREATEST_FLOAT8 and saturate and dtype != data.dtype:
         data = data if data.dtype == "float64" else data.cast("float32")
         data = op("clip", data, a_min=-_GREATEST_FLOAT8[dtype], a_max=_GREATEST_FLOAT8[dtype])
@@ -170,15 +170,15 @@ def converted(data: Value, dtype: str, saturate: int) -> Value:
 
 
 @converts("Cast")
-def cast(input: Value, *, to: int, saturate: int = 1, round_mode: str = "") -> Value:
-    return converted(input, to_dtype(to), saturate)
+def cast(input: ShapedExpr, *, to: int, saturate: int = 1, round_mode: str = "") -> ShapedExpr:
+    return convert_dtype(input, to_dtype(to), saturate)
 
 
 @converts("CastLike")
-def cast_like(input: Value, target_type: Value, *, saturate: int = 1, round_mode: str = "") -> Value:
-    return converted(input, target_type.dtype, saturate)
+def cast_like(input: ShapedExpr, target_type: ShapedExpr, *, saturate: int = 1, round_mode: str = "") -> ShapedExpr:
+    return convert_dtype(input, target_type.dtype, saturate)
 
 
 @converts("BitCast")
-def bit_cast(input: Value, *, to: int) -> Value:
+def bit_cast(input: ShapedExpr, *, to: int) -> ShapedExpr:
     return op("reinterpret", input, dtype=to_dtype(to))

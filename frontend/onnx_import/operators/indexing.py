@@ -5,22 +5,22 @@ from collections.abc import Callable
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
-    along,
+    align_to_axis,
     axis_of,
     broadcast_to,
     cut,
-    flat,
+    flatten_tensor,
     full,
     iota,
     move_axis,
-    replaced,
+    replace_axis,
     reshape,
-    strided,
+    slice_axes,
     take,
     transpose,
     where,
 )
-from relay.frontend.onnx_import.values import Value, expect, op
+from relay.frontend.onnx_import.values import ShapedExpr, expect, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 
@@ -28,7 +28,7 @@ _MOST_COLUMNS = 1024
 
 
 @converts("Gather")
-def gather(data: Value, indices: Value, *, axis: int) -> Value:
+def gather(data: ShapedExpr, indices: ShapedExpr, *, axis: int) -> ShapedExpr:
     axis = axis_of(data, axis)
     if indices.array is not None and isinstance(size := data.shape[axis], int):
         indices = where(indices < 0, indices + size, indices) if (indices.array < 0).any() else indices
@@ -36,24 +36,26 @@ def gather(data: Value, indices: Value, *, axis: int) -> Value:
 
 
 @converts("GatherElements")
-def gather_elements(data: Value, indices: Value, *, axis: int) -> Value:
+def gather_elements(data: ShapedExpr, indices: ShapedExpr, *, axis: int) -> ShapedExpr:
     axis = axis_of(data, axis)
     expect(data.rank == indices.rank, f"{data.type} and its indices, {indices.type}, differ in rank")
     others = {other: (0, size, 1) for other, size in enumerate(indices.shape) if other != axis}
-    return op("gather", strided(data, others), indices, axis=axis)
+    return op("gather", slice_axes(data, others), indices, axis=axis)
 
 
-def _coordinates(indices: Value) -> Value:
+def _coordinates(indices: ShapedExpr) -> ShapedExpr:
     require(indices.rank and isinstance(indices.shape[-1], int), f"Relay must know the last size of {indices.type}")
     return move_axis(indices, -1, 0)
 
 
 @converts("GatherND")
-def gather_nd(data: Value, indices: Value, *, batch_dims: int = 0) -> Value:
+def gather_nd(data: ShapedExpr, indices: ShapedExpr, *, batch_dims: int = 0) -> ShapedExpr:
     return op("gather_nd", data, _coordinates(indices), batch_dims=batch_dims, index_rank=indices.shape[-1])
 
 
-def _scattered(scatter: Callable[[Value, Value, str], Value], data: Value, updates: Value, reduction: str) -> Value:
+def _scatter_updates(
+    scatter: Callable[[ShapedExpr, ShapedExpr, str], ShapedExpr], data: ShapedExpr, updates: ShapedExpr, reduction: str
+) -> ShapedExpr:
     if reduction != "mean":
         return scatter(data, updates, "update" if reduction == "none" else reduction)
     is_float = dtypes.is_float(data.dtype)
@@ -64,63 +66,65 @@ def _scattered(scatter: Callable[[Value, Value, str], Value], data: Value, updat
 
 
 @converts("Scatter", "ScatterElements")
-def scatter_elements(data: Value, indices: Value, updates: Value, *, axis: int, reduction: str = "none") -> Value:
-    def scatter(data: Value, updates: Value, how: str) -> Value:
+def scatter_elements(
+    data: ShapedExpr, indices: ShapedExpr, updates: ShapedExpr, *, axis: int, reduction: str = "none"
+) -> ShapedExpr:
+    def scatter(data: ShapedExpr, updates: ShapedExpr, how: str) -> ShapedExpr:
         return op("scatter_elements", data, indices, updates, axis=axis, reduction=how)
 
-    return _scattered(scatter, data, updates, reduction)
+    return _scatter_updates(scatter, data, updates, reduction)
 
 
 @converts("ScatterND")
-def scatter_nd(data: Value, indices: Value, updates: Value, *, reduction: str = "none") -> Value:
-    def scatter(data: Value, updates: Value, how: str) -> Value:
+def scatter_nd(data: ShapedExpr, indices: ShapedExpr, updates: ShapedExpr, *, reduction: str = "none") -> ShapedExpr:
+    def scatter(data: ShapedExpr, updates: ShapedExpr, how: str) -> ShapedExpr:
         return op("scatter_nd", data, _coordinates(indices), updates, mode=how)
 
-    return _scattered(scatter, data, updates, reduction)
+    return _scatter_updates(scatter, data, updates, reduction)
 
 
 @converts("TensorScatter")
 def tensor_scatter(
-    past_cache: Value, update: Value, write_indices: Value | None = None, *, axis: int, mode: str
-) -> Value:
+    past_cache: ShapedExpr, update: ShapedExpr, write_indices: ShapedExpr | None = None, *, axis: int, mode: str
+) -> ShapedExpr:
     expect(mode in ("linear", "circular"), f"mode must be linear or circular, not {mode!r}")
     axis = axis_of(past_cache, axis)
-    positions = along(iota(update.shape[axis]), axis, update.rank)
+    positions = align_to_axis(iota(update.shape[axis]), axis, update.rank)
     if write_indices:
-        positions += along(write_indices, 0, update.rank)
+        positions += align_to_axis(write_indices, 0, update.rank)
     if mode == "circular":
         positions %= past_cache.shape[axis]
     return op("scatter_elements", past_cache, broadcast_to(positions, update.shape), update, axis=axis)
 
 
 @converts("NonZero")
-def non_zero(x: Value) -> Value:
-    return transpose(op("argwhere", x if x.rank else flat(x)), [1, 0]).cast("int64")
+def non_zero(x: ShapedExpr) -> ShapedExpr:
+    return transpose(op("argwhere", x if x.rank else flatten_tensor(x)), [1, 0]).cast("int64")
 
 
 @converts("Compress")
-def compress(input: Value, condition: Value, *, axis: int | None = None) -> Value:
-    return take(flat(input) if axis is None else input, flat(op("argwhere", condition)), axis or 0)
+def compress(input: ShapedExpr, condition: ShapedExpr, *, axis: int | None = None) -> ShapedExpr:
+    return take(flatten_tensor(input) if axis is None else input, flatten_tensor(op("argwhere", condition)), axis or 0)
 
 
 @converts("TopK")
-def top_k(x: Value, k: Sizes, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[Value, ...]:
+def top_k(x: ShapedExpr, k: Sizes, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[ShapedExpr, ...]:
     axis, (count,) = axis_of(x, axis), k
     is_counted = isinstance(count, int) and count > 0  # To Relay, a `k` of 0 means all.
     results = op("topk", x, k=count if is_counted else 0, axis=axis, is_ascend=not largest, dtype="int64")
     return results if is_counted else tuple(cut(each, axis, 0, count) for each in results)
 
 
-def _ranks(column: Value) -> Value:
+def _ranks(column: ShapedExpr) -> ShapedExpr:
     return op("unique", column)[2].cast("int64")
 
 
 @converts("Unique")
-def unique(x: Value, *, sorted: int, axis: int | None = None) -> tuple[Value, ...]:
+def unique(x: ShapedExpr, *, sorted: int, axis: int | None = None) -> tuple[ShapedExpr, ...]:
     if axis is None:
-        x, axis = flat(x), 0
+        x, axis = flatten_tensor(x), 0
     axis = axis_of(x, axis)
-    keys, width = x, total(replaced(x.shape, axis))
+    keys, width = x, total(replace_axis(x.shape, axis))
     if x.rank > 1:
         if not (isinstance(width, int) and width <= _MOST_COLUMNS):
             raise RelayError(f"its slices must have a known size of at most {_MOST_COLUMNS}")

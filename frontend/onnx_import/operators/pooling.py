@@ -4,32 +4,32 @@ from collections.abc import Callable
 
 from relay.frontend.onnx_import.operators.convolution import spatial_rank
 from relay.frontend.onnx_import.operators.reductions import magnitude, root
-from relay.frontend.onnx_import.operators.windows import Axis, relay_window, window
-from relay.frontend.onnx_import.sizes import Size, greater_of, total
+from relay.frontend.onnx_import.operators.windows import Axis, apply_padding, plan_window
+from relay.frontend.onnx_import.sizes import Size, max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
     END,
-    along,
+    align_to_axis,
     clamp,
     equal,
-    flat,
+    flatten_tensor,
     full,
     iota,
     is_static,
     lowest,
     reshape,
-    strided,
+    slice_axes,
     take,
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import Value, op
+from relay.frontend.onnx_import.values import ShapedExpr, op
 from relay.ir.attrs import Ints
 
 
-def _pooled(kind: str, x: Value, axes: list[Axis], ceil_mode: bool, **attrs: object) -> Value:
+def _build_pool(kind: str, x: ShapedExpr, axes: list[Axis], ceil_mode: bool, **attrs: object) -> ShapedExpr:
     name = f"nn.{kind}_pool{spatial_rank(x)}d"
-    padded, geometry = relay_window(x, axes, lowest(x.dtype) if kind == "max" else 0)
+    padded, geometry = apply_padding(x, axes, lowest(x.dtype) if kind == "max" else 0)
     result = op(name, padded, pool_size=[axis.taps for axis in axes], ceil_mode=ceil_mode, **geometry, **attrs)
     # Rounding up may add a window that starts past the data. ONNX drops it, and Relay does not.
     counts: dict[int, tuple[Size, Size, Size]] = {
@@ -37,14 +37,14 @@ def _pooled(kind: str, x: Value, axes: list[Axis], ceil_mode: bool, **attrs: obj
         for index, axis in enumerate(axes, 2)
         if ceil_mode and axis.after + axis.stride > axis.extent  # type: ignore[operator]
     }
-    return strided(result, counts)
+    return slice_axes(result, counts)
 
 
 def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
     return bool(ceil_mode) and auto_pad in ("", "NOTSET")
 
 
-def _indices(x: Value, peaks: Value, axes: list[Axis], *, is_column_major: bool) -> Value:
+def _indices(x: ShapedExpr, peaks: ShapedExpr, axes: list[Axis], *, is_column_major: bool) -> ShapedExpr:
     """Where in the flattened input each window's first greatest element is."""
     rank, windows = len(axes), x
     positions = [axis.indices(places) for axis, places in zip(axes, peaks.shape[2:])]
@@ -53,19 +53,19 @@ def _indices(x: Value, peaks: Value, axes: list[Axis], *, is_column_major: bool)
     taps = range(3, windows.rank, 2)
     is_peak, offset = equal(windows, unsqueeze(peaks, *taps)) | ~equal(windows, windows), 0
     for index, (axis, position) in enumerate(zip(axes, positions)):
-        position = along(position, 2 * index, 2 * rank)
+        position = align_to_axis(position, 2 * index, 2 * rank)
         is_peak, offset = is_peak & (position >= 0) & (position < axis.length), offset * axis.length + position
     first = op("min", where(is_peak, offset, END), axis=taps)
     if is_column_major:
         remaining, first = first, 0
         for axis in reversed(axes):
             remaining, first = remaining // axis.length, first * axis.length + remaining % axis.length
-    return first + along(reshape(iota(total(x.shape[:2])), x.shape[:2]), 0, x.rank) * total(x.shape[2:])
+    return first + align_to_axis(reshape(iota(total(x.shape[:2])), x.shape[:2]), 0, x.rank) * total(x.shape[2:])
 
 
 @converts("MaxPool")
 def max_pool(
-    x: Value,
+    x: ShapedExpr,
     *,
     outputs: list[bool],
     auto_pad: str,
@@ -75,15 +75,15 @@ def max_pool(
     pads: Ints | None = None,
     ceil_mode: int = 0,
     storage_order: int = 0,
-) -> Value | tuple[Value, Value]:
-    axes = window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    peaks = _pooled("max", x, axes, _rounds_up(ceil_mode, auto_pad))
+) -> ShapedExpr | tuple[ShapedExpr, ShapedExpr]:
+    axes = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    peaks = _build_pool("max", x, axes, _rounds_up(ceil_mode, auto_pad))
     return (peaks, _indices(x, peaks, axes, is_column_major=bool(storage_order))) if any(outputs[1:]) else peaks
 
 
 @converts("AveragePool")
 def average_pool(
-    x: Value,
+    x: ShapedExpr,
     *,
     auto_pad: str,
     kernel_shape: Ints,
@@ -92,21 +92,21 @@ def average_pool(
     dilations: Ints | None = None,
     pads: Ints | None = None,
     ceil_mode: int = 0,
-) -> Value:
-    axes = window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    means = _pooled("avg", x, axes, _rounds_up(ceil_mode, auto_pad), count_include_pad=bool(count_include_pad))
+) -> ShapedExpr:
+    axes = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+    means = _build_pool("avg", x, axes, _rounds_up(ceil_mode, auto_pad), count_include_pad=bool(count_include_pad))
     if count_include_pad or all(is_static([axis.before, axis.after]) for axis in axes):
         return means
-    return means / _pooled("avg", full([1, 1, *x.shape[2:]], 1, x.dtype), axes, False)
+    return means / _build_pool("avg", full([1, 1, *x.shape[2:]], 1, x.dtype), axes, False)
 
 
-def _norm(x: Value, p: float, add_up: Callable[[Value], Value]) -> Value:
-    return root(add_up(op("power", magnitude(x.widened()), p)), p).cast(x.dtype)
+def _norm(x: ShapedExpr, p: float, add_up: Callable[[ShapedExpr], ShapedExpr]) -> ShapedExpr:
+    return root(add_up(op("power", magnitude(x.widen_float()), p)), p).cast(x.dtype)
 
 
 @converts("LpPool")
 def lp_pool(
-    x: Value,
+    x: ShapedExpr,
     *,
     p: int,
     auto_pad: str,
@@ -115,46 +115,48 @@ def lp_pool(
     dilations: Ints | None = None,
     pads: Ints | None = None,
     ceil_mode: int = 0,
-) -> Value:
-    axes = window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
+) -> ShapedExpr:
+    axes = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
     if _rounds_up(ceil_mode, auto_pad):
         # With room for every window, each mean has the same divisor.
-        places = _pooled("avg", x, axes, True).shape[2:]
+        places = _build_pool("avg", x, axes, True).shape[2:]
         spans = map(Axis.span, axes, places)
-        axes = [axis._replace(after=greater_of(span - axis.length - axis.before, 0)) for axis, span in zip(axes, spans)]
-    return _norm(x, p, lambda each: _pooled("avg", each, axes, False, count_include_pad=True) * total(kernel_shape))
+        axes = [axis._replace(after=max_size(span - axis.length - axis.before, 0)) for axis, span in zip(axes, spans)]
+    return _norm(x, p, lambda each: _build_pool("avg", each, axes, False, count_include_pad=True) * total(kernel_shape))
 
 
-def _over_space(name: str, x: Value) -> Value:
+def _over_space(name: str, x: ShapedExpr) -> ShapedExpr:
     return op(name, x, axis=range(2, x.rank), keepdims=True) if x.rank > 2 else x
 
 
 @converts("GlobalAveragePool")
-def global_average_pool(x: Value) -> Value:
+def global_average_pool(x: ShapedExpr) -> ShapedExpr:
     return op("nn.global_avg_pool2d", x) if x.rank == 4 else _over_space("mean", x)
 
 
 @converts("GlobalMaxPool")
-def global_max_pool(x: Value) -> Value:
+def global_max_pool(x: ShapedExpr) -> ShapedExpr:
     return op("nn.global_max_pool2d", x) if x.rank == 4 else _over_space("max", x)
 
 
 @converts("GlobalLpPool")
-def global_lp_pool(x: Value, *, p: int) -> Value:
+def global_lp_pool(x: ShapedExpr, *, p: int) -> ShapedExpr:
     return _norm(x, p, lambda each: _over_space("sum", each))
 
 
 @converts("MaxUnpool")
 def max_unpool(
-    x: Value,
-    i: Value,
+    x: ShapedExpr,
+    i: ShapedExpr,
     output_shape: Sizes | None = None,
     *,
     kernel_shape: Ints,
     strides: Ints | None = None,
     pads: Ints | None = None,
-) -> Value:
-    axes = window(x.shape[2:], kernel_shape, strides, None, pads)
+) -> ShapedExpr:
+    axes = plan_window(x.shape[2:], kernel_shape, strides, None, pads)
     lengths = [axis.span(axis.length) - axis.before - axis.after for axis in axes]
     shape = output_shape or [*x.shape[:2], *lengths]
-    return reshape(op("scatter_elements", full([total(shape)], 0, x.dtype), flat(i), flat(x)), shape)
+    return reshape(
+        op("scatter_elements", full([total(shape)], 0, x.dtype), flatten_tensor(i), flatten_tensor(x)), shape
+    )

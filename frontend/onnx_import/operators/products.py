@@ -18,14 +18,14 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import Value, expect, op
+from relay.frontend.onnx_import.values import ShapedExpr, expect, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 
 _LARGEST_DETERMINANT = 256
 
 
-def dense(data: Value, weight: Value, multiply: Callable[..., Value] | None = None) -> Value:
+def dense(data: ShapedExpr, weight: ShapedExpr, multiply: Callable[..., ShapedExpr] | None = None) -> ShapedExpr:
     """`nn.dense`, on a matrix where the shape is known: TVM compiles it for no other rank."""
     units = weight.shape[0]
     multiply = partial(multiply or partial(op, "nn.dense"), units=units if isinstance(units, int) else None)
@@ -35,15 +35,15 @@ def dense(data: Value, weight: Value, multiply: Callable[..., Value] | None = No
     return reshape(multiply(rows, weight), [*data.shape[:-1], units])
 
 
-def batched(a: Value, b: Value, multiply: Callable[..., Value] | None = None) -> Value:
+def multiply_batches(a: ShapedExpr, b: ShapedExpr, multiply: Callable[..., ShapedExpr] | None = None) -> ShapedExpr:
     """NumPy's `matmul`, as `nn.batch_matmul`."""
     if b.rank == 1:
-        return squeeze(batched(a, unsqueeze(b, 1), multiply), -1)
+        return squeeze(multiply_batches(a, unsqueeze(b, 1), multiply), -1)
     if a.rank == 1:
-        return squeeze(batched(unsqueeze(a, 0), b, multiply), -2)
+        return squeeze(multiply_batches(unsqueeze(a, 0), b, multiply), -2)
     batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
 
-    def matrices(each: Value) -> Value:
+    def matrices(each: ShapedExpr) -> ShapedExpr:
         if total(each.shape[:-2]) != 1:
             each = broadcast_to(each, [*batch, *each.shape[-2:]])
         return reshape(each, [total(each.shape[:-2]), *each.shape[-2:]])
@@ -51,17 +51,19 @@ def batched(a: Value, b: Value, multiply: Callable[..., Value] | None = None) ->
     # TVM's schedules and toolchains expect the second operand transposed.
     product = (multiply or partial(op, "nn.batch_matmul"))(matrices(a), move_axis(matrices(b), 1, 2), transpose_b=True)
     shape = [a.shape[-2], b.shape[-1]]
-    return reshape(Value(product.expr, [total(batch), *shape]), [*batch, *shape])
+    return reshape(ShapedExpr(product.expr, [total(batch), *shape]), [*batch, *shape])
 
 
 @converts("MatMul")
-def mat_mul(a: Value, b: Value) -> Value:
+def mat_mul(a: ShapedExpr, b: ShapedExpr) -> ShapedExpr:
     expect(a.rank and b.rank, "a scalar is no matrix")
-    return dense(a, move_axis(b, 0, 1)) if b.rank == 2 else batched(a, b)
+    return dense(a, move_axis(b, 0, 1)) if b.rank == 2 else multiply_batches(a, b)
 
 
 @converts("Gemm")
-def gemm(a: Value, b: Value, c: Value | None = None, *, alpha: float, beta: float, transA: int, transB: int) -> Value:
+def gemm(
+    a: ShapedExpr, b: ShapedExpr, c: ShapedExpr | None = None, *, alpha: float, beta: float, transA: int, transB: int
+) -> ShapedExpr:
     expect(a.rank and b.rank == 2, f"it cannot multiply {a.type} and {b.type}")
     result = dense(move_axis(a, -1, -2) if transA and a.rank > 1 else a, b if transB else move_axis(b, 0, 1))
     if alpha % 1 or beta % 1:
@@ -74,18 +76,18 @@ def gemm(a: Value, b: Value, c: Value | None = None, *, alpha: float, beta: floa
 
 
 @converts("Einsum")
-def einsum(*inputs: Value, equation: str) -> Value:
+def einsum(*inputs: ShapedExpr, equation: str) -> ShapedExpr:
     return op("einsum", list(inputs), equation=equation.replace(" ", ""))
 
 
 @converts("Det")
-def determinant(x: Value) -> Value:
+def determinant(x: ShapedExpr) -> ShapedExpr:
     """Gaussian elimination with partial pivoting, written out."""
     expect(x.rank >= 2, f"the input must hold matrices, not {x.type}")
     size = x.shape[-1]
     if not (isinstance(size, int) and size <= _LARGEST_DETERMINANT):
         raise RelayError(f"the matrices must have a known size of at most {_LARGEST_DETERMINANT}, but are {x.type}")
-    rest = x.widened()
+    rest = x.widen_float()
     result = full([*x.shape[:-2], 1, 1], 1, rest.dtype)
     for left in range(size, 0, -1):
         best = op("argmax", op("abs", cut(rest, -1, 0, 1)), axis=[-2], keepdims=True).cast("int64")

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from relay.frontend.onnx_import.operators.convolution import spatial_rank, weight_attributes
-from relay.frontend.onnx_import.operators.elementwise import converted
-from relay.frontend.onnx_import.operators.products import batched, dense
-from relay.frontend.onnx_import.operators.windows import relay_window, window
+from relay.frontend.onnx_import.operators.convolution import make_weight_attrs, spatial_rank
+from relay.frontend.onnx_import.operators.elementwise import convert_dtype
+from relay.frontend.onnx_import.operators.products import dense, multiply_batches
+from relay.frontend.onnx_import.operators.windows import apply_padding, plan_window
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import (
-    along,
+    align_to_axis,
     axis_of,
     equal,
     iota,
@@ -21,7 +21,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import Value, constant, op
+from relay.frontend.onnx_import.values import ShapedExpr, constant, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
@@ -29,26 +29,28 @@ from relay.ir.errors import require
 from relay.ir.passes.precision.even_rounding import NO_FRACTION
 
 
-def _parameter(given: Value) -> Value:
+def _parameter(given: ShapedExpr) -> ShapedExpr:
     """A scale or a zero point, as a scalar if it has one element."""
     return reshape(given, []) if total(given.shape) == 1 else given
 
 
-def _zero_point(given: Value | None) -> Value:
+def _zero_point(given: ShapedExpr | None) -> ShapedExpr:
     return _parameter(given).cast("int32") if given else constant(0, "int32")
 
 
-def _spread(parameter: Value, data: Value, axis: int, block_size: int) -> Value:
+def _spread(parameter: ShapedExpr, data: ShapedExpr, axis: int, block_size: int) -> ShapedExpr:
     """A scale or a zero point that broadcasts over `data`."""
     if not (parameter := _parameter(parameter)).rank:
         return parameter
     axis = axis_of(data, axis) if data.rank > 1 else 0
     if block_size:
         return take(parameter, iota(data.shape[axis]) // block_size, axis)
-    return along(parameter, axis, data.rank)
+    return align_to_axis(parameter, axis, data.rank)
 
 
-def _quantized(steps: Value, scale: Value, zero_point: Value | None, dtype: str, axis: int = -1) -> Value:
+def _quantize_steps(
+    steps: ShapedExpr, scale: ShapedExpr, zero_point: ShapedExpr | None, dtype: str, axis: int = -1
+) -> ShapedExpr:
     """`qnn.quantize` of what is `steps` times `scale`. It is exact, as anything past 16 bits saturates."""
     whole = (steps.cast("float32") + NO_FRACTION) - NO_FRACTION
     scale = _parameter(scale).cast("float32")
@@ -58,40 +60,42 @@ def _quantized(steps: Value, scale: Value, zero_point: Value | None, dtype: str,
 
 @converts("QuantizeLinear")
 def quantize_linear(
-    x: Value,
-    y_scale: Value,
-    y_zero_point: Value | None = None,
+    x: ShapedExpr,
+    y_scale: ShapedExpr,
+    y_zero_point: ShapedExpr | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
     saturate: int = 1,
-) -> Value:
+) -> ShapedExpr:
     dtype = y_zero_point.dtype if y_zero_point else to_dtype(output_dtype) if output_dtype else "uint8"
     working = to_dtype(precision) if precision else y_scale.dtype if dtypes.is_float(y_scale.dtype) else "float64"
     steps = x.cast(working) / _spread(y_scale, x, axis, block_size).cast(working)
     if not (block_size or dtypes.is_float(dtype) or working == "float64"):
-        return _quantized(steps, y_scale, y_zero_point, dtype, axis if _parameter(y_scale).rank and x.rank > 1 else -1)
-    steps = steps.widened() if dtypes.is_float(dtype) else round_half_even(steps.widened())
+        return _quantize_steps(
+            steps, y_scale, y_zero_point, dtype, axis if _parameter(y_scale).rank and x.rank > 1 else -1
+        )
+    steps = steps.widen_float() if dtypes.is_float(dtype) else round_half_even(steps.widen_float())
     if y_zero_point:
         steps += _spread(y_zero_point, x, axis, block_size).cast(steps.dtype)
     if dtypes.is_float(dtype):
-        return converted(steps, dtype, saturate)
+        return convert_dtype(steps, dtype, saturate)
     low, high = dtypes.integer_range(dtype)
     return op("clip", steps, a_min=low, a_max=high).cast(dtype)
 
 
 @converts("DequantizeLinear")
 def dequantize_linear(
-    x: Value,
-    x_scale: Value,
-    x_zero_point: Value | None = None,
+    x: ShapedExpr,
+    x_scale: ShapedExpr,
+    x_zero_point: ShapedExpr | None = None,
     *,
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-) -> Value:
+) -> ShapedExpr:
     dtype = to_dtype(output_dtype) if output_dtype else x_scale.dtype
     if not (block_size or dtypes.is_float(x.dtype)):
         scale = _parameter(x_scale).cast("float32")
@@ -104,7 +108,7 @@ def dequantize_linear(
 
 
 @converts("DynamicQuantizeLinear")
-def dynamic_quantize_linear(x: Value) -> tuple[Value, Value, Value]:
+def dynamic_quantize_linear(x: ShapedExpr) -> tuple[ShapedExpr, ShapedExpr, ShapedExpr]:
     low, high = op("minimum", op("min", x), 0), op("maximum", op("max", x), 0)
     scale = where(equal(low, high), 1, (high - low) / 255)
     zero_point = (op("clip", -low / scale, a_min=0, a_max=255) + NO_FRACTION) - NO_FRACTION
@@ -113,52 +117,58 @@ def dynamic_quantize_linear(x: Value) -> tuple[Value, Value, Value]:
     return op("clip", steps, a_min=0, a_max=255).cast("uint8"), scale, zero_point.cast("uint8")
 
 
-def _qnn_product(name: str, zero_points: list[Value], scales: list[Value] | None) -> Callable[..., Value]:
+def _qnn_product(
+    name: str, zero_points: list[ShapedExpr], scales: list[ShapedExpr] | None
+) -> Callable[..., ShapedExpr]:
     scales = [_parameter(each).cast("float32") for each in scales] if scales else [constant(1, "float32")] * 2
     return lambda a, b, **attrs: op(name, a, b, *zero_points, *scales, out_dtype="int32", **attrs)
 
 
-def _by_row(parameter: Value) -> Value:
+def _by_row(parameter: ShapedExpr) -> ShapedExpr:
     return unsqueeze(parameter, 1) if parameter.rank == 1 else parameter
 
 
-def _matrix_product(a: Value, b: Value, a_zero: Value, b_zero: Value, scales: list[Value] | None = None) -> Value:
+def _matrix_product(
+    a: ShapedExpr, b: ShapedExpr, a_zero: ShapedExpr, b_zero: ShapedExpr, scales: list[ShapedExpr] | None = None
+) -> ShapedExpr:
     is_plain = not (a_zero.rank or (scales and (_parameter(scales[0]).rank or scales[1].rank > 1)))
     if b.rank == 2 and is_plain and b_zero.rank <= 1:
         return dense(a, move_axis(b, 0, 1), _qnn_product("qnn.dense", [a_zero, b_zero], scales))
     if is_plain and not (b_zero.rank or (scales and _parameter(scales[1]).rank)):
-        return batched(a, b, _qnn_product("qnn.batch_matmul", [a_zero, b_zero], scales))
-    return batched(a.cast("int32") - _by_row(a_zero), b.cast("int32") - b_zero)
+        return multiply_batches(a, b, _qnn_product("qnn.batch_matmul", [a_zero, b_zero], scales))
+    return multiply_batches(a.cast("int32") - _by_row(a_zero), b.cast("int32") - b_zero)
 
 
 @converts("MatMulInteger")
-def mat_mul_integer(a: Value, b: Value, a_zero_point: Value | None = None, b_zero_point: Value | None = None) -> Value:
+def mat_mul_integer(
+    a: ShapedExpr, b: ShapedExpr, a_zero_point: ShapedExpr | None = None, b_zero_point: ShapedExpr | None = None
+) -> ShapedExpr:
     return _matrix_product(a, b, _zero_point(a_zero_point), _zero_point(b_zero_point))
 
 
 @converts("QLinearMatMul")
 def q_linear_mat_mul(
-    a: Value,
-    a_scale: Value,
-    a_zero_point: Value,
-    b: Value,
-    b_scale: Value,
-    b_zero_point: Value,
-    y_scale: Value,
-    y_zero_point: Value,
-) -> Value:
+    a: ShapedExpr,
+    a_scale: ShapedExpr,
+    a_zero_point: ShapedExpr,
+    b: ShapedExpr,
+    b_scale: ShapedExpr,
+    b_zero_point: ShapedExpr,
+    y_scale: ShapedExpr,
+    y_zero_point: ShapedExpr,
+) -> ShapedExpr:
     require(not any(dtypes.is_float(each.dtype) for each in (a, b, y_zero_point)), "8-bit floats are not supported")
     sums = _matrix_product(a, b, _zero_point(a_zero_point), _zero_point(b_zero_point), [a_scale, b_scale])
-    rows, columns, result = (_parameter(each).widened() for each in (a_scale, b_scale, y_scale))
+    rows, columns, result = (_parameter(each).widen_float() for each in (a_scale, b_scale, y_scale))
     steps = sums.cast("float32") * (_by_row(rows) * columns / _by_row(result))
-    return _quantized(steps, y_scale, y_zero_point, y_zero_point.dtype, -2 if result.rank else -1)
+    return _quantize_steps(steps, y_scale, y_zero_point, y_zero_point.dtype, -2 if result.rank else -1)
 
 
 def _convolution(
-    x: Value,
-    w: Value,
-    zero_points: list[Value],
-    scales: list[Value] | None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    zero_points: list[ShapedExpr],
+    scales: list[ShapedExpr] | None,
     *,
     auto_pad: str,
     group: int,
@@ -166,37 +176,41 @@ def _convolution(
     strides: Ints | None = None,
     dilations: Ints | None = None,
     pads: Ints | None = None,
-) -> Value:
+) -> ShapedExpr:
     rank, (x_zero, w_zero) = spatial_rank(x), zero_points
-    axes = window(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
-    x, attrs = relay_window(x, axes, x_zero.cast(x.dtype))
-    attrs |= weight_attributes(w, w.shape[0], group, kernel_shape)
+    axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
+    x, attrs = apply_padding(x, axes, x_zero.cast(x.dtype))
+    attrs |= make_weight_attrs(w, w.shape[0], group, kernel_shape)
     if rank == 2:
         return _qnn_product("qnn.conv2d", zero_points, scales)(x, w, **attrs)
-    return op(f"nn.conv{rank}d", x.cast("int32") - x_zero, w.cast("int32") - along(w_zero, 0, w.rank), **attrs)
+    return op(f"nn.conv{rank}d", x.cast("int32") - x_zero, w.cast("int32") - align_to_axis(w_zero, 0, w.rank), **attrs)
 
 
 @converts("ConvInteger")
 def conv_integer(
-    x: Value, w: Value, x_zero_point: Value | None = None, w_zero_point: Value | None = None, **geometry: Any
-) -> Value:
+    x: ShapedExpr,
+    w: ShapedExpr,
+    x_zero_point: ShapedExpr | None = None,
+    w_zero_point: ShapedExpr | None = None,
+    **geometry: Any,
+) -> ShapedExpr:
     return _convolution(x, w, [_zero_point(x_zero_point), _zero_point(w_zero_point)], None, **geometry)
 
 
 @converts("QLinearConv")
 def q_linear_conv(
-    x: Value,
-    x_scale: Value,
-    x_zero_point: Value,
-    w: Value,
-    w_scale: Value,
-    w_zero_point: Value,
-    y_scale: Value,
-    y_zero_point: Value,
-    b: Value | None = None,
+    x: ShapedExpr,
+    x_scale: ShapedExpr,
+    x_zero_point: ShapedExpr,
+    w: ShapedExpr,
+    w_scale: ShapedExpr,
+    w_zero_point: ShapedExpr,
+    y_scale: ShapedExpr,
+    y_zero_point: ShapedExpr,
+    b: ShapedExpr | None = None,
     **geometry: Any,
-) -> Value:
+) -> ShapedExpr:
     sums = _convolution(x, w, [_zero_point(x_zero_point), _zero_point(w_zero_point)], [x_scale, w_scale], **geometry)
-    ratio = _parameter(x_scale) * along(_parameter(w_scale), 1, x.rank) / _parameter(y_scale)
+    ratio = _parameter(x_scale) * align_to_axis(_parameter(w_scale), 1, x.rank) / _parameter(y_scale)
     steps = (op("nn.bias_add", sums, b) if b else sums).cast("float32") * ratio
-    return _quantized(steps, y_scale, y_zero_point, y_zero_point.dtype)
+    return _quantize_steps(steps, y_scale, y_zero_point, y_zero_point.dtype)

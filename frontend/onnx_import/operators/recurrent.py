@@ -5,19 +5,19 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from relay.frontend.onnx_import.control import Round, leaves, loop
+from relay.frontend.onnx_import.control import Round, build_loop, list_leaves
 from relay.frontend.onnx_import.operators import activations as functions
 from relay.frontend.onnx_import.operators.products import dense
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import cut, full, move_axis, stack, take, transpose, unsqueeze, where
-from relay.frontend.onnx_import.values import Item, Value, constant, expect, op
+from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect, op
 from relay.ir.attrs import Floats
 from relay.ir.dims import may_equal
 from relay.ir.errors import require
 
-Activation = Callable[[Value], Value]
+Activation = Callable[[ShapedExpr], ShapedExpr]
 _UNROLLED_STEPS = 128
-_ACTIVATIONS: dict[str, tuple[Callable[..., Value], dict[str, float]]] = {
+_ACTIVATIONS: dict[str, tuple[Callable[..., ShapedExpr], dict[str, float]]] = {
     "relu": (partial(op, "nn.relu"), {}),
     "tanh": (partial(op, "tanh"), {}),
     "sigmoid": (partial(op, "sigmoid"), {}),
@@ -35,28 +35,28 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Value], dict[str, float]]] = {
 class _Cell(NamedTuple):
     """What a step has besides its state, for one direction."""
 
-    weight: Value
-    bias: Value | None
-    peepholes: Value | None
+    weight: ShapedExpr
+    bias: ShapedExpr | None
+    peepholes: ShapedExpr | None
     activations: list[Activation]
     clip: Activation
 
-    def recurrence(self, hidden: Value, start: int, stop: int) -> Value:
+    def recurrence(self, hidden: ShapedExpr, start: int, stop: int) -> ShapedExpr:
         """The hidden state's share of the gates from `start` to `stop`."""
         size = self.weight.shape[1]
         share = dense(hidden, cut(self.weight, 0, start * size, stop * size))
         return share + cut(self.bias, 0, start * size, stop * size) if self.bias else share
 
 
-def _gates(data: Value, count: int) -> tuple[Value, ...]:
+def _gates(data: ShapedExpr, count: int) -> tuple[ShapedExpr, ...]:
     return op("split", data, indices_or_sections=count, axis=-1)
 
 
-def _rnn_step(cell: _Cell, given: Value, hidden: Value) -> list[Value]:
+def _rnn_step(cell: _Cell, given: ShapedExpr, hidden: ShapedExpr) -> list[ShapedExpr]:
     return [cell.activations[0](cell.clip(given + cell.recurrence(hidden, 0, 1)))]
 
 
-def _gru_step(cell: _Cell, given: Value, hidden: Value, *, linear_before_reset: int) -> list[Value]:
+def _gru_step(cell: _Cell, given: ShapedExpr, hidden: ShapedExpr, *, linear_before_reset: int) -> list[ShapedExpr]:
     (f, g), (update, reset, new) = cell.activations, _gates(given, 3)
     count = 3 if linear_before_reset else 2
     shares = _gates(cell.recurrence(hidden, 0, count), count)
@@ -65,10 +65,12 @@ def _gru_step(cell: _Cell, given: Value, hidden: Value, *, linear_before_reset: 
     return [(1 - update) * new + update * hidden]
 
 
-def _lstm_step(cell: _Cell, given: Value, hidden: Value, memory: Value, *, input_forget: int) -> list[Value]:
+def _lstm_step(
+    cell: _Cell, given: ShapedExpr, hidden: ShapedExpr, memory: ShapedExpr, *, input_forget: int
+) -> list[ShapedExpr]:
     (f, g, h), (admit, show, keep, new) = cell.activations, _gates(given + cell.recurrence(hidden, 0, 4), 4)
 
-    def gate(share: Value, number: int, seen: Value) -> Value:
+    def gate(share: ShapedExpr, number: int, seen: ShapedExpr) -> ShapedExpr:
         return f(cell.clip(share + _gates(cell.peepholes, 3)[number] * seen if cell.peepholes else share))
 
     admit = gate(admit, 0, memory)
@@ -85,9 +87,14 @@ def _activations(names: tuple[str, ...], alphas: Floats, betas: Floats) -> Itera
 
 
 def _run(
-    step: Callable[..., list[Value]], cell: _Cell, given: Value, state: list[Value], lengths: Value | None, unroll: int
-) -> tuple[Value, list[Value]]:
-    def body(index: Value, old: list[Any], outside: list[Any]) -> Round:
+    step: Callable[..., list[ShapedExpr]],
+    cell: _Cell,
+    given: ShapedExpr,
+    state: list[ShapedExpr],
+    lengths: ShapedExpr | None,
+    unroll: int,
+) -> tuple[ShapedExpr, list[ShapedExpr]]:
+    def body(index: ShapedExpr, old: list[Any], outside: list[Any]) -> Round:
         inputs, ends, weight, bias, peepholes = outside
         new = step(cell._replace(weight=weight, bias=bias, peepholes=peepholes), take(inputs, index), *old)
         if not ends:
@@ -99,18 +106,18 @@ def _run(
 
     ends = lengths and unsqueeze(lengths.cast("int64"), 1)
     outside: list[Item] = [given, ends, cell.weight, cell.bias, cell.peepholes]
-    last, (rows,) = loop(body, given.shape[0], None, [*state], outside, unroll=unroll, varying=set())
-    finals = [where(ends > 0, each, 0) if ends else each for each in leaves(last)]
+    last, (rows,) = build_loop(body, given.shape[0], None, [*state], outside, unroll=unroll, varying=set())
+    finals = [where(ends > 0, each, 0) if ends else each for each in list_leaves(last)]
     shape = [*given.shape[:2], cell.weight.shape[1]]
-    return Value(rows.expr, shape), [Value(each.expr, state[0].shape) for each in finals]
+    return ShapedExpr(rows.expr, shape), [ShapedExpr(each.expr, state[0].shape) for each in finals]
 
 
 def _layer(
-    step: Callable[..., list[Value]],
+    step: Callable[..., list[ShapedExpr]],
     defaults: tuple[str, ...],
-    inputs: tuple[Value, Value, Value, Value | None, Value | None],
-    initial: list[Value | None],
-    peepholes: Value | None = None,
+    inputs: tuple[ShapedExpr, ShapedExpr, ShapedExpr, ShapedExpr | None, ShapedExpr | None],
+    initial: list[ShapedExpr | None],
+    peepholes: ShapedExpr | None = None,
     *,
     repeats: int,
     direction: str,
@@ -120,7 +127,7 @@ def _layer(
     activations: tuple[str, ...] = (),
     activation_alpha: Floats = (),
     activation_beta: Floats = (),
-) -> tuple[Value, ...]:
+) -> tuple[ShapedExpr, ...]:
     x, w, r, b, lengths = inputs
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}.get(direction, [])
     expect(backwards, f"direction cannot be {direction!r}")
@@ -135,7 +142,7 @@ def _layer(
     supply = _activations(activations or defaults * 2, activation_alpha, activation_beta)
     limit = (lambda data: data) if clip is None else partial(op, "clip", a_min=-clip, a_max=clip)
 
-    def flipped(data: Value, is_backward: bool) -> Value:
+    def flip_if_backward(data: ShapedExpr, is_backward: bool) -> ShapedExpr:
         if not is_backward:
             return data
         return (
@@ -145,14 +152,14 @@ def _layer(
     results, shape = [], [x.shape[1], r.shape[2]]
     for number, is_backward in enumerate(backwards):
         input_bias, bias = _gates(take(b, number), 2) if b else (None, None)
-        given = dense(flipped(x, is_backward), take(w, number))
+        given = dense(flip_if_backward(x, is_backward), take(w, number))
         chosen = list(islice(supply, len(defaults)))
         cell = _Cell(take(r, number), bias, peepholes and take(peepholes, number), chosen, limit)
-        state = [Value(take(each, number).expr, shape) if each else full(shape, 0, x.dtype) for each in initial]
+        state = [ShapedExpr(take(each, number).expr, shape) if each else full(shape, 0, x.dtype) for each in initial]
         rows, last = _run(
             step, cell, given + input_bias if input_bias else given, state, lengths, _UNROLLED_STEPS // repeats
         )
-        results.append([flipped(rows, is_backward), *last])
+        results.append([flip_if_backward(rows, is_backward), *last])
     hiddens, *finals = zip(*results)
     every = stack(hiddens, 1)
     return transpose(every, [2, 0, 1, 3]) if layout else every, *(stack(each, 1 if layout else 0) for each in finals)
@@ -160,50 +167,50 @@ def _layer(
 
 @converts("RNN")
 def rnn(
-    x: Value,
-    w: Value,
-    r: Value,
-    b: Value | None = None,
-    sequence_lens: Value | None = None,
-    initial_h: Value | None = None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    r: ShapedExpr,
+    b: ShapedExpr | None = None,
+    sequence_lens: ShapedExpr | None = None,
+    initial_h: ShapedExpr | None = None,
     *,
     repeats: int,
     **attributes: Any,
-) -> tuple[Value, ...]:
+) -> tuple[ShapedExpr, ...]:
     return _layer(_rnn_step, ("tanh",), (x, w, r, b, sequence_lens), [initial_h], repeats=repeats, **attributes)
 
 
 @converts("GRU")
 def gru(
-    x: Value,
-    w: Value,
-    r: Value,
-    b: Value | None = None,
-    sequence_lens: Value | None = None,
-    initial_h: Value | None = None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    r: ShapedExpr,
+    b: ShapedExpr | None = None,
+    sequence_lens: ShapedExpr | None = None,
+    initial_h: ShapedExpr | None = None,
     *,
     linear_before_reset: int,
     repeats: int,
     **attributes: Any,
-) -> tuple[Value, ...]:
+) -> tuple[ShapedExpr, ...]:
     step = partial(_gru_step, linear_before_reset=linear_before_reset)
     return _layer(step, ("sigmoid", "tanh"), (x, w, r, b, sequence_lens), [initial_h], repeats=repeats, **attributes)
 
 
 @converts("LSTM")
 def lstm(
-    x: Value,
-    w: Value,
-    r: Value,
-    b: Value | None = None,
-    sequence_lens: Value | None = None,
-    initial_h: Value | None = None,
-    initial_c: Value | None = None,
-    p: Value | None = None,
+    x: ShapedExpr,
+    w: ShapedExpr,
+    r: ShapedExpr,
+    b: ShapedExpr | None = None,
+    sequence_lens: ShapedExpr | None = None,
+    initial_h: ShapedExpr | None = None,
+    initial_c: ShapedExpr | None = None,
+    p: ShapedExpr | None = None,
     *,
     input_forget: int,
     repeats: int,
     **attributes: Any,
-) -> tuple[Value, ...]:
+) -> tuple[ShapedExpr, ...]:
     step, inputs = partial(_lstm_step, input_forget=input_forget), (x, w, r, b, sequence_lens)
     return _layer(step, ("sigmoid", "tanh", "tanh"), inputs, [initial_h, initial_c], p, repeats=repeats, **attributes)

@@ -6,44 +6,44 @@ from functools import partial
 from relay.frontend.onnx_import.control import select
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import equal, reshape, squeeze, take, where
-from relay.frontend.onnx_import.values import Value, op, vector
+from relay.frontend.onnx_import.values import ShapedExpr, op, vector
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 
 
-def _real(data: Value) -> Value:
-    return data.widened() if dtypes.is_float(data.dtype) else data.cast("float64")
+def _real(data: ShapedExpr) -> ShapedExpr:
+    return data.widen_float() if dtypes.is_float(data.dtype) else data.cast("float64")
 
 
-def _log_sum_exp(data: Value, axes: Ints, keepdims: bool) -> Value:
+def _log_sum_exp(data: ShapedExpr, axes: Ints, keepdims: bool) -> ShapedExpr:
     peak = _reduce("max", data, axes, True)
     peak = where(op("isfinite", peak), peak, 0)
     result = op("log", _reduce("sum", op("exp", data - peak), axes, True)) + peak
     return result if keepdims else squeeze(result, *axes)
 
 
-def _reduce(name: str, data: Value, axes: Ints, keepdims: bool) -> Value:
+def _reduce(name: str, data: ShapedExpr, axes: Ints, keepdims: bool) -> ShapedExpr:
     # To Relay, no axes means all of them.
     return op(name, data, axis=axes, keepdims=keepdims) if axes else data
 
 
-def _squared(data: Value) -> Value:
+def _squared(data: ShapedExpr) -> ShapedExpr:
     return data * data
 
 
-def magnitude(data: Value) -> Value:
+def magnitude(data: ShapedExpr) -> ShapedExpr:
     """`abs` for a norm, whose slope at 0 is 0."""
     return data * op("sign", data) if dtypes.is_float(data.dtype) else op("abs", data)
 
 
-def root(sums: Value, degree: float = 2) -> Value:
+def root(sums: ShapedExpr, degree: float = 2) -> ShapedExpr:
     """The last step of a norm. Its slope at 0 is 0 and not infinite, so a row of zeros gives no NaN gradient."""
     is_zero = equal(sums, 0)
     positive = where(is_zero, 1, sums)
     return where(is_zero, 0, op("sqrt", positive) if degree == 2 else op("power", positive, 1 / degree))
 
 
-_REDUCTIONS: dict[str, Callable[..., Value]] = {
+_REDUCTIONS: dict[str, Callable[..., ShapedExpr]] = {
     "ReduceL1": lambda data, *how: _reduce("sum", magnitude(data), *how),
     "ReduceL2": lambda data, *how: root(_reduce("sum", _squared(_real(data)), *how)),
     "ReduceLogSum": lambda data, *how: op("log", _reduce("sum", _real(data), *how)),
@@ -53,29 +53,29 @@ _REDUCTIONS: dict[str, Callable[..., Value]] = {
     "ReduceMin": lambda data, *how: _reduce("all" if data.dtype == "bool" else "min", data, *how),
     "ReduceProd": partial(_reduce, "prod"),
     "ReduceSum": partial(_reduce, "sum"),
-    "ReduceSumSquare": lambda data, *how: _reduce("sum", _squared(data.widened()), *how),
+    "ReduceSumSquare": lambda data, *how: _reduce("sum", _squared(data.widen_float()), *how),
 }
 
 
-def _reduction(function: Callable[..., Value]) -> Callable[..., Value]:
-    def convert(data: Value, axes: Ints = (), *, keepdims: int, noop_with_empty_axes: int = 0) -> Value:
+def _reduction(function: Callable[..., ShapedExpr]) -> Callable[..., ShapedExpr]:
+    def convert(data: ShapedExpr, axes: Ints = (), *, keepdims: int, noop_with_empty_axes: int = 0) -> ShapedExpr:
         chosen = dims.normalize_axes(axes if axes or noop_with_empty_axes else range(data.rank), data.rank)
         return function(data, chosen, bool(keepdims)).cast(data.dtype)
 
     return convert
 
 
-def _position(name: str) -> Callable[..., Value]:
-    def convert(data: Value, *, axis: int, keepdims: int, select_last_index: int = 0) -> Value:
+def _position(name: str) -> Callable[..., ShapedExpr]:
+    def convert(data: ShapedExpr, *, axis: int, keepdims: int, select_last_index: int = 0) -> ShapedExpr:
         found = op(name, data, axis=[axis], keepdims=bool(keepdims), select_last_index=bool(select_last_index))
         return found.cast("int64")
 
     return convert
 
 
-def _scan(name: str) -> Callable[..., Value]:
-    def convert(x: Value, axis: Value, *, exclusive: int, reverse: int) -> Value:
-        def over(known: int) -> Value:
+def _scan(name: str) -> Callable[..., ShapedExpr]:
+    def convert(x: ShapedExpr, axis: ShapedExpr, *, exclusive: int, reverse: int) -> ShapedExpr:
+        def over(known: int) -> ShapedExpr:
             flip = partial(op, "reverse", axis=known) if reverse else lambda data: data
             return flip(op(name, flip(x), axis=known, exclusive=bool(exclusive)))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from relay.frontend.onnx_import.sizes import Size
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
-    along,
+    align_to_axis,
     clamp,
     equal,
     iota,
@@ -17,7 +17,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import Value, constant, expect, op, scalar, vector
+from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op, scalar, vector
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayTypeError
@@ -40,7 +40,7 @@ class _Scaling(NamedTuple):
 
     old: Size
     new: Size
-    span: Value | None = None
+    span: ShapedExpr | None = None
     """`old * scale` as a float64, unless that is known to be `new`."""
 
 
@@ -52,15 +52,15 @@ class _Filter(NamedTuple):
     antialiases: bool
 
 
-def _real(size: Size) -> Value:
+def _real(size: Size) -> ShapedExpr:
     return scalar(size, "float64")
 
 
-def _whole(number: Value) -> Size:
+def _whole(number: ShapedExpr) -> Size:
     return number.cast("int64").sizes()[0]
 
 
-def _scaled(old: Size, scale: Value) -> _Scaling:
+def _scale_axis(old: Size, scale: ShapedExpr) -> _Scaling:
     if scale.array is not None:
         factor = scale.array.item()
         expect(0 < factor < math.inf, f"a scale must be positive, not {factor}")
@@ -79,7 +79,7 @@ def _sized(olds: list[Size], sizes: Sizes, policy: str) -> list[_Scaling]:
     return [_Scaling(old, _whole(scale * old + 0.5), scale * old) for old in olds]
 
 
-def _positions(axis: _Scaling, mode: str, region: tuple[Value, Value] | None) -> Value:
+def _positions(axis: _Scaling, mode: str, region: tuple[ShapedExpr, ShapedExpr] | None) -> ShapedExpr:
     """Where in the input each element of the result lies. Dividing last keeps whole and half positions exact."""
     index, span, old = iota(axis.new, "float64"), axis.span or _real(axis.new), _real(axis.old)
     if region:
@@ -98,7 +98,7 @@ def _positions(axis: _Scaling, mode: str, region: tuple[Value, Value] | None) ->
     return where(_real(axis.new) > 1, centred, 0) if mode == "pytorch_half_pixel" else centred
 
 
-def _weights(distance: Value, how: _Filter) -> Value:
+def _weights(distance: ShapedExpr, how: _Filter) -> ShapedExpr:
     if how.mode == "linear":
         return op("maximum", 1 - distance, 0)
     near = (distance * (how.alpha + 2) - (how.alpha + 3)) * distance * distance + 1
@@ -106,8 +106,8 @@ def _weights(distance: Value, how: _Filter) -> Value:
     return where(distance <= 1, near, where(distance < 2, far, 0))
 
 
-def _resampled(data: Value, index: int, axis: _Scaling, positions: Value, how: _Filter) -> Value:
-    def pixels(places: Value) -> Value:
+def _resample_axis(data: ShapedExpr, index: int, axis: _Scaling, positions: ShapedExpr, how: _Filter) -> ShapedExpr:
+    def pixels(places: ShapedExpr) -> ShapedExpr:
         return take(data, clamp(places.cast("int64"), 0, axis.old - 1), index)
 
     if how.mode == "nearest":
@@ -126,10 +126,10 @@ def _resampled(data: Value, index: int, axis: _Scaling, positions: Value, how: _
     if how.excludes_outside or how.antialiases:
         sums = op("sum", weights, axis=[1], keepdims=True)
         weights /= where(equal(sums, 0), 1, sums)
-    return op("sum", pixels(places) * along(weights.cast(data.dtype), index, data.rank + 1), axis=[index + 1])
+    return op("sum", pixels(places) * align_to_axis(weights.cast(data.dtype), index, data.rank + 1), axis=[index + 1])
 
 
-def _relay_resize(x: Value, axes: dict[int, _Scaling], mode: str, how: _Filter) -> Value | None:
+def _relay_resize(x: ShapedExpr, axes: dict[int, _Scaling], mode: str, how: _Filter) -> ShapedExpr | None:
     """Relay's own operator, if it can say the same."""
     goes_by_sizes = mode == "align_corners" or not any(axis.span for axis in axes.values())
     is_plain = mode in _RELAY_MODES and goes_by_sizes and not how.antialiases and how.rounding in _ROUNDINGS
@@ -157,9 +157,9 @@ def _relay_resize(x: Value, axes: dict[int, _Scaling], mode: str, how: _Filter) 
 
 @converts("Resize")
 def resize(
-    x: Value,
-    roi: Value | None = None,
-    scales: Value | None = None,
+    x: ShapedExpr,
+    roi: ShapedExpr | None = None,
+    scales: ShapedExpr | None = None,
     sizes: Sizes | None = None,
     *,
     opset: int,
@@ -172,7 +172,7 @@ def resize(
     antialias: int = 0,
     axes: Ints | None = None,
     keep_aspect_ratio_policy: str = "stretch",
-) -> Value:
+) -> ShapedExpr:
     if opset < 11:
         roi, scales = None, roi
     expect(mode in _REACH and nearest_mode in _ROUNDINGS, f"the modes cannot be {mode!r} and {nearest_mode!r}")
@@ -185,7 +185,7 @@ def resize(
     else:
         expect(scales and dims.shapes_may_equal(scales.shape, (len(olds),)), f"it needs {len(olds)} scales or sizes")
         assert scales
-        every = [_scaled(old, take(scales, number)) for number, old in enumerate(olds)]
+        every = [_scale_axis(old, take(scales, number)) for number, old in enumerate(olds)]
     changed = {index: axis for index, axis in zip(chosen, every) if crops or axis.span or axis.old != axis.new}
     if opset < 11 and mode == "nearest" and scales:
         factors = scales.array
@@ -196,7 +196,7 @@ def resize(
     if result := _relay_resize(x, changed, placement, how):
         return result
 
-    result = x if mode == "nearest" else x.widened() if dtypes.is_float(x.dtype) else x.cast("float64")
+    result = x if mode == "nearest" else x.widen_float() if dtypes.is_float(x.dtype) else x.cast("float64")
     insides = []
     for index, axis in changed.items():
         region = None
@@ -206,11 +206,11 @@ def resize(
             bounds, number = roi.cast("float64"), chosen.index(index)
             region = take(bounds, number), take(bounds, number + len(olds))
         positions = _positions(axis, placement, region)
-        result = _resampled(result, index, axis, positions, how)
-        insides += [along((positions >= 0) & (positions <= axis.old - 1), index, x.rank)] if crops else []
+        result = _resample_axis(result, index, axis, positions, how)
+        insides += [align_to_axis((positions >= 0) & (positions <= axis.old - 1), index, x.rank)] if crops else []
     if insides:
         result = where(
-            reduce(Value.__and__, insides), result, constant(extrapolation_value, "float64").cast(result.dtype)
+            reduce(ShapedExpr.__and__, insides), result, constant(extrapolation_value, "float64").cast(result.dtype)
         )
     if result.dtype != x.dtype and not dtypes.is_float(x.dtype):
         result = clamp(round_half_even(result), *dtypes.integer_range(x.dtype))
@@ -218,5 +218,5 @@ def resize(
 
 
 @converts("Upsample")
-def upsample(x: Value, scales: Value, *, mode: str) -> Value:
+def upsample(x: ShapedExpr, scales: ShapedExpr, *, mode: str) -> ShapedExpr:
     return resize(x, None, scales, opset=11, mode="linear" if mode == "bilinear" else mode)

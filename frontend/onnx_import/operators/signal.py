@@ -15,50 +15,57 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import Value, expect, op
+from relay.frontend.onnx_import.values import ShapedExpr, expect, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir.errors import require
 
 
-def _parts(signal: Value) -> tuple[Value, Value]:
+def _parts(signal: ShapedExpr) -> tuple[ShapedExpr, ShapedExpr]:
     require(signal.shape[-1] in (1, 2), f"the last axis of {signal.type} must be known to have size 1 or 2")
     real = take(signal, 0, -1)
     return real, take(signal, 1, -1) if signal.shape[-1] == 2 else op("zeros_like", real)
 
 
-def _fitted(data: Value, length: Size) -> Value:
+def _fit_length(data: ShapedExpr, length: Size) -> ShapedExpr:
     return pad(data, [(0, length - data.shape[-1])])
 
 
-def _transformed(real: Value, imaginary: Value, *, inverse: bool = False, is_half: bool) -> Value:
+def _transformed(real: ShapedExpr, imaginary: ShapedExpr, *, inverse: bool = False, is_half: bool) -> ShapedExpr:
     spectrum = stack(
-        [part.cast(real.dtype) for part in op("dft", real.widened(), imaginary.widened(), inverse=inverse)], -1
+        [part.cast(real.dtype) for part in op("dft", real.widen_float(), imaginary.widen_float(), inverse=inverse)], -1
     )
     return cut(spectrum, -2, 0, real.shape[-1] // 2 + 1) if is_half else spectrum
 
 
 @converts("DFT")
-def dft(input: Value, dft_length: Sizes | None = None, axis: int = -2, *, inverse: int, onesided: int) -> Value:
+def dft(
+    input: ShapedExpr, dft_length: Sizes | None = None, axis: int = -2, *, inverse: int, onesided: int
+) -> ShapedExpr:
     axis = axis_of(input, axis)
     expect(axis < input.rank - 1, "the last axis holds the real and imaginary parts, and cannot be transformed")
     real, imaginary = _parts(move_axis(input, axis, -2))
     if not (inverse and onesided):
         length = dft_length[0] if dft_length else real.shape[-1]
-        parts = (_fitted(part, length) for part in (real, imaginary))
+        parts = (_fit_length(part, length) for part in (real, imaginary))
         return move_axis(_transformed(*parts, inverse=bool(inverse), is_half=bool(onesided)), -2, axis)
     # The other half of a real signal's spectrum is the conjugate of the first, backwards.
     length = dft_length[0] if dft_length else 2 * (real.shape[-1] - 1)
     index = iota(length)
     mirrored = op("minimum", index, length - index)
-    real, imaginary = (take(_fitted(part, length // 2 + 1), mirrored, -1) for part in (real, imaginary))
+    real, imaginary = (take(_fit_length(part, length // 2 + 1), mirrored, -1) for part in (real, imaginary))
     signal = _transformed(real, where(equal(index, mirrored), imaginary, -imaginary), inverse=True, is_half=False)
     return move_axis(cut(signal, -1, 0, 1), -2, axis)
 
 
 @converts("STFT")
 def stft(
-    signal: Value, frame_step: Sizes, window: Value | None = None, frame_length: Sizes | None = None, *, onesided: int
-) -> Value:
+    signal: ShapedExpr,
+    frame_step: Sizes,
+    window: ShapedExpr | None = None,
+    frame_length: Sizes | None = None,
+    *,
+    onesided: int,
+) -> ShapedExpr:
     signal = unsqueeze(signal, 2) if signal.rank == 2 else signal
     expect(not window or window.rank == 1, f"the window must be a vector, not {window and window.type}")
     samples, (step,) = signal.shape[1], frame_step
@@ -73,11 +80,11 @@ def mel_weight_matrix(
     num_mel_bins: Sizes,
     dft_length: Sizes,
     sample_rate: Sizes,
-    lower_edge_hertz: Value,
-    upper_edge_hertz: Value,
+    lower_edge_hertz: ShapedExpr,
+    upper_edge_hertz: ShapedExpr,
     *,
     output_datatype: int,
-) -> Value:
+) -> ShapedExpr:
     (bands,), (length,), (rate,) = num_mel_bins, dft_length, sample_rate
     low, high = (
         op("log", reshape(edge, []).cast("float64") / 700 + 1) for edge in (lower_edge_hertz, upper_edge_hertz)

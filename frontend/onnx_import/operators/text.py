@@ -4,7 +4,7 @@ import numpy as np
 
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import equal, full, iota, take, unsqueeze
-from relay.frontend.onnx_import.values import Value, constant, expect, op
+from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op
 from relay.ir.attrs import Floats, Ints
 from relay.ir.errors import require
 
@@ -13,7 +13,7 @@ _MOST_SKIPS = 256
 
 @converts("TfIdfVectorizer")
 def tf_idf_vectorizer(
-    x: Value,
+    x: ShapedExpr,
     *,
     mode: str,
     min_gram_length: int,
@@ -23,7 +23,7 @@ def tf_idf_vectorizer(
     ngram_indexes: Ints,
     pool_int64s: Ints = (),
     weights: Floats = (),
-) -> Value:
+) -> ShapedExpr:
     expect(mode in ("TF", "IDF", "TFIDF"), f"mode cannot be {mode!r}")
     require(max_skip_count <= _MOST_SKIPS, f"max_skip_count is past the limit of {_MOST_SKIPS}")
     tokens, first = x.cast("int64"), 0

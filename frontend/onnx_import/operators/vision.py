@@ -8,7 +8,7 @@ import numpy as np
 from relay.frontend.onnx_import.sizes import Size
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import (
-    along,
+    align_to_axis,
     clamp,
     concatenate,
     cut,
@@ -19,7 +19,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import Value, constant, expect, op, scalar
+from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op, scalar
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 
@@ -27,7 +27,7 @@ _METHODS = {"linear": "bilinear", "cubic": "bicubic"}
 
 
 @converts("GridSample")
-def grid_sample(x: Value, grid: Value, *, mode: str, padding_mode: str, align_corners: int) -> Value:
+def grid_sample(x: ShapedExpr, grid: ShapedExpr, *, mode: str, padding_mode: str, align_corners: int) -> ShapedExpr:
     require(x.rank in (4, 5), f"Relay samples images of two or three dimensions, not {x.type}")
     attrs = {"method": _METHODS.get(mode, mode), "layout": "NCHW" if x.rank == 4 else "NCDHW"}
     points = move_axis(grid, -1, 1)
@@ -35,18 +35,18 @@ def grid_sample(x: Value, grid: Value, *, mode: str, padding_mode: str, align_co
 
 
 @converts("MaxRoiPool")
-def max_roi_pool(x: Value, rois: Value, *, pooled_shape: Ints, spatial_scale: float) -> Value:
+def max_roi_pool(x: ShapedExpr, rois: ShapedExpr, *, pooled_shape: Ints, spatial_scale: float) -> ShapedExpr:
     return op("vision.roi_pool", x, rois, pooled_size=pooled_shape, spatial_scale=spatial_scale)
 
 
 def _bin_taps(
-    start: Value, length: Value, bins: int, ratio: int, extent: Size, *, repeats_last: bool
-) -> tuple[list[tuple[Value, Value]], Value]:
+    start: ShapedExpr, length: ShapedExpr, bins: int, ratio: int, extent: Size, *, repeats_last: bool
+) -> tuple[list[tuple[ShapedExpr, ShapedExpr]], ShapedExpr]:
     """Along one axis: the pixels and weights of both neighbours, as (regions, bins, samples), and their count.
 
     A region with fewer samples than another is filled up with weights of 0, or for a maximum with its last sample.
     """
-    start, step = along(start, 0, 3), along(length / bins, 0, 3)
+    start, step = align_to_axis(start, 0, 3), align_to_axis(length / bins, 0, 3)
     count = scalar(ratio, step.dtype) if ratio > 0 else op("ceil", step)
     most = ratio if ratio > 0 else op("maximum", op("max", count), 1).cast("int64").sizes()[0]
     sample, divisor = iota(most, step.dtype), op("maximum", count, 1)
@@ -62,9 +62,9 @@ def _bin_taps(
 
 @converts("RoiAlign")
 def roi_align(
-    x: Value,
-    rois: Value,
-    batch_indices: Value,
+    x: ShapedExpr,
+    rois: ShapedExpr,
+    batch_indices: ShapedExpr,
     *,
     mode: str,
     output_height: int,
@@ -72,28 +72,32 @@ def roi_align(
     sampling_ratio: int,
     spatial_scale: float,
     coordinate_transformation_mode: str = "output_half_pixel",
-) -> Value:
+) -> ShapedExpr:
     expect(x.rank == 4 and mode in ("avg", "max"), f"it cannot pool {x.type} in the mode {mode!r}")
-    is_centred, boxes = coordinate_transformation_mode == "half_pixel", rois.widened()
+    is_centred, boxes = coordinate_transformation_mode == "half_pixel", rois.widen_float()
     if mode == "avg" and not is_centred:
         regions = concatenate([unsqueeze(batch_indices.cast(boxes.dtype), 1), boxes], 1)
         attrs = {"spatial_scale": spatial_scale, "sample_ratio": sampling_ratio if sampling_ratio > 0 else -1}
         return op("vision.roi_align", x, regions, pooled_size=(output_height, output_width), **attrs)
 
     # Relay's operator makes a region at least a pixel wide, and its maximum is over samples, not their terms.
-    def taps(column: int, bins: int, extent: Size) -> tuple[list[tuple[Value, Value]], Value]:
+    def taps(column: int, bins: int, extent: Size) -> tuple[list[tuple[ShapedExpr, ShapedExpr]], ShapedExpr]:
         start, end = (take(boxes, column + offset, 1) * spatial_scale for offset in (0, 2))
         length = end - start if is_centred else op("maximum", end - start, 1)
         return _bin_taps(start - 0.5 * is_centred, length, bins, sampling_ratio, extent, repeats_last=mode == "max")
 
     batch, channels, height, width = x.shape
     (rows, row_count), (columns, column_count) = taps(1, output_height, height), taps(0, output_width, width)
-    pixels, terms = reshape(move_axis(x.widened(), 1, 3), [batch * height * width, channels]), []
+    pixels, terms = reshape(move_axis(x.widen_float(), 1, 3), [batch * height * width, channels]), []
     for (row, row_weight), (column, column_weight) in product(rows, columns):
-        place = along(along(batch_indices, 0, 3) * height + row, 0, 5) * width + unsqueeze(column, 1, 2)
-        terms.append(take(pixels, place) * unsqueeze(along(row_weight, 0, 5) * unsqueeze(column_weight, 1, 2), 5))
+        place = align_to_axis(align_to_axis(batch_indices, 0, 3) * height + row, 0, 5) * width + unsqueeze(column, 1, 2)
+        terms.append(
+            take(pixels, place) * unsqueeze(align_to_axis(row_weight, 0, 5) * unsqueeze(column_weight, 1, 2), 5)
+        )
     if mode == "avg":
-        pooled = op("sum", reduce(Value.__add__, terms), axis=[2, 4]) / along(row_count * column_count, 0, 4)
+        pooled = op("sum", reduce(ShapedExpr.__add__, terms), axis=[2, 4]) / align_to_axis(
+            row_count * column_count, 0, 4
+        )
     else:
         pooled = op("max", reduce(partial(op, "maximum"), terms), axis=[2, 4])
     return move_axis(pooled, 3, 1).cast(x.dtype)
@@ -101,15 +105,15 @@ def roi_align(
 
 @converts("NonMaxSuppression")
 def non_max_suppression(
-    boxes: Value,
-    scores: Value,
-    max_output_boxes_per_class: Value | None = None,
-    iou_threshold: Value | None = None,
-    score_threshold: Value | None = None,
+    boxes: ShapedExpr,
+    scores: ShapedExpr,
+    max_output_boxes_per_class: ShapedExpr | None = None,
+    iou_threshold: ShapedExpr | None = None,
+    score_threshold: ShapedExpr | None = None,
     *,
     center_point_box: int,
-) -> Value:
-    def number(given: Value | None, default: float, dtype: str) -> Value:
+) -> ShapedExpr:
+    def number(given: ShapedExpr | None, default: float, dtype: str) -> ShapedExpr:
         return reshape(given, []) if given and given.shape != (0,) else constant(default, dtype)
 
     if center_point_box:

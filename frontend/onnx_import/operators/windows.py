@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from relay.frontend.onnx_import.sizes import Size, greater_of
+from relay.frontend.onnx_import.sizes import Size, max_size
 from relay.frontend.onnx_import.tensors import iota, is_static, pad, unsqueeze
-from relay.frontend.onnx_import.values import Value, expect
+from relay.frontend.onnx_import.values import ShapedExpr, expect
 from relay.ir.attrs import Ints
 
 
@@ -35,12 +35,12 @@ class Axis(NamedTuple):
         before = half if auto_pad == "SAME_UPPER" else padding - half
         return self._replace(before=before, after=padding - before)
 
-    def indices(self, places: Size) -> Value:
+    def indices(self, places: Size) -> ShapedExpr:
         """The index that each tap reads at each place, as (places, taps). Some may lie in the padding."""
         return unsqueeze(iota(places) * self.stride - self.before, 1) + iota(self.taps) * self.dilation
 
 
-def window(
+def plan_window(
     lengths: tuple[Size, ...],
     taps: tuple[Size, ...],
     strides: Ints | None,
@@ -59,10 +59,10 @@ def window(
     if not auto_pad.startswith("SAME"):
         return axes
     needed = [axis.span((axis.length - 1) // axis.stride + 1) - axis.length for axis in axes]
-    return [axis.with_padding(greater_of(each, 0), auto_pad) for axis, each in zip(axes, needed)]
+    return [axis.with_padding(max_size(each, 0), auto_pad) for axis, each in zip(axes, needed)]
 
 
-def relay_window(data: Value, axes: list[Axis], fill: Value | float) -> tuple[Value, dict[str, Any]]:
+def apply_padding(data: ShapedExpr, axes: list[Axis], fill: ShapedExpr | float) -> tuple[ShapedExpr, dict[str, Any]]:
     """The input and the attributes of Relay's operator. Padding that is not known goes into the input, as `fill`."""
     padding = [*(axis.before for axis in axes), *(axis.after for axis in axes)]
     if not is_static(padding):

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.tflite_import.layer import BOUNDS, RELU, RELU6, RELU_N1_TO_1, Layer, converter
-from relay.frontend.tflite_import.operand import Operand
-from relay.frontend.tflite_import.operators.arithmetic import as_output, steps
-from relay.interp.operation import constant_value
+from relay.frontend.tflite_import.operand import LayerTensor
+from relay.frontend.tflite_import.operators.arithmetic import as_output, center_tensor
+from relay.interp.operation import evaluate_constant
 from relay.ir import dtypes
 from relay.ir.build import call, const, const_like
 from relay.ir.composites import tflite
@@ -19,24 +19,26 @@ from relay.ir.nodes import Expr
 from relay.ir.tensor import Array
 
 
-def _unary(function: Callable[[Expr], Expr], layer: Layer, data: Operand) -> Expr:
+def _unary(function: Callable[[Expr], Expr], layer: Layer, data: LayerTensor) -> Expr:
     """A function of real numbers. For a quantized input, TFLite fills a table with it."""
     if not layer.is_exact(data):
-        return layer.quantized(function(data.real))
+        return layer.quantize(function(data.real))
     output = layer.output
     require(output.dtype == data.dtype, f"{output} must hold {data.dtype}")
     least, greatest = dtypes.integer_range(data.dtype)
 
-    def computed(values: Array) -> Array:
+    def compute_table(values: Array) -> Array:
         """In float64, since NumPy's float32 is less exact than C's. Where there is no value, the least output."""
-        results = np.asarray(constant_value(function(const(values, "float64"))), np.float32)
+        results = np.asarray(evaluate_constant(function(const(values, "float64"))), np.float32)
         return np.where(results > -np.inf, results, output.scale * (least - output.zero_point))
 
     if data.dtype == "int16":
         ends = np.array([least, greatest], np.float32)
         spans = (each.scale * (ends - each.zero_point) for each in (data, output))
-        return tflite.look_up_int16(tflite.int16_table(computed, *spans), data.expr.astype("int64")).astype("int16")
-    values = computed(data.scale * (np.arange(256).astype(data.dtype).astype(np.float32) - data.zero_point))
+        return tflite.look_up_int16(tflite.int16_table(compute_table, *spans), data.expr.astype("int64")).astype(
+            "int16"
+        )
+    values = compute_table(data.scale * (np.arange(256).astype(data.dtype).astype(np.float32) - data.zero_point))
     entries = tflite.round_half_away(values * (1 / output.scale)) + output.zero_point
     return tflite.look_up(entries.clip(least, greatest).astype(data.dtype), data.expr)
 
@@ -59,7 +61,7 @@ for _operator, _function in _FUNCTIONS.items():
 
 
 @converter("ELU")
-def elu(layer: Layer, data: Operand) -> Expr:
+def elu(layer: Layer, data: LayerTensor) -> Expr:
     def function(x: Expr) -> Expr:
         if layer.follows_tvm:
             return -1 * call("nn.relu", 1 - call("exp", x)) + call("nn.relu", x)
@@ -70,31 +72,31 @@ def elu(layer: Layer, data: Operand) -> Expr:
 
 
 @converter("ROUND")
-def round_(layer: Layer, data: Operand) -> Expr:
+def round_(layer: Layer, data: LayerTensor) -> Expr:
     return _unary(partial(call, "round") if layer.follows_tvm else _round_half_even, layer, data)
 
 
 @converter("SQUARE")
-def square(layer: Layer, data: Operand) -> Expr:
+def square(layer: Layer, data: LayerTensor) -> Expr:
     return _unary(layer.square, layer, data)
 
 
 @converter("SQRT")
-def square_root(layer: Layer, data: Operand) -> Expr:
+def square_root(layer: Layer, data: LayerTensor) -> Expr:
     """Only LiteRT has an integer kernel, which rounds down."""
     root = call("sqrt", data.real)
     if not layer.is_exact(data):
-        return layer.quantized(root)
+        return layer.quantize(root)
     return as_output(layer, call("floor", root / float(layer.output.scale)))
 
 
 @converter("NEG")
-def negative(layer: Layer, data: Operand) -> Expr:
-    return layer.requantized(-steps(data), data.scale) if layer.is_exact(data) else layer.quantized(-data.real)
+def negative(layer: Layer, data: LayerTensor) -> Expr:
+    return layer.requantize(-center_tensor(data), data.scale) if layer.is_exact(data) else layer.quantize(-data.real)
 
 
 @converter("GELU")
-def gelu(layer: Layer, data: Operand) -> Expr:
+def gelu(layer: Layer, data: LayerTensor) -> Expr:
     def function(x: Expr) -> Expr:
         if layer.options["approximate"]:
             return x * 0.5 * (call("tanh", (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi)) + 1)
@@ -103,12 +105,12 @@ def gelu(layer: Layer, data: Operand) -> Expr:
     return _unary(function, layer, data)
 
 
-def _in_integers(name: str, layer: Layer, data: Operand, **attrs: Any) -> Expr:
+def _in_integers(name: str, layer: Layer, data: LayerTensor, **attrs: Any) -> Expr:
     return call(name, data.expr, *data.quantization, *layer.output.quantization, rounding="TFLITE", **attrs)
 
 
 def _with_kernel(
-    name: str, function: Callable[[Expr], Expr], types: tuple[str, ...], layer: Layer, data: Operand
+    name: str, function: Callable[[Expr], Expr], types: tuple[str, ...], layer: Layer, data: LayerTensor
 ) -> Expr:
     """A function for which TFLite has integer arithmetic on `types`."""
     return (
@@ -125,27 +127,27 @@ converter("HARD_SWISH")(partial(_with_kernel, "qnn.hardswish", _hard_swish, ("in
 
 
 @converter("LEAKY_RELU")
-def leaky_relu(layer: Layer, data: Operand) -> Expr:
+def leaky_relu(layer: Layer, data: LayerTensor) -> Expr:
     if layer.is_exact(data):
         return _in_integers("qnn.leaky_relu", layer, data, alpha=layer.options["alpha"])
-    return layer.quantized(call("nn.leaky_relu", data.real, alpha=layer.options["alpha"]))
+    return layer.quantize(call("nn.leaky_relu", data.real, alpha=layer.options["alpha"]))
 
 
 @converter("ABS")
-def absolute(layer: Layer, data: Operand) -> Expr:
+def absolute(layer: Layer, data: LayerTensor) -> Expr:
     if layer.is_exact(data):
-        return layer.requantized(call("abs", steps(data)), data.scale)
-    return layer.quantized(call("abs", data.real))
+        return layer.requantize(call("abs", center_tensor(data)), data.scale)
+    return layer.quantize(call("abs", data.real))
 
 
-def _clip(low: float, high: float, layer: Layer, data: Operand) -> Expr:
+def _clip(low: float, high: float, layer: Layer, data: LayerTensor) -> Expr:
     if not data.is_quantized:
-        return layer.clipped(data.expr, low, high)
+        return layer.clip(data.expr, low, high)
     if not layer.is_exact(data):
-        return layer.requantized(layer.clipped(data.expr, low, high, data), data.scale, data.zero_point)
+        return layer.requantize(layer.clip(data.expr, low, high, data), data.scale, data.zero_point)
     if (low, high) == BOUNDS[RELU6] and data.dtype != "uint8":
-        return layer.clipped(data.expr, low, high, data)  # TFLite Micro takes no notice of the output's scale.
-    return layer.clipped(layer.requantized(data.expr, data.scale, data.zero_point), low, high)
+        return layer.clip(data.expr, low, high, data)  # TFLite Micro takes no notice of the output's scale.
+    return layer.clip(layer.requantize(data.expr, data.scale, data.zero_point), low, high)
 
 
 for _operator, _code in {"RELU": RELU, "RELU6": RELU6, "RELU_N1_TO_1": RELU_N1_TO_1}.items():
@@ -154,10 +156,10 @@ converter("RELU_0_TO_1")(partial(_clip, 0, 1))
 
 
 @converter("SOFTMAX")
-def softmax(layer: Layer, data: Operand) -> Expr:
+def softmax(layer: Layer, data: LayerTensor) -> Expr:
     beta = layer.options["beta"]
     if not layer.is_exact(data):
-        return layer.quantized(call("nn.softmax", data.real if beta == 1 else data.real * beta))
+        return layer.quantize(call("nn.softmax", data.real if beta == 1 else data.real * beta))
     require(0 < beta < math.inf, f"beta must be positive, not {beta}")
     scale, zero_point = data.quantization
     scale = scale if beta == 1 else const(beta * float(data.scale), "float64")
@@ -166,7 +168,7 @@ def softmax(layer: Layer, data: Operand) -> Expr:
 
 
 @converter("LOG_SOFTMAX")
-def log_softmax(layer: Layer, data: Operand) -> Expr:
+def log_softmax(layer: Layer, data: LayerTensor) -> Expr:
     if layer.is_exact(data) and data.dtype != "int16":
         return tflite.log_softmax(data.expr, float(data.scale))
-    return layer.quantized(call("nn.log_softmax", data.real))
+    return layer.quantize(call("nn.log_softmax", data.real))

@@ -5,28 +5,28 @@ from functools import partial, reduce
 from typing import Any
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.operand import LayerTensor
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import tflite_multiplier
-from relay.ir.composites.quantization import centered, saturate
+from relay.ir.composites.quantization import saturate, subtract_zero_point
 from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
 
-def steps(data: Operand, dtype: str = "int32") -> Expr:
+def center_tensor(data: LayerTensor, dtype: str = "int32") -> Expr:
     """A quantized tensor less its zero point."""
-    return centered(data.expr, const(data.zero_point, "int32"), dtype)
+    return subtract_zero_point(data.expr, const(data.zero_point, "int32"), dtype)
 
 
-def multiplied(data: Expr, multiplier: Any, shift: Any) -> Expr:
+def apply_multiplier(data: Expr, multiplier: Any, shift: Any) -> Expr:
     return call("fixed_point_multiply", data, multiplier=int(multiplier), shift=int(shift), rounding="TFLITE")
 
 
 def _times(data: Expr, ratio: float) -> Expr:
-    return multiplied(data, *tflite_multiplier(ratio))
+    return apply_multiplier(data, *tflite_multiplier(ratio))
 
 
 def as_output(layer: Layer, centered_steps: Expr) -> Expr:
@@ -39,13 +39,15 @@ def root_of_squares(total: Expr) -> Expr:
     return call("where", is_zero, total, call("sqrt", call("where", is_zero, const_like(1, total), total)))
 
 
-def _with_activation(name: str, quantized_name: str, layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def _with_activation(name: str, quantized_name: str, layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     if not lhs.is_quantized:
-        return layer.activated(call(name, lhs.expr, rhs.expr))
+        return layer.apply_activation(call(name, lhs.expr, rhs.expr))
     parameters = *lhs.quantization, *rhs.quantization, *layer.output.quantization
     if lhs.dtype != layer.output.dtype and name == "multiply":
-        return layer.activated(layer.requantized(steps(lhs) * steps(rhs), float(lhs.scale) * float(rhs.scale)))
-    return layer.activated(call(quantized_name, lhs.expr, rhs.expr, *parameters, rounding=layer.rounding))
+        return layer.apply_activation(
+            layer.requantize(center_tensor(lhs) * center_tensor(rhs), float(lhs.scale) * float(rhs.scale))
+        )
+    return layer.apply_activation(call(quantized_name, lhs.expr, rhs.expr, *parameters, rounding=layer.rounding))
 
 
 converter("ADD")(partial(_with_activation, "add", "qnn.add"))
@@ -54,50 +56,55 @@ converter("MUL")(partial(_with_activation, "multiply", "qnn.mul"))
 
 
 @converter("DIV")
-def divide(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def divide(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     if not layer.is_exact(lhs):
-        return layer.activated(layer.quantized(lhs.real / rhs.real))
-    divisor = steps(rhs, "int64")
+        return layer.apply_activation(layer.quantize(lhs.real / rhs.real))
+    divisor = center_tensor(rhs, "int64")
     sign = divisor / call("abs", divisor)  # A division by zero is an error, here as on the device.
-    dividend, (inverse, bits) = steps(lhs, "int64") * sign, q31.reciprocal(divisor * sign)
+    dividend, (inverse, bits) = center_tensor(lhs, "int64") * sign, q31.reciprocal(divisor * sign)
     headroom = 31 - q31.bit_length(q31.choose(dividend < 0, -1 - dividend, dividend))
     multiplier, shift = map(int, tflite_multiplier(float(lhs.scale) / (float(rhs.scale) * float(layer.output.scale))))
     shifts = call("clip", shift - bits - headroom, a_min=-62, a_max=0)
-    return layer.activated(
-        as_output(layer, q31.scaled(q31.times(q31.up(dividend, headroom), inverse), multiplier, shifts))
+    return layer.apply_activation(
+        as_output(
+            layer,
+            q31.apply_multiplier(q31.multiply_high(q31.shift_left(dividend, headroom), inverse), multiplier, shifts),
+        )
     )
 
 
 @converter("SQUARED_DIFFERENCE")
-def squared_difference(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def squared_difference(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     if not layer.is_exact(lhs):
         difference = lhs.real - rhs.real
-        return layer.quantized(difference * difference) if lhs.is_quantized else layer.square(difference)
+        return layer.quantize(difference * difference) if lhs.is_quantized else layer.square(difference)
     headroom, common = 1 if lhs.dtype == "int16" else 2**7, 2 * float(max(lhs.scale, rhs.scale))
-    left, right = (_times(steps(each) * headroom, float(each.scale) / common) for each in (lhs, rhs))
+    left, right = (_times(center_tensor(each) * headroom, float(each.scale) / common) for each in (lhs, rhs))
     difference = left - right
-    return layer.requantized(difference * difference, (common / headroom) ** 2)
+    return layer.requantize(difference * difference, (common / headroom) ** 2)
 
 
-def summed_as_tflite(layer: Layer, data: Operand, sums: Expr) -> Expr:
+def sum_as_tflite(layer: Layer, data: LayerTensor, sums: Expr) -> Expr:
     """The kernels of ADD_N and CUMSUM start from minus the zero point, and so count it once too often."""
-    return layer.requantized((sums - data.zero_point) * 2**19, float(data.scale) / 2**19)
+    return layer.requantize((sums - data.zero_point) * 2**19, float(data.scale) / 2**19)
 
 
 @converter("ADD_N")
-def add_n(layer: Layer, first: Operand, *others: Operand) -> Expr:
+def add_n(layer: Layer, first: LayerTensor, *others: LayerTensor) -> Expr:
     require(all(others), "an input is left out")
     add = partial(call, "add")
     if layer.is_exact(first) and first.dtype == "int8":
-        return summed_as_tflite(layer, first, reduce(add, map(steps, (first, *others))))
-    return layer.quantized(reduce(add, [each.real for each in (first, *others)]))
+        return sum_as_tflite(layer, first, reduce(add, map(center_tensor, (first, *others))))
+    return layer.quantize(reduce(add, [each.real for each in (first, *others)]))
 
 
 @converter("PRELU")
-def prelu(layer: Layer, data: Operand, alpha: Operand) -> Expr:
+def prelu(layer: Layer, data: LayerTensor, alpha: LayerTensor) -> Expr:
     if layer.is_exact(data):
-        value, ratio = steps(data), float(data.scale) / float(layer.output.scale)
-        negative = _times(value * steps(alpha), float(data.scale) * float(alpha.scale) / float(layer.output.scale))
+        value, ratio = center_tensor(data), float(data.scale) / float(layer.output.scale)
+        negative = _times(
+            value * center_tensor(alpha), float(data.scale) * float(alpha.scale) / float(layer.output.scale)
+        )
         return as_output(layer, call("where", value < 0, negative, _times(value, ratio)))
     if layer.follows_tvm and not data.is_quantized and dims.is_static(data.shape):
         slopes = call("broadcast_to", alpha.real, shape=data.shape)
@@ -105,14 +112,14 @@ def prelu(layer: Layer, data: Operand, alpha: Operand) -> Expr:
         return call("reshape", call("nn.prelu", *vectors, axis=0), newshape=data.shape)
     channels = data.shape[-1:]
     if channels and alpha.rank <= data.rank and alpha.shape[-1:] == channels == (math.prod(alpha.sizes()),):
-        vector = reshape_to(alpha.real, channels) if alpha.is_quantized else alpha.reshaped(alpha.sizes()[-1]).expr
-        return layer.quantized(call("nn.prelu", data.real, vector, axis=data.rank - 1))
-    return layer.quantized(call("where", data.real > 0, data.real, data.real * alpha.real))
+        vector = reshape_to(alpha.real, channels) if alpha.is_quantized else alpha.reshape(alpha.sizes()[-1]).expr
+        return layer.quantize(call("nn.prelu", data.real, vector, axis=data.rank - 1))
+    return layer.quantize(call("where", data.real > 0, data.real, data.real * alpha.real))
 
 
-def _comparison(name: str, layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def _comparison(name: str, layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     if layer.is_exact(lhs) and (lhs.dtype != "int16" or name in ("equal", "not_equal")):
-        return call(name, *(_times(steps(each) * 2**8, float(each.scale)) for each in (lhs, rhs)))
+        return call(name, *(_times(center_tensor(each) * 2**8, float(each.scale)) for each in (lhs, rhs)))
     if layer.is_exact(lhs) or lhs.is_quantized_like(rhs):  # LiteRT orders int16 as it is stored.
         return call(name, lhs.expr, rhs.expr)
     return call(name, lhs.real, rhs.real)
@@ -122,7 +129,7 @@ for _name in ("equal", "not_equal", "greater", "greater_equal", "less", "less_eq
     converter(_name.upper())(partial(_comparison, _name))
 
 
-def _on_stored(name: str, layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def _on_stored(name: str, layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     """The kernel takes no notice of scales."""
     return call(name, lhs.expr, rhs.expr)
 
@@ -140,17 +147,17 @@ for _operator, _name in {
 
 
 @converter("POW")
-def power(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
-    return layer.quantized(call("power", lhs.real, rhs.real))
+def power(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
+    return layer.quantize(call("power", lhs.real, rhs.real))
 
 
 @converter("RIGHT_SHIFT")
-def right_shift(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def right_shift(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     return call("right_shift", lhs.expr, call("clip", rhs.expr, a_min=0, a_max=dtypes.bits(lhs.dtype) - 1))
 
 
 @converter("ATAN2")
-def atan2(layer: Layer, y: Operand, x: Operand) -> Expr:
+def atan2(layer: Layer, y: LayerTensor, x: LayerTensor) -> Expr:
     def is_negative(value: Expr) -> Expr:
         return call("logical_or", value < 0, 1 / value < 0)  # So is -0.
 
@@ -167,13 +174,13 @@ def atan2(layer: Layer, y: Operand, x: Operand) -> Expr:
 
 
 @converter("SELECT_V2")
-def select_v2(layer: Layer, condition: Operand, chosen: Operand, other: Operand) -> Expr:
+def select_v2(layer: Layer, condition: LayerTensor, chosen: LayerTensor, other: LayerTensor) -> Expr:
     return call("where", cast_to(condition.expr, "bool"), chosen.expr, other.expr)
 
 
 @converter("SELECT")
-def select(layer: Layer, condition: Operand, chosen: Operand, other: Operand) -> Expr:
+def select(layer: Layer, condition: LayerTensor, chosen: LayerTensor, other: LayerTensor) -> Expr:
     """A vector of conditions chooses along the first axis."""
     if condition.rank == 1 < chosen.rank:
-        condition = condition.reshaped(*condition.sizes(), *[1] * (chosen.rank - 1))
+        condition = condition.reshape(*condition.sizes(), *[1] * (chosen.rank - 1))
     return select_v2(layer, condition, chosen, other)

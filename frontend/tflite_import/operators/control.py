@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Handle, Operand, Value
+from relay.frontend.tflite_import.operand import Handle, LayerTensor, OperandValue
 from relay.frontend.tflite_import.state import State
 from relay.ir import dims
 from relay.ir.build import project, tensor_type, tuple_of
@@ -13,23 +13,23 @@ from relay.ir.nodes import Call, Expr, Function, If, Let, Var
 from relay.ir.types import TensorType, TupleType
 
 
-def _values(layer: Layer, operands: Sequence[Operand]) -> list[Value]:
+def _values(layer: Layer, operands: Sequence[LayerTensor]) -> list[OperandValue]:
     """Inputs as a subgraph gets them. A constant stays one, since the subgraph may need it as a shape."""
     require(all(operands), "an input is left out")
     layer.is_pure = False
     return [each.value for each in operands]
 
 
-def _truth(condition: Operand) -> Expr:
+def _truth(condition: LayerTensor) -> Expr:
     require(condition.dtype == "bool", f"the condition must be bool, not {condition.dtype}")
     return reshape_to(condition.expr, ())
 
 
-def _joined(left: Expr, right: Expr) -> TensorType:
+def _join_types(left: Expr, right: Expr) -> TensorType:
     """The type that holds both values."""
     first, second = tensor_type(left), tensor_type(right)
     require((first.dtype, first.rank) == (second.dtype, second.rank), f"a value is {first}, and also {second}")
-    return first.with_shape(dims.either(first.shape, second.shape))
+    return first.with_shape(dims.join_shapes(first.shape, second.shape))
 
 
 def _as(value: Expr, ty: TensorType) -> Expr:
@@ -37,11 +37,11 @@ def _as(value: Expr, ty: TensorType) -> Expr:
     if value.checked_type == ty:
         return value
     var = Var("value", ty)
-    return Call(Function([var], var), [value]).typed(ty)
+    return Call(Function([var], var), [value]).set_type(ty)
 
 
 @converter("IF")
-def branch(layer: Layer, condition: Operand, *operands: Operand) -> list[Expr]:
+def branch(layer: Layer, condition: LayerTensor, *operands: LayerTensor) -> list[Expr]:
     inputs, states = _values(layer, operands), [State(layer.state), State(layer.state)]
     indices = layer.options["then_subgraph_index"], layer.options["else_subgraph_index"]
     results = [
@@ -54,22 +54,22 @@ def branch(layer: Layer, condition: Operand, *operands: Operand) -> list[Expr]:
     }
     for outputs, state in zip(results, states):
         outputs += [state.read(key, value.checked_type) for key, value in changed.items()]
-    types = list(map(_joined, *results))
+    types = list(map(_join_types, *results))
     if_true, if_false = (tuple_of(map(_as, outputs, types)) for outputs in results)
-    chosen = If(_truth(condition), if_true, if_false).typed(TupleType(types))
+    chosen = If(_truth(condition), if_true, if_false).set_type(TupleType(types))
     for index, key in enumerate(changed, count):
         layer.state.write(key, project(chosen, index))
     return [project(chosen, index) for index in range(count)]
 
 
-def _with_carried(given: Sequence[Value], carried: Iterable[Expr]) -> list[Value]:
+def _with_carried(given: Sequence[OperandValue], carried: Iterable[Expr]) -> list[OperandValue]:
     """`given`, with the next of `carried` in place of each value that is not a handle."""
     rest = iter(carried)
     return [value if isinstance(value, Handle) else next(rest) for value in given]
 
 
 @converter("WHILE")
-def loop(layer: Layer, *operands: Operand) -> list[Value]:
+def loop(layer: Layer, *operands: LayerTensor) -> list[OperandValue]:
     """A function that calls itself. A handle passes through unchanged, and the variable goes round in its place."""
     given = _values(layer, operands)
     carried = [index for index, value in enumerate(given) if not isinstance(value, Handle)]
@@ -85,7 +85,7 @@ def loop(layer: Layer, *operands: Operand) -> list[Value]:
         same_handles = all(new.value == old for new, old in zip(outputs, given) if isinstance(old, Handle))
         require(same_handles, "the body must pass a variable's handle on as it is")
         following = [outputs[index].expr for index in carried]
-        joined = list(map(_joined, params, following))
+        joined = list(map(_join_types, params, following))
         if joined == types:
             break
         types = joined
@@ -96,20 +96,20 @@ def loop(layer: Layer, *operands: Operand) -> list[Value]:
     body = If(_truth(condition[0]), again, tuple_of([*params, *(variables | at_exit).values()]))
     first = [operands[index].expr for index in carried]
     first += [layer.state.read(key, var.checked_type) for key, var in variables.items()]
-    last = Call(Let(name, Function([*params, *variables.values()], body, ty), name), first).typed(ty)
+    last = Call(Let(name, Function([*params, *variables.values()], body, ty), name), first).set_type(ty)
     for index, key in enumerate(variables, len(carried)):
         layer.state.write(key, project(last, index))
     return _with_carried(given, (project(last, index) for index in range(len(carried))))
 
 
 @converter("STABLEHLO_COMPOSITE")
-def composite(layer: Layer, *operands: Operand) -> list[Value]:
+def composite(layer: Layer, *operands: LayerTensor) -> list[OperandValue]:
     index = layer.options["decomposition_subgraph_index"]
     return [each.value for each in layer.importer.run(index, _values(layer, operands), layer.state)]
 
 
 @converter("CALL_ONCE")
-def call_once(layer: Layer) -> list[Value]:
+def call_once(layer: Layer) -> list[OperandValue]:
     """The subgraph gives variables their first values, so it is run now."""
     importer, state = layer.importer, State()
     importer.run(layer.options["init_subgraph_index"], [], state)
@@ -124,20 +124,20 @@ def variable_handle(layer: Layer) -> Handle:
     return Handle(*((layer.options[key] or b"").decode(errors="replace") for key in ("container", "shared_name")))
 
 
-def _handle(resource: Operand) -> Handle:
+def _handle(resource: LayerTensor) -> Handle:
     if not isinstance(resource.value, Handle):
         raise RelayError(f"{resource} must come from VAR_HANDLE")
     return resource.value
 
 
 @converter("READ_VARIABLE")
-def read_variable(layer: Layer, resource: Operand) -> Expr:
+def read_variable(layer: Layer, resource: LayerTensor) -> Expr:
     first = layer.importer.first_values.get(_handle(resource))
     shape = layer.output.shape if first is None else first.shape
     return layer.state.read(_handle(resource), TensorType(shape, layer.output.dtype))
 
 
 @converter("ASSIGN_VARIABLE")
-def assign_variable(layer: Layer, resource: Operand, value: Operand) -> list[Value]:
+def assign_variable(layer: Layer, resource: LayerTensor, value: LayerTensor) -> list[OperandValue]:
     layer.state.write(_handle(resource), value.expr)
     return []

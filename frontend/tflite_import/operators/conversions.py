@@ -3,7 +3,7 @@
 import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand, Value
+from relay.frontend.tflite_import.operand import LayerTensor, OperandValue
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like, project, tensor_type, tuple_of
 from relay.ir.composites.shapes import cast_to
@@ -13,16 +13,16 @@ from relay.ir.nodes import Expr
 
 
 @converter("QUANTIZE")
-def quantize(layer: Layer, data: Operand) -> Expr:
+def quantize(layer: Layer, data: LayerTensor) -> Expr:
     output = layer.output
     if data.dtype != "float32":
-        return layer.requantized(data.expr, data.scale, data.zero_point)
+        return layer.requantize(data.expr, data.scale, data.zero_point)
     axis = output.axis if len(output.scales) > 1 else -1
     return call("qnn.quantize", data.expr, *output.channel_quantization, out_dtype=output.dtype, axis=axis)
 
 
 @converter("DEQUANTIZE")
-def dequantize(layer: Layer, data: Operand) -> Value:
+def dequantize(layer: Layer, data: LayerTensor) -> OperandValue:
     if not dtypes.is_float(data.dtype):
         require(data.is_quantized, f"{data} must be quantized")
         return data.real
@@ -32,7 +32,7 @@ def dequantize(layer: Layer, data: Operand) -> Value:
 
 
 @converter("DENSIFY")
-def densify(layer: Layer, data: Operand) -> Value:
+def densify(layer: Layer, data: LayerTensor) -> OperandValue:
     """A sparse tensor was made dense when it was read."""
     return data.array
 
@@ -47,7 +47,7 @@ def _truncate(real: Expr, dtype: str) -> Expr:
 
 
 @converter("CAST")
-def cast(layer: Layer, data: Operand) -> Expr:
+def cast(layer: Layer, data: LayerTensor) -> Expr:
     dtype, value = layer.output.dtype, data.expr
     if data.dtype == "complex64":
         if dtype == data.dtype:
@@ -63,7 +63,7 @@ def cast(layer: Layer, data: Operand) -> Expr:
 
 
 @converter("BITCAST")
-def bitcast(layer: Layer, data: Operand) -> Expr:
+def bitcast(layer: Layer, data: LayerTensor) -> Expr:
     """The parts of a wide element lie along a last axis, the lowest first."""
     dtype = layer.output.dtype
     has_bytes = all(each.dtype in dtypes.RUNNABLE and not each.narrow_dtype for each in (data, layer.output))
@@ -83,7 +83,7 @@ def bitcast(layer: Layer, data: Operand) -> Expr:
 
 
 @converter("FAKE_QUANT")
-def fake_quant(layer: Layer, data: Operand) -> Expr:
+def fake_quant(layer: Layer, data: LayerTensor) -> Expr:
     """Rounds to the nearest of `2 ** num_bits` levels, or one fewer. Their range is moved a little so that 0 is one."""
     options, number = layer.options, np.float64 if layer.follows_tvm else np.float32
     low, high, bits = number(options["min"]), number(options["max"]), options["num_bits"]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand, dequantize_blocks
+from relay.frontend.tflite_import.operand import LayerTensor, dequantize_blocks
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, tuple_of
 from relay.ir.composites.shapes import cast_to, cut, reshape_to
@@ -15,7 +15,7 @@ from relay.ir.nodes import Constant, Expr
 
 
 @converter("GATHER", only_moves=True)
-def gather(layer: Layer, data: Operand, indices: Operand) -> Expr:
+def gather(layer: Layer, data: LayerTensor, indices: LayerTensor) -> Expr:
     batch = layer.options["batch_dims"]
     batch += indices.rank * (batch < 0)
     positions = indices.expr.astype("int32") if layer.follows_tvm and not indices.is_constant else indices.expr
@@ -24,7 +24,7 @@ def gather(layer: Layer, data: Operand, indices: Operand) -> Expr:
 
 
 @converter("EMBEDDING_LOOKUP")
-def embedding_lookup(layer: Layer, indices: Operand, table: Operand) -> Expr:
+def embedding_lookup(layer: Layer, indices: LayerTensor, table: LayerTensor) -> Expr:
     def rows(whole: Expr) -> Expr:
         return call("take", whole, indices.expr, axis=0, mode="fast")
 
@@ -42,25 +42,25 @@ def embedding_lookup(layer: Layer, indices: Operand, table: Operand) -> Expr:
     return cast_to(call("qnn.dequantize", rows(hybrid.expr), *parameters, out_dtype="float32", axis=0), dtype)
 
 
-def _coordinates(indices: Operand) -> Expr:
+def _coordinates(indices: LayerTensor) -> Expr:
     """TFLite has them along the last axis, and Relay along the first."""
     require(indices.rank, "the indices cannot be a scalar")
     return call("transpose", indices.expr, axes=[-1, *range(indices.rank - 1)])
 
 
 @converter("GATHER_ND")
-def gather_nd(layer: Layer, data: Operand, indices: Operand) -> Expr:
+def gather_nd(layer: Layer, data: LayerTensor, indices: LayerTensor) -> Expr:
     return call("gather_nd", data.expr, _coordinates(indices))
 
 
 @converter("SCATTER_ND")
-def scatter_nd(layer: Layer, indices: Operand, updates: Operand, shape: Operand) -> Expr:
+def scatter_nd(layer: Layer, indices: LayerTensor, updates: LayerTensor, shape: LayerTensor) -> Expr:
     zeros = call("zeros", shape=layer.shape_from(shape), dtype=updates.dtype)
     return call("scatter_nd", zeros, _coordinates(indices), updates.expr, mode="add")
 
 
 @converter("SEGMENT_SUM")
-def segment_sum(layer: Layer, data: Operand, segments: Operand) -> Expr:
+def segment_sum(layer: Layer, data: LayerTensor, segments: LayerTensor) -> Expr:
     count = int(segments.array.max(initial=-1)) + 1 if segments.is_constant else layer.stated_shape(data.rank)[0]
     shape: Any = (count, *data.sizes()[1:])
     if not isinstance(count, int):
@@ -70,7 +70,7 @@ def segment_sum(layer: Layer, data: Operand, segments: Operand) -> Expr:
     return call("scatter_nd", zeros, call("expand_dims", segments.expr, axis=0), data.expr, mode="add")
 
 
-def _unsorted_segments(mode: str, layer: Layer, data: Operand, segments: Operand, count: Operand) -> Expr:
+def _unsorted_segments(mode: str, layer: Layer, data: LayerTensor, segments: LayerTensor, count: LayerTensor) -> Expr:
     """Rows with a negative segment go to a spare one."""
     bounds = np.finfo(np.float32) if data.dtype == "float32" else np.iinfo(np.int32)
     neutral = const({"add": 0, "mul": 1, "min": bounds.max, "max": bounds.min}[mode], data.dtype)
@@ -84,28 +84,30 @@ for _name, _mode in {"MAX": "max", "MIN": "min", "PROD": "mul", "SUM": "add"}.it
 
 
 @converter("SPARSE_TO_DENSE")
-def sparse_to_dense(layer: Layer, indices: Operand, shape: Operand, values: Operand, default: Operand) -> Expr:
+def sparse_to_dense(
+    layer: Layer, indices: LayerTensor, shape: LayerTensor, values: LayerTensor, default: LayerTensor
+) -> Expr:
     inputs = indices.expr, values.expr, reshape_to(default.expr, ())
     return call("sparse_to_dense", *inputs, output_shape=layer.shape_from(shape))
 
 
 @converter("ONE_HOT")
-def one_hot(layer: Layer, indices: Operand, depth: Operand, on: Operand, off: Operand) -> Expr:
+def one_hot(layer: Layer, indices: LayerTensor, depth: LayerTensor, on: LayerTensor, off: LayerTensor) -> Expr:
     inputs = indices.expr, reshape_to(on.expr, ()), reshape_to(off.expr, ())
     return call("one_hot", *inputs, depth=depth.integer, axis=layer.options["axis"], dtype=on.dtype)
 
 
 @converter("WHERE")
-def where(layer: Layer, condition: Operand) -> Expr:
+def where(layer: Layer, condition: LayerTensor) -> Expr:
     return cast_to(call("argwhere", condition.expr), layer.output.dtype)
 
 
 @converter("MATRIX_SET_DIAG")
-def matrix_set_diag(layer: Layer, data: Operand, diagonal: Operand) -> Expr:
+def matrix_set_diag(layer: Layer, data: LayerTensor, diagonal: LayerTensor) -> Expr:
     return call("matrix_set_diag", data.expr, diagonal.expr)
 
 
 @converter("MATRIX_DIAG")
-def matrix_diag(layer: Layer, diagonal: Operand) -> Expr:
+def matrix_diag(layer: Layer, diagonal: LayerTensor) -> Expr:
     shape = (*diagonal.sizes(), diagonal.sizes()[-1])
     return call("matrix_set_diag", call("zeros", shape=shape, dtype=diagonal.dtype), diagonal.expr)

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.tflite_import.layer import BOUNDS, NO_ACTIVATION, TANH, Layer, converter
-from relay.frontend.tflite_import.model import Tensor
-from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.model import TensorRecord
+from relay.frontend.tflite_import.operand import LayerTensor
 from relay.frontend.tflite_import.operators import products
 from relay.ir.build import call, const, tensor_type, tuple_of
-from relay.ir.composites.quantization import centered, saturate
+from relay.ir.composites.quantization import saturate, subtract_zero_point
 from relay.ir.composites.shapes import cut, fields_of, reshape_to
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
@@ -20,7 +20,7 @@ from relay.ir.nodes import Expr
 _MOST_STEPS = 4096
 
 
-def _activated(layer: Layer, data: Expr) -> Expr:
+def _apply_activation(layer: Layer, data: Expr) -> Expr:
     code = layer.options["fused_activation_function"]
     require(code in (NO_ACTIVATION, TANH, *BOUNDS), f"the activation with the code {code} is not supported")
     if code in BOUNDS:
@@ -28,12 +28,12 @@ def _activated(layer: Layer, data: Expr) -> Expr:
     return call("tanh", data) if code == TANH else data
 
 
-def _keep(layer: Layer, variable: Operand, value: Expr) -> None:
+def _keep(layer: Layer, variable: LayerTensor, value: Expr) -> None:
     require(variable.is_variable, f"{variable} must be a variable")
     layer.state.write(variable.tensor, reshape_to(value, variable.shape))
 
 
-def _unrolled(layer: Layer, data: Operand, step: Callable[[Expr], Expr], *, backwards: bool = False) -> Expr:
+def _unrolled(layer: Layer, data: LayerTensor, step: Callable[[Expr], Expr], *, backwards: bool = False) -> Expr:
     """The results of `step` for each time in turn. Data with no axis of time is one step."""
     if data.rank == 2:
         return step(data.expr)
@@ -52,7 +52,7 @@ class _Lstm:
     """Each list has an entry for the input, forget, cell and output gates. With no input gate, it is 1 - forget."""
 
     def __init__(
-        self, layer: Layer, data: Operand, weights: Sequence[Any], variables: Sequence[Any], norms: Sequence[Any]
+        self, layer: Layer, data: LayerTensor, weights: Sequence[Any], variables: Sequence[Any], norms: Sequence[Any]
     ) -> None:
         self.layer, self.data = layer, data
         self.direct, self.recurrent, self.biases = weights[0:4], weights[4:8], weights[11:15]
@@ -77,11 +77,11 @@ class _Lstm:
         pairs = (self.data, row), (self.hidden_state, self.hidden), (self.cell_state, self.cell)
         row, hidden, cell = (replace(operand, value=value).real for operand, value in pairs)
 
-        def dense(rows: Expr, weight: Operand) -> Expr:
+        def dense(rows: Expr, weight: LayerTensor) -> Expr:
             return (
                 call("nn.dense", rows, weight.real)
                 if self.data.is_quantized
-                else products.real_dense(layer, rows, weight)
+                else products.build_float_dense(layer, rows, weight)
             )
 
         def gate(index: int) -> Expr:
@@ -96,14 +96,14 @@ class _Lstm:
 
         forget = call("sigmoid", gate(1))
         admit = call("sigmoid", gate(0)) if self.direct[0] else 1 - forget
-        cell = _limited(forget * cell + admit * _activated(layer, gate(2)), options["cell_clip"])
-        hidden = call("sigmoid", gate(3)) * _activated(layer, cell)
+        cell = _clip_to_bound(forget * cell + admit * _apply_activation(layer, gate(2)), options["cell_clip"])
+        hidden = call("sigmoid", gate(3)) * _apply_activation(layer, cell)
         if self.projection:
             hidden = dense(hidden, self.projection)
-            hidden = _limited(
+            hidden = _clip_to_bound(
                 hidden + _real_bias(self.projection_bias) if self.projection_bias else hidden, options["proj_clip"]
             )
-        self.hidden, self.cell = layer.quantized(hidden, self.hidden_state), layer.quantized(cell, self.cell_state)
+        self.hidden, self.cell = layer.quantize(hidden, self.hidden_state), layer.quantize(cell, self.cell_state)
         return self.hidden
 
     def integer_step(self, row: Expr) -> Expr:
@@ -113,12 +113,14 @@ class _Lstm:
         sums, gates = _int16(2.0**-12), _int16(2.0**-15)
         dtype = "int64" if self.data.dtype == "int16" else "int32"
 
-        def dense(rows: Expr, data: Operand, weight: Operand, bias: Operand | None) -> Expr:
-            product = products.integer_product("dense", rows, data, weight, units=weight.sizes(2)[0], out_dtype=dtype)
+        def dense(rows: Expr, data: LayerTensor, weight: LayerTensor, bias: LayerTensor | None) -> Expr:
+            product = products.build_integer_product(
+                "dense", rows, data, weight, units=weight.sizes(2)[0], out_dtype=dtype
+            )
             scale = products.product_scale(data, weight)
-            return layer.requantized(products.with_bias(product, bias, 1), scale, like=sums)
+            return layer.requantize(products.with_bias(product, bias, 1), scale, like=sums)
 
-        def squashed(name: str, value: Expr, like: Tensor) -> Expr:
+        def squashed(name: str, value: Expr, like: TensorRecord) -> Expr:
             return call(name, value, *like.quantization, *gates.quantization, rounding="TFLITE")
 
         def gate(index: int, name: str = "qnn.sigmoid") -> Expr:
@@ -127,8 +129,8 @@ class _Lstm:
                 name, _saturated_sum(direct, dense(self.hidden, self.hidden_state, self.recurrent[index], None)), sums
             )
 
-        def gated(opening: Expr, value: Expr, scale: np.float32, like: Tensor) -> Expr:
-            return layer.requantized(opening.astype("int32") * value.astype("int32"), float(scale) / 2**15, like=like)
+        def gated(opening: Expr, value: Expr, scale: np.float32, like: TensorRecord) -> Expr:
+            return layer.requantize(opening.astype("int32") * value.astype("int32"), float(scale) / 2**15, like=like)
 
         kept, admitted = gated(gate(1), self.cell, state.scale, _int16(state.scale)), gate(2, "qnn.tanh")
         cell = _saturated_sum(kept, gated(gate(0), admitted, gates.scale, _int16(state.scale)))
@@ -140,31 +142,31 @@ class _Lstm:
         return self.hidden
 
 
-def _int16(scale: Any) -> Tensor:
-    return Tensor("", "int16", (), np.array([scale], np.float32), np.zeros(1, np.int64))
+def _int16(scale: Any) -> TensorRecord:
+    return TensorRecord("", "int16", (), np.array([scale], np.float32), np.zeros(1, np.int64))
 
 
 def _saturated_sum(lhs: Expr, rhs: Expr) -> Expr:
     return saturate(lhs.astype("int32") + rhs.astype("int32"), "int16")
 
 
-def _limited(data: Expr, bound: float) -> Expr:
+def _clip_to_bound(data: Expr, bound: float) -> Expr:
     return call("clip", data, a_min=-bound, a_max=bound) if bound > 0 else data
 
 
-def _real_bias(bias: Operand) -> Expr:
+def _real_bias(bias: LayerTensor) -> Expr:
     return bias.expr if bias.dtype == "float32" else bias.expr.astype("float32") * float(bias.scale)
 
 
 @converter("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
-def lstm(layer: Layer, data: Operand, *inputs: Operand | None) -> Expr:
+def lstm(layer: Layer, data: LayerTensor, *inputs: LayerTensor | None) -> Expr:
     require(len(inputs) in (19, 23), f"it takes 20 or 24 inputs, not {len(inputs) + 1}")
     require(not layer.options["diagonal_recurrent_tensors"], "diagonal recurrent weights are not supported")
     return _Lstm(layer, data, inputs[:17], inputs[17:19], inputs[19:]).run()
 
 
 @converter("BIDIRECTIONAL_SEQUENCE_LSTM")
-def bidirectional_lstm(layer: Layer, data: Operand, *inputs: Operand | None) -> list[Expr]:
+def bidirectional_lstm(layer: Layer, data: LayerTensor, *inputs: LayerTensor | None) -> list[Expr]:
     require(len(inputs) == 47, f"it takes 48 inputs, not {len(inputs) + 1}")
     require(not any(each and math.prod(each.sizes()) for each in inputs[38:]), "an auxiliary input is not supported")
     forwards = _Lstm(layer, data, inputs[:17], inputs[34:36], ()).run()
@@ -173,13 +175,15 @@ def bidirectional_lstm(layer: Layer, data: Operand, *inputs: Operand | None) -> 
 
 
 @converter("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN")
-def rnn(layer: Layer, data: Operand, direct: Operand, recurrent: Operand, bias: Operand, state: Operand) -> Expr:
+def rnn(
+    layer: Layer, data: LayerTensor, direct: LayerTensor, recurrent: LayerTensor, bias: LayerTensor, state: LayerTensor
+) -> Expr:
     hidden = state.expr
 
     def step(row: Expr) -> Expr:
         nonlocal hidden
-        total = products.real_dense(layer, row, direct) + products.real_dense(layer, hidden, recurrent)
-        hidden = _activated(layer, total + bias.expr)
+        total = products.build_float_dense(layer, row, direct) + products.build_float_dense(layer, hidden, recurrent)
+        hidden = _apply_activation(layer, total + bias.expr)
         return hidden
 
     result = _unrolled(layer, data, step)
@@ -188,24 +192,26 @@ def rnn(layer: Layer, data: Operand, direct: Operand, recurrent: Operand, bias: 
 
 
 @converter("SVDF")
-def svdf(layer: Layer, data: Operand, features: Operand, times: Operand, bias: Any = None, state: Any = None) -> Expr:
+def svdf(
+    layer: Layer, data: LayerTensor, features: LayerTensor, times: LayerTensor, bias: Any = None, state: Any = None
+) -> Expr:
     """Each filter remembers its last few responses and weighs them. `rank` filters are summed for each unit."""
     require(state, "the state is left out")
     (batch, _), (filters, memory), rank = data.sizes(2), times.sizes(2), layer.options["rank"]
     require(rank > 0 and filters % rank == 0, f"{filters} filters cannot have the rank {rank}")
     if data.is_quantized:
-        sums = products.integer_product("dense", data.expr, data, features, units=filters, out_dtype="int32")
+        sums = products.build_integer_product("dense", data.expr, data, features, units=filters, out_dtype="int32")
         # The device saturates before it adds the zero point, and so may wrap.
         centered_state = replace(state, zero_points=np.zeros(1, np.int64))
-        newest = layer.requantized(sums, products.product_scale(data, features), like=centered_state)
+        newest = layer.requantize(sums, products.product_scale(data, features), like=centered_state)
         newest = (newest.astype("int32") + state.zero_point).astype(state.dtype) if state.zero_point else newest
     else:
-        newest = products.real_dense(layer, data.expr, features)
+        newest = products.build_float_dense(layer, data.expr, features)
     older = cut(reshape_to(state.expr, (batch, filters, memory)), 2, 1, memory)
     history = call("concatenate", tuple_of([older, reshape_to(newest, (batch, filters, 1))]), axis=2)
     _keep(layer, state, history)
     if data.is_quantized:
-        terms = centered(history, const(state.zero_point, "int32"), "int32") * times.expr.astype("int32")
+        terms = subtract_zero_point(history, const(state.zero_point, "int32"), "int32") * times.expr.astype("int32")
     else:
         terms = history * times.hybrid.real
     units: Expr = call(
@@ -213,5 +219,5 @@ def svdf(layer: Layer, data: Operand, features: Operand, times: Operand, bias: A
     )
     units = products.with_bias(units, bias, 1)
     if data.is_quantized:  # That kernel applies no activation.
-        return layer.requantized(units, products.product_scale(state, times))
-    return _activated(layer, units)
+        return layer.requantize(units, products.product_scale(state, times))
+    return _apply_activation(layer, units)

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand
-from relay.interp.operation import constant_value
+from relay.frontend.tflite_import.operand import LayerTensor
+from relay.interp.operation import evaluate_constant
 from relay.ir import dtypes
 from relay.ir.build import call, const
 from relay.ir.composites import q31
@@ -22,7 +22,7 @@ _FRACTION = 1 << 10
 
 
 class _Resize:
-    def __init__(self, layer: Layer, data: Operand, size: Operand) -> None:
+    def __init__(self, layer: Layer, data: LayerTensor, size: LayerTensor) -> None:
         self.corners, self.centers = bool(layer.options["align_corners"]), bool(layer.options["half_pixel_centers"])
         self.size = layer.image_size_from(size, 4)
         self.sides = list(zip(data.sizes(4)[1:3], self.size))
@@ -66,7 +66,7 @@ def _pixels(data: Expr, indices: Array, axis: int) -> Expr:
 
 
 @converter("RESIZE_NEAREST_NEIGHBOR")
-def nearest_neighbor(layer: Layer, data: Operand, size: Operand) -> Expr:
+def nearest_neighbor(layer: Layer, data: LayerTensor, size: LayerTensor) -> Expr:
     resize = _Resize(layer, data, size)
     if layer.follows_tvm and not (resize.corners and resize.centers):
         rounding = "round_prefer_ceil" if resize.centers else ""
@@ -77,7 +77,7 @@ def nearest_neighbor(layer: Layer, data: Operand, size: Operand) -> Expr:
     def agrees(old: int, new: int) -> bool:
         """`image.resize2d` may round a position that is very near the edge of a pixel the other way."""
         line = const(np.arange(old).reshape(1, old, 1, 1), "int32")
-        return np.array_equal(constant_value(resized(line, [new, 1])).reshape(-1), resize.nearest(old, new))
+        return np.array_equal(evaluate_constant(resized(line, [new, 1])).reshape(-1), resize.nearest(old, new))
 
     if all(agrees(*side) for side in resize.sides):
         return resized(data.expr, resize.size)
@@ -86,11 +86,11 @@ def nearest_neighbor(layer: Layer, data: Operand, size: Operand) -> Expr:
 
 
 @converter("RESIZE_BILINEAR")
-def bilinear(layer: Layer, data: Operand, size: Operand) -> Expr:
+def bilinear(layer: Layer, data: LayerTensor, size: LayerTensor) -> Expr:
     resize = _Resize(layer, data, size)
     require(not (resize.corners and resize.centers), "align_corners and half_pixel_centers exclude each other")
     if layer.follows_tvm or not dtypes.is_integer(data.dtype):
-        return layer.quantized(resize.call(data.real, resize.size, "linear", "half_pixel"))
+        return layer.quantize(resize.call(data.real, resize.size, "linear", "half_pixel"))
     taps, dtype = (resize.float_taps, "float32") if data.dtype == "uint8" else (resize.integer_taps, "int64")
     rows, columns = (taps(*side) for side in resize.sides)
     corners = (
@@ -101,4 +101,4 @@ def bilinear(layer: Layer, data: Operand, size: Operand) -> Expr:
         for y, down in rows
     )
     total = reduce(partial(call, "add"), corners)
-    return (total + 0.5 if dtype == "float32" else q31.rounded_down(total, 20)).astype(data.dtype)
+    return (total + 0.5 if dtype == "float32" else q31.shift_right_rounding(total, 20)).astype(data.dtype)

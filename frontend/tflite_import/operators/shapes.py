@@ -7,7 +7,7 @@ from itertools import accumulate
 import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand, Value
+from relay.frontend.tflite_import.operand import LayerTensor, OperandValue
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, tuple_of
 from relay.ir.composites.quantization import saturate
@@ -17,26 +17,26 @@ from relay.ir.nodes import Expr
 
 
 @converter("SHAPE")
-def shape_of(layer: Layer, data: Operand) -> Expr:
+def shape_of(layer: Layer, data: LayerTensor) -> Expr:
     dtype = layer.output.dtype
     require(dtype in ("int32", "int64"), f"a shape cannot be {dtype}")
     return const(data.shape, dtype) if dims.is_static(data.shape) else call("shape_of", data.expr, dtype=dtype)
 
 
 @converter("RANK")
-def rank_of(layer: Layer, data: Operand) -> Value:
+def rank_of(layer: Layer, data: LayerTensor) -> OperandValue:
     return np.array(data.rank, np.int32)
 
 
 @converter("BROADCAST_ARGS")
-def broadcast_args(layer: Layer, lhs: Operand, rhs: Operand) -> Expr:
+def broadcast_args(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     length = max(lhs.sizes(1) + rhs.sizes(1))
     one = const(1, lhs.dtype)
     left, right = (call("nn.pad", each.expr, one, pad_width=[(length - each.sizes()[0], 0)]) for each in (lhs, rhs))
     return call("where", call("equal", left, one), right, left)
 
 
-def _new_shape(layer: Layer, shape: Operand | None) -> Sequence[int] | Expr:
+def _new_shape(layer: Layer, shape: LayerTensor | None) -> Sequence[int] | Expr:
     option, stated = layer.options["new_shape"], layer.stated_shape(len(layer.output.shape))
     if shape and (shape.rank == 1 or (shape.is_constant and isinstance(option, int))):
         sizes = layer.shape_from(shape)
@@ -50,7 +50,7 @@ def _new_shape(layer: Layer, shape: Operand | None) -> Sequence[int] | Expr:
 
 
 @converter("RESHAPE", only_moves=True)
-def reshape(layer: Layer, data: Operand, shape: Operand | None = None) -> Expr:
+def reshape(layer: Layer, data: LayerTensor, shape: LayerTensor | None = None) -> Expr:
     sizes = _new_shape(layer, shape)
     if isinstance(sizes, Expr):
         result = call("reshape", data.expr, newshape=sizes, allowzero=not layer.follows_tvm)
@@ -59,18 +59,18 @@ def reshape(layer: Layer, data: Operand, shape: Operand | None = None) -> Expr:
         result = call("reshape", data.expr, newshape=sizes, allowzero=0 in sizes)
     is_rescaled = data.is_quantized and layer.output.is_quantized and not data.is_quantized_like(layer.output)
     if layer.follows_tvm and data.dtype == "uint8" and is_rescaled:
-        return layer.requantized(result, data.scale, data.zero_point)
+        return layer.requantize(result, data.scale, data.zero_point)
     return result
 
 
 @converter("SQUEEZE", only_moves=True)
-def squeeze(layer: Layer, data: Operand) -> Expr:
+def squeeze(layer: Layer, data: LayerTensor) -> Expr:
     axes = layer.options["squeeze_dims"]
     return call("squeeze", data.expr, axis=None if isinstance(axes, int) or not len(axes) else axes.tolist())
 
 
 @converter("EXPAND_DIMS", only_moves=True)
-def expand_dims(layer: Layer, data: Operand, axis: Operand) -> Expr:
+def expand_dims(layer: Layer, data: LayerTensor, axis: LayerTensor) -> Expr:
     if axis.is_constant:
         return call("expand_dims", data.expr, axis=axis.integer)
     if dims.is_static(stated := layer.stated_shape(data.rank + 1)):
@@ -79,12 +79,12 @@ def expand_dims(layer: Layer, data: Operand, axis: Operand) -> Expr:
 
 
 @converter("TRANSPOSE", only_moves=True)
-def transpose(layer: Layer, data: Operand, axes: Operand) -> Expr:
+def transpose(layer: Layer, data: LayerTensor, axes: LayerTensor) -> Expr:
     return call("transpose", data.expr, axes=axes.integers)
 
 
 @converter("REVERSE_V2", only_moves=True)
-def reverse(layer: Layer, data: Operand, axes: Operand) -> Expr:
+def reverse(layer: Layer, data: LayerTensor, axes: LayerTensor) -> Expr:
     result = data.expr
     for axis in axes.integers:
         result = call("reverse", result, axis=axis)
@@ -92,7 +92,7 @@ def reverse(layer: Layer, data: Operand, axes: Operand) -> Expr:
 
 
 @converter("REVERSE_SEQUENCE")
-def reverse_sequence(layer: Layer, data: Operand, lengths: Operand) -> Expr:
+def reverse_sequence(layer: Layer, data: LayerTensor, lengths: LayerTensor) -> Expr:
     options = layer.options
     return call(
         "reverse_sequence", data.expr, lengths.expr, seq_axis=options["seq_dim"], batch_axis=options["batch_dim"]
@@ -100,27 +100,27 @@ def reverse_sequence(layer: Layer, data: Operand, lengths: Operand) -> Expr:
 
 
 @converter("TILE", only_moves=True)
-def tile(layer: Layer, data: Operand, counts: Operand) -> Expr:
+def tile(layer: Layer, data: LayerTensor, counts: LayerTensor) -> Expr:
     return call("tile", data.expr, reps=counts.integers if counts.is_constant else counts.expr)
 
 
 @converter("BROADCAST_TO", only_moves=True)
-def broadcast_to(layer: Layer, data: Operand, shape: Operand) -> Expr:
+def broadcast_to(layer: Layer, data: LayerTensor, shape: LayerTensor) -> Expr:
     return call("broadcast_to", data.expr, shape=layer.shape_from(shape))
 
 
 @converter("FILL")
-def fill(layer: Layer, shape: Operand, value: Operand) -> Expr:
+def fill(layer: Layer, shape: LayerTensor, value: LayerTensor) -> Expr:
     return call("full", reshape_to(value.expr, ()), shape=layer.shape_from(shape))
 
 
 @converter("ZEROS_LIKE")
-def zeros_like(layer: Layer, data: Operand) -> Expr:
+def zeros_like(layer: Layer, data: LayerTensor) -> Expr:
     return call("zeros_like", data.expr)
 
 
 @converter("RANGE")
-def arange(layer: Layer, start: Operand, stop: Operand, step: Operand) -> Expr:
+def arange(layer: Layer, start: LayerTensor, stop: LayerTensor, step: LayerTensor) -> Expr:
     bounds = (
         const(each.array.reshape(()), each.dtype) if each.is_constant and not each.rank else reshape_to(each.expr, ())
         for each in (start, stop, step)
@@ -128,7 +128,7 @@ def arange(layer: Layer, start: Operand, stop: Operand, step: Operand) -> Expr:
     return call("arange", *bounds, dtype=start.dtype)
 
 
-def _rescaled_in_floats(layer: Layer, part: Operand) -> Expr:
+def _rescaled_in_floats(layer: Layer, part: LayerTensor) -> Expr:
     """As LiteRT brings uint8 to the output's scale before it concatenates."""
     output = layer.output
     if part.is_quantized_like(output):
@@ -139,7 +139,7 @@ def _rescaled_in_floats(layer: Layer, part: Operand) -> Expr:
 
 
 @converter("CONCATENATION")
-def concatenate(layer: Layer, first: Operand, *others: Operand) -> Expr:
+def concatenate(layer: Layer, first: LayerTensor, *others: LayerTensor) -> Expr:
     require(all(others), "an input is left out")
     parts, axis, output = (first, *others), layer.options["axis"], layer.output
     values = [part.expr for part in parts]
@@ -147,14 +147,14 @@ def concatenate(layer: Layer, first: Operand, *others: Operand) -> Expr:
         if not layer.is_exact(first) or all(map(output.is_quantized_like, parts)):
             scales, zero_points = map(tuple_of, zip(*(part.quantization for part in parts)))
             inputs = tuple_of(values), scales, zero_points, *output.quantization
-            return layer.activated(call("qnn.concatenate", *inputs, axis=axis))
+            return layer.apply_activation(call("qnn.concatenate", *inputs, axis=axis))
         if first.dtype == "uint8":
             values = [_rescaled_in_floats(layer, part) for part in parts]
-    return layer.activated(call("concatenate", tuple_of(values), axis=axis))
+    return layer.apply_activation(call("concatenate", tuple_of(values), axis=axis))
 
 
 @converter("PACK")
-def pack(layer: Layer, first: Operand, *others: Operand) -> Expr:
+def pack(layer: Layer, first: LayerTensor, *others: LayerTensor) -> Expr:
     require(all(others), "an input is left out")
     axis = layer.options["axis"]
     slices = (call("expand_dims", each.expr, axis=axis) for each in (first, *others))
@@ -162,14 +162,14 @@ def pack(layer: Layer, first: Operand, *others: Operand) -> Expr:
 
 
 @converter("UNPACK")
-def unpack(layer: Layer, data: Operand) -> list[Expr]:
+def unpack(layer: Layer, data: LayerTensor) -> list[Expr]:
     axis, count = layer.options["axis"], len(layer.outputs)
     pieces = [data.expr] if count == 1 else fields_of(call("split", data.expr, indices_or_sections=count, axis=axis))
     return [call("squeeze", piece, axis=[axis]) for piece in pieces]
 
 
 @converter("SPLIT")
-def split(layer: Layer, axis: Operand, data: Operand) -> list[Expr]:
+def split(layer: Layer, axis: LayerTensor, data: LayerTensor) -> list[Expr]:
     return fields_of(call("split", data.expr, indices_or_sections=len(layer.outputs), axis=axis.integer))
 
 
@@ -184,7 +184,7 @@ def _split_by_computed_lengths(data: Expr, lengths: Expr, axis: int, total: int)
 
 
 @converter("SPLIT_V")
-def split_v(layer: Layer, data: Operand, lengths: Operand, axis: Operand) -> list[Expr]:
+def split_v(layer: Layer, data: LayerTensor, lengths: LayerTensor, axis: LayerTensor) -> list[Expr]:
     along = dims.normalize_axis(axis.integer, data.rank)
     total, stated = known_size(data.expr, along), [layer.stated_shape(data.rank, each)[along] for each in layer.outputs]
     if not lengths.is_constant and stated.count(dims.ANY) > 1:
@@ -197,7 +197,7 @@ def split_v(layer: Layer, data: Operand, lengths: Operand, axis: Operand) -> lis
     return fields_of(pieces)
 
 
-def _pairs(widths: Operand) -> list[tuple[int, int]]:
+def _pairs(widths: LayerTensor) -> list[tuple[int, int]]:
     values = widths.integers
     require(min(values, default=0) >= 0 and len(values) % 2 == 0, f"{widths} must hold pairs of sizes, not {values}")
     return list(zip(values[::2], values[1::2]))
@@ -214,7 +214,7 @@ def _zero(layer: Layer) -> int:
 
 
 @converter("PAD", "PADV2", only_moves=True)
-def pad(layer: Layer, data: Operand, widths: Operand, value: Operand | None = None) -> Expr:
+def pad(layer: Layer, data: LayerTensor, widths: LayerTensor, value: LayerTensor | None = None) -> Expr:
     if not value:
         filler: Expr = const(_zero(layer), "float32" if layer.follows_tvm and data.is_quantized else "int32")
     elif value.is_constant and value.sizes() in ((), (1,)):
@@ -225,23 +225,23 @@ def pad(layer: Layer, data: Operand, widths: Operand, value: Operand | None = No
 
 
 @converter("MIRROR_PAD")
-def mirror_pad(layer: Layer, data: Operand, widths: Operand) -> Expr:
+def mirror_pad(layer: Layer, data: LayerTensor, widths: LayerTensor) -> Expr:
     mode = "SYMMETRIC" if layer.options["mode"] else "REFLECT"
     return call("nn.mirror_pad", data.expr, mode=mode, pad_width=_pairs(widths))
 
 
 @converter("SPACE_TO_BATCH_ND")
-def space_to_batch(layer: Layer, data: Operand, block: Operand, widths: Operand) -> Expr:
+def space_to_batch(layer: Layer, data: LayerTensor, block: LayerTensor, widths: LayerTensor) -> Expr:
     attrs = {"block_shape": block.integers, "paddings": _pairs(widths), "pad_value": _zero(layer)}
     return call("nn.space_to_batch_nd", data.expr, **attrs)
 
 
 @converter("BATCH_TO_SPACE_ND")
-def batch_to_space(layer: Layer, data: Operand, block: Operand, crops: Operand) -> Expr:
+def batch_to_space(layer: Layer, data: LayerTensor, block: LayerTensor, crops: LayerTensor) -> Expr:
     return call("nn.batch_to_space_nd", data.expr, block_shape=block.integers, crops=_pairs(crops))
 
 
-def _blocks(name: str, layer: Layer, data: Operand) -> Expr:
+def _blocks(name: str, layer: Layer, data: LayerTensor) -> Expr:
     return call(name, data.expr, block_size=layer.options["block_size"], layout="NHWC")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.operand import LayerTensor
 from relay.ir import dims
 from relay.ir.build import call, const, tensor_type, tuple_of
 from relay.ir.composites.shapes import cast_to, cut, reshape_to, stretch_to
@@ -19,7 +19,7 @@ def _end(size: Dim) -> int:
     return size if isinstance(size, int) else _FAR
 
 
-def _element(vector: Operand, index: int) -> Expr:
+def _element(vector: LayerTensor, index: int) -> Expr:
     return cast_to(call("take", vector.expr, const(index, "int32"), axis=0), "int32")
 
 
@@ -33,7 +33,7 @@ def _size(data: Expr, axis: int) -> Expr:
 
 
 @converter("SLICE", only_moves=True)
-def slice_(layer: Layer, data: Operand, begin: Operand, size: Operand) -> Expr:
+def slice_(layer: Layer, data: LayerTensor, begin: LayerTensor, size: LayerTensor) -> Expr:
     require(begin.shape == size.shape == (data.rank,), f"begin and size must have {data.rank} elements")
     if begin.is_constant and size.is_constant:
         starts, sizes = begin.integers, size.integers
@@ -63,7 +63,7 @@ def _clamp(position: Expr, size: Expr, step: int) -> Expr:
     return call("maximum", call("minimum", position, size - (step < 0)), const(-(step < 0), "int32"))
 
 
-def _bound(vector: Operand, entry: int, size: Expr, step: int) -> Expr:
+def _clamp_bound(vector: LayerTensor, entry: int, size: Expr, step: int) -> Expr:
     """A computed bound of a slice, counted from the start and kept within the axis as Python does."""
     given = _element(vector, entry)
     return _clamp(call("where", given < 0, given + size, given), size, step)
@@ -75,7 +75,7 @@ class _Subscript:
     With the option `offset`, an end counts from where the slice starts.
     """
 
-    def __init__(self, layer: Layer, rank: int, begin: Operand, end: Operand, steps: list[int]) -> None:
+    def __init__(self, layer: Layer, rank: int, begin: LayerTensor, end: LayerTensor, steps: list[int]) -> None:
         require(begin.shape == end.shape == (len(steps),), "begin, end and strides must have one length")
         require(all(steps), "a stride must not be zero")
         self.layer, self.begin, self.end, self.steps = layer, begin, end, steps
@@ -127,21 +127,21 @@ class _Subscript:
                 continue
             step, size = self.steps[entry], _size(data, axis)
             first, stop = (const(0, "int32"), size) if step > 0 else (size - 1, const(-1, "int32"))
-            start = first if entry in self.open_begin else _bound(self.begin, entry, size, step)
+            start = first if entry in self.open_begin else _clamp_bound(self.begin, entry, size, step)
             if isinstance(length := self.find_length(entry), int):
                 positions = _count(length) * step + start
             else:
                 if entry not in self.open_end and self.is_offset:
                     stop = _clamp(start + _element(self.end, entry), size, step)
                 elif entry not in self.open_end:
-                    stop = _bound(self.end, entry, size, step)
+                    stop = _clamp_bound(self.end, entry, size, step)
                 positions = call("arange", start, stop, const(step, "int32"), dtype="int32")
             data = call("take", data, positions, axis=axis, mode="fast")
         return data
 
 
 @converter("STRIDED_SLICE", only_moves=True)
-def strided_slice(layer: Layer, data: Operand, begin: Operand, end: Operand, strides: Operand) -> Expr:
+def strided_slice(layer: Layer, data: LayerTensor, begin: LayerTensor, end: LayerTensor, strides: LayerTensor) -> Expr:
     subscript = _Subscript(layer, data.rank, begin, end, strides.integers)
     is_constant = begin.is_constant and end.is_constant and (dims.is_static(data.shape) or not subscript.is_offset)
     part = (subscript.with_constant_bounds if is_constant else subscript.with_computed_bounds)(data.expr)
@@ -153,7 +153,7 @@ def strided_slice(layer: Layer, data: Operand, begin: Operand, end: Operand, str
 
 
 @converter("DYNAMIC_UPDATE_SLICE")
-def dynamic_update_slice(layer: Layer, data: Operand, update: Operand, begin: Operand) -> Expr:
+def dynamic_update_slice(layer: Layer, data: LayerTensor, update: LayerTensor, begin: LayerTensor) -> Expr:
     """The start is moved, if need be, so that the whole update fits."""
     whole, part = data.sizes(), update.sizes(data.rank)
     require(begin.shape == (data.rank,) and all(map(int.__le__, part, whole)), "the update does not fit the data")

@@ -1,7 +1,7 @@
 """Fourier transforms, and the parts of their complex results."""
 
 from relay.frontend.tflite_import.layer import Layer, converter
-from relay.frontend.tflite_import.operand import Operand
+from relay.frontend.tflite_import.operand import LayerTensor
 from relay.frontend.tflite_import.operators.arithmetic import root_of_squares
 from relay.ir.build import call, const, project, tuple_of
 from relay.ir.composites.shapes import cut, fields_of
@@ -10,7 +10,7 @@ from relay.ir.nodes import Expr
 
 
 @converter("RFFT2D")
-def rfft2d(layer: Layer, data: Operand, lengths: Operand) -> Expr:
+def rfft2d(layer: Layer, data: LayerTensor, lengths: LayerTensor) -> Expr:
     """The two last axes are first cut, or filled with zeros, to `lengths`."""
     rank, wanted = data.rank, lengths.integers
     require(rank >= 2 and len(wanted) == 2 and min(wanted) > 0, f"rank {rank} has no transform of the size {wanted}")
@@ -27,22 +27,22 @@ def rfft2d(layer: Layer, data: Operand, lengths: Operand) -> Expr:
     return tuple_of(parts)
 
 
-def _part(data: Operand, index: int) -> Expr:
+def _part(data: LayerTensor, index: int) -> Expr:
     require(data.dtype == "complex64", f"{data} must hold complex64, not {data.dtype}")
     return project(data.expr, index)
 
 
 @converter("REAL")
-def real_part(layer: Layer, data: Operand) -> Expr:
+def real_part(layer: Layer, data: LayerTensor) -> Expr:
     return _part(data, 0)
 
 
 @converter("IMAG")
-def imaginary_part(layer: Layer, data: Operand) -> Expr:
+def imaginary_part(layer: Layer, data: LayerTensor) -> Expr:
     return _part(data, 1)
 
 
 @converter("COMPLEX_ABS")
-def magnitude(layer: Layer, data: Operand) -> Expr:
+def magnitude(layer: Layer, data: LayerTensor) -> Expr:
     real, imaginary = _part(data, 0), _part(data, 1)
     return root_of_squares(real * real + imaginary * imaginary)

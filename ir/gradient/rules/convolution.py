@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 from relay.ir import dims
 from relay.ir.build import call, tensor_type
 from relay.ir.composites.shapes import cast_to, reshape_to
-from relay.ir.gradient.like import reshaped_like, sliced_like
+from relay.ir.gradient.like import reshape_like, slice_like
 from relay.ir.gradient.rule import rule
 from relay.ir.gradient.rules.shapes import layout_transform
 from relay.ir.nodes import Call, Expr
-from relay.ir.ops.convolution import Arranged, plan_backward_weight, plan_convolution
+from relay.ir.ops.convolution import ConvolutionTensor, plan_backward_weight, plan_convolution
 from relay.ir.ops.windows import Window
 
 
@@ -39,11 +39,11 @@ class _Tied(NamedTuple):
 
     def for_data(self) -> Expr:
         lengths, positions = tensor_type(self.data).shape[2:], tensor_type(self.result).shape[2:]
-        unreached = [length - axis.covered(count) for axis, length, count in zip(self.window, lengths, positions)]
+        unreached = [length - axis.measure_cover(count) for axis, length, count in zip(self.window, lengths, positions)]
         extra = [size if isinstance(size, int) else axis.stride - 1 for size, axis in zip(unreached, self.window)]
         name = f"nn.conv{len(self.window)}d_transpose"
         spread = call(name, self.result, self.weight, output_padding=extra, **self._attrs())
-        return spread if dims.is_static(tuple(unreached)) else sliced_like(spread, self.data)
+        return spread if dims.is_static(tuple(unreached)) else slice_like(spread, self.data)
 
     def for_weight(self) -> Expr:
         size, attrs = tuple(axis.size for axis in self.window), self._attrs()
@@ -58,10 +58,10 @@ class _Tied(NamedTuple):
             "reshape", call("transpose", grouped, axes=[2, 1, 0, *(n + 1 for n in spatial)]), newshape=[0, -3, -2]
         )
         attrs |= {"strides": attrs["dilation"], "dilation": attrs["strides"]}
-        return sliced_like(swapped(call(f"nn.conv{len(size)}d", data, swapped(self.result), **attrs)), self.weight)
+        return slice_like(swapped(call(f"nn.conv{len(size)}d", data, swapped(self.result), **attrs)), self.weight)
 
 
-def _plain(tensor: Expr, arranged: Arranged) -> Expr:
+def _plain(tensor: Expr, arranged: ConvolutionTensor) -> Expr:
     if arranged.layout == arranged.plain:
         return tensor
     return call("layout_transform", tensor, src_layout=arranged.layout, dst_layout=arranged.plain)
@@ -90,7 +90,7 @@ def _gradient(wrt: int, grad: Expr, result: Call, first: Expr, second: Expr, **a
     weight = _ungrouped(plain["weight"], plain["result"], len(window))
     found = getattr(_Tied(plain["data"], weight, plain["result"], window, plan.groups), f"for_{wanted}")()
     if wanted == "weight" and weight is not plain["weight"]:
-        found = reshaped_like(found, plain["weight"])
+        found = reshape_like(found, plain["weight"])
     layout, plain_layout, _ = parts[wanted]
     if layout == plain_layout:
         return found

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 
 from relay.ir.build import call, const_like, tensor_type
-from relay.ir.gradient.like import summed_like
+from relay.ir.gradient.like import sum_like
 from relay.ir.gradient.rule import no_gradient, rule
 from relay.ir.nodes import Call, Constant, Expr
 
@@ -13,7 +13,7 @@ no_gradient("ceil", "floor", "round", "sign", "trunc", "floor_divide", "trunc_di
 no_gradient("logical_and", "logical_not", "logical_or", "logical_xor")
 
 
-def kept_where(condition: Expr, grad: Expr) -> Expr:
+def keep_where(condition: Expr, grad: Expr) -> Expr:
     return call("where", condition, grad, const_like(0, grad))
 
 
@@ -60,7 +60,7 @@ for _names, _rule in _UNARY.items():
 
 
 def _share_of_winner(grad: Expr, wins: Expr, lhs: Expr, rhs: Expr) -> Expr:
-    return call("where", call("equal", lhs, rhs), grad * 0.5, kept_where(wins, grad))
+    return call("where", call("equal", lhs, rhs), grad * 0.5, keep_where(wins, grad))
 
 
 def _power_base(grad: Expr, result: Expr, base: Expr, exponent: Expr) -> Expr:
@@ -92,7 +92,7 @@ _BINARY["mod"] = _BINARY["trunc_mod"] = _BINARY["floor_mod"]
 
 
 def _unbroadcast(stretched: Callable[..., Expr], position: int, grad: Expr, result: Call, *inputs: Expr) -> Expr:
-    return summed_like(stretched(grad, result, *inputs), inputs[position])
+    return sum_like(stretched(grad, result, *inputs), inputs[position])
 
 
 for _name, _pair in _BINARY.items():
@@ -107,7 +107,7 @@ def unchanged(grad: Expr, *_: Expr, **__: object) -> Expr:
 
 @rule("clip")
 def clip(grad: Expr, result: Call, data: Expr, **_: float) -> Expr:
-    return kept_where(call("equal", data, result), grad)
+    return keep_where(call("equal", data, result), grad)
 
 
 @rule("nn.leaky_relu")
@@ -117,9 +117,9 @@ def leaky_relu(grad: Expr, result: Call, data: Expr, *, alpha: float) -> Expr:
 
 @rule("where", wrt=1)
 def where_chosen(grad: Expr, result: Call, condition: Expr, x: Expr, y: Expr) -> Expr:
-    return summed_like(kept_where(condition, grad), x)
+    return sum_like(keep_where(condition, grad), x)
 
 
 @rule("where", wrt=2)
 def where_other(grad: Expr, result: Call, condition: Expr, x: Expr, y: Expr) -> Expr:
-    return summed_like(dropped_where(condition, grad), y)
+    return sum_like(dropped_where(condition, grad), y)

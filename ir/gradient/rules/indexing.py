@@ -7,7 +7,7 @@ from relay.ir.build import call, const, tensor_type, tuple_of
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
-from relay.ir.gradient.like import counting, reshaped_like, size_of, sliced_like, stretched_like, zeros_like
+from relay.ir.gradient.like import make_iota, reshape_like, size_of, slice_like, stretch_like, zeros_like
 from relay.ir.gradient.rule import equivalent, no_gradient, rule
 from relay.ir.nodes import Call, Expr
 
@@ -18,31 +18,33 @@ def _flat(data: Expr) -> Expr:
     return call("reshape", data, newshape=[-1])
 
 
-def _scattered(zeros: Expr, indices: Expr, grad: Expr) -> Expr:
+def _scatter_gradient(zeros: Expr, indices: Expr, grad: Expr) -> Expr:
     """Adds up the slices of `grad` at `indices` along the first axis."""
     return call("scatter_nd", zeros, call("expand_dims", indices, axis=0), grad, mode="add")
 
 
-def by_positions(grad: Expr, result: Call, wrt: int, moved: Sequence[int] = (0,)) -> Expr:
+def differentiate_copy(grad: Expr, result: Call, wrt: int, moved: Sequence[int] = (0,)) -> Expr:
     """The gradient of any operator that only copies elements of the inputs `moved`.
 
     Applied to the elements' numbers in place of their values, the operator tells where each part of the result is from.
     """
     data, inputs = result.args[wrt], list(result.args)
     for position in moved:
-        inputs[position] = stretched_like(const(-1, "int64"), cast_to(inputs[position], "int64"))
-    inputs[wrt] = reshaped_like(counting(size_of(data)), data)
+        inputs[position] = stretch_like(const(-1, "int64"), cast_to(inputs[position], "int64"))
+    inputs[wrt] = reshape_like(make_iota(size_of(data)), data)
     attrs = {**result.attrs, "dtype": "int64"} if "dtype" in result.attrs else result.attrs
     origins = call(result.op.name, *inputs, **attrs)  # type: ignore[attr-defined]
     spare = int(len(moved) > 1)  # What comes from the other inputs goes to one more element, at -1.
-    sums = _scattered(zeros_like(pad_with(_flat(cast_to(data, tensor_type(grad).dtype)), [(0, spare)])), origins, grad)
-    return reshaped_like(pad_with(sums, [(0, -spare)]), data)
+    sums = _scatter_gradient(
+        zeros_like(pad_with(_flat(cast_to(data, tensor_type(grad).dtype)), [(0, spare)])), origins, grad
+    )
+    return reshape_like(pad_with(sums, [(0, -spare)]), data)
 
 
 def _copies(*names: str, moved: Sequence[int] = (0,), for_unknown_sizes: bool = False) -> None:
     for wrt in moved:
         register = rule(*names, wrt=wrt, for_unknown_sizes=for_unknown_sizes)
-        register(lambda grad, result, *_, _wrt=wrt, **__: by_positions(grad, result, _wrt, moved))
+        register(lambda grad, result, *_, _wrt=wrt, **__: differentiate_copy(grad, result, _wrt, moved))
 
 
 _copies("dyn.strided_slice", "dyn.tile")
@@ -55,15 +57,15 @@ _copies("dyn.one_hot", "dyn.sparse_to_dense", "sparse_to_dense", moved=(1, 2))
 @rule("take")
 def take(grad: Expr, result: Call, data: Expr, indices: Expr, *, batch_dims: int, axis: int | None, mode: str) -> Expr:
     if axis is None or batch_dims:
-        return by_positions(grad, result, 0)
+        return differentiate_copy(grad, result, 0)
     rank, count = tensor_type(data).rank, tensor_type(indices).rank
     axis %= rank
-    rows = call("take", counting(size_of(data, axis)), indices, mode=mode)
+    rows = call("take", make_iota(size_of(data, axis)), indices, mode=mode)
     if axis == 0:
-        return _scattered(zeros_like(data), rows, grad)
+        return _scatter_gradient(zeros_like(data), rows, grad)
     zeros = zeros_like(call("transpose", data, axes=[axis, *range(axis), *range(axis + 1, rank)]))
     taken_first = [*range(axis, axis + count), *range(axis), *range(axis + count, rank + count - 1)]
-    sums = _scattered(zeros, rows, call("transpose", grad, axes=taken_first))
+    sums = _scatter_gradient(zeros, rows, call("transpose", grad, axes=taken_first))
     return call("transpose", sums, axes=[*range(1, axis + 1), 0, *range(axis + 1, rank)])
 
 
@@ -75,7 +77,9 @@ def gather(grad: Expr, result: Call, data: Expr, indices: Expr, *, axis: int) ->
 @rule("gather_nd")
 def gather_nd(grad: Expr, result: Call, data: Expr, indices: Expr, *, batch_dims: int, **_: object) -> Expr:
     return (
-        by_positions(grad, result, 0) if batch_dims else call("scatter_nd", zeros_like(data), indices, grad, mode="add")
+        differentiate_copy(grad, result, 0)
+        if batch_dims
+        else call("scatter_nd", zeros_like(data), indices, grad, mode="add")
     )
 
 
@@ -87,23 +91,23 @@ def _adds(scatter: Call) -> bool:
 
 @rule("scatter_elements", "scatter_nd")
 def scatter_data(grad: Expr, result: Call, *_: Expr, **__: object) -> Expr:
-    return grad if _adds(result) else by_positions(grad, result, 0, (0, 2))
+    return grad if _adds(result) else differentiate_copy(grad, result, 0, (0, 2))
 
 
 @rule("scatter_nd", wrt=2)
 def scatter_nd_updates(grad: Expr, result: Call, data: Expr, indices: Expr, updates: Expr, *, mode: str) -> Expr:
-    return call("gather_nd", grad, indices) if _adds(result) else by_positions(grad, result, 2, (0, 2))
+    return call("gather_nd", grad, indices) if _adds(result) else differentiate_copy(grad, result, 2, (0, 2))
 
 
 @rule("scatter_elements", wrt=2)
 def scatter_updates(grad: Expr, result: Call, data: Expr, indices: Expr, updates: Expr, *, axis: int, **_: str) -> Expr:
     if not _adds(result):
-        return by_positions(grad, result, 2, (0, 2))
+        return differentiate_copy(grad, result, 2, (0, 2))
     rank = tensor_type(data).rank
     others = [other for other in range(rank) if other != axis % rank]
     gathered = call("gather", call("slice_like", grad, indices, axes=others) if others else grad, indices, axis=axis)
-    used = sliced_like(updates, indices)
-    return by_positions(gathered, used, 0) if isinstance(used, Call) and used is not updates else gathered
+    used = slice_like(updates, indices)
+    return differentiate_copy(gathered, used, 0) if isinstance(used, Call) and used is not updates else gathered
 
 
 @equivalent("dyn.topk")

@@ -11,7 +11,7 @@ from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import known_size
-from relay.ir.gradient.like import every, sliced_like, zeros_like
+from relay.ir.gradient.like import slice_like, stride_axes, zeros_like
 from relay.ir.gradient.rule import equivalent, rule
 from relay.ir.nodes import Call, Expr
 from relay.ir.ops.pooling import plan_adaptive_pool, plan_pool
@@ -40,7 +40,7 @@ def max_pool2d_grad(grad: Expr, result: Call, pooled_grad: Expr, data: Expr, **a
     data, grad = pad_with(data, widths, math.nan), pad_with(grad, widths)
     for tap in product(*(reversed(range(size)) for size in attrs["pool_size"])):
         begin = [index * along.dilation for index, along in zip(tap, window)]
-        value, part = (sliced_like(every(each, axes, begin, attrs["strides"]), maxima) for each in (data, grad))
+        value, part = (slice_like(stride_axes(each, axes, begin, attrs["strides"]), maxima) for each in (data, grad))
         picked = call("where", call("equal", value, maxima), part, picked)
     return picked
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from relay.ir.build import call, tensor_type
 from relay.ir.composites.shapes import cast_to
-from relay.ir.gradient.like import summed_like
+from relay.ir.gradient.like import sum_like
 from relay.ir.gradient.rule import rule
 from relay.ir.nodes import Call, Expr
 
@@ -17,7 +17,7 @@ def _multiplier(name: str, grad: Expr) -> Callable[[Expr, bool, Expr, bool], Exp
     )
 
 
-def _flipped(data: Expr) -> Expr:
+def _transpose_matrices(data: Expr) -> Expr:
     rank = tensor_type(data).rank
     return call("transpose", data, axes=[*range(rank - 2), rank - 1, rank - 2])
 
@@ -31,14 +31,18 @@ def matmul_a(
     grad: Expr, result: Call, a: Expr, b: Expr, *, transpose_a: bool = False, transpose_b: bool = True, **_: object
 ) -> Expr:
     product = _multiplier("nn.matmul", grad)(grad, False, b, not transpose_b)
-    return _flipped(product) if transpose_a else product
+    return _transpose_matrices(product) if transpose_a else product
 
 
 @rule("nn.dense", "nn.matmul", wrt=1)
 def matmul_b(
     grad: Expr, result: Call, a: Expr, b: Expr, *, transpose_a: bool = False, transpose_b: bool = True, **_: object
 ) -> Expr:
-    times, grad, a = _multiplier("nn.matmul", grad), _as_matrix(grad), _as_matrix(_flipped(a) if transpose_a else a)
+    times, grad, a = (
+        _multiplier("nn.matmul", grad),
+        _as_matrix(grad),
+        _as_matrix(_transpose_matrices(a) if transpose_a else a),
+    )
     return times(grad, True, a, False) if transpose_b else times(a, True, grad, False)
 
 
@@ -48,7 +52,7 @@ def batch_a(
 ) -> Expr:
     times = _multiplier("nn.batch_matmul", grad)
     product = times(b, transpose_b, grad, True) if transpose_a else times(grad, False, b, not transpose_b)
-    return summed_like(cast_to(product, tensor_type(a).dtype), a)
+    return sum_like(cast_to(product, tensor_type(a).dtype), a)
 
 
 @rule("nn.batch_matmul", wrt=1)
@@ -57,4 +61,4 @@ def batch_b(
 ) -> Expr:
     times = _multiplier("nn.batch_matmul", grad)
     product = times(grad, True, a, transpose_a) if transpose_b else times(a, not transpose_a, grad, False)
-    return summed_like(cast_to(product, tensor_type(b).dtype), b)
+    return sum_like(cast_to(product, tensor_type(b).dtype), b)

@@ -8,9 +8,9 @@ from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import cast_to, fields_of
-from relay.ir.gradient.like import counting, every, reshaped_like, size_of, sliced_like, stretched_like, summed_like
+from relay.ir.gradient.like import make_iota, reshape_like, size_of, slice_like, stretch_like, stride_axes, sum_like
 from relay.ir.gradient.rule import rule
-from relay.ir.gradient.rules.indexing import by_positions
+from relay.ir.gradient.rules.indexing import differentiate_copy
 from relay.ir.nodes import Call, Expr
 from relay.ir.ops.padding import Widths
 from relay.ir.ops.shapes import permutation
@@ -20,22 +20,22 @@ from relay.ir.ops.slices import axis_slices
 @rule("reshape", "reshape_like", "contrib_reverse_reshape", "expand_dims", "squeeze", "nn.batch_flatten")
 @rule("dyn.reshape", "dyn.expand_dims", "dyn.squeeze")
 def reshape(grad: Expr, result: Call, data: Expr, *_: Expr, **__: object) -> Expr:
-    return reshaped_like(grad, data)
+    return reshape_like(grad, data)
 
 
 @rule("broadcast_to", "broadcast_to_like", "dyn.broadcast_to", "full", "dyn.full")
 def broadcast(grad: Expr, result: Call, data: Expr, *_: Expr, **__: object) -> Expr:
-    return summed_like(grad, data)
+    return sum_like(grad, data)
 
 
 @rule("full_like", wrt=1)
 def full_like(grad: Expr, result: Call, data: Expr, fill_value: Expr) -> Expr:
-    return summed_like(grad, fill_value)
+    return sum_like(grad, fill_value)
 
 
 @rule("collapse_sum_like", "collapse_sum_to")
 def collapse(grad: Expr, result: Call, data: Expr, target: Expr, **_: object) -> Expr:
-    return stretched_like(grad, data)
+    return stretch_like(grad, data)
 
 
 @rule("transpose")
@@ -51,7 +51,7 @@ def layout_transform(grad: Expr, result: Call, data: Expr, *, src_layout: str, d
         whole = "".join(filter(str.isupper, src_layout))
         joined = call("layout_transform", data, src_layout=src_layout, dst_layout=whole)
         grad, dst_layout = layout_transform(grad, result, joined, src_layout=whole, dst_layout=dst_layout), whole
-    return sliced_like(call("layout_transform", grad, src_layout=dst_layout, dst_layout=src_layout), data)
+    return slice_like(call("layout_transform", grad, src_layout=dst_layout, dst_layout=src_layout), data)
 
 
 @rule("concatenate")
@@ -64,7 +64,7 @@ def concatenate(grad: Expr, result: Call, data: Expr, *, axis: int) -> Expr:
         return call("split", grad, indices_or_sections=list(accumulate(sizes[:-1])), axis=axis)
     lengths = [size_of(piece, axis) for piece in pieces]
     starts = accumulate(lengths, initial=const(0, "int64"))
-    return tuple_of(call("take", grad, start + counting(length), axis=axis) for start, length in zip(starts, lengths))
+    return tuple_of(call("take", grad, start + make_iota(length), axis=axis) for start, length in zip(starts, lengths))
 
 
 @rule("split")
@@ -81,7 +81,7 @@ def reverse(grad: Expr, result: Call, data: Expr, *, axis: int | None) -> Expr:
 def strided_slice(grad: Expr, result: Call, data: Expr, **attrs: Any) -> Expr:
     shape = tensor_type(data).shape
     if not dims.is_static(shape):
-        return by_positions(grad, result, 0)
+        return differentiate_copy(grad, result, 0)
     ranges = [range(size)[part] for size, part in zip(shape, axis_slices(len(shape), **attrs))]
     for axis, read in enumerate(ranges):
         if read.step < 0:
@@ -94,20 +94,20 @@ def strided_slice(grad: Expr, result: Call, data: Expr, **attrs: Any) -> Expr:
 
 @rule("nn.dilate")
 def dilate(grad: Expr, result: Call, data: Expr, *, strides: Ints, dilation_value: float) -> Expr:
-    return every(grad, range(len(strides)), [0] * len(strides), strides)
+    return stride_axes(grad, range(len(strides)), [0] * len(strides), strides)
 
 
 @rule("nn.pad")
 def pad_data(grad: Expr, result: Call, data: Expr, pad_value: Expr, *, pad_width: Widths, pad_mode: str) -> Expr:
     if pad_mode != "constant":
-        return by_positions(grad, result, 0, (0, 1))
+        return differentiate_copy(grad, result, 0, (0, 1))
     return pad_with(grad, [(-before, -after) for before, after in pad_width])
 
 
 @rule("nn.pad", wrt=1)
 def pad_value(grad: Expr, result: Call, data: Expr, pad_value: Expr, **attrs: Any) -> Expr:
-    is_new = call("nn.pad", stretched_like(const_like(0, data), data), const_like(1, data), **attrs)
-    return reshaped_like(call("sum", call("where", is_new, grad, const_like(0, grad))), pad_value)
+    is_new = call("nn.pad", stretch_like(const_like(0, data), data), const_like(1, data), **attrs)
+    return reshape_like(call("sum", call("where", is_new, grad, const_like(0, grad))), pad_value)
 
 
 @rule("arange")
@@ -117,4 +117,4 @@ def arange_start(grad: Expr, *_: Expr, dtype: str) -> Expr:
 
 @rule("arange", wrt=2)
 def arange_step(grad: Expr, *_: Expr, dtype: str) -> Expr:
-    return call("sum", grad * cast_to(counting(size_of(grad)), dtype))
+    return call("sum", grad * cast_to(make_iota(size_of(grad)), dtype))

@@ -1,6 +1,6 @@
 """Recognises the dilated convolutions that TensorFlow writes as plain ones on a rearranged batch."""
 
-from relay.ir.analysis.calls import called, typed_call
+from relay.ir.analysis.calls import match_call, rebuild_call
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.passes.algebra.explicit_padding import implicit_padding
@@ -11,12 +11,12 @@ from relay.ir.passes.table import register_pass
 @register_pass(opt_level=0)
 def FlattenAtrousConv(module: IRModule) -> IRModule:
     """Writes `nn.space_to_batch_nd`, a convolution and `nn.batch_to_space_nd` as one dilated convolution."""
-    return rewrite_calls(module, _flattened)
+    return rewrite_calls(module, _flatten_atrous)
 
 
-def _flattened(node: Call) -> Expr | None:
-    convolution = called(node, "nn.batch_to_space_nd") and called(node.args[0], "nn.conv2d", "qnn.conv2d")
-    if not convolution or not (split := called(convolution.args[0], "nn.space_to_batch_nd")):
+def _flatten_atrous(node: Call) -> Expr | None:
+    convolution = match_call(node, "nn.batch_to_space_nd") and match_call(node.args[0], "nn.conv2d", "qnn.conv2d")
+    if not convolution or not (split := match_call(convolution.args[0], "nn.space_to_batch_nd")):
         return None
     attrs, block = convolution.attrs, split.attrs.block_shape
     is_plain = attrs.strides == attrs.dilation == (1, 1) and not any(attrs.padding)
@@ -27,4 +27,4 @@ def _flattened(node: Call) -> Expr | None:
     widths = list(zip(split.attrs.paddings, node.attrs.crops))
     padding = tuple(added[side] - cut[side] for side in (0, 1) for added, cut in widths)
     args = [split.args[0], *convolution.args[1:]]
-    return typed_call(convolution, args, padding=padding, dilation=block) if min(padding) >= 0 else None
+    return rebuild_call(convolution, args, padding=padding, dilation=block) if min(padding) >= 0 else None

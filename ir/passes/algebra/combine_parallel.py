@@ -6,7 +6,7 @@ from functools import partial
 from itertools import accumulate
 from typing import Protocol
 
-from relay.ir.analysis.calls import BINARY, called, is_unary, typed_call
+from relay.ir.analysis.calls import BINARY, is_unary, match_call, rebuild_call
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import call, project, tuple_of
 from relay.ir.inference import infer_module
@@ -15,10 +15,10 @@ from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.passes.pipeline.manager import map_functions
-from relay.ir.passes.rewriter import Subject
+from relay.ir.passes.rewriter import FunctionInfo
 from relay.ir.passes.table import register_pass
-from relay.ir.support.memory import collector_paused
-from relay.ir.traversal import hand_down_span, reachable, rebuilt
+from relay.ir.support.memory import pause_collector
+from relay.ir.traversal import hand_down_span, reachable, rebuild_node
 
 
 @register_pass(opt_level=4)
@@ -80,7 +80,7 @@ class _SideBySide:
         self.sizes = [product.checked_type.shape[self.axis] for product in products]
         weight = call("concatenate", tuple_of(product.args[1] for product in products), axis=axes[0])
         width = {key: sum(self.sizes) for key in ("channels", "units") if key in first.attrs}
-        self.result = typed_call(first, [first.args[0], weight], **width)
+        self.result = rebuild_call(first, [first.args[0], weight], **width)
 
     @staticmethod
     def key(product: Call) -> Hashable:
@@ -93,7 +93,7 @@ class _SideBySide:
             rank = step.checked_type.rank
             return call("concatenate", tuple_of(operands)) if step.attrs.axis % rank == self.axis % rank else None
         if self.name == "nn.dense":
-            operands = list(map(self.widened, operands, self.sizes))
+            operands = list(map(self.widen_operand, operands, self.sizes))
         shapes = [operand.checked_type.shape for operand in operands]
         if any(len(shape) < -self.axis or shape[self.axis] != size for shape, size in zip(shapes, self.sizes)):
             return None
@@ -103,7 +103,7 @@ class _SideBySide:
         return call("concatenate", tuple_of(operands), axis=axis)
 
     @staticmethod
-    def widened(operand: Expr, size: int) -> Expr:
+    def widen_operand(operand: Expr, size: int) -> Expr:
         if not operand.checked_type.rank:
             operand = call("expand_dims", operand, axis=-1)
         shape = operand.checked_type.shape
@@ -139,16 +139,16 @@ class _Batched:
         return [call("squeeze", project(pieces, n), axis=[0]) for n in range(self.count)]
 
 
-@collector_paused()
+@pause_collector()
 def _combined(module: IRModule, name: str, kind: type[_Combination], least: int) -> IRModule:
     effects = Effects(infer_module(module))
     return map_functions(
-        effects.module, lambda function: _Combiner(Subject(function, effects), name).run(kind, max(least, 2))
+        effects.module, lambda function: _Combiner(FunctionInfo(function, effects), name).run(kind, max(least, 2))
     )
 
 
 class _Combiner:
-    def __init__(self, subject: Subject, name: str) -> None:
+    def __init__(self, subject: FunctionInfo, name: str) -> None:
         self.subject, self.name = subject, name
         self.position = {node: n for n, node in enumerate(subject.order)}
         self.user = {child: node for node in subject.order for child in node.children}
@@ -166,13 +166,17 @@ class _Combiner:
     def groups(self, key_of: Callable[[Call], Hashable]) -> list[list[Call]]:
         groups: dict[Hashable, list[Call]] = defaultdict(list)
         for node in self.subject.order:
-            if (product := called(node, self.name)) and self.subject.is_plain_call(node) and (key := key_of(product)):
+            if (
+                (product := match_call(node, self.name))
+                and self.subject.is_plain_call(node)
+                and (key := key_of(product))
+            ):
                 group = groups[product.args[0], self.subject.scopes.home[node], key]
                 if self.is_ready(product.args[1], group[0] if group else node):
                     group.append(product)
         return list(groups.values())
 
-    def extended(self, combination: _Combination, ends: Sequence[Call], first: Call) -> list[Call] | None:
+    def extend_combination(self, combination: _Combination, ends: Sequence[Call], first: Call) -> list[Call] | None:
         """Adds the branches' next steps to the combination and gives them, if they are all alike."""
         subject, home = self.subject, self.subject.scopes.home
         users = [self.user[end] for end in ends if subject.use_counts[end] == 1]
@@ -187,8 +191,8 @@ class _Combiner:
         args: list[Expr] = [combination.result]
         if not is_unary(steps[0]):
             side = steps[0].args.index(ends[0])
-            adds_bias = side == 0 and called(steps[0], "nn.bias_add")
-            if not (adds_bias or called(steps[0], *BINARY)):
+            adds_bias = side == 0 and match_call(steps[0], "nn.bias_add")
+            if not (adds_bias or match_call(steps[0], *BINARY)):
                 return None
             operands = [step.args[1 - side] for step in steps]
             if not all(self.is_ready(each, first) for each in operands):
@@ -196,7 +200,7 @@ class _Combiner:
             if (operand := combination.operand(steps[0], operands)) is None:
                 return None
             args.insert(1 - side, operand)
-        combination.result = typed_call(steps[0], args)
+        combination.result = rebuild_call(steps[0], args)
         return steps
 
     def run(self, kind: type[_Combination], least: int) -> Expr:
@@ -205,7 +209,7 @@ class _Combiner:
         for ends in self.groups(kind.key):
             if len(ends) >= least:
                 combination, first = kind(ends), ends[0]
-                while steps := self.extended(combination, ends, first):
+                while steps := self.extend_combination(combination, ends, first):
                     ends = steps
                 for end, part in zip(ends, combination.parts()):
                     replacements[end] = hand_down_span(end, part, existing)
@@ -213,5 +217,5 @@ class _Combiner:
         root: Expr = self.subject.function
         new: dict[Expr, Expr] = {}
         for node in reachable([root], lambda node: (replacements[node],) if node in replacements else node.children):
-            new[node] = new[replacements[node]] if node in replacements else rebuilt(node, new)
+            new[node] = new[replacements[node]] if node in replacements else rebuild_node(node, new)
         return new[root]

@@ -1,7 +1,7 @@
 """Moves padding from `nn.pad` into the convolution or pool that follows."""
 
 from relay.ir import dtypes
-from relay.ir.analysis.calls import called, single_value, typed_call
+from relay.ir.analysis.calls import match_call, rebuild_call, single_value
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
@@ -32,9 +32,9 @@ def implicit_padding(node: Call) -> float | None:
 
 
 def _with_padding_folded(node: Call) -> Expr | None:
-    if not called(node, "qnn.conv2d", *_CONVOLUTIONS, *_MAXIMA, *_AVERAGES):
+    if not match_call(node, "qnn.conv2d", *_CONVOLUTIONS, *_MAXIMA, *_AVERAGES):
         return None
-    pad, value = called(node.args[0], "nn.pad"), implicit_padding(node)
+    pad, value = match_call(node.args[0], "nn.pad"), implicit_padding(node)
     if not pad or pad.attrs.pad_mode != "constant" or value is None or single_value(pad.args[1]) != value:
         return None
     layout, widths = parse_layout(node.attrs.get("data_layout") or node.attrs.layout), pad.attrs.pad_width
@@ -46,4 +46,4 @@ def _with_padding_folded(node: Call) -> Expr | None:
     own = padding_pairs(node.attrs.padding, len(axes))
     padding = tuple(pair[side] + widths[axis][side] for side in (0, 1) for pair, axis in zip(own, axes))
     counted = {"count_include_pad": True} if op_name(node) in _AVERAGES else {}
-    return typed_call(node, [pad.args[0], *node.args[1:]], padding=padding, **counted)
+    return rebuild_call(node, [pad.args[0], *node.args[1:]], padding=padding, **counted)

@@ -9,7 +9,7 @@ from math import inf
 from typing import Any, NamedTuple
 
 from relay.ir import dims, dtypes
-from relay.ir.analysis.calls import called, either_way, typed_call
+from relay.ir.analysis.calls import match_call, permute_operands, rebuild_call
 from relay.ir.attrs import Ints
 from relay.ir.build import along_axis, call
 from relay.ir.module import IRModule
@@ -17,7 +17,7 @@ from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import Fusion, declaration_of, op_name
 from relay.ir.ops.layout import parse_layout
 from relay.ir.passes.cleanup.fold_constants import Folder
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.tensor import Array
 
@@ -74,7 +74,7 @@ def _is_cramped(node: Expr) -> bool:
 
 def _constant_values(node: Expr) -> Array | None:
     """The elements of a constant, or of a view of one."""
-    while view := called(node, "reshape", "expand_dims", "squeeze", "transpose"):
+    while view := match_call(node, "reshape", "expand_dims", "squeeze", "transpose"):
         node = view.args[0]
     return node.array.astype("float64") if isinstance(node, Constant) else None
 
@@ -120,7 +120,7 @@ def _count(tensor: Expr, axes: Ints) -> dims.Dim:
 
 def _channel_axes(node: Expr, *, of_result: bool) -> tuple[Ints, Ints] | None:
     """The axes of a product's result or data, and those of its weight that match them one to one."""
-    if not (product := called(node, *_PRODUCTS)):
+    if not (product := match_call(node, *_PRODUCTS)):
         return None
     (data, weight), attrs = product.args, product.attrs
     tensor, dtype = node if of_result else data, node.checked_type.dtype
@@ -146,7 +146,7 @@ def _is_per_channel(operand: Expr, tensor: Expr, axes: Ints) -> bool:
 
 def _carrying_term(node: Call, axes: Ints) -> int | None:
     """The position of the first term of a sum that has its type, and to which one number for each channel is added."""
-    for position, (term, other) in enumerate(either_way(node)):
+    for position, (term, other) in enumerate(permute_operands(node)):
         if term is not other and term.known_type == node.known_type and _is_per_channel(other, term, axes):
             return position
     return None
@@ -197,11 +197,11 @@ class _Folder(Rewriter):
     def with_scaled_weight(self, node: Call, factor: Expr, *, of_result: bool) -> Expr:
         (data, weight), axes = node.args, _channel_axes(node, of_result=of_result)
         assert axes
-        return typed_call(node, [data, call("multiply", weight, _spread(factor, weight, axes[1]))])
+        return rebuild_call(node, [data, call("multiply", weight, _spread(factor, weight, axes[1]))])
 
 
 class _Backward(_Folder):
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: FunctionInfo) -> None:
         super().__init__(subject)
         calls = [node for node in subject.order if isinstance(node, Call) and subject.is_plain_call(node)]
         self.paths: dict[Expr, _Path] = {}
@@ -214,7 +214,7 @@ class _Backward(_Folder):
         for node in reversed(calls):
             if node in self.factors and op_name(node) not in _PRODUCTS:
                 self.factors |= dict.fromkeys(self.carriers(node), self.factors[node])
-            for tensor, operand in either_way(node) if op_name(node) == "multiply" else ():
+            for tensor, operand in permute_operands(node) if op_name(node) == "multiply" else ():
                 if factor := self.factor(operand, tensor, self.paths.get(tensor)):
                     self.factors[tensor], self.folded[node] = factor, tensor
 
@@ -225,7 +225,7 @@ class _Backward(_Folder):
     def path_from(self, node: Call) -> _Path | None:
         if axes := _channel_axes(node, of_result=True):
             return _path_to_weight(node, axes)
-        if not called(node, *_RECTIFIERS, *_SUMS, "nn.bias_add") or not (carriers := self.carriers(node)):
+        if not match_call(node, *_RECTIFIERS, *_SUMS, "nn.bias_add") or not (carriers := self.carriers(node)):
             return None
         path = self.paths[carriers[0]]
         if _is_cramped(node) and (len(carriers) == 2 or op_name(node) == "nn.leaky_relu"):
@@ -251,13 +251,13 @@ class _Backward(_Folder):
             return self.with_scaled_weight(node, factor, of_result=True)
         if op_name(old) != "nn.bias_add":
             factor = _spread(factor, old, self.paths[old].axes)
-        return typed_call(
+        return rebuild_call(
             node, [self.new[a] if a in carriers else call("multiply", self.new[a], factor) for a in old.args]
         )
 
 
 class _Forward(_Folder):
-    def __init__(self, subject: Subject) -> None:
+    def __init__(self, subject: FunctionInfo) -> None:
         super().__init__(subject)
         self.paths: dict[Expr, _Path | None] = {}
         """The path that all the uses of a node have in common."""
@@ -286,7 +286,7 @@ class _Forward(_Folder):
         if not (isinstance(old, Call) and isinstance(node, Call) and self.subject.is_plain_call(old)):
             return node
         path = self.paths[old]
-        for tensor, operand in either_way(old) if op_name(old) == "multiply" else ():
+        for tensor, operand in permute_operands(old) if op_name(old) == "multiply" else ():
             if tensor.known_type == old.known_type and (factor := self.factor(operand, tensor, path)):
                 self.factors[old] = factor
                 return self.new[tensor]
@@ -296,6 +296,6 @@ class _Forward(_Folder):
             return self.with_scaled_weight(node, factor, of_result=False)
         assert path
         self.factors[old], factor = factor, _spread(factor, old, path.axes)
-        return typed_call(
+        return rebuild_call(
             node, [self.new[a] if a in self.factors else call("divide", self.new[a], factor) for a in old.args]
         )

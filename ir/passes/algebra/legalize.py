@@ -10,7 +10,7 @@ from relay.ir.nodes import Call, Expr
 from relay.ir.op import Op, declaration_of, op_name
 from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
-from relay.ir.traversal import reachable, rebuilt
+from relay.ir.traversal import reachable, rebuild_node
 from relay.ir.tuple_wrapper import TupleWrapper
 
 
@@ -68,6 +68,6 @@ def _unquantized(node: Expr) -> Expr | None:
     new = {operand: operand for arg in node.args for operand in (arg, *arg.children)}
     for part in reachable([expansion], lambda part: () if part in new else part.children):
         if part not in new:
-            copy = rebuilt(part, new).typed(part.known_type)
+            copy = rebuild_node(part, new).set_type(part.known_type)
             new[part] = _unquantized(copy) or copy
     return new[expansion]

@@ -6,7 +6,7 @@ from functools import partial
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 
 
@@ -17,7 +17,7 @@ def EliminateCommonSubexpr(module: IRModule, fskip: Callable[[Expr], object] | N
 
 
 class _Merger(Rewriter):
-    def __init__(self, subject: Subject, skips: Callable[[Expr], object] | None) -> None:
+    def __init__(self, subject: FunctionInfo, skips: Callable[[Expr], object] | None) -> None:
         super().__init__(subject)
         self.skips = skips
         self.literals: dict[object, Expr] = {}

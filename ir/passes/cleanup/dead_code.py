@@ -6,7 +6,7 @@ from functools import partial
 
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope
 from relay.ir.traversal import reachable
@@ -21,7 +21,7 @@ def DeadCodeElimination(module: IRModule, inline_once: bool = False, ignore_impu
 class LetRemover(Rewriter):
     """Puts values in place of the variables that have at most `most_uses`."""
 
-    def __init__(self, subject: Subject, most_uses: float) -> None:
+    def __init__(self, subject: FunctionInfo, most_uses: float) -> None:
         super().__init__(subject)
         self.most_uses = most_uses
         self.users: dict[Expr, list[Expr]] = defaultdict(list)

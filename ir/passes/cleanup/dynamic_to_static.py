@@ -2,12 +2,12 @@
 
 from functools import partial
 
-from relay.ir.analysis.calls import typed_call
+from relay.ir.analysis.calls import rebuild_call
 from relay.ir.composite import composites, expand
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import declaration_of, op_name
-from relay.ir.passes.cleanup.fold_constants import Folder, folding_for
+from relay.ir.passes.cleanup.fold_constants import Folder, make_folder
 from relay.ir.passes.rewriter import rewrite_module
 from relay.ir.passes.table import register_pass
 
@@ -15,7 +15,7 @@ from relay.ir.passes.table import register_pass
 @register_pass(opt_level=2)
 def DynamicToStatic(module: IRModule) -> IRModule:
     """Folds constants, and gives each `dyn.*` operator whose sizes are then known its static form."""
-    return rewrite_module(module, partial(_Specializer, fold=folding_for(module.functions.values())))
+    return rewrite_module(module, partial(_Specializer, fold=make_folder(module.functions.values())))
 
 
 class _Specializer(Folder):
@@ -29,4 +29,4 @@ class _Specializer(Folder):
 
     def static_form(self, call: Call, name: str) -> Expr | None:
         node = expand(self.with_values(call, composites()[name].known))
-        return typed_call(node, node.args) if isinstance(node, Call) else node
+        return rebuild_call(node, node.args) if isinstance(node, Call) else node

@@ -6,14 +6,14 @@ from math import prod
 from typing import Any
 
 from relay.ir import hooks
-from relay.ir.analysis.calls import typed_call
+from relay.ir.analysis.calls import rebuild_call
 from relay.ir.build import const, tuple_of
-from relay.ir.builders import declared
+from relay.ir.builders import require_declaration
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, op_name
-from relay.ir.passes.rewriter import Rewriter, Subject, fits, rewrite_module
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, fits, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import post_order
 
@@ -21,10 +21,10 @@ from relay.ir.traversal import post_order
 @register_pass(opt_level=2)
 def FoldConstant(module: IRModule, fold_qnn: bool = False) -> IRModule:
     """Computes what depends only on constants and known shapes. `qnn.*` operators stay, unless `fold_qnn`."""
-    return rewrite_module(module, partial(Folder, fold=folding_for(module.functions.values()), fold_qnn=fold_qnn))
+    return rewrite_module(module, partial(Folder, fold=make_folder(module.functions.values()), fold_qnn=fold_qnn))
 
 
-def folding_for(functions: Iterable[Expr]) -> Callable[[Call], Any]:
+def make_folder(functions: Iterable[Expr]) -> Callable[[Call], Any]:
     """Gives the value of a call on constants, or None, out of one budget for all of `functions`.
 
     A pass is asked to fold, so it accepts larger results than an import does.
@@ -39,14 +39,16 @@ def evaluate(expr: Expr) -> Any:
 
 
 class Folder(Rewriter):
-    def __init__(self, subject: Subject, fold: Callable[[Call], Any] | None = None, fold_qnn: bool = False) -> None:
+    def __init__(
+        self, subject: FunctionInfo, fold: Callable[[Call], Any] | None = None, fold_qnn: bool = False
+    ) -> None:
         super().__init__(subject)
-        self.fold, self.fold_qnn = fold or folding_for([subject.function]), fold_qnn
+        self.fold, self.fold_qnn = fold or make_folder([subject.function]), fold_qnn
         self.values: dict[Expr, Expr] = {}
         """The constant, or tuple of constants, that a new node stands for."""
 
     def rule(self, old: Expr, node: Expr) -> Expr:
-        result = self.folded(old, node)
+        result = self.fold_node(old, node)
         if result not in self.values:
             self.note_value(result)
         return result
@@ -59,7 +61,7 @@ class Folder(Rewriter):
         elif op_name(node) == "on_device" and node.children[0] in self.values:
             self.values[node] = self.values[node.children[0]]
 
-    def folded(self, old: Expr, node: Expr) -> Expr:
+    def fold_node(self, old: Expr, node: Expr) -> Expr:
         match node:
             case Call() if op_name(node) and old not in self.subject.effects:
                 return node if old in self.subject.within_primitives else self.operator(node)
@@ -79,9 +81,9 @@ class Folder(Rewriter):
         # `zeros` and `ones` are smaller as they are.
         if not call.args or name in ("on_device", "device_copy") or not all(arg in self.values for arg in call.args):
             return call
-        if declared(Op.get(name)).is_quantized and not self.fold_qnn:
+        if require_declaration(Op.get(name)).is_quantized and not self.fold_qnn:
             return call
-        return self.attempt(self.computed, call)
+        return self.attempt(self.compute_call, call)
 
     def attempt(self, rewrite: Callable[..., Expr | None], call: Call, *args: object) -> Expr:
         """A call that fails is left to fail when it runs, which it may never do."""
@@ -91,9 +93,9 @@ class Folder(Rewriter):
             return call
 
     def with_values(self, call: Call, positions: Container[int]) -> Call:
-        return typed_call(call, [self.values.get(a, a) if n in positions else a for n, a in enumerate(call.args)])
+        return rebuild_call(call, [self.values.get(a, a) if n in positions else a for n, a in enumerate(call.args)])
 
-    def computed(self, call: Call) -> Expr | None:
+    def compute_call(self, call: Call) -> Expr | None:
         value = self.fold(self.with_values(call, range(len(call.args))))
         return None if value is None else self.literal(value, call)
 

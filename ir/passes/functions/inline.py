@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from relay.ir.analysis.callees import known_callees
+from relay.ir.analysis.callees import list_known_callees
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import with_lets
 from relay.ir.inference import infer_module
@@ -10,20 +10,20 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, GlobalVar
 from relay.ir.passes.table import register_pass
 from relay.ir.rewrites.copies import has_exact_types
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import Task, post_order, reachable, trampoline
 from relay.ir.variables import bound_by
 
 
 @register_pass(opt_level=1)
-@collector_paused()
+@pause_collector()
 def Inline(module: IRModule) -> IRModule:
     """Replaces each use of a global marked `Inline` by its body, and removes it. It does not write types in.
 
     As in TVM, one that calls a global that stays, such as itself, also stays, and one with a `Compiler` is put in place
     as a function.
     """
-    uses = {var.name_hint: known_callees(module, var.name_hint) for var in module}
+    uses = {var.name_hint: list_known_callees(module, var.name_hint) for var in module}
     inlined: set[str] = set()
     for name in reachable(uses, uses.__getitem__):
         if module[name].attrs.get("Inline") and inlined.issuperset(uses[name]):
@@ -48,7 +48,7 @@ class _Inliner:
         """A global, or its body, with variables of its own and with the bodies of those that it uses."""
         order, checked = post_order(self.module[name]), self.effects.scopes[self.effects.module[name]].order
         has_effects = any(node in self.effects for node in checked)
-        new: dict[Expr, Expr] = {v: v.annotated(v.type_annotation) for node in order for v in bound_by(node)}
+        new: dict[Expr, Expr] = {v: v.with_annotation(v.type_annotation) for node in order for v in bound_by(node)}
         new |= arguments
         for node, typed in zip(order if root is order[-1] else order[:-1], checked):
             if callee := self.replaced_by_body(typed):
@@ -78,6 +78,6 @@ class _Inliner:
         lets = []
         for param, arg in zip(function.params, args):
             if binds and arg.children:
-                values[param] = var = param.annotated(param.type_annotation)
+                values[param] = var = param.with_annotation(param.type_annotation)
                 lets.append((var, arg))
         return with_lets(lets, (yield self.copy(name, function.body, values)))

@@ -10,14 +10,14 @@ from relay.ir.nodes import Call, Expr, Function, GlobalVar, Var
 from relay.ir.passes.pipeline.manager import is_optimized
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope, Scopes
-from relay.ir.support.memory import collector_paused
-from relay.ir.traversal import rebuilt
+from relay.ir.support.memory import pause_collector
+from relay.ir.traversal import rebuild_node
 from relay.ir.types import TypeVar
 from relay.ir.variables import let_values
 
 
 @register_pass(opt_level=1)
-@collector_paused()
+@pause_collector()
 def LambdaLift(module: IRModule) -> IRModule:
     """Makes a global of each local function but those marked `Primitive`.
 
@@ -75,8 +75,8 @@ class _Lifter:
         new: dict[Expr, Expr] = dict(zip(self.captured[function], params))
         new |= dict.fromkeys(self.own_names[function], self.reference(function, new))
         for node in self.members[function]:
-            new[node] = self.reference(node, new) if node in self.names else rebuilt(node, new)
-        result = rebuilt(function, new)
+            new[node] = self.reference(node, new) if node in self.names else rebuild_node(node, new)
+        result = rebuild_node(function, new)
         assert isinstance(result, Function)
         if function is self.root:
             return result

@@ -9,7 +9,7 @@ from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from relay.ir.analysis.callees import callees_first
+from relay.ir.analysis.callees import sort_callees_first
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import tuple_of, with_lets
 from relay.ir.dims import SizeVar
@@ -34,13 +34,13 @@ from relay.ir.nodes import (
     Var,
 )
 from relay.ir.op import declaration_of
-from relay.ir.passes.cleanup.fold_constants import folding_for
+from relay.ir.passes.cleanup.fold_constants import make_folder
 from relay.ir.passes.pipeline.manager import is_optimized, map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
-from relay.ir.rewrites.copies import fresh_copy
+from relay.ir.rewrites.copies import copy_with_fresh_vars
 from relay.ir.scopes import Scope
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, Type, TypeVar
 from relay.ir.variables import free_vars, let_values
@@ -53,7 +53,7 @@ _ATTEMPTS = 3
 
 
 @register_pass(opt_level=1)
-@collector_paused()
+@pause_collector()
 def PartialEvaluate(module: IRModule) -> IRModule:
     """Computes with what is known: constants, tuples, data values, functions and the contents of references.
 
@@ -62,16 +62,16 @@ def PartialEvaluate(module: IRModule) -> IRModule:
     """
     evaluator = _Evaluator(Effects(infer_module(module)))
     typed = evaluator.effects.module
-    callers_first = (typed[name] for name in reversed(callees_first(typed)))
+    callers_first = (typed[name] for name in reversed(sort_callees_first(typed)))
     results = {each: evaluator.specialized(each) for each in callers_first if is_optimized(each)}
     try:
         return map_functions(typed, results.__getitem__)
     except RelayError:
         # A size that has become known can clash with another, in a branch that never runs or where two are joined.
-        return map_functions(typed, lambda function: _checked(results[function], typed) or function)
+        return map_functions(typed, lambda function: _check_function(results[function], typed) or function)
 
 
-def _checked(function: Function, module: IRModule) -> Function | None:
+def _check_function(function: Function, module: IRModule) -> Function | None:
     try:
         infer_expr(function, module)
     except RelayError:
@@ -93,7 +93,7 @@ class _Block:
         self.bindings.append((var or Var("x", span=value.span), value))
         return self.bindings[-1][0]
 
-    def closed(self, result: Expr) -> Expr:
+    def close(self, result: Expr) -> Expr:
         if self.bindings and self.bindings[-1][0] is result and not isinstance(self.bindings[-1][1], Function | Var):
             result = self.bindings.pop()[1]  # A tail call stays one.
         return with_lets(self.bindings, result)
@@ -120,7 +120,7 @@ class _TooLong(Exception):
 
 class _Evaluator:
     def __init__(self, effects: Effects) -> None:
-        self.effects, self.fold = effects, folding_for(effects.module.functions.values())
+        self.effects, self.fold = effects, make_folder(effects.module.functions.values())
         self.inner: dict[Expr, list[Scope]] = {}
         self.schedule: dict[Scope, list[Expr]] = {}
         self.let_values: dict[Scope, dict[Expr, Expr]] = {}
@@ -146,10 +146,10 @@ class _Evaluator:
         return root
 
     def function(self, function: Function, outer: _Frame) -> Task[Function]:
-        params = [param.annotated(self.annotation(param.type_annotation, function)) for param in function.params]
+        params = [param.with_annotation(self.annotation(param.type_annotation, function)) for param in function.params]
         self.active[function].append(None)
         frame = outer.new_child(dict(zip(function.params, params)))
-        body = yield self.written(self.inner[function][0], function.body, frame)
+        body = yield self.write_scope(self.inner[function][0], function.body, frame)
         self.active[function].pop()
         result = self.annotation(function.ret_type, function)
         return Function(params, body, result, function.type_params, function.attrs, function.span)
@@ -159,10 +159,10 @@ class _Evaluator:
         variables = {part for part in ty.walk() if isinstance(part, TypeVar)} if ty else set()
         return ty if variables <= {*self.type_params, *function.type_params} else None
 
-    def written(self, scope: Scope, result: Expr, frame: _Frame) -> Task[Expr]:
+    def write_scope(self, scope: Scope, result: Expr, frame: _Frame) -> Task[Expr]:
         block = _Block()
         value = yield self.run(scope, result, frame, block)
-        return block.closed((yield self.code(value)))
+        return block.close((yield self.code(value)))
 
     def code(self, value: _Value) -> Task[Expr]:
         if isinstance(value, Expr):
@@ -194,9 +194,11 @@ class _Evaluator:
             # The variable of a recursive function comes before the function.
             named = self.let_values[scope].get(node, node)
             if isinstance(named, Function) and named not in frame.maps[0]:
-                frame[named] = block.bind(fresh_copy(named)) if _is_kernel(named) else _Known(named, block, frame=frame)
+                frame[named] = (
+                    block.bind(copy_with_fresh_vars(named)) if _is_kernel(named) else _Known(named, block, frame=frame)
+                )
             if named is not node:
-                frame[node] = yield self.narrowed(frame.get(named, named), named, node.checked_type, block)
+                frame[node] = yield self.refine_value(frame.get(named, named), named, node.checked_type, block)
             elif node.children and not isinstance(node, Function):
                 frame[node] = yield self.value(node, frame, block)
         return frame.get(result, result)
@@ -233,7 +235,7 @@ class _Evaluator:
         if isinstance(callee, GlobalVar) and callee in self.effects.module:
             callee = _Known(self.effects.module[callee], block, frame=ChainMap())
         if not isinstance(callee, _Known):
-            return None if node in self.effects else self.computed(node, args, block)
+            return None if node in self.effects else self.compute_call(node, args, block)
         function, outer = callee.node, callee.frame
         assert isinstance(function, Function) and outer is not None
         # Recursion from within a branch that is not decided would never end.
@@ -242,12 +244,12 @@ class _Evaluator:
         self.active[function].append(block)
         frame = outer.new_child()
         for param, arg, value in zip(function.params, node.args, args):
-            frame[param] = yield self.narrowed(value, arg, param.checked_type, block)
+            frame[param] = yield self.refine_value(value, arg, param.checked_type, block)
         result = yield self.run(self.inner[function][0], function.body, frame, block)
         self.active[function].pop()
-        return (yield self.narrowed(result, function.body, function.checked_type.ret_type, block))
+        return (yield self.refine_value(result, function.body, function.checked_type.ret_type, block))
 
-    def computed(self, node: Call, args: list[_Value], block: _Block) -> _Value | None:
+    def compute_call(self, node: Call, args: list[_Value], block: _Block) -> _Value | None:
         """The result of an operator on constants. As in `FoldConstant`, a call that fails or is large is left."""
         declaration, literals = declaration_of(node), [literal for literal in map(_literal, args) if literal]
         if not declaration or declaration.is_quantized or not args or len(literals) < len(args):
@@ -255,7 +257,7 @@ class _Evaluator:
         result = self.fold(Call(node.op, literals, node.attrs))
         return None if result is None else _as_value(result, node, block)
 
-    def narrowed(self, value: _Value, source: Expr, declared: Type, block: _Block) -> Task[_Value]:
+    def refine_value(self, value: _Value, source: Expr, declared: Type, block: _Block) -> Task[_Value]:
         """The value of `source` in a place of the `declared` type. A size that this states must still be checked."""
         given = source.known_type or declared  # A global or a constructor has none of its own.
         if given == declared or declared.has_variables or all(each.is_static for each in _tensors_within(given)):
@@ -266,12 +268,12 @@ class _Evaluator:
         children = yield self.codes(values)
         if isinstance(node, If):
             for scope, arm in zip(self.inner[node], node.children[1:]):
-                children.append((yield self.written(scope, arm, frame)))
+                children.append((yield self.write_scope(scope, arm, frame)))
         elif isinstance(node, Match):
             for scope, clause in zip(self.inner[node], node.clauses):
-                variables: dict[Expr, Var] = {var: var.annotated(None) for var in clause.lhs.variables()}
+                variables: dict[Expr, Var] = {var: var.with_annotation(None) for var in clause.lhs.variables()}
                 frame.update(variables)
-                children += [*variables.values(), (yield self.written(scope, clause.rhs, frame))]
+                children += [*variables.values(), (yield self.write_scope(scope, clause.rhs, frame))]
         var = block.bind(node.with_children(children))
         if isinstance(node, RefCreate):
             block.references.add(var)

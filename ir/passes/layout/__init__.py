@@ -6,7 +6,7 @@ from functools import partial
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.op import Op
-from relay.ir.passes.layout.converter import Converter
+from relay.ir.passes.layout.converter import LayoutConverter
 from relay.ir.passes.layout.requests import LayoutConfig
 from relay.ir.passes.rewriter import rewrite_module
 from relay.ir.passes.table import register_pass
@@ -25,4 +25,4 @@ def ConvertLayout(module: IRModule, desired_layouts: Mapping[str, Sequence[str]]
         if not (isinstance(layouts, list | tuple) and layouts and all(isinstance(each, str) for each in layouts)):
             raise RelayError(f'the layouts of {name} must be a list, such as ["NHWC", "default"], not {layouts!r}')
     skipped = LayoutConfig.current.skip_layers if LayoutConfig.current else ()
-    return rewrite_module(module, partial(Converter, desired=desired_layouts, skipped=skipped))
+    return rewrite_module(module, partial(LayoutConverter, desired=desired_layouts, skipped=skipped))

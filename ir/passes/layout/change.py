@@ -37,7 +37,7 @@ class Change(NamedTuple):
         return self.source == self.target or all(sizes[letter] % block == 0 for letter, block in blocks.items())
 
 
-class Plan(NamedTuple):
+class LayoutPlan(NamedTuple):
     """How a call is to work in other layouts."""
 
     operands: Mapping[int, Change]

@@ -8,16 +8,16 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple, TypeAlias
 
-from relay.ir.analysis.calls import typed_call
+from relay.ir.analysis.calls import rebuild_call
 from relay.ir.build import call, project, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
 from relay.ir.ops.layout import parse_layout
-from relay.ir.passes.layout.change import Change, Plan
-from relay.ir.passes.layout.followers import BROADCASTS, following_plan
-from relay.ir.passes.layout.requests import requested_plan
-from relay.ir.passes.rewriter import Rewriter, Subject, fits
+from relay.ir.passes.layout.change import Change, LayoutPlan
+from relay.ir.passes.layout.followers import BROADCASTS, plan_follower
+from relay.ir.passes.layout.requests import plan_request
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, fits
 from relay.ir.types import TensorType, TupleType, tensors_in
 
 _COUNTED_LAYERS = ("nn.conv2d", "nn.deformable_conv2d")
@@ -32,8 +32,8 @@ class _Moved(NamedTuple):
     """A tuple has one for each field."""
 
 
-class Converter(Rewriter):
-    def __init__(self, subject: Subject, desired: Mapping[str, Sequence[str]], skipped: Container[int]) -> None:
+class LayoutConverter(Rewriter):
+    def __init__(self, subject: FunctionInfo, desired: Mapping[str, Sequence[str]], skipped: Container[int]) -> None:
         super().__init__(subject)
         self.desired, self.skipped, self.layers = desired, skipped, count()
         self.moved: dict[Expr, _Moved] = {}
@@ -45,12 +45,12 @@ class Converter(Rewriter):
                 values = (
                     self.moved[field].value if change else self.new[field] for field, change in zip(fields, changes)
                 )
-                self.moved[old] = _Moved(tuple_of(values).placed(old.span), changes)
+                self.moved[old] = _Moved(tuple_of(values).set_span(old.span), changes)
             case TupleGetItem(whole, index) if whole in self.moved:
                 value, each = self.moved[whole]
                 assert isinstance(each, list)
                 if each[index] or not isinstance(whole, Tuple):
-                    return self.kept(old, project(value, index), each[index])
+                    return self.keep_result(old, project(value, index), each[index])
             case Call() if self.subject.is_plain_call(old):
                 assert isinstance(node, Call)
                 return self.as_requested(old, node) or self.following(old, node) or node
@@ -69,8 +69,8 @@ class Converter(Rewriter):
         if name not in self.desired or (name in _COUNTED_LAYERS and next(self.layers) in self.skipped):
             return None
         try:
-            plan = requested_plan(node, self.desired[name])
-            return self.planned(old, node, plan) if plan else None
+            plan = plan_request(node, self.desired[name])
+            return self.apply_plan(old, node, plan) if plan else None
         except RelayError as error:
             raise RelayError(f"{name} cannot take {list(self.desired[name])}: {error.message}", old.span) from None
 
@@ -82,32 +82,32 @@ class Converter(Rewriter):
             changes = first if isinstance(first, list) else [first]
         change = next(filter(None, changes), None)
         try:
-            plan = following_plan(node, change) if change else None
-            return self.planned(old, node, plan) if plan else None
+            plan = plan_follower(node, change) if change else None
+            return self.apply_plan(old, node, plan) if plan else None
         except RelayError:
             return None  # The operator does not take this layout.
 
-    def planned(self, old: Call, node: Call, plan: Plan) -> Expr | None:
+    def apply_plan(self, old: Call, node: Call, plan: LayoutPlan) -> Expr | None:
         args = [
             self.operand(arg, plan.operands[n]) if n in plan.operands else self.new[arg]
             for n, arg in enumerate(old.args)
         ]
         if plan.name and plan.name != op_name(old):
             node = Call(Op.get(plan.name), args, plan.attrs, span=old.span)
-        value, change = typed_call(node, args, **plan.attrs), plan.result
+        value, change = rebuild_call(node, args, **plan.attrs), plan.result
         if change and change.source == change.target:
             change = None
         if change and isinstance(old.checked_type, TupleType):
             rank, fields = len(parse_layout(change.source).letters), tensors_in(old.checked_type)
-            result = self.kept(old, value, [change if field.rank == rank else None for field in fields])
+            result = self.keep_result(old, value, [change if field.rank == rank else None for field in fields])
         else:
-            result = self.kept(old, value, change)
+            result = self.keep_result(old, value, change)
         if not fits(result.checked_type, old.checked_type):
             self.moved.pop(old, None)
             return None
         return result
 
-    def kept(self, old: Expr, value: Expr, change: Change | _Changes | None) -> Expr:
+    def keep_result(self, old: Expr, value: Expr, change: Change | _Changes | None) -> Expr:
         """Notes that `value` stands for `old`, and converts it back."""
         if not change:
             return value
@@ -120,9 +120,9 @@ class Converter(Rewriter):
         return result
 
     def undone(self, value: Expr, change: Change) -> Expr:
-        return self.converted(value, Change(change.target, change.source))
+        return self.convert_value(value, Change(change.target, change.source))
 
-    def converted(self, value: Expr, change: Change) -> Expr:
+    def convert_value(self, value: Expr, change: Change) -> Expr:
         if change.source == change.target:
             return value
         if (value, change) not in self.conversions:
@@ -143,5 +143,5 @@ class Converter(Rewriter):
                 raise RelayError("the fields of this tuple have different layouts")
             return value
         if (present := self.change_of(old)) and present.source == change.source:
-            return self.converted(self.moved[old].value, Change(present.target, change.target))
-        return self.converted(self.new[old], change)
+            return self.convert_value(self.moved[old].value, Change(present.target, change.target))
+        return self.convert_value(self.new[old], change)

@@ -13,7 +13,7 @@ from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.reductions import reduced_axes
 from relay.ir.ops.shapes import permutation
 from relay.ir.ops.slices import axis_slices
-from relay.ir.passes.layout.change import Change, Plan
+from relay.ir.passes.layout.change import Change, LayoutPlan
 
 _QUANTIZED_BINARY = ("qnn.add", "qnn.subtract", "qnn.mul")
 BROADCASTS = (*BINARY, *_QUANTIZED_BINARY, "where")
@@ -25,11 +25,11 @@ def _has_only_scalars(node: Call, start: int) -> bool:
     return all(getattr(arg.checked_type, "shape", None) == () for arg in node.args[start:])
 
 
-def _pointwise(node: Call, change: Change) -> Plan | None:
-    return Plan({0: change}, change) if _has_only_scalars(node, 1) else None
+def _pointwise(node: Call, change: Change) -> LayoutPlan | None:
+    return LayoutPlan({0: change}, change) if _has_only_scalars(node, 1) else None
 
 
-def _broadcast(node: Call, change: Change) -> Plan | None:
+def _broadcast(node: Call, change: Change) -> LayoutPlan | None:
     if op_name(node) in _QUANTIZED_BINARY and not _has_only_scalars(node, 2):
         return None
     rank, operands = node.checked_type.rank, {}
@@ -41,30 +41,32 @@ def _broadcast(node: Call, change: Change) -> Plan | None:
             if stretches or not change.is_exact(full):
                 return None
             operands[position] = change
-    return Plan(operands, change)
+    return LayoutPlan(operands, change)
 
 
-def _with_layout(node: Call, change: Change) -> Plan | None:
+def _with_layout(node: Call, change: Change) -> LayoutPlan | None:
     if node.attrs.layout != change.source or not _has_only_scalars(node, 1):
         return None
-    return Plan({0: change}, change, {key: change.target for key in ("layout", "out_layout") if node.attrs.get(key)})
+    return LayoutPlan(
+        {0: change}, change, {key: change.target for key in ("layout", "out_layout") if node.attrs.get(key)}
+    )
 
 
-def _along_axes(node: Call, change: Change) -> Plan | None:
+def _along_axes(node: Call, change: Change) -> LayoutPlan | None:
     """An operator that keeps the rank, and whose attribute `axis` is all that it knows of the layout."""
     given = node.attrs.axis
     axes = (given,) if isinstance(given, int) else given
     if not axes or any(map(change.is_split, axes)):
         return None
     moved = tuple(map(change.axis, axes))
-    return Plan({0: change}, change, {"axis": moved[0] if isinstance(given, int) else moved})
+    return LayoutPlan({0: change}, change, {"axis": moved[0] if isinstance(given, int) else moved})
 
 
-def _per_sample(node: Call, change: Change) -> Plan | None:
+def _per_sample(node: Call, change: Change) -> LayoutPlan | None:
     return _along_axes(node, change) if change.axis(0) == 0 and not change.is_split(0) else None
 
 
-def _conversion(node: Call, change: Change) -> Plan | None:
+def _conversion(node: Call, change: Change) -> LayoutPlan | None:
     """Where there is one scale, the axis means nothing."""
     rank = node.checked_type.rank
     return (_along_axes(node, change) if -rank <= node.attrs.axis < rank else None) or _pointwise(node, change)
@@ -76,57 +78,59 @@ def _in_blocks(node: Call, change: Change) -> int | None:
     return None if source.blocks else target.blocks.get(source.letters[node.attrs.axis], 1)
 
 
-def _concatenate(node: Call, change: Change) -> Plan | None:
+def _concatenate(node: Call, change: Change) -> LayoutPlan | None:
     if _in_blocks(node, change) and all(change.is_exact(part.shape) for part in node.args[0].checked_type.fields):
-        return Plan({0: change}, change, {"axis": change.axis(node.attrs.axis)})
+        return LayoutPlan({0: change}, change, {"axis": change.axis(node.attrs.axis)})
     return None
 
 
-def _split(node: Call, change: Change) -> Plan | None:
+def _split(node: Call, change: Change) -> LayoutPlan | None:
     block, points = _in_blocks(node, change), node.attrs.indices_or_sections
     if not block or not all(change.is_exact(part.shape) for part in node.checked_type.fields):
         return None
     points = points if isinstance(points, int) else tuple(point // block for point in points)
-    return Plan({0: change}, change, {"axis": change.axis(node.attrs.axis), "indices_or_sections": points})
+    return LayoutPlan({0: change}, change, {"axis": change.axis(node.attrs.axis), "indices_or_sections": points})
 
 
-def _reduction(node: Call, change: Change) -> Plan | None:
+def _reduction(node: Call, change: Change) -> LayoutPlan | None:
     axes = reduced_axes(node.args[0].checked_type.rank, node.attrs.axis, node.attrs.exclude)
     moved = list(map(change.axis, axes))
     counts_positions = "select_last_index" in node.attrs
     if not axes or any(map(change.is_split, axes)) or (counts_positions and moved != sorted(moved)):
         return None
-    return Plan({0: change}, change if node.attrs.keepdims else change.without(axes), {"axis": moved, "exclude": False})
+    return LayoutPlan(
+        {0: change}, change if node.attrs.keepdims else change.without(axes), {"axis": moved, "exclude": False}
+    )
 
 
-def _squeeze(node: Call, change: Change) -> Plan | None:
+def _squeeze(node: Call, change: Change) -> LayoutPlan | None:
     shape, axes = node.args[0].checked_type.shape, node.attrs.axis
     axes = tuple(axis for axis, size in enumerate(shape) if size == 1) if axes is None else axes
     if any(map(change.is_split, axes)):
         return None
-    return Plan({0: change}, change.without(axes), {"axis": list(map(change.axis, axes))})
+    return LayoutPlan({0: change}, change.without(axes), {"axis": list(map(change.axis, axes))})
 
 
-def _transpose(node: Call, change: Change) -> Plan | None:
+def _transpose(node: Call, change: Change) -> LayoutPlan | None:
     axes = permutation(node.checked_type.rank, node.attrs.axes)
-    return None if change.has_blocks else Plan({0: change}, None, {"axes": list(map(change.axis, axes))})
+    return None if change.has_blocks else LayoutPlan({0: change}, None, {"axes": list(map(change.axis, axes))})
 
 
-def _pad(node: Call, change: Change) -> Plan | None:
+def _pad(node: Call, change: Change) -> LayoutPlan | None:
     widths = [(0, 0)] * len(parse_layout(change.target).letters)
     for axis, pair in enumerate(node.attrs.pad_width):
         if any(pair):
             if change.is_split(axis):
                 return None
             widths[change.axis(axis)] = pair
-    return Plan({0: change}, change, {"pad_width": widths})
+    return LayoutPlan({0: change}, change, {"pad_width": widths})
 
 
-def _strided_slice(node: Call, change: Change) -> Plan | None:
+def _strided_slice(node: Call, change: Change) -> LayoutPlan | None:
     if change.has_blocks:
         return None
     if node.attrs.axes is not None:
-        return Plan({0: change}, change, {"axes": list(map(change.axis, node.attrs.axes))})
+        return LayoutPlan({0: change}, change, {"axes": list(map(change.axis, node.attrs.axes))})
     shape, bounds = node.args[0].checked_type.shape, {}
     for axis, part in enumerate(axis_slices(len(shape), **node.attrs)):
         step, size = part.step or 1, shape[axis]
@@ -134,18 +138,18 @@ def _strided_slice(node: Call, change: Change) -> Plan | None:
         stop = part.stop if part.stop is not None else size if isinstance(size, int) else _NO_END
         bounds[change.axis(axis)] = start, stop, step
     begin, end, strides = zip(*(bounds[axis] for axis in sorted(bounds)))
-    return Plan({0: change}, change, {"begin": begin, "end": end, "strides": strides, "slice_mode": "end"})
+    return LayoutPlan({0: change}, change, {"begin": begin, "end": end, "strides": strides, "slice_mode": "end"})
 
 
-def _slice_like(node: Call, change: Change) -> Plan | None:
+def _slice_like(node: Call, change: Change) -> LayoutPlan | None:
     data, like = (arg.checked_type for arg in node.args)
     if change.has_blocks or data.rank != like.rank:
         return None
     axes = None if node.attrs.axes is None else list(map(change.axis, dims.normalize_axes(node.attrs.axes, data.rank)))
-    return Plan({0: change, 1: change}, change, {"axes": axes})
+    return LayoutPlan({0: change, 1: change}, change, {"axes": axes})
 
 
-_FOLLOWERS: dict[str | None, Callable[[Call, Change], Plan | None]] = {
+_FOLLOWERS: dict[str | None, Callable[[Call, Change], LayoutPlan | None]] = {
     name: plan
     for plan, names in {
         _pointwise: "hardswish qnn.abs qnn.erf qnn.exp qnn.hardswish qnn.leaky_relu qnn.log qnn.rsqrt qnn.sigmoid "
@@ -168,6 +172,6 @@ _FOLLOWERS: dict[str | None, Callable[[Call, Change], Plan | None]] = {
 }
 
 
-def following_plan(node: Call, change: Change) -> Plan | None:
+def plan_follower(node: Call, change: Change) -> LayoutPlan | None:
     plan = _pointwise if is_unary(node) else _with_layout if "layout" in node.attrs else _FOLLOWERS.get(op_name(node))
     return plan(node, change) if plan else None

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
-from relay.ir.builders import declared
+from relay.ir.builders import require_declaration
 from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Call
 from relay.ir.op import Op, op_name
 from relay.ir.ops.layout import parse_layout, transform_shape
-from relay.ir.passes.layout.change import Change, Plan
+from relay.ir.passes.layout.change import Change, LayoutPlan
 
 _KERNELS = {
     "NCW": "OIW",
@@ -44,7 +44,7 @@ class LayoutConfig:
         LayoutConfig.current = self._outer
 
 
-def requested_plan(node: Call, layouts: Sequence[str]) -> Plan | None:
+def plan_request(node: Call, layouts: Sequence[str]) -> LayoutPlan | None:
     """None if the operator has no layout, or if a tensor would not fill its blocks."""
     assert isinstance(node.op, Op)
     old, key = node.attrs, "data_layout" if "data_layout" in node.attrs else "layout"
@@ -54,13 +54,13 @@ def requested_plan(node: Call, layouts: Sequence[str]) -> Plan | None:
     changes = {"data": Change(old[key], new[key]), "offset": Change(old[key], new[key])}
     if "kernel_layout" in old:
         changes["weight"] = Change(old.kernel_layout, new["kernel_layout"])
-    operands = {n: changes[each] for n, each in enumerate(declared(node.op).inputs) if each in changes}
+    operands = {n: changes[each] for n, each in enumerate(require_declaration(node.op).inputs) if each in changes}
     result = Change(old.get("out_layout") or old[key], new.get("out_layout") or new[key])
     tensors = [(node.args[n], change) for n, change in operands.items()] + [(node, result)]
     for tensor, change in tensors:
         transform_shape(tensor.checked_type.shape, *change)  # It refuses a layout with other axes.
     is_exact = all(change.is_exact(tensor.checked_type.shape) for tensor, change in tensors)
-    return Plan(operands, result, new, name) if is_exact else None
+    return LayoutPlan(operands, result, new, name) if is_exact else None
 
 
 def _new_call(node: Call, key: str, layouts: Sequence[str]) -> tuple[str, dict[str, Any]]:

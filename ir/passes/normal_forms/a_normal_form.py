@@ -12,32 +12,32 @@ from relay.ir.op import Op
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope, Scopes
-from relay.ir.support.memory import collector_paused
-from relay.ir.traversal import post_order, rebuilt
+from relay.ir.support.memory import pause_collector
+from relay.ir.traversal import post_order, rebuild_node
 from relay.ir.variables import let_values
 
 
 @register_pass(opt_level=1)
-@collector_paused()
+@pause_collector()
 def ToANormalForm(module: IRModule) -> IRModule:
     """Binds every intermediate value with a `let`, in the order of evaluation."""
     effects = Effects(infer_module(module))
 
     def convert(function: Function) -> Function:
         scopes = effects.scopes[function]
-        fused = within_primitives(scopes.order)
-        return with_names(scopes, lambda node: node not in fused or node in effects)
+        fused = find_primitive_nodes(scopes.order)
+        return name_nodes(scopes, lambda node: node not in fused or node in effects)
 
     return map_functions(effects.module, convert)
 
 
-def within_primitives(order: Iterable[Expr]) -> set[Expr]:
+def find_primitive_nodes(order: Iterable[Expr]) -> set[Expr]:
     """The parts of functions marked `Primitive`. Each such function is one kernel, whose form passes keep."""
     primitives = [node for node in order if isinstance(node, Function) and node.attrs.get("Primitive")]
     return set(post_order(*(function.body for function in primitives)))
 
 
-def with_names(scopes: Scopes, is_named: Callable[[Expr], bool]) -> Function:
+def name_nodes(scopes: Scopes, is_named: Callable[[Expr], bool]) -> Function:
     """A checked function, with each node that `is_named` bound by a `let` where it runs, and no `let` in an operand."""
     return _Namer(scopes, is_named).run()
 
@@ -57,13 +57,13 @@ class _Namer:
             if isinstance(node, Var) and node in self.values:
                 self.define(node, self.values[node])
             elif not isinstance(node, Var | GlobalVar | Op | Constructor):
-                self.new[node] = self.rebuilt(node)
+                self.new[node] = self.rebuild(node)
                 is_about_to_be_bound = self.values.get(following) is node and self.can_stand_for(following, node)
                 if node in self.recursive:
                     self.new[node] = self.bind(self.recursive[node], node)
                 elif self.is_named(node) and not is_about_to_be_bound:
                     self.new[node] = self.bind(Var(f"x_{next(self.numbers)}", node.known_type, node.span), node)
-        root = self.rebuilt(self.scopes.order[-1])
+        root = self.rebuild(self.scopes.order[-1])
         assert isinstance(root, Function)
         return root
 
@@ -85,27 +85,27 @@ class _Namer:
         if self.is_named(value) and self.can_stand_for(var, value):
             self.new[value] = var
 
-    def rebuilt(self, node: Expr) -> Expr:
+    def rebuild(self, node: Expr) -> Expr:
         inner = self.scopes.inner.get(node, [])
         match node:
             case Let(_, _, body):
                 return self.new.get(body, body)
             case Function(params, body):
-                children = [*params, self.closed(inner[0], body)]
+                children = [*params, self.close_block(inner[0], body)]
             case If(cond):
-                children = [self.new.get(cond, cond), *map(self.closed, inner, node.children[1:])]
+                children = [self.new.get(cond, cond), *map(self.close_block, inner, node.children[1:])]
             case Match(data, clauses):
                 children = [self.new.get(data, data)]
                 for block, clause in zip(inner, clauses):
-                    children += (*clause.lhs.variables(), self.closed(block, clause.rhs))
+                    children += (*clause.lhs.variables(), self.close_block(block, clause.rhs))
             case _:
-                copy = rebuilt(node, self.new)
-                return node if copy is node else copy.typed(node.known_type)
-        return node.with_children(children).typed(node.known_type)
+                copy = rebuild_node(node, self.new)
+                return node if copy is node else copy.set_type(node.known_type)
+        return node.with_children(children).set_type(node.known_type)
 
-    def closed(self, block: Scope, result: Expr) -> Expr:
+    def close_block(self, block: Scope, result: Expr) -> Expr:
         """The `let`s of a block, around its result."""
         body = self.new.get(result, result)
         for var, value in reversed(self.bindings.pop(block, [])):
-            body = Let(var, value, body, var.span).typed(result.known_type)
+            body = Let(var, value, body, var.span).set_type(result.known_type)
         return body

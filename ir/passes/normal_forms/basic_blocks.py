@@ -5,15 +5,15 @@ from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function, Let
-from relay.ir.passes.normal_forms.a_normal_form import with_names
+from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scopes, bodies
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 
 
 @register_pass(opt_level=1)
-@collector_paused()
+@pause_collector()
 def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
     """Binds with a `let` each value that a branch or a closure shares with what is outside it."""
     effects = Effects(infer_module(module))
@@ -26,7 +26,7 @@ def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
         # A `let` runs before what has no name, so effects need names too. The last in a block is in order as it is.
         last = {_innermost_body(body) for owner in scopes.inner if not isinstance(owner, Let) for body in bodies(owner)}
         last -= {child for node in scopes.order for child in _outer_operands(node)}
-        return with_names(scopes, lambda node: node in shared or (node in effects and node not in last))
+        return name_nodes(scopes, lambda node: node in shared or (node in effects and node not in last))
 
     return map_functions(effects.module, convert)
 

@@ -16,18 +16,18 @@ from relay.ir.passes.partitioning.regions import (
     STRAIGHT,
     AnnotatedRegionSet,
     is_mark,
-    marked,
-    without_host_marks,
+    mark_value,
+    strip_host_marks,
 )
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.rewrites.outlining import literals_read
-from relay.ir.support.memory import collector_paused
+from relay.ir.rewrites.outlining import find_literals_read
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import reachable
 
 
 @register_pass(opt_level=0)
-@collector_paused()
+@pause_collector()
 def AnnotateTarget(
     module: IRModule, targets: str | Iterable[str] | None = None, include_non_call_ops: bool = True
 ) -> IRModule:
@@ -48,14 +48,14 @@ def _known_targets() -> list[str]:
 
 
 def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Function) -> Expr:
-    root = without_host_marks(function)
+    root = strip_host_marks(function)
     earlier = AnnotatedRegionSet(root)
     new: dict[Expr, Expr] = {}
     chosen: dict[Expr, str] = {}
 
-    def closed(old: Expr) -> Expr:
+    def close_use(old: Expr) -> Expr:
         """Each use has an end of its own."""
-        return marked(END, new[old], chosen[old]) if old in chosen else new[old]
+        return mark_value(END, new[old], chosen[old]) if old in chosen else new[old]
 
     def choose(node: Expr) -> str | None:
         if isinstance(node, Call):
@@ -71,16 +71,16 @@ def _annotate(targets: Sequence[str], include_non_call_ops: bool, function: Func
         if not _parts(old):
             new[old] = old
             continue
-        children = list(map(closed, old.children))
+        children = list(map(close_use, old.children))
         # A mark would hide which constant or which function an operand is, and some types depend on that.
-        bare = literals_read([old]) | {each for each in old.children if isinstance(each, GlobalVar)}
+        bare = find_literals_read([old]) | {each for each in old.children if isinstance(each, GlobalVar)}
         inputs = [position for position, each in enumerate(old.operands) if each not in bare]
         is_free = isinstance(old, STRAIGHT) and inputs and not earlier.get_region(old)
         if is_free and (target := choose(old)):
             chosen[old] = target
             for position in inputs:
-                children[position] = marked(BEGIN, children[position], target)
-        new[old] = old.with_children(children).typed(old.known_type)
+                children[position] = mark_value(BEGIN, children[position], target)
+        new[old] = old.with_children(children).set_type(old.known_type)
     return new[root]
 
 

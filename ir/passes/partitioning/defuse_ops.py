@@ -4,7 +4,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
 from relay.ir.passes.rewriter import Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
-from relay.ir.rewrites.copies import fresh_copy, has_exact_types
+from relay.ir.rewrites.copies import copy_with_fresh_vars, has_exact_types
 from relay.ir.traversal import post_order
 
 
@@ -19,5 +19,5 @@ class _Defuser(Rewriter):
         match node:
             case Call(Function(params, body) as function, args) if has_exact_types(function, node):
                 if not any(part in self.subject.effects for part in post_order(old.children[-1])):
-                    return fresh_copy(body, dict(zip(params, args)))
+                    return copy_with_fresh_vars(body, dict(zip(params, args)))
         return node

@@ -11,9 +11,9 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Declaration, Fusion, Op, op_name
 from relay.ir.passes.pipeline.manager import PassContext
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
-from relay.ir.rewrites.outlining import outlined
+from relay.ir.rewrites.outlining import outline_nodes
 from relay.ir.scopes import Scope
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -39,7 +39,7 @@ def FuseOps(module: IRModule, fuse_opt_level: int = -1) -> IRModule:
 class _Partition:
     """The groups of one function, as a union-find forest whose roots are their last nodes."""
 
-    def __init__(self, subject: Subject, largest_group: int) -> None:
+    def __init__(self, subject: FunctionInfo, largest_group: int) -> None:
         self.subject, self.largest_group = subject, largest_group
         self.kind = {node: kind for node in subject.order if (kind := self.classify(node)) is not None}
         """The fusion class of each node that can be in a group. A root takes that of an anchor that joins it."""
@@ -173,7 +173,7 @@ def _holds_only_tensors(ty: Type | None) -> bool:
 
 
 class _Fuser(Rewriter):
-    def __init__(self, subject: Subject, largest_group: int) -> None:
+    def __init__(self, subject: FunctionInfo, largest_group: int) -> None:
         super().__init__(subject)
         partition = _Partition(subject, largest_group)
         self.groups: dict[Expr, list[Expr]] = defaultdict(list)
@@ -189,4 +189,4 @@ class _Fuser(Rewriter):
             return node
         only_reshapes = all(op_name(member) in _RESHAPES for member in members)
         attrs = {"Primitive": 1, "relay.reshape_only": 1} if only_reshapes else {"Primitive": 1}
-        return outlined(members, self.new.__getitem__, attrs)
+        return outline_nodes(members, self.new.__getitem__, attrs)

@@ -14,12 +14,12 @@ from relay.ir.nodes import Expr, Function
 from relay.ir.passes.partitioning.regions import BEGIN, END, AnnotatedRegion, AnnotatedRegionSet, is_mark
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import reachable, rewrite
 
 
 @register_pass(opt_level=0)
-@collector_paused()
+@pause_collector()
 def MergeCompilerRegions(module: IRModule) -> IRModule:
     """Removes the marks between regions of one compiler that can run as one. None grows past a `let` or a branch."""
     effects = Effects(infer_module(module))

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from relay.ir.analysis.effects import Effects
-from relay.ir.dataflow.graph import Graph
+from relay.ir.dataflow.graph import MatchContext
 from relay.ir.dataflow.partitioning import outline_matches
 from relay.ir.dataflow.patterns import DFPattern
 from relay.ir.dataflow.tables import PATTERN_TABLES, PatternTable
@@ -11,14 +11,14 @@ from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function
-from relay.ir.passes.normal_forms.a_normal_form import with_names
+from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.support.memory import collector_paused
+from relay.ir.support.memory import pause_collector
 
 
 @register_pass(opt_level=0)
-@collector_paused()
+@pause_collector()
 def MergeComposite(module: IRModule, pattern_table: PatternTable | Literal["registered"] = "registered") -> IRModule:
     """Moves the matches of each row's pattern that its check accepts into functions marked `Composite`.
 
@@ -35,10 +35,10 @@ def MergeComposite(module: IRModule, pattern_table: PatternTable | Literal["regi
     effects = Effects(infer_module(module))
 
     def outline(function: Function) -> Expr:
-        graph = Graph(function)
+        graph = MatchContext(function)
         for name, pattern, *check in pattern_table:
             if new := outline_matches(pattern, graph, {"Composite": name}, check[0] if check else None):
-                graph = Graph(new[graph.root])
+                graph = MatchContext(new[graph.root])
         return graph.root
 
     def merge(function: Function) -> Expr:
@@ -46,6 +46,6 @@ def MergeComposite(module: IRModule, pattern_table: PatternTable | Literal["regi
         if result is function or not any(node in effects for node in scopes.order):
             return result
         # A match's inputs run in the order of the pattern, so each effect is first pinned in its place by a `let`.
-        return outline(with_names(scopes, effects.__contains__))
+        return outline(name_nodes(scopes, effects.__contains__))
 
     return map_functions(effects.module, merge)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from relay.ir.build import packed, project, tuple_of
+from relay.ir.build import pack_values, project, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
@@ -15,18 +15,18 @@ from relay.ir.passes.partitioning.regions import (
     AnnotatedRegion,
     AnnotatedRegionSet,
     is_mark,
-    marked,
-    without_host_marks,
+    mark_value,
+    strip_host_marks,
 )
 from relay.ir.passes.table import register_pass
-from relay.ir.rewrites.outlining import function_of
-from relay.ir.support.memory import collector_paused
-from relay.ir.traversal import reachable, rebuilt, rewrite
+from relay.ir.rewrites.outlining import build_function
+from relay.ir.support.memory import pause_collector
+from relay.ir.traversal import reachable, rebuild_node, rewrite
 from relay.ir.variables import free_vars
 
 
 @register_pass(opt_level=0)
-@collector_paused()
+@pause_collector()
 def PartitionGraph(module: IRModule, mod_name: str | None = "default", bind_constants: bool = True) -> IRModule:
     """Moves each region into a global marked with its `Compiler`, and removes all marks.
 
@@ -37,7 +37,7 @@ def PartitionGraph(module: IRModule, mod_name: str | None = "default", bind_cons
     prefix = f"tvmgen_{mod_name}" if mod_name else "tvmgen"
     for var, function in list(module.functions.items()):
         if not function.attrs.get("Compiler"):
-            root = rewrite(without_host_marks(function), _with_ends_on_fields)
+            root = rewrite(strip_host_marks(function), _with_ends_on_fields)
             module[var] = _Partitioner(module, root, prefix, var.name_hint, bind_constants).run()
     return infer_module(module)
 
@@ -46,9 +46,9 @@ def _with_ends_on_fields(old: Expr, node: Expr) -> Expr:
     """A region gives the fields of a tuple that it would build last, so that its results are not nested."""
     if is_mark(node, END) and isinstance(fields := node.args[0], Tuple):
         return tuple_of(
-            each if isinstance(each, Constant) else marked(END, each, node.attrs.compiler) for each in fields
+            each if isinstance(each, Constant) else mark_value(END, each, node.attrs.compiler) for each in fields
         )
-    return node.typed(old.known_type)
+    return node.set_type(old.known_type)
 
 
 class _Partitioner:
@@ -66,7 +66,7 @@ class _Partitioner:
             if isinstance(step, AnnotatedRegion):
                 self.outline(step)
             else:
-                self.new[step] = rebuilt(step, self.new).typed(step.known_type)
+                self.new[step] = rebuild_node(step, self.new).set_type(step.known_type)
         return self.new[self.root]
 
     def step_of(self, node: Expr) -> Expr | AnnotatedRegion:
@@ -106,14 +106,14 @@ class _Partitioner:
             if not stays and value not in variables:
                 variables[value] = Var(f"{region.target}_{region.id}_i{number}", value.known_type)
             inside[node] = value if stays else variables[value]
-        result = packed(results)
+        result = pack_values(results)
         name = self.name_for(region)
         attrs = {"Compiler": region.target, "Inline": 1, "Primitive": 1, "global_symbol": name}
-        self.module[name] = function_of([*members, result], inside, attrs)
-        call = Call(GlobalVar(name), variables, span=result.span).typed(result.known_type)
+        self.module[name] = build_function([*members, result], inside, attrs)
+        call = Call(GlobalVar(name), variables, span=result.span).set_type(result.known_type)
         fields: dict[Expr, Expr] = {result: call}
         if len(results) > 1:
-            fields = {each: project(call, index).placed(each.span) for index, each in enumerate(results)}
+            fields = {each: project(call, index).set_span(each.span) for index, each in enumerate(results)}
         self.new.update((end, fields[end.args[0]]) for end in region.rets)
 
     def name_for(self, region: AnnotatedRegion) -> str:

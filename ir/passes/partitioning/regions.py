@@ -22,16 +22,16 @@ def is_mark(node: Expr, *ops: Expr) -> TypeGuard[Call]:
     return isinstance(node, Call) and node.op in ops
 
 
-def marked(op: Op, value: Expr, compiler: str) -> Call:
-    return Call(op, [value], {"compiler": compiler}).typed(value.known_type)
+def mark_value(op: Op, value: Expr, compiler: str) -> Call:
+    return Call(op, [value], {"compiler": compiler}).set_type(value.known_type)
 
 
-def without_host_marks(root: Expr) -> Expr:
+def strip_host_marks(root: Expr) -> Expr:
     """A checked expression with only the marks of external compilers."""
 
     def unmark(old: Expr, node: Expr) -> Expr:
         is_host = is_mark(node, BEGIN, END) and node.attrs.compiler == HOST
-        return node.children[0] if is_host else node.typed(old.known_type)
+        return node.children[0] if is_host else node.set_type(old.known_type)
 
     return rewrite(root, unmark)
 

@@ -7,7 +7,7 @@ from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.passes.pipeline.manager import Pass, PassContext, blame, is_well_typed
-from relay.ir.passes.table import pass_named
+from relay.ir.passes.table import create_pass
 
 _trail: ContextVar[list[tuple[str, IRModule]]] = ContextVar("trail")
 """What each pass has given since the last module that had its types. A pipeline shares it with those within it."""
@@ -31,7 +31,7 @@ class Sequential(Pass):
 
     def _run(self, mod: IRModule, context: PassContext) -> IRModule:
         enabled = (each for each in self.passes if context.enables(each.info))
-        return run_in_order((step for each in enabled for step in (*map(pass_named, each.info.required), each)), mod)
+        return run_in_order((step for each in enabled for step in (*map(create_pass, each.info.required), each)), mod)
 
 
 def run_in_order(passes: Iterable[Pass], module: IRModule, *, check: bool = False) -> IRModule:

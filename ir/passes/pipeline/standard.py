@@ -1,7 +1,7 @@
 """The passes that TVM applies before it compiles, as far as they do not depend on a target."""
 
 from relay.ir.passes.pipeline.sequential import Sequential
-from relay.ir.passes.table import pass_named
+from relay.ir.passes.table import create_pass
 
 _STANDARD = (
     "RemoveUnusedFunctions ToBasicBlockNormalForm qnn.Legalize qnn.CanonicalizeOps Legalize SimplifyInference "
@@ -10,6 +10,6 @@ _STANDARD = (
 )
 
 
-def standard_pipeline() -> Sequential:
+def make_standard_pipeline() -> Sequential:
     """The current `PassContext` says which of them run."""
-    return Sequential(map(pass_named, _STANDARD.split()), name="standard")
+    return Sequential(map(create_pass, _STANDARD.split()), name="standard")

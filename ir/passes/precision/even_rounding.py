@@ -11,7 +11,7 @@ NO_FRACTION = 1.5 * 2**23
 """A float32 this large has no bits for a fraction, so adding it rounds as IEEE does: halves go to even."""
 
 
-def plain_quantize(node: Call) -> Expr | None:
+def recover_plain_quantize(node: Call) -> Expr | None:
     """If `node` is such a call, the `qnn.quantize` of `x` itself, which differs only at halves."""
     if op_name(node) != "qnn.quantize" or not isinstance(scale := node.args[1], Constant):
         return None

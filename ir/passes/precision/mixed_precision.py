@@ -6,7 +6,7 @@ from functools import cache, partial
 from math import inf, isfinite
 
 from relay.ir import dtypes
-from relay.ir.analysis.calls import called, either_way, typed_call
+from relay.ir.analysis.calls import match_call, permute_operands, rebuild_call
 from relay.ir.build import call, project, tuple_of
 from relay.ir.composite import composites
 from relay.ir.errors import RelayError
@@ -16,12 +16,12 @@ from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
 from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.passes.precision.even_rounding import NO_FRACTION
 from relay.ir.passes.precision.squares import SATURATING, Squares, is_product
-from relay.ir.passes.rewriter import Rewriter, Subject, rewrite_module
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.state import find_state
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
-from relay.ir.variables import aliases
+from relay.ir.variables import resolve_aliases
 
 _CREATORS = ("zeros", "ones", "full", "dyn.full")
 _BROADCASTS = ("broadcast_to", "dyn.broadcast_to")
@@ -64,7 +64,7 @@ def ToMixedPrecision(module: IRModule, mixed_precision_type: str = "float16", mi
 class _Narrower(Rewriter):
     changes_results = True
 
-    def __init__(self, subject: Subject, dtype: str, keep_result_dtype: bool, missing: dict[str, Call]) -> None:
+    def __init__(self, subject: FunctionInfo, dtype: str, keep_result_dtype: bool, missing: dict[str, Call]) -> None:
         super().__init__(subject)
         self.dtype, self.missing = dtype, missing
         # The next values of state are results, and must have the dtypes of its parameters.
@@ -75,7 +75,7 @@ class _Narrower(Rewriter):
         self.inputs: set[Expr] = set(subject.function.params if subject.is_entry else ())
         self.quantizing = _quantization_arithmetic(subject.order, self.origins)
         squares = Squares(subject.order, self.origins, partial(_float_sources, self.origins))
-        self.norms = squares.find_wide(_returned(subject, self.origins))
+        self.norms = squares.find_wide(_find_exposed_results(subject, self.origins))
 
     def origin(self, node: Expr) -> Expr:
         return self.origins.get(node, node)
@@ -96,24 +96,26 @@ class _Narrower(Rewriter):
     def rule(self, old: Expr, node: Expr) -> Expr:
         if old is self.subject.function and self.keep_result_dtype:
             assert isinstance(old, Function)
-            return old.with_children([*old.params, self.restored(old.body)])
+            return old.with_children([*old.params, self.restore_type(old.body)])
         if not (isinstance(old, Call) and isinstance(old.op, Op)):
             return node
         precision = old.op.declaration.precision if old.op.declaration else None
         if precision is None and not (old.op.declaration and OPERATORS.is_built_in(old.op.name)):
             self.missing.setdefault(old.op.name, old)
         if self.should_narrow(old, old.op.name, precision):
-            args = [self.restore(arg, self.narrowed(arg.checked_type)) for arg in map(self.new.__getitem__, old.args)]
+            args = [
+                self.restore(arg, self.narrow_type(arg.checked_type)) for arg in map(self.new.__getitem__, old.args)
+            ]
             restates_dtype = old.op.name in _BROADCASTS and old.attrs.dtype
             attribute = "dtype" if old.op.name in _CREATORS or restates_dtype else "out_dtype"
             attrs = {attribute: self.dtype} if attribute in old.attrs and _has_floats(old) else {}
-            return typed_call(old, args, **attrs)
-        return old.with_children(list(map(self.restored, old.children))).typed(old.known_type)
+            return rebuild_call(old, args, **attrs)
+        return old.with_children(list(map(self.restore_type, old.children))).set_type(old.known_type)
 
-    def narrowed(self, ty: Type) -> Type:
+    def narrow_type(self, ty: Type) -> Type:
         if isinstance(ty, TensorType):
             return ty.with_dtype(self.dtype) if ty.dtype in _RANGES else ty
-        return ty.map(self.narrowed) if isinstance(ty, TupleType) else ty
+        return ty.map(self.narrow_type) if isinstance(ty, TupleType) else ty
 
     def should_narrow(self, old: Call, name: str, precision: Precision | None) -> bool:
         floats = [self.new[arg] for arg in old.args if _has_floats(arg)]
@@ -126,7 +128,7 @@ class _Narrower(Rewriter):
             return _has_floats(old)
         if old in self.quantizing:
             return False
-        wide = [arg for arg in floats if arg.known_type != self.narrowed(arg.checked_type)]
+        wide = [arg for arg in floats if arg.known_type != self.narrow_type(arg.checked_type)]
         if (name == "cast" or not _has_floats(old)) and wide == floats:
             return False  # Nothing before it or after it would be narrow, so a cast would only lose precision.
         if name in SATURATING and isinstance(old.args[0], Var):
@@ -137,7 +139,7 @@ class _Narrower(Rewriter):
         """What has been computed in a wide float may need its range. A constant or an input is taken not to."""
         origin = self.origin(old)
         ty = self.new.get(origin, origin).checked_type
-        return isinstance(origin, Constant) or origin in self.inputs or ty == self.narrowed(ty)
+        return isinstance(origin, Constant) or origin in self.inputs or ty == self.narrow_type(ty)
 
     def has_range_for(self, old: Call, name: str) -> bool:
         """Whether the narrow dtype can hold the call's constants and bounds."""
@@ -149,13 +151,13 @@ class _Narrower(Rewriter):
         return NO_FRACTION not in sizes and all(size == 0 or least <= size <= greatest for size in sizes)
 
 
-def _origins(subject: Subject) -> dict[Expr, Expr]:
+def _origins(subject: FunctionInfo) -> dict[Expr, Expr]:
     """The node that gives each `let` and its variable a value. A function that is called in place is seen through."""
     named = dict(subject.let_values)
     for node in subject.order:
         if isinstance(node, Call) and isinstance(node.op, Function) and subject.use_counts[node.op] == 1:
             named.update([*zip(node.op.params, node.args), (node, node.op.body)])
-    return aliases(subject.order, named)
+    return resolve_aliases(subject.order, named)
 
 
 def _quantization_arithmetic(order: Sequence[Expr], origins: Mapping[Expr, Expr]) -> set[Expr]:
@@ -165,9 +167,9 @@ def _quantization_arithmetic(order: Sequence[Expr], origins: Mapping[Expr, Expr]
         declaration = declaration_of(node)
         if (declaration and declaration.is_quantized) or (op_name(node) == "cast" and _has_integers(node)):
             ends += filter(_has_floats, node.operands)
-        elif product := called(node, "multiply"):
-            for steps, scale in either_way(product):
-                if (cast := called(origins.get(steps, steps), "cast")) and _has_integers(cast.args[0]):
+        elif product := match_call(node, "multiply"):
+            for steps, scale in permute_operands(product):
+                if (cast := match_call(origins.get(steps, steps), "cast")) and _has_integers(cast.args[0]):
                     ends.append(scale)
 
     return set(reachable(ends, lambda node: () if is_product(node) else _float_sources(origins, node)))
@@ -179,7 +181,7 @@ def _float_sources(origins: Mapping[Expr, Expr], node: Expr) -> list[Expr]:
     return [each for each in node.operands if each.known_type and _has_floats(each)]
 
 
-def _returned(subject: Subject, origins: Mapping[Expr, Expr]) -> list[Expr]:
+def _find_exposed_results(subject: FunctionInfo, origins: Mapping[Expr, Expr]) -> list[Expr]:
     """The results of the functions whose callers are out of sight."""
     seen = {node.op for node in origins if isinstance(node, Call)} | ({subject.function} if subject.is_entry else set())
     return [node.body for node in subject.order if isinstance(node, Function) and node not in seen]

@@ -5,7 +5,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from relay.ir.analysis.calls import called
+from relay.ir.analysis.calls import match_call
 from relay.ir.nodes import Constant, Expr, Function, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Fusion, Precision, declaration_of, op_name
 from relay.ir.traversal import reachable
@@ -71,7 +71,7 @@ class Squares:
 
         A constant does not, nor does a gate, and one that is broadcast is taken for a weight.
         """
-        if not (product := called(node, "multiply")):
+        if not (product := match_call(node, "multiply")):
             return False
         if len({arg.known_type for arg in product.args}) > 1:
             return self.has_one_factor(product)
@@ -86,7 +86,9 @@ class Squares:
         return len(set(map(self.strip_views, node.operands))) == 1
 
     def strip_views(self, node: Expr) -> Expr:
-        while view := called(node := self.origins.get(node, node), "reshape", "expand_dims", "squeeze", "transpose"):
+        while view := match_call(
+            node := self.origins.get(node, node), "reshape", "expand_dims", "squeeze", "transpose"
+        ):
             node = view.args[0]
         return node
 

@@ -16,8 +16,8 @@ import numpy as np
 from ptx.machine import Grid, Memory
 from ptx.syntax import parse
 from relay.cuda import dlpack, nvrtc
-from relay.cuda.chips import typical
-from relay.cuda.device import Device
+from relay.cuda.chips import get_typical_chip
+from relay.cuda.device import CudaDevice
 
 
 @cache
@@ -25,7 +25,7 @@ def _program(kernel, arch, headers):
     return parse(nvrtc.ptx(kernel, arch))
 
 
-class PtxDevice(Device):
+class PtxDevice(CudaDevice):
     dlpack_id = dlpack.HOST
 
     def __init__(self, arch):
@@ -35,7 +35,7 @@ class PtxDevice(Device):
 
     @property
     def chip(self):
-        return typical(self.arch)
+        return get_typical_chip(self.arch)
 
     def allocate(self, nbytes):
         return self.memory.allocate(nbytes)
@@ -60,7 +60,7 @@ class PtxDevice(Device):
 
         def replay(addresses):
             for program, (kernel, pointers) in zip(programs, launches):
-                arguments = [pointer.resolved(addresses) for pointer in pointers]
+                arguments = [pointer.resolve(addresses) for pointer in pointers]
                 with self.memory.scratch(), np.errstate(all="ignore"):
                     self.executed |= Grid(program, kernel.grid[0], kernel.block[0], arguments, self.memory).run()
 

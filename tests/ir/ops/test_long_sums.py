@@ -7,7 +7,7 @@ import pytest
 import torch
 from support import apply, run
 
-from relay.interp.summation import summed
+from relay.interp.summation import sum_axes
 
 TERM = float(np.float32(0.7))
 TARGETS = ["cpu", "cuda-sim"]
@@ -49,7 +49,7 @@ def test_each_term_counts_once(seed):
     rng = np.random.default_rng(seed)
     whole = rng.integers(-9, 10, rng.choice([1, 2, 17, 35, 70], 3)).transpose(rng.permutation(3))
     axes, keepdims, cut = tuple(rng.permutation(3)[: rng.integers(4)]), bool(seed % 2), np.s_[..., :: seed % 3 - 1 or 2]
-    total = summed(whole.astype("float32")[cut], axes, keepdims=keepdims)
+    total = sum_axes(whole.astype("float32")[cut], axes, keepdims=keepdims)
     np.testing.assert_array_equal(total, whole[cut].sum(axes, keepdims=keepdims).astype("float32"), strict=True)
 
 

@@ -28,7 +28,7 @@ def ints(*values):
 
 
 def typed(*shape, dtype="float32"):
-    return Var("x", TensorType(shape, dtype)).typed(TensorType(shape, dtype))
+    return Var("x", TensorType(shape, dtype)).set_type(TensorType(shape, dtype))
 
 
 @pytest.mark.parametrize(

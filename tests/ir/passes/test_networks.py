@@ -11,7 +11,7 @@ import relay
 from relay import transform
 from relay.ir.build import call, const, project, tuple_of
 from relay.ir.op import op_name
-from relay.ir.passes.pipeline.standard import standard_pipeline
+from relay.ir.passes.pipeline.standard import make_standard_pipeline
 from relay.ir.source import Label
 from relay.ir.traversal import hand_down_span, post_order
 
@@ -20,7 +20,7 @@ NAMES = "SimplifyExpr FoldScaleAxis FoldExplicitPadding CombineParallelConv2D Ca
 PIPELINES = {name: EVERY_PASS[name] for name in NAMES.split()} | {
     "NHWC": transform.ConvertLayout({"nn.conv2d": ["NHWC", "default"]}),
     "blocks": transform.ConvertLayout({"nn.conv2d": ["NCHW2c", "OIHW2i2o"]}),
-    "standard": standard_pipeline(),
+    "standard": make_standard_pipeline(),
 }
 
 

@@ -2,7 +2,7 @@
 
 from relay.ir.module import IRModule
 from relay.ir.passes.algebra.simplify import arithmetic, casts, shapes  # noqa: F401
-from relay.ir.passes.algebra.simplify.rules import simplified
+from relay.ir.passes.algebra.simplify.rules import simplify_call
 from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
 
@@ -13,4 +13,4 @@ def SimplifyExpr(module: IRModule) -> IRModule:
 
     Merging float constants changes roundings, and removing `+ 0` keeps the sign of a zero.
     """
-    return rewrite_calls(module, simplified)
+    return rewrite_calls(module, simplify_call)

@@ -1,11 +1,11 @@
 """Rules for arithmetic with constants."""
 
 from relay.ir import dims, dtypes
-from relay.ir.analysis.calls import BINARY, called, either_way, single_value, typed_call
+from relay.ir.analysis.calls import BINARY, match_call, permute_operands, rebuild_call, single_value
 from relay.ir.build import call, const_like
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
-from relay.ir.passes.algebra.simplify.rules import rule, simplified
+from relay.ir.passes.algebra.simplify.rules import rule, simplify_call
 from relay.ir.passes.cleanup.fold_constants import evaluate
 from relay.ir.tensor import Array
 
@@ -19,7 +19,7 @@ _MILD_EXPONENT = 16
 
 def _may_stretch(node: Expr, other: Expr) -> bool:
     """Whether broadcasting with `node` may make `other` larger."""
-    if (like := called(node, "zeros_like", "ones_like", "full_like")) and like.args[0] is other:
+    if (like := match_call(node, "zeros_like", "ones_like", "full_like")) and like.args[0] is other:
         return False
     shape, others = node.checked_type.shape, other.checked_type.shape
     fits = (size == 1 or (isinstance(size, int) and size == full) for size, full in zip(shape[::-1], others[::-1]))
@@ -30,7 +30,7 @@ def _fill(node: Expr) -> Expr | None:
     """The scalar that a call of `zeros`, `full` or the like repeats."""
     if (name := op_name(node)) in _FILLS:
         return const_like(_FILLS[name], node)
-    if full := called(node, "full", "full_like"):
+    if full := match_call(node, "full", "full_like"):
         value = full.args[-1]
         return value if value.checked_type == node.checked_type.with_shape(()) else None
     return None
@@ -38,16 +38,16 @@ def _fill(node: Expr) -> Expr | None:
 
 @rule(*BINARY)
 def broadcast_fill(node: Call) -> Expr | None:
-    for position, (operand, other) in enumerate(either_way(node)):
+    for position, (operand, other) in enumerate(permute_operands(node)):
         if (value := _fill(operand)) and not _may_stretch(operand, other):
-            return typed_call(node, [other, value] if position else [value, other])
+            return rebuild_call(node, [other, value] if position else [value, other])
     return None
 
 
 @rule(*_NEUTRAL)
 def remove_neutral(node: Call) -> Expr | None:
     name = op_name(node) or ""
-    for data, other in either_way(node) if name in ("add", "multiply") else [(node.args[0], node.args[1])]:
+    for data, other in permute_operands(node) if name in ("add", "multiply") else [(node.args[0], node.args[1])]:
         if single_value(other) == _NEUTRAL[name] and not _may_stretch(other, data):
             return data
     return None
@@ -61,7 +61,7 @@ def double(node: Call) -> Expr | None:
 
 @rule("divide")
 def use_rsqrt(node: Call) -> Expr | None:
-    root = called(node.args[1], "sqrt")
+    root = match_call(node.args[1], "sqrt")
     if not root or not dtypes.is_float(node.checked_type.dtype):
         return None
     return call("multiply", node.args[0], call("rsqrt", root.args[0]))
@@ -74,7 +74,7 @@ def _is_roomy(node: Expr) -> bool:
 
 
 def _with_constant(node: Call | None) -> tuple[Expr, Constant] | None:
-    pairs = either_way(node) if node else ()
+    pairs = permute_operands(node) if node else ()
     return next(((a, b) for a, b in pairs if isinstance(b, Constant) and not isinstance(a, Constant)), None)
 
 
@@ -114,11 +114,13 @@ def merge_constants(node: Call) -> Expr | None:
     if not _is_roomy(node) or not (outer := _with_constant(node)):
         return None
     name, (operand, second) = op_name(node) or "", outer
-    if not (inner := _with_constant(called(operand, name, "add"))) or not (merged := _combine(name, inner[1], second)):
+    if not (inner := _with_constant(match_call(operand, name, "add"))) or not (
+        merged := _combine(name, inner[1], second)
+    ):
         return None
     is_float = dtypes.is_float(node.checked_type.dtype)
     if is_float and not _can_regroup(op_name(operand), name, inner[1].array, second.array):
         return None
     if op_name(operand) == name:
         return call(name, inner[0], merged)
-    return call("add", simplified(call("multiply", inner[0], second)), merged)
+    return call("add", simplify_call(call("multiply", inner[0], second)), merged)

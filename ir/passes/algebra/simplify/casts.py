@@ -1,7 +1,7 @@
 """Rules for operators that convert or bound values."""
 
 from relay.ir import dtypes
-from relay.ir.analysis.calls import called, single_value, typed_call
+from relay.ir.analysis.calls import match_call, rebuild_call, single_value
 from relay.ir.build import call
 from relay.ir.nodes import Call, Expr
 from relay.ir.passes.algebra.simplify.rules import rule
@@ -32,12 +32,12 @@ def state_dtype(node: Call) -> Expr:
 def merge_casts(node: Call) -> Expr | None:
     if node.args[0].known_type == node.known_type:
         return node.args[0]
-    if not (inner := called(node.args[0], "cast")):
+    if not (inner := match_call(node.args[0], "cast")):
         return None
     data = inner.args[0]
     first, middle, last = (each.checked_type.dtype for each in (data, inner, node))
     is_needless = _is_lossless(first, middle)
-    if (clip := called(data, "clip")) and _holds(middle, clip.attrs.a_min, clip.attrs.a_max):
+    if (clip := match_call(data, "clip")) and _holds(middle, clip.attrs.a_min, clip.attrs.a_max):
         # A float also loses its fraction there, which only another integer type makes up for.
         is_needless |= dtypes.is_integer(first) or _holds(last, clip.attrs.a_min, clip.attrs.a_max)
     return call("cast", data, dtype=last) if is_needless else None
@@ -54,9 +54,9 @@ def remove_wide_clip(node: Call) -> Expr | None:
 @rule("argmax", "argmin", "argsort")
 def order_without_dequantizing(node: Call) -> Expr | None:
     """One positive scale keeps the order, and float32 keeps integers of up to 16 bits apart."""
-    if not (inner := called(node.args[0], "qnn.dequantize")) or inner.checked_type.dtype != "float32":
+    if not (inner := match_call(node.args[0], "qnn.dequantize")) or inner.checked_type.dtype != "float32":
         return None
     data, scale, zero_point = inner.args[0], single_value(inner.args[1]), single_value(inner.args[2])
     if scale is None or zero_point is None or dtypes.bits(data.checked_type.dtype) > 16:
         return None
-    return typed_call(node, [data]) if 1e-30 < scale < 1e30 and abs(zero_point) <= 1 << 16 else None
+    return rebuild_call(node, [data]) if 1e-30 < scale < 1e30 and abs(zero_point) <= 1 << 16 else None

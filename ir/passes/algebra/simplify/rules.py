@@ -7,13 +7,13 @@ from typing import TypeAlias
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import op_name
 
-Rule: TypeAlias = Callable[[Call], Expr | None]
+SimplifyRule: TypeAlias = Callable[[Call], Expr | None]
 
-_RULES: dict[str | None, list[Rule]] = defaultdict(list)
+_RULES: dict[str | None, list[SimplifyRule]] = defaultdict(list)
 
 
-def rule(*names: str) -> Callable[[Rule], Rule]:
-    def register(simplify: Rule) -> Rule:
+def rule(*names: str) -> Callable[[SimplifyRule], SimplifyRule]:
+    def register(simplify: SimplifyRule) -> SimplifyRule:
         for name in names:
             _RULES[name].append(simplify)
         return simplify
@@ -21,7 +21,7 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def simplified(node: Expr) -> Expr:
+def simplify_call(node: Expr) -> Expr:
     """Applies rules until none is left that applies. One that builds several calls must simplify the inner ones."""
     while isinstance(node, Call):
         operands, results = node.args, (simplify(node) for simplify in _RULES.get(op_name(node), ()))

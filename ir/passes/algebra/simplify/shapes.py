@@ -1,7 +1,7 @@
 """Rules for operators that only move elements, or that borrow a shape."""
 
 from relay.ir import dims
-from relay.ir.analysis.calls import called
+from relay.ir.analysis.calls import match_call
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const
 from relay.ir.nodes import Call, Expr
@@ -13,7 +13,7 @@ from relay.ir.passes.algebra.simplify.rules import rule
 _RESHAPES = ("reshape", "contrib_reverse_reshape")
 
 
-def _reshaped(data: Expr, shape: dims.Shape) -> Expr:
+def _build_reshape(data: Expr, shape: dims.Shape) -> Expr:
     return call("reshape", data, newshape=shape, allowzero=0 in shape)
 
 
@@ -30,7 +30,7 @@ def state_known_shape(node: Call) -> Expr | None:
         case "full_like":
             return call("full", node.args[1], shape=shape, dtype=dtype)
         case "reshape_like":
-            return _reshaped(data, shape)
+            return _build_reshape(data, shape)
         case "collapse_sum_like":
             return call("collapse_sum_to", data, const(shape, "int32"), shape=shape)
     return call("broadcast_to", data, shape=shape)
@@ -38,8 +38,8 @@ def state_known_shape(node: Call) -> Expr | None:
 
 @rule(*_RESHAPES)
 def merge_reshapes(node: Call) -> Expr | None:
-    inner = called(node.args[0], *_RESHAPES)
-    return _reshaped(inner.args[0], node.checked_type.shape) if inner and node.checked_type.is_static else None
+    inner = match_call(node.args[0], *_RESHAPES)
+    return _build_reshape(inner.args[0], node.checked_type.shape) if inner and node.checked_type.is_static else None
 
 
 def _permutation(node: Call) -> Ints | None:
@@ -55,7 +55,7 @@ def merge_transposes(node: Call) -> Expr | None:
     second = _permutation(node)
     if second is not None and second == tuple(sorted(second)):
         return node.args[0]
-    if not (inner := called(node.args[0], "transpose", "layout_transform")):
+    if not (inner := match_call(node.args[0], "transpose", "layout_transform")):
         return None
     data, first = inner.args[0], _permutation(inner)
     if first is not None and second is not None:

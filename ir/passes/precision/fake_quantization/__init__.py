@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
-from relay.ir.passes.precision.even_rounding import plain_quantize
+from relay.ir.passes.precision.even_rounding import recover_plain_quantize
 from relay.ir.passes.rewriter import rewrite_calls, rewrite_module
 from relay.ir.passes.table import register_pass
 
@@ -32,7 +32,7 @@ def FakeQuantizationToInteger(
     from relay.ir.passes.precision.fake_quantization.regions import Integerizer  # It needs NumPy.
 
     optional = {optional_qnn_ops} if isinstance(optional_qnn_ops, str) else set(optional_qnn_ops or ())
-    module = rewrite_calls(module, plain_quantize)
+    module = rewrite_calls(module, recover_plain_quantize)
     # The narrow operators go first. The regions for which they round too much get a second try.
     module = rewrite_module(module, partial(Integerizer, optional=optional))
     precise = partial(Integerizer, optional=optional, is_precise=True, hard_fail=hard_fail, use_qat=use_qat)

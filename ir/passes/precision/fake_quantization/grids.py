@@ -103,7 +103,7 @@ def clip_reach(reach: Array | float, low: Array, high: Array) -> Array:
     return np.asarray(np.maximum(abs(np.clip(-reach, low, high)), abs(np.clip(reach, low, high))))
 
 
-class Quantized(NamedTuple):
+class QuantizedTensor(NamedTuple):
     """Integers that stand for a float of the program. Their bounds hold for every input."""
 
     value: Expr
@@ -133,30 +133,30 @@ class Quantized(NamedTuple):
         return self.error / float(self.grid.step.min()) + self.drift * reach + 2 * ROUNDOFF * (reach + zero_point)
 
 
-Operand: TypeAlias = Quantized | Constant
+GridOperand: TypeAlias = QuantizedTensor | Constant
 
 
 class Deviation(NamedTuple):
-    """The last three fields of a `Quantized`."""
+    """The last three fields of a `QuantizedTensor`."""
 
     error: float
     drift: float
     likely_size: float
 
 
-def bound_sum(left: Quantized, right: Quantized) -> Deviation:
+def bound_sum(left: QuantizedTensor, right: QuantizedTensor) -> Deviation:
     """The larger term is within the smaller one of the sum, so its error stays relative."""
     small, large = sorted((left, right), key=lambda term: term.peak)
     error = left.error + right.error + (left.drift + right.drift) * small.peak
     return Deviation(error, large.drift + ROUNDOFF, left.peak + right.peak)
 
 
-def bound_product(left: Quantized, right: Quantized) -> Deviation:
+def bound_product(left: QuantizedTensor, right: QuantizedTensor) -> Deviation:
     """The floats round the product, and the integers that of the scales."""
     error = left.error * right.size + right.error * left.size + left.error * right.error
     return Deviation(error, left.drift + right.drift + 2 * ROUNDOFF, left.peak * right.peak)
 
 
-def bound_choice(operands: list[Quantized]) -> Deviation:
+def bound_choice(operands: list[QuantizedTensor]) -> Deviation:
     """For a result whose every element is that of one operand."""
     return Deviation(*map(max, zip(*((each.error, each.drift, each.peak) for each in operands))))

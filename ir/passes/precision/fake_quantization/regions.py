@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from relay.ir import dtypes
-from relay.ir.analysis.calls import called
+from relay.ir.analysis.calls import match_call
 from relay.ir.build import call, const, project
-from relay.ir.composites.quantization import centered
+from relay.ir.composites.quantization import subtract_zero_point
 from relay.ir.composites.shapes import cast_to
-from relay.ir.errors import RelayError, require, required
+from relay.ir.errors import RelayError, require, require_value
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
@@ -21,8 +21,8 @@ from relay.ir.passes.precision.fake_quantization.grids import (
     GREATEST_FLOAT,
     ROUNDOFF,
     Grid,
-    Operand,
-    Quantized,
+    GridOperand,
+    QuantizedTensor,
     bound_choice,
 )
 from relay.ir.passes.precision.fake_quantization.rescaling import INT32_ROOM, measure_reach, to_grid
@@ -33,7 +33,7 @@ from relay.ir.passes.precision.fake_quantization.site import (
     RULES,
     Site,
 )
-from relay.ir.passes.rewriter import Rewriter, Subject
+from relay.ir.passes.rewriter import FunctionInfo, Rewriter
 from relay.ir.traversal import hand_down_span
 from relay.ir.types import TensorType, tensors_in
 
@@ -46,7 +46,7 @@ _ALONE |= {"nn.global_avg_pool2d", *filter(None, MONOTONE - {"concatenate", "spl
 class Integerizer(Rewriter):
     def __init__(
         self,
-        subject: Subject,
+        subject: FunctionInfo,
         optional: Container[str],
         is_precise: bool = False,
         hard_fail: bool = False,
@@ -56,7 +56,7 @@ class Integerizer(Rewriter):
         self.optional, self.is_precise, self.hard_fail, self.use_qat = optional, is_precise, hard_fail, use_qat
         self.dequantized: set[Expr] = set()
         """The floats that are now made straight from integers."""
-        self.forms: dict[Expr, Quantized] = {}
+        self.forms: dict[Expr, QuantizedTensor] = {}
         self.problems: dict[Expr, RelayError] = {}
         """Why a float that comes only from quantized tensors and constants has no integer form."""
         self.existing = set(subject.order)
@@ -68,7 +68,7 @@ class Integerizer(Rewriter):
         """The `qnn.quantize` that all the uses of a node lead to, through operators that keep its range."""
         for node in reversed(subject.order):
             hands_on = op_name(node) in MONOTONE or isinstance(node, Tuple | TupleGetItem)
-            end = self.ends.get(node) if hands_on else called(node, "qnn.quantize")
+            end = self.ends.get(node) if hands_on else match_call(node, "qnn.quantize")
             for child in node.children:
                 self.ends[child] = end if self.ends.get(child, end) is end else None
 
@@ -141,7 +141,7 @@ class Integerizer(Rewriter):
         grid = self.grid(end) if end else None
         return grid if grid and not grid.is_per_channel else None
 
-    def form(self, old: Call, node: Call, floats: list[Expr]) -> Quantized:
+    def form(self, old: Call, node: Call, floats: list[Expr]) -> QuantizedTensor:
         assert isinstance(old.op, Op)
         name = old.op.name
         if name == "qnn.dequantize":
@@ -149,23 +149,23 @@ class Integerizer(Rewriter):
         own = old.op.get_attr("FTVMFakeQuantizationToInteger")
         is_wanted = name not in _OPTIONAL or name in self.optional
         built_in = RULES.get(name) if is_wanted else None
-        convert = partial(_by_users_rule, own) if own else required(built_in, "there is no rule for it")
-        operands: list[Operand] = [self.forms.get(each) or _constant(each) for each in floats]
+        convert = partial(_by_users_rule, own) if own else require_value(built_in, "there is no rule for it")
+        operands: list[GridOperand] = [self.forms.get(each) or _constant(each) for each in floats]
         return convert(Site(node, operands, self.target(old), self.is_precise))
 
 
-def _read_integers(value: Expr, grid: Grid, *, is_constant: bool) -> Quantized:
+def _read_integers(value: Expr, grid: Grid, *, is_constant: bool) -> QuantizedTensor:
     """The input of a `qnn.dequantize`."""
     if grid.zero_point.any() and grid.saturate().max() > INT32_ROOM:  # That subtracts in int32, even if it wraps.
-        value = centered(value, Constant(grid.zero_point), "int32", grid.axis)
+        value = subtract_zero_point(value, Constant(grid.zero_point), "int32", grid.axis)
         grid = Grid.of(grid.scale, 0, "int32", grid.axis)
     reach = grid.saturate()
     if is_constant and dtypes.bits(grid.dtype) > 8:
         reach = measure_reach(_constant(value).array.astype(np.float64) - grid.along(grid.zero_point), grid)
-    return Quantized(value, grid, reach, drift=ROUNDOFF * (1 + (reach.max() > 2**24)))
+    return QuantizedTensor(value, grid, reach, drift=ROUNDOFF * (1 + (reach.max() > 2**24)))
 
 
-def _dequantize(form: Quantized, dtype: str) -> Expr:
+def _dequantize(form: QuantizedTensor, dtype: str) -> Expr:
     value, grid = form.value, form.grid
     if grid.dtype == "int64":
         return cast_to(value.astype("float32") * const(grid.along(grid.scale), "float32"), dtype)
@@ -181,13 +181,13 @@ def _constant(node: Expr) -> Constant:
     return node if isinstance(node, Constant) else Constant(evaluate(node))
 
 
-def _by_users_rule(rule: Callable[..., Any], site: Site) -> Quantized:
+def _by_users_rule(rule: Callable[..., Any], site: Site) -> QuantizedTensor:
     """TVM's protocol: `rule(call on integers, types of its operands and of itself)` gives a node and its type."""
     operands, types = iter(site.operands), {}
     require(not any(isinstance(arg, Tuple) for arg in site.node.args), "a user's rule cannot take a tuple")
     args = [next(operands) if _is_float(arg) else arg for arg in site.node.args]
-    node = site.node.with_children([*(a.value if isinstance(a, Quantized) else a for a in args), site.node.op])
-    for value, grid in [*(a[:2] for a in args if isinstance(a, Quantized)), (node, site.target)]:
+    node = site.node.with_children([*(a.value if isinstance(a, QuantizedTensor) else a for a in args), site.node.op])
+    for value, grid in [*(a[:2] for a in args if isinstance(a, QuantizedTensor)), (node, site.target)]:
         if grid:
             types[value] = TensorAffineType(*grid.inputs, grid.dtype, grid.axis_in(value))
     try:
@@ -199,5 +199,5 @@ def _by_users_rule(rule: Callable[..., Any], site: Site) -> Quantized:
     rank = max(tensor.rank for tensor in tensors_in(value.checked_type))
     grid = Grid.of(_constant(ty.scale).array, _constant(ty.zero_point).array, ty.dtype, ty.axis, rank)
     # What the rule itself rounds or magnifies is its author's to answer for.
-    inherited = bound_choice([each for each in args if isinstance(each, Quantized)])
-    return Quantized(value, grid, grid.saturate(), inherited.error, inherited.drift)
+    inherited = bound_choice([each for each in args if isinstance(each, QuantizedTensor)])
+    return QuantizedTensor(value, grid, grid.saturate(), inherited.error, inherited.drift)

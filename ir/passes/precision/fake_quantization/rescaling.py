@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from relay.ir.build import call, const, const_like
-from relay.ir.composites.quantization import centered
+from relay.ir.composites.quantization import subtract_zero_point
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
@@ -14,8 +14,8 @@ from relay.ir.passes.precision.fake_quantization.grids import (
     LEAST_FLOAT,
     ROUNDOFF,
     Grid,
-    Operand,
-    Quantized,
+    GridOperand,
+    QuantizedTensor,
     clip_reach,
 )
 from relay.ir.tensor import Array
@@ -31,14 +31,14 @@ def choose_dtype(reach: Array | float) -> str:
     return "int32" if np.max(reach) <= INT32_ROOM else "int64"
 
 
-def center(data: Quantized, dtype: str) -> Quantized:
+def center(data: QuantizedTensor, dtype: str) -> QuantizedTensor:
     """The same numbers with no zero point, in a dtype that has room for them."""
-    value = centered(data.value, Constant(data.grid.zero_point), dtype, data.grid.axis)
+    value = subtract_zero_point(data.value, Constant(data.grid.zero_point), dtype, data.grid.axis)
     grid = Grid.of(data.grid.scale, 0, dtype, data.grid.axis)
     return data._replace(value=value, grid=grid, reach=data.reach if grid.is_per_channel else data.reach.max())
 
 
-def clip_steps(data: Quantized, low: Array, high: Array) -> Quantized:
+def clip_steps(data: QuantizedTensor, low: Array, high: Array) -> QuantizedTensor:
     """`data` with `q - zero_point` between two bounds that its dtype holds."""
     grid = data.grid
     least, greatest = (const(grid.along(np.asarray(each + grid.zero_point)), grid.dtype) for each in (low, high))
@@ -49,17 +49,17 @@ def clip_steps(data: Quantized, low: Array, high: Array) -> Quantized:
     return data._replace(value=value, reach=clip_reach(data.reach, low, high))
 
 
-def size_of(operand: Operand) -> float:
-    return operand.size if isinstance(operand, Quantized) else float(np.abs(operand.array).max(initial=0))
+def size_of(operand: GridOperand) -> float:
+    return operand.size if isinstance(operand, QuantizedTensor) else float(np.abs(operand.array).max(initial=0))
 
 
-def find_common_grid(operands: Sequence[Operand], bits: int) -> Grid:
+def find_common_grid(operands: Sequence[GridOperand], bits: int) -> Grid:
     """The finest grid with one scale on which no operand has more than so many bits."""
     scale = max(*(size_of(each) / 2**bits for each in operands), LEAST_FLOAT)
     return Grid.of(scale, 0, choose_dtype(2**bits))
 
 
-def to_scale(operand: Operand, scale: Array, axis: int) -> Quantized:
+def to_scale(operand: GridOperand, scale: Array, axis: int) -> QuantizedTensor:
     """`operand` in steps of `scale` from 0, in int32 if that holds it and otherwise in int64."""
     grid = Grid.of(scale, 0, "int32", axis)
     if isinstance(operand, Constant):
@@ -71,13 +71,13 @@ def to_scale(operand: Operand, scale: Array, axis: int) -> Quantized:
     return to_grid(operand, grid._replace(dtype=choose_dtype(reach.max(initial=0))))
 
 
-def coarsen(data: Quantized, bits: int) -> Quantized:
+def coarsen(data: QuantizedTensor, bits: int) -> QuantizedTensor:
     """`data` with no more than so many bits."""
     excess = np.ceil(np.log2(np.maximum(data.reach / 2**bits, 1)))
     return to_scale(data, data.grid.step * 2**excess, data.grid.axis) if excess.any() else data
 
 
-def to_grid(operand: Operand, grid: Grid) -> Quantized:
+def to_grid(operand: GridOperand, grid: Grid) -> QuantizedTensor:
     """`operand` on `grid`, where it saturates. The error is then that from the float if that saturated too."""
     if isinstance(operand, Constant):
         return _quantize_constant(operand, grid)
@@ -93,7 +93,7 @@ def to_grid(operand: Operand, grid: Grid) -> Quantized:
     return bound_rescaled(operand, grid, value)
 
 
-def can_requantize(data: Quantized, grid: Grid, terms: float = 1) -> bool:
+def can_requantize(data: QuantizedTensor, grid: Grid, terms: float = 1) -> bool:
     """Whether `qnn.requantize`, which computes in int32, cannot wrap. Nor can a sum of so many of its results."""
     if grid.is_per_channel or "int64" in (data.grid.dtype, grid.dtype):
         return False
@@ -101,20 +101,20 @@ def can_requantize(data: Quantized, grid: Grid, terms: float = 1) -> bool:
     return bool(result * terms <= INT32_ROOM and (data.reach.max() <= INT32_ROOM or not data.grid.zero_point.any()))
 
 
-def bound_rescaled(data: Quantized, grid: Grid, value: Expr) -> Quantized:
+def bound_rescaled(data: QuantizedTensor, grid: Grid, value: Expr) -> QuantizedTensor:
     """`value`, which is `data` times the ratio of the scales to 31 bits, rounded and saturated."""
     ratio = _find_ratio(data, grid)
     rounding = 0 if (ratio % 1 == 0).all() else float(grid.step.max()) / 2
     reach = grid.saturate(np.ceil(data.reach * ratio * (1 + 2**-31)))
-    return Quantized(value, grid, reach, data.error + rounding, data.drift + 2**-31, data.likely_size)
+    return QuantizedTensor(value, grid, reach, data.error + rounding, data.drift + 2**-31, data.likely_size)
 
 
-def _find_ratio(data: Quantized, grid: Grid) -> Array:
+def _find_ratio(data: QuantizedTensor, grid: Grid) -> Array:
     require(data.grid.aligns_with(grid), "two of its tensors have scales along different axes")
     return np.asarray(data.grid.step / grid.step)
 
 
-def _drop_unseen_range(data: Quantized, grid: Grid) -> Quantized:
+def _drop_unseen_range(data: QuantizedTensor, grid: Grid) -> QuantizedTensor:
     """Clips what would saturate on `grid` anyway, which often brings an int64 back to int32."""
     data = center(data, "int64" if data.grid.zero_point.any() else data.grid.dtype)
     seen = np.ceil((grid.saturate() + 1) / _find_ratio(data, grid))
@@ -125,7 +125,7 @@ def _drop_unseen_range(data: Quantized, grid: Grid) -> Quantized:
     return center(data, "int32") if data.reach.max() <= INT32_ROOM and grid.dtype != "int64" else data
 
 
-def _multiply_in_int64(data: Quantized, grid: Grid) -> Quantized:
+def _multiply_in_int64(data: QuantizedTensor, grid: Grid) -> QuantizedTensor:
     """`to_grid` by a multiplier and a shift, with as many bits in the multiplier as the data leaves."""
     if (np.frexp(_find_ratio(data, grid))[0] != 0.5).any():
         data = coarsen(data, FINEST_BITS + 1)
@@ -148,10 +148,10 @@ def _multiply_in_int64(data: Quantized, grid: Grid) -> Quantized:
         result = clip_steps(result, *grid.limits)
     value = result.value + const(grid.along(grid.zero_point), "int64") if grid.zero_point.any() else result.value
     error = data.error + float((rounding * grid.step).max())
-    return Quantized(cast_to(value, grid.dtype), grid, grid.saturate(reach), error, data.drift, data.likely_size)
+    return QuantizedTensor(cast_to(value, grid.dtype), grid, grid.saturate(reach), error, data.drift, data.likely_size)
 
 
-def _quantize_constant(constant: Constant, grid: Grid) -> Quantized:
+def _quantize_constant(constant: Constant, grid: Grid) -> QuantizedTensor:
     require(not np.isnan(constant.array).any(), "a constant is NaN")
     step, zero_point, least, greatest = map(grid.along, (grid.step, grid.zero_point, *grid.limits))
     real = np.broadcast_arrays(constant.array.astype(np.float32), step + zero_point)[0]
@@ -164,7 +164,7 @@ def _quantize_constant(constant: Constant, grid: Grid) -> Quantized:
         value = call("qnn.quantize", floats, *grid.inputs, out_dtype=grid.dtype, **axis)
         steps = evaluate(value).astype(np.float64) - zero_point
     error = (abs(steps - wanted) - 2 * ROUNDOFF * abs(steps)) * step
-    return Quantized(value, grid, measure_reach(steps, grid), float(error.max(initial=0)), 2 * ROUNDOFF)
+    return QuantizedTensor(value, grid, measure_reach(steps, grid), float(error.max(initial=0)), 2 * ROUNDOFF)
 
 
 def measure_reach(steps: Array, grid: Grid) -> Array:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from relay.ir import dims
-from relay.ir.analysis.calls import typed_call
+from relay.ir.analysis.calls import rebuild_call
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr
-from relay.ir.passes.precision.fake_quantization.grids import Grid, Operand, Quantized
+from relay.ir.passes.precision.fake_quantization.grids import Grid, GridOperand, QuantizedTensor
 from relay.ir.passes.precision.fake_quantization.rescaling import FINEST_BITS, find_common_grid, to_grid
 
 MOST_STEPS_OFF = 2.49
@@ -23,7 +23,7 @@ class Site(NamedTuple):
     """A call that is to be converted."""
 
     node: Call
-    operands: list[Operand]
+    operands: list[GridOperand]
     """Its float operands, with tuples flattened. At least one is quantized."""
     target: Grid | None
     """The one grid that its result is sure to end up on, if there is one. It is free to saturate there."""
@@ -31,7 +31,7 @@ class Site(NamedTuple):
     """Whether it is to round as little as it can. If not, it takes the narrow `qnn` operator that toolchains know."""
 
     @property
-    def data(self) -> Quantized:
+    def data(self) -> QuantizedTensor:
         return as_quantized(self.operands[0], "first input")
 
     @property
@@ -40,22 +40,22 @@ class Site(NamedTuple):
 
     def on(self, *values: Expr) -> Expr:
         """The same call with other first arguments."""
-        return typed_call(self.node, [*values, *self.node.args[len(values) :]])
+        return rebuild_call(self.node, [*values, *self.node.args[len(values) :]])
 
     def target_in(self, dtype: str) -> Grid | None:
         return self.target.in_dtype(dtype) if self.target else None
 
-    def find_fine_grid(self, operands: list[Operand]) -> Grid:
+    def find_fine_grid(self, operands: list[GridOperand]) -> Grid:
         """One that holds the operands, and the sum of two."""
         return find_common_grid(operands, FINEST_BITS if self.is_precise else 29)
 
-    def per_tensor(self, data: Quantized) -> Quantized:
+    def per_tensor(self, data: QuantizedTensor) -> QuantizedTensor:
         """`data` with one scale."""
         return to_grid(data, self.find_fine_grid([data])) if data.grid.is_per_channel else data
 
 
-def as_quantized(operand: Operand, role: str) -> Quantized:
-    if not isinstance(operand, Quantized):
+def as_quantized(operand: GridOperand, role: str) -> QuantizedTensor:
+    if not isinstance(operand, QuantizedTensor):
         raise RelayError(f"its {role} is not quantized")
     return operand
 
@@ -66,14 +66,14 @@ def count_terms(sizes: Iterable[Dim]) -> int:
     return count if isinstance(count, int) else _MOST_TERMS
 
 
-Rule = Callable[[Site], Quantized]
-RULES: dict[str | None, Rule] = {}
+IntegerRule = Callable[[Site], QuantizedTensor]
+RULES: dict[str | None, IntegerRule] = {}
 MONOTONE: set[str | None] = set()
 """The operators that give the same whether their operands or their result saturate, and so hand a target on."""
 
 
-def rule(names: str, *, is_monotone: bool = False) -> Callable[[Rule], Rule]:
-    def register(convert: Rule) -> Rule:
+def rule(names: str, *, is_monotone: bool = False) -> Callable[[IntegerRule], IntegerRule]:
+    def register(convert: IntegerRule) -> IntegerRule:
         RULES.update(dict.fromkeys(names.split(), convert))
         MONOTONE.update(names.split() if is_monotone else ())
         return convert
