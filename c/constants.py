@@ -20,7 +20,6 @@ from relay.ir.types import TensorType
 
 _LARGEST_COMPARED = 1 << 14
 """Elements in a constant that is told by its contents. A larger one is told by how it is computed."""
-_ALIGNMENT = 64
 
 
 @dataclass(frozen=True, eq=False)

@@ -118,7 +118,7 @@ def _wrap_at_commas(line: str) -> list[str]:
 
 
 def _list_parameters(kernel: CKernel) -> list[str]:
-    numbers = [*(size for size, _ in kernel.variables), *["first", "last"] * bool(kernel.tasks)]
+    numbers = [*(size for size, _ in kernel.variables), *["first", "last"] * (kernel.tasks is not None)]
     return [*kernel.parameters, *(f"int64_t {name}" for name in numbers)]
 
 

@@ -72,12 +72,9 @@ class StandaloneBackend(HostBackend):
             Machine(module, Backend()).call(Closure(Code(function)), args, omitted)  # It says where.
             what = next((what for what, code in FAULTS.items() if code == outcome.status), "result")
             raise RelayRuntimeError(f"the program gave the status {outcome.status}, for a bad {what}", function.span)
-        if costs := self.costs:
-            is_core = self.target in BOARDS
-            costs.unit, costs.names = (
-                "instructions" if is_core else "seconds",
-                name_functions(firmware.program.launches),
-            )
-            costs.totals = {launch: cost / (1 if is_core else 1e9) for launch, cost in zip(costs.names, outcome.costs)}
-            costs.memory = {"flash": outcome.flash, "RAM": outcome.ram} if is_core else {}
+        if self.costs and self.target in BOARDS:
+            self.costs.unit, self.costs.memory = "instructions", {"flash": outcome.flash, "RAM": outcome.ram}
+        if self.costs:
+            scale = 1 if self.target in BOARDS else 1e-9
+            self.costs.add(name_functions(firmware.program.launches), (cost * scale for cost in outcome.costs))
         return unflatten(firmware.program.result_type, iter(outcome.results))

@@ -3,13 +3,13 @@
 import argparse
 
 from relay.cli.plugins import load_installed_plugins
-from relay.cli.terminal import show_progress
 from relay.grammar.parser import parse_expr
 from relay.ir.errors import RelayError
 from relay.ir.inference.faults import Faults
 from relay.ir.nodes import Function
 from relay.ir.op import UnknownOp
 from relay.ir.support.files import PathLike, current_guard, source_name
+from relay.ir.support.progress import show_progress
 from relay.ir.traversal import post_order
 from relay.ir.types import Type
 from relay.runtime.formats import Model, ReadOptions, load_model

@@ -2,10 +2,8 @@
 
 import os
 import sys
-import time
-from collections.abc import Container, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from itertools import cycle
+from collections.abc import Container, Sequence
+from contextlib import suppress
 from typing import TextIO
 
 from relay.cli.streams import unwrap_stream
@@ -35,47 +33,8 @@ def report(error: RelayError) -> None:
             print_styled(line, RED if number == len(rest) and isinstance(error.span, TextSpan) else None, sys.stderr)
 
 
-def show_status(text: str) -> None:
-    """Replaces the terminal's current line, and leaves the cursor at its start."""
-    if sys.stderr.isatty():
-        print(f"\r{_one_line(text)}\x1b[K", end="\r", file=unwrap_stream(sys.stderr), flush=True)
-
-
 def _one_line(text: str) -> str:
     return escape_controls(text).replace("\n", "\\n").replace("\t", "\\t")
-
-
-_activities: list[str] = []
-
-
-@contextmanager
-def show_progress(activity: str) -> Iterator[None]:
-    """On a terminal, shows `activity` and a clock once it has taken a second. Within another, it shows nothing."""
-    if not sys.stderr.isatty() or _activities:
-        yield
-        return
-    from threading import Event, Thread
-
-    finished, start = Event(), time.monotonic()
-
-    def tick() -> None:
-        if finished.wait(1):
-            return
-        for mark in cycle("|/-\\"):
-            show_status(f"{mark} {activity}, {time.monotonic() - start:.0f} s")
-            if finished.wait(0.2):
-                break
-        show_status("")
-
-    clock = Thread(target=tick, daemon=True)
-    clock.start()
-    _activities.append(activity)
-    try:
-        yield
-    finally:
-        _activities.pop()
-        finished.set()
-        clock.join()
 
 
 def format_table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> str:

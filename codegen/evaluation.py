@@ -28,6 +28,8 @@ from relay.ir.traversal import reachable
 Counters = Mapping[Scalar, Array]
 """Evenly spaced values for each counter, each along an axis of its own."""
 
+ALIGNMENT = 64
+"""A vector that straddles two lines of the cache takes twice as long to load."""
 _CHUNK = 1 << 20
 """Elements that are computed at once."""
 
@@ -42,6 +44,11 @@ _OPCODES: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(("cast", "element", "position"), np.asarray),
 }
 """Any other opcode is the operator of its name."""
+
+
+def allocate_aligned(nbytes: int) -> Array:
+    memory = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
 def is_computable(tensor: LazyTensor) -> bool:
@@ -75,7 +82,8 @@ def _compute_tensor(tensor: LazyTensor) -> Any:
     if isinstance(tensor, Given):
         return evaluate_tensor(*tensor.inputs)[tensor.buffer] if tensor.uses else tensor.buffer.constant
     shape = tuple(map(int, permute(tensor.shape, tensor.order)))
-    result = np.empty(shape, dtypes.to_numpy(tensor.dtype))
+    dtype = dtypes.to_numpy(tensor.dtype)
+    result = allocate_aligned(math.prod(shape) * dtype.itemsize).view(dtype).reshape(shape)
     # In chunks along the outermost long axis, of which most then need no guard.
     axis = next((axis for axis, size in enumerate(shape) if size > 1), 0)
     window = tuple(map(int, tensor.window)) if isinstance(tensor, Rows) else ()
@@ -164,7 +172,8 @@ def _apply_opcode(value: Scalar, args: list[Array], counters: Counters) -> Any:
         return _OPCODES[value.opcode](*args)
     if value.opcode == "requantize":
         call = Call(Op.get("qnn.rescale"), (), Attrs(rounding=value.detail.upper()))
-        return Operation(call).run(np.broadcast_arrays(*args)[0], *args[1:])
+        data, multiplier, shift = np.broadcast_arrays(*args)
+        return Operation(call).run(data, multiplier * (shift > -32), np.maximum(shift, -31))
     if "divide" in value.opcode or "mod" in value.opcode:  # A check of its own reports an integer divisor of zero.
         args[1] = args[1] if dtypes.is_float(value.dtype) else args[1] + (args[1] == 0).astype(args[1].dtype)
     return Operation(Call(Op.get(value.opcode), ())).run(*map(np.asarray, args))

@@ -1,6 +1,6 @@
 """What the machine asks of a target. This one applies one kernel at a time, and targets override what differs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -40,6 +40,10 @@ class KernelCosts:
     """Each launch's name in the source."""
     memory: dict[str, int] = field(default_factory=dict)
     """Bytes, by what they are."""
+
+    def add(self, names: Mapping[Any, str], costs: Iterable[float]) -> None:
+        self.names |= names
+        self.totals |= {launch: self.totals.get(launch, 0) + cost for launch, cost in zip(names, costs)}
 
 
 class Backend:

@@ -32,6 +32,12 @@ def _cuda(name: str, device_index: int, tf32: bool) -> Backend:
     return CudaBackend(name, device_index, tf32=tf32)
 
 
+def _create_native(device_index: int, tf32: bool) -> Backend:
+    from relay.c.native.backend import NativeBackend
+
+    return NativeBackend()
+
+
 def _stand_alone(name: str, device_index: int, tf32: bool) -> Backend:
     from relay.c.standalone import StandaloneBackend
 
@@ -42,6 +48,7 @@ _CPU = TargetEntry(_numpy, ("cpu", "cuda-sim"))
 TARGETS = {
     "cpu": _CPU,
     "llvm": _CPU,
+    "native": TargetEntry(_create_native, ("cpu", "native")),
     **{name: TargetEntry(partial(_stand_alone, name), ("cpu", name)) for name in CORES},
     "cuda": TargetEntry(partial(_cuda, "cuda"), ("cuda",)),
     "cuda-sim": TargetEntry(partial(_cuda, "cuda-sim"), ("cpu", "cuda", "cuda-sim")),

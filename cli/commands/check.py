@@ -6,11 +6,12 @@ example: relay check models/*.relay
 import argparse
 
 from relay.cli.programs import open_model
-from relay.cli.terminal import report, show_progress
+from relay.cli.terminal import report
 from relay.ir.errors import RelayError
 from relay.ir.inference import find_types
 from relay.ir.inference.faults import Faults
 from relay.ir.support.files import source_name
+from relay.ir.support.progress import show_progress
 from relay.ir.types import FuncType, Type
 
 

@@ -23,7 +23,6 @@ from typing import Any
 
 from relay.cli.inputs import add_input_options, check_with_inputs, fill_missing_inputs, load_with_inputs, read_inputs
 from relay.cli.programs import open_model
-from relay.cli.terminal import show_progress
 from relay.cli.tools.dumps import list_keyed_tensors
 from relay.cli.tools.matcher import ReferenceMatcher, show_name
 from relay.cli.tools.references import ReferenceTensor, name_tensors, read_reference
@@ -36,6 +35,7 @@ from relay.ir.analysis.weights import recover_unprinted_names
 from relay.ir.errors import RelayError, format_count
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Tuple
+from relay.ir.support.progress import show_progress
 from relay.ir.tensor import Array
 from relay.runtime.executor import Executor, create_executor
 from relay.runtime.formats import READERS

@@ -15,9 +15,9 @@ from relay.c.source import SourcePrinter, choose_name, describe_memory, print_he
 from relay.c.tracing import lower_main
 from relay.cli.inputs import check_with_inputs, read_inputs
 from relay.cli.programs import open_model
-from relay.cli.terminal import show_progress
 from relay.cli.tools.timings import format_memory
 from relay.ir.support.files import replace_file, report_file_errors
+from relay.ir.support.progress import show_progress
 from relay.runtime.formats import Model
 from relay.runtime.inputs import check_weights
 

@@ -8,7 +8,7 @@ import argparse
 from relay.cli.inputs import annotate_from_inputs, read_inputs
 from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
-from relay.cli.terminal import show_progress
+from relay.ir.support.progress import show_progress
 from relay.runtime.formats import Model
 
 _SUFFIXES = (".relay", ".rly", ".json", ".onnx")

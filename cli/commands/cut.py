@@ -18,7 +18,6 @@ from typing import Any
 from relay.cli.inputs import add_input_options, check_with_inputs, fill_missing_inputs, read_inputs
 from relay.cli.outputs import PROGRAM_SUFFIXES, RefusedOutput, is_same_file, is_stream, require_output
 from relay.cli.programs import open_model
-from relay.cli.terminal import show_progress
 from relay.cli.tools.cut import cut, find_entering_shapes
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
@@ -31,6 +30,7 @@ from relay.ir.passes.normal_forms.graph_normal_form import ToGraphNormalForm
 from relay.ir.rewrites.binding import bind_params_by_name
 from relay.ir.state import find_state
 from relay.ir.support.files import current_guard
+from relay.ir.support.progress import show_progress
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, holds_tensors
 from relay.ir.variables import let_values, resolve_aliases

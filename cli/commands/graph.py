@@ -13,11 +13,12 @@ from pathlib import Path
 
 from relay.cli.outputs import require_output
 from relay.cli.programs import open_model
-from relay.cli.terminal import report, show_progress
+from relay.cli.terminal import report
 from relay.cli.tools.drawing import to_dot
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_module
 from relay.ir.support.files import replace_file
+from relay.ir.support.progress import show_progress
 
 _RENDERED = (".svg", ".png", ".pdf")
 

@@ -19,13 +19,13 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from relay.cli.outputs import PROGRAM_SUFFIXES, require_output
 from relay.cli.programs import open_model
-from relay.cli.terminal import show_progress
 from relay.cli.tools.reducer import Reducer
 from relay.ir.errors import RelayError, format_count
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.support.files import current_guard, find_descriptor, report_file_errors
+from relay.ir.support.progress import show_progress
 from relay.ir.traversal import post_order
 from relay.runtime.formats import Model
 from relay.runtime.writers import save_program

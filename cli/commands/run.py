@@ -7,12 +7,12 @@ import argparse
 
 from relay.cli.inputs import add_input_options, load_with_inputs
 from relay.cli.outputs import require_output
-from relay.cli.terminal import show_progress
 from relay.cli.tools.observers import run_observed
 from relay.interp.display import show
 from relay.interp.values import flatten
 from relay.ir.errors import require
 from relay.ir.support.files import current_guard, find_descriptor
+from relay.ir.support.progress import show_progress
 from relay.ir.types import Type, holds_tensors, tensors_in
 from relay.runtime.probes import prepare_run
 from relay.runtime.targets import TARGETS, create_backend

@@ -13,13 +13,14 @@ from relay.cli.plugins import blame_plugins
 from relay.cli.repl import files
 from relay.cli.repl.entries import Entry
 from relay.cli.repl.session import EntryResult, Session, TypedValue
-from relay.cli.terminal import report, show_progress
+from relay.cli.terminal import report
 from relay.grammar.library import prelude
 from relay.interp.display import show
 from relay.interp.values import type_of
 from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.op import REQUIRED, Declaration, operators
+from relay.ir.support.progress import show_progress
 from relay.ir.text.names import format_global, format_local
 from relay.ir.text.values import ValuePrinter
 

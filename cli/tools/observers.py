@@ -7,7 +7,6 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-from relay.cli.terminal import show_status
 from relay.cli.tools.dumps import DumpWriter
 from relay.cli.tools.timings import Profile, format_kernel_costs
 from relay.interp.backend import Backend, KernelCosts
@@ -15,6 +14,7 @@ from relay.interp.values import Value
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call
 from relay.ir.op import op_name
+from relay.ir.support.progress import show_status
 from relay.ir.traversal import post_order
 from relay.runtime.executor import Executor
 from relay.runtime.probes import OneAtATime, prepare_run, run_watching

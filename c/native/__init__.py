@@ -1,0 +1,1 @@
+"""C that is compiled for a host: the `native` target, and shared libraries."""
