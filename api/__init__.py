@@ -33,6 +33,7 @@ _EXPORTS = {
     "relay.interp.compilers": "register_compiler unregister_compiler",
     "relay.interp.values": "DataValue",
     "relay.ir.analysis.assertions": "assert_structural_equal",
+    "relay.ir.declaration": "Tensors",
     "relay.ir.dims": "Any SizeVar",
     "relay.ir.equality": "structural_equal structural_hash",
     "relay.ir.errors": "RelayError RelayRuntimeError RelaySyntaxError RelayTypeError",
@@ -41,7 +42,7 @@ _EXPORTS = {
     "relay.ir.module": "IRModule TypeData",
     "relay.ir.nodes": "Call Constant Constructor Expr Function GlobalVar If Let Match RefCreate RefRead RefWrite Tuple "
     "TupleGetItem Var",
-    "relay.ir.op": "Op Tensors register_op_attr",
+    "relay.ir.op": "Op register_op_attr",
     "relay.ir.patterns": "Clause Pattern PatternConstructor PatternTuple PatternVar PatternWildcard",
     "relay.ir.source": "SourceName Span",
     "relay.ir.text.json_writer": "save_json",
@@ -83,12 +84,26 @@ _SUBMODULES = (
 )
 
 
-# What the lower folders need from the higher ones.
-_hooks.constant_folder.fill(lambda: import_module("relay.interp.folding").ConstantFolder)
-_hooks.constant_value.fill(lambda: import_module("relay.interp.operation").evaluate_constant)
-_hooks.create_executor.fill(lambda: import_module("relay.runtime.executor").create_executor)
-_hooks.find_builder.fill(lambda: lambda path: attrgetter(path)(import_module(__name__)))
-_hooks.missing_name.fill(lambda: import_module("relay.left_out").missing_name)
+# What the lower layers need from the higher ones.
+_hooks.build_binary.fill("relay.ir.build", "binary")
+_hooks.build_call.fill("relay.ir.build", "call")
+_hooks.match_pattern.fill("relay.ir.dataflow.matcher", "match")
+_hooks.explain_mismatch.fill("relay.ir.dataflow.explanation", "why_not")
+_hooks.partition_matches.fill("relay.ir.dataflow.partitioning", "partition")
+_hooks.import_from_std.fill("relay.grammar.library.standard_library", "import_from_std")
+_hooks.expand_vjp.fill("relay.ir.gradient.deferred", "expand_vjp")
+_hooks.load_json.fill("relay.grammar.parser", "load_json")
+_hooks.parse.fill("relay.grammar.parser", "parse")
+_hooks.parse_program.fill("relay.grammar.parser", "parse_program")
+_hooks.constant_folder.fill("relay.interp.folding", "ConstantFolder")
+_hooks.evaluate_constant.fill("relay.interp.operation", "evaluate_constant")
+_hooks.create_executor.fill("relay.runtime.executor", "create_executor")
+_hooks.find_builder.fill("relay", "_find_builder")
+_hooks.missing_name.fill("relay.left_out", "missing_name")
+
+
+def _find_builder(path: str) -> typing.Any:
+    return attrgetter(path)(import_module(__name__))
 
 
 def __getattr__(name: str) -> typing.Any:

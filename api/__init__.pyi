@@ -63,6 +63,7 @@ from relay.interp.compilers import register_compiler as register_compiler
 from relay.interp.compilers import unregister_compiler as unregister_compiler
 from relay.interp.values import DataValue as DataValue
 from relay.ir.analysis.assertions import assert_structural_equal as assert_structural_equal
+from relay.ir.declaration import Tensors as Tensors
 from relay.ir.dims import Any as Any
 from relay.ir.dims import SizeVar as SizeVar
 from relay.ir.equality import structural_equal as structural_equal
@@ -91,7 +92,6 @@ from relay.ir.nodes import Tuple as Tuple
 from relay.ir.nodes import TupleGetItem as TupleGetItem
 from relay.ir.nodes import Var as Var
 from relay.ir.op import Op as Op
-from relay.ir.op import Tensors as Tensors
 from relay.ir.op import register_op_attr as register_op_attr
 from relay.ir.patterns import Clause as Clause
 from relay.ir.patterns import Pattern as Pattern

@@ -13,7 +13,7 @@ from relay.ir.passes.pipeline.manager import Pass as Pass
 from relay.ir.passes.pipeline.manager import PassContext as PassContext
 from relay.ir.passes.pipeline.manager import PassInfo as PassInfo
 from relay.ir.passes.pipeline.sequential import Sequential as Sequential
-from relay.ir.passes.precision.fake_quantization import TensorAffineType as TensorAffineType
+from relay.ir.passes.precision.fake_quantization.affine_type import TensorAffineType as TensorAffineType
 from relay.ir.passes.table import PASSES as PASSES
 from relay.ir.passes.table import create_pass as create_pass
 from relay.ir.passes.table import register_pass as register_pass

@@ -12,10 +12,11 @@ from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import dtypes
 from relay.ir.attrs import Attrs
 from relay.ir.composite import COMPOSITES, composites, expand
+from relay.ir.declaration import ARITHMETIC_FAULTS, Declaration
 from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, Var
-from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, Declaration, Op, UnknownOp
+from relay.ir.op import OPERATORS, Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import IncompleteType, TensorType, TupleType, Type, tensors_in
 

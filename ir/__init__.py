@@ -6,6 +6,8 @@ What TVM has in `tvm.ir`, such as `structural_equal`, can be had from here too, 
 from importlib import import_module
 from typing import Any
 
+from relay.ir import hooks
+
 _EXPORTS = {
     "analysis.assertions": "assert_structural_equal",
     "attrs": "Attrs",
@@ -20,8 +22,8 @@ _EXPORTS = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "load_json":  # The parser is built on `ir`.
-        return import_module("relay.grammar.parser").load_json
+    if name == "load_json":
+        return hooks.load_json.target
     for module, names in _EXPORTS.items():
         if name in names.split():
             return getattr(import_module(f"relay.ir.{module}"), name)

@@ -6,9 +6,10 @@ from numbers import Integral, Real
 from typing import Any, Protocol, TypeAlias
 
 from relay.ir.attrs import AttributeKind, Attrs, freeze
+from relay.ir.declaration import REQUIRED, Declaration
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
-from relay.ir.op import REQUIRED, Declaration, Op, operators
+from relay.ir.op import Op, operators
 from relay.ir.tuple_wrapper import TupleWrapper
 
 

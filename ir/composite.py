@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from relay.ir.declaration import ARITHMETIC_FAULTS
 from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
-from relay.ir.op import ARITHMETIC_FAULTS, OperatorTable, op_name
+from relay.ir.op import OperatorTable, op_name
 from relay.ir.traversal import hand_down_span
 
 Definition = TypeVar("Definition", bound=Callable[..., Expr])

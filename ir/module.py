@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from pkgutil import resolve_name
 from typing import Any, overload
 
+from relay.ir import hooks
 from relay.ir.errors import RelayError, suggest_name
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar
 from relay.ir.types import GlobalTypeVar, TypeVar
+from relay.ir.variables import as_function
 
 
 class TypeData:
@@ -49,8 +50,6 @@ class IRModule:
         type_defs: Mapping[Any, TypeData] | None = None,
     ) -> IRModule:
         """A module whose `@main` is `expr`. Free variables become its last parameters."""
-        from relay.ir.variables import as_function
-
         module = cls(functions, type_defs)
         module["main"] = as_function(expr)
         return module
@@ -75,8 +74,6 @@ class IRModule:
         self[var] = func
 
     def __setitem__(self, name: str | GlobalVar | GlobalTypeVar, definition: Expr | TypeData) -> None:
-        from relay.ir.variables import as_function
-
         if isinstance(definition, TypeData):
             self.type_definitions[GlobalTypeVar(_text(name))] = definition
         elif isinstance(definition, Expr):
@@ -150,8 +147,7 @@ class IRModule:
 
     def import_from_std(self, file_to_import: str) -> None:
         """Adds the definitions of "prelude.rly", "nat.rly" or "core.rly"."""
-        # They are text, and the parser is built on `ir`.
-        resolve_name("relay.grammar.library.standard_library:import_from_std")(self, file_to_import)
+        hooks.import_from_std(self, file_to_import)
 
     def astext(self, show_meta_data: bool = True) -> str:
         from relay.ir.text.printer import astext

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import FrozenInstanceError
 from typing import TYPE_CHECKING, Any, Self
 
-from relay.ir import dtypes, scalars
+from relay.ir import dtypes, hooks, scalars
 from relay.ir.attrs import NO_ATTRS, Attrs, MetaRef, freeze
 from relay.ir.errors import RelayError
 from relay.ir.source import Span
@@ -21,9 +21,7 @@ _set = object.__setattr__
 
 def _arithmetic(name: str, *, reflected: bool = False) -> Callable[[Expr, Expr | float], Expr]:
     def method(self: Expr, other: Expr | float) -> Expr:
-        from relay.ir.build import binary
-
-        return binary(name, other, self) if reflected else binary(name, self, other)
+        return hooks.build_binary(name, other, self) if reflected else hooks.build_binary(name, self, other)
 
     return method
 
@@ -81,17 +79,13 @@ class Expr:
         return self is other
 
     def astype(self, dtype: str) -> Expr:
-        from relay.ir.build import call
-
-        return call("cast", self, dtype=dtype)
+        return hooks.build_call("cast", self, dtype=dtype)
 
     def __call__(self, *args: Expr) -> Call:
         return Call(self, args)
 
     def __neg__(self) -> Expr:
-        from relay.ir.build import call
-
-        return call("negative", self)
+        return hooks.build_call("negative", self)
 
     __add__, __radd__ = _arithmetic("add"), _arithmetic("add", reflected=True)
     __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", reflected=True)

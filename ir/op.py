@@ -18,16 +18,14 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from relay.ir.attrs import NO_ATTRS, Attrs, MetaRef, freeze
-from relay.ir.declaration import ARITHMETIC_FAULTS as ARITHMETIC_FAULTS
-from relay.ir.declaration import REQUIRED as REQUIRED
-from relay.ir.declaration import Decision, complete_attrs
-from relay.ir.declaration import Declaration as Declaration
-from relay.ir.declaration import DynamicForm as DynamicForm
-from relay.ir.declaration import Fusion as Fusion
-from relay.ir.declaration import NonZero as NonZero
-from relay.ir.declaration import NonZeros as NonZeros
-from relay.ir.declaration import Precision as Precision
-from relay.ir.declaration import Tensors as Tensors
+from relay.ir.declaration import (
+    Decision,
+    Declaration,
+    DynamicForm,
+    Fusion,
+    Precision,
+    complete_attrs,
+)
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayTypeError, require, suggest_name
 from relay.ir.nodes import Call, Callee, Expr

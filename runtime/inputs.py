@@ -11,7 +11,7 @@ import numpy as np
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
 from relay.interp.values import DataValue, Reference, Value, is_tensor, make_immutable, map_tensors, type_of
-from relay.ir import dims, dtypes
+from relay.ir import dims, dtypes, hooks
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
 from relay.ir.inference.signatures import constructor_type, match_named_sizes
@@ -124,9 +124,7 @@ def check_weights(weights: Mapping[str, Any], module: IRModule) -> dict[str, Val
 
 def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     if isinstance(given, Expr) and not isinstance(given, Constant):
-        from relay.runtime.executor import create_executor
-
-        given = create_executor(mod=machine.module).evaluate(given)
+        given = hooks.create_executor(mod=machine.module).evaluate(given)
     if isinstance(ty, TensorType):
         return _tensor(given, ty, machine)
     if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):

@@ -7,7 +7,8 @@ from stubs import stubs
 
 from relay.cli.tools.operator_reference import format_entry
 from relay.ir.builders import require_declaration
-from relay.ir.op import OPERATORS, Declaration
+from relay.ir.declaration import Declaration
+from relay.ir.op import OPERATORS
 
 REFERENCE = Path(__file__).with_name("operators.md")
 INTRODUCTION = """# Operators

@@ -3,25 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from relay.grammar.devices import make_virtual_device
-from relay.ir.attrs import MetaObject
+from relay.fronts.devices import to_virtual_device
 from relay.ir.builders import make
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Expr, Function, Var
 from relay.ir.traversal import rewrite
 from relay.op.signatures import builder, publish
-
-_DEVICE_TYPES = {
-    "cpu": 1,
-    "llvm": 1,
-    "cuda": 2,
-    "cuda-sim": 2,
-    "opencl": 4,
-    "vulkan": 7,
-    "metal": 8,
-    "rocm": 10,
-    "ext_dev": 12,
-}
 
 checkpoint = builder("annotation.checkpoint")
 compiler_begin = builder("annotation.compiler_begin")
@@ -29,17 +16,9 @@ compiler_end = builder("annotation.compiler_end")
 stop_fusion = builder("annotation.stop_fusion")
 
 
-def virtual_device_of(device: Any) -> MetaObject | None:
-    """How a program records a device that is given by name, or as a `relay.device`."""
-    kind, index = device if isinstance(device, tuple) else (device, 0)
-    if kind not in _DEVICE_TYPES:
-        raise RelayError(f"unknown device {kind!r}; the devices are {', '.join(_DEVICE_TYPES)}")
-    return make_virtual_device({"device_type": _DEVICE_TYPES[kind], "virtual_device_id": index})
-
-
 def on_device(body: Expr, device: Any, constrain_result: bool = False, constrain_body: bool = True) -> Expr:
     """Records that `body` is meant to be computed on `device`."""
-    place = virtual_device_of(device) if constrain_result or constrain_body else None
+    place = to_virtual_device(device) if constrain_result or constrain_body else None
     return make(
         "on_device", body, virtual_device=place, constrain_result=constrain_result, constrain_body=constrain_body
     )
@@ -50,10 +29,10 @@ def function_on_device(function: Function, param_devices: Sequence[Any], result_
     if len(param_devices) != len(function.params):
         raise RelayError(f"{len(param_devices)} devices are given for {len(function.params)} parameters")
     placed: dict[Expr, Expr] = {
-        param: Var(param.name_hint, param.type_annotation, param.span, virtual_device_of(device))
+        param: Var(param.name_hint, param.type_annotation, param.span, to_virtual_device(device))
         for param, device in zip(function.params, param_devices)
     }
-    on_result_device = function.with_attr("virtual_device", virtual_device_of(result_device))
+    on_result_device = function.with_attr("virtual_device", to_virtual_device(result_device))
     result = rewrite(on_result_device, placed.get)
     assert isinstance(result, Function)
     return result

@@ -3,7 +3,6 @@
 """Builders of annotations, which do not change a value."""
 
 from collections.abc import Sequence
-from relay.ir.attrs import MetaObject
 from relay.ir.builders import ExprLike
 from relay.ir.nodes import Call
 from relay.ir.nodes import Expr
@@ -17,7 +16,6 @@ __all__ = [
     "function_on_device",
     "on_device",
     "stop_fusion",
-    "virtual_device_of",
 ]
 
 def checkpoint(data: ExprLike) -> Call:
@@ -37,6 +35,3 @@ def on_device(body: Expr, device: Any, constrain_result: bool = False, constrain
 
 def stop_fusion(data: ExprLike) -> Call:
     """The input. It asks that what computes it is not fused with what uses it."""
-
-def virtual_device_of(device: Any) -> MetaObject | None:
-    """How a program records a device that is given by name, or as a `relay.device`."""

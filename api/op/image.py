@@ -1,6 +1,6 @@
 """Builders of the `image.` operators."""
 
-from relay.ir.op import REQUIRED
+from relay.ir.declaration import REQUIRED
 from relay.op.signatures import builder, publish
 
 affine_grid = builder("image.affine_grid", target_shape=None)

@@ -4,9 +4,9 @@ from typing import Any
 
 from relay.expr import TupleWrapper
 from relay.ir.builders import make
+from relay.ir.declaration import REQUIRED
 from relay.ir.nodes import Constant as Constant
 from relay.ir.nodes import Expr
-from relay.ir.op import REQUIRED
 from relay.op.signatures import builder, publish
 
 _TRANSPOSED = "data weight strides padding dilation groups ... output_padding out_dtype"

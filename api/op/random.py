@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from relay.expr import const
 from relay.ir.builders import as_expr, make
+from relay.ir.declaration import REQUIRED
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
-from relay.ir.op import REQUIRED
 from relay.op.signatures import builder, publish
 
 draw_multinomial = builder("random.draw_multinomial")

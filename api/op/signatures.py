@@ -5,7 +5,8 @@ from inspect import Parameter, Signature, cleandoc
 from typing import Any
 
 from relay.ir.builders import make, require_declaration
-from relay.ir.op import REQUIRED, Declaration, Op
+from relay.ir.declaration import REQUIRED, Declaration
+from relay.ir.op import Op
 from relay.ir.tuple_wrapper import TupleWrapper
 
 OperatorBuilder = Callable[..., Any]

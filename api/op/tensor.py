@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from relay.fronts.devices import to_virtual_device
 from relay.ir.builders import make
+from relay.ir.declaration import REQUIRED
 from relay.ir.nodes import Expr
-from relay.ir.op import REQUIRED
-from relay.op.annotation import virtual_device_of
 from relay.op.signatures import builder, publish
 
 abs = builder("abs")
@@ -84,7 +84,7 @@ zeros_like = builder("zeros_like")
 
 def device_copy(data: Expr, src_device: Any, dst_device: Any) -> Expr:
     """Marks a copy from one device to another. Each is a name such as "cuda", or a `relay.device`."""
-    source, destination = virtual_device_of(src_device), virtual_device_of(dst_device)
+    source, destination = to_virtual_device(src_device), to_virtual_device(dst_device)
     return make("device_copy", data, src_virtual_device=source, dst_virtual_device=destination)
 
 

@@ -7,9 +7,9 @@ from typing import Any
 from relay.expr import TupleWrapper, const
 from relay.ir.attrs import freeze
 from relay.ir.builders import as_expr, is_computed, make
+from relay.ir.declaration import REQUIRED
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr, Tuple
-from relay.ir.op import REQUIRED
 from relay.op.signatures import builder, publish
 
 _Vector = Sequence[int] | Expr

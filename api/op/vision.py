@@ -4,8 +4,8 @@ from typing import Any
 
 from relay.expr import TupleWrapper
 from relay.ir.builders import as_expr, make
+from relay.ir.declaration import REQUIRED
 from relay.ir.nodes import Expr
-from relay.ir.op import REQUIRED
 from relay.op.signatures import builder, publish
 
 multibox_prior = builder("vision.multibox_prior")

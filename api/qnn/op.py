@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 from relay.ir.builders import make
+from relay.ir.declaration import REQUIRED
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
-from relay.ir.op import REQUIRED, register_op_attr
+from relay.ir.op import register_op_attr
 from relay.op.signatures import builder, publish
 
 _SCALES = "input_zero_point kernel_zero_point:weight_zero_point input_scale kernel_scale:weight_scale"

@@ -5,9 +5,10 @@ import re
 from relay.cli.lsp.analysis import Analysis
 from relay.cli.tools.operator_reference import format_entry
 from relay.grammar.recovery.positions import Mention, Symbol, SymbolKind
+from relay.ir.declaration import REQUIRED
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr
-from relay.ir.op import REQUIRED, Op, operators
+from relay.ir.op import Op, operators
 from relay.ir.text.values import ValuePrinter
 
 _WORD = re.compile(r"[%@](?:\w|[./]|::)+|[^\W\d][\w.]*")

@@ -17,9 +17,10 @@ from relay.cli.terminal import report
 from relay.grammar.library import prelude
 from relay.interp.display import show
 from relay.interp.values import type_of
+from relay.ir.declaration import REQUIRED, Declaration
 from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
-from relay.ir.op import REQUIRED, Declaration, operators
+from relay.ir.op import operators
 from relay.ir.support.progress import show_progress
 from relay.ir.text.names import format_global, format_local
 from relay.ir.text.values import ValuePrinter

@@ -3,7 +3,7 @@
 from inspect import cleandoc
 
 from relay.ir.composite import composites
-from relay.ir.op import REQUIRED, Declaration, Tensors
+from relay.ir.declaration import REQUIRED, Declaration, Tensors
 from relay.ir.text.values import ValuePrinter
 
 

@@ -11,10 +11,11 @@ from relay.frontend.weights import wrap_as_constant
 from relay.interp.folding import ConstantFolder
 from relay.ir.builders import require_declaration
 from relay.ir.composite import composites, expand
+from relay.ir.declaration import ARITHMETIC_FAULTS
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem
-from relay.ir.op import ARITHMETIC_FAULTS, Op, UnknownOp
+from relay.ir.op import Op, UnknownOp
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
 from relay.ir.types import tensors_in

@@ -19,8 +19,8 @@ from relay.frontend.onnx_import.schemas import domain_name, read_opsets
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
 from relay.frontend.onnx_import.values import Item, ShapedExpr, expect
 from relay.interp.folding import ConstantFolder
+from relay.ir.declaration import ARITHMETIC_FAULTS
 from relay.ir.errors import RelayError, RelayTypeError, require, require_value
-from relay.ir.op import ARITHMETIC_FAULTS
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
 

@@ -20,11 +20,12 @@ from relay.ir.analysis import quantization
 from relay.ir.attrs import Attrs
 from relay.ir.build import call, pack_types, pack_values, project, tuple_of
 from relay.ir.builders import as_expr
+from relay.ir.declaration import ARITHMETIC_FAULTS
 from relay.ir.errors import RelayError, format_count, require, require_value, suggest_name
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
-from relay.ir.op import ARITHMETIC_FAULTS, OPERATORS, UnknownOp
+from relay.ir.op import OPERATORS, UnknownOp
 from relay.ir.rewrites.binding import substitute_nodes
 from relay.ir.source import Label
 from relay.ir.state import mark_state

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
-from relay.ir import dtypes
+from relay.ir import dtypes, hooks
 from relay.ir.analysis.callees import list_callees
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, Match, Var
@@ -19,13 +19,11 @@ _TENSOR_NAME = re.compile(rf"\w*tensor\w*?_({'|'.join(dtypes.RUNNABLE)})(?:_t)?"
 @cache
 def load_library(dtype: str | None = None) -> IRModule:
     """Lists, options and trees; with a dtype, also the tensor arrays of that dtype."""
-    from relay.grammar.parser import parse_program
-
     name = "prelude.relay" if dtype is None else "tensor_array.relay"
     text = Path(__file__).with_name(name).read_text(encoding="utf-8-sig")
     if dtype is None:
-        return parse_program(text, name, use_prelude=False)[0]
-    return parse_program(text.replace("DTYPE", dtype), name, load_library(), use_prelude=False)[0]
+        return hooks.parse_program(text, name, use_prelude=False)[0]
+    return hooks.parse_program(text.replace("DTYPE", dtype), name, load_library(), use_prelude=False)[0]
 
 
 def load_library_for(name: str) -> IRModule:

@@ -2,51 +2,12 @@
 
 from typing import Any
 
-from relay.ir import dims
+from relay.ir import hooks
 from relay.ir.attrs import Ints
-from relay.ir.build import call, tuple_of
 from relay.ir.composite import composite
-from relay.ir.composites.shapes import fields_of
-from relay.ir.errors import require
-from relay.ir.nodes import Constant, Expr, Tuple
-from relay.ir.types import TensorType, Type
-
-
-def _as_constant(value: Any) -> Expr:
-    return tuple_of(map(_as_constant, value)) if isinstance(value, tuple) else Constant(value)
+from relay.ir.nodes import Expr
 
 
 @composite("vjp", known=[2])
 def vjp(grad: Expr, inputs: Expr, settings: tuple[Any, ...], *, of: str, attributes: Any, wrt: Ints) -> Expr:
-    # The rules are built on the composites.
-    from relay.ir.gradient.backward import BackwardSweep, densify_gradient, setting_positions
-    from relay.ir.gradient.like import map_tensors
-
-    require(inputs.checked_type.is_static, f"the sizes of {inputs.checked_type} must be known")
-    # The copies tell apart two inputs that are one node.
-    args = [map_tensors(arg, lambda tensor: call("copy", tensor)) for arg in fields_of(inputs)]
-    for position, value in zip(setting_positions(of), settings, strict=True):
-        args[position] = _as_constant(value)
-    sources, boundary = {leaf for position in wrt for leaf in _leaves(args[position])}, set(_leaves(tuple_of(args)))
-    result = call(of, *args, **dict(attributes))
-    require(_fits(grad.checked_type, result.checked_type), f"grad must be {result.checked_type}")
-    sweep = BackwardSweep([result], sources, boundary, may_wait=False)
-    sweep.add(result, grad)
-    found = sweep.run()
-    return tuple_of(
-        map_tensors(args[position], lambda leaf: densify_gradient(found.get(leaf), leaf)) for position in wrt
-    )
-
-
-def _fits(grad: Type, result: Type) -> bool:
-    if isinstance(grad, TensorType) and isinstance(result, TensorType):
-        return dims.shapes_may_equal(grad.shape, result.shape)
-    return (
-        type(grad) is type(result)
-        and len(grad.parts) == len(result.parts)
-        and all(map(_fits, grad.parts, result.parts))
-    )
-
-
-def _leaves(value: Expr) -> list[Expr]:
-    return [leaf for field in value.children for leaf in _leaves(field)] if isinstance(value, Tuple) else [value]
+    return hooks.expand_vjp(grad, inputs, settings, of, attributes, wrt)

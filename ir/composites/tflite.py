@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from relay.ir import dtypes
+from relay.ir import dtypes, hooks
 from relay.ir.build import call, const, tensor_type
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import multiply_as_tflite, tflite_multiplier
@@ -19,7 +19,6 @@ from relay.ir.composites.interpolation import ROUNDINGS
 from relay.ir.composites.quantization import saturate, subtract_zero_point
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
-from relay.ir.passes.cleanup.fold_constants import evaluate
 from relay.ir.tensor import Array
 
 
@@ -72,7 +71,7 @@ def look_up(table: Array, data: Expr) -> Expr:
 def _tabulated(function: Callable[[Expr], Expr], data: Expr, zero_point: Array) -> Expr:
     """Looks up each element in a table of `function`, which is given every value less `zero_point`, as int64."""
     steps = np.arange(2 ** dtypes.bits(_dtype(data))).astype(_dtype(data)).astype(np.int64) - zero_point
-    return look_up(evaluate(saturate(function(Constant(steps)), _dtype(data))), data)
+    return look_up(hooks.evaluate_constant(saturate(function(Constant(steps)), _dtype(data))), data)
 
 
 def _in_fixed_point(steps: Expr, ratio: float, integer_bits: int) -> tuple[Expr, int]:
@@ -182,9 +181,13 @@ def _exponentials(below: Expr, scale: float, axis: int) -> tuple[Expr, Expr]:
     steps = const(-np.arange(256), "int64")
     exponent, radius = _in_fixed_point(steps, scale, 5)
     powers = q31.choose(steps < -radius, 0, q31.exp_of_negative(exponent, 5))
-    terms = call("take", Constant(evaluate(q31.shift_right_rounding(powers, 12).astype("int32"))), below, axis=0)
+    terms = call(
+        "take", Constant(hooks.evaluate_constant(q31.shift_right_rounding(powers, 12).astype("int32"))), below, axis=0
+    )
     sums = call("sum", terms.astype("int64"), axis=[axis], keepdims=True)
-    return call("take", Constant(evaluate(powers)), below, axis=0), q31.choose(sums < q31.ONE, sums, q31.ONE)
+    return call("take", Constant(hooks.evaluate_constant(powers)), below, axis=0), q31.choose(
+        sums < q31.ONE, sums, q31.ONE
+    )
 
 
 def softmax(data: Expr, scale: Array, axis: int, dtype: str) -> Expr:

@@ -7,7 +7,7 @@ from functools import cached_property
 from reprlib import recursive_repr
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from relay.ir import dtypes
+from relay.ir import dtypes, hooks
 from relay.ir.attrs import Attrs, freeze
 from relay.ir.dims import Dim
 from relay.ir.equality import structural_equal
@@ -34,21 +34,15 @@ class DFPattern:
         raise NotImplementedError
 
     def match(self, expr: Expr) -> bool:
-        from relay.ir.dataflow.matcher import match
-
-        return match(self, expr)
+        return hooks.match_pattern(self, expr)
 
     def why_not(self, expr: Expr, within: Expr | None = None) -> Mismatch | None:
-        from relay.ir.dataflow.explanation import why_not
-
-        return why_not(self, expr, within)
+        return hooks.explain_mismatch(self, expr, within)
 
     def partition(
         self, expr: Expr, attrs: Mapping[str, Any] | None = None, check: Callable[[Expr], object] | None = None
     ) -> Expr:
-        from relay.ir.dataflow.partitioning import partition
-
-        return partition(self, expr, attrs, check)
+        return hooks.partition_matches(self, expr, attrs, check)
 
     def has_attr(self, attrs: Mapping[str, Any]) -> AttrPattern:
         return AttrPattern(self, attrs)

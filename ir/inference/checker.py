@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from relay.ir.attrs import Attrs
+from relay.ir.declaration import Declaration
 from relay.ir.dims import ANY
 from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
 from relay.ir.inference.coverage import find_missing_case
@@ -40,7 +41,7 @@ from relay.ir.nodes import (
     Var,
     with_sigil,
 )
-from relay.ir.op import Declaration, Op, UnknownOp
+from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.scopes import Scopes, is_plain_chain
 from relay.ir.source import Span

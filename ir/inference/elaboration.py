@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from relay.ir.declaration import Declaration
 from relay.ir.nodes import Call, Constant, Expr, Tuple
-from relay.ir.op import OPERATORS, Declaration, UnknownOp
+from relay.ir.op import OPERATORS, UnknownOp
 from relay.ir.source import TextSpan
 from relay.ir.types import TupleType, Type, tensors_in
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from relay.ir import dims
 from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_length
 from relay.ir.ops.layout import parse_layout, transform_shape
 from relay.ir.ops.windows import Window, make_window, spatial_axes

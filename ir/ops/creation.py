@@ -4,9 +4,10 @@ from math import ceil, isfinite
 
 from relay.ir import dtypes
 from relay.ir.attrs import DType, Ints
+from relay.ir.declaration import Fusion, NonZero, Precision
 from relay.ir.dims import ANY, to_size
 from relay.ir.errors import require
-from relay.ir.op import Fusion, NonZero, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_rank
 from relay.ir.ops.shapes import stated_shape
 from relay.ir.types import TensorType, Type

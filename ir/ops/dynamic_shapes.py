@@ -6,9 +6,10 @@ Such an input may have any dtype, as long as its values are whole.
 
 from relay.ir import dims
 from relay.ir.attrs import Attrs, DType, Ints
+from relay.ir.declaration import DynamicForm, Fusion, NonZero, Precision
 from relay.ir.dims import ANY
 from relay.ir.errors import require
-from relay.ir.op import DynamicForm, Fusion, NonZero, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.ops.creation import full
 from relay.ir.ops.indexing import one_hot

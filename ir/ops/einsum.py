@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 from relay.ir import dims
+from relay.ir.declaration import Fusion, Tensors
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import format_count, require
-from relay.ir.op import Fusion, Tensors, operator
+from relay.ir.op import operator
 from relay.ir.ops.shapes import dtype_of_all
 from relay.ir.types import TensorType, Type
 

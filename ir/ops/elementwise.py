@@ -2,8 +2,9 @@
 
 from relay.ir import dims, dtypes
 from relay.ir.attrs import DType
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype
 from relay.ir.types import TensorType, Type
 

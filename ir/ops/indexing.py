@@ -7,8 +7,9 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType
+from relay.ir.declaration import Fusion, Precision, Tensors
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, Tensors, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank, require_shape
 from relay.ir.ops.creation import INDEX_DTYPE
 from relay.ir.ops.shapes import fits_within, insert_dims, known_length, replace_dim

@@ -3,8 +3,9 @@
 from typing import Literal
 
 from relay.ir import dims
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_float, require_integer, require_rank, require_shape
 from relay.ir.ops.norms import decide_vectors, require_vectors
 from relay.ir.types import TensorType, Type

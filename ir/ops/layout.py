@@ -9,9 +9,10 @@ from functools import lru_cache
 from typing import NamedTuple, TypeVar
 
 from relay.ir import dims
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.types import TensorType, Type
 
 Size = TypeVar("Size", int, Dim)

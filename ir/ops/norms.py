@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.types import TensorType, TupleType, Type
 

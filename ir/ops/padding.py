@@ -4,9 +4,10 @@ from typing import Literal, TypeAlias
 
 from relay.ir import dims
 from relay.ir.attrs import Attrs, Ints
+from relay.ir.declaration import DynamicForm, Fusion, Precision
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import DynamicForm, Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_integer, require_length, require_one_value, require_shape, require_sizes
 from relay.ir.types import TensorType, Type
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from relay.ir import dims
 from relay.ir.attrs import Dims, Ints
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.dims import Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_length, require_shape, require_sizes
 from relay.ir.ops.layout import parse_layout
 from relay.ir.ops.windows import Window, make_window, spatial_axes

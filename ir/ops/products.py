@@ -2,9 +2,10 @@
 
 from relay.ir import dims
 from relay.ir.attrs import DType
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_rank
 from relay.ir.ops.layout import transform_shape
 from relay.ir.types import TensorType, Type

@@ -5,9 +5,10 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.declaration import Fusion, NonZero, NonZeros, Tensors
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import Fusion, NonZero, NonZeros, Tensors, operator
+from relay.ir.op import operator
 from relay.ir.ops import products, shapes
 from relay.ir.ops.constraints import common_dtype, require_dtype, require_float, require_length
 from relay.ir.ops.convolution import Convolution, convolution_macs, plan_convolution, transposed_macs

@@ -4,10 +4,11 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType
+from relay.ir.declaration import Fusion, NonZero
 from relay.ir.dims import Dim
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import require
-from relay.ir.op import Fusion, NonZero, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_dtype, require_float, require_integer
 from relay.ir.types import TensorType, Type, scalar_type
 

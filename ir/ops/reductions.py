@@ -5,8 +5,9 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType, Ints
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.dims import Shape
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_rank
 from relay.ir.ops.shapes import require_stretches, shape_held_by, stated_shape
 from relay.ir.types import TensorType, Type

@@ -6,9 +6,10 @@ from typing import Literal, TypeAlias
 
 from relay.ir import dims, scalars
 from relay.ir.attrs import Attrs, Dims, DType, Floats
+from relay.ir.declaration import DynamicForm, Fusion, NonZero, Precision
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
-from relay.ir.op import DynamicForm, Fusion, NonZero, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_length, require_rank, require_shape
 from relay.ir.ops.layout import parse_layout, transform_shape
 from relay.ir.ops.windows import spatial_axes

@@ -6,10 +6,11 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType, Ints
+from relay.ir.declaration import Fusion, Precision, Tensors
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
-from relay.ir.op import Fusion, Precision, Tensors, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_rank
 from relay.ir.types import TensorType, TupleType, Type
 

@@ -6,10 +6,11 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
+from relay.ir.declaration import Fusion, NonZero, Precision
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
 from relay.ir.limits import limits
-from relay.ir.op import Fusion, NonZero, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_rank
 from relay.ir.ops.shapes import fits_within, replace_dim
 from relay.ir.types import TensorType, TupleType, Type

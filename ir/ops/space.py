@@ -4,8 +4,9 @@ from typing import Literal
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.errors import require
-from relay.ir.op import Fusion, Precision, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import require_sizes
 from relay.ir.ops.layout import transform_shape
 from relay.ir.ops.padding import Widths, padded_shape

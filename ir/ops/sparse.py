@@ -4,9 +4,10 @@ from typing import Literal
 
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
+from relay.ir.declaration import DynamicForm, Fusion, NonZero
 from relay.ir.dims import ANY, Dim
 from relay.ir.errors import require
-from relay.ir.op import DynamicForm, Fusion, NonZero, operator
+from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_integer, require_one_value, require_rank, require_shape
 from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType, TupleType, Type

@@ -10,7 +10,8 @@ from relay.interp.operation import evaluate_constant
 from relay.ir.analysis.cost import function_macs
 from relay.ir.build import call
 from relay.ir.composite import composite
-from relay.ir.op import Precision, operator
+from relay.ir.declaration import Precision
+from relay.ir.op import operator
 
 X, W = relay.var("x", shape=(1, 2, 4, 4)), relay.var("w", shape=(3, 2, 1, 1))
 SIZES = relay.var("sizes", shape=(2,), dtype="int64")

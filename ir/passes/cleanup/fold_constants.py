@@ -33,11 +33,6 @@ def make_folder(functions: Iterable[Expr]) -> Callable[[Call], Any]:
     return partial(hooks.constant_folder(stored, small=1 << 20).fold_expr, growth=8)
 
 
-def evaluate(expr: Expr) -> Any:
-    """The array, or tuple of arrays, that operators compute from constants. It may raise a RelayError."""
-    return hooks.constant_value(expr)
-
-
 class Folder(Rewriter):
     def __init__(
         self, subject: FunctionInfo, fold: Callable[[Call], Any] | None = None, fold_qnn: bool = False

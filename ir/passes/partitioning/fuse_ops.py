@@ -7,9 +7,10 @@ So a group has one result, that of its last node.
 from collections import defaultdict
 from functools import lru_cache, partial, reduce
 
+from relay.ir.declaration import Declaration, Fusion
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
-from relay.ir.op import Declaration, Fusion, Op, op_name
+from relay.ir.op import Op, op_name
 from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass

@@ -1,7 +1,6 @@
 """Gives a program that was built in Python a text for its errors to quote."""
 
-from pkgutil import resolve_name
-
+from relay.ir import hooks
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.passes.table import register_pass
@@ -10,5 +9,4 @@ from relay.ir.passes.table import register_pass
 @register_pass(opt_level=0)
 def AnnotateSpans(module: IRModule) -> IRModule:
     """Prints the module and reads it back, so that this and later errors quote a line of that text."""
-    # The parser is built on `ir`, so it is looked up when it is needed.
-    return infer_module(resolve_name("relay.grammar.parser:parse")(module.astext(), "GeneratedSource"))
+    return infer_module(hooks.parse(module.astext(), "GeneratedSource"))

@@ -9,10 +9,11 @@ from relay.ir import dtypes
 from relay.ir.analysis.calls import match_call, permute_operands, rebuild_call
 from relay.ir.build import call, project, tuple_of
 from relay.ir.composite import composites
+from relay.ir.declaration import Precision
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
-from relay.ir.op import OPERATORS, Op, Precision, declaration_of, op_name
+from relay.ir.op import OPERATORS, Op, declaration_of, op_name
 from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.passes.precision.even_rounding import NO_FRACTION
 from relay.ir.passes.precision.squares import SATURATING, Squares, is_product

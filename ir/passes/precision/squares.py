@@ -6,8 +6,9 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from relay.ir.analysis.calls import match_call
+from relay.ir.declaration import Fusion, Precision
 from relay.ir.nodes import Constant, Expr, Function, Let, Tuple, TupleGetItem, Var
-from relay.ir.op import Fusion, Precision, declaration_of, op_name
+from relay.ir.op import declaration_of, op_name
 from relay.ir.traversal import reachable
 
 SATURATING = ("sigmoid", "tanh", "fast_tanh")

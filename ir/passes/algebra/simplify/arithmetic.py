@@ -1,12 +1,11 @@
 """Rules for arithmetic with constants."""
 
-from relay.ir import dims, dtypes
+from relay.ir import dims, dtypes, hooks
 from relay.ir.analysis.calls import BINARY, match_call, permute_operands, rebuild_call, single_value
 from relay.ir.build import call, const_like
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
 from relay.ir.passes.algebra.simplify.rules import rule, simplify_call
-from relay.ir.passes.cleanup.fold_constants import evaluate
 from relay.ir.tensor import Array
 
 _NEUTRAL = {"add": 0, "subtract": 0, "multiply": 1, "divide": 1}
@@ -85,7 +84,7 @@ def _combine(name: str, first: Constant, second: Constant) -> Constant | None:
     result = call(name, first, second)
     if dims.product(result.checked_type.shape) not in (first.array.size, second.array.size):
         return None
-    value = evaluate(result)
+    value = hooks.evaluate_constant(result)
     if value.dtype.kind == "f":
         is_tiny = (np.abs(value) < np.finfo(value.dtype).smallest_normal) & (first.array != 0) & (second.array != 0)
         if not np.isfinite(value).all() or (name == "multiply" and is_tiny.any()):

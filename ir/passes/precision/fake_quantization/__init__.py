@@ -2,22 +2,11 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
 
 from relay.ir.module import IRModule
-from relay.ir.nodes import Expr
 from relay.ir.passes.precision.even_rounding import recover_plain_quantize
 from relay.ir.passes.rewriter import rewrite_calls, rewrite_module
 from relay.ir.passes.table import register_pass
-
-
-class TensorAffineType(NamedTuple):
-    """What a user's rule is told, and tells, of integers: `q` stands for `scale * (q - zero_point)`."""
-
-    scale: Expr
-    zero_point: Expr
-    dtype: str
-    axis: int = -1
 
 
 @register_pass(opt_level=0, required=["DivToMul"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from relay.ir import dtypes
+from relay.ir import dtypes, hooks
 from relay.ir.analysis.calls import match_call
 from relay.ir.build import call, const, project
 from relay.ir.composites.quantization import subtract_zero_point
@@ -15,8 +15,8 @@ from relay.ir.errors import RelayError, require, require_value
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
-from relay.ir.passes.cleanup.fold_constants import evaluate
-from relay.ir.passes.precision.fake_quantization import TensorAffineType, arithmetic, selection  # noqa: F401
+from relay.ir.passes.precision.fake_quantization import arithmetic, selection  # noqa: F401
+from relay.ir.passes.precision.fake_quantization.affine_type import TensorAffineType
 from relay.ir.passes.precision.fake_quantization.grids import (
     GREATEST_FLOAT,
     ROUNDOFF,
@@ -178,7 +178,7 @@ def _is_float(node: Expr) -> bool:
 
 def _constant(node: Expr) -> Constant:
     require(isinstance(node.checked_type, TensorType), "an input is not a tensor")
-    return node if isinstance(node, Constant) else Constant(evaluate(node))
+    return node if isinstance(node, Constant) else Constant(hooks.evaluate_constant(node))
 
 
 def _by_users_rule(rule: Callable[..., Any], site: Site) -> QuantizedTensor:

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from relay.ir import hooks
 from relay.ir.build import call, const, const_like
 from relay.ir.composites.quantization import subtract_zero_point
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
-from relay.ir.passes.cleanup.fold_constants import evaluate
 from relay.ir.passes.precision.fake_quantization.grids import (
     LEAST_FLOAT,
     ROUNDOFF,
@@ -162,7 +162,7 @@ def _quantize_constant(constant: Constant, grid: Grid) -> QuantizedTensor:
         floats = Constant(np.array(real))
         axis = {"axis": grid.axis_in(floats)} if grid.is_per_channel else {}
         value = call("qnn.quantize", floats, *grid.inputs, out_dtype=grid.dtype, **axis)
-        steps = evaluate(value).astype(np.float64) - zero_point
+        steps = hooks.evaluate_constant(value).astype(np.float64) - zero_point
     error = (abs(steps - wanted) - 2 * ROUNDOFF * abs(steps)) * step
     return QuantizedTensor(value, grid, measure_reach(steps, grid), float(error.max(initial=0)), 2 * ROUNDOFF)
 
