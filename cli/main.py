@@ -1,6 +1,7 @@
 """The entry point. Only the chosen command's module is imported, so that each starts quickly."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -109,6 +110,8 @@ def _run(argv: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # The process is ours.
+        gc.freeze()  # What was imported lives to the end, so the collector need not walk it, now or at the exit.
     prepare_streams()
     try:
         with use_guard(WriteGuard()), escape_streams():
