@@ -292,6 +292,8 @@ class SourcePrinter:
                     yield from ("for (;;) {", *lines, f"{INDENT}break;", "}")
                 case Jump(target):
                     yield "continue;" if target is loop else f"goto {self._labels[target]};"
+                case _:
+                    raise AssertionError(statement)
 
 
 def _print_entry(head: str, lines: list[str]) -> str:

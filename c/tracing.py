@@ -17,7 +17,7 @@ from relay.codegen.plan import Buffer, Plan, unflatten
 from relay.codegen.rules import rules
 from relay.codegen.schedule import scheduling
 from relay.codegen.tensors import LazyTensor
-from relay.codegen.translation import Translation, store_row_major
+from relay.codegen.translation import Translation, is_constant_call, store_row_major
 from relay.codegen.views import constant, read_buffer, undo_reshape
 from relay.interp.backend import is_volatile
 from relay.interp.specialization import NotStatic, map_nest
@@ -72,7 +72,7 @@ class _Head(NamedTuple):
 class _Refusing(Translation):
     def defer(self, call: Call, operands: tuple[Any, ...], ty: Type, origin: Call) -> Any:
         tensors = [*flatten(operands)]
-        if not all(tensor.fixed for tensor in tensors):
+        if not is_constant_call(call, tensors):
             assert isinstance(call.op, Op)
             dtype = next((each.dtype for each in (*tensors, *tensors_in(ty)) if each.dtype not in C_TYPES), None)
             require(not dtype, f"C has no type for {dtype}")

@@ -15,7 +15,7 @@ from relay.c.opcodes import INFIX, enclose
 from relay.c.printer import KernelPrinter
 from relay.codegen.bounds import Bounds, get_range
 from relay.codegen.indices import Index, Point
-from relay.codegen.scalars import COMPARISONS, TRUE, Scalar, operate
+from relay.codegen.scalars import COMPARISONS, TRUE, Scalar
 from relay.codegen.tensors import LazyTensor, Load
 from relay.interp.sizes import find_common_factor
 from relay.ir import dtypes
@@ -74,12 +74,6 @@ class VectorPrinter(KernelPrinter):
         """They are vectors, if this is a vector loop."""
         if self._counter:
             self._strides.update(dict.fromkeys(variables))
-
-    def print_base(self, index: Index) -> str:
-        """Its value in the first lane."""
-        counter, self._counter = self._counter, None
-        text, self._counter = self.emit_scalar(index), counter
-        return text
 
     def holds(self, value: Scalar) -> bool:
         """Whether a vector can hold it."""
@@ -275,9 +269,9 @@ class VectorPrinter(KernelPrinter):
 
     def reduce_lanes(self, operator: str, partial: str, variable: Scalar) -> None:
         """Declares `variable` as the lanes of the vector `partial`, combined as a tree."""
-        c_type, lanes = C_TYPES[self.opcodes.get_held_dtype(variable)], self.processor.lanes
-        bounds = None if c_type == "float" else self.opcodes.bounds.find(variable)
-        values = [self.make_variable(f"{partial}[{lane}]", variable.dtype, bounds) for lane in range(lanes)]
-        while len(values) > 1:
-            values = [operate(operator, *pair) for pair in zip(values[: len(values) // 2], values[len(values) // 2 :])]
-        self.line(f"const {c_type} {variable.detail} = {self.emit(values[0])[0]};")
+        held = self.opcodes.get_held_dtype(variable)
+        form = f"v{operator}_{SUFFIXES[held]}({{}}, {{}})"
+        form = f"{{}} {INFIX[operator]} {{}}" if held == "float32" and operator in INFIX else form
+        for bit in reversed(range(self.processor.lanes.bit_length() - 1)):
+            self.line(f"{partial} = {form.format(partial, f'vswap_{SUFFIXES[held]}({partial}, {1 << bit})')};")
+        self.line(f"const {C_TYPES[held]} {variable.detail} = ({C_TYPES[variable.dtype]}){partial}[0];")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from relay.codegen.evaluation import evaluate_tensor, is_computable
@@ -59,26 +61,22 @@ class Translation(Specializer[LazyTensor]):
         self, call: Call, operands: tuple[Nest[LazyTensor], ...], ty: Type, origin: Call
     ) -> Nest[LazyTensor] | None:
         name, declaration, tensors = op_name(call) or "", declaration_of(call), list(flatten(operands))
-        if self._schedule.evaluates_weights and tensors and all(tensor.fixed for tensor in tensors):
+        has_sizes = not is_fixed(*flatten(tuple(call.attrs.values())))
+        if self._schedule.evaluates_weights and tensors and is_constant_call(call, tensors):
             assert declaration
             if name == "cast" and tensors[0].dtype in dtypes.NIBBLES:
                 operands = ((tensors := [constant(unpack_int4(evaluate_tensor(tensors[0])))])[0],)
-            elif (
-                declaration.fusion > Fusion.INJECTIVE
-                and name in kernels()
-                and is_fixed(*flatten(tuple(call.attrs.values())))
-            ):
+            elif declaration.fusion > Fusion.INJECTIVE and name in kernels() and not has_sizes:
                 return self.defer(call, operands, ty, origin)
         if name not in rules() or not all(self._schedule.holds(each.dtype) for each in (*tensors_in(ty), *tensors)):
             return None
         result = rules()[name](ty, *operands, **call.attrs)
-        is_constant = is_fixed(*flatten(tuple(call.attrs.values())))
         for tensor in reachable(
             [] if result is None else flatten(result), lambda each: () if each.call else each.inputs
         ):
             if tensor.call is None and (tensor.uses or not isinstance(tensor, Given)):
                 tensor.call = origin
-                tensor.fixed &= is_constant
+                tensor.fixed &= not has_sizes
                 if tensor.can_fault:
                     self.effects.append(tensor)
         return result
@@ -87,7 +85,7 @@ class Translation(Specializer[LazyTensor]):
         for size in flatten(tuple(call.attrs.values())):
             if not is_fixed(size):
                 int(size)  # NumPy needs the number itself.
-        results, declaration = list(map(Buffer, tensors_in(ty))), declaration_of(call)
+        results = list(map(Buffer, tensors_in(ty)))
         args = [Var("operand").set_type(self.find_type(operand)) for operand in operands]
         host = Host(
             shape=(),
@@ -95,11 +93,16 @@ class Translation(Specializer[LazyTensor]):
             uses=[Use(store_row_major(tensor)) for tensor in flatten(operands)],
             operation=Call(call.op, args, call.attrs, span=origin.span).set_type(ty),
             results=results,
-            fixed=declaration is not None and not declaration.has_effect,
+            fixed=is_constant_call(call, ()),
             call=origin,
         )
         self.effects.append(host)
         return unflatten(ty, (read_buffer(buffer, uses=[Use(host)], call=origin) for buffer in results))
+
+
+def is_constant_call(call: Call, operands: Iterable[LazyTensor]) -> bool:
+    declaration = declaration_of(call)
+    return declaration is not None and not declaration.has_effect and all(tensor.fixed for tensor in operands)
 
 
 def store_row_major(tensor: LazyTensor) -> LazyTensor:

@@ -64,12 +64,12 @@ static inline vint vload_pairs(const int8_t *from) {
     return v;
 }
 
-static inline vint vdot_pairs(vint sum, vint a, vint b) {
+static inline vint vmultiply_add_pairs(vint a, vint b, vint sum) {
     __asm__("vpmaddwd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     return vadd_i32(sum, a);
 }
 
-static inline vint vmultiply_add_short(vint a, vint b, vint c) { return vdot_pairs(c, a, b & 0xFFFF); }
+static inline vint vmultiply_add_short(vint a, vint b, vint c) { return vmultiply_add_pairs(a, b & 0xFFFF, c); }
 
 static inline vint vmaximum_i32(vint a, vint b) {
     __asm__("vpmaxsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));

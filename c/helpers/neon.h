@@ -27,13 +27,13 @@ static inline void vstore_uint8(uint8_t *to, vint v, int count) { vstore_int8((i
 
 static inline vint vload_pairs(const int8_t *from) { return (vint)vmovl_s8(vld1_s8(from)); }
 
-static inline vint vdot_pairs(vint sum, vint a, vint b) {
+static inline vint vmultiply_add_pairs(vint a, vint b, vint sum) {
     const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
     return vadd_i32(sum, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
 
 /* Each lane of `sum` gains the products of its four int8s in `a` with those in `b`. */
-static inline vint vdot_quads(vint sum, vint a, vint b) { return vdotq_s32(sum, (int8x16_t)a, (int8x16_t)b); }
+static inline vint vmultiply_add_quads(vint a, vint b, vint sum) { return vdotq_s32(sum, (int8x16_t)a, (int8x16_t)b); }
 
 static inline vint vmaximum_i32(vint a, vint b) { return vmaxq_s32(a, b); }
 

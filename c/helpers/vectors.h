@@ -11,11 +11,27 @@ static inline vfloat vsplat_f32(float a) { return a - (vfloat){0}; }
 
 static inline vint vsplat_i32(int32_t a) { return a - (vint){0}; }
 
-static inline vint vfirst(int32_t count) {
+static inline vint vcount(void) {
+    const int32_t numbers[16] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
     vint lanes;
-    for (int lane = 0; lane < LANES; lane++) lanes[lane] = lane;
-    return lanes < count;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
 }
+
+static inline vint vfirst(int32_t count) { return vcount() < count; }
+
+/* Exchanges the lanes that are `distance` apart, which is a power of two. */
+static inline vint vswap_i32(vint a, int distance) {
+#ifdef __clang__
+    const vint from = a;
+    for (int lane = 0; lane < LANES; lane++) a[lane] = from[lane ^ distance];
+    return a;
+#else
+    return __builtin_shuffle(a, vcount() ^ distance);
+#endif
+}
+
+static inline vfloat vswap_f32(vfloat a, int distance) { return (vfloat)vswap_i32((vint)a, distance); }
 
 static inline vint vload_int32(const int32_t *from, int count) {
     vint v = {0};
@@ -63,7 +79,7 @@ static inline vfloat vto_float32(vint a) { return __builtin_convertvector(a, vfl
 static inline vint vto_int32(vfloat a) { return __builtin_convertvector(a, vint); }
 
 /* Each lane of `sum` gains the products of its two int16s in `a` with those in `b`. */
-static inline vint vdot_pairs(vint sum, vint a, vint b) {
+static inline vint vmultiply_add_pairs(vint a, vint b, vint sum) {
     const vint low = vmultiply_i32((vint)((vunsigned)a << 16) >> 16, (vint)((vunsigned)b << 16) >> 16);
     return vadd_i32(sum, vmultiply_add_i32(a >> 16, b >> 16, low));
 }

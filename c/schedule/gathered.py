@@ -21,6 +21,7 @@ from relay.c.schedule.sums import (
     find_window_box,
     finish_sums,
     is_depthwise,
+    list_column_loads,
     make_channelwise,
     make_sum,
     reduce_terms,
@@ -67,7 +68,7 @@ def contract_on_core(contraction: Contraction, processor: Processor) -> LazyTens
             place=contraction.result.place,
             term_shape=(*contraction.taps, contraction.depth),
         )
-    return finish_sums(contraction, sums, left._replace(tensor=lhs), right._replace(tensor=rhs))
+    return finish_sums(contraction, sums, left, right, lhs, rhs)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -196,14 +197,7 @@ def generate_gathered_product(code: VectorPrinter, group: Group) -> None:
                             code.store(group.result, *result)
         if is_rolled:
             with code.loop(column, is_vector=is_vector):
-                code.name(
-                    *(
-                        load
-                        for load in find_loads(value)
-                        if load.detail.fixed
-                        and not depends_on(load, row, Index("sum", (make_sum(code, product, "sum"),), "int32"))
-                    )
-                )
+                code.name(*list_column_loads(value, row, make_sum(code, product, "sum")))
                 with code.loop(row, unroll=height if is_vector else 1):
                     code.declare(make_sum(code, product, "sum"), Reader()(spilled, (row, column)))
                     code.store(group.result, point, value)

@@ -211,12 +211,9 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
     terms = [term for each in folds for term in each.terms]
     last_tap = next((index for index in taps[::-1] if index.args), fixed(0))
     order = [index for index in permute(rows, tensor.order) if index.args]
-    is_along_rows = (
-        bool(order) and suits_vectors(code, order[-1], terms) and all(code.holds(each.total) for each in folds)
-    )
-    is_along_taps = (
-        not is_unrolled and suits_vectors(code, last_tap, terms) and all(code.holds(each.total) for each in folds)
-    )
+    are_held = all(code.holds(each.total) and each.total.dtype != "bool" for each in folds)
+    is_along_rows = are_held and bool(order) and suits_vectors(code, order[-1], terms)
+    is_along_taps = are_held and not is_unrolled and suits_vectors(code, last_tap, terms)
     vector = (
         order[-1]
         if is_along_rows and (not is_along_taps or estimate(last_tap.high) < code.processor.lanes - 1)

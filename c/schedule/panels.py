@@ -7,17 +7,18 @@ lies, so a convolution needs no matrix of patches, only a padded input. A lane t
 from __future__ import annotations
 
 import math
+from contextlib import ExitStack
 from dataclasses import dataclass
-
-import numpy as np
 
 from relay.c.constants import list_expanding_maps
 from relay.c.processors import Processor
 from relay.c.schedule.loops import depends_on
+from relay.c.schedule.narrow_weights import pack_narrow_weights
 from relay.c.schedule.sums import (
     find_window_box,
     finish_sums,
     is_depthwise,
+    list_column_loads,
     make_channelwise,
     make_sum,
     reduce_terms,
@@ -25,7 +26,6 @@ from relay.c.schedule.sums import (
 )
 from relay.c.vectors import VectorPrinter
 from relay.codegen.contraction import BYTES, Operand, flip_sign_bit, gather_matrices, get_sum_dtype, narrow_operands
-from relay.codegen.evaluation import evaluate_scalar, spread_counters
 from relay.codegen.fusion import Group
 from relay.codegen.indices import (
     Extents,
@@ -38,10 +38,10 @@ from relay.codegen.indices import (
     ravel,
     select_terms,
 )
-from relay.codegen.scalars import TRUE, Scalar, cast, every, literal, operate
+from relay.codegen.scalars import TRUE, Scalar, cast, every
 from relay.codegen.schedule import Contraction
 from relay.codegen.tensors import LazyTensor, Load, Map, Product, Reader, Repeat, Use, find_loads
-from relay.codegen.views import constant, convert, fill, pad, place_parts, store_copy
+from relay.codegen.views import convert, fill, is_same_shape, pad, place_parts, store_copy
 from relay.interp.sizes import estimate, find_common_factor, is_fixed, surely
 from relay.ir import dtypes
 
@@ -62,57 +62,40 @@ def contract_on_host(contraction: Contraction, processor: Processor) -> LazyTens
     left, right = narrow_operands(contraction)
     dtype, order = get_sum_dtype(contraction.dtype), contraction.result.channels_last
     rows, columns = contraction.lhs.rows, contraction.rhs.rows
-    lhs: LazyTensor
-    rhs: LazyTensor
+    rhs: LazyTensor = gather_matrices(contraction, contraction.rhs, right)
     if is_depthwise(contraction):
-        contraction, left = _prepare_source(contraction, left, needs_channels_last=True)
-        lhs, rhs = (
-            gather_matrices(contraction, contraction.lhs, left),
-            gather_matrices(contraction, contraction.rhs, right),
-        )
-        rhs = _store_channels_last(convert(rhs, "float32") if dtypes.is_float(dtype) and dtype != "float64" else rhs)
-        return finish_sums(
-            contraction, make_channelwise(contraction, lhs, rhs), left._replace(tensor=lhs), right._replace(tensor=rhs)
-        )
+        lhs = _gather_from_memory(contraction, left, needs_channels_last=True)
+        rhs = convert(rhs, dtype) if dtypes.is_float(dtype) else rhs
+        rhs = store_copy(rhs, (2, 0, 1)) if rhs.fixed else rhs
+        return finish_sums(contraction, make_channelwise(contraction, lhs, rhs), left, right, lhs, rhs)
 
-    rhs = gather_matrices(contraction, contraction.rhs, right)
     is_dot = surely(columns < 4) or (surely(rows < 4) and not rhs.fixed and _runs_along_terms(rhs))
     if dtypes.bits(dtype) > 32 or is_dot or 0 in (rows, columns, contraction.batches, contraction.terms):
-        contraction, left = _prepare_source(contraction, left)
-        lhs = gather_matrices(contraction, contraction.lhs, left)
+        lhs = _gather_from_memory(contraction, left)
         rhs = store_copy(rhs, ()) if rhs.fixed and not list_expanding_maps(rhs, processor) else rhs
-        return finish_sums(
-            contraction,
-            reduce_terms(contraction, lhs, rhs, order),
-            left._replace(tensor=lhs),
-            right._replace(tensor=rhs),
-        )
+        return finish_sums(contraction, reduce_terms(contraction, lhs, rhs, order), left, right, lhs, rhs)
 
-    group = 1
-    is_regular = not contraction.taps or find_window_box(contraction, left.tensor)
-    if left.tensor.dtype in BYTES and is_fixed(contraction.depth) and is_regular:
+    group, runs = 1, (*contraction.taps, contraction.depth)
+    if left.tensor.dtype in BYTES and is_fixed(contraction.depth):
         right = right if right.tensor.dtype == "int8" else flip_sign_bit(right)
         left, group = _suit_dot_product(left, processor), 2 if processor.dot == "pairs" else 4
+        rhs = gather_matrices(contraction, contraction.rhs, right)
     elif left.tensor.dtype != dtype:
         left = Operand(convert(left.tensor, dtype), left.zero and convert(left.zero, dtype))
-    contraction, left = _prepare_source(contraction, left, needs_channels_last=group > 1)
-    lhs, rhs = gather_matrices(contraction, contraction.lhs, left), gather_matrices(contraction, contraction.rhs, right)
-    runs = (*contraction.taps, contraction.depth)
-    if (
-        group > 1
-        and contraction.depth % group
-        and contraction.taps
-        and _is_contiguous(lhs, runs[:-2], math.prod(runs[-2:]))
-    ):
+    is_ragged = group > 1 and bool(contraction.depth % group)
+    lhs = _gather_from_memory(contraction, left, needs_channels_last=group > 1, is_read_past=is_ragged)
+    if is_ragged and contraction.taps and _is_contiguous(lhs, runs[:-2], math.prod(runs[-2:])):
         runs = (*runs[:-2], math.prod(runs[-2:]))
-    if group > 1 and not (_is_contiguous(lhs, runs[:-1], runs[-1]) and (not runs[-1] % group or contraction.taps)):
-        runs = (contraction.terms,)
-        lhs = store_copy(lhs, ())
+    if group > 1 and not _is_contiguous(lhs, runs[:-1], runs[-1]):
+        runs, lhs = (contraction.terms,), store_copy(lhs, ())
 
-    most = processor.tile[1] * processor.lanes
-    widths = range(most, 0, -processor.lanes)
-    width = min(widths, key=lambda width: -(-estimate(columns) // width) * width * (1 + 0.25 * processor.lanes / width))
-    panels = _pack_panels(rhs, runs, width, group, dtype, processor)
+    # A narrow panel wastes fewer lanes, but needs more loads for each product.
+    widths = range(processor.tile[1] * processor.lanes, 0, -processor.lanes)
+    width = min(widths, key=lambda width: -(-estimate(columns) // width) * (width + processor.lanes / 4))
+    if group == 1 and (narrow := pack_narrow_weights(rhs, width, estimate(rows), processor)):
+        panels, runs = convert(narrow, dtype), narrow.shape[2:-2]
+    else:
+        panels = _pack_panels(rhs, runs, width, group, dtype)
     sums = PanelProduct(
         shape=contraction.result.shape,
         dtype=dtype,
@@ -122,7 +105,7 @@ def contract_on_host(contraction: Contraction, processor: Processor) -> LazyTens
         term_shape=runs,
         columns=columns,
     )
-    return finish_sums(contraction, sums, left._replace(tensor=lhs), right._replace(tensor=rhs))
+    return finish_sums(contraction, sums, left, right, lhs, rhs)
 
 
 def _suit_dot_product(operand: Operand, processor: Processor) -> Operand:
@@ -133,33 +116,29 @@ def _suit_dot_product(operand: Operand, processor: Processor) -> Operand:
     )
 
 
-def _prepare_source(
-    contraction: Contraction, operand: Operand, *, needs_channels_last: bool = False
-) -> tuple[Contraction, Operand]:
-    """Has the left operand lie in memory, with any padding around it."""
-    source, zero = operand
-    is_last = contraction.has_channels_last or needs_channels_last or estimate(contraction.depth) >= 8
-    order = (0, *range(2, source.rank), 1) if contraction.taps and is_last else source.order
-    box = find_window_box(contraction, source)
-    if box and (any(box[1]) or not all(surely(a == b) for a, b in zip(box[0], source.shape))):
-        filler = zero or fill(0, (), source.dtype)
+def _gather_from_memory(
+    contraction: Contraction, operand: Operand, *, needs_channels_last: bool = False, is_read_past: bool = False
+) -> LazyTensor:
+    """The left operand's matrices, from a tensor that is stored with any padding around it.
+
+    One that `is_read_past` its end must lie in the arena, which has bytes to spare. Those meet weights of zero.
+    """
+    source, box = operand.tensor, find_window_box(contraction, operand.tensor)
+    must_move = bool(contraction.taps) and needs_channels_last and not contraction.has_channels_last
+    is_last = contraction.taps and (contraction.has_channels_last or must_move or estimate(contraction.depth) >= 8)
+    order = (0, *range(2, source.rank), 1) if is_last else source.order
+    value = Reader(views_only=True)(source, make_point(source.shape))
+    if box and not is_same_shape(box[0], source.shape):
+        filler = operand.zero or fill(0, (), source.dtype)
         whole = pad(source, *box, filler)
         whole.order = order
-        return shift_windows(contraction, box[1]), Operand(
-            place_parts(whole, [(source, box[1])], lambda read, point: read(filler, ())), zero
-        )
-    value = Reader(views_only=True)(source, make_point(source.shape))
-    if (
-        isinstance(value, Load)
-        and value.args[1] is TRUE
-        and not (needs_channels_last and contraction.taps and not contraction.has_channels_last)
-    ):
-        return contraction, operand
-    return contraction, Operand(store_copy(source, order), zero)
-
-
-def _store_channels_last(matrices: LazyTensor) -> LazyTensor:
-    return store_copy(matrices, (2, 0, 1)) if matrices.fixed else matrices
+        source = place_parts(whole, [(source, box[1])], lambda read, point: read(filler, ()))
+    elif must_move or is_read_past or not (isinstance(value, Load) and value.args[1] is TRUE):
+        source = store_copy(source, order)
+    contraction = shift_windows(contraction, box[1]) if box else contraction
+    return gather_matrices(
+        contraction, contraction.lhs, Operand(source, None if box or not contraction.taps else operand.zero)
+    )
 
 
 def _runs_along_terms(matrices: LazyTensor) -> bool:
@@ -172,116 +151,40 @@ def _is_contiguous(matrices: LazyTensor, outer: Extents, length: int) -> bool:
     """Whether the terms of each run of `length` are neighbours in memory. The order of that may not change any more."""
     k, taps = make_counter("k", length), make_point(outer, "tap")
     value = Reader(views_only=True)(matrices, (*make_point(matrices.shape[:2]), ravel((*taps, k), (*outer, length))))
-    if not (isinstance(value, Load) and value.args[1] is TRUE and not depends_on(value.offset - k, k)):
+    if not isinstance(value, Load) or value.detail is matrices:
+        return False
+    if value.args[1] is not TRUE or depends_on(value.offset - k, k):
         return False
     value.detail.stored = value.detail.is_order_fixed = True
     return True
 
 
-def _pack_panels(
-    matrices: LazyTensor, runs: Extents, width: int, group: int, dtype: str, processor: Processor
-) -> LazyTensor:
+def _pack_panels(matrices: LazyTensor, runs: Extents, width: int, group: int, dtype: str) -> LazyTensor:
     """Each run of terms is padded with zeros to whole groups, and the columns to whole panels."""
-    (batches, columns, _), *_ = matrices.shape, None
-    steps = (*runs[:-1], -(-runs[-1] // group))
-    shape = (batches, -(-columns // width), *steps, width, group)
+    (batches, columns, _), dtype = matrices.shape, "int8" if group > 1 else dtype
+    shape = (batches, -(-columns // width), *runs[:-1], -(-runs[-1] // group), width, group)
 
-    def locate(point: Point) -> tuple[Point, Scalar]:
+    def element(read: Reader, point: Point) -> Scalar:
         batch, panel, *taps, step, column, term = point
         column, k = panel * width + column, step * group + term
-        return (batch, column, ravel((*taps, k), runs)), every(column < columns, k < runs[-1])
+        exists = every(column < columns, k < runs[-1])
+        return cast(read.or_else(0, exists, matrices, (batch, column, ravel((*taps, k), runs))), dtype)
 
-    def element(read: Reader, point: Point) -> Scalar:
-        source, exists = locate(point)
-        return cast(read.or_else(0, exists, matrices, source), "int8" if group > 1 else dtype)
-
-    if group == 1 and len(runs) == 1 and (narrow := _pack_narrow_weights(matrices, shape, processor)):
-        return convert(narrow, dtype)
-    return Map(
-        shape=shape,
-        dtype="int8" if group > 1 else dtype,
-        uses=[Use(matrices)],
-        element=element,
-        stored=True,
-        operator="packed",
-    )
-
-
-def _pack_narrow_weights(matrices: LazyTensor, shape: Extents, processor: Processor) -> LazyTensor | None:
-    """Weights that are dequantized on their way stay narrow: their bytes and scales are packed."""
-    if not (maps := list_expanding_maps(matrices, processor)) or matrices.shape[0] > 1:
-        return None
-    for source in (source for each in maps for source in each.inputs if source not in maps and source.size > 1):
-        source.stored = True
-    (_, columns, depth), (_, panels, _, width, _) = matrices.shape, shape
-    point = make_point(matrices.shape)
-    loads = find_loads(Reader()(matrices, point))
-    if len({load.detail for load in loads}) < len({(load.detail, load.offset) for load in loads}):
-        return None
-    packed: dict[LazyTensor, tuple[LazyTensor, int, bool]] = {}
-    for load in loads:
-        first_row = {counter: values[:, :1] for counter, values in spread_counters(point).items()}
-        offsets = np.broadcast_to(evaluate_scalar(load.offset, first_row), (1, 1, depth)).ravel()
-        block = math.gcd(depth, *(np.flatnonzero(np.diff(offsets)) + 1).tolist())
-        is_whole = depends_on(select_terms(load.offset, lambda term: depends_on(term, point[2])), point[1])
-        block = 1 if is_whole else block
-        unguarded = (
-            Load("load", (load.offset, TRUE), load.dtype, load.detail)
-            if load.args[1] is TRUE
-            else Load("load", (load.offset, Scalar("!", (literal(False, "bool"),), "bool")), load.dtype, load.detail)
-        )
-        values = evaluate_scalar(unguarded, spread_counters(point, {point[2]: block}))
-        values = np.broadcast_to(values, (1, columns, depth // block))[0]
-        is_nibbles = (
-            block == 1 and values.dtype == np.int8 and not depth % 2 and values.min() >= -8 and values.max() <= 7
-        ) or (block == 1 and values.dtype == np.int8 and not depth % 2 and values.min() >= 0 and values.max() <= 15)
-        low = int(min(values.min(), 0)) and -8 if is_nibbles else 0
-        if is_nibbles:
-            values, block = (values[:, ::2] - low).view(np.uint8) | (values[:, 1::2] - low).view(np.uint8) << 4, 2
-        whole = np.pad(values, ((0, -columns % width), (0, 0)), "edge") if columns % width else values
-        packed[load.detail] = (
-            constant(np.ascontiguousarray(whole.reshape(panels, width, -1).transpose(0, 2, 1))),
-            block,
-            is_nibbles and (low,),
-        )  # type: ignore[assignment]
-
-    def element(read: Reader, point: Point) -> Scalar:
-        _, panel, k, column, _ = point
-        known = {}
-        for source, (tensor, block, nibbles) in packed.items():
-            known[source] = value = read(tensor, (panel, k // block, column))
-            if nibbles:
-                bits = operate("right_shift", cast(value, "int32"), (k % 2 * 4).as_element("int32"))
-                known[source] = cast(operate("add", operate("bitwise_and", bits, 15), nibbles[0]), "int8")  # type: ignore[index]
-        return Reader(read.guard, known)(matrices, (fixed(0), panel * width + column, k))
-
-    return Map(
-        shape=shape, dtype=matrices.dtype, uses=[Use(each[0]) for each in packed.values()], element=element, fixed=False
-    )
+    return Map(shape=shape, dtype=dtype, uses=[Use(matrices)], element=element, stored=True, operator="packed")
 
 
 def generate_panel_product(code: VectorPrinter, group: Group) -> None:
-    product, lanes = group.first, code.processor.lanes
+    product = group.first
     assert isinstance(product, PanelProduct)
-    (lhs, rhs), read = product.inputs, Reader()
-    (batches, rows, _), (_, panels, *step_shape, width, terms) = lhs.shape, rhs.shape
-    vectors = width // lanes
+    lhs, rhs = product.inputs
+    (batches, rows, _), (_, panels, *step_shape, width, _) = lhs.shape, rhs.shape
+    vectors = width // code.processor.lanes
     most = min(math.prod(code.processor.tile) // vectors, _MOST_ROWS)
     height = -(-rows // -(-rows // most)) if is_fixed(rows) else most
-    batch, panel, tile = (
-        make_counter("batch", batches),
-        make_counter("panel", panels),
-        make_counter("tile", -(-rows // height)),
-    )
-    steps, lane = make_point(step_shape, "k"), make_counter("column", lanes)
-    k = ravel((*steps[:-1], steps[-1] * terms), product.term_shape)
-    panel_bytes = count_points(rhs.shape[1:]) * dtypes.itemsize(rhs.dtype)
-    outer = (
-        (batch, tile, panel) if panel_bytes <= _CACHED_BYTES and estimate(rows) > 4 * height else (batch, panel, tile)
-    )
-    c_type, suffix = ("vfloat", "f32") if product.dtype == "float32" else ("vint", "i32")
-
-    with code.loops(outer, work=count_points(step_shape) * height * vectors // 4 + 16):
+    batch, panel, tile = map(make_counter, ("batch", "panel", "tile"), (batches, panels, -(-rows // height)))
+    is_cached = count_points(rhs.shape[1:]) * dtypes.itemsize(rhs.dtype) <= _CACHED_BYTES
+    outer = (batch, tile, panel) if is_cached and estimate(rows) > 4 * height else (batch, panel, tile)
+    with code.loops(outer, work=count_points(step_shape) * height * vectors // 2 + 4 * height * vectors):
         first = code.emit_scalar(tile * height)
         if not is_fixed(rows):
             points = [make_counter(f"row{row}", rows) for row in range(height)]
@@ -292,51 +195,51 @@ def generate_panel_product(code: VectorPrinter, group: Group) -> None:
             points = [top + row for row in range(height)]
         else:
             points = [tile * height + row for row in range(height)]
-        factors = [
-            _point_to_row(code, read(lhs, (batch, row, k)), steps, terms, number) for number, row in enumerate(points)
-        ]
-        sums = [[f"sum{row}_{vector}" for vector in range(vectors)] for row in range(height)]
-        for names in sums:
-            code.line(f"{c_type} {', '.join(f'{name} = {{0}}' for name in names)};")
-        with code.loops(steps):
-            code.define(lane, "0")
-            with code.spread_lanes(lane):
-                weights = [
-                    read(rhs, (batch, panel, *steps, lane + vector * lanes, fixed(0))) for vector in range(vectors)
-                ]
-                for vector, weight in enumerate(weights):
-                    if terms == 1:
-                        text = code.print_vector(weight)
-                    else:
-                        assert isinstance(weight, Load)
-                        address = f"{code.point_to(rhs)} + {code.print_base(weight.offset)}"
-                        text = f"vload_{'pairs' if terms == 2 else 'quads'}({address})"
-                    code.line(f"const {c_type} weight{vector} = {text};")
-            add = (
-                f"vmultiply_add_{suffix}({{1}}, {{2}}, {{0}})"
-                if terms == 1
-                else f"vdot_{'pairs' if terms == 2 else 'quads'}({{0}}, {{1}}, {{2}})"
-            )
-            for row, (factor, names) in enumerate(zip(factors, sums)):
-                code.line(
-                    f"const {c_type} factor{row} = {f'vsplat_{suffix}' if terms == 1 else 'vsplat_word'}({factor()});"
-                )
-                for vector, name in enumerate(names):
-                    code.line(f"{name} = {add.format(name, f'factor{row}', f'weight{vector}')};")
-        rows_of_sums = ", ".join(f"{{{', '.join(names)}}}" for names in sums)
-        code.line(f"const {c_type} sums[{height}][{vectors}] = {{{rows_of_sums}}};")
+        _multiply_tile(code, product, batch, points, panel)
         _finish_tile(code, group, (batch, panel, tile), height, code.emit_scalar(points[0]))
 
 
-def _point_to_row(code: VectorPrinter, value: Scalar, steps: Point, terms: int, number: int):  # type: ignore[no-untyped-def]
-    """What prints an element of the left operand, or the address of a group of them."""
-    if not (isinstance(value, Load) and value.args[1] is TRUE):
-        assert terms == 1
-        return lambda: code.emit_scalar(value)
-    within = select_terms(value.offset, lambda term: depends_on(term, *steps))
-    address = code.print_address(value.detail, value.offset - within)
-    code.line(f"const {code.print_stored_type(value.detail)} *from{number} = {address};")
-    return lambda: f"{'&' * (terms > 1)}from{number}[{code.emit_scalar(within)}]"
+def _multiply_tile(code: VectorPrinter, product: PanelProduct, batch: Index, rows: list[Index], panel: Index) -> None:
+    """Declares the array `sums`, with a row of vectors for each of `rows`."""
+    (lhs, rhs), read, lanes = product.inputs, Reader(), code.processor.lanes
+    _, _, *step_shape, width, group = rhs.shape
+    steps, lane = make_point(step_shape, "k"), make_counter("column", lanes)
+    k = ravel((*steps[:-1], steps[-1] * group), product.term_shape)
+    c_type, suffix = ("vfloat", "f32") if product.dtype == "float32" else ("vint", "i32")
+    kind = {1: suffix, 2: "pairs", 4: "quads"}[group]
+
+    # A row's address is found once. What then remains is the same offset for all the rows.
+    factors, within = [read(lhs, (batch, row, k)) for row in rows], dict[int, Index]()
+    for number, load in enumerate(factors):
+        if isinstance(load, Load) and load.args[1] is TRUE:
+            within[number] = select_terms(load.offset, lambda term: depends_on(term, *steps))
+            address = code.print_address(load.detail, load.offset - within[number])
+            code.line(f"const {code.print_stored_type(load.detail)} *from{number} = {address};")
+    sums = [[f"sum{row}_{vector}" for vector in range(width // lanes)] for row in range(len(rows))]
+    for names in sums:
+        code.line(f"{c_type} {', '.join(f'{name} = {{0}}' for name in names)};")
+    code.define(lane, "0")
+    weights = [read(rhs, (batch, panel, *steps, lane + at, fixed(0))) for at in range(0, width, lanes)]
+    with ExitStack() as loops, code.spread_lanes(lane):
+        for depth, step in enumerate(steps, 1):
+            loops.enter_context(code.loop(step, unroll=2 if surely(step.high == 1) else 1))
+            scales = (load for load in find_loads(*weights) if group == 1 and not depends_on(load, *steps[depth:]))
+            code.name(*(load for load in scales if code.holds(load) and depth < len(steps)))
+        for vector, weight in enumerate(weights):
+            if group > 1 and isinstance(weight, Load):
+                text = f"vload_{kind}({code.print_address(rhs, weight.offset)})"
+            else:
+                text = code.print_vector(weight)
+            code.line(f"const {c_type} weight{vector} = {text};")
+        for row, (factor, names) in enumerate(zip(factors, sums)):
+            text = f"from{row}[{code.emit_scalar(within[row])}]" if row in within else code.emit_scalar(factor)
+            code.line(
+                f"const {c_type} factor{row} = {f'vsplat_word(&{text})' if group > 1 else f'vsplat_{suffix}({text})'};"
+            )
+            for vector, name in enumerate(names):
+                code.line(f"{name} = vmultiply_add_{kind}(factor{row}, weight{vector}, {name});")
+    listed = ", ".join(f"{{{', '.join(names)}}}" for names in sums)
+    code.line(f"const {c_type} sums[{len(rows)}][{width // lanes}] = {{{listed}}};")
 
 
 def _finish_tile(code: VectorPrinter, group: Group, place: Point, height: int, top: str) -> None:
@@ -354,15 +257,7 @@ def _finish_tile(code: VectorPrinter, group: Group, place: Point, height: int, t
     )
     with code.block(f"for (int64_t n = {first_column}; n < {last_column}; n += {lanes})"), code.spread_lanes(column):
         code.mark_varying(total)
-        code.name(
-            *(
-                load
-                for load in find_loads(value)
-                if not depends_on(load, row)
-                and not depends_on(load, Index("sum", (total,), "int32"))
-                and code.holds(load)
-            )
-        )
+        code.name(*(load for load in list_column_loads(value, row, total) if code.holds(load)))
         with code.block(f"for (int64_t m = {first_row}; m < {last_row}; m++)"):
             code.line(f"const {code.print_type(total)} sum = sums[m - ({top})][(n - {first_column}) / {lanes}];")
             code.store(group.result, point, value)

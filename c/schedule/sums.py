@@ -4,22 +4,33 @@ from __future__ import annotations
 
 import math
 
-from relay.c.schedule.loops import Channelwise
+from relay.c.schedule.loops import Channelwise, depends_on, list_values
 from relay.c.vectors import VectorPrinter
 from relay.codegen.bounds import Bounds, get_range
 from relay.codegen.contraction import Operand, get_sum_dtype, reduce_products, subtract_zero_points
-from relay.codegen.indices import Extents, Point, is_inside, make_counter, make_point, ravel
+from relay.codegen.indices import Extents, Index, Point, is_inside, make_counter, make_point, ravel
 from relay.codegen.reduction import fold_rows
-from relay.codegen.scalars import Scalar
+from relay.codegen.scalars import TRUE, Scalar
 from relay.codegen.schedule import Contraction
-from relay.codegen.tensors import LazyTensor, Product
+from relay.codegen.tensors import LazyTensor, Load, Product, find_loads
 from relay.codegen.views import convert
-from relay.interp.sizes import surely, upper_bound
+from relay.interp.sizes import estimate, is_fixed, surely, upper_bound
 from relay.ir import dtypes
 
+_LONGEST_STRIDE = 8
 
-def finish_sums(contraction: Contraction, sums: LazyTensor, lhs: Operand, rhs: Operand) -> LazyTensor:
-    return convert(subtract_zero_points(sums, lhs, rhs, contraction.result), contraction.dtype)
+
+def finish_sums(
+    contraction: Contraction, sums: LazyTensor, left: Operand, right: Operand, lhs: LazyTensor, rhs: LazyTensor
+) -> LazyTensor:
+    """`lhs` and `rhs` are the matrices of the two operands."""
+    exact = subtract_zero_points(sums, Operand(lhs, left.zero), Operand(rhs, right.zero), contraction.result)
+    return convert(exact, contraction.dtype)
+
+
+def list_column_loads(value: Scalar, row: Index, total: Scalar) -> list[Load]:
+    """What an epilogue reads that is the same for all the sums of a column, such as its bias."""
+    return [load for load in find_loads(value) if not depends_on(load, row) and total not in list_values(load)]
 
 
 def reduce_terms(contraction: Contraction, lhs: LazyTensor, rhs: LazyTensor, order: tuple[int, ...]) -> LazyTensor:
@@ -50,29 +61,23 @@ def find_window_box(contraction: Contraction, source: LazyTensor) -> tuple[Exten
     if not contraction.taps or exists is not is_inside(point[2:], source.shape[2:]):
         return None
     before = [0 if surely(index.low >= 0) else -index.low for index in point]
-    ends = [
-        size
-        if surely(index.high < size)
-        else max(index.high + 1, size)
-        if surely(index.high + 1 >= size) or type(size) is int
-        else size + _bound_excess(index.high + 1 - size)
-        for index, size in zip(point, source.shape)
-    ]
-    return tuple(start + end for start, end in zip(before, ends)), tuple(before)
+    after = (_bound_excess(index.high + 1 - size) for index, size in zip(point, source.shape))
+    return tuple(map(sum, zip(before, source.shape, after))), tuple(before)
 
 
 def _bound_excess(excess: int) -> int:
-    """A fixed number that a size is sure not to pass. The guard that says so always holds, as windows stay near."""
-    bound = estimate_excess = max(getattr(excess, "hint", excess), 0) + 8
-    return bound if excess <= estimate_excess else int(excess)
+    """With a stride and a size that varies, it depends on a remainder. A guard that always holds then bounds it."""
+    if is_fixed(excess) or surely(excess <= 0):
+        return max(upper_bound(excess), 0)
+    room = max(estimate(excess), 0) + _LONGEST_STRIDE
+    return room if excess <= room else int(excess)
 
 
 def shift_windows(contraction: Contraction, start: Extents) -> Contraction:
     """For a left operand that has been padded, so that every tap exists."""
-    from relay.codegen.scalars import TRUE
 
-    def gather(*args: object) -> tuple[Point, Scalar]:
-        point, _ = contraction.lhs.gather(*args)  # type: ignore[arg-type]
+    def gather(batch: Index, row: Index, k: Index, tap: Point) -> tuple[Point, Scalar]:
+        point, _ = contraction.lhs.gather(batch, row, k, tap)
         return tuple(index + offset for index, offset in zip(point, start)), TRUE
 
     return contraction._replace(lhs=contraction.lhs._replace(gather=gather))

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from relay.codegen.rules import rule
-from relay.codegen.scalars import Scalar, cast, compare, get_real_dtype, literal, operate, select
+from relay.codegen.scalars import Scalar, cast, compare, get_real_dtype, operate, select
 from relay.codegen.tensors import Cost, LazyTensor, get_constant
 from relay.codegen.views import compress_constant, convert, fill, pointwise
 from relay.ir import dtypes
@@ -128,8 +128,17 @@ def clip(result: TensorType, data: LazyTensor, *, a_min: float, a_max: float) ->
     if dtypes.is_integer(data.dtype):
         low, high = dtypes.integer_range(data.dtype)
         a_min, a_max = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
-    least, greatest = literal(a_min, data.dtype), literal(a_max, data.dtype)
-    return pointwise(lambda value: operate("maximum", operate("minimum", value, greatest), least), data)
+    return pointwise(partial(_clamp, least=a_min, greatest=a_max), data)
+
+
+def _clamp(value: Scalar, least: float, greatest: float) -> Scalar:
+    """An integer that was just saturated, as a layer's is before its activation, is clamped only once."""
+    lower = value.args[0] if value.opcode == "cast" and dtypes.is_integer(value.dtype) else value
+    if lower.dtype == "int32" and lower.opcode == "maximum" and (upper := lower.args[0]).opcode == "minimum":
+        low, high = (getattr(each.args[1], "value", None) for each in (lower, upper))
+        if (low, high) == dtypes.integer_range(value.dtype):
+            value = upper.args[0]
+    return operate("maximum", operate("minimum", value, greatest), least)
 
 
 @rule("cast", "cast_like", "copy")
