@@ -94,7 +94,7 @@ _ADVICE = {
         "utils": "use tempfile",
     },
     "tvm.ir": {"EnvFunc TypeRelation TypeConstraint": _NO_RELATIONS, "register_intrin_lowering": _NO_COMPILER},
-    "tvm.runtime": {"Module executor load_module system_lib": _NO_LIBRARY, "PackedFunc": _NO_FFI},
+    "tvm.runtime": {"Module executor system_lib": _NO_LIBRARY, "PackedFunc": _NO_FFI},
 }
 
 

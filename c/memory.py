@@ -9,6 +9,7 @@ from dataclasses import replace
 from relay.c.processors import Processor
 from relay.c.program import Block, Copy, Loop, Port, Program, Statement, walk_block
 from relay.codegen.arena import Lifetime, find_lifetimes, find_peak, place_buffers
+from relay.codegen.evaluation import ALIGNMENT
 from relay.codegen.plan import Buffer, Launch
 from relay.ir import dtypes
 from relay.ir.errors import require
@@ -75,7 +76,7 @@ def plan_memory(
                 looping.add(buffer)
 
     widest = max((dtypes.itemsize(buffer.type.dtype) for buffer in lifetimes), default=1)
-    alignment = 16 if processor.is_host else max(widest, 4)
+    alignment = ALIGNMENT if processor.is_host else max(widest, 4)
 
     def align(nbytes: int) -> int:
         return nbytes + -nbytes % alignment

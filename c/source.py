@@ -205,6 +205,9 @@ class SourcePrinter:
         assert buffer.constant is not None
         return print_array(name, buffer.constant)
 
+    def define_layer(self, name: str, kernel: CKernel, body: str | None) -> str:
+        return print_kernel(name, kernel, body)
+
     def print_call(self, launch: Launch[CKernel], pointers: list[str]) -> str:
         return f"{self.functions[launch]}({', '.join(pointers)})"
 
@@ -231,7 +234,7 @@ class SourcePrinter:
             if (twin := shared.setdefault(kernel, function)) != function:
                 names = (re.split("[ *]", each)[-1] for each in _list_parameters(kernel))
                 body = f"{INDENT}{'return ' * kernel.can_fault}{twin}({', '.join(names)});"
-            yield f"{_describe_launch(launch)}\n{print_kernel(function, kernel, body)}"
+            yield f"{_describe_launch(launch)}\n{self.define_layer(function, kernel, body)}"
         read = (each for statement in walk_block(self.program.block) for each in statement.reads)
         yield from self._define_constants(read, "other")
         yield from self._define_constants((port.first for port in self.program.state if not _is_uniform(port)), "state")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from relay.ir.errors import RelayRuntimeError
+from relay.ir.support.files import PathLike
 
 _LONGEST_LOG = 4000
 
@@ -52,13 +53,12 @@ class Tool(NamedTuple):
         return done.stdout
 
 
-def find_compiler(command: str | Sequence[str] | None = None) -> Tool:
+def find_compiler(command: PathLike | None = None, options: Sequence[str] = ()) -> Tool:
     """The host's C compiler: `command`, or that in `CC`, or `cc`."""
-    command = command or os.environ.get("CC", "").strip() or "cc"
+    command = str(command or os.environ.get("CC", "").strip() or "cc")
     try:
-        words = shlex.split(command) if isinstance(command, str) else command
+        words = [command] if os.path.isfile(command) else shlex.split(command)
     except ValueError as error:
         raise ToolError(f"cannot read the compiler's command {command!r}: {error}") from None
-    return Tool(
-        tuple(map(str, words)), 'install GCC or Clang, or run `pip install ziglang` and set CC="python -m ziglang cc"'
-    )
+    advice = 'install GCC or Clang, or run `pip install ziglang` and set CC="python -m ziglang cc"'
+    return Tool((*words, *options), advice)

@@ -118,7 +118,10 @@ def _as_tensor(value: Any) -> Any:
 
 def load_with_inputs(path: str, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
     """A file's checked module, and all the inputs of its @main."""
-    model = open_model(path, options)
+    return gather_inputs(open_model(path, options), options)
+
+
+def gather_inputs(model: Model, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
     if "main" not in model.module:
         infer_module(model.module)  # A fault in what is there says more than that @main is not.
     inputs = read_inputs(model, options)

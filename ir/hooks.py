@@ -39,6 +39,7 @@ constant_folder = Hook()
 evaluate_constant = Hook()
 """The value of an expression of constants and operators. It has no budget, so it is for what a pass itself builds."""
 create_executor = Hook()
+load_module = Hook()
 find_builder = Hook()
 """The function of `relay.op` at a path such as `nn.relu`. It raises `AttributeError` if there is none."""
 missing_name = Hook()

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from relay.grammar.logs.reader import parse_log
-from relay.ir.errors import RelaySyntaxError
+from relay.ir.errors import RelaySyntaxError, require
 from relay.ir.inference.faults import Faults
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
@@ -104,12 +104,14 @@ def _read_tflite(path: PathLike, reading: ReadOptions) -> Model:
     return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
 
 
+LIBRARY_SUFFIX = ".so"
 READERS: dict[str, Callable[[PathLike, ReadOptions], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}
 """A file with any other suffix is Relay text, or TVM's JSON."""
 
 
 def load_model(path: PathLike, reading: ReadOptions | None = None) -> Model:
     reading = reading or ReadOptions()
+    require(Path(path).suffix.lower() != LIBRARY_SUFFIX, f"{path} is a compiled library, which only `relay run` takes")
     # An importer folds what it can, so it is told of every shape before it starts.
     told = reading._replace(shapes=reading.known_shapes() or None)
     model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, told)

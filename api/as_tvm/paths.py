@@ -56,7 +56,7 @@ FRONTS = {
     "tvm.relay.frontend.onnx": "from_onnx=frontend.from_onnx",
     "tvm.relay.frontend.tflite": "from_tflite=frontend.from_tflite",
     "tvm.runtime": "DataType Device=nd.Device NDArray=nd.NDArray ShapeTuple=Array String const=tir.const convert cpu "
-    "cuda=nd.cuda device gpu=nd.cuda load_param_dict save_param_dict",
+    "cuda=nd.cuda device gpu=nd.cuda load_module=runtime.load_module load_param_dict save_param_dict",
     # Scripts often import these and never use them.
     "tvm.auto_scheduler": "",
     "tvm.autotvm": "",

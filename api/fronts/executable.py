@@ -1,25 +1,31 @@
 """What `relay.build` gives, from which a `GraphModule` or a `VirtualMachine` loads functions.
 
-It is all an executor underneath. Nothing is generated, so there is no library, C source or bytecode to save.
+It is all an executor underneath. Only `export_library` compiles the whole program.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import os
+import platform
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from relay.fronts.graph_module import GraphModule
 from relay.fronts.loaded_function import LoadedFunction
 from relay.fronts.target_options import Target
+from relay.interp.backend import Backend
 from relay.ir.errors import RelayError, require
+from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
+from relay.ir.support.files import PathLike
 from relay.ir.tensor import Tensor
 from relay.runtime.inputs import copy_params
 from relay.runtime.targets import Device, target_name
 
 _NO_LIBRARY = (
-    "there is no library, C source or bytecode: models are interpreted, and CUDA kernels are compiled as they run. "
-    "Save mod.astext() and relay.save_param_dict(params), or export with relay.to_onnx"
+    "there is no LLVM module or bytecode. export_library writes a shared library, `relay compile` writes C, and "
+    "mod.astext() with relay.save_param_dict(params) saves the program"
 )
 
 
@@ -34,14 +40,17 @@ class Executable:
     def __init__(self, mod: IRModule, target: object, params: Mapping[str, Any], name: str = "default") -> None:
         kind = Target.canon_target(target).kind.name
         require(kind != "c", _NO_LIBRARY)
-        self.ir_mod, self.target, self.libmod_name = mod, target_name(kind), name
+        self.ir_mod, self.libmod_name = mod, name
+        self.target: str | Backend = target_name(kind)
+        self._triple = Target.canon_target(target).attrs.get("mtriple", "")
         self.weights = copy_params(params)
 
     def load(self, name: str, device: Device | None) -> LoadedFunction:
         return LoadedFunction(self.ir_mod, name, self.weights, self.target, device)
 
     def __getitem__(self, name: str) -> Callable[..., GraphModule]:
-        require(name == self.libmod_name, f"the model is called {self.libmod_name}, not {name}")
+        is_known = name == self.libmod_name or (name == "default" and isinstance(self.target, Backend))
+        require(is_known, f"the model is called {self.libmod_name}, not {name}")
         return lambda device=None: GraphModule(self.load("main", device))
 
     def __iter__(self) -> Iterator[Any]:
@@ -62,13 +71,46 @@ class Executable:
     def get_function_params(self, func_name: str) -> list[str]:
         return [param.name_hint for param in self.load(func_name, None).inputs]
 
+    def export_library(
+        self,
+        file_name: PathLike,
+        fcompile: None = None,
+        *,
+        cc: str | None = None,
+        options: Sequence[str] | None = None,
+        workspace_dir: object = None,
+    ) -> None:
+        """Writes a shared library for `relay.runtime.load_module`. `cc` and its `options` may be a cross-compiler's."""
+        from relay.c.source import choose_name
+        from relay.c.tools import find_compiler
+        from relay.runtime.libraries import write_library
+
+        require(self.target in ("cpu", "native"), f"a library runs on a CPU, and this was built for {self.target}")
+        require(fcompile is None, "export_library takes no fcompile; name the compiler with cc=")
+        require(Path(file_name).suffix.lower() != ".tar", "export_library writes a shared library; name it NAME.so")
+        processor = self._triple.partition("-")[0].replace("arm64", "aarch64")
+        is_here = cc or os.environ.get("CC") or processor in ("", platform.machine())
+        require(is_here, f"the target is {self._triple}; name a compiler for it with cc=")
+        write_library(
+            file_name, self.ir_mod, self.weights, find_compiler(cc, options or ()), choose_name(self.libmod_name)
+        )
+
     @property
     def globals(self) -> list[str]:
         return [var.name_hint for var in self.ir_mod]
 
     graph_json, params = property(get_graph_json), property(get_params)
     lib = module = property(get_lib)
-    export_library = get_source = save = load_exec = staticmethod(no_library)
+    get_source = save = load_exec = staticmethod(no_library)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a built model has no {name!r}; {_NO_LIBRARY}")
+
+
+def load_module(path: PathLike, fmt: str = "") -> Executable:
+    """A library that `export_library` or `relay compile` wrote. It is code, so load only one that you trust."""
+    from relay.runtime.libraries import Library
+
+    loaded = Executable(infer_module((library := Library(path)).module), "llvm", {})
+    loaded.target, loaded.libmod_name = library, library.name
+    return loaded

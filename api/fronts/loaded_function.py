@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from relay.interp.backend import Backend
 from relay.interp.values import flatten, is_tensor, map_tensors, type_of
 from relay.ir import dtypes
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
@@ -17,7 +18,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Var
 from relay.ir.tensor import Tensor
 from relay.ir.types import TensorType
-from relay.runtime.executor import create_executor
+from relay.runtime.executor import Executor, create_executor
 from relay.runtime.inputs import as_input
 from relay.runtime.targets import Device
 
@@ -26,11 +27,14 @@ class LoadedFunction:
     """A global function on a device, with the inputs that are set so far and its last result."""
 
     def __init__(
-        self, mod: IRModule, name: str, weights: Mapping[str, Any], target: str, device: Device | None
+        self, mod: IRModule, name: str, weights: Mapping[str, Any], target: str | Backend, device: Device | None
     ) -> None:
         self._printed = recover_unprinted_names(mod[name], mod.functions.values())
         self.weights = as_printed(weights, self._printed) if name == "main" else {}
-        executor = create_executor("graph", mod, device, target, self.weights)
+        if isinstance(target, Backend):
+            executor = Executor(mod, target)
+        else:
+            executor = create_executor("graph", mod, device, target, self.weights)
         self._function = executor.evaluate(mod.get_global_var(name))
         self._result: Any = None
         self.result_type = mod[name].checked_type.ret_type

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from array import array
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from relay.c.native.compiler import count_cores, load_runner, probe_compiler
+from relay.c.native.compiler import count_threads, load_runner, probe_compiler
 from relay.c.printer import CKernel
 from relay.c.schedule import CSchedule
 from relay.c.source import name_functions
@@ -28,18 +27,11 @@ from relay.interp.sizes import evaluate_size
 from relay.interp.specialization import Input, Nest, map_nest
 from relay.interp.values import Value, flatten
 from relay.ir import dtypes
-from relay.ir.errors import RelayRuntimeError, require
+from relay.ir.errors import RelayRuntimeError
 from relay.ir.module import IRModule
 from relay.ir.rewrites.straight_calls import inline_straight_calls
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType
-
-
-def count_threads() -> int:
-    text = os.environ.get("RELAY_THREADS", "").strip()
-    is_valid = not text or (text.isascii() and text.isdecimal() and int(text[:9]) > 0)
-    require(is_valid, f"RELAY_THREADS must be a whole number from 1 up, not {text!r}")
-    return int(text[:9]) if text else count_cores()
 
 
 class NativeBackend(HostRegionBackend):

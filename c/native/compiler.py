@@ -19,6 +19,7 @@ from relay.c.processors import Processor, describe_host
 from relay.c.source import PRELUDE, print_kernel
 from relay.c.tools import Tool, ToolError
 from relay.codegen.cache import cached, sources
+from relay.ir.errors import require
 from relay.ir.support.progress import show_progress
 
 FOLDER = Path(__file__).parent
@@ -30,6 +31,13 @@ _SHARD_CHARACTERS = 40_000
 
 def count_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def count_threads() -> int:
+    text = os.environ.get("RELAY_THREADS", "").strip()
+    is_valid = not text or (text.isascii() and text.isdecimal() and int(text[:9]) > 0)
+    require(is_valid, f"RELAY_THREADS must be a whole number from 1 up, not {text!r}")
+    return int(text[:9]) if text else count_cores()
 
 
 @cache
@@ -52,7 +60,8 @@ class HostCompiler(NamedTuple):
 
     def compile(self, source: str, output: Path, *options: str) -> None:
         output.with_suffix(".c").write_text(source, encoding="utf-8")
-        self.tool.run(*self.flags, output.with_suffix(".c").name, "-o", output.name, *options, folder=output.parent)
+        name = output.with_suffix(".c").name  # With `-x c`, a command such as g++ will do.
+        self.tool.run(*self.flags, "-x", "c", name, "-o", output.name, *options, folder=output.parent)
         output.with_suffix(".c").unlink()
 
     def load(self, source: str, *options: str) -> ctypes.CDLL:
@@ -71,7 +80,7 @@ class HostCompiler(NamedTuple):
             shards[-1].append(kernel)
 
         def load(shard: list[CKernel]) -> dict[CKernel, int]:
-            parts = [print_kernel(f"kernel{n}", each) + print_entry(f"kernel{n}", each) for n, each in enumerate(shard)]
+            parts = [show(f"kernel{n}", each) for n, each in enumerate(shard) for show in (print_kernel, print_entry)]
             library = self.load("\n\n".join([PRELUDE, print_helpers(parts, self.processor), *parts]), "-lm")
             entries = (ctypes.cast(library[f"enter_kernel{n}"], ctypes.c_void_p) for n in range(len(shard)))
             return {kernel: entry.value or 0 for kernel, entry in zip(shard, entries)}
@@ -87,7 +96,7 @@ def print_entry(name: str, kernel: CKernel) -> str:
     call = f"{name}({', '.join(args)})"
     head = f"int32_t enter_{name}(void *const *buffers, const int64_t *sizes, int64_t first, int64_t last)"
     result = call if kernel.can_fault else f"{call}, 0"
-    return f"\n\n{head} {{\n    (void)sizes, (void)first, (void)last;\n    return {result};\n}}"
+    return f"{head} {{\n    (void)sizes, (void)first, (void)last;\n    return {result};\n}}"
 
 
 def probe_compiler(tool: Tool) -> HostCompiler:

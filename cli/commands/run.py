@@ -3,10 +3,15 @@
 example: relay run model.relay --inputs image.npz --inputs model.safetensors -o out.npz
 """
 
-import argparse
+from __future__ import annotations
 
-from relay.cli.inputs import add_input_options, load_with_inputs
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from relay.cli.inputs import add_input_options, gather_inputs
 from relay.cli.outputs import require_output
+from relay.cli.programs import open_model
 from relay.cli.tools.observers import run_observed
 from relay.interp.display import show
 from relay.interp.values import flatten
@@ -14,13 +19,17 @@ from relay.ir.errors import require
 from relay.ir.support.files import current_guard, find_descriptor
 from relay.ir.support.progress import show_progress
 from relay.ir.types import Type, holds_tensors, tensors_in
+from relay.runtime.formats import LIBRARY_SUFFIX, Model
 from relay.runtime.probes import prepare_run
 from relay.runtime.targets import TARGETS, create_backend
 from relay.runtime.tensor_files import SAVED_SUFFIXES, require_room, save_tensors
 
+if TYPE_CHECKING:
+    from relay.runtime.libraries import Library
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
+    parser.add_argument("file", metavar="FILE", help="the program, a compiled .so library, or - for standard input")
     add_input_options(parser)
     parser.add_argument("--target", choices=TARGETS, default="cpu", help="where to run (default cpu)")
     parser.add_argument("--tf32", action="store_true", help="on CUDA, round float32 products' operands for speed")
@@ -42,10 +51,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     if options.output is not None:
         require_output(options.output, SAVED_SUFFIXES)
-    module, inputs = load_with_inputs(options.file, options)
+    library = _open_library(options) if Path(options.file).suffix.lower() == LIBRARY_SUFFIX else None
+    module, inputs = gather_inputs(Model(library.module, {}) if library else open_model(options.file, options), options)
     if options.output:
         _require_savable(module["main"].checked_type.ret_type, options.output)
-    backend = create_backend(options.target, tf32=options.tf32)
+    backend = library or create_backend(options.target, tf32=options.tf32)
     with show_progress(f"running on {options.target}"):
         if options.profile or options.dump:
             result = run_observed(
@@ -58,6 +68,14 @@ def run(options: argparse.Namespace) -> int:
     if not options.output or find_descriptor(options.output) != 1:
         print(show(result))
     return 0
+
+
+def _open_library(options: argparse.Namespace) -> Library:
+    from relay.runtime.libraries import Library
+
+    if options.profile or options.dump or options.target not in ("cpu", "native"):
+        options.usage_error("a library runs only as it is; give the model for --target, --profile and --dump")
+    return Library(options.file)
 
 
 def _require_savable(result: Type, output: str) -> None:

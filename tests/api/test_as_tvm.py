@@ -79,7 +79,7 @@ def test_what_is_left_out_says_what_to_use():
         for statement, kind, advice in [
             ("tvm.te.compute", AttributeError, "relay.register_op"),
             ("tvm.build", AttributeError, "no TE, TIR"),
-            ("tvm.runtime.load_module", AttributeError, "no library"),
+            ("tvm.runtime.system_lib", AttributeError, "no library"),
             ("tvm.autotvm.apply_history_best", AttributeError, "no schedules to tune"),
             ("tvm.IRModul", AttributeError, "no attribute 'IRModul'"),
             ("import tvm.driver.tvmc", ModuleNotFoundError, "the relay command"),

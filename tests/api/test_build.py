@@ -106,14 +106,13 @@ def test_misuse_is_explained(misuse, message):
 def test_there_is_no_library_and_no_c(tmp_path):
     mod = relay.parse(PROGRAM)
     for ask in (
-        lambda: relay.build(mod).export_library(tmp_path / "model.so"),
         lambda: relay.build(mod).get_lib().get_source(),
         lambda: relay.vm.compile(mod, "llvm").save(),
         lambda: relay.build(mod, relay.Target("c -mcpu=cortex-m4"), executor=relay.backend.Executor("aot")),
     ):
-        with pytest.raises(relay.RelayError, match="no library, C source or bytecode"):
+        with pytest.raises(relay.RelayError, match="no LLVM module or bytecode"):
             ask()
-    with pytest.raises(AttributeError, match="no library, C source or bytecode"):
+    with pytest.raises(AttributeError, match="no LLVM module or bytecode"):
         _ = relay.vm.compile(mod).bytecode
     assert not list(tmp_path.iterdir())
 
