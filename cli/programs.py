@@ -19,7 +19,7 @@ def _shape(text: str) -> tuple[str, tuple[int, ...]]:
     name, equals, sizes = text.rpartition("=")
     parts = [part.strip() for part in sizes.split(",")] if sizes else []
     if not equals or not all(part.isdecimal() for part in parts):
-        raise argparse.ArgumentTypeError(f"expected NAME=1,3,224,224, not {text!r}")
+        raise argparse.ArgumentTypeError(f"expected INPUT=1,3,224,224 or DIMENSION=128, not {text!r}")
     return name.removeprefix("%"), tuple(map(int, parts))
 
 
@@ -42,7 +42,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         default=[],
         type=_shape,
         metavar="NAME=1,3,224,224",
-        help="the shape of an input whose sizes the program leaves unknown",
+        help="the shape of an input whose sizes the program leaves unknown, or the size of a named dimension",
     )
     parser.add_argument(
         "--input-type",

@@ -1,4 +1,4 @@
-"""What the import and the export share: the element types of both ONNX and Relay, and the mark of state."""
+"""What the import and the export share: the element types of both ONNX and Relay, and the keys of metadata."""
 
 from onnx import TensorProto
 
@@ -6,6 +6,16 @@ from relay.ir.errors import RelayError
 
 STATE_KEY = "relay.state"
 """The entry of a model's `metadata_props` that lists, in JSON, the inputs that are state."""
+METADATA_FIELDS = (
+    "producer_name",
+    "producer_version",
+    "domain",
+    "model_version",
+    "doc_string",
+    "graph.name",
+    "graph.doc_string",
+)
+"""The fields of a ModelProto that `Metadata.fields` may have."""
 ELEMENT_TYPES: dict[str, int] = {
     "bool": TensorProto.BOOL,
     "int4": TensorProto.INT4,

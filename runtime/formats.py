@@ -1,12 +1,15 @@
 """Opening a program in any format. The suffix of a file decides which."""
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from relay.grammar.logs.reader import parse_log
-from relay.ir.errors import RelaySyntaxError, require
+from relay.ir.dims import ANY
+from relay.ir.errors import RelayError, RelaySyntaxError, require
 from relay.ir.inference.faults import Faults
+from relay.ir.metadata import expand_named_sizes, find_metadata
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
 from relay.ir.rewrites.binding import bind_params_by_name
@@ -45,7 +48,7 @@ class ReadOptions(NamedTuple):
     """What a user may say about how a file is read."""
 
     shapes: Mapping[str, Sequence[int]] | None = None
-    """The shapes of inputs, by name."""
+    """The shapes of inputs, and the one size of dimensions, by name."""
     rounding: str = "tflite"
     """Whose arithmetic a quantized TFLite model gets."""
     types: Mapping[str, Type] | None = None
@@ -72,9 +75,12 @@ class ReadOptions(NamedTuple):
         """`module`, whose @main has been given the shapes and types."""
         if self.shapes or self.types:
             main = module["main"]
-            dtypes = {param.name_hint: getattr(param.known_type, "dtype", "float32") for param in main.params}
-            shapes = self.known_shapes().items()
-            shaped: dict[str, Type] = {name: TensorType(shape, dtypes.get(name, "float32")) for name, shape in shapes}
+            stated, names = {each.name_hint: each.known_type for each in main.params}, find_metadata(main).dim_names
+            inputs = {name: (getattr(ty, "shape", ()), names.get(name, ())) for name, ty in stated.items()}
+            shaped: dict[str, Type] = {}
+            for name, shape in expand_named_sizes(self.known_shapes(), inputs).items():
+                dtype = getattr(stated.get(name), "dtype", "float32")
+                shaped[name] = TensorType([ANY if size is None else size for size in shape], dtype)
             module["main"] = with_input_types(main, shaped | dict(self.types or {}))
         return module
 
@@ -84,6 +90,8 @@ def _read_relay(path: PathLike, reading: ReadOptions) -> Model:
     try:
         return Model(parse_log(text, name, reading.nth, reading.outer, reading.faults), {})
     except RelaySyntaxError as error:
+        if text.startswith((b"PK", b"\x80\x02")) and re.search(rb"data\.pkl|protocol_version", text[:256]):
+            _refuse_pytorch(path, reading)
         if error.span is None and b"\0" in text:
             error.message += f", or if it is a model, give it a name that ends in {' or '.join(READERS)}"
         raise
@@ -104,6 +112,14 @@ def _read_tflite(path: PathLike, reading: ReadOptions) -> Model:
     return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
 
 
+def _refuse_pytorch(path: PathLike, reading: ReadOptions) -> NoReturn:
+    raise RelayError(
+        f"{source_name(path)}: a PyTorch file is not opened, since that could run code in it. If you trust it, load it "
+        "in Python, and give the model to relay.frontend.from_pytorch or save it with torch.onnx.export"
+    )
+
+
+_PYTORCH_READERS = dict.fromkeys((".pt", ".pth", ".pt2", ".ptl", ".torchscript"), _refuse_pytorch)
 LIBRARY_SUFFIX = ".so"
 READERS: dict[str, Callable[[PathLike, ReadOptions], Model]] = {".onnx": _read_onnx, ".tflite": _read_tflite}
 """A file with any other suffix is Relay text, or TVM's JSON."""
@@ -114,7 +130,7 @@ def load_model(path: PathLike, reading: ReadOptions | None = None) -> Model:
     require(Path(path).suffix.lower() != LIBRARY_SUFFIX, f"{path} is a compiled library, which only `relay run` takes")
     # An importer folds what it can, so it is told of every shape before it starts.
     told = reading._replace(shapes=reading.known_shapes() or None)
-    model = READERS.get(Path(path).suffix.lower(), _read_relay)(path, told)
+    model = (READERS | _PYTORCH_READERS).get(Path(path).suffix.lower(), _read_relay)(path, told)
     return model._replace(module=reading.with_types(model.module)).split_state()
 
 

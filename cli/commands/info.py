@@ -26,14 +26,15 @@ from relay.ir.analysis.weights import guess_data_params
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayError, format_count
 from relay.ir.inference import infer_module
+from relay.ir.metadata import Metadata, find_metadata, name_sizes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, OmittedConstant
 from relay.ir.op import Op, UnknownOp
 from relay.ir.state import find_state
 from relay.ir.traversal import post_order
-from relay.ir.types import TupleType, tensors_in
+from relay.ir.types import TensorType, TupleType, tensors_in
 
-_MOST_INPUTS = 12
+_MOST_INPUTS, _LONGEST_TEXT = 12, 100
 _MOST_PLANNED_BYTES, _MOST_PLANNED_CALLS = 1 << 24, 3000
 """A larger model fits no microcontroller, and would take seconds to plan."""
 
@@ -74,12 +75,15 @@ def summarize(module: IRModule, target: str | None = None) -> dict[str, Any]:
     results = list_results(main) if main and is_typed else []
     ends = {f"%{param.name_hint}": param for param in params} | {f"out{n}": node for n, node in enumerate(results)}
     is_small = _bytes(weights) <= _MOST_PLANNED_BYTES and operators.total() <= _MOST_PLANNED_CALLS
+    metadata = find_metadata(main) if main else Metadata({}, [], {}, {})
     return {
         "well_typed": is_typed,
         "functions": [var.name_hint for var in module],
         "inputs": [{"name": param.name_hint, "type": str(param.type_annotation or "_")} for param in params],
         "state": [param.name_hint for param in state],
         "outputs": [str(ty) for ty in (result.fields if isinstance(result, TupleType) else [result]) if ty],
+        "dimensions": _dimensions(main, metadata) if main else {},
+        "metadata": {**metadata.props, **metadata.fields},
         "operators": dict(operators.most_common()),
         "parameter_bytes": _bytes(weights),
         "macs": macs if isinstance(macs, int) else None,
@@ -88,6 +92,17 @@ def summarize(module: IRModule, target: str | None = None) -> dict[str, Any]:
         "regions": _regions(module, nodes, work, macs),
         "cannot_run": problems + obstacles + ([] if main else ["there is no @main"]),
     }
+
+
+def _dimensions(main: Function, metadata: Metadata) -> dict[str, list[int | str]]:
+    """The shapes of the inputs and outputs in which a size that is not known has a name."""
+    ends = {f"%{each.name_hint}": (each.known_type, metadata.dim_names.get(each.name_hint)) for each in main.params}
+    results = zip(tensors_in(main.ret_type) if main.ret_type else (), metadata.result_dim_names)
+    ends |= {f"out{number}": pair for number, pair in enumerate(results)}
+    shapes = {
+        end: name_sizes(ty.shape, names) for end, (ty, names) in ends.items() if names and isinstance(ty, TensorType)
+    }
+    return {end: shape for end, shape in shapes.items() if any(isinstance(size, str) and size for size in shape)}
 
 
 def _plan_memory(module: IRModule, target: str | None) -> dict[str, Any] | None:
@@ -137,15 +152,19 @@ def _obstacles(nodes: list[Expr]) -> Iterator[str]:
 
 
 def _report(facts: dict[str, Any]) -> str:
-    inputs = [
-        (f"%{each['name']}", each["type"] + " (state)" * (each["name"] in facts["state"])) for each in facts["inputs"]
-    ]
+    def show_type(end: str, ty: str) -> str:
+        """With the names of dimensions, which `--shape` takes, after it."""
+        sizes = ", ".join(_show_text(size) or "?" for size in facts["dimensions"].get(end, ()))
+        return f"{ty}  ({sizes})" if sizes else ty + " (state)" * (end[1:] in facts["state"])
+
+    inputs = [(end := f"%{each['name']}", show_type(end, each["type"])) for each in facts["inputs"]]
     if len(inputs) > _MOST_INPUTS:
         inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
     ends = facts["quantization"].items()
     sections = {
         f"inputs ({len(facts['inputs'])})": format_table(inputs),
-        "outputs": "\n".join(facts["outputs"]),
+        "outputs": "\n".join(show_type(f"out{number}", ty) for number, ty in enumerate(facts["outputs"])),
+        "metadata": format_table([tuple(map(_show_text, pair)) for pair in facts["metadata"].items()]),
         "quantization": format_table(
             [(name, f"scale {each['scale']:.9g}", f"zero point {each['zero_point']}") for name, each in ends]
         ),
@@ -160,6 +179,11 @@ def _report(facts: dict[str, Any]) -> str:
     lines.append(f"parameter bytes       {size:,}" + (f" ({size / 2**20:.1f} MiB)" if size >= 2**20 else ""))
     lines.append(f"multiply-accumulates  {'not known' if macs is None else f'{macs:,}'}")
     return "\n".join([*lines, *(format_memory(facts["memory"]) if facts["memory"] else ())])
+
+
+def _show_text(value: object) -> str:
+    text = str(value)[:_LONGEST_TEXT] + "..." * (len(str(value)) > _LONGEST_TEXT)
+    return text if text.isprintable() else repr(text)
 
 
 def _region_table(facts: dict[str, Any]) -> str:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def from_onnx(
     model: ModelProto | str | PathLike[str],
-    shape: Mapping[str, Sequence[int | None]] | None = None,
+    shape: Mapping[str, Sequence[int | None] | int] | None = None,
     dtype: str | Mapping[str, str] = "float32",
     opset: int | None = None,
     freeze_params: bool = True,
@@ -32,10 +32,10 @@ def from_onnx(
 ) -> tuple[IRModule, dict[str, Tensor]]:
     """The module for an ONNX model, and the values of its weights. A model with external data is given by its path.
 
-    `shape` fixes the shapes of inputs, by name. `dtype` is for inputs that state none, or as a mapping, replaces the
-    stated ones. `opset` replaces the model's version of the standard domain. With `freeze_params` the weights are
-    constants. Without, they are the last parameters. Without `check_dtypes`, a node may have dtypes that ONNX forbids,
-    as some toolchains give to a `Conv`, and then means what Relay's operator does.
+    `shape` fixes the shapes of inputs and the sizes of dimensions, by name. `dtype` is for inputs that state none, or
+    as a mapping, replaces the stated ones. `opset` replaces the model's version of the standard domain. With
+    `freeze_params` the weights are constants. Without, they are the last parameters. Without `check_dtypes`, a node may
+    have dtypes that ONNX forbids, as some toolchains give to a `Conv`, and then means what Relay's operator does.
 
     An input that has a default is a parameter, and the default is in the second result. If the model lists its weights
     as inputs they count as weights, but for those named in `inputs`.

@@ -14,10 +14,10 @@ from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import BranchResult, Choice, VaryingAxes, build_branch, list_leaves
 from relay.frontend.onnx_import.foreign import convert_foreign
-from relay.frontend.onnx_import.reader import StoredTensor, read_tensor
+from relay.frontend.onnx_import.reader import StoredTensor, decode_text, read_tensor
 from relay.frontend.onnx_import.schemas import domain_name, read_opsets
 from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
-from relay.frontend.onnx_import.values import Item, ShapedExpr, expect
+from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, expect
 from relay.interp.folding import ConstantFolder
 from relay.ir.declaration import ARITHMETIC_FAULTS
 from relay.ir.errors import RelayError, RelayTypeError, require, require_value
@@ -209,7 +209,7 @@ class _Walk:
             return resume(outcome)
         self.frame.conversion.forks += 1
         if self.frame.conversion.forks > _MOST_FORKS:
-            raise RelayError(f"ranks depend on more than {_MOST_FORKS} conditions; shape= may fix them", label)
+            raise RelayError(f"ranks depend on more than {_MOST_FORKS} conditions; {FIX_SHAPES}", label)
         sides = (partial(self.fork, side, resume, label) for side in outcome[1:])
         joined = build_branch(outcome.condition, *sides, lenient=True)
         _label(joined, label)
@@ -244,7 +244,7 @@ def _attribute(attribute: AttributeProto, frame: GraphFrame, scope: Mapping[str,
             return frame.read(each)
         if isinstance(each, GraphProto):
             return Subgraph(each, frame, scope)
-        return each.decode(errors="replace") if isinstance(each, bytes) else each
+        return decode_text(each)
 
     given = helper.get_attribute_value(attribute)
     return tuple(map(plain, given)) if isinstance(given, list) else plain(given)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from math import prod
 from numbers import Integral
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, cast
@@ -15,15 +16,16 @@ from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import Choice
 from relay.frontend.onnx_import.files import read_model
 from relay.frontend.onnx_import.graphs import Conversion, GraphFrame, GraphOutline, convert_graph
-from relay.frontend.onnx_import.reader import read_shape, read_type
+from relay.frontend.onnx_import.reader import decode_text, read_dim_names, read_shape, read_type
 from relay.frontend.onnx_import.schemas import find_schema, read_opsets
 from relay.frontend.onnx_import.sizes import reset_unknowns
-from relay.frontend.onnx_import.values import Item, ShapedExpr, as_expr, expect, use_folder
-from relay.frontend.onnx_types import STATE_KEY, to_dtype, to_element_type
+from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, as_expr, expect, use_folder
+from relay.frontend.onnx_types import METADATA_FIELDS, STATE_KEY, to_dtype, to_element_type
 from relay.ir.build import pack_values
 from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayError, require, suggest_name
 from relay.ir.inference import infer_module
+from relay.ir.metadata import Metadata, expand_named_sizes, mark_metadata
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Function, Var
 from relay.ir.state import mark_state
@@ -40,7 +42,7 @@ _COUNTS = (TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL)
 class ImportOptions(NamedTuple):
     """The arguments of `from_onnx`."""
 
-    shapes: Mapping[str, Sequence[int | None]]
+    shapes: Mapping[str, Sequence[int | None] | int]
     dtype: str | Mapping[str, str]
     opset: int | None
     freeze_params: bool
@@ -59,7 +61,7 @@ def convert_model(
     try:
         require(proto.graph.output, "the model has no graph with outputs: it is not ONNX, or it is cut off")
         require(not isinstance(options.inputs, str), "inputs must be a collection of names, not one string")
-        optional = _optional_inputs(proto)
+        options, optional = options._replace(shapes=_input_shapes(proto.graph, options.shapes)), _optional_inputs(proto)
         try:
             return _convert(proto, path, options, {*optional, *options.inputs})
         except RelayError:
@@ -96,7 +98,7 @@ def _convert(
         weights = {name: weight for name, weight in read.items() if isinstance(weight, Constant)}
         checks_outputs = options.check_dtypes and isinstance(options.dtype, str)
         function = _function(graph, frame, inputs, weights, checks_outputs=checks_outputs)
-        function = mark_state(function, _state(model, defaults))
+        function = mark_metadata(mark_state(function, _state(model, defaults)), _metadata(model, inputs))
         module, values = infer_module(IRModule({"main": function})), defaults | weights
     return module, {var.name_hint: values[var.name_hint].data for var in function.params if var.name_hint in values}
 
@@ -110,14 +112,21 @@ def _opset(model: ModelProto, given: int | None) -> int:
     return opset
 
 
+def _input_shapes(graph: GraphProto, given: Mapping[str, Any]) -> dict[str, Any]:
+    require(isinstance(given, Mapping), "shape must map the names of inputs to their shapes")
+    inputs = {info.name: (read_shape(info.type), read_dim_names(info.type)) for info in graph.input}
+    return expand_named_sizes(given, inputs)
+
+
 def _inputs(graph: GraphProto, shapes: Mapping[str, Any], dtype: str | Mapping[str, str]) -> dict[str, Var]:
     stored = survey.find_initializers(graph)
     infos = {info.name: info for info in graph.input if info.name not in stored}
-    require(isinstance(shapes, Mapping), "shape must map the names of inputs to their shapes")
     require(isinstance(dtype, str | Mapping), f"dtype must be a string, or map the names of inputs, not {dtype!r}")
     for name in (*shapes, *(() if isinstance(dtype, str) else dtype)):
         if name not in infos and name not in stored:
-            raise RelayError(f"there is no input {name!r}{suggest_name(str(name), infos) or f', only {list(infos)}'}")
+            dimensions = (each for info in infos.values() for each in read_dim_names(info.type) if each)
+            known = [*infos, *dict.fromkeys(dimensions if name in shapes else ())]
+            raise RelayError(f"there is no input {name!r}{suggest_name(str(name), known) or f', only {known}'}")
     variables = {}
     for position, (name, info) in enumerate(infos.items()):
         try:
@@ -133,7 +142,7 @@ def _input_type(info: ValueInfoProto, shape: Any, dtype: str | Mapping[str, str]
     require(kind == "tensor_type", f"it must be a tensor, not a {kind.removesuffix('_type')}")
     stated = read_shape(ty) if ty.tensor_type.HasField("shape") else None
     if shape is None:
-        require(stated is not None, "Relay must know its rank, which the model does not state; give shape=")
+        require(stated is not None, "Relay must know its rank, which the model does not state; " + FIX_SHAPES)
     else:
         require(hasattr(shape, "__len__"), f"{shape!r} is not a shape")
         expect(stated is None or len(stated) == len(shape), f"it has rank {len(stated or ())}, not {len(shape)}")
@@ -162,6 +171,18 @@ def _state(model: ModelProto, defaults: Mapping[str, Constant]) -> dict[str, Con
         return {name: defaults[name] for name in json.loads(stated)}
     except (ValueError, KeyError, TypeError):  # Another tool has changed the model since.
         return {}
+
+
+def _metadata(model: ModelProto, inputs: Collection[str]) -> Metadata:
+    fields = {name: value for name in METADATA_FIELDS if (value := attrgetter(name)(model))}
+    props = {entry.key: entry.value for entry in model.metadata_props if entry.key != STATE_KEY}
+    # Every graph has a name, so a model that has no more than that says nothing of itself.
+    fields = fields if props or len(fields) > 1 else {}
+    return Metadata(
+        {info.name: read_dim_names(info.type) for info in model.graph.input if info.name in inputs},
+        [read_dim_names(info.type) for info in model.graph.output],
+        *({decode_text(key): decode_text(value) for key, value in each.items()} for each in (fields, props)),
+    )
 
 
 def _optional_type(info: ValueInfoProto, default: TensorType, options: ImportOptions) -> TensorType:
@@ -199,7 +220,7 @@ def _function(
     results = convert_graph(graph, frame, scope)
     if isinstance(results, Choice):
         problem = "If: Relay must know the ranks of the model's results, but they depend on this condition"
-        raise RelayError(f"{problem}; shape= may fix it", results.condition.expr.span)
+        raise RelayError(f"{problem}; {FIX_SHAPES}", results.condition.expr.span)
     for info, result in zip(graph.output, results):
         if checks_outputs and isinstance(result, ShapedExpr) and (stated := info.type.tensor_type.elem_type):
             dtype = to_dtype(stated)

@@ -2,7 +2,7 @@
 
 from math import prod
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto, TypeProto, numpy_helper
@@ -32,6 +32,15 @@ def read_type(ty: TypeProto) -> TensorType | None:
 def read_shape(ty: TypeProto) -> list:
     sizes = ty.tensor_type.shape.dim
     return [size.dim_value if size.HasField("dim_value") and size.dim_value >= 0 else ANY for size in sizes]
+
+
+def read_dim_names(ty: TypeProto) -> list[str]:
+    return [decode_text(size.dim_param) for size in ty.tensor_type.shape.dim]
+
+
+def decode_text(value: Any) -> Any:
+    """Protobuf gives bytes for an attribute's string, and for any other that is not UTF-8."""
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
 def read_tensor(tensor: StoredTensor, model_path: Path | None, folder: ConstantFolder) -> ShapedExpr:

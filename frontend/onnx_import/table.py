@@ -22,7 +22,7 @@ from typing import Any, TypeAlias, Union, get_args, get_origin
 import numpy as np
 
 from relay.frontend.onnx_import.sizes import Size
-from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect
+from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, constant, expect
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayTypeError, require, require_value
 from relay.ir.limits import limits
@@ -64,9 +64,7 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
     if not isinstance(item, ShapedExpr):
         raise RelayTypeError(f"{subject} must be a tensor")
     if kind == Sizes:
-        require(
-            item.type.is_static, f"Relay must know the length of {subject} before the model runs; shape= may fix it"
-        )
+        require(item.type.is_static, f"Relay must know the length of {subject} before the model runs; {FIX_SHAPES}")
         limits.check("type_size", item.type.nbytes // 8, f"the length of {subject}")
         return item.sizes()
     if kind in _CONSTANTS:

@@ -23,6 +23,7 @@ from relay.ir.op import Op
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
+FIX_SHAPES = "--shape, or shape= in Python, may fix it"
 _GROWTH = 4
 """How many times as large as its operands a folded result may be: enough for int8 weights to become floats."""
 _FOLDER: ContextVar[ConstantFolder] = ContextVar("folder")

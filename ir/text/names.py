@@ -12,7 +12,8 @@ _WORD = re.compile(r"[^\W\d]\w*(?:\.[^\W\d]\w*)*")
 _NUMBER_WORD = re.compile(r"(?:inf|nan)(?:f\d*|bf16)")
 _LOCAL = re.compile(r"(?:[\w.]|/(?![*/%])|::|:(?=\d))*\w")
 _GLOBAL = re.compile(r"[\w.]+")
-_ESCAPES = {"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t"}
+# TVM's parser ends a string at any quotation mark, even after a backslash.
+_ESCAPES = {"\\": "\\\\", '"': "\\x22", "\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
 def quote(text: str) -> str:

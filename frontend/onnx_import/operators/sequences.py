@@ -6,7 +6,7 @@ from relay.frontend.onnx_import.operators.shapes import split_axis
 from relay.frontend.onnx_import.sizes import Size, build_once
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import axis_of, concatenate, reshape, squeeze, stack, take
-from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect, scalar
+from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, constant, expect, scalar
 from relay.ir.errors import RelayError, require
 
 _LONGEST = 10_000
@@ -73,7 +73,7 @@ def split_to_sequence(
     else:
         size, (each,) = input.shape[axis], split.sizes() if split else [1]
         if not (isinstance(size, int) and isinstance(each, int)):
-            raise RelayError(f"Relay must know how many parts {input.type} has along axis {axis}; shape= may fix it")
+            raise RelayError(f"Relay must know how many parts {input.type} has along axis {axis}; {FIX_SHAPES}")
         expect(each > 0, f"split must be positive, not {each}")
         require(size // each <= _LONGEST, f"a sequence has at most {_LONGEST:,} tensors")
         lengths = [min(each, size - start) for start in range(0, size, each)]

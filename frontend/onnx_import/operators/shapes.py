@@ -6,7 +6,7 @@ from relay.frontend.onnx_import import tensors
 from relay.frontend.onnx_import.sizes import Size, is_natural, max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import END, axis_of, cut, iota, is_static, take
-from relay.frontend.onnx_import.values import ShapedExpr, expect, op, scalar, vector
+from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op, scalar, vector
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -36,7 +36,7 @@ def flatten(input: ShapedExpr, *, axis: int) -> ShapedExpr:
 
 @converts("Squeeze")
 def squeeze(data: ShapedExpr, axes: Ints = ()) -> ShapedExpr:
-    require(axes or data.type.is_static, f"Relay must know which axes of {data.type} have size 1; shape= may fix them")
+    require(axes or data.type.is_static, f"Relay must know which axes of {data.type} have size 1; {FIX_SHAPES}")
     return tensors.squeeze(data, *(axes or [axis for axis, size in enumerate(data.shape) if size == 1]))
 
 

@@ -50,7 +50,7 @@ def test_refusals(nodes, message):
     [
         ({"shape": {"xx": (1, 200)}}, "there is no input 'xx'; did you mean x?"),
         ({"shape": {"x": (200,)}}, "the input 'x': it has rank 2, not 1"),
-        ({"shape": {0: (1, 200)}}, "there is no input 0, only ['x']"),
+        ({"shape": {0: (1, 200)}}, "there is no input 0, only ['x', 'n']"),
         ({"dtype": np.float32}, "dtype must be a string"),
         ({"opset": "13"}, "opset must be an integer"),
         ({"opset": 1000}, "newer than the installed onnx package"),
