@@ -36,7 +36,7 @@ _EXPORTS = {
     "relay.ir.declaration": "Tensors",
     "relay.ir.dims": "Any SizeVar",
     "relay.ir.equality": "structural_equal structural_hash",
-    "relay.ir.errors": "RelayError RelayRuntimeError RelaySyntaxError RelayTypeError",
+    "relay.ir.errors": "RelayError RelayInternalError RelayRuntimeError RelaySyntaxError RelayTypeError",
     "relay.ir.gradient.custom": "register_gradient",
     "relay.ir.limits": "limits",
     "relay.ir.module": "IRModule TypeData",

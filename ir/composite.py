@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from relay.ir.declaration import ARITHMETIC_FAULTS
-from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.errors import SLIPS, RelayError
 from relay.ir.nodes import Call, Constant, Expr, Tuple
-from relay.ir.op import OperatorTable, op_name
+from relay.ir.op import OperatorTable, declaration_of
 from relay.ir.traversal import hand_down_span
 
 Definition = TypeVar("Definition", bound=Callable[..., Expr])
@@ -44,18 +43,18 @@ def expand(call: Call, values: Mapping[int, Any] | None = None) -> Expr | None:
 
     `values` has, by position, those of arguments that are not constants.
     """
-    name = op_name(call)
-    if name is None or name not in composites():
+    declaration = declaration_of(call)
+    if declaration is None or declaration.name not in COMPOSITES:
         return None
-    define, known = COMPOSITES[name]
+    define, known = COMPOSITES[declaration.name]
     inputs = [(values[at] if values else _value(arg)) if at in known else arg for at, arg in enumerate(call.args)]
     if any(value is None for value in inputs):
         return None
     operands = {*call.args, *(field for arg in call.args if isinstance(arg, Tuple) for field in arg.fields)}
     try:
         return hand_down_span(call, define(*inputs, **call.attrs), operands)
-    except (RelayError, *ARITHMETIC_FAULTS) as error:
-        raise RelayTypeError(f"{name}: {error}", call.span) from error
+    except (RelayError, *SLIPS) as error:
+        declaration.raise_fault(error, span=call.span)
 
 
 def _value(expr: Expr) -> Any:

@@ -6,12 +6,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 from functools import cached_property, lru_cache
-from typing import Annotated, Any, NamedTuple, TypeAlias, get_type_hints
+from typing import Annotated, Any, NamedTuple, NoReturn, TypeAlias, get_type_hints
 
 from relay.ir.attrs import NO_ATTRS, AttributeKind, Attrs, kind_of
 from relay.ir.dims import Dim
-from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
+from relay.ir.errors import SLIPS, RelayError, RelayInternalError, RelayTypeError, format_count, suggest_name
 from relay.ir.nodes import Constant, Expr
+from relay.ir.source import Span
 from relay.ir.types import TensorType, TupleType, Type
 
 Tensors: TypeAlias = tuple[TensorType, ...]
@@ -22,7 +23,7 @@ Decision: TypeAlias = Callable[..., Sequence[Type | None]]
 
 REQUIRED = object()
 ARITHMETIC_FAULTS = (ArithmeticError, IndexError, ValueError)
-"""What Python and NumPy raise for sizes and indices that make no sense. Reported like a broken constraint."""
+"""What a user's own operator may raise for a call that makes no sense, in place of a `RelayError`."""
 
 
 class Fusion(IntEnum):
@@ -125,8 +126,8 @@ class Declaration:
         apply = _result_type.__wrapped__ if self.reads_literals else _result_type  # The cache takes 1 for 1.0.
         try:
             return apply(self, tuple(inputs), attrs)
-        except (RelayError, *ARITHMETIC_FAULTS) as error:
-            raise RelayTypeError(f"{self.name}: {error}") from error
+        except (RelayError, *SLIPS) as error:
+            self.raise_fault(error)
 
     def call_type(self, args: Sequence[Expr], types: Sequence[Type], attrs: Attrs) -> Type:
         """The type of a call whose arguments `args` have `types`."""
@@ -141,8 +142,20 @@ class Declaration:
         try:
             self.check_attributes(attrs)
             return self.decides(first, **attrs)
-        except (RelayError, *ARITHMETIC_FAULTS) as error:
-            raise RelayTypeError(f"{self.name}: {error}") from error
+        except (RelayError, *SLIPS) as error:
+            self.raise_fault(error)
+
+    def raise_fault(
+        self, error: Exception, kind: type[RelayError] = RelayTypeError, span: Span | None = None
+    ) -> NoReturn:
+        """Raises what the operator's rule, definition or kernel has raised, as the program's fault or as ours."""
+        if isinstance(error, RelayInternalError):
+            raise error.at(span)
+        if not isinstance(error, RelayError) and self.rule.__module__.startswith("relay."):
+            raise RelayInternalError.of(error, self.name, span) from error
+        if not isinstance(error, (RelayError, *ARITHMETIC_FAULTS)):
+            raise error  # Its traceback leads to the user's own code.
+        raise kind(f"{self.name}: {str(error).removeprefix(f'{self.name}: ')}", span) from error
 
     def miscount(self, given: int) -> str:
         """What to say of a call that has `given` inputs, which is the wrong number."""

@@ -44,6 +44,19 @@ class RelayRuntimeError(RelayError):
     """A fault that shows only when a program runs."""
 
 
+class RelayInternalError(RelayError):
+    """A bug in relay-ir, and no fault of the program. Its cause is the exception that showed it."""
+
+    @classmethod
+    def of(cls, cause: BaseException, where: str, span: Span | None = None) -> Self:
+        found = f"{type(cause).__name__}: {cause}"
+        return cls(f"internal error in {where} ({found}); this is a bug in relay-ir, so please report it", span)
+
+
+SLIPS = (ArithmeticError, AssertionError, AttributeError, LookupError, TypeError, ValueError)
+"""What Python and NumPy raise at a mistake in code. Ours checks its input, so there each is a bug."""
+
+
 def require(condition: object, message: str) -> None:
     """States a constraint of an operator. Whoever applies the operator adds its name and the place."""
     if not condition:

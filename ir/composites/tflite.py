@@ -26,6 +26,16 @@ def _times(data: Expr, ratio: Any) -> Expr:
     return multiply_as_tflite(data, *tflite_multiplier(ratio))
 
 
+def _divisor(scale: Array | float) -> float:
+    require(scale != 0, "a scale must not be 0")
+    return float(scale)
+
+
+def _positive(scale: Array) -> float:
+    require(0 < scale < math.inf, f"the input's scale must be positive and finite, not {scale}")
+    return float(scale)
+
+
 def _dtype(data: Expr) -> str:
     return tensor_type(data).dtype
 
@@ -45,15 +55,16 @@ def binary(
 ) -> Expr:
     """`add`, `subtract` or `multiply` of int32s that are centered on 0, in the scale of the output."""
     if name == "multiply":
-        return _times(left * right, float(left_scale) * float(right_scale) / float(output_scale))
-    headroom, common = 2 ** (20 if dtypes.bits(dtype) <= 8 else 15), 2 * max(float(left_scale), float(right_scale))
+        return _times(left * right, float(left_scale) * float(right_scale) / _divisor(output_scale))
+    headroom = 2 ** (20 if dtypes.bits(dtype) <= 8 else 15)
+    common = 2 * _divisor(max(float(left_scale), float(right_scale)))
     left = _times(left * headroom, float(left_scale) / common)
     right = _times(right * headroom, float(right_scale) / common)
-    return _times(call(name, left, right), common / (headroom * float(output_scale)))
+    return _times(call(name, left, right), common / (headroom * _divisor(output_scale)))
 
 
 def leaky_relu(data: Expr, scale: Array, zero_point: Expr, output_scale: Array, alpha: float) -> Expr:
-    steps, before, after = subtract_zero_point(data, zero_point, "int32"), float(scale), float(output_scale)
+    steps, before, after = subtract_zero_point(data, zero_point, "int32"), float(scale), _divisor(output_scale)
     negative = _times(steps, before * float(np.float32(abs(alpha))) / after)
     return call("where", steps < 0, negative if alpha >= 0 else -negative, _times(steps, before / after))
 
@@ -99,7 +110,7 @@ def _interpolated(table: Array, position: Expr, bits: int) -> Expr:
 
 
 def _sigmoid_of_int16(data: Expr, scale: Array, is_tanh: bool) -> Expr:
-    exponent = math.log2(scale)
+    exponent = math.log2(_positive(scale))
     is_native = round(exponent) in (-12, -12 + is_tanh) and abs(exponent - round(exponent)) < 1e-3
     multiplier, shift = 3 * 4096 * (2.0 ** round(exponent) if is_native else float(scale)), 0
     while multiplier <= 32767 / 2 and shift <= 30:
@@ -161,7 +172,7 @@ def rsqrt(data: Expr, scale: Array, zero_point: Array, output_scale: Array, outp
     def of_steps(steps: Expr) -> Expr:
         multiplier, shift = q31.inverse_square_root(call("abs", steps))
         root = q31.apply_multiplier(const(1, "int64"), multiplier, shift + 20)
-        ratio = 1 / (math.sqrt(scale) * float(output_scale))
+        ratio = 1 / (math.sqrt(_positive(scale)) * _divisor(output_scale))
         multiplier, shift = (const(part, "int64") for part in tflite_multiplier(ratio))
         return q31.choose(steps > 0, q31.apply_multiplier(root, multiplier, shift - 20) + int(output_zero_point), 2**15)
 

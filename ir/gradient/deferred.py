@@ -5,11 +5,13 @@ from typing import Any
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tuple_of
+from relay.ir.builders import require_declaration
 from relay.ir.composites.shapes import fields_of
-from relay.ir.errors import require
+from relay.ir.errors import format_count, require
 from relay.ir.gradient.backward import BackwardSweep, densify_gradient, setting_positions
 from relay.ir.gradient.like import map_tensors
 from relay.ir.nodes import Constant, Expr, Tuple
+from relay.ir.op import Op
 from relay.ir.types import TensorType, Type
 
 
@@ -21,7 +23,10 @@ def expand_vjp(grad: Expr, inputs: Expr, settings: tuple[Any, ...], of: str, att
     require(inputs.checked_type.is_static, f"the sizes of {inputs.checked_type} must be known")
     # The copies tell apart two inputs that are one node.
     args = [map_tensors(arg, lambda tensor: call("copy", tensor)) for arg in fields_of(inputs)]
-    for position, value in zip(setting_positions(of), settings, strict=True):
+    declaration, positions = require_declaration(Op.get(of)), setting_positions(of)
+    require(len(args) == len(declaration.inputs), f"{of} {declaration.miscount(len(args))}")
+    require(len(settings) == len(positions), f"{of} has {format_count(len(positions), 'setting')}, not {len(settings)}")
+    for position, value in zip(positions, settings):
         args[position] = _as_constant(value)
     sources, boundary = {leaf for position in wrt for leaf in _leaves(args[position])}, set(_leaves(tuple_of(args)))
     result = call(of, *args, **dict(attributes))

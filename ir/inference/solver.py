@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from relay.ir import dims
-from relay.ir.errors import RelayError, RelayTypeError
+from relay.ir.errors import RelayError, RelayInternalError, RelayTypeError
 from relay.ir.source import Span
 from relay.ir.types import FuncType, IncompleteType, TensorType, Type, TypeCall
 
@@ -49,7 +49,7 @@ class Solver:
         self._unsolved: list[PendingConstraint] = []
 
     def report(self, error: RelayError) -> None:
-        located = RelayTypeError(error.message, error.span)
+        located = error if isinstance(error, RelayInternalError) else RelayTypeError(error.message, error.span)
         if self.errors is None:
             raise located from error.__cause__
         if not isinstance(error, Consequence):

@@ -65,4 +65,5 @@ def rescale(
     for name, tensor in {"data": data, "multiplier": multiplier, "shift": shift}.items():
         require_dtype(tensor.dtype, ("int32",), name)
         require_stretches(tensor.shape, data.shape)
+    dims.broadcast(multiplier.shape, shift.shape)  # Each may fit a size of the data that is not known, and yet differ.
     return data

@@ -15,5 +15,7 @@ def vjp(grad: Type, inputs: Type, settings: Type, *, of: str, attributes: object
     """
     require(isinstance(inputs, TupleType) and isinstance(settings, TupleType), "inputs and settings must be tuples")
     pairs = attributes if isinstance(attributes, tuple) else [None]
-    require(all(isinstance(pair, tuple) and len(pair) == 2 for pair in pairs), "attributes must be a list of pairs")
+    are_named = all(isinstance(pair, tuple) and len(pair) == 2 and isinstance(pair[0], str) for pair in pairs)
+    require(are_named, "attributes must be a list of pairs, each a name and a value")
+    require(all(0 <= position < len(inputs.parts) for position in wrt), f"wrt {list(wrt)} is out of range for {inputs}")
     return TupleType(inputs.parts[position] for position in wrt)

@@ -114,7 +114,7 @@ def reshape_tensor(data: TensorType, shape: TensorType, *, newshape: Dims) -> Ty
 @_serves_a_schedule("auto_scheduler_layout_transform", Fusion.INJECTIVE)
 def auto_scheduler_layout_transform(data: TensorType, *, src_layout: str, dst_layout: str) -> Type:
     """Tiles a weight. A layout such as `4i8j2i` has the size and the name of each axis."""
-    require(re.fullmatch(r"(\d+[A-Za-z_]+)*", dst_layout), f'"{dst_layout}" is not a list of sizes and names')
+    require(re.fullmatch(r"(\d{1,18}[A-Za-z_]+)*", dst_layout), f'"{dst_layout}" is not a list of sizes and names')
     return data.with_shape(map(int, re.findall(r"\d+", dst_layout)))
 
 
