@@ -69,6 +69,7 @@ from relay.ir.dims import SizeVar as SizeVar
 from relay.ir.equality import structural_equal as structural_equal
 from relay.ir.equality import structural_hash as structural_hash
 from relay.ir.errors import RelayError as RelayError
+from relay.ir.errors import RelayInternalError as RelayInternalError
 from relay.ir.errors import RelayRuntimeError as RelayRuntimeError
 from relay.ir.errors import RelaySyntaxError as RelaySyntaxError
 from relay.ir.errors import RelayTypeError as RelayTypeError
@@ -311,6 +312,7 @@ __all__ = [
     "RefType",
     "RefWrite",
     "RelayError",
+    "RelayInternalError",
     "RelayRuntimeError",
     "RelaySyntaxError",
     "RelayTypeError",
