@@ -12,6 +12,7 @@ from relay.qnn.op import conv2d as conv2d
 from relay.qnn.op import conv2d_transpose as conv2d_transpose
 from relay.qnn.op import dense as dense
 from relay.qnn.op import dequantize as dequantize
+from relay.qnn.op import dequantize_linear as dequantize_linear
 from relay.qnn.op import erf as erf
 from relay.qnn.op import exp as exp
 from relay.qnn.op import hardswish as hardswish
@@ -19,6 +20,7 @@ from relay.qnn.op import leaky_relu as leaky_relu
 from relay.qnn.op import log as log
 from relay.qnn.op import mul as mul
 from relay.qnn.op import quantize as quantize
+from relay.qnn.op import quantize_linear as quantize_linear
 from relay.qnn.op import register_qnn_canonicalize as register_qnn_canonicalize
 from relay.qnn.op import register_qnn_legalize as register_qnn_legalize
 from relay.qnn.op import requantize as requantize
@@ -42,6 +44,7 @@ __all__ = [
     "conv2d_transpose",
     "dense",
     "dequantize",
+    "dequantize_linear",
     "erf",
     "exp",
     "hardswish",
@@ -49,6 +52,7 @@ __all__ = [
     "log",
     "mul",
     "quantize",
+    "quantize_linear",
     "register_qnn_canonicalize",
     "register_qnn_legalize",
     "requantize",

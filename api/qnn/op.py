@@ -16,6 +16,8 @@ _SIMULATED_DTYPES = ("disable", "int8", "uint8", "int32")
 
 quantize = builder("qnn.quantize", "... out_dtype", out_dtype="int8")
 dequantize = builder("qnn.dequantize", "... out_dtype", out_dtype="float32")
+quantize_linear = builder("qnn.quantize_linear")
+dequantize_linear = builder("qnn.dequantize_linear")
 requantize = builder("qnn.requantize", out_dtype="int8")
 
 add = builder("qnn.add")

@@ -21,6 +21,7 @@ __all__ = [
     "conv2d_transpose",
     "dense",
     "dequantize",
+    "dequantize_linear",
     "erf",
     "exp",
     "hardswish",
@@ -28,6 +29,7 @@ __all__ = [
     "log",
     "mul",
     "quantize",
+    "quantize_linear",
     "register_qnn_canonicalize",
     "register_qnn_legalize",
     "requantize",
@@ -82,6 +84,12 @@ def dense(data: ExprLike, weight: ExprLike, input_zero_point: ExprLike, kernel_z
 def dequantize(data: ExprLike, input_scale: ExprLike, input_zero_point: ExprLike, axis: int = -1, out_dtype: str = 'float32') -> Call:
     """`(data - zero_point) * scale` in float32, saturated to `out_dtype`: float32 or float16."""
 
+def dequantize_linear(data: ExprLike, scale: ExprLike, zero_point: ExprLike, axis: int = 1, block_size: int = 0) -> Call:
+    """ONNX's DequantizeLinear: `(data - zero_point) * scale`, computed in float32, in the dtype of the scale.
+
+    The zero point has the dtype of the data. The rest is as in `qnn.quantize_linear`.
+    """
+
 def erf(x: ExprLike, scale: ExprLike, zero_point: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike) -> Call:
     """`qnn.dequantize`, `erf` and `qnn.quantize` on int8 or uint8. Scales and zero points are scalars."""
 
@@ -115,6 +123,16 @@ def quantize(data: ExprLike, output_scale: ExprLike, output_zero_point: ExprLike
 
     Here and in the other `qnn` operators, a scale is float32 and a zero point is int32. Each is a scalar, or where
     there is an `axis`, it may be a vector along that axis. NaN becomes the greatest integer.
+    """
+
+def quantize_linear(data: ExprLike, scale: ExprLike, zero_point: ExprLike, axis: int = 1, block_size: int = 0, saturate: bool = True) -> Call:
+    """ONNX's QuantizeLinear, which TVM lacks: `data / scale + zero_point`, in the dtype of the zero point.
+
+    That is one of `qnn.quantize`'s, to which the quotient is rounded with halves to even and the sum saturates, or an
+    8-bit float, to which the sum saturates if `saturate`. The data and the scale are floats of one dtype.
+
+    The scale and the zero point are each a scalar or a vector along `axis`. With a `block_size`, each is a scalar or
+    has the shape of the data, with one element for each block of that many along `axis`. The last may be shorter.
     """
 
 def register_qnn_canonicalize(op_name: str, legal_op: Callable[..., Any] | None = None, level: int = 10) -> Any:

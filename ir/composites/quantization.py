@@ -6,10 +6,12 @@ from relay.ir import dtypes
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.fixed_point import multiply_as_tflite, multiply_by_ratio, tflite_multiplier
+from relay.ir.composites.reductions import widen_for_sum
 from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
+from relay.ir.ops.quantization import GREATEST_FLOAT8
 from relay.ir.tensor import Array
 
 _SIMULATED_DTYPES = ("", "int8", "uint8", "int32")
@@ -53,6 +55,12 @@ def saturate(data: Expr, dtype: str) -> Expr:
     if dtype == "int32":
         data = cast_to(data, "float64")  # In float32 the greatest int32 rounds up, out of range.
     return cast_to(_bounded(data, const_like(low, data), const_like(high, data)), dtype)
+
+
+def round_half_even(data: Expr) -> Expr:
+    """IEEE's rounding, and ONNX's. `round` takes halves away from zero."""
+    is_half = call("equal", call("abs", data - call("trunc", data)), const_like(0.5, data))
+    return call("where", is_half, call("round", data * 0.5) * 2, call("round", data))
 
 
 def _bounded(data: Expr, low: Expr, high: Expr) -> Expr:
@@ -136,6 +144,34 @@ def dequantize(data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dty
         return real
     greatest = float(np.finfo(out_dtype).max)
     return cast_to(call("clip", real, a_min=-greatest, a_max=greatest), out_dtype)
+
+
+def _spread(parameter: Expr, data: Expr, axis: int, block_size: int) -> Expr:
+    """A scale or a zero point of ONNX's, in the dtype of `data`, and shaped to broadcast over it."""
+    if not (block_size and tensor_type(parameter).rank):
+        return per_channel(parameter, data, axis)
+    axis %= tensor_type(data).rank
+    size = tensor_type(data).shape[axis]
+    repeats = max(min(block_size, size), 1) if isinstance(size, int) else block_size
+    repeated = call("repeat", cast_to(parameter, tensor_type(data).dtype), repeats=repeats, axis=axis)
+    return repeated if isinstance(size, int) and not size % repeats else call("slice_like", repeated, data, axes=[axis])
+
+
+@composite("qnn.quantize_linear")
+def quantize_linear(data: Expr, scale: Expr, zero_point: Expr, *, axis: int, block_size: int, **attrs: bool) -> Expr:
+    dtype, steps = tensor_type(zero_point).dtype, widen_for_sum(data / _spread(scale, data, axis, block_size))
+    if not dtypes.is_float(dtype):
+        return saturate(round_half_even(steps) + _spread(zero_point, steps, axis, block_size), dtype)
+    steps, greatest = steps + _spread(zero_point, steps, axis, block_size), GREATEST_FLOAT8[dtype]
+    return cast_to(call("clip", steps, a_min=-greatest, a_max=greatest) if attrs["saturate"] else steps, dtype)
+
+
+@composite("qnn.dequantize_linear")
+def dequantize_linear(data: Expr, scale: Expr, zero_point: Expr, *, axis: int, block_size: int) -> Expr:
+    steps = cast_to(data, "float32")
+    if not is_zero(zero_point):
+        steps -= _spread(zero_point, steps, axis, block_size)
+    return cast_to(steps * _spread(scale, steps, axis, block_size), tensor_type(scale).dtype)
 
 
 def _simulated_dtype(code: Array) -> str:

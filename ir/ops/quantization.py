@@ -9,12 +9,14 @@ from relay.ir.dims import Dim
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import require
 from relay.ir.op import operator
-from relay.ir.ops.constraints import require_dtype, require_float, require_integer
+from relay.ir.ops.constraints import common_dtype, require_dtype, require_float, require_integer
+from relay.ir.ops.shapes import replace_dim
 from relay.ir.types import TensorType, Type, scalar_type
 
 BYTES = ("int8", "uint8")
 OPERANDS = (*NIBBLES, *BYTES, "int16", "uint16")
 QUANTIZED = (*OPERANDS, "int32")
+GREATEST_FLOAT8 = {"e4m3_float8": 448.0, "e5m2_float8": 57344.0}
 
 
 def require_parameter(parameter: TensorType, dtype: str, name: str, *lengths: Dim) -> None:
@@ -71,6 +73,54 @@ def dequantize(
     require_dtype(out_dtype, ["float32", "float16"], "out_dtype")
     require_per_channel(data, input_scale, input_zero_point, axis, "input")
     return data.with_dtype(out_dtype)
+
+
+def _require_linear(data: TensorType, scale: TensorType, zero_point: TensorType, axis: int, block_size: int) -> None:
+    require_float(scale, "the scale")
+    require_dtype(zero_point.dtype, (*QUANTIZED, *GREATEST_FLOAT8), "the zero point")
+    require(block_size >= 0, f"block_size must not be negative, but is {block_size}")
+    for name, parameter in (("scale", scale), ("zero point", zero_point)):
+        if parameter.rank:
+            size = data.shape[along := dims.normalize_axis(axis, data.rank)]
+            shape = replace_dim(data.shape, along, (size + block_size - 1) // block_size) if block_size else (size,)
+            expected = f"a scalar or have the shape {dims.show(shape)}"
+            require(dims.shapes_may_equal(parameter.shape, shape), f"the {name} must be {expected}, but is {parameter}")
+
+
+@operator("qnn.quantize_linear", Fusion.INJECTIVE, is_quantized=True)
+def quantize_linear(
+    data: TensorType,
+    scale: NonZero,
+    zero_point: TensorType,
+    *,
+    axis: int = 1,
+    block_size: int = 0,
+    saturate: bool = True,
+) -> Type:
+    """ONNX's QuantizeLinear, which TVM lacks: `data / scale + zero_point`, in the dtype of the zero point.
+
+    That is one of `qnn.quantize`'s, to which the quotient is rounded with halves to even and the sum saturates, or an
+    8-bit float, to which the sum saturates if `saturate`. The data and the scale are floats of one dtype.
+
+    The scale and the zero point are each a scalar or a vector along `axis`. With a `block_size`, each is a scalar or
+    has the shape of the data, with one element for each block of that many along `axis`. The last may be shorter.
+    """
+    _require_linear(data, scale, zero_point, axis, block_size)
+    common_dtype(data, scale)
+    return data.with_dtype(zero_point.dtype)
+
+
+@operator("qnn.dequantize_linear", Fusion.INJECTIVE, is_quantized=True)
+def dequantize_linear(
+    data: TensorType, scale: NonZero, zero_point: TensorType, *, axis: int = 1, block_size: int = 0
+) -> Type:
+    """ONNX's DequantizeLinear: `(data - zero_point) * scale`, computed in float32, in the dtype of the scale.
+
+    The zero point has the dtype of the data. The rest is as in `qnn.quantize_linear`.
+    """
+    _require_linear(data, scale, zero_point, axis, block_size)
+    common_dtype(data, zero_point)
+    return data.with_dtype(scale.dtype)
 
 
 @operator("qnn.requantize", Fusion.ELEMENTWISE, is_quantized=True)

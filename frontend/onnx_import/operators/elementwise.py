@@ -10,6 +10,7 @@ from relay.frontend.onnx_import.tensors import clamp, elementwise, equal, round_
 from relay.frontend.onnx_import.values import Item, ShapedExpr, expect, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
+from relay.ir.ops.quantization import GREATEST_FLOAT8
 
 _SAME = {
     "Abs": "abs",
@@ -56,7 +57,6 @@ _SAME = {
     "Xor": "logical_xor",
 }
 _VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
-_GREATEST_FLOAT8 = {"e4m3_float8": 448.0, "e5m2_float8": 57344.0}
 
 
 def _same(name: str) -> Callable[..., ShapedExpr]:
@@ -163,9 +163,9 @@ def expm1(x: ShapedExpr) -> ShapedExpr:
 
 
 def convert_dtype(data: ShapedExpr, dtype: str, saturate: int) -> ShapedExpr:
-    if dtype in _GREATEST_FLOAT8 and saturate and dtype != data.dtype:
+    if dtype in GREATEST_FLOAT8 and saturate and dtype != data.dtype:
         data = data if data.dtype == "float64" else data.cast("float32")
-        data = op("clip", data, a_min=-_GREATEST_FLOAT8[dtype], a_max=_GREATEST_FLOAT8[dtype])
+        data = op("clip", data, a_min=-GREATEST_FLOAT8[dtype], a_max=GREATEST_FLOAT8[dtype])
     return data.cast(dtype)
 
 
