@@ -21,7 +21,7 @@ from relay.codegen.translation import Translation, is_constant_call, store_row_m
 from relay.codegen.views import constant, read_buffer, undo_reshape
 from relay.interp.backend import is_volatile
 from relay.interp.specialization import NotStatic, map_nest
-from relay.interp.structure import Blocks, Definition
+from relay.interp.structure import Definition
 from relay.interp.tracing import Frame, TracedFunction, Tracer
 from relay.interp.values import flatten
 from relay.ir import dims
@@ -34,6 +34,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, If, Match, OmittedConstant, Var
 from relay.ir.op import Op
 from relay.ir.ops.random import DRAWS
+from relay.ir.scopes import Scopes
 from relay.ir.source import Span
 from relay.ir.state import find_state
 from relay.ir.support.memory import pause_collector
@@ -246,9 +247,9 @@ class _ProgramTracer(Tracer):
         return self.refuse("this loop never ends", span) if result is _NEVER and not heads else result
 
     def trace_branch(self, frame: Frame, node: If, loop: Any) -> Task[Any]:
-        condition, arms = self.look_up(frame, node.cond), self.list_arms(frame, node)
+        condition, arms = self.look_up(frame, node.cond), frame.code.inner[node]
         if _is_plain(condition) and condition.fixed:
-            return (yield self.trace_block(frame, *arms[not self.translation.get_contents(condition, True)], loop))
+            return (yield self.trace_block(frame, arms[not self.translation.get_contents(condition, True)], loop))
         branch, values = (
             Branch((self.store(condition) if _is_plain(condition) else Buffer(TensorType((), "bool")),), ([], [])),
             [],
@@ -256,7 +257,7 @@ class _ProgramTracer(Tracer):
         self._blocks[-1].append(branch)
         for block, arm in zip(branch.blocks, arms):
             with self._enter(block):
-                values.append((yield self.trace_block(frame, *arm, loop)))
+                values.append((yield self.trace_block(frame, arm, loop)))
         first, second = values
         if first is _NEVER or second is _NEVER:
             return second if first is _NEVER else first
@@ -276,7 +277,7 @@ class _ProgramTracer(Tracer):
     def trace_main(self, module: IRModule, function: Function, args: list[Any]) -> Any:
         """The function's result. All that was refused on the way is raised as one error."""
         names = (var.name_hint for var, each in module.functions.items() if each is function)
-        main = next(map(self.find_global, names), None) or TracedFunction(Definition(function, Blocks(function)))
+        main = next(map(self.find_global, names), None) or TracedFunction(Definition(function, Scopes(function)))
         is_whole = _is_plain(tuple(args))
         result = trampoline(
             self.call_function(main, args, (), function.span) if is_whole else self.inline(main, args, ())

@@ -30,10 +30,9 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op
 from relay.ir.patterns import Pattern
-from relay.ir.scopes import Scope, Scopes
+from relay.ir.scopes import Block, Scopes
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, RefType, Type
-from relay.ir.variables import let_values, resolve_aliases
 
 APPLY, BRANCH, TAIL_CALL, RETURN, CALL, JUMP, MATCH, CLOSE = range(8)
 
@@ -80,24 +79,14 @@ class Compiler:
         """`action_for` gives what computes an operator call or omitted constant. `revise` is the backend's."""
         self.leaf_value, self.action_for, self.revise = leaf_value, action_for, revise
         self.scopes = Scopes(root)
-        self.blocks = self.scopes.schedule()
-        self.let_values = let_values(self.scopes.order)
-        self.aliases = resolve_aliases(self.scopes.order, self.let_values)
-        """A let and its variable need no register of their own."""
         self.codes: dict[Function, tuple[Code, list[Expr]]] = {}
         """Each function's code, and the nodes whose values it captures."""
         self.sizes: dict[Expr, Var] = {}
         """The register for what each function's named dimensions stand for. Most programs have none."""
-        self.enclosing: dict[Expr, Expr] = {}
         functions = [node for node in self.scopes.inner if isinstance(node, Function)]
         variables = (var.known_type for var, _ in self.scopes.bindings)
         if find_names([*variables, *(function.ret_type for function in functions)]):
             self.sizes = {function: Var("sizes") for function in functions}
-            owners: dict[Scope, Expr] = {}
-            for node, inner in self.scopes.inner.items():
-                if node is not root:
-                    self.enclosing[node] = owners[self.scopes.home[node]]
-                owners.update(dict.fromkeys(inner, node if node in self.sizes else self.enclosing[node]))
 
     def compile(self, code: Code) -> None:
         """Fills in `code`, which is that of the root."""
@@ -120,7 +109,7 @@ class PendingStep:
 
 class _FunctionCompiler:
     def __init__(self, outer: Compiler, code: Code) -> None:
-        self.outer, self.code, self.function = outer, code, code.function
+        self.outer, self.scopes, self.code, self.function = outer, outer.scopes, code, code.function
         self.steps: list[PendingStep] = []
         self.own: dict[Expr | None, None] = {}
         self.sizes = outer.sizes.get(self.function)
@@ -134,7 +123,7 @@ class _FunctionCompiler:
             self.emit(APPLY, result, action, function.params, function)
             self.emit(RETURN, None, None, [result], function)
         else:
-            trampoline(self.block(self.outer.scopes.inner[function][0], function.body, None))
+            trampoline(self.block(self.scopes.inner[function][0], None))
         self.steps = self.outer.revise(self.steps)
         self.own.update({step.target: None for step in self.steps})
         used = {operand: None for step in self.steps for operand in step.operands}
@@ -152,7 +141,8 @@ class _FunctionCompiler:
         function, outer = self.function, self.outer
         names = find_names(param.known_type for param in function.params)
         names -= find_names(node.known_type for node in outer.scopes.list_captured(function))
-        around = [outer.sizes[outer.enclosing[function]]] if function in outer.enclosing else []
+        enclosing = self.scopes.home[function].block.function
+        around = [] if enclosing is function else [outer.sizes[enclosing]]
         self.emit(APPLY, sizes, partial(inherit_sizes, names), around, function)
         for param in function.params:
             if find_names([ty := param.checked_type]):
@@ -175,18 +165,16 @@ class _FunctionCompiler:
         return steps[::-1]
 
     def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> PendingStep:
-        same = self.outer.aliases
-        draft = PendingStep(kind, target, action, [same.get(operand, operand) for operand in operands], node)
+        """A let and its variable need no register of their own."""
+        draft = PendingStep(kind, target, action, list(map(self.scopes.resolve, operands)), node)
         self.steps.append(draft)
         return draft
 
-    def block(self, scope: Scope, result: Expr, join: If | Match | None) -> Task[PendingStep | None]:
-        """Steps that give `result` to `join`, or return it. Gives the jump that needs to know where `join` ends."""
-        nodes = [node for node in self.outer.blocks.get(scope, ()) if not isinstance(node, Let)]
-        final = self.outer.aliases.get(result, result)
-        last = next((node for node in reversed(nodes) if node.children), None)
-        for node in nodes:
-            is_tail = join is None and node is last and node is final
+    def block(self, block: Block, join: If | Match | None) -> Task[PendingStep | None]:
+        """Steps that give its result to `join`, or return it. Gives the jump that needs to know where `join` ends."""
+        result, tail = block.result, self.scopes.find_tail(block) if join is None else None
+        for node in (node for node in block.nodes if not isinstance(node, Let)):
+            is_tail = node is tail
             if isinstance(node, If | Match):
                 yield self.choice(node, None if is_tail else node)
                 if is_tail:
@@ -203,19 +191,19 @@ class _FunctionCompiler:
         return bool(make_check(result.known_type, self.function.ret_type, "", by_name=bool(self.sizes)))
 
     def choice(self, node: If | Match, join: If | Match | None) -> Task[None]:
-        scopes, jumps = self.outer.scopes.inner[node], []
+        blocks, jumps = self.scopes.inner[node], []
         if isinstance(node, If):
             branch = self.emit(BRANCH, None, None, [node.cond], node)
-            jumps.append((yield self.block(scopes[0], node.true_branch, join)))
+            jumps.append((yield self.block(blocks[0], join)))
             branch.action = len(self.steps)
-            jumps.append((yield self.block(scopes[1], node.false_branch, join)))
+            jumps.append((yield self.block(blocks[1], join)))
         else:
             arms: list[tuple[Pattern, int]] = []
             self.emit(MATCH, None, arms, [node.data], node)
-            for scope, clause in zip(scopes, node.clauses):
-                self.own.update(dict.fromkeys(clause.lhs.variables()))
+            for block, clause in zip(blocks, node.clauses):
+                self.own.update(dict.fromkeys(block.variables))
                 arms.append((clause.lhs, len(self.steps)))
-                jumps.append((yield self.block(scope, clause.rhs, join)))
+                jumps.append((yield self.block(block, join)))
             self.own[node] = None
         for jump in filter(None, jumps):
             jump.action = len(self.steps)
@@ -233,8 +221,8 @@ class _FunctionCompiler:
             case Function():
                 code, captured = self.outer.codes[node]
                 self.emit(CLOSE, node, code, captured, node)
-            case Var() if node in self.outer.let_values:
-                self.narrow(self.outer.let_values[node], node.known_type, f"%{node.name_hint}", node, self.sizes)
+            case Var() if node in self.scopes.let_values:
+                self.narrow(self.scopes.let_values[node], node.known_type, f"%{node.name_hint}", node, self.sizes)
             case RefWrite(Expr(known_type=RefType() as ty), value):
                 self.narrow(value, ty.value, "the value written", node, self.sizes)
                 self.emit(APPLY, node, _write, node.children, node)

@@ -1,57 +1,19 @@
-"""What can be told of a program's functions without running them: their blocks, and which of them are loops."""
+"""What can be told of a program's functions without running them: which of them are loops."""
 
 from collections import defaultdict
+from functools import cache
 from typing import NamedTuple
 
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, Let
 from relay.ir.op import Op
-from relay.ir.scopes import Scope, Scopes, bodies
+from relay.ir.scopes import Scopes
 from relay.ir.traversal import reachable
-from relay.ir.variables import let_values, resolve_aliases
-
-
-class Blocks:
-    """The blocks of a global function, or of a loop that a rule builds."""
-
-    def __init__(self, root: Expr) -> None:
-        self.scopes = Scopes(root)
-        self.blocks = {
-            scope: [node for node in nodes if node.children and not isinstance(node, Let)]
-            for scope, nodes in self.scopes.schedule().items()
-        }
-        """The nodes of each block that compute something."""
-        self._aliases = resolve_aliases(self.scopes.order, let_values(self.scopes.order))
-        self.users: dict[Expr, set[Expr]] = defaultdict(set)
-        """For each function, the nodes that call it or pass it on."""
-        for node in self.scopes.order:
-            if not isinstance(node, Let | Function):
-                for child in node.children:
-                    if isinstance(used := self.resolve(child), Function | GlobalVar):
-                        self.users[used].add(node)
-
-    def resolve(self, node: Expr) -> Expr:
-        """The node whose value a `let`, or its variable, has."""
-        return self._aliases.get(node, node)
-
-    def tail(self, scope: Scope, result: Expr) -> Expr | None:
-        """The node that gives a block its result, if nothing in the block comes after it."""
-        nodes = self.blocks.get(scope)
-        return nodes[-1] if nodes and nodes[-1] is self.resolve(result) else None
-
-    def tail_calls(self, function: Function) -> list[Call]:
-        def tails(owner: Expr) -> list[Expr]:
-            found = map(self.tail, self.scopes.inner.get(owner, ()), bodies(owner))
-            return [node for node in found if node is not None and not isinstance(node, Function)]
-
-        start: Expr = function
-        ends = reachable([start], tails)
-        return [node for node in ends if isinstance(node, Call) and not isinstance(node.op, Op)]
 
 
 class Definition(NamedTuple):
     function: Function
-    code: Blocks
+    code: Scopes
 
 
 class Cycle(NamedTuple):
@@ -69,12 +31,13 @@ class Structure:
         self._globals: dict[str, Definition] = {}
         self._jumps: dict[Definition, dict[Call, Definition]] = {}
         self._cycles: dict[Definition, Cycle | None] = {}
+        self._list_users = cache(_list_users)
         self._ending: set[Definition] = set()
         """The functions whose tail calls lead to no cycle at all."""
 
     def global_function(self, name: str) -> Definition:
         if name not in self._globals:
-            self._globals[name] = Definition(self.module[name], Blocks(self.module[name]))
+            self._globals[name] = Definition(self.module[name], Scopes(self.module[name]))
         return self._globals[name]
 
     def cycle(self, start: Definition) -> Cycle | None:
@@ -83,15 +46,15 @@ class Structure:
             self._cycles[start] = self._find_cycle(start)
         return self._cycles[start]
 
-    def _definition(self, callee: Expr, code: Blocks) -> Definition | None:
+    def _definition(self, callee: Expr, code: Scopes) -> Definition | None:
         if isinstance(callee, GlobalVar):
             return self.global_function(callee.name_hint)
         return Definition(callee, code) if isinstance(callee, Function) else None
 
     def _tail_callees(self, caller: Definition) -> list[Definition]:
         if caller not in self._jumps:
-            function, code = caller
-            callees = {call: self._definition(code.resolve(call.op), code) for call in code.tail_calls(function)}
+            code = caller.code
+            callees = {call: self._definition(code.resolve(call.op), code) for call in _list_tail_calls(caller)}
             self._jumps[caller] = {call: callee for call, callee in callees.items() if callee}
         return [callee for callee in self._jumps[caller].values() if callee not in self._ending]
 
@@ -113,7 +76,29 @@ class Structure:
 
     def _recursive_uses(self, definition: Definition) -> set[Expr]:
         function, code = definition
-        [body] = code.scopes.inner[function]
-        names = [function] if function is not code.scopes.order[-1] else list(code.users)
-        users = (user for name in names if self._definition(name, code) == definition for user in code.users[name])
-        return {user for user in users if body.encloses(code.scopes.home[user])}
+        [body], users = code.inner[function], self._list_users(code)
+        names = [function] if function is not code.order[-1] else list(users)
+        found = (user for name in names if self._definition(name, code) == definition for user in users[name])
+        return {user for user in found if body.encloses(code.home[user])}
+
+
+def _list_tail_calls(definition: Definition) -> list[Call]:
+    function, code = definition
+
+    def list_tails(owner: Expr) -> list[Expr]:
+        found = map(code.find_tail, code.inner.get(owner, ()))
+        return [node for node in found if node is not None and not isinstance(node, Function)]
+
+    start: Expr = function
+    return [node for node in reachable([start], list_tails) if isinstance(node, Call) and not isinstance(node.op, Op)]
+
+
+def _list_users(code: Scopes) -> dict[Expr, set[Expr]]:
+    """For each function, the nodes that call it or pass it on."""
+    users: dict[Expr, set[Expr]] = defaultdict(set)
+    for node in code.order:
+        if not isinstance(node, Let | Function):
+            for child in node.children:
+                if isinstance(used := code.resolve(child), Function | GlobalVar):
+                    users[used].add(node)
+    return users

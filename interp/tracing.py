@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from relay.interp.structure import Blocks, Definition, Structure
+from relay.interp.structure import Definition, Structure
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Tuple, TupleGetItem
-from relay.ir.scopes import Scope, bodies
+from relay.ir.scopes import Block, Scopes
 from relay.ir.traversal import Task
 
 COPIES_PER_NODE = 100
@@ -22,7 +22,7 @@ COPIES_PER_NODE = 100
 
 @dataclass(eq=False, slots=True)
 class Frame:
-    code: Blocks
+    code: Scopes
     outer: Frame | None
     values: dict[Expr, Any] = field(default_factory=dict)
     is_copy: bool = False
@@ -85,8 +85,8 @@ class Tracer(ABC):
             return self.find_global(node.name_hint)
         return () if isinstance(node, Tuple) else self.trace_leaf(node)
 
-    def trace_block(self, frame: Frame, scope: Scope, result: Expr, loop: Any) -> Task[Any]:
-        nodes, tail = frame.code.blocks.get(scope, ()), frame.code.tail(scope, result)
+    def trace_block(self, frame: Frame, block: Block, loop: Any) -> Task[Any]:
+        nodes, tail = block.list_steps(), frame.code.find_tail(block)
         self.steps += len(nodes)
         self.copied += len(nodes) if frame.is_copy else -len(nodes) * COPIES_PER_NODE
         for node in nodes:
@@ -107,15 +107,12 @@ class Tracer(ABC):
                 case _:
                     value = yield self.trace_other(frame, node, ends)
             frame.values[node] = value
-        return self.look_up(frame, result)
-
-    def list_arms(self, frame: Frame, node: Expr) -> list[tuple[Scope, Expr]]:
-        return list(zip(frame.code.scopes.inner[node], bodies(node)))
+        return self.look_up(frame, block.result)
 
     def inline(self, callee: TracedFunction, args: Sequence[Any], loop: Any) -> Task[Any]:
         function, code = callee.definition
         frame = Frame(code, callee.frame, dict(zip(function.params, args)), is_copy=function in self.entered)
         earlier, self.entered[function] = self.entered.get(function), self.depth
-        result = yield self.trace_block(frame, code.scopes.inner[function][0], function.body, loop)
+        result = yield self.trace_block(frame, code.inner[function][0], loop)
         self.entered[function] = earlier
         return result

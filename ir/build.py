@@ -8,7 +8,7 @@ from typing import Any
 from relay.ir import dtypes
 from relay.ir.builders import make, require_declaration
 from relay.ir.errors import RelayError
-from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem, Var
+from relay.ir.nodes import Call, Constant, Expr, Function, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -86,6 +86,26 @@ def with_lets(bindings: Iterable[tuple[Var, Expr]], body: Expr) -> Expr:
     for var, value in reversed(list(bindings)):
         body = Let(var, value, body, var.span)
     return body
+
+
+class LetChain:
+    """A block that is being written."""
+
+    def __init__(self) -> None:
+        self.bindings: list[tuple[Var, Expr]] = []
+
+    def bind(self, var: Var, value: Expr) -> Var:
+        self.bindings.append((var, value))
+        return var
+
+    def close(self, result: Expr) -> Expr:
+        """A tail call stays one. A function keeps the name by which it may call itself, and a variable its check."""
+        while self.bindings and self.bindings[-1][0] is result:
+            var, value = self.bindings[-1]
+            if isinstance(value, Function) or (isinstance(value, Var) and var.known_type != value.known_type):
+                break
+            result = self.bindings.pop()[1]
+        return with_lets(self.bindings, result)
 
 
 def project(tuple_value: Expr, index: int) -> TupleGetItem:

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from relay.ir.errors import RelayError
+from relay.ir.source import Span
 
 _SMALLER_TENSORS: ContextVar[int] = ContextVar("smaller_tensors")
 
@@ -44,9 +45,10 @@ class Limits:
         finally:
             _SMALLER_TENSORS.reset(token)
 
-    def check(self, limit: str, amount: int, what: str) -> None:
+    def check(self, limit: str, amount: int, what: str, span: Span | None = None) -> None:
         if amount > (bound := self.bound(limit)):
-            raise RelayError(f"{what} is past the limit of {bound:,} (relay.limits.{limit}, or --limit {limit}=N)")
+            message = f"{what} is past the limit of {bound:,} (relay.limits.{limit}, or --limit {limit}=N)"
+            raise RelayError(message, span)
 
 
 limits = Limits()

@@ -1,37 +1,37 @@
-"""Where each node of a DAG belongs: in the innermost scope that encloses all its uses."""
+"""Where each node of a DAG belongs, in the innermost scope that encloses all its uses, and so when it runs."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
 
-from relay.ir.errors import RelayError
 from relay.ir.limits import limits
-from relay.ir.nodes import Expr, Function, If, Let, Match, Var
+from relay.ir.nodes import Call, Callee, Expr, Function, If, Let, Match, Var
 from relay.ir.traversal import post_order, reachable
+from relay.ir.variables import resolve_aliases
 
 SCOPED = (Function, If, Match, Let)
 """The nodes that open scopes."""
 
 
 class Scope:
-    """The body of a function, branch, match arm or `let`.
+    """The body of a `let`, or a `Block`. A `let` only adds a name, so its scope is part of the block around it."""
 
-    All but the last are blocks, which decide whether and how often their nodes run. A `let` only adds a name, so its
-    scope is part of the block around it.
-    """
+    __slots__ = ("_block", "depth", "jump", "parent")
 
-    __slots__ = ("block", "block_depth", "depth", "jump", "parent")
-
-    def __init__(self, parent: Scope | None, *, is_block: bool = True) -> None:
+    def __init__(self, parent: Scope | None) -> None:
         self.parent: Scope = parent or self
-        self.block: Scope = self if is_block else self.parent.block
         self.depth: int = parent.depth + 1 if parent else 0
-        self.block_depth: int = parent.block_depth + is_block if parent else 0
+        self._block: Any = parent and parent.block
         # Skew-binary jump pointers reach any ancestor in logarithmic time, which long chains of lets need.
         self.jump: Scope = self.parent
         if parent and parent.depth - parent.jump.depth == parent.jump.depth - parent.jump.jump.depth:
             self.jump = parent.jump.jump
+
+    @property
+    def block(self) -> Block:
+        return self._block
 
     def ancestor(self, depth: int) -> Scope:
         scope = self
@@ -52,18 +52,48 @@ class Scope:
         return left
 
 
+EVERYWHERE = Scope(None)
+"""Encloses all others. As it alone refers to itself, no cycle keeps the weights of a program that has been dropped."""
+
+
+class Block(Scope):
+    """The body of a function, branch or match arm, which decides whether and how often its nodes run."""
+
+    __slots__ = ("function", "nesting", "nodes", "owner", "result", "variables")
+
+    def __init__(self, parent: Scope, owner: Expr, variables: Sequence[Var], result: Expr) -> None:
+        super().__init__(parent)
+        self.owner, self.variables, self.result = owner, variables, result
+        outer: Block | None = parent.block
+        self.nesting: int = outer.nesting + 1 if outer else 0
+        self.function: Expr = outer.function if outer and not isinstance(owner, Function) else owner
+        """The innermost one around it."""
+        self.nodes: list[Expr] = []
+        """All that it evaluates, in order. Variables, constants and other leaves are among them."""
+
+    @property
+    def block(self) -> Block:
+        return self
+
+    def list_steps(self) -> list[Expr]:
+        """The nodes that compute something."""
+        return [node for node in self.nodes if node.children and not isinstance(node, Let)]
+
+
 class Scopes:
-    """The scopes of one expression."""
+    """The scopes of one expression, and the schedule of each of its blocks."""
 
     def __init__(self, root: Expr, order: list[Expr] | None = None) -> None:
         self.order = order or post_order(root)
-        self.outermost = Scope(None)
+        self.outermost = Block(EVERYWHERE, root, (), root)
         self.home: dict[Expr, Scope] = {root: self.outermost}
         """For each node, the innermost scope that encloses all its uses."""
-        self.inner: dict[Expr, list[Scope]] = {}
-        """The scopes that a function, `if`, `match` or `let` opens, in the order written."""
+        self.inner: dict[Expr, list[Block]] = {}
+        """The blocks of each function, `if` and `match`, in the order written. Outer ones come first."""
         self.bindings: list[tuple[Var, Scope]] = []
         """Each variable that is bound, with the scope in which it may be used."""
+        self.let_values: dict[Expr, Expr] = {}
+        """By the variable."""
         home = self.home
         for node in reversed(self.order):
             if isinstance(node, SCOPED):
@@ -75,40 +105,50 @@ class Scopes:
             for child in node.children:
                 if home.setdefault(child, scope) is not scope:
                     home[child] = scope.common(home[child])
+        for node in self.order:
+            home[node].block.nodes.append(node)
 
     def _open_let(self, let: Let) -> tuple[tuple[Expr, Scope], ...]:
-        scope = Scope(self.home[let], is_block=False)
-        self.inner[let] = [scope]
+        scope, self.let_values[let.var] = Scope(self.home[let]), let.value
         self.bindings.append((let.var, scope))
         return (let.var, scope), (let.body, scope), (let.value, scope if type(let.value) is Function else scope.parent)
 
     def _open(self, node: Function | If | Match) -> Iterator[tuple[Expr, Scope]]:
-        """Makes the scopes of `node`, and gives each child with the scope in which `node` uses it."""
+        """Makes the blocks of `node`, and gives each child with the scope in which `node` uses it."""
         outer = self.home[node]
-        blocks: list[tuple[list[Var], Expr]]
-        if isinstance(node, Function):
-            blocks = [(list(node.params), node.body)]
+        yield from ((operand, outer) for operand in list_outer_operands(node))
+        if isinstance(node, Match):
+            blocks = [Block(outer, node, clause.lhs.variables(), clause.rhs) for clause in node.clauses]
         elif isinstance(node, If):
-            yield node.cond, outer
-            blocks = [([], node.true_branch), ([], node.false_branch)]
+            blocks = [Block(outer, node, (), branch) for branch in node.children[1:]]
         else:
-            yield node.data, outer
-            blocks = [(clause.lhs.variables(), clause.rhs) for clause in node.clauses]
-        self.inner[node] = [Scope(outer) for _ in blocks]
-        for scope, (variables, body) in zip(self.inner[node], blocks):
-            try:
-                limits.check("block_depth", scope.block_depth, "the nesting of blocks")
-            except RelayError as error:
-                raise error.at(node.span) from None
-            self.bindings += ((var, scope) for var in variables)
-            yield from ((child, scope) for child in (*variables, body))
+            blocks = [Block(outer, node, node.params, node.body)]
+        self.inner[node] = blocks
+        for block in blocks:
+            limits.check("block_depth", block.nesting, "the nesting of blocks", node.span)
+            self.bindings += ((var, block) for var in block.variables)
+            yield from ((child, block) for child in (*block.variables, block.result))
 
-    def schedule(self) -> dict[Scope, list[Expr]]:
-        """The nodes that each block evaluates, in order. Variables, constants and other leaves are among them."""
-        blocks: dict[Scope, list[Expr]] = defaultdict(list)
-        for node in self.order:
-            blocks[self.home[node].block].append(node)
-        return blocks
+    @cached_property
+    def _aliases(self) -> dict[Expr, Expr]:
+        return resolve_aliases(self.order, self.let_values)
+
+    def resolve(self, node: Expr) -> Expr:
+        """The node whose value a `let`, or its variable, has. Any other is itself."""
+        return self._aliases.get(node, node)
+
+    def list_sources(self, node: Expr) -> Sequence[Expr]:
+        """The nodes that the value of `node` is made from. A `let` and its variable only name another."""
+        if isinstance(node, Let):
+            return (node.body,)
+        if isinstance(node, Call) and isinstance(node.op, Callee):
+            return node.args
+        return (self.let_values[node],) if node in self.let_values else node.children
+
+    def find_tail(self, block: Block) -> Expr | None:
+        """The node that gives `block` its result, if no step of the block comes after it."""
+        steps = (node for node in reversed(block.nodes) if node.children and not isinstance(node, Let))
+        return last if (last := next(steps, None)) is self.resolve(block.result) else None
 
     def list_captured(self, function: Function) -> list[Expr]:
         """The nodes that `function` uses which belong outside it, such as its free variables."""
@@ -127,13 +167,9 @@ class Scopes:
         return next(((var, "is used outside its scope") for var in escaped), None)
 
 
-def bodies(node: Expr) -> list[Expr]:
-    """The result of each scope that `node` opens, in the order of `Scopes.inner`."""
-    if isinstance(node, Match):
-        return [clause.rhs for clause in node.clauses]
-    if isinstance(node, If):
-        return [node.true_branch, node.false_branch]
-    return [node.body] if isinstance(node, Function | Let) else []
+def list_outer_operands(node: Expr) -> tuple[Expr, ...]:
+    """What `node` uses in its own scope, and not in one that it opens."""
+    return () if isinstance(node, Function) else node.children[:1] if isinstance(node, SCOPED) else node.children
 
 
 def is_plain_chain(order: list[Expr]) -> bool:

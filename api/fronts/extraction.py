@@ -17,7 +17,7 @@ from relay.ir.passes.partitioning.fuse_ops import FuseOps
 from relay.ir.rewrites.binding import substitute_nodes
 from relay.ir.rewrites.copies import copy_with_fresh_vars
 from relay.ir.traversal import post_order, reachable
-from relay.ir.variables import as_function, let_values
+from relay.ir.variables import as_function
 
 
 def extract_intermediate_expr(mod: IRModule, expr_id: int) -> IRModule:
@@ -42,7 +42,7 @@ def _with_needed_lets(mod: IRModule, step: Expr) -> Expr:
     flat = name_nodes(effects.scopes[marked], effects.__contains__)
     effects.include(flat)
     scopes = effects.scopes[flat]
-    scope_of, values = dict(scopes.bindings), let_values(scopes.order)
+    scope_of, values = dict(scopes.bindings), scopes.let_values
     earlier: dict[Expr, Expr] = {
         var: values[var] for var, scope in scopes.bindings if var in values and scope.encloses(scope_of[result])
     }

@@ -119,7 +119,7 @@ def _removed(chunk: Collection[Expr], module: IRModule) -> IRModule:
 
     outputs = [each for each in _outputs(rewrite(main.body, replace)) if each.children]
     scopes, live = Scopes(main), set(post_order(*outputs))
-    for old in reversed(scopes.schedule()[scopes.inner[main][0]]):
+    for old in reversed(scopes.inner[main][0].nodes):
         if isinstance(old, Call | If | Match) and isinstance(new[old], type(old)) and new[old] not in live:
             outputs.insert(0, new[old])
             pending = [new[old]]

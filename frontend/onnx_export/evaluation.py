@@ -15,7 +15,7 @@ from relay.frontend.onnx_export.rule import OnnxNode
 from relay.frontend.onnx_export.translation import Translator, is_small
 from relay.frontend.onnx_export.values import TracedValue, holds_only_tensors, list_leaves, refine_value, unflatten_like
 from relay.interp.machine import match_pattern
-from relay.interp.structure import Blocks, Cycle
+from relay.interp.structure import Cycle
 from relay.interp.tracing import COPIES_PER_NODE, Frame, TracedFunction, Tracer
 from relay.interp.values import DataValue
 from relay.ir.errors import RelayError
@@ -31,6 +31,7 @@ from relay.ir.nodes import (
     Match,
     OmittedConstant,
 )
+from relay.ir.scopes import Scopes
 from relay.ir.source import Span
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import FuncType, RefType, TypeCall
@@ -70,8 +71,8 @@ class Evaluator(Translator, Tracer):
         return trampoline(self._call(closure, args, None, closure.definition.function.span))
 
     def run_loop(self, root: Expr) -> TracedValue:
-        code = Blocks(root)
-        return trampoline(self.trace_block(Frame(code, None), code.scopes.outermost, root, None))
+        code = Scopes(root)
+        return trampoline(self.trace_block(Frame(code, None), code.outermost, None))
 
     def trace_leaf(self, node: Expr) -> TracedValue:
         if not isinstance(node, OmittedConstant):
@@ -99,22 +100,22 @@ class Evaluator(Translator, Tracer):
             return self.emit(node, [self.look_up(frame, child) for child in node.children], None)
         if not isinstance(node, Match):
             raise Refusal("cannot export a reference to ONNX, whose values never change", node.span)
-        for arm, clause in zip(self.list_arms(frame, node), node.clauses):
+        for arm, clause in zip(frame.code.inner[node], node.clauses):
             bound: list[TracedValue] = []
             if match_pattern(clause.lhs, self.look_up(frame, node.data), bound):
                 frame.values.update(zip(clause.lhs.variables(), bound))
-                return (yield self.trace_block(frame, *arm, loop))
+                return (yield self.trace_block(frame, arm, loop))
         raise Refusal("cannot export this match to ONNX: no arm fits its value", node.span)
 
     def trace_branch(self, frame: Frame, node: If, loop: LoopBuilder | None) -> Task[TracedValue]:
-        condition, outer, arms = self.look_up(frame, node.cond), self.graph, self.list_arms(frame, node)
+        condition, outer, arms = self.look_up(frame, node.cond), self.graph, frame.code.inner[node]
         if isinstance(condition, Constant):
-            return (yield self.trace_block(frame, *arms[0 if condition.item() else 1], loop))
+            return (yield self.trace_block(frame, arms[0 if condition.item() else 1], loop))
         branches = []
         for name, arm in zip(("then", "else"), arms):
             with locate_refusals("this if", node.span):
                 self.graph = graph = outer.inner(name)
-            branches.append((graph, (yield self.trace_block(frame, *arm, loop))))
+            branches.append((graph, (yield self.trace_block(frame, arm, loop))))
         self.graph = outer
         with locate_refusals("this if", node.span):
             return merge_branches(outer, condition, branches, loop, _layer(node.span))

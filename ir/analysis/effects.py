@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, Let, RefCreate, RefRead, RefWrite
+from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, RefCreate, RefRead, RefWrite
 from relay.ir.op import Op
 from relay.ir.scopes import Scopes
 from relay.ir.traversal import reachable
-from relay.ir.variables import let_values
 
 
 class Effects:
@@ -35,28 +34,20 @@ class Effects:
         spreads_to: dict[Expr, list[Expr]] = defaultdict(list)
         for function in functions:
             scopes = self.scopes[function] = Scopes(function)
-            owners = {scope: owner for owner, inner in scopes.inner.items() for scope in inner}
-            known_functions = self._known_functions(scopes.order)
             for node in scopes.order:
                 if node.children and not isinstance(node, Function):
-                    spreads_to[node].append(owners[scopes.home[node].block])
-                if isinstance(node, Call) and node.op in known_functions:
-                    spreads_to[known_functions[node.op]].append(node)
+                    spreads_to[node].append(scopes.home[node].block.owner)
+                if isinstance(node, Call) and (callee := self._find_function(scopes.resolve(node.op))):
+                    spreads_to[callee].append(node)
                 elif _is_source(node) and not self.ignores(node):
                     sources.append(node)
         sources += (node for node in spreads_to if node in self._found)
         self._found.update(reachable(sources, lambda node: spreads_to.get(node, ())))
 
-    def _known_functions(self, order: list[Expr]) -> dict[Expr, Expr]:
-        """The function that each node is sure to evaluate to."""
-        values = let_values(order)
-        known: dict[Expr, Expr] = {node: node for node in order if isinstance(node, Function)}
-        for node in order:
-            if isinstance(node, GlobalVar) and node in self.module:
-                known[node] = self.module[node]
-            elif (same := node.body if isinstance(node, Let) else values.get(node)) in known:
-                known[node] = known[same]
-        return known
+    def _find_function(self, node: Expr) -> Function | None:
+        if isinstance(node, GlobalVar) and node in self.module:
+            return self.module[node]
+        return node if isinstance(node, Function) else None
 
     def survive(self, before: Function, after: Function, counterparts: dict[Expr, Expr]) -> bool:
         """Whether each block that is left in `after` runs the counterparts of the effects that it had, in order."""
@@ -82,7 +73,5 @@ def _is_source(node: Expr) -> bool:
 
 def _sequences(scopes: Scopes, counts: Callable[[Expr], bool]) -> Iterator[tuple[Expr, list[list[Expr]]]]:
     """Each function, `if` and `match`, with the nodes that count in each of its blocks."""
-    schedule = scopes.schedule()
-    for owner, inner in scopes.inner.items():
-        if not isinstance(owner, Let):
-            yield owner, [list(filter(counts, schedule[block])) for block in inner]
+    for owner, blocks in scopes.inner.items():
+        yield owner, [list(filter(counts, block.nodes)) for block in blocks]

@@ -49,7 +49,7 @@ class MatchContext:
         """The tree of post-dominators. Scopes are trees that find a common ancestor quickly."""
         tree = {self.root: Scope(None)}
         for node in reversed(self.order[:-1]):
-            tree[node] = Scope(reduce(Scope.common, map(tree.__getitem__, self.users[node])), is_block=False)
+            tree[node] = Scope(reduce(Scope.common, map(tree.__getitem__, self.users[node])))
         return tree
 
     def type_of(self, node: Expr) -> Type | None:

@@ -6,10 +6,13 @@ Where the shape is known it is written out, so that the other tensor need not be
 from collections.abc import Callable, Sequence
 
 from relay.ir import dims
+from relay.ir.analysis.calls import rebuild_call
 from relay.ir.attrs import Ints
-from relay.ir.build import call, const, tensor_type, tuple_of
+from relay.ir.build import call, const, project, tensor_type, tuple_of
 from relay.ir.composites.shapes import fields_of, reshape_to, stretch_to
-from relay.ir.nodes import Expr
+from relay.ir.errors import RelayError
+from relay.ir.nodes import Call, Expr, Let, Tuple, TupleGetItem, Var
+from relay.ir.op import UnknownOp
 from relay.ir.ops.reductions import collapsed_axes
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -87,6 +90,25 @@ def refine_type(value: Expr, ty: Type) -> Expr:
     if all(size == wanted for size, wanted in zip(known.shape, ty.shape) if isinstance(wanted, int)):
         return value
     return call("reshape", value, newshape=[size if isinstance(size, int) else 0 for size in ty.shape])
+
+
+def copy_node(node: Expr, operands: Sequence[Expr]) -> Expr:
+    """A typed copy of an operator call, tuple, projection, `let` or its variable, made from other `operands`."""
+    match node:
+        case Call(UnknownOp()):
+            return node.with_args(operands, node.span).set_type(node.known_type)
+        case Call():
+            try:
+                return rebuild_call(node, operands)
+            except RelayError as error:
+                raise error.at(node.span) from None
+        case Tuple():
+            return tuple_of(operands)
+        case TupleGetItem(_, index):
+            return operands[0][index] if isinstance(operands[0], Tuple) else project(operands[0], index)
+        case Let() | Var():
+            return refine_type(operands[0], node.checked_type)
+    return node
 
 
 def size_of(data: Expr, axis: int | None = None) -> Expr:

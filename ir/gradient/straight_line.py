@@ -7,11 +7,11 @@ from typing import NamedTuple
 from relay.ir.build import first_field, tuple_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import BackwardSweep, densify_gradient, holds_floats
-from relay.ir.gradient.like import ones_like, refine_type
-from relay.ir.gradient.schedule import BlockSchedule, copy_node
+from relay.ir.gradient.like import copy_node, ones_like, refine_type
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constructor, Expr, Function, GlobalVar, If, Match, RefCreate, RefRead, RefWrite, Var
 from relay.ir.op import Op
+from relay.ir.scopes import Scopes
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import holds_tensors
 
@@ -42,7 +42,7 @@ def differentiate_straight_line(module: IRModule, name: str, params: Sequence[Va
 
 class _Closure(NamedTuple):
     function: Function
-    schedule: BlockSchedule
+    scopes: Scopes
     captured: ChainMap[Expr, Expr]
 
 
@@ -50,24 +50,24 @@ class _Inliner:
     """Runs a module on expressions in place of tensors."""
 
     def __init__(self, module: IRModule) -> None:
-        self.globals = {var.name_hint: _Closure(module[var], BlockSchedule(module[var]), ChainMap()) for var in module}
+        self.globals = {var.name_hint: _Closure(module[var], Scopes(module[var]), ChainMap()) for var in module}
         self.closures: dict[Expr, _Closure] = {}
         """A function's value is a variable that stands for its closure, so that tuples can hold it."""
         self.budget = _LEAST_BUDGET
         for closure in self.globals.values():
-            self.budget += _BUDGET_PER_NODE * len(closure.schedule.order)
-            for node in closure.schedule.order:
+            self.budget += _BUDGET_PER_NODE * len(closure.scopes.order)
+            for node in closure.scopes.order:
                 part = node.op if isinstance(node, Call) else node
                 if type(part) in _OBSTACLES and not isinstance(node, Constructor):
                     raise NotStraightLine(_OBSTACLES[type(part)], node.span)
 
     def call(self, closure: _Closure, args: Sequence[Expr]) -> Task[Expr]:
-        function, schedule, captured = closure
+        function, scopes, captured = closure
         own: dict[Expr, Expr] = {
             param: refine_type(arg, param.checked_type) for param, arg in zip(function.params, args)
         }
         values = captured.new_child(own)
-        block = schedule.block(function)
+        block = scopes.inner[function][0].nodes
         self.budget -= len(block)
         if self.budget < 0:
             raise NotStraightLine("calls that are too many to inline", function.span)
@@ -75,13 +75,13 @@ class _Inliner:
             if node in own or isinstance(node, Op):
                 continue
             if isinstance(node, Function):
-                own[node] = self._value_of(_Closure(node, schedule, values))
+                own[node] = self._value_of(_Closure(node, scopes, values))
             elif isinstance(node, GlobalVar):
                 own[node] = self._value_of(self.globals[node.name_hint])
-            elif node in schedule.let_values and schedule.let_values[node] not in values:
+            elif node in scopes.let_values and scopes.let_values[node] not in values:
                 raise NotStraightLine("recursion", node.span)
             else:
-                operands = [own[part] if part in own else values[part] for part in schedule.operands(node)]
+                operands = [own[part] if part in own else values[part] for part in scopes.list_sources(node)]
                 if isinstance(node, Call) and not isinstance(node.op, Op):
                     result = yield self.call(self.closures[operands[-1]], operands[:-1])
                     own[node] = refine_type(result, node.checked_type)

@@ -9,13 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
-from relay.ir.build import call, const, const_like, first_field, project, tuple_of
+from relay.ir.build import LetChain, call, const, const_like, first_field, project, tuple_of
 from relay.ir.composites.shapes import fields_of
 from relay.ir.errors import RelayError
 from relay.ir.gradient.backward import BackwardSweep, Gradient, densify_gradient, holds_floats
 from relay.ir.gradient.duals import GRADIENT, SEED, TAPE, TO_DUAL, VALUE, Duals, accumulate_gradient, make_dual, read
-from relay.ir.gradient.like import map_tensors, zeros_like
-from relay.ir.gradient.schedule import BlockSchedule, copy_node
+from relay.ir.gradient.like import copy_node, map_tensors, zeros_like
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
     Call,
@@ -35,6 +34,7 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op
 from relay.ir.patterns import Clause
+from relay.ir.scopes import Block, Scopes
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import UNIT, RefType, TupleType, Type, holds_tensors
 
@@ -46,39 +46,22 @@ def differentiate_with_tape(module: IRModule, name: str, params: Sequence[Var], 
     while callees.untaped:
         callee = callees.untaped.pop()
         duals.added[callees.twin(callee)] = _Taper(module[callee], duals, callees).tape_function()
-    lets, result_type = _Lets(), function.checked_type.ret_type
+    lets, result_type = LetChain(), function.checked_type.ret_type
     try:
-        tape = lets.bind("tape", RefCreate(Function([], Tuple([]), UNIT)), TAPE)
+        tape = lets.bind(Var("tape", TAPE), RefCreate(Function([], Tuple([]), UNIT)))
         types = [param.checked_type for param in params]
         args = [
-            lets.bind("dual", duals.convert_value(*pair, TO_DUAL), duals.type(pair[1])) for pair in zip(params, types)
+            lets.bind(Var("dual", duals.type(ty)), duals.convert_value(x, ty, TO_DUAL)) for x, ty in zip(params, types)
         ]
-        result = lets.bind("result", forward(*args, tape), duals.type(result_type))
-        value = lets.bind("value", duals.convert_value(result, result_type, VALUE))
-        lets.bind("_", duals.convert_value(*first_field(result, result_type), SEED))
-        lets.bind("_", read(tape)())
+        result = lets.bind(Var("result", duals.type(result_type)), forward(*args, tape))
+        value = lets.bind(Var("value"), duals.convert_value(result, result_type, VALUE))
+        lets.bind(Var("_"), duals.convert_value(*first_field(result, result_type), SEED))
+        lets.bind(Var("_"), read(tape)())
         gradients = [duals.convert_value(*pair, GRADIENT) for pair in zip(args, types)]
         duals.finish()
     except RelayError as error:
         raise RelayError(f"cannot differentiate this function: {error.message}", function.span) from None
-    return lets.around(Tuple([value, Tuple(gradients)]))
-
-
-class _Lets:
-    """A chain of `let`s in the making."""
-
-    def __init__(self) -> None:
-        self.bindings: list[tuple[Var, Expr]] = []
-
-    def bind(self, name: str, value: Expr, ty: Type | None = None) -> Var:
-        self.bindings.append((Var(name, ty), value))
-        return self.bindings[-1][0]
-
-    def around(self, body: Expr) -> Expr:
-        for var, value in reversed(self.bindings):
-            # A tail call stays one. A function keeps its name, by which it may call itself.
-            body = value if body is var and not isinstance(value, Function) else Let(var, value, body)
-        return body
+    return lets.close(Tuple([value, Tuple(gradients)]))
 
 
 class _StretchSweep(BackwardSweep):
@@ -142,19 +125,19 @@ class _Taper:
 
     def __init__(self, function: Function, duals: Duals, callees: _Callees) -> None:
         self.function, self.duals, self.callees = function, duals, callees
-        self.schedule = schedule = BlockSchedule(function)
+        self.scopes = scopes = Scopes(function)
         self.names: dict[Expr, Var] = {}
         """The variable that holds the taped form of each node that is not dataflow."""
         self.plain: dict[Expr, Expr] = {}
         """The value, without references, of each node that is a tensor or a tuple of them."""
         self.references: dict[Expr, Expr] = {}
         """Where the gradient is summed, for each tensor among those values that has one."""
-        self.uses = Counter(part for node in schedule.order for part in schedule.operands(node))
+        self.uses = Counter(part for node in scopes.order for part in scopes.list_sources(node))
         self.useful: set[Expr] = set()
         """The nodes that may get a gradient."""
-        for node in reversed(schedule.order):
+        for node in reversed(scopes.order):
             if not self._is_dataflow(node) or (node in self.useful and holds_floats(node.checked_type)):
-                self.useful.update(schedule.operands(node))
+                self.useful.update(scopes.list_sources(node))
 
     def tape_function(self) -> Function:
         return trampoline(self._function(self.function))
@@ -162,21 +145,21 @@ class _Taper:
     def _is_dataflow(self, node: Expr) -> bool:
         if isinstance(node, Call) and not isinstance(node.op, Op):
             return False
-        if isinstance(node, If | Match) or (isinstance(node, Var) and node not in self.schedule.let_values):
+        if isinstance(node, If | Match) or (isinstance(node, Var) and node not in self.scopes.let_values):
             return False
-        return all(holds_tensors(each.known_type) for each in (node, *self.schedule.operands(node)))
+        return all(holds_tensors(each.known_type) for each in (node, *self.scopes.list_sources(node)))
 
     def _function(self, node: Function) -> Task[Function]:
         params, tape = list(map(self._name, node.params)), Var("tape", TAPE)
-        body = yield self._block(self.schedule.block(node), node.body, tape)
+        body = yield self._block(self.scopes.inner[node][0], tape)
         result_type = self.duals.annotation(node.checked_type.ret_type)
         return Function([*params, tape], body, result_type, node.type_params, span=node.span)
 
-    def _block(self, nodes: Sequence[Expr], result: Expr, tape: Var) -> Task[Expr]:
-        lets = _Lets()
+    def _block(self, block: Block, tape: Var) -> Task[Expr]:
+        lets = LetChain()
         stretch: list[Expr] = []
-        for node in nodes:
-            operands = self.schedule.operands(node)
+        for node in block.nodes:
+            operands = self.scopes.list_sources(node)
             if self._is_dataflow(node):
                 self.plain[node] = copy_node(node, [self.plain[part] for part in operands])
                 stretch.append(node)
@@ -185,29 +168,26 @@ class _Taper:
                     self.names[node] = self._name(operands[0])
                 else:
                     self._record(stretch, lets, tape)
-                    lets.bindings.append((self._name(node), self._dual(operands[0])))
+                    lets.bind(self._name(node), self._dual(operands[0]))
             elif operands:
                 self._record(stretch, lets, tape)
-                lets.bindings.append((self._name(node), (yield self._tape_node(node, tape))))
+                lets.bind(self._name(node), (yield self._tape_node(node, tape)))
         self._record(stretch, lets, tape)
-        return lets.around(self._dual(result))
+        return lets.close(self._dual(block.result))
 
     def _tape_node(self, node: Expr, tape: Var) -> Task[Expr]:
         """The taped form of a node that is not dataflow."""
         match node:
             case Function():
                 return (yield self._function(node))
-            case If(cond, true_branch, false_branch):
-                then = yield self._block(self.schedule.block(node, 0), true_branch, tape)
-                otherwise = yield self._block(self.schedule.block(node, 1), false_branch, tape)
+            case If(cond):
+                then = yield self._block(self.scopes.inner[node][0], tape)
+                otherwise = yield self._block(self.scopes.inner[node][1], tape)
                 return If(self._dual(cond), then, otherwise, node.span)
             case Match(data, clauses):
                 arms = []
-                for index, clause in enumerate(clauses):
-                    pattern = self.duals.pattern(clause.lhs, self._name)
-                    arms.append(
-                        Clause(pattern, (yield self._block(self.schedule.block(node, index), clause.rhs, tape)))
-                    )
+                for block, clause in zip(self.scopes.inner[node], clauses):
+                    arms.append(Clause(self.duals.pattern(clause.lhs, self._name), (yield self._block(block, tape))))
                 return Match(self._dual(data), arms, node.complete, node.span)
             case Call(Constructor() as constructor, args):
                 return Call(self.duals.constructor(constructor), map(self._dual, args), span=node.span)
@@ -247,9 +227,9 @@ class _Taper:
             return Tuple([value, self.references[value]])
         return make_dual(value) if holds_floats(value.checked_type) else value
 
-    def _record(self, stretch: list[Expr], lets: _Lets, tape: Var) -> None:
+    def _record(self, stretch: list[Expr], lets: LetChain, tape: Var) -> None:
         """Ends a stretch of dataflow: names the tensors that are used outside it, and puts its sweep on the tape."""
-        inner_uses = Counter(part for node in stretch for part in self.schedule.operands(node))
+        inner_uses = Counter(part for node in stretch for part in self.scopes.list_sources(node))
         outputs: dict[Expr, Var] = {}
         useful: dict[Expr, None] = {}
 
@@ -257,7 +237,7 @@ class _Taper:
             if tensor in self.references or isinstance(tensor, Var | Constant):
                 return tensor
             if tensor not in outputs:
-                outputs[tensor] = lets.bind("value", tensor, tensor.checked_type)
+                outputs[tensor] = lets.bind(Var("value", tensor.checked_type), tensor)
             if node in self.useful:
                 useful[tensor] = None
             return outputs[tensor]
@@ -271,12 +251,13 @@ class _Taper:
         for tensor in useful:
             if tensor in sweep.active:
                 value = outputs[tensor]
-                references[value] = lets.bind("gradient", RefCreate(zeros_like(value)), RefType(value.checked_type))
+                total = Var("gradient", RefType(value.checked_type))
+                references[value] = lets.bind(total, RefCreate(zeros_like(value)))
                 sweep.seed(tensor, read(references[value]))
-        backward = _Lets()
+        backward = LetChain()
         for source, gradient in sweep.run().items():
-            backward.bind("_", accumulate_gradient(self.references[source], densify_gradient(gradient, source)))
+            backward.bind(Var("_"), accumulate_gradient(self.references[source], densify_gradient(gradient, source)))
         self.references.update(references)
         if backward.bindings:
-            earlier = lets.bind("earlier", RefRead(tape))
-            lets.bind("_", RefWrite(tape, Function([], backward.around(earlier()), UNIT)))
+            earlier = lets.bind(Var("earlier"), RefRead(tape))
+            lets.bind(Var("_"), RefWrite(tape, Function([], backward.close(earlier()), UNIT)))

@@ -19,7 +19,6 @@ from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import hand_down_span
 from relay.ir.types import FuncType, TensorType, TupleType, Type
-from relay.ir.variables import let_values
 
 
 class FunctionInfo:
@@ -34,8 +33,7 @@ class FunctionInfo:
         self.is_pinned = is_pinned
         """Whether each effect is the value of a `let`, and must stay so."""
         self.scopes = effects.scopes[function]
-        self.order = self.scopes.order
-        self.let_values = let_values(self.order)
+        self.order, self.let_values = self.scopes.order, self.scopes.let_values
 
     @cached_property
     def within_primitives(self) -> set[Expr]:

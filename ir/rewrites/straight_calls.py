@@ -1,9 +1,12 @@
 """Inlines calls of small straight-line functions, so that kernels are fused across them."""
 
+from functools import cache
+
 from relay.ir.analysis.callees import sort_callees_first
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op
+from relay.ir.rewrites.copies import copy_with_fresh_vars
 from relay.ir.traversal import post_order, rewrite
 from relay.ir.variables import free_among
 
@@ -17,7 +20,7 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
     With `keep_compilers`, a function that is marked as another `Compiler`'s is still called.
     """
     result = module.copy()
-    orders: dict[Function, list[Expr] | None] = {}
+    can_inline = cache(_can_inline)
 
     def inline(original: Expr, node: Expr) -> Expr:
         if keep_compilers and isinstance(original, Function) and original.attrs.get("Compiler"):
@@ -29,23 +32,20 @@ def inline_straight_calls(module: IRModule, *, keep_compilers: bool = False) -> 
         callee = result[node.op] if isinstance(node.op, GlobalVar) and node.op in result else node.op
         if not isinstance(callee, Function) or (keep_compilers and callee.attrs.get("Compiler")):
             return node
-        if callee not in orders:
-            orders[callee] = _straight_order(callee)
-        order = orders[callee]
-        return node if order is None else _instance(callee, order, node)
+        return _instantiate(callee, node) if can_inline(callee) else node
 
     for name in sort_callees_first(module):
         result[name] = rewrite(module[name], inline)
     return result
 
 
-def _straight_order(function: Function) -> list[Expr] | None:
+def _can_inline(function: Function) -> bool:
     order = post_order(function)
     # A named dimension has a size of its own in each call, which it would lose among the caller's.
     types = (node.known_type for node in order if isinstance(node, Var | Function))
     is_generic = function.type_params or any(ty and ty.has_variables for ty in types)
     fits = len(order) <= _LARGEST and not is_generic and not free_among(order)
-    return order[:-1] if fits and all(map(_is_straight, order[:-1])) else None
+    return fits and all(map(_is_straight, order[:-1]))
 
 
 def _is_straight(node: Expr) -> bool:
@@ -54,19 +54,12 @@ def _is_straight(node: Expr) -> bool:
     return isinstance(node, Op | Var | Constant | Let | Tuple | TupleGetItem)
 
 
-def _instance(function: Function, order: list[Expr], call: Call) -> Expr:
+def _instantiate(function: Function, call: Call) -> Expr:
     """A copy of the body. Lets keep the order in which arguments run, and the checks of their shapes."""
-    copies: dict[Expr, Expr] = {}
-    for node in order:
-        if isinstance(node, Var):
-            copies[node] = Var(node.name_hint, node.known_type, call.span or node.span)
-        elif node.children:
-            copies[node] = node.with_children([copies.get(part, part) for part in node.children]).set_type(
-                node.known_type
-            )
-    body: Expr = Var("result", function.ret_type, function.span)
-    bindings = [*zip(map(copies.get, function.params), call.args), (body, copies.get(function.body, function.body))]
-    for var, value in reversed(bindings):
-        assert isinstance(var, Var)
+    params = [Var(param.name_hint, param.known_type, call.span or param.span) for param in function.params]
+    copy = copy_with_fresh_vars(function.body, dict(zip(function.params, params)))
+    result = Var("result", function.ret_type, function.span)
+    body: Expr = result
+    for var, value in reversed([*zip(params, call.args), (result, copy)]):
         body = Let(var, value, body, call.span).set_type(call.known_type)
     return body

@@ -29,7 +29,7 @@ from relay.ir.nodes import (
 )
 from relay.ir.op import Op, UnknownOp
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
-from relay.ir.scopes import SCOPED
+from relay.ir.scopes import SCOPED, list_outer_operands
 from relay.ir.support.memory import pause_collector
 from relay.ir.text import names, reflection
 from relay.ir.text.attrs_classes import ATTRS_CLASSES
@@ -185,11 +185,7 @@ class _Printer:
 
     def block(self, expr: Expr, depth: int) -> Task[None]:
         """Prints a chain of lets and its result."""
-        try:
-            # A match arm is indented twice.
-            limits.check("block_depth", depth // 2, "the nesting of blocks")
-        except RelayError as error:
-            raise error.at(expr.span) from None
+        limits.check("block_depth", depth // 2, "the nesting of blocks", expr.span)  # A match arm is indented twice.
         while isinstance(expr, Let) and self.uses[expr] <= 1:
             yield self.let(expr, depth)
             expr = expr.body
@@ -225,9 +221,7 @@ class _Printer:
         """The parts of `node` that are bound before its own text starts."""
         if node in self.names:
             return ()
-        if type(node) is Call or not isinstance(node, SCOPED):
-            return node.children
-        return node.children[:1] if isinstance(node, (If, Match)) else ()
+        return node.children if type(node) is Call else () if isinstance(node, Let) else list_outer_operands(node)
 
     def temporary(self) -> str:
         while (name := str(next(self.numbers))) in self.namer.taken:

@@ -8,7 +8,6 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let
 from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
-from relay.ir.scopes import Scope
 from relay.ir.traversal import reachable
 
 
@@ -29,18 +28,14 @@ class LetRemover(Rewriter):
         for node in reachable(subject.order[-1:], self.needs):
             for needed in self.needs(node):
                 self.users[needed].append(node)
-        self.function_around: dict[Scope, Expr] = {}
-        for owner, inner in subject.scopes.inner.items():
-            around = owner if isinstance(owner, Function) else self.function_of(owner)
-            self.function_around.update(dict.fromkeys(inner, around))
 
     def needs(self, node: Expr) -> Sequence[Expr]:
-        if isinstance(node, Let):
-            return (node.value, node.body) if node.value in self.subject.effects else (node.body,)
-        return (self.subject.let_values[node],) if node in self.subject.let_values else node.children
+        if isinstance(node, Let) and node.value in self.subject.effects:
+            return node.value, node.body
+        return self.subject.scopes.list_sources(node)
 
     def function_of(self, node: Expr) -> Expr:
-        return self.function_around[self.subject.scopes.home[node]]
+        return self.subject.scopes.home[node].block.function
 
     def place_of_use(self, user: Expr) -> Expr:
         return user if isinstance(user, Function) else self.function_of(user)

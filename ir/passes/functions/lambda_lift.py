@@ -13,7 +13,6 @@ from relay.ir.scopes import Scope, Scopes
 from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import rebuild_node
 from relay.ir.types import TypeVar
-from relay.ir.variables import let_values
 
 
 @register_pass(opt_level=1)
@@ -34,16 +33,16 @@ def LambdaLift(module: IRModule) -> IRModule:
 class _Lifter:
     def __init__(self, var: GlobalVar, root: Function, names: Iterator[GlobalVar]) -> None:
         scopes = Scopes(root)
-        self.root, self.values = root, let_values(scopes.order)
+        self.root, self.values = root, scopes.let_values
         self.names = {node: next(names) for node in scopes.order if self.is_lifted(node)} | {root: var}
         owners: dict[Scope, Expr] = {}
         for node, inner in scopes.inner.items():
-            owners |= dict.fromkeys(inner, node if node in self.names else owners[scopes.home[node]])
+            owners |= dict.fromkeys(inner, node if node in self.names else owners[scopes.home[node].block])
         self.members: dict[Expr, list[Expr]] = defaultdict(list)
         """The variables and computed nodes of each function that is to be a global, but for those of others in it."""
         for node in scopes.order[:-1]:
             if node.children or isinstance(node, Var):
-                self.members[owners[scopes.home[node]]].append(node)
+                self.members[owners[scopes.home[node].block]].append(node)
         position = {node: n for n, node in enumerate(scopes.order) if node.children or isinstance(node, Var)}
         self.captured: dict[Expr, list[Expr]] = {}
         """What each takes from outside, in the order of evaluation."""

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from relay.ir.analysis.callees import sort_callees_first
 from relay.ir.analysis.effects import Effects
-from relay.ir.build import tuple_of, with_lets
+from relay.ir.build import LetChain, tuple_of
 from relay.ir.dims import SizeVar
 from relay.ir.errors import RelayError
 from relay.ir.inference import infer_expr, infer_module
@@ -39,11 +39,11 @@ from relay.ir.passes.pipeline.manager import is_optimized, map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.rewrites.copies import copy_with_fresh_vars
-from relay.ir.scopes import Scope
+from relay.ir.scopes import Block
 from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, Type, TypeVar
-from relay.ir.variables import free_vars, let_values
+from relay.ir.variables import free_vars
 
 _STEPS, _STEPS_PER_NODE = 10_000, 10
 """How many nodes may be evaluated for one global. Recursion that takes more is left to run with the program."""
@@ -79,24 +79,16 @@ def _check_function(function: Function, module: IRModule) -> Function | None:
     return function
 
 
-@dataclass(eq=False)
-class _Block:
-    """A block that is being written."""
+class _Block(LetChain):
+    def __init__(self) -> None:
+        super().__init__()
+        self.references: set[_Value] = set()
+        """Those that it has made, which are sure to differ from each other."""
+        self.contents: dict[_Value, _Value] = {}
+        """What they are known to hold."""
 
-    bindings: list[tuple[Var, Expr]] = field(default_factory=list)
-    references: set[_Value] = field(default_factory=set)
-    """Those that it has made, which are sure to differ from each other."""
-    contents: dict[_Value, _Value] = field(default_factory=dict)
-    """What they are known to hold."""
-
-    def bind(self, value: Expr, var: Var | None = None) -> Var:
-        self.bindings.append((var or Var("x", span=value.span), value))
-        return self.bindings[-1][0]
-
-    def close(self, result: Expr) -> Expr:
-        if self.bindings and self.bindings[-1][0] is result and not isinstance(self.bindings[-1][1], Function | Var):
-            result = self.bindings.pop()[1]  # A tail call stays one.
-        return with_lets(self.bindings, result)
+    def name(self, value: Expr) -> Var:
+        return self.bind(Var("x", span=value.span), value)
 
 
 @dataclass(eq=False)
@@ -121,16 +113,12 @@ class _TooLong(Exception):
 class _Evaluator:
     def __init__(self, effects: Effects) -> None:
         self.effects, self.fold = effects, make_folder(effects.module.functions.values())
-        self.inner: dict[Expr, list[Scope]] = {}
-        self.schedule: dict[Scope, list[Expr]] = {}
-        self.let_values: dict[Scope, dict[Expr, Expr]] = {}
-        for scopes in effects.scopes.values():
-            self.inner |= scopes.inner
-            self.schedule |= (schedule := scopes.schedule())
-            self.let_values |= dict.fromkeys(schedule, let_values(scopes.order))
+        functions = effects.scopes.values()
+        self.inner = {owner: blocks for scopes in functions for owner, blocks in scopes.inner.items()}
+        self.scopes = {owner: scopes for scopes in functions for owner in scopes.inner}
         self.kept: set[Expr] = {node for node in self.inner if isinstance(node, Function) and _must_stay(node)}
         """The functions whose calls are not unfolded."""
-        self.all_steps_left = _ALL_STEPS + _ALL_STEPS_PER_NODE * sum(map(len, self.schedule.values()))
+        self.all_steps_left = _ALL_STEPS + _ALL_STEPS_PER_NODE * sum(len(scopes.order) for scopes in functions)
 
     def specialized(self, root: Function) -> Function:
         self.type_params = set(root.type_params)
@@ -149,7 +137,7 @@ class _Evaluator:
         params = [param.with_annotation(self.annotation(param.type_annotation, function)) for param in function.params]
         self.active[function].append(None)
         frame = outer.new_child(dict(zip(function.params, params)))
-        body = yield self.write_scope(self.inner[function][0], function.body, frame)
+        body = yield self.write_scope(self.inner[function][0], frame)
         self.active[function].pop()
         result = self.annotation(function.ret_type, function)
         return Function(params, body, result, function.type_params, function.attrs, function.span)
@@ -159,9 +147,9 @@ class _Evaluator:
         variables = {part for part in ty.walk() if isinstance(part, TypeVar)} if ty else set()
         return ty if variables <= {*self.type_params, *function.type_params} else None
 
-    def write_scope(self, scope: Scope, result: Expr, frame: _Frame) -> Task[Expr]:
+    def write_scope(self, scope: Block, frame: _Frame) -> Task[Expr]:
         block = _Block()
-        value = yield self.run(scope, result, frame, block)
+        value = yield self.run(scope, frame, block)
         return block.close((yield self.code(value)))
 
     def code(self, value: _Value) -> Task[Expr]:
@@ -175,7 +163,7 @@ class _Evaluator:
             else:
                 parts = yield self.codes(value.fields)
                 node = value.node.with_children([*parts, *value.node.children[len(parts) :]])
-            value.block.bind(node, value.code)
+            value.block.bind(value.code, node)
         return value.code
 
     def codes(self, values: list[_Value]) -> Task[list[Expr]]:
@@ -184,24 +172,23 @@ class _Evaluator:
             codes.append(value if isinstance(value, Expr) else (yield self.code(value)))
         return codes
 
-    def run(self, scope: Scope, result: Expr, frame: _Frame, block: _Block) -> Task[_Value]:
-        nodes = self.schedule.get(scope, [])
-        self.steps_left -= len(nodes) + 1
-        self.all_steps_left -= len(nodes) + 1
+    def run(self, scope: Block, frame: _Frame, block: _Block) -> Task[_Value]:
+        self.steps_left -= len(scope.nodes) + 1
+        self.all_steps_left -= len(scope.nodes) + 1
         if self.steps_left < 0:
             raise _TooLong
-        for node in nodes:
+        for node in scope.nodes:
             # The variable of a recursive function comes before the function.
-            named = self.let_values[scope].get(node, node)
+            named = self.scopes[scope.owner].let_values.get(node, node)
             if isinstance(named, Function) and named not in frame.maps[0]:
                 frame[named] = (
-                    block.bind(copy_with_fresh_vars(named)) if _is_kernel(named) else _Known(named, block, frame=frame)
+                    block.name(copy_with_fresh_vars(named)) if _is_kernel(named) else _Known(named, block, frame=frame)
                 )
             if named is not node:
                 frame[node] = yield self.refine_value(frame.get(named, named), named, node.checked_type, block)
             elif node.children and not isinstance(node, Function):
                 frame[node] = yield self.value(node, frame, block)
-        return frame.get(result, result)
+        return frame.get(scope.result, scope.result)
 
     def value(self, node: Expr, frame: _Frame, block: _Block) -> Task[_Value]:
         operands = node.children[:1] if isinstance(node, If | Match) else node.children
@@ -216,14 +203,13 @@ class _Evaluator:
             case RefRead(), reference if reference in block.contents:
                 return block.contents[reference]
             case If(), Constant() as condition:
-                arm = 0 if condition.item() else 1
-                return (yield self.run(self.inner[node][arm], node.children[1 + arm], frame, block))
+                return (yield self.run(self.inner[node][0 if condition.item() else 1], frame, block))
             case Match(_, clauses), data:
                 for scope, clause in zip(self.inner[node], clauses):
                     if (fits := _fits(clause.lhs, data, frame)) is None:
                         break
                     if fits:
-                        return (yield self.run(scope, clause.rhs, frame, block))
+                        return (yield self.run(scope, frame, block))
             case Call(), _:
                 if (result := (yield self.call(node, values[-1], values[:-1], block))) is not None:
                     return result
@@ -245,7 +231,7 @@ class _Evaluator:
         frame = outer.new_child()
         for param, arg, value in zip(function.params, node.args, args):
             frame[param] = yield self.refine_value(value, arg, param.checked_type, block)
-        result = yield self.run(self.inner[function][0], function.body, frame, block)
+        result = yield self.run(self.inner[function][0], frame, block)
         self.active[function].pop()
         return (yield self.refine_value(result, function.body, function.checked_type.ret_type, block))
 
@@ -262,19 +248,15 @@ class _Evaluator:
         given = source.known_type or declared  # A global or a constructor has none of its own.
         if given == declared or declared.has_variables or all(each.is_static for each in _tensors_within(given)):
             return value
-        return block.bind((yield self.code(value)), Var("x", declared, source.span))
+        return block.bind(Var("x", declared, source.span), (yield self.code(value)))
 
     def left_to_run(self, node: Expr, values: list[_Value], frame: _Frame, block: _Block) -> Task[Var]:
         children = yield self.codes(values)
-        if isinstance(node, If):
-            for scope, arm in zip(self.inner[node], node.children[1:]):
-                children.append((yield self.write_scope(scope, arm, frame)))
-        elif isinstance(node, Match):
-            for scope, clause in zip(self.inner[node], node.clauses):
-                variables: dict[Expr, Var] = {var: var.with_annotation(None) for var in clause.lhs.variables()}
-                frame.update(variables)
-                children += [*variables.values(), (yield self.write_scope(scope, clause.rhs, frame))]
-        var = block.bind(node.with_children(children))
+        for arm in self.inner.get(node, ()):
+            variables: dict[Expr, Var] = {var: var.with_annotation(None) for var in arm.variables}
+            frame.update(variables)
+            children += [*variables.values(), (yield self.write_scope(arm, frame))]
+        var = block.name(node.with_children(children))
         if isinstance(node, RefCreate):
             block.references.add(var)
             block.contents[var] = values[0]

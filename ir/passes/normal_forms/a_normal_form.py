@@ -7,14 +7,13 @@ from itertools import count, pairwise
 from relay.ir.analysis.effects import Effects
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, If, Let, Match, Var
+from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, Let, Var
 from relay.ir.op import Op
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.scopes import Scope, Scopes
+from relay.ir.scopes import Block, Scopes, list_outer_operands
 from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import post_order, rebuild_node
-from relay.ir.variables import let_values
 
 
 @register_pass(opt_level=1)
@@ -45,9 +44,9 @@ def name_nodes(scopes: Scopes, is_named: Callable[[Expr], bool]) -> Function:
 class _Namer:
     def __init__(self, scopes: Scopes, is_named: Callable[[Expr], bool]) -> None:
         self.scopes, self.is_named = scopes, is_named
-        self.values = let_values(scopes.order)
+        self.values = scopes.let_values
         self.new: dict[Expr, Expr] = {}
-        self.bindings: dict[Scope, list[tuple[Var, Expr]]] = defaultdict(list)
+        self.bindings: dict[Block, list[tuple[Var, Expr]]] = defaultdict(list)
         self.recursive: dict[Expr, Var] = {}
         """Functions that call themselves, which a walk meets after their variables."""
         self.numbers = count()
@@ -67,7 +66,7 @@ class _Namer:
         assert isinstance(root, Function)
         return root
 
-    def block(self, node: Expr) -> Scope:
+    def block(self, node: Expr) -> Block:
         return self.scopes.home[node].block
 
     def can_stand_for(self, var: Expr, value: Expr) -> bool:
@@ -86,26 +85,19 @@ class _Namer:
             self.new[value] = var
 
     def rebuild(self, node: Expr) -> Expr:
-        inner = self.scopes.inner.get(node, [])
-        match node:
-            case Let(_, _, body):
-                return self.new.get(body, body)
-            case Function(params, body):
-                children = [*params, self.close_block(inner[0], body)]
-            case If(cond):
-                children = [self.new.get(cond, cond), *map(self.close_block, inner, node.children[1:])]
-            case Match(data, clauses):
-                children = [self.new.get(data, data)]
-                for block, clause in zip(inner, clauses):
-                    children += (*clause.lhs.variables(), self.close_block(block, clause.rhs))
-            case _:
-                copy = rebuild_node(node, self.new)
-                return node if copy is node else copy.set_type(node.known_type)
+        if isinstance(node, Let):
+            return self.new.get(node.body, node.body)
+        if node not in self.scopes.inner:
+            copy = rebuild_node(node, self.new)
+            return node if copy is node else copy.set_type(node.known_type)
+        children = [self.new.get(operand, operand) for operand in list_outer_operands(node)]
+        for block in self.scopes.inner[node]:
+            children += (*block.variables, self.close_block(block))
         return node.with_children(children).set_type(node.known_type)
 
-    def close_block(self, block: Scope, result: Expr) -> Expr:
+    def close_block(self, block: Block) -> Expr:
         """The `let`s of a block, around its result."""
-        body = self.new.get(result, result)
+        body = self.new.get(block.result, block.result)
         for var, value in reversed(self.bindings.pop(block, [])):
-            body = Let(var, value, body, var.span).set_type(result.known_type)
+            body = Let(var, value, body, var.span).set_type(block.result.known_type)
         return body

@@ -8,7 +8,7 @@ from relay.ir.nodes import Expr, Function, Let
 from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.scopes import Scopes, bodies
+from relay.ir.scopes import Scopes, list_outer_operands
 from relay.ir.support.memory import pause_collector
 
 
@@ -24,8 +24,8 @@ def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
         if not shared:
             return function
         # A `let` runs before what has no name, so effects need names too. The last in a block is in order as it is.
-        last = {_innermost_body(body) for owner in scopes.inner if not isinstance(owner, Let) for body in bodies(owner)}
-        last -= {child for node in scopes.order for child in _outer_operands(node)}
+        last = {_innermost_body(block.result) for blocks in scopes.inner.values() for block in blocks}
+        last -= {child for node in scopes.order for child in list_outer_operands(node)}
         return name_nodes(scopes, lambda node: node in shared or (node in effects and node not in last))
 
     return map_functions(effects.module, convert)
@@ -37,11 +37,6 @@ def check_basic_block_normal_form(expr: Expr) -> None:
         raise RelayError("this value is used in another block, so basic-block normal form binds it", node.span)
 
 
-def _outer_operands(node: Expr) -> tuple[Expr, ...]:
-    """What `node` uses in its own scope, and not in one that it opens."""
-    return () if isinstance(node, Function) else node.children[:1] if bodies(node) else node.children
-
-
 def _innermost_body(node: Expr) -> Expr:
     while isinstance(node, Let):
         node = node.body
@@ -51,9 +46,10 @@ def _innermost_body(node: Expr) -> Expr:
 def _shared_between_blocks(scopes: Scopes) -> list[Expr]:
     found = []
     for user in scopes.order:
-        uses = [(operand, scopes.home[user]) for operand in _outer_operands(user)]
-        for node, scope in (*uses, *zip(bodies(user), scopes.inner.get(user, ()))):
+        operands = user.children if isinstance(user, Let) else list_outer_operands(user)
+        uses = [(operand, scopes.home[user].block) for operand in operands]
+        for node, block in (*uses, *((block.result, block) for block in scopes.inner.get(user, ()))):
             is_kernel = isinstance(node, Function) and node.attrs.get("Primitive")
-            if node.children and not is_kernel and scopes.home[node].block is not scope.block:
+            if node.children and not is_kernel and scopes.home[node].block is not block:
                 found.append(node)
     return found

@@ -15,7 +15,7 @@ from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.rewrites.outlining import outline_nodes
-from relay.ir.scopes import Scope
+from relay.ir.scopes import EVERYWHERE, Scope
 from relay.ir.types import TensorType, TupleType, Type
 
 LARGEST_GROUP = 256
@@ -89,14 +89,13 @@ class _Partition:
     def post_dominators(self) -> dict[Expr, Expr]:
         """For each node that may be fused, in order, the first node that all its uses lead to."""
         # Scopes make the tree, for they find common ancestors quickly.
-        outside = Scope(None)
         places: dict[Expr, Scope] = {}
         for node in reversed(self.kind):
             uses = self.users[node].items()
-            above = (outside if kind == Fusion.OPAQUE else places[user] for user, kind in uses)
+            above = (EVERYWHERE if kind == Fusion.OPAQUE else places[user] for user, kind in uses)
             places[node] = Scope(reduce(Scope.common, above))
         nodes = {place: node for node, place in places.items()}
-        return {node: nodes[places[node].parent] for node in self.kind if places[node].parent is not outside}
+        return {node: nodes[places[node].parent] for node in self.kind if places[node].parent is not EVERYWHERE}
 
     def between(self, node: Expr, sink: Expr) -> list[Expr] | None:
         """The nodes on the paths from `node` to `sink`, unless they are too many for one group."""
