@@ -21,6 +21,8 @@ NonZero: TypeAlias = Annotated[TensorType, "non-zero"]
 NonZeros: TypeAlias = Annotated[Tensors, "non-zero"]
 Decision: TypeAlias = Callable[..., Sequence[Type | None]]
 
+AttributeTable: TypeAlias = Mapping[str, tuple[object, Any]]
+"""The annotation and the default of each of some attributes, in TVM's order."""
 REQUIRED = object()
 ARITHMETIC_FAULTS = (ArithmeticError, IndexError, ValueError)
 """What a user's own operator may raise for a call that makes no sense, in place of a `RelayError`."""
@@ -76,6 +78,8 @@ class Declaration:
     rule: Callable[..., Type]
     fusion: Fusion
     doc: str
+    shares: AttributeTable = NO_ATTRS
+    """The attributes that come before the rule's own. The rule is given these too."""
     decides: Decision | None = None
     """`decides(first_input, **attrs)` gives the types of the other inputs, for when they have no annotation."""
     has_effect: bool = False
@@ -116,10 +120,9 @@ class Declaration:
         code, defaults = self.rule.__code__, self.rule.__kwdefaults__ or {}
         hints = get_type_hints(self.rule, include_extras=True)
         names = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
-        annotations = {name: hints.get(name, object) for name in names}
-        return {
-            name: Attribute(hint, kind_of(hint), defaults.get(name, REQUIRED)) for name, hint in annotations.items()
-        }
+        own = {name: (hints.get(name, object), defaults.get(name, REQUIRED)) for name in names}
+        table = {**self.shares, **own, **self.shares}
+        return {name: Attribute(hint, kind_of(hint), default) for name, (hint, default) in table.items()}
 
     def result_type(self, inputs: Sequence[Type | float], attrs: Attrs) -> Type:
         """Applies the rule. Its errors name the operator, but have no place yet."""

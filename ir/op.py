@@ -8,8 +8,8 @@ attributes with their defaults, its body is the type rule and its docstring is i
         "Adds a vector along `axis`."
 
 An input is annotated `TensorType`, `NonZero`, `Tensors` (a tuple of tensors) or `Type` (anything). An attribute's
-annotation says which values it takes (`relay.ir.attrs.kind_of`). Given concrete shapes, the same rule is the run-time
-check.
+annotation says which values it takes (`relay.ir.attrs.kind_of`). Attributes that several operators have are a table,
+which each of them `shares`. Given concrete shapes, the same rule is the run-time check.
 """
 
 from __future__ import annotations
@@ -18,14 +18,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar
 
 from relay.ir.attrs import NO_ATTRS, Attrs, MetaRef, freeze
-from relay.ir.declaration import (
-    Decision,
-    Declaration,
-    DynamicForm,
-    Fusion,
-    Precision,
-    complete_attrs,
-)
+from relay.ir.declaration import AttributeTable, Decision, Declaration, DynamicForm, Fusion, Precision, complete_attrs
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayTypeError, require, suggest_name
 from relay.ir.nodes import Call, Callee, Expr
@@ -141,6 +134,7 @@ def operator(
     fusion: Fusion = Fusion.OPAQUE,
     *,
     doc: str = "",
+    shares: AttributeTable = NO_ATTRS,
     decides: Decision | None = None,
     has_effect: bool = False,
     reads_literals: bool = False,

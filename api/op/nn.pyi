@@ -248,8 +248,8 @@ def conv2d(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 
 def conv2d_backward_weight(grad: ExprLike, data: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, grad_layout: str = 'NCHW', data_layout: str = 'NCHW', kernel_layout: str = 'OIHW', out_dtype: str = '') -> Call:
     """The gradient of `nn.conv2d` with respect to its weight, from the gradient of its result and from its data.
 
-    `data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the weight.
-    `kernel_size` must be given.
+    `data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the
+    weight. `kernel_size` must be given.
     """
 
 def conv2d_transpose(data: ExprLike, weight: ExprLike, strides: int | Sequence[int] = (1, 1), padding: int | Sequence[int] = (0, 0), dilation: int | Sequence[int] = (1, 1), groups: int = 1, channels: int | UnknownDim | None = None, kernel_size: int | Sequence[int | UnknownDim] | None = None, data_layout: str = 'NCHW', kernel_layout: str = 'IOHW', out_layout: str = '', output_padding: int | Sequence[int] = (0, 0), out_dtype: str = '') -> Call:

@@ -4,10 +4,15 @@ from typing import Any
 
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tensor_type
+from relay.ir.builders import require_declaration
 from relay.ir.composite import composite
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
+from relay.ir.op import Op
 from relay.ir.tensor import Array
+
+_PLAIN = "expand_dims full nn.pad one_hot ones sparse_to_dense squeeze strided_slice tile topk zeros"
+"""The operators for which there is no more to it than that."""
 
 
 @composite("dyn.reshape", known=[1])
@@ -18,51 +23,23 @@ def reshape(data: Expr, sizes: Array, *, newshape: Ints | None, allowzero: bool)
     return result
 
 
-@composite("dyn.expand_dims", known=[1])
-def expand_dims(data: Expr, axis: Array, *, num_newaxis: int) -> Expr:
-    return call("expand_dims", data, axis=axis.item(), num_newaxis=num_newaxis)
-
-
-@composite("dyn.squeeze", known=[1])
-def squeeze(data: Expr, axes: Array, *, axis: Ints | None) -> Expr:
-    return call("squeeze", data, axis=axes)
-
-
 @composite("dyn.broadcast_to", known=[1])
 def broadcast_to(data: Expr, sizes: Array, *, shape: Ints | None, dtype: str) -> Expr:
     return call("broadcast_to", data, shape=sizes)
 
 
-@composite("dyn.tile", known=[1])
-def tile(data: Expr, counts: Array, *, reps: Ints | None) -> Expr:
-    return call("tile", data, reps=counts)
+def _define_as_static(name: str) -> None:
+    declaration = require_declaration(Op.get(name))
+    assert declaration.twin
+    static, moved = declaration.twin.static, declaration.twin.moved
+    kept = require_declaration(Op.get(static)).inputs
+    known = [position for position, key in enumerate(declaration.inputs) if key not in kept]
+
+    @composite(name, known=known)
+    def define(*inputs: Any, **attrs: Any) -> Expr:
+        values = {key: inputs[position] for key, position in zip(moved, known)}
+        return call(static, *(each for each in inputs if isinstance(each, Expr)), **attrs | values)
 
 
-@composite("dyn.zeros", known=[0])
-def zeros(sizes: Array, *, shape: Ints | None, dtype: str) -> Expr:
-    return call("zeros", shape=sizes, dtype=dtype)
-
-
-@composite("dyn.ones", known=[0])
-def ones(sizes: Array, *, shape: Ints | None, dtype: str) -> Expr:
-    return call("ones", shape=sizes, dtype=dtype)
-
-
-@composite("dyn.full", known=[1])
-def full(fill_value: Expr, sizes: Array, *, shape: Ints | None, dtype: str) -> Expr:
-    return call("full", fill_value, shape=sizes, dtype=dtype)
-
-
-@composite("dyn.strided_slice", known=[1, 2, 3])
-def strided_slice(data: Expr, starts: Array, stops: Array, steps: Array, **attrs: Any) -> Expr:
-    return call("strided_slice", data, **attrs | {"begin": starts, "end": stops, "strides": steps})
-
-
-@composite("dyn.one_hot", known=[3])
-def one_hot(indices: Expr, on_value: Expr, off_value: Expr, size: Array, **attrs: Any) -> Expr:
-    return call("one_hot", indices, on_value, off_value, **attrs | {"depth": size.item()})
-
-
-@composite("dyn.topk", known=[1])
-def topk(data: Expr, count: Array, **attrs: Any) -> Expr:
-    return call("topk", data, **attrs | {"k": count.item()})
+for _name in _PLAIN.split():
+    _define_as_static(f"dyn.{_name}")

@@ -31,11 +31,6 @@ def pad_with(data: Expr, widths: Sequence[Sequence[int]], value: float = 0) -> E
     return call("nn.pad", data, const_like(value, data), pad_width=widths) if any(map(any, widths)) else data
 
 
-@composite("dyn.nn.pad", known=[1])
-def dyn_pad(data: Expr, widths: Array, pad_value: Expr, *, pad_width: Widths | None, pad_mode: str) -> Expr:
-    return call("nn.pad", data, pad_value, pad_width=widths, pad_mode=pad_mode)
-
-
 @composite("nn.mirror_pad")
 def mirror_pad(data: Expr, *, mode: str, pad_width: Widths) -> Expr:
     for axis, width in enumerate(pad_width):

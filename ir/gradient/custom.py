@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 from relay.ir import dims
 from relay.ir.errors import format_count, require
 from relay.ir.gradient.like import zeros_like
-from relay.ir.gradient.rule import replace_rules
+from relay.ir.gradient.rule import DERIVATIVES, Derivative
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
@@ -43,7 +43,8 @@ def register_gradient(op_name: str, fgradient: UserRule | None = None, level: in
         require(fits, f"its rule gives {found} for an input of {wanted}")
         return gradient
 
-    replace_rules(op_name, [partial(of_input, position) for position in range(len(declaration.inputs))])
+    # As in TVM, it may replace even a built-in rule.
+    DERIVATIVES.entries[op_name] = Derivative({at: partial(of_input, at) for at in range(len(declaration.inputs))})
     return fgradient
 
 

@@ -1,51 +1,47 @@
 """The table of derivatives.
 
-A rule gives the gradient of one input of an operator. It takes the gradient of the result, the call itself, and then
-the operator's inputs and attributes, all typed, and builds with `relay.ir.build`:
+A rule gives the gradient of an operator's first input. It takes the gradient of the result, the call itself, and then
+the operator's inputs and attributes, all typed, and builds with `relay.ir.build`. A rule for other inputs lists their
+positions, and is first told which one is wanted:
 
-    @rule("multiply", wrt=1)
-    def multiply_rhs(grad: Expr, result: Call, lhs: Expr, rhs: Expr) -> Expr:
-        return summed_like(grad * lhs, rhs)
+    @rule("multiply", wrt=(0, 1))
+    def multiply(wrt: int, grad: Expr, result: Call, lhs: Expr, rhs: Expr) -> Expr:
+        return sum_like(grad * lhs, rhs) if wrt else sum_like(grad * rhs, lhs)
 
-What it returns has the input's shape, and is converted to its dtype. No gradient flows to an input that has no rule,
-if the operator has others. An operator that has none is differentiated as its expansion.
+What it returns has the input's shape, and is converted to its dtype. No gradient flows to the inputs that it does not
+list. An operator that has no rule is differentiated as its expansion.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TypeAlias, TypeVar
+from functools import partial
+from typing import NamedTuple, TypeAlias
 
 from relay.ir.composite import expand
 from relay.ir.nodes import Call, Expr
 from relay.ir.op import OperatorTable, op_name
+from relay.ir.support.registry import Decorated
 from relay.ir.types import TupleType
 
 GradientRule: TypeAlias = Callable[..., Expr]
-Decorated = TypeVar("Decorated", bound=GradientRule)
 
 
-@dataclass
-class Derivative:
-    rules: dict[int, GradientRule] | None = None
+class Derivative(NamedTuple):
+    rules: Mapping[int, GradientRule]
     """By the position of the input."""
     for_unknown_sizes: bool = False
-    equivalent: GradientRule | None = None
+    """Whether they belong to a composite whose expansion is better, but needs to know the shapes."""
 
 
 DERIVATIVES = OperatorTable[Derivative]("a gradient of", "relay.ir.gradient.rules")
+EQUIVALENTS = OperatorTable[Callable[..., Expr]]("an equivalent of", "relay.ir.gradient.rules")
+"""Expansions, written as a composite's is, that serve only to differentiate an operator."""
 
 
-def rule(*names: str, wrt: int = 0, for_unknown_sizes: bool = False) -> Callable[[Decorated], Decorated]:
-    """Registers the rule for the input at position `wrt` of the operators `names`.
-
-    A rule `for_unknown_sizes` belongs to a composite whose expansion is better, but needs to know the shapes.
-    """
-
+def rule(*names: str, wrt: Sequence[int] = (), for_unknown_sizes: bool = False) -> Callable[[Decorated], Decorated]:
     def register(function: Decorated) -> Decorated:
+        rules: dict[int, GradientRule] = {at: partial(function, at) for at in wrt} or {0: function}
         for name in names:
-            derivative = DERIVATIVES.entries.setdefault(name, Derivative())
-            derivative.rules = {**(derivative.rules or {}), wrt: function}
-            derivative.for_unknown_sizes |= for_unknown_sizes
+            DERIVATIVES.add(name, Derivative(rules, for_unknown_sizes))
         return function
 
     return register
@@ -53,38 +49,19 @@ def rule(*names: str, wrt: int = 0, for_unknown_sizes: bool = False) -> Callable
 
 def no_gradient(*names: str) -> None:
     """Declares operators whose derivative is zero wherever it exists."""
-    DERIVATIVES.entries.update({name: Derivative({}) for name in names})
-
-
-def equivalent(*names: str) -> Callable[[Decorated], Decorated]:
-    """Registers an expansion, written as a composite's is, that serves only to differentiate the operators `names`."""
-
-    def register(function: Decorated) -> Decorated:
-        for name in names:
-            DERIVATIVES.entries.setdefault(name, Derivative()).equivalent = function
-        return function
-
-    return register
-
-
-def replace_rules(name: str, rules: Sequence[GradientRule]) -> None:
-    """Gives an operator, even a built-in one, a rule for each input in place of whatever it had."""
-    DERIVATIVES.entries[name] = Derivative(dict(enumerate(rules)))
-
-
-def _derivative_of(call: Call) -> Derivative:
-    return DERIVATIVES.get(op_name(call) or "") or Derivative()
+    for name in names:
+        DERIVATIVES.add(name, Derivative({}))
 
 
 def find_rules(call: Call) -> Mapping[int, GradientRule] | None:
     """The rules of a typed call, by the position of the input. None if its operator has none."""
-    derivative = _derivative_of(call)
-    if derivative.for_unknown_sizes and TupleType(node.checked_type for node in (call, *call.args)).is_static:
+    if (derivative := DERIVATIVES.get(op_name(call) or "")) is None:
         return None
-    return derivative.rules
+    is_needless = derivative.for_unknown_sizes and TupleType(node.checked_type for node in (call, *call.args)).is_static
+    return None if is_needless else derivative.rules
 
 
 def find_expansion(call: Call) -> Expr | None:
     """What to differentiate in place of a call that has no rules."""
-    define = _derivative_of(call).equivalent
+    define = EQUIVALENTS.get(op_name(call) or "")
     return define(*call.args, **call.attrs) if define else expand(call)

@@ -1,12 +1,12 @@
 """Convolutions in one, two and three dimensions."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from relay.ir import dims
 from relay.ir.attrs import Dims, DType, Ints
-from relay.ir.declaration import Fusion, Precision
+from relay.ir.declaration import AttributeTable, Fusion, Precision
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import operator
@@ -171,77 +171,30 @@ def infer_weight(
     return [data.with_shape(transform_shape(shape, plain, kernel_layout))]
 
 
-def make_convolution_rule(rank: int, result_type: Callable[..., Type]) -> Callable[..., Type]:
-    """A rule with the signature of `nn.conv2d` and its like, which passes all that it is given to `result_type`."""
-
-    def rule(
-        data: TensorType,
-        weight: TensorType,
-        *,
-        strides: Ints = (1,) * rank,
-        padding: Ints = (0, 0) if rank == 1 else (0,) * rank,
-        dilation: Ints = (1,) * rank,
-        groups: int = 1,
-        channels: Dim | None = None,
-        kernel_size: Dims | None = None,
-        data_layout: str = "NC" + spatial_axes(rank),
-        kernel_layout: str = "OI" + spatial_axes(rank),
-        out_layout: str = "",
-        out_dtype: DType = "",
-    ) -> Type:
-        require_length(strides, rank, "strides")
-        layouts = (data_layout, kernel_layout, out_layout)
-        return result_type(data, weight, out_dtype, strides, padding, dilation, groups, channels, kernel_size, *layouts)
-
-    return rule
+def list_convolution_attributes(rank: int, *, transposed: bool = False) -> AttributeTable:
+    table: AttributeTable = {
+        "strides": (Ints, (1,) * rank),
+        "padding": (Ints, (0, 0) if rank == 1 and not transposed else (0,) * rank),
+        "dilation": (Ints, (1,) * rank),
+        "groups": (int, 1),
+        "channels": (Dim | None, None),
+        "kernel_size": (Dims | None, None),
+        "data_layout": (str, "NC" + spatial_axes(rank)),
+        "kernel_layout": (str, ("IO" if transposed else "OI") + spatial_axes(rank)),
+        "out_layout": (str, ""),
+        "out_dtype": (DType, ""),
+    }
+    first = {name: table[name] for name in ("channels", "kernel_size", "strides")}
+    return {**first, "output_padding": (Ints, (0,) * rank), **table} if transposed else table
 
 
-def _transposed_rule(rank: int) -> Callable[..., Type]:
-    def rule(
-        data: TensorType,
-        weight: TensorType,
-        *,
-        channels: Dim | None = None,
-        kernel_size: Dims | None = None,
-        strides: Ints = (1,) * rank,
-        output_padding: Ints = (0,) * rank,
-        padding: Ints = (0,) * rank,
-        dilation: Ints = (1,) * rank,
-        groups: int = 1,
-        data_layout: str = "NC" + spatial_axes(rank),
-        kernel_layout: str = "IO" + spatial_axes(rank),
-        out_layout: str = "",
-        out_dtype: DType = "",
-    ) -> Type:
-        require_length(strides, rank, "strides")
-        geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
-        return _infer_convolution(data, weight, out_dtype, *geometry, output_padding)
-
-    return rule
+CONV2D, CONV2D_TRANSPOSE = list_convolution_attributes(2), list_convolution_attributes(2, transposed=True)
 
 
-def _infer_convolution(data: TensorType, weight: TensorType, out_dtype: str, *geometry: Any) -> Type:
-    plan = plan_convolution(data.shape, weight.shape, *geometry)
-    return TensorType(plan.result.stored_shape, out_dtype or data.dtype)
-
-
-def _weight_gradient(
-    grad: TensorType,
-    data: TensorType,
-    out_dtype: str,
-    strides: Ints,
-    padding: Ints,
-    dilation: Ints,
-    groups: int,
-    channels: Dim | None,
-    kernel_size: Dims | None,
-    *layouts: str,
-) -> Type:
-    require(kernel_size, "kernel_size must be given")
-    plan = plan_backward_weight(grad.shape, data.shape, strides, padding, dilation, groups, kernel_size or (), *layouts)
-    made = plan.result.shape[1]
-    require(channels is None or dims.may_equal(channels, made), f"channels is {channels}, but the gradient has {made}")
-    return TensorType(plan.weight.stored_shape, out_dtype or grad.dtype)
+def infer_convolution(rank: int, data: TensorType, weight: TensorType, attrs: Mapping[str, Any]) -> Type:
+    require_length(attrs["strides"], rank, "strides")
+    plan = plan_convolution(data.shape, weight.shape, **attrs)
+    return TensorType(plan.result.stored_shape, attrs["out_dtype"] or data.dtype)
 
 
 def _macs(image: TensorType, layout: str, weight: TensorType) -> Dim:
@@ -271,38 +224,34 @@ _TRANSPOSED = """The gradient of `nn.conv{0}d` with respect to its data: each el
 
 `padding` is cut from the result, and `output_padding` is added to the end of each axis."""
 
+
+def _declare(name: str, rank: int, *, transposed: bool = False, **facts: Any) -> None:
+    shares, decides = list_convolution_attributes(rank, transposed=transposed), partial(infer_weight, rank=rank)
+    macs = transposed_macs if transposed else convolution_macs
+
+    @operator(name, Fusion.ANCHOR, shares=shares, decides=decides, spatial_rank=rank, macs=macs, **facts)
+    def rule(data: TensorType, weight: TensorType, **attrs: Any) -> Type:
+        return infer_convolution(rank, data, weight, attrs)
+
+
 for _rank in (1, 2, 3):
-    _declare = partial(
-        operator,
-        fusion=Fusion.ANCHOR,
-        decides=partial(infer_weight, rank=_rank),
-        spatial_rank=_rank,
-        precision=Precision.ALWAYS,
-    )
-    _declare(f"nn.conv{_rank}d", doc=_CONVOLUTION, macs=convolution_macs)(
-        make_convolution_rule(_rank, _infer_convolution)
-    )
-    _declare(
-        f"nn.conv{_rank}d_transpose", doc=_TRANSPOSED.format(_rank), short_padding=_rank == 1, macs=transposed_macs
-    )(_transposed_rule(_rank))
-
+    _of_rank = partial(_declare, rank=_rank, precision=Precision.ALWAYS)
+    _of_rank(f"nn.conv{_rank}d", doc=_CONVOLUTION)
+    _of_rank(f"nn.conv{_rank}d_transpose", transposed=True, doc=_TRANSPOSED.format(_rank), short_padding=_rank == 1)
 for _name in ("nn.contrib_conv2d_NCHWc", "nn.contrib_depthwise_conv2d_NCHWc"):
-    operator(
-        _name,
-        Fusion.ANCHOR,
-        doc="`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels.",
-        decides=partial(infer_weight, rank=2),
-        spatial_rank=2,
-        macs=convolution_macs,
-    )(make_convolution_rule(2, _infer_convolution))
+    _declare(_name, 2, doc="`nn.conv2d`, under the name that TVM gives it for layouts with blocks of channels.")
 
-operator(
-    "nn.conv2d_backward_weight",
-    Fusion.ANCHOR,
-    doc="""The gradient of `nn.conv2d` with respect to its weight, from the gradient of its result and from its data.
 
-`data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the weight.
-`kernel_size` must be given.""",
-    spatial_rank=2,
-    macs=_weight_gradient_macs,
-)(make_convolution_rule(2, _weight_gradient))
+@operator("nn.conv2d_backward_weight", Fusion.ANCHOR, shares=CONV2D, spatial_rank=2, macs=_weight_gradient_macs)
+def backward_weight(data: TensorType, weight: TensorType, *, channels: Dim | None, **attrs: Any) -> Type:
+    """The gradient of `nn.conv2d` with respect to its weight, from the gradient of its result and from its data.
+
+    `data_layout` is the layout of the first input, `kernel_layout` that of the second, and `out_layout` that of the
+    weight. `kernel_size` must be given.
+    """
+    require_length(attrs["strides"], 2, "strides")
+    require(attrs["kernel_size"], "kernel_size must be given")
+    plan = plan_backward_weight(data.shape, weight.shape, **attrs)
+    made = plan.result.shape[1]
+    require(channels is None or dims.may_equal(channels, made), f"channels is {channels}, but the gradient has {made}")
+    return TensorType(plan.weight.stored_shape, attrs["out_dtype"] or data.dtype)

@@ -4,6 +4,9 @@ Each keeps the static form's attributes, as TVM prints them, but the input overr
 Such an input may have any dtype, as long as its values are whole.
 """
 
+from functools import partial
+from typing import Any
+
 from relay.ir import dims
 from relay.ir.attrs import Attrs, DType, Ints
 from relay.ir.declaration import DynamicForm, Fusion, NonZero, Precision
@@ -15,38 +18,30 @@ from relay.ir.ops.creation import full
 from relay.ir.ops.indexing import one_hot
 from relay.ir.ops.shapes import expand_dims, insert_dims, require_stretches, shape_held_by
 from relay.ir.ops.slices import SliceMode
-from relay.ir.ops.sorting import TopKResult, topk_type
+from relay.ir.ops.sorting import TOPK, infer_topk
 from relay.ir.types import TensorType, Type
+
+_rearrangement = partial(operator, fusion=Fusion.INJECTIVE, precision=Precision.FOLLOW)
 
 
 def _require_one_number(tensor: TensorType, name: str) -> None:
     require(tensor.rank <= 1 and dims.may_equal(dims.product(tensor.shape), 1), f"{name} must be one number: {tensor}")
 
 
-@operator("dyn.reshape", Fusion.INJECTIVE, twin=DynamicForm("reshape", ("newshape",)), precision=Precision.FOLLOW)
+@_rearrangement("dyn.reshape", twin=DynamicForm("reshape", ("newshape",)))
 def reshape(data: TensorType, sizes: TensorType, *, newshape: Ints | None = (), allowzero: bool = False) -> Type:
     """`reshape`, with the vector `sizes` as `newshape`. The result's rank is the length of that vector."""
     return data.with_shape(shape_held_by(sizes, "sizes"))
 
 
-@operator(
-    "dyn.expand_dims",
-    Fusion.INJECTIVE,
-    twin=DynamicForm("expand_dims", ("axis",), takes_constants=True),
-    precision=Precision.FOLLOW,
-)
+@_rearrangement("dyn.expand_dims", twin=DynamicForm("expand_dims", ("axis",), takes_constants=True))
 def dynamic_expand_dims(data: TensorType, axis: TensorType, *, num_newaxis: int = 1) -> Type:
     """`expand_dims`, with `axis` as an input."""
     _require_one_number(axis, "axis")
     return data.with_shape([ANY] * expand_dims(data, axis=0, num_newaxis=num_newaxis).rank)
 
 
-@operator(
-    "dyn.squeeze",
-    Fusion.INJECTIVE,
-    twin=DynamicForm("squeeze", ("axis",), left=Attrs(axis=())),
-    precision=Precision.FOLLOW,
-)
+@_rearrangement("dyn.squeeze", twin=DynamicForm("squeeze", ("axis",), left=Attrs(axis=())))
 def squeeze(data: TensorType, axes: TensorType, *, axis: Ints | None = None) -> Type:
     """`squeeze`, with the vector `axes` as `axis`."""
     count = len(shape_held_by(axes, "axes"))
@@ -65,27 +60,20 @@ def broadcast_to(data: TensorType, sizes: NonZero, *, shape: Ints | None = None,
     return result
 
 
-@operator("dyn.tile", Fusion.INJECTIVE, twin=DynamicForm("tile", ("reps",)), precision=Precision.FOLLOW)
+@_rearrangement("dyn.tile", twin=DynamicForm("tile", ("reps",)))
 def tile(data: TensorType, counts: NonZero, *, reps: Ints | None = ()) -> Type:
     """`tile`, with the vector `counts` as `reps`."""
     return data.with_shape([ANY] * max(data.rank, len(shape_held_by(counts, "counts"))))
 
 
-@operator(
-    "dyn.zeros",
-    Fusion.ELEMENTWISE,
-    doc="`zeros`, with the vector `sizes` as `shape`.",
-    twin=DynamicForm("zeros", ("shape",)),
-)
-@operator(
-    "dyn.ones",
-    Fusion.ELEMENTWISE,
-    doc="`ones`, with the vector `sizes` as `shape`.",
-    twin=DynamicForm("ones", ("shape",)),
-)
 def infer_filled(sizes: NonZero, *, shape: Ints | None = None, dtype: DType = "") -> Type:
     require(dtype, "dtype must be given")
     return TensorType(shape_held_by(sizes, "sizes"), dtype)
+
+
+for _name in ("zeros", "ones"):
+    _doc = f"`{_name}`, with the vector `sizes` as `shape`."
+    operator(f"dyn.{_name}", Fusion.ELEMENTWISE, doc=_doc, twin=DynamicForm(_name, ("shape",)))(infer_filled)
 
 
 @operator("dyn.full", Fusion.ELEMENTWISE, twin=DynamicForm("full", ("shape",)), precision=Precision.FOLLOW)
@@ -94,12 +82,7 @@ def dynamic_full(fill_value: TensorType, sizes: NonZero, *, shape: Ints | None =
     return full(fill_value, shape=(), dtype=dtype).with_shape(shape_held_by(sizes, "sizes"))
 
 
-@operator(
-    "dyn.strided_slice",
-    Fusion.INJECTIVE,
-    twin=DynamicForm("strided_slice", ("begin", "end", "strides")),
-    precision=Precision.FOLLOW,
-)
+@_rearrangement("dyn.strided_slice", twin=DynamicForm("strided_slice", ("begin", "end", "strides")))
 def strided_slice(
     data: TensorType,
     starts: TensorType,
@@ -136,17 +119,8 @@ def dynamic_one_hot(
     return one_hot(indices, on_value, off_value, dtype=dtype).with_shape(insert_dims(indices.shape, axis, ANY))
 
 
-@operator("dyn.topk", twin=DynamicForm("topk", ("k",)))
-def topk(
-    data: TensorType,
-    count: NonZero,
-    *,
-    k: int | None = None,
-    axis: int = -1,
-    ret_type: TopKResult = "both",
-    is_ascend: bool = False,
-    dtype: DType = "",
-) -> Type:
+@operator("dyn.topk", shares={"k": (int | None, None), **TOPK}, twin=DynamicForm("topk", ("k",)))
+def topk(data: TensorType, count: NonZero, **attrs: Any) -> Type:
     """`topk`, with the number `count` as `k`."""
     _require_one_number(count, "count")
-    return topk_type(data, ANY, axis, ret_type, dtype)
+    return infer_topk(data, ANY, **attrs)

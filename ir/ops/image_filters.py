@@ -3,15 +3,17 @@
 from typing import Any, Literal
 
 from relay.ir import dims
-from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.attrs import DType, Ints
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import common_dtype, require_length, require_rank, require_shape
-from relay.ir.ops.convolution import Convolution, convolution_macs, infer_weight, plan_convolution
+from relay.ir.ops.convolution import CONV2D, Convolution, convolution_macs, infer_weight, plan_convolution
 from relay.ir.ops.layout import transform_shape
 from relay.ir.ops.windows import Window, make_window
 from relay.ir.types import TensorType, Type
+
+_WINDOW = {name: CONV2D[name] for name in ("strides", "padding", "dilation")}
 
 
 def _offset_shape(plan: Convolution, deformable_groups: int) -> Shape:
@@ -35,35 +37,23 @@ def _deformable_macs(result: TensorType, data: Type, offset: Type, weight: Tenso
 
 
 @operator(
-    "nn.deformable_conv2d", Fusion.ANCHOR, decides=_implied_offset_and_weight, spatial_rank=2, macs=_deformable_macs
+    "nn.deformable_conv2d",
+    Fusion.ANCHOR,
+    shares={**_WINDOW, "deformable_groups": (int, 1), **CONV2D},
+    decides=_implied_offset_and_weight,
+    spatial_rank=2,
+    macs=_deformable_macs,
 )
-def deformable_conv2d(
-    data: TensorType,
-    offset: TensorType,
-    weight: TensorType,
-    *,
-    strides: Ints = (1, 1),
-    padding: Ints = (0, 0),
-    dilation: Ints = (1, 1),
-    deformable_groups: int = 1,
-    groups: int = 1,
-    channels: Dim | None = None,
-    kernel_size: Dims | None = None,
-    data_layout: str = "NCHW",
-    kernel_layout: str = "OIHW",
-    out_layout: str = "",
-    out_dtype: DType = "",
-) -> Type:
+def deformable_conv2d(data: TensorType, offset: TensorType, weight: TensorType, **attrs: Any) -> Type:
     """`nn.conv2d` in which each tap, at each position, is moved by `offset` and read by bilinear interpolation.
 
     `offset` has the layout of `data` and the result's height and width. Its channels run over (deformable group of the
     data's channels, tap, y then x). A tap at a negative coordinate reads 0, and so do pixels past the far edges.
     """
-    require_length(strides, 2, "strides")
-    geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
-    plan = plan_convolution(data.shape, weight.shape, *geometry)
-    require_shape(offset, _offset_shape(plan, deformable_groups), "offset")
-    return TensorType(plan.result.stored_shape, out_dtype or common_dtype(data, offset))
+    require_length(attrs["strides"], 2, "strides")
+    plan = plan_convolution(data.shape, weight.shape, **attrs)
+    require_shape(offset, _offset_shape(plan, attrs["deformable_groups"]), "offset")
+    return TensorType(plan.result.stored_shape, attrs["out_dtype"] or common_dtype(data, offset))
 
 
 def dilation_window(size: Shape, strides: Ints, dilations: Ints, padding: Ints) -> Window:

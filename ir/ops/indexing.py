@@ -116,6 +116,12 @@ def scatter_elements(
     return data
 
 
+@operator("scatter")
+def scatter(data: TensorType, indices: TensorType, updates: TensorType, *, axis: int = 0) -> Type:
+    """The old name of `scatter_elements`, as which the parser reads it."""
+    return scatter_elements(data, indices, updates, axis=axis)
+
+
 @operator("scatter_nd", precision=Precision.FOLLOW)
 def scatter_nd(
     data: TensorType,

@@ -1,12 +1,13 @@
 """Normalisations and dropout, as they are at inference. A normalisation runs only on floats."""
 
 from collections.abc import Callable
+from typing import Any
 
 from relay.ir import dims
-from relay.ir.attrs import Ints
-from relay.ir.declaration import Fusion, Precision
+from relay.ir.attrs import NO_ATTRS, Ints
+from relay.ir.declaration import AttributeTable, Fusion, Precision
 from relay.ir.errors import require
-from relay.ir.op import operator
+from relay.ir.op import Rule, operator
 from relay.ir.ops.constraints import common_dtype, require_shape
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -27,38 +28,26 @@ def require_vectors(data: TensorType, axis: int, **vectors: TensorType) -> None:
         common_dtype(data, vector)
 
 
-@operator("nn.batch_norm", Fusion.ANCHOR, decides=decide_vectors(4), precision=Precision.FOLLOW)
+def _norm(name: str, vectors: int, axis: int, own: AttributeTable = NO_ATTRS, **facts: Any) -> Callable[[Rule], Rule]:
+    shares = {**own, "axis": (int, axis), "epsilon": (float, 1e-5), "center": (bool, True), "scale": (bool, True)}
+    return operator(name, shares=shares, decides=decide_vectors(vectors), **facts)
+
+
+@_norm("nn.batch_norm", vectors=4, axis=1, fusion=Fusion.ANCHOR, precision=Precision.FOLLOW)
 def batch_norm(
-    data: TensorType,
-    gamma: TensorType,
-    beta: TensorType,
-    moving_mean: TensorType,
-    moving_var: TensorType,
-    *,
-    axis: int = 1,
-    epsilon: float = 1e-5,
-    center: bool = True,
-    scale: bool = True,
+    data: TensorType, gamma: TensorType, beta: TensorType, moving_mean: TensorType, moving_var: TensorType, **attrs: Any
 ) -> Type:
     """`(data - moving_mean) / sqrt(moving_var + epsilon) * gamma + beta`, in a tuple with the unchanged moments.
 
     The four vectors lie along `axis`. `gamma` is used only with `scale`, and `beta` only with `center`.
     """
+    axis = attrs["axis"]
     require_vectors(data, axis, gamma=gamma, beta=beta, moving_mean=moving_mean, moving_var=moving_var)
     return TupleType([data, vector_along(data, axis), vector_along(data, axis)])
 
 
-@operator("nn.layer_norm", decides=decide_vectors(2))
-def layer_norm(
-    data: TensorType,
-    gamma: TensorType,
-    beta: TensorType,
-    *,
-    axis: int = -1,
-    epsilon: float = 1e-5,
-    center: bool = True,
-    scale: bool = True,
-) -> Type:
+@_norm("nn.layer_norm", vectors=2, axis=-1)
+def layer_norm(data: TensorType, gamma: TensorType, beta: TensorType, *, axis: int, **_: object) -> Type:
     """`(data - mean) / sqrt(variance + epsilon) * gamma + beta`, with the moments taken over `axis`.
 
     The two vectors lie along `axis`. `gamma` is used only with `scale`, and `beta` only with `center`.
@@ -67,34 +56,15 @@ def layer_norm(
     return data
 
 
-@operator("nn.instance_norm", decides=decide_vectors(2))
-def instance_norm(
-    data: TensorType,
-    gamma: TensorType,
-    beta: TensorType,
-    *,
-    axis: int = 1,
-    epsilon: float = 1e-5,
-    center: bool = True,
-    scale: bool = True,
-) -> Type:
+@_norm("nn.instance_norm", vectors=2, axis=1)
+def instance_norm(data: TensorType, gamma: TensorType, beta: TensorType, *, axis: int, **_: object) -> Type:
     """As `nn.layer_norm`, but with the moments taken over all axes except the first and `axis`. Rank is 3 or more."""
     require(data.rank >= 3, f"data must have rank 3 or more, but is {data}")
     return layer_norm(data, gamma, beta, axis=axis)
 
 
-@operator("nn.group_norm", decides=decide_vectors(2))
-def group_norm(
-    data: TensorType,
-    gamma: TensorType,
-    beta: TensorType,
-    *,
-    num_groups: int = 0,
-    axis: int = 1,
-    epsilon: float = 1e-5,
-    center: bool = True,
-    scale: bool = True,
-) -> Type:
+@_norm("nn.group_norm", vectors=2, axis=1, own={"num_groups": (int, 0)})
+def group_norm(data: TensorType, gamma: TensorType, beta: TensorType, *, num_groups: int, axis: int, **_: Any) -> Type:
     """As `nn.layer_norm`, but `axis` divides into `num_groups`, and the moments are those of a group in one sample.
 
     The axes before `axis` count the samples. If it is the last, as in NHWC, only the first does.

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 from relay.ir import dims
-from relay.ir.attrs import Dims, DType, Ints
-from relay.ir.dims import Dim
-from relay.ir.errors import require
+from relay.ir.attrs import NO_ATTRS, DType
+from relay.ir.declaration import REQUIRED, AttributeTable
+from relay.ir.errors import require, require_value
 from relay.ir.op import Fusion, operator
-from relay.ir.ops.constraints import require_length, require_rank
-from relay.ir.ops.convolution import infer_weight, make_convolution_rule, plan_convolution
+from relay.ir.ops.constraints import require_rank
+from relay.ir.ops.convolution import infer_convolution, infer_weight, list_convolution_attributes
 from relay.ir.ops.layout import ceil_divide
-from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType, Type
 
 
@@ -59,63 +58,22 @@ def nnpack_weight_transform(weight: TensorType, *, convolution_algorithm: int, o
     return TensorType((*weight.shape[:2], 8, 8), out_dtype or weight.dtype)
 
 
-def _infer_packed_convolution(data: TensorType, packed: TensorType, out_dtype: str, *geometry: Any) -> Type:
-    """The attributes alone decide the result, since the packed weight's shape is the back end's choice."""
-    strides, _, _, groups, channels, kernel_size, data_layout, kernel_layout, _ = geometry
-    [weight] = infer_weight(
-        data,
-        rank=len(strides),
-        groups=groups,
-        channels=channels,
-        kernel_size=kernel_size,
-        data_layout=data_layout,
-        kernel_layout=kernel_layout,
-    )
-    require(weight, "channels and kernel_size must be given")
-    plan = plan_convolution(data.shape, (weight or packed).shape, *geometry)
-    return TensorType(plan.result.stored_shape, out_dtype or data.dtype)
-
-
-def _winograd_rule(rank: int) -> Callable[..., Type]:
-    def rule(
-        data: TensorType,
-        weight: TensorType,
-        *,
-        tile_size: int,
-        strides: Ints = (1,) * rank,
-        padding: Ints = (0,) * rank,
-        dilation: Ints = (1,) * rank,
-        groups: int = 1,
-        channels: Dim | None = None,
-        kernel_size: Dims | None = None,
-        data_layout: str = "NC" + spatial_axes(rank),
-        kernel_layout: str = "OI" + spatial_axes(rank),
-        out_layout: str = "",
-        out_dtype: DType = "",
-    ) -> Type:
-        """A convolution whose weight is already in the Winograd domain. It needs `channels` and `kernel_size`."""
-        require_length(strides, rank, "strides")
-        layouts = (data_layout, kernel_layout, out_layout)
-        return _infer_packed_convolution(
-            data, weight, out_dtype, strides, padding, dilation, groups, channels, kernel_size, *layouts
-        )
-
-    return rule
-
-
 _PRIVATE = "the form of its weight is private to the TVM back end that made it"
 
-for _rank in (2, 3):
-    _prefix = f"nn.contrib_conv{_rank}d_winograd"
-    operator(f"{_prefix}_weight_transform", Fusion.ANCHOR)(_winograd_weight_rule(_rank))
-    operator(f"{_prefix}_without_weight_transform", Fusion.ANCHOR, cannot_run=_PRIVATE, spatial_rank=_rank)(
-        _winograd_rule(_rank)
-    )
 
-operator(
-    "nn.contrib_conv2d_gemm_without_weight_transform",
-    Fusion.ANCHOR,
-    spatial_rank=2,
-    doc="A convolution whose weight is already cut into tiles. It needs `channels` and `kernel_size`.",
-    cannot_run=_PRIVATE,
-)(make_convolution_rule(2, _infer_packed_convolution))
+def _declare_packed(name: str, rank: int, form: str, own: AttributeTable = NO_ATTRS) -> None:
+    doc = f"A convolution whose weight is already {form}. It needs `channels` and `kernel_size`."
+    shares = {**own, **list_convolution_attributes(rank)}
+
+    @operator(name, Fusion.ANCHOR, doc=doc, shares=shares, cannot_run=_PRIVATE, spatial_rank=rank)
+    def rule(data: TensorType, weight: TensorType, **attrs: Any) -> Type:
+        # The attributes alone decide the result, since the packed weight's shape is the back end's choice.
+        [plain] = infer_weight(data, rank=rank, **attrs)
+        return infer_convolution(rank, data, require_value(plain, "channels and kernel_size must be given"), attrs)
+
+
+for _rank in (2, 3):
+    _prefix, _tile = f"nn.contrib_conv{_rank}d_winograd", {"tile_size": (int, REQUIRED)}
+    operator(f"{_prefix}_weight_transform", Fusion.ANCHOR)(_winograd_weight_rule(_rank))
+    _declare_packed(f"{_prefix}_without_weight_transform", _rank, "in the Winograd domain", _tile)
+_declare_packed("nn.contrib_conv2d_gemm_without_weight_transform", 2, "cut into tiles")

@@ -1,12 +1,12 @@
 """Pools: the maximum or the average of each window."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from relay.ir import dims
 from relay.ir.attrs import Dims, Ints
-from relay.ir.declaration import Fusion, Precision
+from relay.ir.declaration import REQUIRED, AttributeTable, Fusion, Precision
 from relay.ir.dims import Shape
 from relay.ir.errors import require
 from relay.ir.op import operator
@@ -66,127 +66,75 @@ def plan_adaptive_pool(shape: Shape, rank: int, output_size: Dims | None, layout
     return Pool(axes, _replace_lengths(shape, axes, lengths), None)
 
 
-def _infer_pool(data: TensorType, rank: int, pool_size: Ints, *geometry: Any) -> TensorType:
-    require_length(pool_size, rank, "pool_size")
-    return data.with_shape(plan_pool(data.shape, pool_size, *geometry).shape)
+def list_pool_attributes(kind: str, rank: int) -> AttributeTable:
+    return {
+        "pool_size": (Ints, REQUIRED),
+        "strides": (Ints, (1,) * rank),
+        "dilation": (Ints, (1,) * rank),
+        "padding": (Ints, (0,) * rank),
+        **_list_layouts(rank),
+        "ceil_mode": (bool, False),
+        **({"count_include_pad": (bool, False)} if kind == "avg" else {}),
+    }
 
 
-def _max_pool_rule(rank: int) -> Callable[..., Type]:
-    def rule(
-        data: TensorType,
-        *,
-        pool_size: Ints,
-        strides: Ints = (1,) * rank,
-        dilation: Ints = (1,) * rank,
-        padding: Ints = (0,) * rank,
-        layout: str = "NC" + spatial_axes(rank),
-        out_layout: str = "",
-        ceil_mode: bool = False,
-    ) -> Type:
-        """The maximum of each window. Padding never wins; a window with no data gives the least finite value.
-
-        `padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
-        windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.
-        """
-        return _infer_pool(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
-
-    return rule
+def _list_layouts(rank: int) -> AttributeTable:
+    return {"layout": (str, "NC" + spatial_axes(rank)), "out_layout": (str, "")}
 
 
-def _avg_pool_rule(rank: int) -> Callable[..., Type]:
-    def rule(
-        data: TensorType,
-        *,
-        pool_size: Ints,
-        strides: Ints = (1,) * rank,
-        dilation: Ints = (1,) * rank,
-        padding: Ints = (0,) * rank,
-        layout: str = "NC" + spatial_axes(rank),
-        out_layout: str = "",
-        ceil_mode: bool = False,
-        count_include_pad: bool = False,
-    ) -> Type:
-        """The average of each window, which is placed as a max pool's is. Integers round towards zero.
-
-        With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
-        no data gives zero.
-        """
-        return _infer_pool(data, rank, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
-
-    return rule
+def infer_pool(rank: int, data: TensorType, attrs: Mapping[str, Any]) -> TensorType:
+    require_length(attrs["pool_size"], rank, "pool_size")
+    return data.with_shape(plan_pool(data.shape, **attrs).shape)
 
 
-def _adaptive_rule(rank: int) -> Callable[..., Type]:
-    def rule(
-        data: TensorType,
-        *,
-        output_size: Dims | None = (),
-        layout: str = "NC" + spatial_axes(rank),
-        out_layout: str = "",
-    ) -> Type:
-        return data.with_shape(plan_adaptive_pool(data.shape, rank, output_size, layout, out_layout).shape)
-
-    return rule
+def _infer_global_pool(data: TensorType, **layouts: str) -> Type:
+    return data.with_shape(plan_adaptive_pool(data.shape, 2, (1,), **layouts).shape)
 
 
-def _global_rule(data: TensorType, *, layout: str = "NCHW", out_layout: str = "") -> Type:
-    return data.with_shape(plan_adaptive_pool(data.shape, 2, (1,), layout, out_layout).shape)
-
-
-def _pool_gradient(grad: TensorType, data: TensorType, *geometry: Any) -> Type:
-    require_shape(grad, _infer_pool(data, 2, *geometry).shape, "grad")
+def _infer_gradient(grad: TensorType, data: TensorType, **attrs: Any) -> Type:
+    require_shape(grad, infer_pool(2, data, attrs).shape, "grad")
     common_dtype(grad, data)
     return data
 
 
-@operator("nn.max_pool2d_grad", Fusion.ANCHOR, spatial_rank=2, short_padding=True)
-def max_pool2d_grad(
-    grad: TensorType,
-    data: TensorType,
-    *,
-    pool_size: Ints,
-    strides: Ints = (1, 1),
-    dilation: Ints = (1, 1),
-    padding: Ints = (0, 0),
-    layout: str = "NCHW",
-    out_layout: str = "",
-    ceil_mode: bool = False,
-) -> Type:
-    """The gradient of `nn.max_pool2d`. Of equal maxima, the first in the window's first row that has one gets it."""
-    return _pool_gradient(grad, data, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
+_SLIDING = {
+    "max": """The maximum of each window. Padding never wins; a window with no data gives the least finite value.
 
+`padding` is one number, one for each axis, or all befores and then all afters. In `ceil_mode` the number of
+windows is rounded up. `layout` must not split a spatial axis, and `out_layout` must be empty or the same.""",
+    "avg": """The average of each window, which is placed as a max pool's is. Integers round towards zero.
 
-@operator("nn.avg_pool2d_grad", Fusion.ANCHOR, spatial_rank=2, short_padding=True)
-def avg_pool2d_grad(
-    grad: TensorType,
-    data: TensorType,
-    *,
-    pool_size: Ints,
-    strides: Ints = (1, 1),
-    dilation: Ints = (1, 1),
-    padding: Ints = (0, 0),
-    layout: str = "NCHW",
-    out_layout: str = "",
-    ceil_mode: bool = False,
-    count_include_pad: bool = False,
-) -> Type:
-    """The gradient of `nn.avg_pool2d`."""
-    return _pool_gradient(grad, data, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
-
-
+With `count_include_pad`, padding counts as zeros, but what `ceil_mode` adds past it never does. A window with
+no data gives zero.""",
+}
 _ADAPTIVE = """The {} of windows that are spread evenly, so that the spatial axes get `output_size`.
 
 That is one size for each axis, one for all, or none to keep the input's. Neighbouring windows may overlap."""
 
-for _rank in (1, 2, 3):
-    _declare = partial(operator, fusion=Fusion.ANCHOR, spatial_rank=_rank, precision=Precision.FOLLOW)
-    _declare(f"nn.max_pool{_rank}d")(_max_pool_rule(_rank))
-    _declare(f"nn.avg_pool{_rank}d")(_avg_pool_rule(_rank))
+_anchor = partial(operator, fusion=Fusion.ANCHOR)
+
+
+def _declare_of_rank(kind: str, rank: int, word: str, precision: Precision) -> None:
+    declare = partial(_anchor, spatial_rank=rank)
+    sliding, adaptive = list_pool_attributes(kind, rank), {"output_size": (Dims | None, ()), **_list_layouts(rank)}
+
+    @declare(f"nn.{kind}_pool{rank}d", doc=_SLIDING[kind], shares=sliding, precision=Precision.FOLLOW)
+    def infer_sliding(data: TensorType, **attrs: Any) -> Type:
+        return infer_pool(rank, data, attrs)
+
+    @declare(f"nn.adaptive_{kind}_pool{rank}d", doc=_ADAPTIVE.format(word), shares=adaptive, precision=precision)
+    def infer_adaptive(data: TensorType, **attrs: Any) -> Type:
+        return data.with_shape(plan_adaptive_pool(data.shape, rank, **attrs).shape)
+
+
 # An average over a whole image is a long sum, which a narrow float would spoil.
-for _kind, _word, _precision in (("max", "maximum", Precision.FOLLOW), ("avg", "average", Precision.NEVER)):
-    _declare = partial(operator, fusion=Fusion.ANCHOR, precision=_precision)
-    _declare(f"nn.global_{_kind}_pool2d", doc=f"The {_word} over H and W, which get size 1.")(_global_rule)
+for _kind, _word, _precision, _ties in (
+    ("max", "maximum", Precision.FOLLOW, " Of equal maxima, the first in the window's first row that has one gets it."),
+    ("avg", "average", Precision.NEVER, ""),
+):
     for _rank in (1, 2, 3):
-        _declare(f"nn.adaptive_{_kind}_pool{_rank}d", doc=_ADAPTIVE.format(_word), spatial_rank=_rank)(
-            _adaptive_rule(_rank)
-        )
+        _declare_of_rank(_kind, _rank, _word, _precision)
+    _doc = f"The {_word} over H and W, which get size 1."
+    _anchor(f"nn.global_{_kind}_pool2d", doc=_doc, shares=_list_layouts(2), precision=_precision)(_infer_global_pool)
+    _doc, _shares = f"The gradient of `nn.{_kind}_pool2d`.{_ties}", list_pool_attributes(_kind, 2)
+    _anchor(f"nn.{_kind}_pool2d_grad", doc=_doc, shares=_shares, spatial_rank=2, short_padding=True)(_infer_gradient)

@@ -1,20 +1,20 @@
 """Arithmetic and layers on quantized tensors. Each has the shape of the ordinary operator that it is named after."""
 
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from relay.ir import dims
-from relay.ir.attrs import Dims, DType, Ints
+from relay.ir.attrs import DType
 from relay.ir.declaration import Fusion, NonZero, NonZeros, Tensors
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import operator
 from relay.ir.ops import products, shapes
 from relay.ir.ops.constraints import common_dtype, require_dtype, require_float, require_length
-from relay.ir.ops.convolution import Convolution, convolution_macs, plan_convolution, transposed_macs
+from relay.ir.ops.convolution import CONV2D, CONV2D_TRANSPOSE, convolution_macs, plan_convolution, transposed_macs
 from relay.ir.ops.fixed_point import Rounding
 from relay.ir.ops.layout import parse_layout
-from relay.ir.ops.pooling import plan_pool
+from relay.ir.ops.pooling import infer_pool, list_pool_attributes
 from relay.ir.ops.quantization import (
     BYTES,
     OPERANDS,
@@ -25,6 +25,7 @@ from relay.ir.ops.quantization import (
 )
 from relay.ir.types import TensorType, Type
 
+_POOL = list_pool_attributes("avg", 2)
 _ACCUMULATORS = ("int16", "int32", "int64")
 _TFLITE_ACTIVATIONS = (*BYTES, "int16")
 
@@ -186,7 +187,7 @@ def softmax(
     return data.with_dtype("int16") if rounding == "TFLITE_INT16" else data
 
 
-@operator("qnn.avg_pool2d", Fusion.ANCHOR, spatial_rank=2, short_padding=True, is_quantized=True)
+@operator("qnn.avg_pool2d", Fusion.ANCHOR, shares=_POOL, spatial_rank=2, short_padding=True, is_quantized=True)
 def avg_pool2d(
     data: TensorType,
     input_scale: NonZero,
@@ -194,15 +195,8 @@ def avg_pool2d(
     output_scale: NonZero,
     output_zero_point: TensorType,
     *,
-    pool_size: Ints,
-    strides: Ints = (1, 1),
-    dilation: Ints = (1, 1),
-    padding: Ints = (0, 0),
-    layout: str = "NCHW",
-    out_layout: str = "",
-    ceil_mode: bool = False,
-    count_include_pad: bool = False,
     rounding: Rounding = "None",
+    **attrs: Any,
 ) -> Type:
     """`nn.avg_pool2d` of int8 or uint8 requantized to int32, saturated. Padding is 0, not the zero point.
 
@@ -210,9 +204,7 @@ def avg_pool2d(
     output should have the same scale and zero point.
     """
     _require_unary((data, input_scale, input_zero_point, output_scale, output_zero_point), rounding)
-    require_length(pool_size, 2, "pool_size")
-    pool = plan_pool(data.shape, pool_size, strides, dilation, padding, layout, out_layout, ceil_mode)
-    return data.with_shape(pool.shape)
+    return infer_pool(2, data, attrs)
 
 
 @operator("qnn.concatenate", Fusion.INJECTIVE, is_quantized=True)
@@ -248,70 +240,36 @@ def _require_product(
     require_parameter(weight_scale, "float32", "the second scale", *scale_lengths)
 
 
-def _infer_convolution(plan: Convolution, inputs: Tensors, out_dtype: str) -> Type:
-    weight = parse_layout(plan.weight.layout).sizes(inputs[1].shape)
-    scale_lengths = (plan.result.shape[1], weight["O"] * weight["I"] if plan.groups > 1 else 1)
-    _require_product(inputs, out_dtype, (weight["O"],), scale_lengths)
-    return TensorType(plan.result.stored_shape, out_dtype)
-
-
-@operator("qnn.conv2d", Fusion.ANCHOR, spatial_rank=2, macs=convolution_macs, is_quantized=True)
-def conv2d(
+@operator("qnn.conv2d", Fusion.ANCHOR, shares=CONV2D, spatial_rank=2, macs=convolution_macs, is_quantized=True)
+@operator(
+    "qnn.conv2d_transpose",
+    doc="`nn.conv2d_transpose` of integers less their zero points, with the inputs and dtypes of `qnn.conv2d`.",
+    shares=CONV2D_TRANSPOSE,
+    spatial_rank=2,
+    macs=transposed_macs,
+    is_quantized=True,
+)
+def convolution(
     data: TensorType,
     weight: TensorType,
     input_zero_point: TensorType,
     weight_zero_point: TensorType,
     input_scale: NonZero,
     weight_scale: NonZero,
-    *,
-    strides: Ints = (1, 1),
-    padding: Ints = (0, 0),
-    dilation: Ints = (1, 1),
-    groups: int = 1,
-    channels: Dim | None = None,
-    kernel_size: Dims | None = None,
-    data_layout: str = "NCHW",
-    kernel_layout: str = "OIHW",
-    out_layout: str = "",
-    out_dtype: DType = "",
+    **attrs: Any,
 ) -> Type:
     """`nn.conv2d` of 8-bit or 16-bit integers less their zero points, in `out_dtype`: int16, int32 or int64.
 
     The weight's zero point may be a vector along its axis O. Zero points are subtracted in twice the width of the wider
     input. The scales do not change the result: they record that its scale is their product.
     """
-    require_length(strides, 2, "strides")
-    geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
+    require_length(attrs["strides"], 2, "strides")
+    plan = plan_convolution(data.shape, weight.shape, **attrs)
+    sizes = parse_layout(plan.weight.layout).sizes(weight.shape)
+    scale_lengths = (plan.result.shape[1], sizes["O"] * sizes["I"] if plan.groups > 1 else 1)
     inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
-    return _infer_convolution(plan_convolution(data.shape, weight.shape, *geometry), inputs, out_dtype)
-
-
-@operator("qnn.conv2d_transpose", spatial_rank=2, macs=transposed_macs, is_quantized=True)
-def conv2d_transpose(
-    data: TensorType,
-    weight: TensorType,
-    input_zero_point: TensorType,
-    weight_zero_point: TensorType,
-    input_scale: NonZero,
-    weight_scale: NonZero,
-    *,
-    channels: Dim | None = None,
-    kernel_size: Dims | None = None,
-    strides: Ints = (1, 1),
-    output_padding: Ints = (0, 0),
-    padding: Ints = (0, 0),
-    dilation: Ints = (1, 1),
-    groups: int = 1,
-    data_layout: str = "NCHW",
-    kernel_layout: str = "IOHW",
-    out_layout: str = "",
-    out_dtype: DType = "",
-) -> Type:
-    """`nn.conv2d_transpose` of integers less their zero points, with the inputs and dtypes of `qnn.conv2d`."""
-    require_length(strides, 2, "strides")
-    geometry = (strides, padding, dilation, groups, channels, kernel_size, data_layout, kernel_layout, out_layout)
-    inputs = (data, weight, input_zero_point, weight_zero_point, input_scale, weight_scale)
-    return _infer_convolution(plan_convolution(data.shape, weight.shape, *geometry, output_padding), inputs, out_dtype)
+    _require_product(inputs, attrs["out_dtype"], (sizes["O"],), scale_lengths)
+    return TensorType(plan.result.stored_shape, attrs["out_dtype"])
 
 
 @operator("qnn.dense", Fusion.ANCHOR, macs=products.product_macs, is_quantized=True)

@@ -1,12 +1,12 @@
 """Resizing and upsampling of images of one, two or three dimensions."""
 
 import math
-from collections.abc import Callable
-from typing import Literal, TypeAlias
+from functools import partial
+from typing import Any, Literal, TypeAlias
 
 from relay.ir import dims, scalars
 from relay.ir.attrs import Attrs, Dims, DType, Floats
-from relay.ir.declaration import DynamicForm, Fusion, NonZero, Precision
+from relay.ir.declaration import REQUIRED, AttributeTable, DynamicForm, Fusion, NonZero, Precision
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
 from relay.ir.op import operator
@@ -20,6 +20,8 @@ CoordinateMode: TypeAlias = Literal[
     "half_pixel", "pytorch_half_pixel", "tf_half_pixel_for_nn", "asymmetric", "align_corners", "tf_crop_and_resize"
 ]
 PixelRounding: TypeAlias = Literal["", "round", "round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+
+_injective = partial(operator, fusion=Fusion.INJECTIVE)
 
 _RESIZE_DOC = """Interpolates the spatial axes to `size`, in float32 or wider, and casts the result to `out_dtype`.
 
@@ -62,76 +64,52 @@ def infer_resize(data: TensorType, layout: str, size: Shape) -> TensorType:
     return data.with_shape(shape)
 
 
-def _resize(default_layout: str) -> Callable[..., Type]:
-    rank = len(default_layout) - 2
+def _list_attributes(rank: int) -> AttributeTable:
+    return {
+        "size": (Dims | None, None),
+        "roi": (Floats | None, None),
+        "layout": (str, "NC" + spatial_axes(rank)),
+        "method": (Method, "linear"),
+        "coordinate_transformation_mode": (CoordinateMode, "half_pixel"),
+        "rounding_method": (PixelRounding, "round"),
+        "cubic_alpha": (float, -0.5),
+        "cubic_exclude": (int, 0),
+        "extrapolation_value": (float, 0.0),
+        "out_dtype": (DType, ""),
+    }
 
-    def resize(
-        data: TensorType,
-        *,
-        size: Dims | None = None,
-        roi: Floats | None = None,
-        layout: str = default_layout,
-        method: Method = "linear",
-        coordinate_transformation_mode: CoordinateMode = "half_pixel",
-        rounding_method: PixelRounding = "round",
-        cubic_alpha: float = -0.5,
-        cubic_exclude: int = 0,
-        extrapolation_value: float = 0.0,
-        out_dtype: DType = "",
-    ) -> Type:
+
+def _declare_resize(rank: int, doc: str, precision: Precision) -> None:
+    name, shares, whole = f"image.resize{rank}d", _list_attributes(rank), {"roi": (0.0, 0.0) * rank}
+
+    @_injective(name, doc=doc, shares=shares, spatial_rank=rank, instead_of_none=whole, precision=precision)
+    def resize(data: TensorType, *, size: Dims | None, roi: Floats | None, layout: str, **attrs: Any) -> Type:
         size = size or ()
         require_length(size, rank, "size")
-        if roi is not None or coordinate_transformation_mode == "tf_crop_and_resize":
+        if roi is not None or attrs["coordinate_transformation_mode"] == "tf_crop_and_resize":
             require(roi and len(roi) == 2 * rank and math.isfinite(sum(roi)), f"roi must be {2 * rank} finite numbers")
-        return infer_resize(data, layout, size).with_dtype(out_dtype)
-
-    return resize
+        return infer_resize(data, layout, size).with_dtype(attrs["out_dtype"])
 
 
-for _rank in (1, 2, 3):
-    operator(
-        f"image.resize{_rank}d",
-        Fusion.INJECTIVE,
-        doc={
-            1: "`image.resize2d` for one spatial axis.",
-            2: _RESIZE_DOC,
-            3: "`image.resize2d` for three spatial axes.",
-        }[_rank],
-        spatial_rank=_rank,
-        instead_of_none={"roi": (0.0, 0.0) * _rank},
-        precision=Precision.FOLLOW if _rank == 2 else Precision.NEVER,
-    )(_resize("NC" + spatial_axes(_rank)))
+_declare_resize(1, "`image.resize2d` for one spatial axis.", Precision.NEVER)
+_declare_resize(2, _RESIZE_DOC, Precision.FOLLOW)
+_declare_resize(3, "`image.resize2d` for three spatial axes.", Precision.NEVER)
 
 
-@operator(
+@_injective(
     "dyn.image.resize2d",
-    Fusion.INJECTIVE,
+    shares=_list_attributes(2),
     twin=DynamicForm("image.resize2d", ("size", "roi"), ("int64", "float32"), Attrs(size=(), roi=())),
 )
-def dyn_resize2d(
-    data: TensorType,
-    new_size: NonZero,
-    region: TensorType,
-    *,
-    size: Dims | None = None,
-    roi: Floats | None = None,
-    layout: str = "NCHW",
-    method: Method = "linear",
-    coordinate_transformation_mode: CoordinateMode = "half_pixel",
-    rounding_method: PixelRounding = "round",
-    cubic_alpha: float = -0.5,
-    cubic_exclude: int = 0,
-    extrapolation_value: float = 0.0,
-    out_dtype: DType = "",
-) -> Type:
+def dyn_resize2d(data: TensorType, new_size: NonZero, region: TensorType, *, layout: str, **attrs: Any) -> Type:
     """`image.resize2d` with `size` and `roi` as inputs. The attributes of those names must be empty.
 
     A size may have a fraction. 2.4 gives 2 pixels, at the positions for `n` = 2.4, as ONNX's Resize by a scale does.
     """
-    require(not size and not roi, "size and roi are inputs, so the attributes must be empty")
+    require(not attrs["size"] and not attrs["roi"], "size and roi are inputs, so the attributes must be empty")
     require_shape(new_size, (2,), "new_size")
     require_shape(region, (4,), "region")
-    return infer_resize(data, layout, (ANY, ANY)).with_dtype(out_dtype)
+    return infer_resize(data, layout, (ANY, ANY)).with_dtype(attrs["out_dtype"])
 
 
 def scaled_extent(extent: int, scale: float) -> float:
@@ -151,31 +129,29 @@ def upsampled_size(data: TensorType, layout: str, scales: Floats) -> Shape:
     return tuple(map(upsampled, spatial_shape(data, layout, len(scales)), scales))
 
 
-@operator("nn.upsampling", Fusion.INJECTIVE, precision=Precision.FOLLOW)
-def upsampling(
-    data: TensorType,
-    *,
-    scale_h: float,
-    scale_w: float,
-    layout: str = "NCHW",
-    method: Method = "nearest_neighbor",
-    align_corners: bool = False,
-) -> Type:
+_UPSAMPLING: AttributeTable = {
+    "scale_h": (float, REQUIRED),
+    "scale_w": (float, REQUIRED),
+    "layout": (str, "NCHW"),
+    "method": (Method, "nearest_neighbor"),
+    "align_corners": (bool, False),
+}
+_UPSAMPLING_3D: AttributeTable = {
+    **dict.fromkeys(["scale_d", "scale_h", "scale_w"], (float, REQUIRED)),
+    "layout": (str, "NCDHW"),
+    "method": (Method, "nearest_neighbor"),
+    "coordinate_transformation_mode": (CoordinateMode, "half_pixel"),
+}
+
+
+@_injective("nn.upsampling", shares=_UPSAMPLING, precision=Precision.FOLLOW)
+def upsampling(data: TensorType, *, scale_h: float, scale_w: float, layout: str, **_: object) -> Type:
     """`image.resize2d` to the scaled size, rounded with halves to even, in `asymmetric` or `align_corners` mode."""
     return infer_resize(data, layout, upsampled_size(data, layout, (scale_h, scale_w)))
 
 
-@operator("nn.upsampling3d", Fusion.INJECTIVE)
-def upsampling3d(
-    data: TensorType,
-    *,
-    scale_d: float,
-    scale_h: float,
-    scale_w: float,
-    layout: str = "NCDHW",
-    method: Method = "nearest_neighbor",
-    coordinate_transformation_mode: CoordinateMode = "half_pixel",
-) -> Type:
+@_injective("nn.upsampling3d", shares=_UPSAMPLING_3D)
+def upsampling3d(data: TensorType, *, scale_d: float, scale_h: float, scale_w: float, layout: str, **_: object) -> Type:
     """`image.resize3d` to the scaled size, rounded with halves to even."""
     return infer_resize(data, layout, upsampled_size(data, layout, (scale_d, scale_h, scale_w)))
 
@@ -186,45 +162,23 @@ def _upsampled_by_inputs(data: TensorType, layout: str, *scales: TensorType) -> 
     return infer_resize(data, layout, (ANY,) * len(scales))
 
 
-@operator(
-    "dyn.nn.upsampling",
-    Fusion.INJECTIVE,
-    twin=DynamicForm("nn.upsampling", ("scale_h", "scale_w"), ("float64",) * 2, Attrs(scale_h=0, scale_w=0)),
-)
-def dyn_upsampling(
-    data: TensorType,
-    height_scale: NonZero,
-    width_scale: NonZero,
-    *,
-    scale_h: float,
-    scale_w: float,
-    layout: str = "NCHW",
-    method: Method = "nearest_neighbor",
-    align_corners: bool = False,
-) -> Type:
+def _with_scales_as_inputs(static: str, *scales: str) -> DynamicForm:
+    return DynamicForm(static, scales, ("float64",) * len(scales), Attrs(dict.fromkeys(scales, 0)))
+
+
+@_injective("dyn.nn.upsampling", shares=_UPSAMPLING, twin=_with_scales_as_inputs("nn.upsampling", "scale_h", "scale_w"))
+def dyn_upsampling(data: TensorType, height_scale: NonZero, width_scale: NonZero, *, layout: str, **_: object) -> Type:
     """`nn.upsampling` with the scales as inputs, and halves rounded up. The scale attributes are placeholders."""
     return _upsampled_by_inputs(data, layout, height_scale, width_scale)
 
 
-@operator(
+@_injective(
     "dyn.nn.upsampling3d",
-    Fusion.INJECTIVE,
-    twin=DynamicForm(
-        "nn.upsampling3d", ("scale_d", "scale_h", "scale_w"), ("float64",) * 3, Attrs(scale_d=0, scale_h=0, scale_w=0)
-    ),
+    shares=_UPSAMPLING_3D,
+    twin=_with_scales_as_inputs("nn.upsampling3d", "scale_d", "scale_h", "scale_w"),
 )
 def dyn_upsampling3d(
-    data: TensorType,
-    depth_scale: NonZero,
-    height_scale: NonZero,
-    width_scale: NonZero,
-    *,
-    scale_d: float,
-    scale_h: float,
-    scale_w: float,
-    layout: str = "NCDHW",
-    method: Method = "nearest_neighbor",
-    coordinate_transformation_mode: CoordinateMode = "half_pixel",
+    data: TensorType, depth_scale: NonZero, height_scale: NonZero, width_scale: NonZero, *, layout: str, **_: object
 ) -> Type:
     """`nn.upsampling3d` with the scales as inputs, and halves rounded up. The scale attributes are placeholders."""
     return _upsampled_by_inputs(data, layout, depth_scale, height_scale, width_scale)

@@ -1,9 +1,10 @@
 """Sorting and searching."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType
+from relay.ir.declaration import REQUIRED, AttributeTable
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.op import operator
@@ -12,7 +13,12 @@ from relay.ir.ops.creation import INDEX_DTYPE
 from relay.ir.ops.shapes import replace_dim
 from relay.ir.types import TensorType, TupleType, Type
 
-TopKResult: TypeAlias = Literal["both", "values", "indices"]
+TOPK: AttributeTable = {
+    "axis": (int, -1),
+    "ret_type": (Literal["both", "values", "indices"], "both"),
+    "is_ascend": (bool, False),
+    "dtype": (DType, ""),
+}
 
 
 @operator("argsort")
@@ -33,26 +39,18 @@ def sort(data: TensorType, *, axis: int = -1, is_ascend: bool = True, dtype: DTy
     return data
 
 
-def topk_type(data: TensorType, count: Dim, axis: int, ret_type: TopKResult, dtype: str) -> Type:
+def infer_topk(data: TensorType, count: Dim, axis: int, ret_type: str, dtype: str, **_: object) -> Type:
     values = data.with_shape(replace_dim(data.shape, dims.normalize_axis(axis, data.rank), count))
     indices = values.with_dtype(dtype or INDEX_DTYPE)
     return {"both": TupleType((values, indices)), "values": values, "indices": indices}[ret_type]
 
 
-@operator("topk")
-def topk(
-    data: TensorType,
-    *,
-    k: int,
-    axis: int = -1,
-    ret_type: TopKResult = "both",
-    is_ascend: bool = False,
-    dtype: DType = "",
-) -> Type:
+@operator("topk", shares={"k": (int, REQUIRED), **TOPK})
+def topk(data: TensorType, *, k: int, axis: int, **attrs: Any) -> Type:
     """The first `k` of `sort` and of `argsort`, or of one of them. `k` is at most the size; below 1 it means all."""
     size = data.shape[dims.normalize_axis(axis, data.rank)]
     require(not isinstance(size, int) or k <= size, f"k is {k}, but axis {axis} of {data} has only {size} elements")
-    return topk_type(data, k if k > 0 else size, axis, ret_type, dtype)
+    return infer_topk(data, k if k > 0 else size, axis, **attrs)
 
 
 @operator("searchsorted")

@@ -67,8 +67,9 @@ def _plain(tensor: Expr, arranged: ConvolutionTensor) -> Expr:
     return call("layout_transform", tensor, src_layout=arranged.layout, dst_layout=arranged.plain)
 
 
-def _gradient(wrt: int, grad: Expr, result: Call, first: Expr, second: Expr, **attrs: Any) -> Expr:
-    """The gradient of the input `wrt` of any of the three operators."""
+@rule(*(f"nn.conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")), wrt=(0, 1))
+@rule("nn.conv2d_backward_weight", wrt=(0, 1))
+def convolution(wrt: int, grad: Expr, result: Call, first: Expr, second: Expr, **attrs: Any) -> Expr:
     shapes = tensor_type(first).shape, tensor_type(second).shape
     # For the first input, the second and the result: its part in the convolution, and how the call arranges it.
     if result.op.name == "nn.conv2d_backward_weight":  # type: ignore[attr-defined]
@@ -111,8 +112,3 @@ def _ungrouped(weight: Expr, result: Expr, rank: int) -> Expr:
     if len(shape) > rank + 2:
         return call("reshape", weight, newshape=[-3, -2])
     return weight if dims.may_equal(shape[0], channels) else reshape_to(weight, (channels, 1, *shape[2:]))
-
-
-_NAMES = [f"nn.conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")]
-for _position in (0, 1):
-    rule(*_NAMES, "nn.conv2d_backward_weight", wrt=_position)(partial(_gradient, _position))

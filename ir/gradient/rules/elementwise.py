@@ -1,16 +1,17 @@
 """Elementwise operators. At a kink, `abs`, `nn.relu` and `clip` take TVM's slope, and ties share equally."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from relay.ir.build import call, const_like, tensor_type
 from relay.ir.gradient.like import sum_like
-from relay.ir.gradient.rule import no_gradient, rule
+from relay.ir.gradient.rule import GradientRule, no_gradient, rule
 from relay.ir.nodes import Call, Constant, Expr
+from relay.ir.ops.random import DRAWS
 
 no_gradient("ceil", "floor", "round", "sign", "trunc", "floor_divide", "trunc_divide", "ones_like", "zeros_like")
-no_gradient("logical_and", "logical_not", "logical_or", "logical_xor")
+no_gradient("logical_and", "logical_not", "logical_or", "logical_xor", *DRAWS)
 
 
 def keep_where(condition: Expr, grad: Expr) -> Expr:
@@ -91,13 +92,12 @@ _BINARY: dict[str, tuple[Callable[[Expr, Expr, Expr, Expr], Expr], ...]] = {
 _BINARY["mod"] = _BINARY["trunc_mod"] = _BINARY["floor_mod"]
 
 
-def _unbroadcast(stretched: Callable[..., Expr], position: int, grad: Expr, result: Call, *inputs: Expr) -> Expr:
-    return sum_like(stretched(grad, result, *inputs), inputs[position])
+def _unbroadcast(pair: Sequence[GradientRule], wrt: int, grad: Expr, result: Call, *inputs: Expr) -> Expr:
+    return sum_like(pair[wrt](grad, result, *inputs), inputs[wrt])
 
 
 for _name, _pair in _BINARY.items():
-    for _position, _stretched in enumerate(_pair):
-        rule(_name, wrt=_position)(partial(_unbroadcast, _stretched, _position))
+    rule(_name, wrt=(0, 1))(partial(_unbroadcast, _pair))
 
 
 @rule("cast", "cast_like", "copy")
@@ -115,11 +115,6 @@ def leaky_relu(grad: Expr, result: Call, data: Expr, *, alpha: float) -> Expr:
     return call("where", data > 0, grad, grad * alpha)
 
 
-@rule("where", wrt=1)
-def where_chosen(grad: Expr, result: Call, condition: Expr, x: Expr, y: Expr) -> Expr:
-    return sum_like(keep_where(condition, grad), x)
-
-
-@rule("where", wrt=2)
-def where_other(grad: Expr, result: Call, condition: Expr, x: Expr, y: Expr) -> Expr:
-    return sum_like(dropped_where(condition, grad), y)
+@rule("where", wrt=(1, 2))
+def where(wrt: int, grad: Expr, result: Call, condition: Expr, x: Expr, y: Expr) -> Expr:
+    return sum_like(keep_where(condition, grad), x) if wrt == 1 else sum_like(dropped_where(condition, grad), y)

@@ -8,7 +8,7 @@ from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
 from relay.ir.gradient.like import make_iota, reshape_like, size_of, slice_like, stretch_like, zeros_like
-from relay.ir.gradient.rule import equivalent, no_gradient, rule
+from relay.ir.gradient.rule import EQUIVALENTS, no_gradient, rule
 from relay.ir.nodes import Call, Expr
 
 no_gradient("argsort", "ndarray_size", "searchsorted", "shape_of")  # They can be asked for floats.
@@ -42,9 +42,8 @@ def differentiate_copy(grad: Expr, result: Call, wrt: int, moved: Sequence[int] 
 
 
 def _copies(*names: str, moved: Sequence[int] = (0,), for_unknown_sizes: bool = False) -> None:
-    for wrt in moved:
-        register = rule(*names, wrt=wrt, for_unknown_sizes=for_unknown_sizes)
-        register(lambda grad, result, *_, _wrt=wrt, **__: differentiate_copy(grad, result, _wrt, moved))
+    register = rule(*names, wrt=moved, for_unknown_sizes=for_unknown_sizes)
+    register(lambda wrt, grad, result, *_, **__: differentiate_copy(grad, result, wrt, moved))
 
 
 _copies("dyn.strided_slice", "dyn.tile")
@@ -76,41 +75,29 @@ def gather(grad: Expr, result: Call, data: Expr, indices: Expr, *, axis: int) ->
 
 @rule("gather_nd")
 def gather_nd(grad: Expr, result: Call, data: Expr, indices: Expr, *, batch_dims: int, **_: object) -> Expr:
-    return (
-        differentiate_copy(grad, result, 0)
-        if batch_dims
-        else call("scatter_nd", zeros_like(data), indices, grad, mode="add")
-    )
+    if batch_dims:
+        return differentiate_copy(grad, result, 0)
+    return call("scatter_nd", zeros_like(data), indices, grad, mode="add")
 
 
-def _adds(scatter: Call) -> bool:
-    how = scatter.attrs.get("mode") or scatter.attrs.reduction
+@rule("scatter_elements", "scatter_nd", wrt=(0, 2))
+def scatter(wrt: int, grad: Expr, result: Call, data: Expr, indices: Expr, updates: Expr, **attrs: Any) -> Expr:
+    how = attrs.get("mode") or attrs["reduction"]
     require(how in ("add", "update"), f'it has a gradient rule for "add" and "update", but not for "{how}"')
-    return bool(how == "add")
-
-
-@rule("scatter_elements", "scatter_nd")
-def scatter_data(grad: Expr, result: Call, *_: Expr, **__: object) -> Expr:
-    return grad if _adds(result) else differentiate_copy(grad, result, 0, (0, 2))
-
-
-@rule("scatter_nd", wrt=2)
-def scatter_nd_updates(grad: Expr, result: Call, data: Expr, indices: Expr, updates: Expr, *, mode: str) -> Expr:
-    return call("gather_nd", grad, indices) if _adds(result) else differentiate_copy(grad, result, 2, (0, 2))
-
-
-@rule("scatter_elements", wrt=2)
-def scatter_updates(grad: Expr, result: Call, data: Expr, indices: Expr, updates: Expr, *, axis: int, **_: str) -> Expr:
-    if not _adds(result):
-        return differentiate_copy(grad, result, 2, (0, 2))
-    rank = tensor_type(data).rank
+    if how == "update":
+        return differentiate_copy(grad, result, wrt, (0, 2))
+    if wrt == 0:
+        return grad
+    if "axis" not in attrs:
+        return call("gather_nd", grad, indices)
+    rank, axis = tensor_type(data).rank, attrs["axis"]
     others = [other for other in range(rank) if other != axis % rank]
     gathered = call("gather", call("slice_like", grad, indices, axes=others) if others else grad, indices, axis=axis)
     used = slice_like(updates, indices)
     return differentiate_copy(gathered, used, 0) if isinstance(used, Call) and used is not updates else gathered
 
 
-@equivalent("dyn.topk")
+@EQUIVALENTS.register("dyn.topk")
 def topk(data: Expr, count: Expr, *, ret_type: str, **attrs: Any) -> Expr:
     indices = call("dyn.topk", data, count, **attrs | {"ret_type": "indices", "dtype": "int64"})
     values = call("gather", data, indices, axis=attrs["axis"])

@@ -12,7 +12,7 @@ from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import known_size
 from relay.ir.gradient.like import slice_like, stride_axes, zeros_like
-from relay.ir.gradient.rule import equivalent, rule
+from relay.ir.gradient.rule import EQUIVALENTS, rule
 from relay.ir.nodes import Call, Expr
 from relay.ir.ops.pooling import plan_adaptive_pool, plan_pool
 from relay.ir.ops.windows import WindowAxis
@@ -92,6 +92,6 @@ def _adaptive(kind: str, rank: int, data: Expr, **attrs: Any) -> Expr:
 
 
 for _kind in ("avg", "max"):
-    equivalent(f"nn.{_kind}_pool1d", f"nn.{_kind}_pool3d")(partial(_other_rank, _kind))
+    EQUIVALENTS.register(f"nn.{_kind}_pool1d", f"nn.{_kind}_pool3d")(partial(_other_rank, _kind))
     for _rank in (1, 2, 3):
-        equivalent(f"nn.adaptive_{_kind}_pool{_rank}d")(partial(_adaptive, _kind, _rank))
+        EQUIVALENTS.register(f"nn.adaptive_{_kind}_pool{_rank}d")(partial(_adaptive, _kind, _rank))

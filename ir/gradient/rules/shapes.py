@@ -12,7 +12,6 @@ from relay.ir.gradient.like import make_iota, reshape_like, size_of, slice_like,
 from relay.ir.gradient.rule import rule
 from relay.ir.gradient.rules.indexing import differentiate_copy
 from relay.ir.nodes import Call, Expr
-from relay.ir.ops.padding import Widths
 from relay.ir.ops.shapes import permutation
 from relay.ir.ops.slices import axis_slices
 
@@ -28,8 +27,8 @@ def broadcast(grad: Expr, result: Call, data: Expr, *_: Expr, **__: object) -> E
     return sum_like(grad, data)
 
 
-@rule("full_like", wrt=1)
-def full_like(grad: Expr, result: Call, data: Expr, fill_value: Expr) -> Expr:
+@rule("full_like", wrt=(1,))
+def full_like(wrt: int, grad: Expr, result: Call, data: Expr, fill_value: Expr) -> Expr:
     return sum_like(grad, fill_value)
 
 
@@ -97,24 +96,16 @@ def dilate(grad: Expr, result: Call, data: Expr, *, strides: Ints, dilation_valu
     return stride_axes(grad, range(len(strides)), [0] * len(strides), strides)
 
 
-@rule("nn.pad")
-def pad_data(grad: Expr, result: Call, data: Expr, pad_value: Expr, *, pad_width: Widths, pad_mode: str) -> Expr:
-    if pad_mode != "constant":
+@rule("nn.pad", wrt=(0, 1))
+def pad(wrt: int, grad: Expr, result: Call, data: Expr, pad_value: Expr, **attrs: Any) -> Expr:
+    if wrt == 1:
+        is_new = call("nn.pad", stretch_like(const_like(0, data), data), const_like(1, data), **attrs)
+        return reshape_like(call("sum", call("where", is_new, grad, const_like(0, grad))), pad_value)
+    if attrs["pad_mode"] != "constant":
         return differentiate_copy(grad, result, 0, (0, 1))
-    return pad_with(grad, [(-before, -after) for before, after in pad_width])
+    return pad_with(grad, [(-before, -after) for before, after in attrs["pad_width"]])
 
 
-@rule("nn.pad", wrt=1)
-def pad_value(grad: Expr, result: Call, data: Expr, pad_value: Expr, **attrs: Any) -> Expr:
-    is_new = call("nn.pad", stretch_like(const_like(0, data), data), const_like(1, data), **attrs)
-    return reshape_like(call("sum", call("where", is_new, grad, const_like(0, grad))), pad_value)
-
-
-@rule("arange")
-def arange_start(grad: Expr, *_: Expr, dtype: str) -> Expr:
-    return call("sum", grad)
-
-
-@rule("arange", wrt=2)
-def arange_step(grad: Expr, *_: Expr, dtype: str) -> Expr:
-    return call("sum", grad * cast_to(make_iota(size_of(grad)), dtype))
+@rule("arange", wrt=(0, 2))
+def arange(wrt: int, grad: Expr, *_: Expr, dtype: str) -> Expr:
+    return call("sum", grad * cast_to(make_iota(size_of(grad)), dtype) if wrt else grad)

@@ -118,7 +118,7 @@ def test_the_magnitude_of_a_complex_number():
     assert_as_torch(layers, lambda x: x.to(torch.complex128).abs(), POINTS)
 
 
-_WITHOUT_RULE = ("RFFT2D", "UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN", "UNSORTED_SEGMENT_PROD")
+_WITHOUT_RULE = ("UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN", "UNSORTED_SEGMENT_PROD")
 FLOAT_CASES = [case for case in CASES if case.dtype == "float32" and case.name not in (*_WITHOUT_RULE, "RANGE")]
 
 

@@ -282,9 +282,9 @@ def test_a_long_loop():
     assert_close(run(differentiated(mod), np.float64(1), 5_000)[1], (1.0001**5_000, 0))
 
 
-@pytest.mark.parametrize("wrapper", ["VALUE", "if (sum(dft(%x, %x).0) > 0f) { VALUE } else { %x }"])
+@pytest.mark.parametrize("wrapper", ["VALUE", "if (sum(unique(%x).0) > 0f) { VALUE } else { %x }"])
 def test_an_operator_that_no_gradient_flows_through_needs_no_rule(wrapper):
-    value = "where(dft(%x, %x).0 > 0f, %x, 0f) * dft([1f, 1f], zeros_like(%x)).0"
+    value = "where(unique(%x).0 > 0f, %x, 0f) * unique(zeros_like(%x) + [2f, 2f]).0"
     mod = parse(f"def @main(%x: Tensor[(2), float32]) {{ {wrapper.replace('VALUE', value)} }}")
     assert_close(run(differentiated(mod), np.float32([2, 1]))[1], ([2, 0],))
 
@@ -292,11 +292,11 @@ def test_an_operator_that_no_gradient_flows_through_needs_no_rule(wrapper):
 @pytest.mark.parametrize(
     ("text", "mode", "message"),
     [
-        ("(%x: Tensor[(2), float32]) {\n dft(%x, %x) }", "higher_order", "2:2: cannot differentiate dft: it has no"),
+        ("(%x: Tensor[(2), float32]) {\n unique(%x) }", "higher_order", "2:2: cannot differentiate unique: it has no"),
         (
-            "(%x: Tensor[(2), float32]) { if (True) { %x } else {\n dft(%x, %x).0 } }",
+            "(%x: Tensor[(2), float32]) { if (True) { %x } else {\n unique(%x).0 } }",
             "higher_order",
-            "2:2: cannot differentiate dft",
+            "2:2: cannot differentiate unique",
         ),
         (
             '(%x: Tensor[(1), float32]) {\n scatter_nd(%x, [[0]], %x, mode="mul") }',

@@ -149,6 +149,8 @@ REDUCTIONS = [
 ]
 FLAGS = [f"transpose_a={a}, transpose_b={b}" for a in (False, True) for b in (False, True)]
 PRODUCTS = [
+    "dft(<2?,3?>, <2?,3?>)",
+    "dft(<4?>, <4>, inverse=True).1",
     "nn.dense(<2?,3?>, <4?,3?>)",
     "nn.dense(<2?,2?,3>, <2,3>)",
     "nn.dense(<3?>, <2,3>)",

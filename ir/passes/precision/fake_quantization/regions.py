@@ -15,7 +15,6 @@ from relay.ir.errors import RelayError, require, require_value
 from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
-from relay.ir.passes.precision.fake_quantization import arithmetic, selection  # noqa: F401
 from relay.ir.passes.precision.fake_quantization.affine_type import TensorAffineType
 from relay.ir.passes.precision.fake_quantization.grids import (
     GREATEST_FLOAT,
@@ -26,6 +25,7 @@ from relay.ir.passes.precision.fake_quantization.grids import (
     bound_choice,
 )
 from relay.ir.passes.precision.fake_quantization.rescaling import INT32_ROOM, measure_reach, to_grid
+from relay.ir.passes.precision.fake_quantization.rules.arithmetic import NEGLIGIBLE
 from relay.ir.passes.precision.fake_quantization.site import (
     MONOTONE,
     MOST_STEPS_OFF,
@@ -111,7 +111,7 @@ class Integerizer(Rewriter):
         """Any float operator may follow and magnify its error, so that must be as small as a float's."""
         form = self.forms[old]
         has_integers = all(isinstance(each, Constant) or each in self.dequantized for each in floats)
-        return op_name(old) in _ALONE and has_integers and form.error <= 2 * arithmetic.NEGLIGIBLE * form.peak
+        return op_name(old) in _ALONE and has_integers and form.error <= 2 * NEGLIGIBLE * form.peak
 
     def requantize(self, old: Call) -> Expr | None:
         data = old.args[0]

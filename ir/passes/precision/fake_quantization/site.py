@@ -1,4 +1,4 @@
-"""The table of rules, and what a rule is given. One that has no integer form raises a RelayError that says why."""
+"""The table of rules, and what a rule is given."""
 
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -8,8 +8,10 @@ from relay.ir.analysis.calls import rebuild_call
 from relay.ir.dims import Dim
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr
+from relay.ir.op import OperatorTable
 from relay.ir.passes.precision.fake_quantization.grids import Grid, GridOperand, QuantizedTensor
 from relay.ir.passes.precision.fake_quantization.rescaling import FINEST_BITS, find_common_grid, to_grid
+from relay.ir.support.registry import Decorated
 
 MOST_STEPS_OFF = 2.49
 """The floats then round by half a step, so the two results are less than three steps apart."""
@@ -66,16 +68,11 @@ def count_terms(sizes: Iterable[Dim]) -> int:
     return count if isinstance(count, int) else _MOST_TERMS
 
 
-IntegerRule = Callable[[Site], QuantizedTensor]
-RULES: dict[str | None, IntegerRule] = {}
+RULES = OperatorTable[Callable[[Site], QuantizedTensor]]("an integer form of", f"{__package__}.rules")
 MONOTONE: set[str | None] = set()
 """The operators that give the same whether their operands or their result saturate, and so hand a target on."""
 
 
-def rule(names: str, *, is_monotone: bool = False) -> Callable[[IntegerRule], IntegerRule]:
-    def register(convert: IntegerRule) -> IntegerRule:
-        RULES.update(dict.fromkeys(names.split(), convert))
-        MONOTONE.update(names.split() if is_monotone else ())
-        return convert
-
-    return register
+def rule(names: str, *, is_monotone: bool = False) -> Callable[[Decorated], Decorated]:
+    MONOTONE.update(names.split() if is_monotone else ())
+    return RULES.register(*names.split())
