@@ -24,13 +24,13 @@ def with_weights(model: Model) -> IRModule:
     return module
 
 
-def save_program(path: PathLike, model: Model, *, in_place: bool = False) -> None:
+def save_program(path: PathLike, model: Model, *, in_place: bool = False, qdq: bool = False) -> None:
     """Writes the model with its weights, whole or not at all. `-`, and a suffix of no format, get Relay text."""
     suffix, model = Path(path).suffix.lower(), model.split_state()
     if suffix == ".onnx":
         from relay.frontend import to_onnx
 
-        to_onnx(model.module, model.params, path)
+        to_onnx(model.module, model.params, path, qdq=qdq)
         return
     if suffix in READERS:
         raise RelayError(f"cannot write {path}: {suffix} files are only read; use .relay, .json or .onnx")

@@ -4,12 +4,15 @@ example: relay convert model.relay --inputs model.safetensors -o model.onnx
 """
 
 import argparse
+from pathlib import Path
 
 from relay.cli.inputs import annotate_from_inputs, read_inputs
+from relay.cli.outputs import RefusedOutput
 from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
 from relay.ir.support.progress import show_progress
 from relay.runtime.formats import Model
+from relay.runtime.writers import save_program
 
 _SUFFIXES = (".relay", ".rly", ".json", ".onnx")
 
@@ -31,15 +34,25 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a .npz, .safetensors or .params file; its entries become the weights of the parameters of the same "
         "names, others are ignored, and later files win",
     )
+    parser.add_argument(
+        "--qdq",
+        action="store_true",
+        help="in an .onnx file, write quantized operators in the QDQ form, which compilers match; it is not exact",
+    )
     parser.set_defaults(input=[])
 
 
 def run(options: argparse.Namespace) -> int:
     require_program_output(options, _SUFFIXES)
+    if options.qdq and Path(options.output).suffix.lower() != ".onnx":
+        raise RefusedOutput(f"--qdq is a form of ONNX, but {options.output} is not an .onnx file")
     model = open_model(options.file, options)
     if options.inputs:
         weights = read_inputs(model, options)
         model = Model(annotate_from_inputs(model.module, weights), weights)
     with show_progress(f"writing {options.output}"):
-        write_program(options, model)
+        if options.qdq:
+            save_program(options.output, model, qdq=True)
+        else:
+            write_program(options, model)
     return 0

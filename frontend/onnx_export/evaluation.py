@@ -18,7 +18,7 @@ from relay.interp.machine import match_pattern
 from relay.interp.structure import Cycle
 from relay.interp.tracing import COPIES_PER_NODE, Frame, TracedFunction, Tracer
 from relay.interp.values import DataValue
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, RelayInternalError
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import (
@@ -45,8 +45,8 @@ class Refusal(RelayError):
 def locate_refusals(what: str, span: Span | None) -> Iterator[None]:
     try:
         yield
-    except Refusal as refusal:
-        raise refusal.at(span) from None
+    except (Refusal, RelayInternalError) as refusal:
+        raise refusal.at(span) from refusal.__cause__
     except RelayError as error:
         reason = error.message.removeprefix(f"{what}: ")
         raise Refusal(f"cannot export {what} to ONNX: {reason}", span or error.span) from None

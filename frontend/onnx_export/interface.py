@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from relay.frontend.onnx_export.evaluation import Evaluator, locate_refusals
-from relay.frontend.onnx_export.graph import OnnxGraph, OnnxTensor, Wire
+from relay.frontend.onnx_export.graph import OnnxGraph, Wire
 from relay.frontend.onnx_export.values import (
     TracedValue,
     as_expr,
@@ -15,8 +15,9 @@ from relay.frontend.onnx_export.values import (
 )
 from relay.frontend.weights import match_weights
 from relay.ir.errors import RelayError, require
+from relay.ir.metadata import Metadata, find_metadata
 from relay.ir.module import IRModule
-from relay.ir.nodes import Constant
+from relay.ir.nodes import Constant, Expr
 from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
@@ -24,10 +25,11 @@ from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
 class ExportedGraph(NamedTuple):
     graph: OnnxGraph
-    names: dict[OnnxTensor, str]
+    names: dict[Expr, str]
     """The names that tensors should have. Two may want the same."""
     state: dict[Wire, Constant]
     """The inputs that are state, with their first values."""
+    metadata: Metadata
 
 
 def main_graph(module: IRModule, params: Mapping[str, Any]) -> ExportedGraph:
@@ -54,7 +56,9 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> ExportedGraph:
     for number, wire in enumerate(graph.outputs):
         names.setdefault(wire.origin, f"out{number}")
     inputs = dict(zip(main.params, args))
-    return ExportedGraph(graph, names, {inputs[param]: first for param, first in first_values.items()})
+    return ExportedGraph(
+        graph, names, {inputs[param]: first for param, first in first_values.items()}, find_metadata(main)
+    )
 
 
 def _input(graph: OnnxGraph, ty: Type) -> TracedValue:
@@ -65,7 +69,7 @@ def _input(graph: OnnxGraph, ty: Type) -> TracedValue:
     return graph.add_input(ty)
 
 
-def _name(value: TracedValue, name: str, names: dict[OnnxTensor, str]) -> None:
+def _name(value: TracedValue, name: str, names: dict[Expr, str]) -> None:
     if isinstance(value, tuple):
         for index, field in enumerate(value):
             _name(field, f"{name}.{index}", names)

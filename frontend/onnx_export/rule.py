@@ -8,8 +8,9 @@ that gives None leaves the call to the operator's definition, and one that raise
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from relay.frontend.onnx_export.graph import ABSENT
 from relay.ir import dtypes
-from relay.ir.build import call, const, tensor_type, tuple_of
+from relay.ir.build import call, const, tensor_type
 from relay.ir.composites.shapes import cast_to
 from relay.ir.nodes import Expr
 from relay.ir.op import OperatorTable
@@ -17,9 +18,6 @@ from relay.ir.types import TensorType, Type
 
 RULES = OperatorTable[Callable[..., Expr | None]]("an ONNX rule for", "relay.frontend.onnx_export.rules")
 rule = RULES.register
-
-ABSENT = tuple_of([])
-"""An optional input that is left out."""
 
 FLOATS = ("float16", "float32", "float64")
 BYTES = ("int8", "uint8")
@@ -34,7 +32,7 @@ _KERNELS = {
         ("Abs Add BitwiseAnd BitwiseNot BitwiseOr BitwiseXor Div Mod Mul Sign Sub", _NUMBERS),
         ("Greater GreaterOrEqual Less LessOrEqual ScatterElements", _NUMBERS),
         ("Clip Max Min Pad", (*_WIDE, *BYTES, "uint32", "uint64")),
-        ("ArgMax ArgMin ConvInteger DequantizeLinear MatMulInteger MaxPool", (*_WIDE, *BYTES)),
+        ("ArgMax ArgMin ConvInteger MatMulInteger MaxPool", (*_WIDE, *BYTES)),
         ("DepthToSpace ReduceMax ReduceMin SpaceToDepth", (*_WIDE, *BYTES)),
         ("And NonZero Not Or Xor", ("bool",)),
     ]
@@ -63,18 +61,20 @@ def node(op_type: str, /, *inputs: Expr, ty: Type | None = None, **attrs: Any) -
     first = 1 if op_type == "Where" else 0  # Its data follows a condition.
     data = tensor_type(inputs[first])
     ty = ty or data
-    if data.dtype in _KERNELS.get(op_type, _WIDE):
+    if data.dtype in _WIDE or data.dtype in _KERNELS.get(op_type, ()):
         return OnnxNode(op_type, inputs, ty, attrs)
     wide = _wider(data.dtype)
     widened = [cast_to(x, wide) if x is not ABSENT and dtype_of(x) == data.dtype else x for x in inputs[first:]]
     inputs = (*inputs[:first], *widened)
     if not isinstance(ty, TensorType) or ty.dtype != data.dtype or op_type in _COMPARISONS:
-        return OnnxNode(op_type, inputs, ty, attrs)
-    return cast_to(OnnxNode(op_type, inputs, ty.with_dtype(wide), attrs), ty.dtype)
+        return node(op_type, *inputs, ty=ty, **attrs)
+    return cast_to(node(op_type, *inputs, ty=ty.with_dtype(wide), **attrs), ty.dtype)
 
 
 def _wider(dtype: str) -> str:
     """A dtype that holds the same values. int64 holds only the bits of a uint64; see `make_comparable`."""
+    if dtype in dtypes.NIBBLES:
+        return "int8"
     return "float32" if dtypes.is_float(dtype) else "int64" if dtype in ("uint32", "uint64") else "int32"
 
 

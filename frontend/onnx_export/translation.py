@@ -4,16 +4,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
 
-from relay.frontend.onnx_export.graph import OnnxGraph, OnnxTensor, Wire, origin
+from relay.frontend.onnx_export.graph import ABSENT, OnnxGraph, Wire
+from relay.frontend.onnx_export.idioms import IDIOMS, Idiom
 from relay.frontend.onnx_export.rule import RULES, OnnxNode
-from relay.frontend.onnx_export.values import TracedValue, as_expr, list_leaves, refine_value, unflatten_like
+from relay.frontend.onnx_export.values import TracedValue, as_expr, as_value, list_leaves, refine_value, unflatten_like
 from relay.frontend.weights import wrap_as_constant
 from relay.interp.folding import ConstantFolder
 from relay.ir.builders import require_declaration
 from relay.ir.composite import composites, expand
-from relay.ir.declaration import ARITHMETIC_FAULTS
 from relay.ir.dtypes import NIBBLES
-from relay.ir.errors import RelayError
+from relay.ir.errors import SLIPS, RelayError, RelayInternalError
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem
 from relay.ir.op import Op, UnknownOp
 from relay.ir.source import Label
@@ -33,7 +33,7 @@ class Translator(ABC):
     def __init__(self, graph: OnnxGraph) -> None:
         self.graph = graph
         """Where new nodes go."""
-        self.names: dict[OnnxTensor, str] = {}
+        self.names: dict[Expr, str] = {}
         """What the program calls a tensor."""
         self.folder = ConstantFolder(small=1 << 14)
         self._constants: dict[object, Constant] = {}
@@ -51,33 +51,34 @@ class Translator(ABC):
     def translate(self, op: Op, operands: Sequence[TracedValue], call: Call) -> TracedValue:
         """Adds to the graph what `call` computes from `operands`."""
         label = call.span.label if call.span else None
-        result = self._operator(op, operands, call, label.layer if label else None)
+        source, first = _type_call(op, operands, call), len(self.graph.nodes)
+        result = self._operator(source, label.layer if label else None, IDIOMS.get(op.name))
+        if isinstance(result, Wire) and result.origin.producer in self.graph.nodes[first:]:
+            result.origin.source = source
         if isinstance(label, Label):
             for tensor, name in zip(list_leaves(result), label.tensor_names):
                 if isinstance(tensor, Wire):
                     self.names.setdefault(tensor.origin, name)
         return result
 
-    def _operator(self, op: Op, operands: Sequence[TracedValue], original: Call, layer: str | None) -> TracedValue:
-        if isinstance(op, UnknownOp):
-            raise RelayError(op.problem)
-        args, attrs = list(map(as_expr, operands)), original.attrs if original.op is op else op.complete({})
-        call = Call(op, args, attrs)
-        call.set_type(require_declaration(op).call_type(args, [arg.checked_type for arg in args], attrs))
-        folded = self._fold(op, operands, call)
-        if folded is not None:
+    def _operator(self, call: Call, layer: str | None, idiom: Idiom | None = None) -> TracedValue:
+        if (folded := self._fold(call)) is not None:
             return folded
-        return refine_value(self._evaluate(_simpler(op, call), layer), call.known_type)
+        return refine_value(self._evaluate((idiom and idiom(call)) or _simpler(call), layer), call.known_type)
 
-    def _fold(self, op: Op, operands: Sequence[TracedValue], call: Call) -> TracedValue | None:
-        given = list_leaves(tuple(operands))
-        if any(isinstance(each, Wire) for each in given) or require_declaration(op).is_quantized:
+    def _fold(self, call: Call) -> TracedValue | None:
+        operands = tuple(map(as_value, call.args))
+        given = list_leaves(operands)
+        assert isinstance(call.op, Op)
+        if any(isinstance(each, Wire) for each in given) or require_declaration(call.op).is_quantized:
             return None
-        key = (op, call.attrs, tuple(operands))
+        # A result that outgrows its operands would enlarge the file, and Relay counts 4 bits as a byte.
+        is_packed = any(each.known_type.dtype in NIBBLES and not is_small(each) for each in given)
+        if is_packed and any(ty.dtype not in NIBBLES for ty in tensors_in(call.checked_type)):
+            return None
+        key = (call.op, call.attrs, operands)
         if key not in self._folded:
-            # A result that outgrows its operands would enlarge the file. But no operator of our opset reads 4 bits.
-            growth = 8 if any(each.known_type.dtype in NIBBLES for each in given) else 1
-            if (arrays := self.folder.fold_expr(call, growth=growth)) is None:
+            if (arrays := self.folder.fold_expr(call)) is None:
                 return None
             constants = [self.intern_constant(wrap_as_constant(array)) for array in list_leaves(arrays)]
             if given and given[0] in self.names and not is_small(constants[0]):
@@ -92,7 +93,7 @@ class Translator(ABC):
                 case Constant():
                     values[node] = self.intern_constant(node)
                 case Call(Op() as op, args):
-                    values[node] = self._operator(op, [values[arg] for arg in args], node, layer)
+                    values[node] = self._operator(_type_call(op, [values[arg] for arg in args], node), layer)
                 case OnnxNode():
                     values[node] = self.emit(node, [values[child] for child in node.children], layer)
                 case Tuple(fields):
@@ -106,12 +107,12 @@ class Translator(ABC):
         return values[root]
 
     def emit(self, node: OnnxNode, inputs: Sequence[TracedValue], layer: str | None) -> TracedValue:
-        present = [None if each == () else origin(each) for each in inputs]
+        present = [ABSENT if each == () else each for each in inputs]
         wires = self.graph.add(node.op_type, present, tensors_in(node.checked_type), node.attrs, layer)
         sources = inputs[:1] if node.op_type in _SELECTIONS else inputs
         if node.op_type == "Shape" or all(map(_holds_sizes, sources)):
             for wire in wires:
-                object.__setattr__(wire, "holds_sizes", True)
+                wire.holds_sizes = True
         return tuple(wires) if node.checked_type.parts else wires[0]
 
 
@@ -119,17 +120,26 @@ def _holds_sizes(value: TracedValue) -> bool:
     return value.holds_sizes if isinstance(value, Wire) else is_small(value) and bool((value.array >= -1).all())
 
 
-def _simpler(op: Op, call: Call) -> Expr:
+def _type_call(op: Op, operands: Sequence[TracedValue], original: Call) -> Call:
+    if isinstance(op, UnknownOp):
+        raise RelayError(op.problem)
+    args, attrs = list(map(as_expr, operands)), original.attrs if original.op is op else op.complete({})
+    ty = require_declaration(op).call_type(args, [arg.checked_type for arg in args], attrs)
+    return Call(op, args, attrs).set_type(ty)
+
+
+def _simpler(call: Call) -> Expr:
     """What stands for a call. A `dyn.` operator is its static form wherever that can be had."""
-    result = None
+    op, result = call.op, None
+    assert isinstance(op, Op)
     if require_declaration(op).twin:
         with suppress(RelayError):
             result = expand(call)
     if result is None and op.name in RULES:
         try:
             result = RULES[op.name](call.checked_type, *call.args, **call.attrs)
-        except ARITHMETIC_FAULTS as error:
-            raise RelayError(str(error)) from error
+        except SLIPS as error:
+            raise RelayInternalError.of(error, f"the export of {op.name}") from error
     if result is None and op.name in composites():
         result = expand(call)
         if result is None:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
-from relay.frontend.onnx_export.rule import ABSENT, holds_floats, node, rank_of, rule
+from relay.frontend.onnx_export.graph import ABSENT
+from relay.frontend.onnx_export.rule import holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.rules.products import prepare_byte_operands
 from relay.frontend.onnx_export.sizes import make_type_like, scalar, sizes
 from relay.frontend.onnx_export.tensors import (
@@ -47,7 +48,9 @@ def make_window_attrs(window: Window) -> dict[str, Any]:
     """The attributes that ONNX's convolutions and pools share."""
     size, strides, dilations, before, after = zip(*window)
     known = {"kernel_shape": size} if dims.is_static(size) else {}
-    return {**known, "strides": strides, "dilations": dilations, "pads": before + after}
+    # ONNX Runtime cannot load a quantized AveragePool that states its dilations.
+    dilated = {"dilations": dilations} if set(dilations) != {1} else {}
+    return {**known, **dilated, "strides": strides, "pads": before + after}
 
 
 def _unfold_windows(data: Expr, window: Window, positions: Shape) -> Expr:
@@ -70,7 +73,8 @@ def _convolve(
     attrs = make_window_attrs(
         tuple(axis._replace(before=max(axis.before, 0), after=max(axis.after, 0)) for axis in window)
     )
-    if operands := prepare_byte_operands(dtype, pad_tensor(data, cuts), weight, *zero_points):
+    operands = prepare_byte_operands(dtype, pad_tensor(data, cuts), weight, *zero_points)
+    if operands and not rank_of(operands[3]):  # ONNX Runtime takes only one zero point for the weight.
         return cast_to(node("ConvInteger", *operands, ty=ty.with_dtype("int32"), group=groups, **attrs), dtype)
     if zero_points:
         return None

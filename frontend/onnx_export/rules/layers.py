@@ -2,16 +2,14 @@
 
 from functools import partial
 
-import numpy as np
-
-from relay.frontend.onnx_export.rule import BYTES, dtype_of, holds_floats, node, rank_of, rule
+from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import sizes
 from relay.frontend.onnx_export.tensors import reshape_tensor
-from relay.ir import dims, dtypes
-from relay.ir.build import call, const, const_like, tensor_type, tuple_of
+from relay.ir import dims
+from relay.ir.build import call, const_like, tuple_of
 from relay.ir.composites.norms import align_to_axis
 from relay.ir.composites.shapes import cast_to
-from relay.ir.nodes import Constant, Expr
+from relay.ir.nodes import Expr
 from relay.ir.types import TensorType, Type
 
 
@@ -102,22 +100,3 @@ def lrn(result: TensorType, data: Expr, *, size: int, axis: int, bias: float, al
     if result.rank != 4 or axis % 4 != 1 or size % 2 == 0 or min(alpha, beta) <= 0 or not _is_single(data):
         return None
     return node("LRN", data, size=size, bias=float(bias), alpha=float(alpha), beta=float(beta))
-
-
-@rule("qnn.dequantize")
-def dequantize(
-    result: TensorType, data: Expr, input_scale: Expr, input_zero_point: Expr, *, out_dtype: str, axis: int
-) -> Expr | None:
-    """`qnn.quantize` has no such rule, since QuantizeLinear rounds halves to even."""
-    if dtype_of(data) not in BYTES or result.dtype != "float32" or not result.rank:
-        return None
-    if not (isinstance(input_scale, Constant) and isinstance(input_zero_point, Constant)):
-        return None
-    scale, zero_point = np.broadcast_arrays(input_scale.array.squeeze(), input_zero_point.array.squeeze())
-    low, high = dtypes.integer_range(dtype_of(data))
-    fits_dtype = ((low <= zero_point) & (zero_point <= high)).all()
-    if not fits_dtype or scale.shape not in [(), (tensor_type(data).shape[axis],)]:
-        return None
-    inputs = data, const(scale, "float32"), const_like(zero_point, data)
-    # ONNX Runtime would fuse it with a product, and quantize the other factor. A Sum of one input keeps them apart.
-    return node("Sum", node("DequantizeLinear", *inputs, ty=result, axis=axis % result.rank))

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
-from relay.frontend.onnx_export.rule import ABSENT, dtype_of, node, rule
+from relay.frontend.onnx_export.graph import ABSENT
+from relay.frontend.onnx_export.rule import dtype_of, node, rule
 from relay.frontend.onnx_export.sizes import Extent, scalar, sizes, vector
 from relay.frontend.onnx_export.tensors import equal, make_iota, where
 from relay.ir import dims

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+from relay.frontend.onnx_export.graph import find_producer
 from relay.frontend.onnx_export.rule import BYTES, FLOATS, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import Extent, read_sizes, scalar, sizes, vector
 from relay.frontend.onnx_export.tensors import (
@@ -29,6 +30,8 @@ from relay.ir.types import TensorType, Type
 @rule("transpose")
 def transpose(result: TensorType, data: Expr, *, axes: Ints | None) -> Expr:
     order = shapes.permutation(result.rank, axes)
+    if earlier := find_producer(data, "Transpose"):
+        data, order = earlier.inputs[0], tuple(earlier.attrs["perm"][axis] for axis in order)
     return data if order == tuple(range(result.rank)) else node("Transpose", data, ty=result, perm=order)
 
 
