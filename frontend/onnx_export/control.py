@@ -1,4 +1,4 @@
-"""`If` and `LoopBuilder` nodes, from the graphs of their blocks."""
+"""`If` and `Loop` nodes, from the graphs of their blocks."""
 
 from __future__ import annotations
 

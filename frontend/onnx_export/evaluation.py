@@ -1,7 +1,7 @@
 """Runs a program on wires in place of arrays, which leaves a graph behind.
 
 Calls are inlined, and what is known beforehand decides its branches and matches. Any other branch becomes `If`, and a
-function that calls itself only by tail calls becomes `LoopBuilder`.
+function that calls itself only by tail calls becomes `Loop`.
 """
 
 from __future__ import annotations

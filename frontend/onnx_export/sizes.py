@@ -12,6 +12,7 @@ from relay.ir import dims
 from relay.ir.build import binary, call, const, tensor_type, tuple_of
 from relay.ir.composites.shapes import cast_to
 from relay.ir.dims import ANY, AnyDim, Dim, Shape
+from relay.ir.errors import RelayError
 from relay.ir.nodes import Expr
 from relay.ir.types import TensorType
 
@@ -69,7 +70,8 @@ def read_sizes(numbers: Expr) -> Shape:
 def scalar(size: Dim) -> Expr:
     if isinstance(size, int):
         return const(size, "int64")
-    assert isinstance(size, Extent), size
+    if not isinstance(size, Extent):
+        raise RelayError("a size that the operator states as ? must be known")
     return size.expr
 
 

@@ -11,13 +11,13 @@ from relay.interp.kernels.layout import relayout
 from relay.interp.summation import sum_axes
 from relay.ir.attrs import Ints
 from relay.ir.composites.interpolation import (
-    ROUNDINGS,
     SLACK,
     Tap,
     clamp_pixel,
     compute_taps,
     crop_positions,
     is_within,
+    round_position,
 )
 from relay.ir.errors import require
 from relay.ir.limits import limits
@@ -130,7 +130,7 @@ def roi_pool(data: Array, rois: Array, *, pooled_size: Ints, spatial_scale: floa
     images = np.ascontiguousarray(relayout(data, layout, "NHWC"))
     indices, firsts, lasts = _regions(rois, images, spatial_scale)
     result = np.empty((len(rois), *pooled_size, images.shape[-1]), data.dtype)
-    for region, (index, first, last) in enumerate(zip(indices, *map(ROUNDINGS["round"], (firsts, lasts)))):
+    for region, (index, first, last) in enumerate(zip(indices, *map(round_position, (firsts, lasts)))):
         bands = _pool_first_axis(images[index], first[0], last[0], pooled_size[0])
         result[region] = _pool_first_axis(bands, first[1], last[1], pooled_size[1])
     return relayout(result, "NHWC", layout)

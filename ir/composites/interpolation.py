@@ -1,11 +1,11 @@
 """Interpolation along one axis: where each sample lies, and which pixels it mixes with what weights.
 
 Positions are in pixels, and pixel `i` has its centre at `i`. They are computed in float32, as in TVM, because the last
-bit decides which pixel is nearest.
+bit decides which pixel is nearest. What takes `apply` serves arrays and expressions alike.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,21 +14,37 @@ from relay.ir.tensor import Array
 SLACK = 1e-5
 """How far rounding error may take a position from a whole number before `floor` or `ceil` moves it a pixel."""
 
-ROUNDINGS: dict[str, Callable[[Array], Array]] = {
-    "round": lambda position: np.trunc(position + np.copysign(0.5, position, dtype=np.float64)),
-    "round_prefer_floor": lambda position: np.ceil(position - 0.5),
-    "round_prefer_ceil": lambda position: np.floor(position + 0.5),
-    "floor": lambda position: np.floor(position + SLACK),
-    "ceil": lambda position: np.ceil(position - SLACK),
-    "round_to_even": np.rint,
+Apply = Callable[..., Any]
+"""Applies a Relay operator, given by name, to its operands."""
+
+
+def _apply_in_numpy(name: str, *operands: Array) -> Any:
+    if name == "round":  # NumPy's takes halves to even.
+        return np.trunc(operands[0] + np.copysign(0.5, operands[0], dtype=np.float64))
+    return getattr(np, name)(*operands)
+
+
+_ROUNDINGS = {
+    "round_prefer_floor": ("ceil", -0.5),
+    "round_prefer_ceil": ("floor", 0.5),
+    "floor": ("floor", SLACK),
+    "ceil": ("ceil", -SLACK),
 }
+"""The operator, and what is added before it."""
+
+
+def round_position(position: Any, rounding: str = "round", apply: Apply = _apply_in_numpy) -> Any:
+    if rounding not in _ROUNDINGS:
+        return apply("rint" if rounding == "round_to_even" else "round", position)
+    name, shift = _ROUNDINGS[rounding]
+    return apply(name, position + shift)
 
 
 class Tap(NamedTuple):
     """One term of each sample. `pixel` holds whole floats, and may be outside the image."""
 
-    pixel: Array
-    weight: Array
+    pixel: Any
+    weight: Any
 
 
 def resize_positions(extent: int, size: float, mode: str) -> Array:
@@ -61,25 +77,30 @@ def clamp_pixel(pixel: Array, extent: int) -> Array:
     return np.nan_to_num(pixel).astype(np.float64).clip(0, extent - 1).astype(np.intp)
 
 
-def compute_taps(positions: Array, method: str, *, rounding: str = "round", alpha: float = -0.5) -> list[Tap]:
+def compute_taps(
+    positions: Any, method: str, *, rounding: str = "round", alpha: float = -0.5, apply: Apply = _apply_in_numpy
+) -> list[Tap]:
     """The terms that give the value at each of `positions`."""
     if method.startswith("nearest"):
-        return [Tap(ROUNDINGS[rounding](positions), np.ones_like(positions))]
-    before = np.floor(positions)
+        return [Tap(round_position(positions, rounding, apply), apply("ones_like", positions))]
+    before = apply("floor", positions)
     fraction = positions - before
     if method.endswith("linear"):
         return [Tap(before, 1 - fraction), Tap(before + 1, fraction)]
-    return [Tap(before + step, _keys_kernel(abs(fraction - step), alpha)) for step in range(-1, 3)]
+    return [Tap(before + step, weigh_cubic(apply("abs", fraction - step), alpha, apply)) for step in range(-1, 3)]
 
 
-def _keys_kernel(distance: Array, alpha: float) -> Array:
-    near = ((alpha + 2) * distance - (alpha + 3)) * distance**2 + 1
-    far = alpha * (distance - 1) * (distance - 2) ** 2
-    return np.where(distance <= 1, near, far)
+def weigh_cubic(distance: Any, alpha: float, apply: Apply) -> Any:
+    """Keys' kernel, for a distance of at most 2."""
+    near = ((alpha + 2) * distance - (alpha + 3)) * (distance * distance) + 1
+    far = alpha * (distance - 1) * ((distance - 2) * (distance - 2))
+    return apply("where", distance <= 1, near, far)
 
 
-def exclude_outside(terms: list[Tap], extent: int) -> list[Tap]:
-    """`terms` with the weight of pixels outside the image shared among those inside, if there are any."""
-    weights = np.array([weight * is_within(pixel, 0, extent - 1) for pixel, weight in terms])
-    total = weights.sum(axis=0)
-    return [Tap(term.pixel, weight) for term, weight in zip(terms, weights / np.where(total == 0, 1, total))]
+def exclude_outside(terms: list[Tap], last: Any, apply: Apply = _apply_in_numpy) -> list[Tap]:
+    """`terms` with the weight of pixels before 0 or past `last` shared among the others, if there are any."""
+    zeros = apply("zeros_like", terms[0].weight)
+    weights = [apply("where", apply("logical_and", at >= 0, at <= last), weight, zeros) for at, weight in terms]
+    total = sum(weights[1:], weights[0])
+    total = apply("where", apply("equal", total, zeros), zeros + 1, total)
+    return [Tap(term.pixel, weight / total) for term, weight in zip(terms, weights)]

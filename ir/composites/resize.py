@@ -82,7 +82,7 @@ def _resample_axes(
             positions = interpolation.resize_positions(extent, count, mode)
         terms = interpolation.compute_taps(positions, method, rounding=rounding, alpha=cubic_alpha)
         if cubic_exclude and method.endswith("cubic"):
-            terms = interpolation.exclude_outside(terms, extent)
+            terms = interpolation.exclude_outside(terms, extent - 1)
         data = _mix(data, axis, terms, extent)
 
     data = cast_to(data, out_dtype or ty.dtype)

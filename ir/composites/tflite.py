@@ -15,7 +15,7 @@ from relay.ir import dtypes, hooks
 from relay.ir.build import call, const, tensor_type
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import multiply_as_tflite, tflite_multiplier
-from relay.ir.composites.interpolation import ROUNDINGS
+from relay.ir.composites.interpolation import round_position
 from relay.ir.composites.quantization import saturate, subtract_zero_point
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
@@ -41,7 +41,7 @@ def _dtype(data: Expr) -> str:
 
 
 def round_half_away(values: Array) -> Array:
-    return ROUNDINGS["round"](values).astype(values.dtype)
+    return round_position(values).astype(values.dtype)
 
 
 def binary(

@@ -136,6 +136,7 @@ def leaky_relu(result: TensorType, data: Expr, *, alpha: float) -> Expr:
 @rule("clip")
 def clip(result: TensorType, data: Expr, *, a_min: float, a_max: float) -> Expr:
     if dtypes.is_integer(result.dtype):
+        require(not np.isnan([a_min, a_max]).any(), "a bound of integers cannot be NaN")
         least, greatest = dtypes.integer_range(result.dtype)
         a_min, a_max = (int(min(max(bound, least), greatest)) for bound in (a_min, a_max))
     with np.errstate(over="ignore"):  # A bound past the dtype's range becomes infinite, and bounds nothing.

@@ -28,7 +28,7 @@ from relay.ir.ops.shapes import known_length
 from relay.ir.types import TensorType
 
 
-def _in_range(indices: Expr, size: Dim, mode: str) -> Expr:
+def bring_in_range(indices: Expr, size: Dim, mode: str) -> Expr:
     dtype = "uint64" if dtype_of(indices) == "uint64" else "int64"
     indices, length = cast_to(indices, dtype), cast_to(scalar(size), dtype)
     if mode == "wrap":
@@ -45,7 +45,7 @@ def take(result: TensorType, data: Expr, indices: Expr, *, batch_dims: int, axis
     if axis is None:
         data, axis = flatten_tensor(data), 0
     axis, batch = take_axes(rank_of(data), rank_of(indices), axis, batch_dims)
-    positions = _in_range(indices, sizes(data)[axis], mode)
+    positions = bring_in_range(indices, sizes(data)[axis], mode)
     if not batch:
         return node("Gather", data, positions, ty=result, axis=axis)
     # GatherND indexes the axis that follows the batch, so those in between move behind it and back.

@@ -1,6 +1,8 @@
 """Composites that ONNX has as one operator, which toolchains match on. Other cases follow their definitions."""
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.sizes import sizes
@@ -26,8 +28,8 @@ def _is_single(*inputs: Expr) -> bool:
     return {dtype_of(each) for each in inputs} in ({"float16"}, {"float32"})
 
 
-def _affine(gamma: Expr, beta: Expr, center: bool, scale: bool) -> tuple[Expr, Expr]:
-    return gamma if scale else call("ones_like", gamma), beta if center else call("zeros_like", beta)
+def _affine(gamma: Expr, beta: Expr, attrs: Mapping[str, Any]) -> tuple[Expr, Expr]:
+    return gamma if attrs["scale"] else call("ones_like", gamma), beta if attrs["center"] else call("zeros_like", beta)
 
 
 @rule("nn.prelu")
@@ -35,63 +37,34 @@ def prelu(result: TensorType, data: Expr, alpha: Expr, *, axis: int) -> Expr | N
     return node("PRelu", data, align_to_axis(alpha, data, axis)) if _is_single(data, alpha) else None
 
 
-@rule("nn.batch_norm")
-def batch_norm(
-    result: Type,
-    data: Expr,
-    gamma: Expr,
-    beta: Expr,
-    *moving: Expr,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
+def _normalize(
+    op_type: str, result: Type, data: Expr, gamma: Expr, beta: Expr, *moving: Expr, **attrs: Any
 ) -> Expr | None:
-    if axis % rank_of(data) != 1 or not _is_single(data, gamma, beta, *moving):
+    rank = rank_of(data)
+    axis = rank - 1 if op_type == "LayerNormalization" else 1
+    is_flat = op_type == "InstanceNormalization" and rank < 3
+    if is_flat or attrs["axis"] % rank != axis or not _is_single(data, gamma, beta, *moving):
         return None
-    normalized = node("BatchNormalization", data, *_affine(gamma, beta, center, scale), *moving, epsilon=float(epsilon))
-    return tuple_of([normalized, *moving])
+    normalized = node(op_type, data, *_affine(gamma, beta, attrs), *moving, epsilon=float(attrs["epsilon"]))
+    return tuple_of([normalized, *moving]) if moving else normalized
 
 
-@rule("nn.layer_norm")
-def layer_norm(
-    result: TensorType, data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool
-) -> Expr | None:
-    if axis % result.rank != result.rank - 1 or not _is_single(data, gamma, beta):
-        return None
-    return node("LayerNormalization", data, *_affine(gamma, beta, center, scale), epsilon=float(epsilon))
-
-
-@rule("nn.instance_norm")
-def instance_norm(
-    result: TensorType, data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool
-) -> Expr | None:
-    if result.rank < 3 or axis % result.rank != 1 or not _is_single(data, gamma, beta):
-        return None
-    return node("InstanceNormalization", data, *_affine(gamma, beta, center, scale), epsilon=float(epsilon))
+for _name in ("batch", "instance", "layer"):
+    rule(f"nn.{_name}_norm")(partial(_normalize, f"{_name.title()}Normalization"))
 
 
 @rule("nn.group_norm")
 def group_norm(
-    result: TensorType,
-    data: Expr,
-    gamma: Expr,
-    beta: Expr,
-    *,
-    num_groups: int,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
+    result: TensorType, data: Expr, gamma: Expr, beta: Expr, *, num_groups: int, **attrs: Any
 ) -> Expr | None:
-    if result.rank < 2 or axis % result.rank != 1 or not _is_single(data, gamma, beta):
+    if result.rank < 2 or attrs["axis"] % result.rank != 1 or not _is_single(data, gamma, beta):
         return None
     batch, *rest = shape = sizes(data)
     groups = reshape_tensor(data, (batch, num_groups, dims.product(rest) // num_groups))
     neutral = (const_like([value] * num_groups, data) for value in (1, 0))
-    data = reshape_tensor(node("InstanceNormalization", groups, *neutral, epsilon=float(epsilon)), shape)
-    data = data * align_to_axis(gamma, data, axis) if scale else data
-    return data + align_to_axis(beta, data, axis) if center else data
+    data = reshape_tensor(node("InstanceNormalization", groups, *neutral, epsilon=float(attrs["epsilon"])), shape)
+    data = data * align_to_axis(gamma, data, 1) if attrs["scale"] else data
+    return data + align_to_axis(beta, data, 1) if attrs["center"] else data
 
 
 @rule("nn.lrn")

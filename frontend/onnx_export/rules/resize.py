@@ -4,7 +4,6 @@ Resize is used where rounding error cannot change which pixels it reads. Otherwi
 if a size is not known, the same gathers with indices and weights that the model computes.
 """
 
-from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
@@ -15,7 +14,7 @@ from relay.frontend.onnx_export.tensors import equal, make_iota, where
 from relay.ir import dims
 from relay.ir.attrs import Dims
 from relay.ir.build import call, const, const_like, tensor_type
-from relay.ir.composites.interpolation import SLACK
+from relay.ir.composites.interpolation import compute_taps, exclude_outside
 from relay.ir.composites.shapes import align_vector, cast_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
@@ -24,16 +23,6 @@ from relay.ir.ops.resize import spatial_positions
 from relay.ir.ops.windows import spatial_axes
 from relay.ir.types import TensorType
 
-TapExpr = tuple[Expr, Expr | None]
-"""The pixels that samples read, as floats, and their weights."""
-
-_ROUNDINGS: dict[str, Callable[[Expr], Expr]] = {
-    "round": lambda position: call("round", position),
-    "round_prefer_floor": lambda position: call("ceil", position - 0.5),
-    "round_prefer_ceil": lambda position: call("floor", position + 0.5),
-    "floor": lambda position: call("floor", position + SLACK),
-    "ceil": lambda position: call("ceil", position - SLACK),
-}
 _ONNX_MODES = ("half_pixel", "pytorch_half_pixel", "asymmetric", "align_corners")
 
 
@@ -58,30 +47,6 @@ def _positions(extent: Dim, size: Expr, mode: str, is_nearest: bool) -> Expr:
     return where(equal(size, 1), samples, centres) if mode == "pytorch_half_pixel" else centres
 
 
-def build_taps(positions: Expr, method: str, rounding: str = "round", alpha: float = -0.5) -> list[TapExpr]:
-    """`interpolation.taps`."""
-    if method.startswith("nearest"):
-        return [(_ROUNDINGS[rounding](positions), None)]
-    before = call("floor", positions)
-    fraction = positions - before
-    if method.endswith("linear"):
-        return [(before, 1 - fraction), (before + 1, fraction)]
-
-    def weight(distance: Expr) -> Expr:
-        near = ((alpha + 2) * distance - (alpha + 3)) * distance * distance + 1
-        return where(distance <= 1, near, alpha * (distance - 1) * (distance - 2) * (distance - 2))
-
-    return [(before + step, weight(call("abs", fraction - step))) for step in range(-1, 3)]
-
-
-def _without_outside(found: list[TapExpr], extent: Dim) -> list[TapExpr]:
-    last = cast_to(scalar(extent - 1), "float32")
-    weights = [where(call("logical_and", at >= 0, at <= last), w, const_like(0, w)) for at, w in found if w]
-    total = sum(weights[1:], weights[0])
-    total = where(equal(total, 0), const_like(1, total), total)
-    return [(at, weight / total) for (at, _), weight in zip(found, weights)]
-
-
 def _resample_axes(
     result: TensorType,
     data: Expr,
@@ -101,13 +66,15 @@ def _resample_axes(
     if not is_nearest and dtype_of(data) != "float64":
         data = cast_to(data, "float32")
     for axis, size in reversed(list(zip(spatial_positions(layout, len(new_sizes)), new_sizes))):
-        found = build_taps(_positions(shape[axis], size, mode, is_nearest), method, rounding, cubic_alpha)
+        positions = _positions(shape[axis], size, mode, is_nearest)
+        taps = compute_taps(positions, method, rounding=rounding, alpha=cubic_alpha, apply=call)
         if cubic_exclude and method.endswith("cubic"):
-            found = _without_outside(found, shape[axis])
+            taps = exclude_outside(taps, cast_to(scalar(shape[axis] - 1), "float32"), call)
         parts = []
-        for pixels, weight in found:
+        for pixels, weight in taps:
             taken = call("take", data, cast_to(pixels, "int64"), axis=axis)
-            parts.append(taken * align_vector(cast_to(weight, dtype_of(data)), axis, result.rank) if weight else taken)
+            weight = align_vector(cast_to(weight, dtype_of(data)), axis, result.rank)
+            parts.append(taken if is_nearest else taken * weight)
         data = reduce(partial(call, "add"), parts)
     return cast_to(data, result.dtype)
 

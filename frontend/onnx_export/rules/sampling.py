@@ -3,11 +3,12 @@
 from itertools import product
 
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
-from relay.frontend.onnx_export.rules.resize import build_taps
+from relay.frontend.onnx_export.rules.indexing import bring_in_range
 from relay.frontend.onnx_export.sizes import make_type_like, scalar, sizes
 from relay.frontend.onnx_export.tensors import as_float, gather_elements, make_iota, relayout, where
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tuple_of
+from relay.ir.composites.interpolation import compute_taps
 from relay.ir.composites.reductions import widen_for_sum
 from relay.ir.composites.shapes import align_vector, cast_to, cut, transpose_to
 from relay.ir.dims import Dim
@@ -96,20 +97,18 @@ def crop_and_resize(
         places = call("expand_dims", _crop_positions(extent, size, *corners[index::2]), axis=2 - index)
         last = cast_to(scalar(extent - 1), dtype_of(places))
         is_inside = call("logical_and", is_inside, call("logical_and", places >= 0, places <= last))
-        axes.append([(_nearest_inside(at, extent), weight) for at, weight in build_taps(places, method)])
+        axes.append(
+            [(bring_in_range(at, extent, "clip"), weight) for at, weight in compute_taps(places, method, apply=call)]
+        )
     parts = []
     for (row, row_weight), (column, column_weight) in product(*axes):
         pixels: Expr = call(
             "adv_index", tuple_of([images, align_vector(cast_to(box_indices, "int64"), 0, 3), row, column])
         )
-        if row_weight and column_weight:
+        if not method.startswith("nearest"):
             pixels = as_float(pixels)
             pixels = pixels * call("expand_dims", cast_to(row_weight * column_weight, dtype_of(pixels)), axis=3)
         parts.append(pixels)
     crops = cast_to(sum(parts[1:], parts[0]), result.dtype)
     outside = cast_to(const(float(extrapolation_value), "float64"), result.dtype)
     return relayout(where(call("expand_dims", is_inside, axis=3), crops, outside), "NHWC", layout)
-
-
-def _nearest_inside(pixel: Expr, extent: Dim) -> Expr:
-    return call("maximum", call("minimum", cast_to(pixel, "int64"), scalar(extent - 1)), scalar(0))

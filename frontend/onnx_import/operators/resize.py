@@ -20,6 +20,7 @@ from relay.frontend.onnx_import.tensors import (
 from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op, scalar, vector
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
+from relay.ir.composites.interpolation import weigh_cubic
 from relay.ir.errors import RelayTypeError
 from relay.ir.ops.windows import spatial_axes
 
@@ -101,9 +102,7 @@ def _positions(axis: _Scaling, mode: str, region: tuple[ShapedExpr, ShapedExpr] 
 def _weights(distance: ShapedExpr, how: _Filter) -> ShapedExpr:
     if how.mode == "linear":
         return op("maximum", 1 - distance, 0)
-    near = (distance * (how.alpha + 2) - (how.alpha + 3)) * distance * distance + 1
-    far = (distance - 1) * (distance - 2) * (distance - 2) * how.alpha
-    return where(distance <= 1, near, where(distance < 2, far, 0))
+    return where(distance < 2, weigh_cubic(distance, how.alpha, op), 0)
 
 
 def _resample_axis(data: ShapedExpr, index: int, axis: _Scaling, positions: ShapedExpr, how: _Filter) -> ShapedExpr:

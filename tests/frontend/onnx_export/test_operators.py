@@ -32,6 +32,7 @@ CASES = [
     ("round(%x)", HALVES),
     ('qnn.quantize(%x, 1f, 3, out_dtype="int8")', HALVES),
     ('cast(%x, dtype="uint8")', HALVES),
+    ('%0 = cast(%x, dtype="int4"); cast(take(%0 * %0 - %0, 1, axis=1), dtype="int32")', HALVES),
     ("clip(%x, a_min=2f, a_max=1f)", HALVES),
     ("clip(%x, a_min=0f, a_max=3.4028234e38f)", np.float16([-1, 2, 65504, np.inf])),
     ("clip(%x, a_min=-1e30f, a_max=1e30f)", np.uint64([0, 2**64 - 1])),
@@ -81,16 +82,18 @@ def test_a_quantized_network_stays_quantized(dtype, rounding):
     assert onnx.TensorProto.FLOAT not in {tensor.data_type for tensor in model.graph.initializer}
 
 
-def test_a_dequantized_weight_stays_in_bytes_and_its_product_in_floats():
-    x, y = drawn(2, 8, 256), drawn(64, 256, dtype="int8")
-    text = module_of('nn.dense(%x, qnn.dequantize(%y, 0.1f, 0, out_dtype="float32"))', x, y)
+@pytest.mark.parametrize("product", ["nn.dense(%x, {})", "nn.matmul(%x, {})", "nn.dense(%x, transpose({}))"])
+def test_a_dequantized_weight_stays_in_bytes_and_its_product_in_floats(product):
+    x, y = drawn(8, 128) if "matmul" in product else drawn(2, 8, 128), drawn(128, 128, dtype="int8")
+    text = module_of(product.format('qnn.dequantize(%y, 0.1f, 0, out_dtype="float32")'), x, y)
     model = exported(text, (x,), params={"y": y})
     assert "DequantizeLinear" in op_types(model) and model.ByteSize() < y.nbytes + 1000
 
 
 @pytest.mark.parametrize("count", [10, 20_000])
-def test_weights_of_four_bits_are_widened(count):
+def test_weights_of_four_bits_stay_packed(count):
     x, steps = drawn(count), np.arange(count) % 16 - 8
     weight = relay.qnn.dequantize(relay.const(steps.astype(ml_dtypes.int4)), relay.const(0.5), relay.const(1))
     model = relay.to_onnx(relay.var("x", shape=x.shape) + weight)
     assert_same(in_onnxruntime(model, x), x + np.float32(steps - 1) / 2)
+    assert model.ByteSize() < count / 2 + 500

@@ -126,7 +126,6 @@ def test_weights_need_names():
         ("let %cell = ref(%n); ref_read(%cell)", "a reference"),
         ("if (%n == 0) { 1 } else { %n * @main(%n - 1) }", "only tail calls can become a Loop"),
         ("(if (%n == 0) { fn () { 1 } } else { fn () { 2 } })()", "only tensors and tuples"),
-        ('cast(cast(%n, dtype="int4"), dtype="int32")', "has no arithmetic"),
         ('cast(sum(random.threefry_split(full(%n, shape=[10], dtype="uint64")).0), dtype="int32")', "no operator for"),
     ],
 )

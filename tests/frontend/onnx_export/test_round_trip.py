@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 from export_checks import assert_same, drawn, exported
-from onnx_checks import onnxruntime
+from onnx_checks import model_of, onnxruntime
 
 import relay
 from relay.interp.values import flatten
@@ -76,6 +76,23 @@ def test_state_is_an_input_with_a_default_and_comes_back_as_state():
     for params, first in (({}, 3), ({"total": 7}, 7)):
         again, _ = relay.frontend.from_onnx(relay.to_onnx(module, params))
         assert {param.name_hint: each.item() for param, each in find_state(again["main"]).items()} == {"total": first}
+
+
+def test_names_of_dimensions_and_metadata_survive_text():
+    original = model_of("(float[batch, 4, ?] x, float[width] w) => (float[batch, 4, width] y) { y = Mul (x, w) }")
+    original.producer_name, original.model_version, original.doc_string = "tool", 3, 'says "größe"\n'
+    original.metadata_props.add(key="labels", value="{0: 'cat'}")
+    model = relay.to_onnx(relay.parse(relay.frontend.from_onnx(original)[0].astext()))
+    for field in ("producer_name", "model_version", "doc_string", "metadata_props"):
+        assert getattr(model, field) == getattr(original, field)
+    assert list(model.graph.input) == list(original.graph.input)
+    assert model.graph.output[0].type == original.graph.output[0].type
+    fixed = relay.to_onnx(relay.frontend.from_onnx(original, {"batch": 2})[0])
+    assert [dim.dim_param or dim.dim_value for dim in fixed.graph.output[0].type.tensor_type.shape.dim] == [
+        2,
+        4,
+        "width",
+    ]
 
 
 def test_copies_of_a_seeded_draw_give_different_numbers():
