@@ -1,8 +1,8 @@
-"""Times quantized models in ONNX Runtime before and after an import and an export, and measures what `qdq=True` changes.
+"""Times quantized models in ONNX Runtime before and after a round trip, and measures what `qdq=True` changes.
 
     python bench/export_speed.py [--models DIR]
 
-MiniLM is downloaded from the Hugging Face hub. DIR has the image classifiers that `CLASSIFIERS` names, as .tflite files.
+MiniLM is downloaded from the Hugging Face hub. DIR has the .tflite files that `CLASSIFIERS` names.
 """
 
 from __future__ import annotations
@@ -68,11 +68,11 @@ def make_models(path: Path) -> Iterator[tuple[str, Path, Feed]]:
     static = partial(quantization.quantize_static, activation_type=QuantType.QUInt8, per_channel=True)
 
     yield "MiniLM, dynamic, as published", downloaded(MODELS["MiniLM, dynamically quantized"]), tokens
+    onnx.save(onnx.version_converter.convert_version(onnx.load(minilm), 21), minilm := path.with_stem("minilm"))
     static(minilm, path, Samples(tokens), op_types_to_quantize=["MatMul"])
     yield "MiniLM, QDQ", path, tokens
     for name, form in ("QDQ", QuantFormat.QDQ), ("MatMulNBits", QuantFormat.QOperator):
-        model = onnx.version_converter.convert_version(onnx.load(minilm), 21)
-        (quantizer := MatMulNBitsQuantizer(model, block_size=32, quant_format=form)).process()
+        (quantizer := MatMulNBitsQuantizer(onnx.load(minilm), block_size=32, quant_format=form)).process()
         quantizer.model.save_model_to_file(str(path))
         yield f"MiniLM, 4-bit blocks, {name}", path, tokens
     for name, form in ("QDQ", QuantFormat.QDQ), ("QLinear operators", QuantFormat.QOperator):
