@@ -39,7 +39,7 @@ stage() {
   [ $status = 0 ] || failed=1
 }
 : >"$out/stages.txt"
-stage tests 210 -m pytest -q tests/cuda
+stage tests 210 -m pytest -q tests/cuda tests/codegen
 stage float16 110 bench/gpu.py --dtype float16 --no-compile --json "$out/float16.json" "$@"
 stage float32 240 bench/gpu.py --json "$out/float32.json" "$@"
 "$python" bench/gpu_table.py "$out" | tee "$out/table.md"

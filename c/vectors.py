@@ -222,8 +222,8 @@ class VectorPrinter(KernelPrinter):
             return value in self._names or not value.args or (not isinstance(value, Load) and self._has_form(value))
 
         below = reachable(roots, lambda value: () if is_ready(value) or not self.varies(value) else value.args)
-        vectors = [value for value in below if is_ready(value) and self._is_vector(value)]
-        self.name(*vectors)
+        self.name(*(value for value in below if is_ready(value) and self._is_vector(value)))
+        vectors = [value for value in {*self._names, *below} if is_ready(value) and self._is_vector(value)]
         lanes = {
             each: f"({text}[lane] != 0)" if each.dtype == "bool" else f"{enclose(text)}[lane]"
             for each, text in zip(vectors, self.emit(*vectors))

@@ -31,8 +31,8 @@ from relay.c.vectors import VectorPrinter
 from relay.codegen.contraction import BYTES, Operand, flip_sign_bit, gather_matrices, get_sum_dtype, narrow_operands
 from relay.codegen.evaluation import evaluate_scalar, spread_counters
 from relay.codegen.fusion import Group
-from relay.codegen.indices import Index, Point, fixed, make_counter, make_point, ravel
-from relay.codegen.scalars import TRUE, Scalar, every, literal
+from relay.codegen.indices import Index, Point, fixed, make_counter, make_point, ravel, select_terms
+from relay.codegen.scalars import FALSE, TRUE, Scalar, every, literal
 from relay.codegen.schedule import Contraction
 from relay.codegen.tensors import LazyTensor, Load, Product, Reader, Repeat, Use, find_loads
 from relay.codegen.views import fill, store_copy
@@ -225,32 +225,24 @@ def _gather_row(code: VectorPrinter, multiplier: Multiplier, product: Product, p
             address = code.print_address(value.detail, value.offset - k)
         multiplier.copy_run(row, start, k, value, address)
 
-    def read_term(taps: Point) -> Scalar:
-        return Reader()(product.inputs[0], (*place, ravel((*taps, k), product.term_shape)))
-
-    value, guard = read_term(taps), _get_guard(read_term(taps))
-    is_split = depth % 4 and math.prod(product.term_shape) <= _LONGEST_UNROLLED and _is_box(guard, taps)
-    if is_split:  # With few channels, tests would take longer than copies. Most windows need none.
-        corners = (read_term(tuple(fixed(last * index.high) for index in taps)) for last in (0, 1))
-        with code.when(every(*map(_get_guard, corners))), code.loops(taps, unroll=_LONGEST_UNROLLED):
+    value = Reader()(product.inputs[0], (*place, start + k))
+    guard = value.args[1] if isinstance(value, Load) else value.args[0] if value.opcode == "select" else TRUE
+    is_short = depth % 4 and math.prod(product.term_shape) <= _LONGEST_UNROLLED and depends_on(guard, *taps)
+    inside = every(*(_hold_for_all(test, taps) for test in list_conditions(guard))) if is_short else FALSE
+    if inside.args:  # With few channels, tests would take longer than copies. Most windows need none.
+        with code.when(inside), code.loops(taps, unroll=_LONGEST_UNROLLED):
             copy(value.args[1] if value.opcode == "select" else value, guard)
-    with code.block("else") if is_split else nullcontext(), code.loops(taps):
+    with code.block("else") if inside.args else nullcontext(), code.loops(taps):
         copy(value)
 
 
-def _get_guard(value: Scalar) -> Scalar:
-    return value.args[1] if isinstance(value, Load) else value.args[0] if value.opcode == "select" else TRUE
-
-
-def _is_box(guard: Scalar, taps: Point) -> bool:
-    """Whether it holds for all taps if it does for the first and the last, as each of its tests is linear in one."""
-    counters = {counter for index in taps for counter in index.args}
-
-    def is_linear(test: Scalar) -> bool:
-        terms = [term for term in test.args[0].args if depends_on(term, *taps)] if test.opcode == "below" else None
-        return terms is not None and len(terms) <= 1 and counters.issuperset(terms)
-
-    return depends_on(guard, *taps) and all(map(is_linear, list_conditions(guard)))
+def _hold_for_all(test: Scalar, taps: Point) -> Scalar:
+    """A condition under which a test of an index holds for every tap."""
+    index, counters = test.args[0], {counter for tap in taps for counter in tap.args}
+    if test.opcode != "below" or not isinstance(index, Index):
+        return FALSE
+    moving = select_terms(index, counters.__contains__)
+    return FALSE if depends_on(index - moving, *taps) else index - moving + moving.high < test.detail
 
 
 def _find_leads(code: VectorPrinter, group: Group, height: int, *, is_gathered: bool) -> None:

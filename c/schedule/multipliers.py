@@ -17,7 +17,7 @@ from relay.codegen.evaluation import evaluate_tensor
 from relay.codegen.indices import Index, fixed, make_counter, make_point
 from relay.codegen.scalars import TRUE, Scalar, cast
 from relay.codegen.tensors import LazyTensor, Load, Product, Reader
-from relay.codegen.views import read_array
+from relay.codegen.views import constant, read_array
 from relay.ir import dtypes
 from relay.ir.tensor import Array
 
@@ -73,7 +73,7 @@ class Multiplier:
 
     def start_tile(self, batch: Index) -> None:
         is_packed = self.rhs.fixed and not list_expanding_maps(self.rhs, self.code.processor)
-        self.weights = read_array(self.split_weights().swapaxes(2, 3)) if is_packed else None
+        self.weights = constant(self.split_weights().swapaxes(2, 3)) if is_packed else None
 
     def declare_sums(self) -> list[list[str]]:
         names = [[f"sum{i}_{j}" for j in range(self.tile[1])] for i in range(self.tile[0])]

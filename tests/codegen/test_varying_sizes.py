@@ -1,13 +1,18 @@
 """One compilation serves all values of a size, once that has changed."""
 
 import pytest
+from kernel_targets import is_stand_alone
 from support import assert_close
 from varying_programs import DECODER, DECODER_WEIGHTS, PROGRAMS, make_decoder_inputs
 
 import relay
 from relay.interp.runner import RegionBackend
 
-pytestmark = pytest.mark.parametrize("target", ["cuda-sim"])
+
+@pytest.fixture(autouse=True)
+def _only_regions(target):
+    if is_stand_alone(target):
+        pytest.skip("stand-alone C is compiled for the shapes of each call")
 
 
 def watch(text, target, **params):

@@ -3,6 +3,7 @@
 import numpy as np
 from support import assert_close, check, run
 
+import relay
 from relay.codegen.lowering import lower_region
 from relay.codegen.plan import Launch
 from relay.cuda.chips import DEFAULT_ARCH, get_typical_chip
@@ -68,10 +69,20 @@ def execute(plan, device, inputs, weights):
     return [download_value(result) for result in flatten(CudaPlan(plan, MemoryPool(device), None).bind(args, ())(args))]
 
 
+def run_with_weights(module, target, inputs):
+    """All the inputs but the first are weights. `inputs` is by name."""
+    (_, first), *weights = inputs.items()
+    return relay.create_executor(mod=module, target=target, params=dict(weights)).evaluate()(first)
+
+
 def agrees(target, body, *, launches=None, rtol=None, **inputs):
-    """Generated kernels alone, and so many if that is given, compute what the interpreter does."""
-    plan = plan_of(body, **inputs)
-    assert all(isinstance(step, Launch) for step in plan.steps + plan.setup)
-    assert launches in (None, len(plan.steps))
+    """Generated kernels alone compute what the interpreter does. On CUDA there are so many, if that is given."""
     text = program(body, **inputs)
-    assert_close(run(text, target=target, **inputs), run(text, **inputs), rtol)
+    expected = run(text, **inputs)
+    if target.startswith("cuda"):
+        plan = plan_of(body, **inputs)
+        assert all(isinstance(step, Launch) for step in plan.steps + plan.setup)
+        assert launches in (None, len(plan.steps))
+    elif len(inputs) > 1:
+        assert_close(run_with_weights(relay.parse(text), target, inputs), expected, rtol)
+    assert_close(run(text, target=target, **inputs), expected, rtol)

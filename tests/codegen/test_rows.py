@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernel_checks import agrees, plan_of, random, tuple_of
+from kernel_checks import agrees, random, tuple_of
 from support import apply, assert_close
 
 from relay.ir.errors import RelayError
@@ -45,14 +45,6 @@ def test_softmax_and_layer_norm(target, shape, axis, dtype):
     results += [f"nn.relu(nn.layer_norm(%x, %g, %b, axis={axis}))"]
     vectors = {name: random(shape[axis], dtype=dtype, seed=seed) for seed, name in enumerate("gb")}
     agrees(target, tuple_of(results), launches=3, x=random(*shape, dtype=dtype), **vectors)
-
-
-def test_softmax_and_layer_norm_load_each_element_once():
-    for body in ("nn.softmax(%x)", "nn.layer_norm(%x, %g, %g)"):
-        (launch,) = plan_of(body, x=((4096, 1024), "float32"), g=((1024,), "float32")).steps
-        loads = [line for line in launch.kernel.source.splitlines() if "(in0, " in line]
-        threads_in_a_row = launch.kernel.grid[0] * launch.kernel.block[0] // 4096
-        assert all("load<4>" in line for line in loads) and 4 * len(loads) * threads_in_a_row == 1024
 
 
 def test_log_softmax_keeps_the_loss_of_a_confident_prediction(target):

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 from kernel_checks import agrees, plan_of, program, random, tuple_of
+from kernel_targets import is_stand_alone
 from support import run
 
+from relay.c.helpers import C_TYPES
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 
@@ -12,6 +14,11 @@ UNARY = "abs ceil floor negative nn.relu round sign trunc isnan isinf isfinite l
 BINARY = "add subtract multiply maximum minimum equal not_equal less greater_equal logical_and logical_or logical_xor"
 DIVISIONS = "divide floor_divide floor_mod mod trunc_divide"
 REAL = "acos acosh asin asinh atan atanh cos cosh erf exp log log10 log2 rsqrt sigmoid sin sinh sqrt tan tanh"
+
+
+def skip_stand_alone(target):
+    if is_stand_alone(target):
+        pytest.skip("C has no such dtype")
 
 
 def calls(names, args):
@@ -64,16 +71,21 @@ def test_real_functions(target, dtype):
 def test_casts(target, source):
     x = awkward(source)
     x = x[np.isfinite(x)] * x.dtype.type(3)
-    identical(target, tuple_of(f'cast(%x, dtype="{dtype}")' for dtype in dtypes.RUNNABLE if dtype != "uint64"), x=x)
+    kept = [
+        dtype for dtype in dtypes.RUNNABLE if dtype != "uint64" and (not is_stand_alone(target) or dtype in C_TYPES)
+    ]
+    identical(target, tuple_of(f'cast(%x, dtype="{dtype}")' for dtype in kept), x=x)
 
 
 def test_four_bit_integers_are_left_to_the_host(target):
+    skip_stand_alone(target)
     body = """%0 = cast(-%x, dtype="int4") + cast(3, dtype="int4"); (%0, -cast(transpose(%0), dtype="int32"))"""
     identical(target, body, x=random(3, 5, dtype="int8"))
 
 
 @pytest.mark.parametrize("dtype", ["e4m3_float8", "e5m2_float8"])
 def test_every_float8_and_every_rounding_to_one(target, dtype):
+    skip_stand_alone(target)
     body = f'(cast(%x, dtype="float32"), cast(%y, dtype="{dtype}"))'
     every = np.arange(256, dtype=np.uint8).view(dtypes.to_numpy(dtype))
     identical(target, body, x=every, y=np.arange(2**16, dtype=np.uint16).view(np.float16))

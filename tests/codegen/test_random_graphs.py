@@ -1,14 +1,18 @@
 """Random graphs, in which fusion meets shared results, changes of layout and weights in every combination."""
 
 import math
+import os
 import random as python_random
 
 import pytest
-from kernel_checks import execute, lower, random
+from kernel_checks import random, run_with_weights
+from quantized_networks import make_quantized_network
 from support import assert_close
 
 import relay
 from relay.ir.build import call, const, project, tuple_of
+
+SEEDS = int(os.environ.get("RELAY_TEST_SEEDS", "6"))
 
 
 def grown(rng, x, others, new_input):
@@ -62,11 +66,22 @@ def random_graph(seed):
     return relay.IRModule.from_expr(relay.Function(list(inputs), body)), list(inputs.values())
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_random_graphs(device, seed):
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_random_graphs(target, seed):
     module, inputs = random_graph(seed)
-    function = relay.transform.InferType()(module)["main"]
-    weights = frozenset(range(1, len(inputs)) if seed % 3 else ())
-    plan = lower(function, weights=weights, chip=device.chip)
-    results = execute(plan, device, inputs, weights)
-    assert_close(tuple(results), relay.create_executor(mod=module).evaluate()(*inputs), 1e-3)
+    named = {param.name_hint: value for param, value in zip(module["main"].params, inputs)}
+    if seed % 3:
+        results = run_with_weights(module, target, named)
+    else:
+        results = relay.create_executor(mod=module, target=target).evaluate()(*inputs)
+    assert_close(results, relay.create_executor(mod=module).evaluate()(*inputs), 1e-3)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_every_layer_of_a_quantized_network(target, seed):
+    """Making a layer a result keeps its memory from being used again, so the network also runs with only its last."""
+    param, layers, data = make_quantized_network(seed)
+    for results in layers, layers[-1:]:
+        module = relay.IRModule.from_expr(relay.Function([param], tuple_of(results)))
+        expected = relay.create_executor(mod=module).evaluate()(data)
+        assert_close(relay.create_executor(mod=module, target=target).evaluate()(data), expected)

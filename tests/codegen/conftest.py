@@ -1,0 +1,1 @@
+from kernel_targets import *  # noqa: F403
