@@ -12,10 +12,12 @@ from relay.cli.repl.shell import COMMANDS
 from relay.grammar.library import prelude
 from relay.ir import dtypes
 from relay.ir.op import operators
-from relay.ir.text.names import KEYWORDS, format_global, format_local
+from relay.ir.text.names import KEYWORDS, format_global, format_local, quote
 from relay.runtime.targets import TARGETS
 
 _FILE_ARGUMENT = re.compile(r"\s*:(?:load|save)\s+(.*)")
+_OPEN_NAME = re.compile(r"""(?:[^"]|"(?:[^"\\]|\\.)*+")*(%"(?:[^"\\]|\\.)*)""")
+"""Text whose last quote opens a variable's name."""
 
 
 class RelayCompleter(Completer):
@@ -30,13 +32,19 @@ class RelayCompleter(Completer):
             word, candidates = command[1], {f":{name}": each.summary for name, each in COMMANDS.items()}
         elif target := re.fullmatch(r"\s*:target\s+(\S*)", text):
             word, candidates = target[1], dict.fromkeys(TARGETS, "")
+        elif (quoted := _OPEN_NAME.fullmatch(text)) is not None:
+            word, names = quoted[1], self.session.variables | self.session.model.names
+            candidates = {f"%{quote(name)}": str(var.checked_type) for name, var in names.items()}
         else:
-            word = re.split(r"[^\w.%@]|(?=[%@])", text)[-1]
+            word = local[0] if (local := re.search(r"%[\w./:]*$", text)) else re.split(r"[^\w.@]|(?=@)", text)[-1]
             before = text.removesuffix(word)
             attributes = {name: about for name, about in _attributes(before) if name.startswith(word)}
             candidates = attributes if attributes and not word else attributes | dict(self._names(word, before))
+        starts = word, word.replace("%", '%"', 1)  # A name may need quotes that have not been typed.
         return [
-            Completion(name, -len(word), display_meta=candidates[name]) for name in candidates if name.startswith(word)
+            Completion(name, -len(word), display_meta=about)
+            for name, about in candidates.items()
+            if name.startswith(starts)
         ]
 
     def _names(self, word: str, before: str) -> Iterator[tuple[str, str]]:

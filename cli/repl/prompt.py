@@ -57,7 +57,7 @@ def interact(shell: Shell) -> None:
         key_bindings=_keys(),
         history=_history(),
     )
-    print(f"relay-ir {relay.__version__}. :help lists the commands, and Ctrl-D leaves.")
+    print(f"relay-ir {relay.__version__}. `help` lists the commands, and `exit` leaves.")
     while not shell.has_quit:
         try:
             text = prompt.prompt()

@@ -26,12 +26,14 @@ from relay.ir.text.names import format_global, format_local
 from relay.ir.text.values import ValuePrinter
 
 _COMMAND = re.compile(r"\s*:(\w*)")
+_BARE_COMMAND = re.compile(r"\s*:?(help|exit|quit)(?:\(\))?\s*")
+"""What people type first, from other shells."""
 _MOST_ECHOED = 12
 _INTRODUCTION = """\
 Enter an expression, `let %x = VALUE`, `def @f(...) {...}` or `type T {...}`.
 Names persist, and can be redefined. An entry goes on while a bracket is open,
 and a `;` at its end hides its value. Tab completes, Alt-Enter adds a line,
-Ctrl-R searches the history, Ctrl-C interrupts and Ctrl-D leaves.
+Ctrl-R searches the history, Ctrl-C interrupts, and exit or Ctrl-D leaves.
 """
 
 
@@ -56,6 +58,8 @@ class Shell:
                 break
 
     def enter(self, entry: Entry) -> None:
+        if word := _BARE_COMMAND.fullmatch(entry.text):
+            entry = Entry(f":{word[1].replace('exit', 'quit')}", entry.line)
         head = _COMMAND.match(entry.text)
         if head is None:
             self.announce(self.session.evaluate(entry))

@@ -197,6 +197,29 @@ def model(tmp_path):
     np.savez(tmp_path / "w.npz", w=np.float32([[10, 1]]))
 
 
+@pytest.mark.parametrize(
+    ("text", "completed"),
+    [
+        ('%"fc/Ma', '%"fc/MatMul"'),
+        ("max(%fc/M", "max(%fc/MatMul"),
+        ("%a", '%"a;b"'),
+        ('%"fc/MatMul" + %"fl', '%"fc/MatMul" + %"flip"'),
+        ('%"fc/MatMul" + %fl', '%"fc/MatMul" + %flip'),
+    ],
+)
+def test_a_quoted_name_is_completed(text, completed):
+    shell = Shell(is_interactive=False)
+    shell.run([Entry(LAYERED), Entry('let %"a;b" = 1')])
+    (found,) = RelayCompleter(shell.session).get_completions(Document(text), CompleteEvent())
+    assert text[: found.start_position] + found.text == completed
+
+
+@pytest.mark.parametrize("word", ["exit", "quit", "exit()", ":exit"])
+def test_help_and_exit_need_no_colon(command, word):
+    status, out, err = command("repl", stdin=f"help\n{word}\n40 + 2\n")
+    assert (status, err) == (0, "") and ":load FILE" in out and "42" not in out
+
+
 def test_loaded_weights_bind_to_the_model(script, model):
     lines = ":load m.relay", ":load w.npz", "@main([[1f, 2f]])", "%0", "let %x = [[3f, 4f]]", "%flip", "@main(%x)"
     assert script(*lines).values == ["[[-12f]]", "[[12f]]", "[[-34f]]", "[[-34f]]"]
