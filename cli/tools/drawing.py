@@ -1,11 +1,12 @@
 """A module as a Graphviz graph."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from relay.cli.tools.labels import (
+    count_operators,
     describe_node,
     format_caption,
     format_frame_title,
@@ -14,6 +15,8 @@ from relay.cli.tools.labels import (
     quote_label,
     value_name,
 )
+from relay.cli.tools.overview import Feeds, find_neighbourhood, group_by_name, group_inputs, group_to_fit
+from relay.interp.regions import SHAPE_READERS
 from relay.ir.analysis.weights import guess_data_params
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
@@ -38,13 +41,34 @@ from relay.ir.state import find_state
 from relay.ir.traversal import post_order, reachable
 from relay.ir.variables import let_values
 
-_INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = "#d9ead3", "#cfe2f3", "#fce5cd", "#f3f3f3", "#e6dcf2"
-_REGION = "#fff8dc"
+_INPUT, _HEAVY, _REDUCING, _LIGHT, _STRUCTURE = _COLOURS = "#d9ead3", "#cfe2f3", "#fce5cd", "#f3f3f3", "#e6dcf2"
+_REGION, _CENTRE = "#fff8dc", "#ffe599"
+_SIZES = "from shapes"
 _FEW_PARAMETERS = 3
 """A function with no more than this is no model, and all its parameters are drawn."""
+_MOST_NODES, _MOST_NEAR = 40, 100
+"""More are drawn as an overview: in a whole function, and in a neighbourhood."""
+_NEAR = 3
+"""The edges from a small centre to the rim of its neighbourhood."""
 
 
-def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
+class View(NamedTuple):
+    """What a drawing shows."""
+
+    weights: bool = False
+    shapes: bool = False
+    """Whether what is computed from shapes alone has boxes."""
+    depth: int | None = None
+    centre: Sequence[Expr] = ()
+    """If there are any, only the nodes near these are drawn. The last is drawn even if it is folded otherwise."""
+    is_whole: bool = False
+    """If not, and with no `depth`, a function of many nodes is drawn as an overview."""
+    has_only_inputs: bool = False
+    """Whether it is known that no parameter is a weight."""
+
+
+def to_dot(module: IRModule, view: View) -> tuple[str, bool]:
+    """The graph, and whether it is an overview."""
     lines = [
         "digraph relay {",
         '  graph [fontname="Helvetica", ranksep=0.3, nodesep=0.3];',
@@ -54,12 +78,13 @@ def to_dot(module: IRModule, *, fold_weights: bool = True) -> str:
     boxed = _boxed_calls(module)
     opened = set(boxed.values())
     drawn = {var: function for var, function in module.functions.items() if function not in opened}
-    for number, (var, function) in enumerate(drawn.items()):
-        body = [f"  {line}" for line in _Drawing(function, f"f{number}", boxed, fold_weights).lines()]
-        if len(drawn) > 1:
+    drawings = {var: _Drawing(each, f"f{n}", boxed, view) for n, (var, each) in enumerate(drawn.items())}
+    for number, (var, drawing) in enumerate(drawings.items()):
+        body = [f"  {line}" for line in drawing.lines()]
+        if body and len(drawn) > 1:
             body = [f"  subgraph cluster_{number} {{", f"  label={quote_label(['@' + var.name_hint])};", *body, "  }"]
         lines += body
-    return "\n".join([*lines, "}", ""])
+    return "\n".join([*lines, "}", ""]), any(drawing.is_overview for drawing in drawings.values())
 
 
 def _boxed_calls(module: IRModule) -> dict[Call, Function]:
@@ -91,15 +116,23 @@ class _Frame(NamedTuple):
     """The node whose place it takes within a frame around it."""
 
 
+class _Edge(NamedTuple):
+    tail: str
+    head: str
+    name: str
+    type: str
+    value: Expr
+
+
 class _Drawing:
-    def __init__(self, function: Function, prefix: str, boxed: dict[Call, Function], fold_weights: bool) -> None:
-        self.function, self.prefix, self.boxed = function, prefix, boxed
+    def __init__(self, function: Function, prefix: str, boxed: dict[Call, Function], view: View) -> None:
+        self.function, self.prefix, self.boxed, self.view, self.is_overview = function, prefix, boxed, view, False
         self.order = reachable(function.children, self.parts)
         self.ids = {node: f"{prefix}_{number}" for number, node in enumerate(self.order)}
         self.stands_for: dict[Expr, Expr] = {}
         """Lets, their variables, projections and the edges of frames are drawn as the node that makes the value."""
         self.folded: dict[Expr, str] = {}
-        """Leaves and what is computed from weights alone, with the text that stands for each in its users."""
+        """Leaves and what is computed from weights or shapes alone, with the text that stands for each in its users."""
         self.names: dict[Expr, str] = {}
         """A value keeps its name as it enters or leaves a frame."""
         self.frames: list[_Frame] = []
@@ -117,10 +150,8 @@ class _Drawing:
                 if region.target != HOST:
                     self.frames.append(_Frame([region.target], True, region.nodes, region.args[0]))
         self.results = {boxed[node].body for node in self.order if isinstance(node, Call) and node in boxed}
-        params = function.params
-        weights = set(
-            params[len(guess_data_params(params)) :] if fold_weights and len(params) > _FEW_PARAMETERS else ()
-        )
+        params, folds = function.params, not (view.weights or view.has_only_inputs)
+        weights = set(params[len(guess_data_params(params)) :] if folds and len(params) > _FEW_PARAMETERS else ())
         weights -= find_state(function).keys() if function.known_type else set()
         for node in self.order:
             same = named.get(node, node.body if isinstance(node, Let) else None)
@@ -131,12 +162,20 @@ class _Drawing:
                 self.stands_for[node] = self.source(same)
             elif node in weights or not (node.children or isinstance(node, Var)):
                 self.folded[node] = format_node_title(node)
-            elif fold_weights and isinstance(node, Call) and op_name(node) and node is not function.body:
-                sources = [self.source(arg) for arg in node.args]
-                if all(source in self.folded for source in sources):
-                    self.folded[node] = (
-                        self.folded[sources[0]].removesuffix(" ...") + " ..." if sources else format_node_title(node)
-                    )
+            elif node is not function.body and node not in view.centre[-1:] and (text := self.find_folded_text(node)):
+                self.folded[node] = text
+
+    def find_folded_text(self, node: Expr) -> str | None:
+        if op_name(node) in SHAPE_READERS and not self.view.shapes:
+            return _SIZES
+        texts = [self.folded.get(self.source(each)) for _, each in _operands(node)]
+        if not (op_name(node) or isinstance(node, Tuple)) or None in texts:
+            return None
+        if _SIZES in texts:
+            return _SIZES
+        if self.view.weights or node in self.results:
+            return None
+        return f"{str(texts[0]).removesuffix(' ...')} ..." if texts else format_node_title(node)
 
     def parts(self, node: Expr) -> Sequence[Expr]:
         return (*node.args, self.boxed[node].body) if isinstance(node, Call) and node in self.boxed else node.children
@@ -153,12 +192,32 @@ class _Drawing:
     def lines(self) -> list[str]:
         shown = [node for node in self.order if node not in self.stands_for and node not in self.folded]
         used = {self.source(each) for node in (*shown, self.function) for _, each in _operands(node)}
-        edges: list[str] = []
+        sources = {node: [self.source(each) for _, each in _operands(node)] for node in shown}
+        feeds: Feeds = {node: sources[node] for node in shown if node in used or node not in self.results}
+        if centre := set(map(self.source, self.view.centre)):
+            feeds = find_neighbourhood(feeds, centre & feeds.keys(), 1 if len(centre) > _NEAR else _NEAR)
+        most, depth = _MOST_NEAR if centre else _MOST_NODES, self.view.depth
+        self.is_overview, groups = len(feeds) > most and not (depth or self.view.is_whole), []
+        if depth or self.is_overview:
+            params = set(self.function.params)  # A loop's variables lie within its box.
+            feeds = {node: each for node, each in feeds.items() if node in params or not isinstance(node, Var)}
+            groups = group_by_name(feeds, depth) if depth else group_to_fit(feeds)
+            groups += group_inputs(feeds, groups)
+        compilers = {node: frame.title[0] for frame in self.frames if frame.is_region for node in frame.nodes}
+        self.ids = {node: self.ids[node] for node in feeds}
+        self.ids |= {node: self.ids[group.nodes[0]] for group in groups for node in group.nodes}
+        edges: list[_Edge] = []
         boxes = {
-            node: [self.box(self.ids[node], describe_node(node), _colour(node), _operands(node), edges)]
-            for node in shown
-            if node in used or node not in self.results
+            node: [self.box(self.ids[node], describe_node(node), _colour(node, centre), _operands(node), edges)]
+            for node in feeds
         }
+        for title, nodes in groups:
+            for node in nodes:
+                del boxes[node]
+            colour = min((_colour(node, ()) for node in nodes), key=_COLOURS.index)
+            shares = Counter(compilers[node] for node in nodes if node in compilers and op_name(node))
+            text = [*title, *count_operators(nodes), *(f"{count} on {name}" for name, count in shares.items())]
+            boxes[Var("group")] = [_format_box(self.ids[nodes[0]], text, colour)]
         for number, (title, is_region, nodes, owner) in enumerate(self.frames):
             within = [node for node in nodes if node in boxes and node.children]
             if within:
@@ -166,10 +225,12 @@ class _Drawing:
                 look = f'graph [label={quote_label(title)}, labeljust=l, fontsize=10, color="#888888", {style}];'
                 content = [f"  {line}" for node in within for line in boxes.pop(node)]
                 boxes[owner] = [f"subgraph cluster_{self.prefix}_{number} {{", f"  {look}", *content, "}"]
-        result = self.box(f"{self.prefix}_result", ["result"], _INPUT, [("", self.function.body)], edges)
-        return [*(line for lines in boxes.values() for line in lines), result, *edges]
+        if self.source(self.function.body) in feeds or not centre:
+            result = self.box(f"{self.prefix}_result", ["result"], _INPUT, [("", self.function.body)], edges)
+            boxes[self.function] = [result]
+        return [*(line for lines in boxes.values() for line in lines), *_format_edges(edges, merges=bool(groups))]
 
-    def box(self, name: str, text: list[str], colour: str, operands: list[tuple[str, Expr]], edges: list[str]) -> str:
+    def box(self, name: str, text: list[str], colour: str, operands: list[tuple[str, Expr]], edges: list[_Edge]) -> str:
         """Edges are kept apart, since one within a frame would draw both its ends into it."""
         listed = Counter[str]()
         for role, operand in operands:
@@ -179,13 +240,25 @@ class _Drawing:
             if source in self.folded:
                 is_literal = isinstance(source, Constant) and not source.known_type.shape
                 listed[f"{role} {self.folded[source]} {'' if is_literal or not ty else f'[{ty}]'}".strip()] += 1
-            else:
-                lines = (self.names.get(operand), f"{role} {ty}".strip())
-                edges.append(
-                    f"{self.ids[source]} -> {name} [{format_caption([f'  {each}' for each in lines if each])}];"
-                )
+            elif source in self.ids:
+                edges.append(_Edge(self.ids[source], name, self.names.get(operand, ""), f"{role} {ty}".strip(), source))
         text += (line if count == 1 else f"{count} of {line}" for line, count in listed.items())
-        return f'{name} [{format_caption(text)}, fillcolor="{colour}"];'
+        return _format_box(name, text, colour)
+
+
+def _format_box(name: str, text: list[str], colour: str) -> str:
+    return f'{name} [{format_caption(text)}, fillcolor="{colour}"];'
+
+
+def _format_edges(edges: Sequence[_Edge], *, merges: bool) -> Iterator[str]:
+    """Between groups, one edge stands for all the values."""
+    alike = defaultdict[object, dict[Expr, _Edge]](dict)
+    for number, edge in enumerate(edges):
+        alike[edge[:2] if merges else number][edge.value] = edge
+    for (tail, head, name, ty, _), *others in map(dict.values, alike.values()):
+        lines = [f"{ty} and {len(others)} more" if others else ty] if merges else [name, ty]
+        if tail != head:
+            yield f"{tail} -> {head} [{format_caption([f'  {each}' for each in lines if each])}];"
 
 
 def _operands(node: Expr) -> list[tuple[str, Expr]]:
@@ -207,7 +280,9 @@ def _operands(node: Expr) -> list[tuple[str, Expr]]:
     return [("", child) for child in node.children]
 
 
-def _colour(node: Expr) -> str:
+def _colour(node: Expr, centre: Collection[Expr]) -> str:
+    if node in centre:
+        return _CENTRE
     if isinstance(node, Call) and isinstance(node.op, Op) and node.op.declaration:
         return {Fusion.ANCHOR: _HEAVY, Fusion.REDUCTION: _REDUCING}.get(node.op.declaration.fusion, _LIGHT)
     return _INPUT if isinstance(node, Var) else _STRUCTURE

@@ -1,10 +1,13 @@
 """The text in a drawing of a program, and its quoting for DOT."""
 
 import textwrap
+from collections import Counter
+from collections.abc import Iterable
 
+from relay.ir.errors import format_count
 from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, GlobalVar, OmittedConstant, Var, with_sigil
-from relay.ir.op import Op
-from relay.ir.source import TextSpan
+from relay.ir.op import Op, declaration_of
+from relay.ir.source import Span, TextSpan
 from relay.ir.text.values import ValuePrinter
 from relay.ir.types import TensorType, TupleType, Type
 
@@ -42,9 +45,23 @@ def format_type(ty: Type | None) -> str:
     return "" if ty is None else str(ty)
 
 
+def find_layer_path(span: Span | None) -> str:
+    """TFLite joins the names of the operators that it has fused, each a path. The first is that of the result."""
+    layer = (span and span.layer) or ""
+    return layer.partition(";")[0] if "/" in layer else layer
+
+
 def describe_node(node: Expr) -> list[str]:
     layer = node.span.layer if node.span and node.children else None
     return [format_node_title(node), *([f"layer {layer}"] if layer else []), *_attributes(node)]
+
+
+def count_operators(nodes: Iterable[Expr]) -> list[str]:
+    """A line with the number of calls, and the commonest operators of the heaviest kind."""
+    calls = Counter(each for node in nodes if isinstance(node, Call) and (each := declaration_of(node)))
+    heavy = Counter({each: count for each, count in calls.items() if each.macs}) or calls
+    common = ", ".join(f"{count} {each.name}" for each, count in heavy.most_common(2))
+    return [f"{format_count(calls.total(), 'call')}: {common}"] if calls else []
 
 
 def value_name(node: Expr) -> str:
