@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import cache
 from typing import Any
 
 from cachetools import LRUCache
@@ -15,14 +16,17 @@ from relay.c.source import name_functions
 from relay.c.tracing import lower_program
 from relay.codegen.plan import unflatten
 from relay.interp.backend import Backend, HostBackend
-from relay.interp.code import Code
+from relay.interp.code import Code, PendingStep
 from relay.interp.machine import Machine
+from relay.interp.regions import Region, computes_tensors, merge_regions
 from relay.interp.specialization import map_nest
 from relay.interp.values import Closure, Value, flatten, type_of
 from relay.ir.errors import RelayRuntimeError
+from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Function
+from relay.ir.nodes import Constant, Expr, Function, Tuple, Var
 from relay.ir.state import find_state
+from relay.ir.types import UNIT, Type
 
 _PROGRAMS = 16
 
@@ -30,7 +34,7 @@ _PROGRAMS = 16
 class StandaloneBackend(HostBackend):
     """It compiles for the shapes of a call. What is in the executor's `params` is a constant of the program."""
 
-    generates_c = True
+    compiles = generates_c = True
 
     def __init__(self, target: str) -> None:
         super().__init__()
@@ -38,6 +42,27 @@ class StandaloneBackend(HostBackend):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.target,)
+
+    def revise(self, steps: list[PendingStep]) -> list[PendingStep]:
+        """The machine runs only a program that is watched. Each region is then a stand-alone program."""
+        return merge_regions(steps, computes_tensors, lambda node: isinstance(node, Constant), self._make_action)
+
+    def _make_action(self, region: Region) -> Callable[..., Value]:
+        @cache
+        def extract_module(*types: Type) -> IRModule:
+            params = [Var("operand", ty) for ty in types]
+            new: dict[Expr, Expr] = dict(zip(region.inputs, params))
+            for step in region.steps:
+                operands = [new.get(each, each) for each in step.operands]
+                new[step.node] = step.node.with_children([*operands, *step.node.children[len(operands) :]])
+            return infer_module(IRModule.from_expr(Function(params, Tuple([new[node] for node in region.outputs]))))
+
+        def run(*args: Value) -> Value:
+            module = extract_module(*(type_of(arg, UNIT) for arg in args))
+            given = [self.weight(arg) if node in region.by_value else arg for node, arg in zip(region.inputs, args)]
+            return self.call_whole(module, module["main"], given, {})
+
+        return run
 
     def call_whole(
         self, module: IRModule, function: Function, args: Sequence[Value], omitted: Mapping[str, Value]
@@ -76,5 +101,6 @@ class StandaloneBackend(HostBackend):
             self.costs.unit, self.costs.memory = "instructions", {"flash": outcome.flash, "RAM": outcome.ram}
         if self.costs:
             scale = 1 if self.target in BOARDS else 1e-9
-            self.costs.add(name_functions(firmware.program.launches), (cost * scale for cost in outcome.costs))
+            for (launch, name), cost in zip(name_functions(firmware.program.launches).items(), outcome.costs):
+                self.costs.add(launch, cost * scale, launch.calls, launch.writes[0].type, name)
         return unflatten(firmware.program.result_type, iter(outcome.results))

@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 
-from relay.cli.programs import open_model
 from relay.grammar.parser import parse_program
 from relay.interp.values import map_tensors, type_of
 from relay.ir import dims, dtypes
@@ -31,6 +30,7 @@ from relay.runtime.formats import Model
 from relay.runtime.inputs import find_named_inputs, list_tensor_names, read_input_file
 from relay.runtime.probes import Inputs
 from relay.runtime.random_inputs import generate_inputs
+from relay.runtime.targets import TARGETS
 from relay.runtime.tensor_files import load_array, map_tensor_file, with_meaning
 
 _ALIKE, _NEARLY_SAME = 0.6, 0.8
@@ -65,6 +65,11 @@ def add_input_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seed", type=int, help="makes random operators repeat their numbers, and varies those of --fill random"
     )
+
+
+def add_target_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--target", choices=TARGETS, default="cpu", help="where FILE runs (default cpu)")
+    parser.add_argument("--tf32", action="store_true", help="on CUDA, round float32 products' operands for speed")
 
 
 def read_inputs(model: Model, options: argparse.Namespace) -> Inputs:
@@ -116,12 +121,8 @@ def _as_tensor(value: Any) -> Any:
     return make_constant_array(value, None) if isinstance(value, int | float | list) else value
 
 
-def load_with_inputs(path: str, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
-    """A file's checked module, and all the inputs of its @main."""
-    return gather_inputs(open_model(path, options), options)
-
-
 def gather_inputs(model: Model, options: argparse.Namespace) -> tuple[IRModule, Inputs]:
+    """A model's checked module, and all the inputs of its @main."""
     if "main" not in model.module:
         infer_module(model.module)  # A fault in what is there says more than that @main is not.
     inputs = read_inputs(model, options)

@@ -63,7 +63,7 @@ class CudaBackend(RegionBackend):
 
     def plan_region(self, region: Region, inputs: tuple[Nest[Input], ...]) -> CudaPlan:
         plan = lower_region(region, inputs, CudaSchedule(self.device.chip, self.tf32))
-        return CudaPlan(plan, self.pool, self.fall_back)
+        return CudaPlan(plan, self.pool, self.fall_back, self.costs)
 
     def constant(self, constant: Constant) -> Value:
         if constant not in self._constants:

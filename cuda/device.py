@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import perf_counter
 from typing import NamedTuple, TypeAlias
 
 from relay.cuda.chips import Chip
@@ -96,6 +97,13 @@ class CudaDevice(ABC):
     @abstractmethod
     def record(self, launches: Sequence[BoundLaunch]) -> Replay:
         """Compiles and loads the kernels. They stay loaded while the result lives."""
+
+    def time(self, work: Callable[[], None]) -> float:
+        """The seconds that the device spends on what `work` asks of it."""
+        start = perf_counter()
+        work()
+        self.synchronize()
+        return perf_counter() - start
 
     def current(self) -> AbstractContextManager[object]:
         """Makes this the device that other libraries see as the thread's own."""

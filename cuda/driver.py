@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from cuda.bindings import driver
@@ -134,6 +134,17 @@ class Gpu(CudaDevice):
             self.call(driver.cuCtxSynchronize)
         else:
             self.call(driver.cuStreamSynchronize, _DEFAULT_STREAM)
+
+    def time(self, work: Callable[[], None]) -> float:
+        with self.current(), ExitStack() as events:
+            start, end = (_call_driver(driver.cuEventCreate, 0) for _ in range(2))
+            for event in start, end:
+                events.callback(_call_driver, driver.cuEventDestroy, event)
+            _call_driver(driver.cuEventRecord, start, _DEFAULT_STREAM)
+            work()
+            _call_driver(driver.cuEventRecord, end, _DEFAULT_STREAM)
+            _call_driver(driver.cuEventSynchronize, end)
+            return float(_call_driver(driver.cuEventElapsedTime, start, end)) / 1e3
 
     def record(self, launches: Sequence[BoundLaunch]) -> Replay:
         modules = {kernel: module for kernel, _ in launches if (module := self._modules.get(kernel))}

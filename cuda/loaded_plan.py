@@ -16,6 +16,7 @@ from relay.codegen.plan import Buffer, HostCall, Launch, Plan, Step, bind_type, 
 from relay.cuda.device import ALIGNMENT, BoundLaunch, OutOfMemory, Pointer, Replay
 from relay.cuda.memory import Allocation, MemoryPool
 from relay.cuda.tensors import DeviceTensor, Role
+from relay.interp.backend import KernelCosts
 from relay.interp.sizes import evaluate_size
 from relay.interp.specialization import map_nest
 from relay.interp.values import Value, flatten
@@ -30,10 +31,12 @@ _ZERO = np.zeros((), np.int32)
 
 
 class CudaPlan:
-    """`fall_back(call, *args)` runs on the host."""
+    """`fall_back(call, *args)` runs on the host. With `costs`, each kernel is launched apart, and timed."""
 
-    def __init__(self, plan: Plan, pool: MemoryPool, fall_back: Callable[..., Value]) -> None:
-        self.plan, self.pool, self.fall_back = plan, pool, fall_back
+    def __init__(
+        self, plan: Plan, pool: MemoryPool, fall_back: Callable[..., Value], costs: KernelCosts | None = None
+    ) -> None:
+        self.plan, self.pool, self.fall_back, self.costs = plan, pool, fall_back, costs
         self._loaded = WeakValueDictionary[tuple[object, ...], _LoadedPlan]()
 
     def bind(self, args: Sequence[Value], sizes: Sequence[int]) -> Callable[[Sequence[Value]], tuple[Value, ...]]:
@@ -102,11 +105,19 @@ class _Recording:
         self._steps: list[Replay | HostCall] = []
         for on_device, group in groupby(steps, lambda step: isinstance(step, Launch)):
             if on_device:
-                self._steps.append(
-                    self._device.record([self._bind(step) for step in group if isinstance(step, Launch)])
-                )
+                self._steps += self._record([step for step in group if isinstance(step, Launch)])
             else:
                 self._steps += (step for step in group if isinstance(step, HostCall))
+
+    def _record(self, launches: Sequence[Launch]) -> list[Replay]:
+        device, costs = self._device, self._loaded.source.costs
+        if not costs:
+            return [device.record(list(map(self._bind, launches)))]
+
+        def time_launch(launch: Launch, replay: Replay, addresses: Sequence[int]) -> None:
+            costs.add(launch, device.time(partial(replay, addresses)), launch.calls, launch.writes[0].type)
+
+        return [partial(time_launch, launch, device.record([self._bind(launch)])) for launch in launches]
 
     def run(self, args: Sequence[Value]) -> tuple[Value, ...]:
         """The results are new tensors, which the device may still be computing."""

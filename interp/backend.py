@@ -1,9 +1,10 @@
 """What the machine asks of a target. This one applies one kernel at a time, and targets override what differs."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from time import perf_counter
+from typing import Any, cast
 from weakref import finalize
 
 import numpy as np
@@ -12,12 +13,13 @@ from relay.interp.code import PendingStep
 from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
 from relay.interp.row_buffers import append_row, is_appending
-from relay.interp.values import Value, flatten, make_immutable
+from relay.interp.values import Value, flatten, make_immutable, type_of
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function
-from relay.ir.op import op_name
+from relay.ir.op import declaration_of, op_name
 from relay.ir.ops.random import DRAWS
 from relay.ir.tensor import Tensor
+from relay.ir.types import UNIT, Type
 
 
 def is_volatile(node: Expr) -> bool:
@@ -30,27 +32,49 @@ def is_volatile(node: Expr) -> bool:
 
 
 @dataclass
-class KernelCosts:
-    """What the kernels of a compiled program have cost."""
+class KernelCost:
+    """What one kernel has cost in all its runs."""
 
+    calls: Sequence[Call]
+    """Those that it computes."""
+    result: Type
+    name: str = ""
+    """That of its function in stand-alone C."""
+    total: float = 0
+    runs: int = 0
+    macs: int = 0
+    """Its multiply-accumulates, if it is NumPy's."""
+
+
+@dataclass
+class KernelCosts:
     unit: str = "seconds"
-    totals: dict[Any, float] = field(default_factory=dict)
-    """By launch."""
-    names: dict[Any, str] = field(default_factory=dict)
-    """Each launch's name in the source."""
+    kernels: dict[Hashable, KernelCost] = field(default_factory=dict)
+    """By launch or by call, in the order of their first runs."""
     memory: dict[str, int] = field(default_factory=dict)
     """Bytes, by what they are."""
 
-    def add(self, names: Mapping[Any, str], costs: Iterable[float]) -> None:
-        self.names |= names
-        self.totals |= {launch: self.totals.get(launch, 0) + cost for launch, cost in zip(names, costs)}
+    def add(self, key: Hashable, amount: float, calls: Sequence[Call], result: Type, name: str = "") -> KernelCost:
+        cost = self.kernels.setdefault(key, KernelCost(calls, result, name))
+        cost.total, cost.runs = cost.total + amount, cost.runs + 1
+        return cost
+
+    def time_call(self, call: Call, compute: Callable[..., Value], *args: Value) -> Value:
+        start = perf_counter()
+        result = compute(*args)
+        cost = self.add(call, perf_counter() - start, [call], ty := type_of(result, UNIT))
+        if (declaration := declaration_of(call)) and declaration.macs:
+            cost.macs += cast(int, declaration.macs(ty, *(type_of(arg, UNIT) for arg in args), **call.attrs))
+        return result
 
 
 class Backend:
+    compiles = False
+    """If so, it fuses calls into kernels of its own, and it is worth telling which inputs are weights."""
     generates_c = False
-    """If so, it is worth telling which inputs are weights, and values are watched as further results of the program."""
+    """If so, a model's layer stays fused while it is watched."""
     costs: KernelCosts | None = None
-    """Once this is set, a target that generates C adds to it in each run."""
+    """If this is set before the first run, each kernel adds to it."""
     call_whole: Callable[[IRModule, Function, Sequence[Value], Mapping[str, Value]], Value] | None = None
     """If a target runs whole programs, what takes the machine's place. It also gets the omitted constants."""
 
@@ -64,7 +88,8 @@ class Backend:
 
     def operation(self, call: Call) -> Callable[..., Value]:
         """What computes a call of an operator from the values of its arguments."""
-        return partial(append_row, Operation(call).run) if is_appending(call) else Operation(call).run
+        compute = partial(append_row, Operation(call).run) if is_appending(call) else Operation(call).run
+        return partial(self.costs.time_call, call, compute) if self.costs else compute
 
     def constant(self, constant: Constant) -> Value:
         return constant.array

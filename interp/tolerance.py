@@ -48,6 +48,17 @@ class Tolerance(NamedTuple):
             return np.asarray(np.isclose(actual, expected, rtol, atol, equal_nan=True))
 
 
+def measure_relative_error(actual: Array, expected: Array) -> float:
+    """The least `rtol` of a scaled tolerance that allows every element. It is infinite if one is NaN and one is not."""
+    errors = distance(actual, expected)
+    if not errors.any():
+        return 0
+    with np.errstate(all="ignore"):
+        sizes = np.abs(expected.astype(np.float64))
+        largest = float((errors / (sizes + _typical_magnitude(sizes)))[errors != 0].max())
+    return math.inf if math.isnan(largest) else largest
+
+
 def _typical_magnitude(tensor: Array) -> float:
     """The median of the magnitudes that are neither zero nor a mask's."""
     sizes = np.sort(np.abs(tensor[np.isfinite(tensor) & (tensor != 0)]))

@@ -1,35 +1,30 @@
-"""Runs a program, and shows its named values to a watcher as they are computed."""
+"""Watches a run. A probe after each watched value shows it to a watcher, and the target runs what lies between them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, cast
+from operator import attrgetter
+from time import monotonic
+from typing import Any, TypeAlias, cast
 
-from relay.interp.backend import Backend
+from relay.interp.backend import Backend, KernelCost, KernelCosts
+from relay.interp.code import PendingStep
 from relay.interp.machine import Machine
 from relay.interp.values import Value, map_tensors, to_host
 from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.build import call
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr, Function, If, Let, Match, Tuple, Var
+from relay.ir.nodes import Call, Constant, Expr, Function
 from relay.ir.op import op_name
-from relay.ir.traversal import reachable, rewrite
-from relay.ir.types import holds_tensors, tensors_in
+from relay.ir.traversal import post_order, rewrite
+from relay.ir.types import TensorType
 from relay.runtime.executor import Executor
 from relay.runtime.inputs import as_input
 
-_BOARD_BYTES, _HOST_BYTES = 1 << 21, 1 << 29
-"""Of the values that one run exposes."""
+_REPEATING_SECONDS = 2
 
-
-class OneAtATime(Backend):
-    """Has `inner` compute each operator apart, and brings each result to the host."""
-
-    def __init__(self, inner: Backend) -> None:
-        self.inner = inner
-
-    def operation(self, call: Call) -> Callable[..., Value]:
-        compute = self.inner.operation(call)
-        return lambda *args: map_tensors(compute(*args), to_host)
+Watcher: TypeAlias = Callable[[Expr, Value], Value | None]
+"""Gets a node's value each time that it has one. If it returns another, the run goes on with that."""
 
 
 class Inputs(dict[str, Any]):
@@ -40,10 +35,67 @@ class Inputs(dict[str, Any]):
 
 
 def prepare_run(module: IRModule, inputs: Mapping[str, Any], backend: Backend, seed: int | None) -> Callable[[], Value]:
-    """What runs @main. A target that generates C takes weights for constants, as `relay compile` does."""
-    weights = {name: inputs[name] for name in getattr(inputs, "weights", ()) if backend.generates_c}
+    """What runs @main. A target that compiles takes weights for constants, as `relay compile` does."""
+    weights = {name: inputs[name] for name in getattr(inputs, "weights", ()) if backend.compiles}
     main = Executor(module, backend, weights, seed=seed).evaluate()
     return partial(main, **{name: value for name, value in inputs.items() if name not in weights})
+
+
+def list_calls(module: IRModule, *, keep_fused: bool = False) -> list[Expr]:
+    """The calls of operators. To `keep_fused` a model's layer, those that do not give its result are left out."""
+    ends = set(collect_named_values(module, in_text=False).values()) if keep_fused else set()
+
+    def is_inner(node: Expr) -> bool:
+        return bool(node.span and node.span.layer) and isinstance(node.known_type, TensorType) and node not in ends
+
+    calls = filter(op_name, post_order(*module.functions.values()))
+    return [node for node in calls if not (keep_fused and is_inner(node))]
+
+
+class _Probed(Backend):
+    """A target with probes. If it compiles, what lies between two probes is a region. Otherwise calls run apart."""
+
+    def __init__(self, inner: Backend, nodes: Sequence[Expr], watcher: Watcher | None) -> None:
+        self.inner, self.nodes, self.watcher, self.compiles = inner, nodes, watcher, inner.compiles
+        self.has_replaced = False
+
+    def find_watched(self, probe: Expr) -> Expr | None:
+        match isinstance(probe, Call) and op_name(probe) == "debug" and probe.attrs.get("debug_func"):
+            case (home, int(number)) if home == __name__:
+                return self.nodes[number]
+        return None
+
+    def show(self, node: Expr, value: Value) -> Value:
+        other = self.watcher(node, map_tensors(value, to_host)) if self.watcher else None
+        self.has_replaced |= other is not None
+        return value if other is None else other
+
+    def operation(self, call: Call) -> Callable[..., Value]:
+        node = self.find_watched(call)
+        return self.inner.operation(call) if node is None else partial(self.show, node)
+
+    def revise(self, steps: list[PendingStep]) -> list[PendingStep]:
+        # A step joins a region only if its node is its target.
+        apart = [step if (node := self.find_watched(step.node)) is None else replace(step, node=node) for step in steps]
+        return self.inner.revise(apart) if self.compiles else apart
+
+    def prepare(self, module: IRModule) -> IRModule:
+        return self.inner.prepare(module)
+
+    def constant(self, constant: Constant) -> Value:
+        return self.inner.constant(constant)
+
+    def is_true(self, condition: Value) -> bool:
+        return self.inner.is_true(condition)
+
+    def weight(self, value: Value) -> Value:
+        return self.inner.weight(value)
+
+    def keep_input(self, value: Value) -> Value:
+        return self.inner.keep_input(value)
+
+    def exporter(self, inputs: Sequence[Value]) -> Callable[[Value], Value]:
+        return self.inner.exporter(inputs)
 
 
 def run_watching(
@@ -51,78 +103,36 @@ def run_watching(
     inputs: Mapping[str, Any],
     backend: Backend,
     nodes: Iterable[Expr],
-    watcher: Callable[[Expr, Value], None],
+    watcher: Watcher,
     seed: int | None = None,
 ) -> Value:
-    """The result of @main. `watcher` gets the value of each of `nodes`, whenever it has one."""
-    if backend.generates_c:
-        return _run_exposing(module, inputs, backend, set(nodes), watcher, seed)
-    # Each goes through the identity `debug`, which works for calls of functions and for branches as for operators.
-    watched = list(dict.fromkeys(nodes))
-    numbers = {node: number for number, node in enumerate(watched)}
+    """The result of @main. A compiled target's is that of the program without probes, unless a value was replaced."""
+    # The probe is the identity `debug`, which works for calls of functions and for branches as for operators.
+    numbers = {node: number for number, node in enumerate(dict.fromkeys(nodes))}
 
-    def probed(old: Expr, node: Expr) -> Expr:
+    def add_probe(old: Expr, node: Expr) -> Expr:
         return call("debug", node, debug_func=(__name__, numbers[old])) if old in numbers and old.children else node
 
-    def show(node: Expr, value: Value) -> Value:
-        watcher(node, value)
-        return value
-
-    class Watching(OneAtATime):
-        def operation(self, call: Call) -> Callable[..., Value]:
-            match op_name(call), call.attrs.get("debug_func"):
-                case "debug", (home, number) if home == __name__:
-                    return partial(show, watched[number])
-            return super().operation(call)
-
-    functions = {var: cast(Function, rewrite(function, probed)) for var, function in module.functions.items()}
-    main = Executor(IRModule(functions, module.type_definitions), Watching(backend), seed=seed).evaluate()
     for param in module["main"].params:
         if param in numbers and param.name_hint in inputs:
-            watcher(param, as_input(inputs[param.name_hint], param, main.machine))
-    return main(**inputs)
+            watcher(param, as_input(inputs[param.name_hint], param, Machine(module, Backend())))
+    functions = {var: cast(Function, rewrite(function, add_probe)) for var, function in module.functions.items()}
+    probed = _Probed(backend, list(numbers), watcher)
+    result = prepare_run(IRModule(functions, module.type_definitions), inputs, probed, seed)()
+    return prepare_run(module, inputs, backend, seed)() if backend.compiles and not probed.has_replaced else result
 
 
-def _run_exposing(
-    module: IRModule,
-    inputs: Mapping[str, Any],
-    backend: Backend,
-    nodes: set[Expr],
-    watcher: Callable[[Expr, Value], None],
-    seed: int | None,
-) -> Value:
-    """Makes further results of the values that @main always computes. A layer stays fused, and shows only its last."""
-    main, lets, ends = module["main"], list[Let](), set(collect_named_values(module, in_text=False).values())
-    body = main.body
-    while isinstance(body, Let):
-        lets.append(body)
-        body = body.body
-
-    def list_parts(node: Expr) -> Sequence[Expr]:
-        return (
-            node.children[:1]
-            if isinstance(node, If | Match)
-            else ()
-            if isinstance(node, Let | Function)
-            else node.children
-        )
-
-    batches, room = list[list[Expr]](), 0
-    for node in reachable([*main.params, *(let.value for let in lets), body], list_parts):
-        if isinstance(node, Var) and node in nodes and node in main.params and node.name_hint in inputs:
-            watcher(node, as_input(inputs[node.name_hint], node, Machine(module, Backend())))
-        is_inner = node.span and node.span.layer and node not in ends
-        if node in nodes and node.children and holds_tensors(node.checked_type) and not is_inner:
-            nbytes = sum(ty.nbytes for ty in tensors_in(node.checked_type) if ty.is_static)
-            if not batches or (room := room - nbytes) < 0:
-                batches, room = [*batches, []], (_BOARD_BYTES if backend.call_whole else _HOST_BYTES) - nbytes
-            batches[-1].append(node)
-    for batch in batches:
-        exposing: Expr = Tuple([Tuple(batch), body])
-        for let in reversed(lets):
-            exposing = Let(let.var, let.value, exposing)
-        other = module.copy()
-        other["main"] = Function(main.params, exposing, attrs=main.attrs)
-        for node, value in zip(batch, prepare_run(other, inputs, backend, seed)()[0]):
-            watcher(node, value)
-    return prepare_run(module, inputs, backend, seed)()
+def measure_run(
+    module: IRModule, inputs: Mapping[str, Any], backend: Backend, seed: int | None, repeats: int = 5
+) -> tuple[Value, KernelCosts]:
+    """The result of @main, and each kernel's least cost in the runs after the first, which compiles and pages in."""
+    backend.costs = costs = KernelCosts()
+    run = prepare_run(module, inputs, backend if backend.compiles else _Probed(backend, (), None), seed)
+    result, least, deadline = run(), dict[Hashable, KernelCost](), monotonic() + _REPEATING_SECONDS
+    for _ in range(repeats if costs.unit == "seconds" else 0):  # A count of instructions has no noise.
+        costs.kernels = {}
+        run()
+        least = {key: min(cost, least.get(key, cost), key=attrgetter("total")) for key, cost in costs.kernels.items()}
+        if monotonic() > deadline:
+            break
+    return result, replace(costs, kernels=least or costs.kernels)

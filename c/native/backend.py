@@ -14,7 +14,6 @@ import numpy as np
 from relay.c.native.compiler import count_threads, load_runner, probe_compiler
 from relay.c.printer import CKernel
 from relay.c.schedule import CSchedule
-from relay.c.source import name_functions
 from relay.c.tools import ToolError, find_compiler
 from relay.codegen.arena import Arena, plan_arena
 from relay.codegen.evaluation import ALIGNMENT, allocate_aligned
@@ -139,7 +138,8 @@ class _BoundPlan:
             if self._run_steps(table.buffer_info()[0], bases.buffer_info()[0], times.buffer_info()[0] if times else 0):
                 raise RelayRuntimeError("a kernel met an invalid index or divisor")
             if backend.costs:
-                backend.costs.add(name_functions(step.launches), [each / 1e9 for each in times])
+                for launch, nanoseconds in zip(step.launches, times):
+                    backend.costs.add(launch, nanoseconds / 1e9, launch.calls, launch.writes[0].type)
         backend.arenas.append(arena)
         for buffer, shape in zip(plan.outputs, self._shapes):
             found = arrays.get(buffer, buffer.constant)

@@ -1,47 +1,68 @@
-"""Runs @main, and points at the first value that differs from a reference.
+"""Runs @main, and points at the first layer that differs from a reference. The reference is one of these:
 
-With --against, the reference is a .npz or .safetensors file or a folder of .npy files, matched to values by layer name,
-tensor name or %N, and to results as out0, out1 ... A tensor that matches no value fails the comparison if it could be
-a layer that went unchecked. The reference may also be another program, which gets the same inputs; then the results
-decide the exit status. Without --against, the --target is compared with the CPU.
+  onnxruntime, litert, tflite-micro   that runtime, which runs FILE itself on the same inputs
+  a file or a folder of tensors       .npz, .safetensors, or .npy and raw .bin files, matched to values by layer name,
+                                      tensor name or %N, and to results as out0, out1 ...
+  another program                     it gets the same inputs, and the results decide the exit status
+  none                                FILE on the CPU, to check a --target
 
 A float may be off by ATOL plus RTOL times its magnitude. ATOL is by default RTOL times its tensor's median magnitude,
 with masked elements left out. An integer may be off by ATOL, which is by default 0.
 
-examples: relay compare model.onnx --inputs x.npz --against device_dump/ --atol 1
+examples: relay compare model.onnx --against onnxruntime --fill random --isolate
+          relay compare model.tflite --inputs x.npz --against device_dump/ --atol 1
           relay compare after.relay --against before.relay --fill random
-          relay compare model.relay --target cuda-sim --fill random
+          relay compare model.relay --target native --fill random
 """
 
 import argparse
 import re
 import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
 from pathlib import Path
-from typing import Any
+from urllib.parse import unquote
 
-from relay.cli.inputs import add_input_options, check_with_inputs, fill_missing_inputs, load_with_inputs, read_inputs
+from relay.cli.inputs import (
+    add_input_options,
+    add_target_options,
+    check_with_inputs,
+    fill_missing_inputs,
+    gather_inputs,
+    read_inputs,
+)
 from relay.cli.programs import open_model
-from relay.cli.tools.dumps import list_keyed_tensors
+from relay.cli.tools.dumps import DumpNames, list_keyed_tensors
 from relay.cli.tools.matcher import ReferenceMatcher, show_name
-from relay.cli.tools.references import ReferenceTensor, name_tensors, read_reference
+from relay.cli.tools.references import (
+    ARRAY_SUFFIXES,
+    FileKey,
+    ReferenceTensor,
+    ask_runtime,
+    name_results,
+    name_tensors,
+    read_reference,
+)
 from relay.interp.backend import Backend
 from relay.interp.comparison import find_difference
 from relay.interp.tolerance import RTOL, Tolerance
-from relay.interp.values import Value, flatten, is_tensor
+from relay.interp.values import Value, flatten
 from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.analysis.weights import recover_unprinted_names
-from relay.ir.errors import RelayError, format_count
+from relay.ir.errors import RelayError, format_count, require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Tuple
+from relay.ir.op import op_name
+from relay.ir.ops.random import DRAWS
+from relay.ir.state import find_state
 from relay.ir.support.progress import show_progress
-from relay.ir.tensor import Array
-from relay.runtime.executor import Executor, create_executor
 from relay.runtime.formats import READERS
 from relay.runtime.inputs import find_named_inputs
-from relay.runtime.probes import Inputs, run_watching
-from relay.runtime.targets import TARGETS, create_backend, target_name
+from relay.runtime.peers import PEERS, require_peer
+from relay.runtime.probes import Inputs, list_calls, run_watching
+from relay.runtime.targets import create_backend, target_name
 from relay.runtime.tensor_files import TENSOR_SUFFIXES
 
 _MOST_NAMES = 5
@@ -49,10 +70,12 @@ _MOST_NAMES = 5
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
-    parser.add_argument("--against", type=Path, metavar="REFERENCE", help="tensors, or another program")
+    parser.add_argument("--against", metavar="REFERENCE", help=f"{', '.join(PEERS)}, tensors, or another program")
+    summary = "give each layer the reference's inputs, so that an error is seen only where it arises"
+    parser.add_argument("--isolate", action="store_true", help=summary)
+    parser.add_argument("--all", action="store_true", help="list every value, not only the ten worst")
     add_input_options(parser)
-    parser.add_argument("--target", choices=TARGETS, default="cpu", help="where FILE runs (default cpu)")
-    parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
+    add_target_options(parser)
     defaults = ", ".join(f"{rtol:g} for {dtype}" for dtype, rtol in RTOL.items())
     parser.add_argument("--rtol", type=float, help=f"the relative tolerance (default {defaults})")
     parser.add_argument("--atol", type=float, help="the absolute tolerance, for integers too")
@@ -64,73 +87,134 @@ def run(options: argparse.Namespace) -> int:
     for flag in "rtol", "atol":
         if not 0 <= (getattr(options, flag) or 0) < float("inf"):
             options.usage_error(f"--{flag} must be a finite number that is not negative")
+    if options.against is None and target_name(options.target) == "cpu":
+        options.usage_error("the CPU can be compared only with something else: give --against or --target")
     options.seed = options.seed or 0  # Both sides must draw the same random numbers.
-    tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
-    if options.against is None and create_backend(options.target).generates_c:
-        program = load_with_inputs(options.file, options)
-        return _against_a_program(options, tolerance, [program, program])
+    comparison = _Comparison(options)
     if options.against is None:
-        return _against_the_cpu(options, tolerance)
-    if options.against.is_dir() or options.against.suffix.lower() in TENSOR_SUFFIXES:
-        return _against_tensors(options, tolerance)
-    return _against_a_program(options, tolerance, _on_the_same_inputs(options))
+        return comparison.check_against_cpu()
+    if options.against in PEERS:
+        return comparison.check_against_runtime(options.against)
+    if (path := Path(options.against)).is_dir() or path.suffix.lower() in (*TENSOR_SUFFIXES, *ARRAY_SUFFIXES):
+        return comparison.check_against_tensors(path)
+    return comparison.check_against_program(path)
 
 
-def _run_matching(
-    module: IRModule, inputs: Mapping[str, Any], options: argparse.Namespace, matcher: ReferenceMatcher
-) -> Value:
-    backend = create_backend(options.target, tf32=options.tf32)
-    try:
-        with show_progress("running and comparing"):
-            result = run_watching(module, inputs, backend, matcher.watched, matcher, options.seed)
-        for key, tensor in _results(result).items():
-            matcher.compare(key, module["main"].body, tensor)
-    finally:  # A run that fails may have gone wrong well before.
-        if first := matcher.first_difference():
-            print(f"{first}\n")
-        if matcher.rows:
-            print(f"{matcher.table()}\n")
-    return result
+class _Comparison:
+    """Each check gives the exit status."""
+
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options, self.backend = options, create_backend(options.target, tf32=options.tf32)
+        self.tolerance = Tolerance(options.rtol, options.atol, options.atol or 0, is_scaled=True)
+        self.make_matcher = partial(ReferenceMatcher, tolerance=self.tolerance, isolate=options.isolate)
+
+    def list_calls(self, module: IRModule) -> list[Expr]:
+        return list_calls(module, keep_fused=self.backend.generates_c)
+
+    def run_matching(self, matcher: ReferenceMatcher, inputs: Inputs, runs: int = 1) -> Value:
+        """Each run after the first starts from the state that the one before has left."""
+        module, inputs = matcher.module, copy(inputs)
+        state = [param.name_hint for param in find_state(module["main"])]
+        try:
+            with show_progress("running and comparing"):
+                for time in range(1, runs + 1):
+                    result = run_watching(module, inputs, self.backend, matcher.watched, matcher, self.options.seed)
+                    matcher.compare_results(result, time)
+                    inputs.update(zip(state[::-1], [*flatten(result)][::-1]))
+        finally:  # A run that fails may have gone wrong well before.
+            for part in matcher.format_report(lists_all=self.options.all):
+                print(part, end="\n\n")
+        return result
+
+    def check_against_runtime(self, name: str) -> int:
+        require_peer(name, path := Path(self.options.file))
+        module, inputs = gather_inputs(model := open_model(path, self.options), self.options)
+        runs = 2 if find_state(module["main"]) else 1  # Only a second run shows that the first left the right state.
+        with show_progress(f"running {name}"):
+            reference = ask_runtime(name, path, model, module, inputs, getattr(self.options, "signature", None), runs)
+        matcher = self.make_matcher(module, self.list_calls(module), collect_named_values(module), reference)
+        # The runtime draws other random numbers, so the program must go on with those.
+        matcher.adopted = {call.span.layer for call in list_calls(module) if op_name(call) in DRAWS and call.span}
+        self.run_matching(matcher, inputs, runs)
+        require(matcher.rows, f"{name} gives no tensor that can be compared")
+        return _summarize(matcher)
+
+    def check_against_tensors(self, path: Path) -> int:
+        module, inputs = gather_inputs(open_model(self.options.file, self.options), self.options)
+        calls, main = self.list_calls(module), module["main"]
+        reference, params = read_reference(path, module, calls), {param.name_hint: param for param in main.params}
+        params |= {old: params[new] for old, new in recover_unprinted_names(main, module.functions.values()).items()}
+        names = {name: param for name, param in params.items() if not re.fullmatch(r"out\d+", name)}
+        matcher = self.make_matcher(module, calls, names | collect_named_values(module), reference)
+        results = name_results(flatten(self.run_matching(matcher, inputs)))
+        if all(row.node in main.params and row.node is not main.body for row in matcher.rows):
+            ours = ", ".join(map(repr, [*collect_named_values(module), "out0"][:3]))
+            theirs = ", ".join(repr(tensor.name) for tensor in reference[:3]) or "nothing"
+            raise RelayError(f"no tensor of {path} matches a value: it has {theirs}, and the program has {ours}")
+        has_results = {each.name for each in results} <= {row.name for row in matcher.rows if row.node is main.body}
+        if Path(self.options.file).suffix.lower() in READERS:  # A model states which of its layers are results.
+            outputs = main.body.fields if isinstance(main.body, Tuple) else [main.body]
+            has_results |= {row.node for row in matcher.rows}.issuperset(node for node in outputs if node.children)
+        doubtful = [] if self.options.allow_unmatched else matcher.find_doubtful(has_results=has_results)
+        if ignored := len(reference) - len(matcher.rows) - len(matcher.list_unmatched()):
+            print(f"{format_count(ignored, 'file')} that the dump's index does not list: ignored")
+        if not (status := _summarize(matcher)) and doubtful:
+            advice = "name each as its value, or if the program has no such layers, give --allow-unmatched"
+            raise RelayError(
+                f"a wrong layer may have gone unchecked, as no value matches {_list_names(doubtful)}; {advice}"
+            )
+        return status
+
+    def check_against_program(self, path: Path) -> int:
+        (module, inputs), (other, other_inputs) = _open_both(path, self.options)
+        ours, theirs = collect_named_values(module), collect_named_values(other)
+        # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
+        if ours.keys() != theirs.keys():
+            ours, theirs = collect_named_values(module, in_text=False), collect_named_values(other, in_text=False)
+        names = {node: name for name, node in theirs.items() if name in ours}
+        reference, times = list[ReferenceTensor](), Counter[Expr]()
+
+        def record(node: Expr, value: Value) -> None:
+            times[node] += 1
+            reference.extend(name_tensors(dict(list_keyed_tensors(names[node], value, times[node]))))
+
+        with show_progress(f"running {path}"):
+            expected = run_watching(other, other_inputs, Backend(), names, record, self.options.seed)
+        reference += name_results(flatten(expected))
+        return self.judge_results(self.make_matcher(module, self.list_calls(module), ours, reference), inputs, expected)
+
+    def check_against_cpu(self) -> int:
+        module, inputs = gather_inputs(open_model(self.options.file, self.options), self.options)
+        calls, names, reference = list_calls(module, keep_fused=True), DumpNames(module), list[ReferenceTensor]()
+
+        def record(call: Expr, value: Value) -> None:
+            reference.extend(ReferenceTensor(unquote(stem), each, [FileKey(stem)]) for stem, each in names(call, value))
+
+        with show_progress("running on the CPU"):
+            expected = run_watching(module, inputs, Backend(), calls, record, self.options.seed)
+        reference += name_results(flatten(expected))
+        return self.judge_results(self.make_matcher(module, calls, {}, reference), inputs, expected)
+
+    def judge_results(self, matcher: ReferenceMatcher, inputs: Inputs, expected: Value) -> int:
+        """Isolated, the results come from the reference's values, so each layer must agree too."""
+        result, is_same_program = self.run_matching(matcher, inputs), self.options.against is None
+        problem = find_difference(result, expected, self.tolerance, same_dtypes=False, skip_functions=is_same_program)
+        differing, matched = matcher.list_differing(), f"{format_count(len(matcher.rows), 'value')} matched"
+        if differing and self.options.isolate:
+            print(f"{matched}; {len(differing)} differed")
+            return 1
+        if is_same_program and not (differing or problem):
+            print(f"{self.options.target} agrees with the CPU")
+        print(f"{matched}; the results {f'differ: {problem}' if problem else 'agree'}")
+        return int(bool(problem))
 
 
-def _results(result: Value) -> dict[str, Array]:
-    return {f"out{index}": tensor for index, tensor in enumerate(flatten(result)) if is_tensor(tensor)}
-
-
-def _against_tensors(options: argparse.Namespace, tolerance: Tolerance) -> int:
-    module, inputs = load_with_inputs(options.file, options)
-    reference, main = read_reference(options.against, module), module["main"]
-    params = {param.name_hint: param for param in main.params}
-    params |= {old: params[new] for old, new in recover_unprinted_names(main, module.functions.values()).items()}
-    names = {name: param for name, param in params.items() if not re.fullmatch(r"out\d+", name)} | collect_named_values(
-        module
-    )
-    matcher = ReferenceMatcher(module, names, reference, tolerance)
-    results = _results(_run_matching(module, inputs, options, matcher))
-    if all(row.node in main.params and row.node is not main.body for row in matcher.rows):
-        ours = ", ".join(map(repr, [*collect_named_values(module), "out0"][:3]))
-        theirs = ", ".join(repr(tensor.name) for tensor in reference[:3]) or "nothing"
-        raise RelayError(f"no tensor of {options.against} matches a value: it has {theirs}, and the program has {ours}")
-    has_results = results.keys() <= {row.name for row in matcher.rows if row.node is main.body}
-    if Path(options.file).suffix.lower() in READERS:  # A model states which of its layers are results.
-        outputs = main.body.fields if isinstance(main.body, Tuple) else [main.body]
-        has_results |= {row.node for row in matcher.rows}.issuperset(node for node in outputs if node.children)
-    doubtful = [] if options.allow_unmatched else matcher.find_doubtful(has_results=has_results)
-    matched, differing = len(matcher.rows), sum(bool(row.difference.problem) for row in matcher.rows)
-    unmatched = [tensor for tensor in matcher.unmatched.values() if not tensor.is_unlisted]
-    if ignored := len(reference) - matched - len(unmatched):
-        print(f"{format_count(ignored, 'file')} that the dump's index does not list: ignored")
+def _summarize(matcher: ReferenceMatcher) -> int:
+    matched, unmatched, differing = len(matcher.rows), matcher.list_unmatched(), len(matcher.list_differing())
     if unmatched:
         print(f"matching no value: {_list_names(unmatched)}")
-    print(
-        f"{matched} of {format_count(matched + len(unmatched), 'tensor')} matched a value; "
-        f"{differing or 'none'} differed"
-    )
-    if doubtful and not differing:
-        advice = "name each as its value, or if the program has no such layers, give --allow-unmatched"
-        raise RelayError(
-            f"a wrong layer may have gone unchecked, as no value matches {_list_names(doubtful)}; {advice}"
-        )
+    total = format_count(matched + len(unmatched), "tensor")
+    print(f"{matched} of {total} matched a value; {differing or 'none'} differed")
     return int(bool(differing))
 
 
@@ -139,9 +223,9 @@ def _list_names(tensors: Sequence[ReferenceTensor]) -> str:
     return ", ".join(show_name(tensor.name) for tensor in tensors[:_MOST_NAMES]) + more
 
 
-def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, Inputs]]:
+def _open_both(other: Path, options: argparse.Namespace) -> list[tuple[IRModule, Inputs]]:
     """Both programs, checked, with their inputs. Each takes what it lacks from the other, as a model's weights."""
-    models = open_model(options.file, options), open_model(options.against, options, is_second=True)
+    models = open_model(options.file, options), open_model(other, options, is_second=True)
     given = [read_inputs(model, options) for model in models]
     shared, ready, made_up = given[1] | given[0], [], []
     for model, own in zip(models, given):
@@ -155,51 +239,3 @@ def _on_the_same_inputs(options: argparse.Namespace) -> list[tuple[IRModule, Inp
         which = f"{format_count(len(alone), 'input')} that only one of the programs has, such as {alone[0]}"
         print(f"relay: --fill made up {which}, so they may differ for that reason", file=sys.stderr)
     return ready
-
-
-def _against_a_program(options: argparse.Namespace, tolerance: Tolerance, both: list[tuple[IRModule, Inputs]]) -> int:
-    (module, inputs), (other, other_inputs) = both
-    ours, theirs = collect_named_values(module), collect_named_values(other)
-    # A pass numbers the values afresh, so a `%12` means the same in both only if all names are the same.
-    if ours.keys() != theirs.keys():
-        ours, theirs = collect_named_values(module, in_text=False), collect_named_values(other, in_text=False)
-    names = {node: name for name, node in theirs.items() if name in ours}
-    reference, times = dict[str, Array](), Counter[Expr]()
-
-    def record(node: Expr, value: Value) -> None:
-        times[node] += 1
-        reference.update(list_keyed_tensors(names[node], value, times[node]))
-
-    with show_progress(f"running {options.against or 'on the CPU'}"):
-        expected = run_watching(other, other_inputs, Backend(), names, record, options.seed)
-    matcher = ReferenceMatcher(module, ours, name_tensors(reference | _results(expected)), tolerance)
-    result = _run_matching(module, inputs, options, matcher)
-    problem = find_difference(result, expected, tolerance, same_dtypes=False)
-    print(
-        f"{format_count(len(matcher.rows), 'value')} matched; "
-        f"the results {f'differ: {problem}' if problem else 'agree'}"
-    )
-    return int(bool(problem))
-
-
-def _against_the_cpu(options: argparse.Namespace, tolerance: Tolerance) -> int:
-    from relay.cuda.comparison import ComparingBackend, RegionMismatch
-
-    target = target_name(options.target)
-    if target == "cpu":
-        options.usage_error("the CPU can be compared only with something else: give --against or --target")
-    backend = ComparingBackend(target, tf32=options.tf32)
-    backend.tolerance = tolerance
-    module, inputs = load_with_inputs(options.file, options)
-    expected = create_executor(mod=module, seed=options.seed).evaluate()(**inputs)
-    try:
-        result = Executor(module, backend, seed=options.seed).evaluate()(**inputs)
-    except RegionMismatch as first:
-        print(first)
-        return 1
-    if problem := backend.difference(result, expected):
-        message = f"every operator agrees, but small differences add up in the result: {problem}"
-        print(RelayError(message, module["main"].body.span))
-        return 1
-    print(f"{target} agrees with the CPU, in {format_count(backend.operations, 'operator call')} and in the result")
-    return 0

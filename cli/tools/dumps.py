@@ -10,16 +10,18 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from relay.cli.outputs import RefusedOutput
+from relay.interp.backend import Backend
 from relay.interp.values import Value, flatten, is_tensor, type_of
+from relay.ir.analysis.quantization import find_quantization
 from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Expr
+from relay.ir.nodes import Expr
 from relay.ir.op import op_name
 from relay.ir.source import TextSpan
 from relay.ir.support.files import current_guard, replace_file, report_file_errors, write_text
 from relay.ir.tensor import Array
-from relay.ir.traversal import post_order
 from relay.ir.types import UNIT
+from relay.runtime.probes import Inputs, list_calls, run_watching
 from relay.runtime.tensor_files import write_npy
 
 INDEX = "index.json"
@@ -27,7 +29,7 @@ _LONGEST_NAME, _LONGEST_OPERATOR = 200, 30
 
 
 class IndexEntry(NamedTuple):
-    """A line of the index."""
+    """A line of the index. That of a quantized tensor also has its `scale` and `zero_point`."""
 
     file: str
     line: int | None
@@ -99,12 +101,13 @@ class DumpNames:
         return make_stem(name) if name else f"{make_stem(span.layer)}.{make_stem(operator)[:_LONGEST_OPERATOR]}"
 
 
-class DumpWriter:
+class _DumpWriter:
     """Saves each result. It takes the place of an earlier dump, and replaces no other file."""
 
     def __init__(self, folder: Path, module: IRModule) -> None:
         self.folder, self.names = folder, DumpNames(module)
-        self.index: list[IndexEntry] = []
+        self.index: list[dict[str, object]] = []
+        self.quantization = dict(pair for each in module.functions.values() for pair in find_quantization(each).items())
         with report_file_errors(folder, "write"):
             folder.mkdir(parents=True, exist_ok=True)
             self._remove_earlier_dump(module)
@@ -116,8 +119,7 @@ class DumpWriter:
         stale = {self.folder / entry.file for entry in earlier or ()}
         for path in stale:
             current_guard().check(path)
-        calls = filter(op_name, post_order(*module.functions.values()))
-        stems = {self.names.stem_of(call).lower() for call in calls}
+        stems = {self.names.stem_of(call).lower() for call in list_calls(module)}
         for path in sorted(set(self.folder.iterdir()) - stale):
             is_wanted = path.suffix.lower() == ".npy" and not stems.isdisjoint(strip_counts(path.stem.lower()))
             if is_wanted or (path.name.lower() == INDEX and earlier is None):
@@ -125,13 +127,22 @@ class DumpWriter:
         for path in stale:
             path.unlink(missing_ok=True)
 
-    def __call__(self, call: Call, result: Value, seconds: float) -> None:
+    def __call__(self, call: Expr, result: Value) -> None:
         line, layer = (call.span.line or None, call.span.layer) if call.span else (None, None)
         for stem, tensor in self.names(call, result):
             with replace_file(path := self.folder / f"{stem}.npy") as file:
                 write_npy(file, tensor)
-            self.index.append(IndexEntry(path.name, line, str(op_name(call)), layer, str(type_of(tensor, UNIT))))
+            entry = IndexEntry(path.name, line, str(op_name(call)), layer, str(type_of(tensor, UNIT)))._asdict()
+            self.index.append(entry | (self.quantization[call]._asdict() if call in self.quantization else {}))
 
     def write_index(self) -> None:
-        lines = (json.dumps(entry._asdict()) for entry in self.index)
-        write_text(self.folder / INDEX, "[\n" + ",\n".join(lines) + "\n]\n")
+        write_text(self.folder / INDEX, "[\n" + ",\n".join(map(json.dumps, self.index)) + "\n]\n")
+
+
+def dump_run(folder: Path, module: IRModule, inputs: Inputs, backend: Backend, seed: int | None) -> Value:
+    """The result of @main. A run that fails leaves a dump of what came before."""
+    writer = _DumpWriter(folder, module)
+    try:
+        return run_watching(module, inputs, backend, list_calls(module, keep_fused=backend.generates_c), writer, seed)
+    finally:
+        writer.write_index()

@@ -107,15 +107,17 @@ def test_real_models_do_not_spill(command, model, arch):
 
 
 def test_compare_agrees(command, target):
-    expected = f"{target} agrees with the CPU, in 5 operator calls and in the result"
-    assert command("compare", LAYER, "--target", target, "--fill", "random") == (0, [expected])
+    status, lines = command("compare", LAYER, "--target", target, "--fill", "random")
+    assert status == 0 and lines[-2:] == [f"{target} agrees with the CPU", "6 values matched; the results agree"]
 
 
 def test_compare_points_at_the_first_difference(command, target, device):
     if device.chip.capability < 80:
         pytest.skip("TF32 needs sm_80")
     status, lines = command("compare", LAYER, "--target", target, "--fill", "random", "--tf32", "--rtol", "1e-5")
-    assert status == 1 and re.search(r"model.relay:3:8: nn.dense differs: \d+ of 4096 elements", lines[0])
+    assert status == 1 and re.search(
+        r"model.relay:3:8: %1 \(nn.dense\) is the first to differ: \d+ of 4096 elements", lines[0]
+    )
 
 
 def test_the_benchmark_works(target, tmp_path, monkeypatch):

@@ -17,6 +17,8 @@ from relay.cuda import loaded_plan, memory, nvrtc
 from relay.cuda.targets import open_device
 from relay.cuda.tensors import DeviceTensor
 from relay.ir import dtypes
+from relay.runtime.probes import measure_run
+from relay.runtime.targets import create_backend
 
 HERE = Path(__file__).parent
 CHAIN = "def @main(%x: Tensor[(?, 8), float32]) { sum(nn.softmax(%x, axis=1), axis=[0]) }"
@@ -73,6 +75,13 @@ class TestWithStandIn:
         assert_close(main(X + 1), np.full(8, 0.5))
         calls = {name: count for name, count in (stand_in.calls - before).items() if "Ctx" not in name}
         assert calls == {"cuMemcpyHtoD": 1, "cuGraphLaunch": 1, "cuMemcpyDtoDAsync": 1, "cuMemcpyDtoH": 1}
+
+    def test_a_profile_times_each_kernel_on_the_device(self, stand_in):
+        module = relay.transform.InferType()(relay.parse(CHAIN))
+        result, costs = measure_run(module, {"x": X}, create_backend("cuda"), None)
+        assert_close(result, np.full(8, 0.5))
+        assert len(costs.kernels) >= 2 and {(cost.total, cost.runs) for cost in costs.kernels.values()} == {(25e-5, 1)}
+        assert not any(kind == "event" for kind, _ in stand_in.objects)
 
     def test_steady_calls_build_and_allocate_nothing_whatever_buffers_come(self, stand_in, monkeypatch):
         monkeypatch.setattr(loaded_plan, "_IN_PLACE_BYTES", 16)

@@ -78,7 +78,7 @@ class StandIn:
     """Two GPUs, of compute capability 9.0 and 7.5. Each annotation is the C type of that parameter in cuda.h."""
 
     def __init__(self):
-        self.calls, self.failing = Counter(), {}
+        self.calls, self.failing, self.launched = Counter(), {}, 0
         self.capacity, self.uploaded, self.driver_version = 1 << 32, 0, 13000
         self.blocks, self.objects, self.kernels, self.breaches = {}, {}, {}, []
         self.queues, self._lock = defaultdict(deque), threading.RLock()
@@ -150,6 +150,7 @@ class StandIn:
         """Addresses and modules are looked up now, so a launch that outlives either is refused."""
         for module, _, _ in nodes:
             self._object("module", module)
+        self.launched += len(nodes)
         self._memory.record([BoundLaunch(kernel, tuple(map(self._pointer, at))) for _, kernel, at in nodes])(())
 
     def defer(self, stream, work):
@@ -310,6 +311,31 @@ class StandIn:
     @entry(10000)
     def cuGraphExecDestroy(self, executable: Handle):
         self._object("executable", executable, destroy=True)
+
+    @entry(2000)
+    def cuEventCreate(self, event: OutHandle, flags: c_uint):
+        require(flags == 0, "NOT_SUPPORTED")
+        event[0] = self._create("event", [])
+
+    @entry(2000)
+    def cuEventRecord(self, event: Handle, stream: Handle):
+        """Its clock advances by a quarter of a millisecond with each kernel."""
+        times = self._object("event", event)
+        self.defer(stream, lambda: times.append(self.launched / 4))
+
+    @entry(2000)
+    def cuEventSynchronize(self, event: Handle):
+        self._object("event", event)
+        self.finish(0)
+
+    @entry(12080)
+    def cuEventElapsedTime(self, milliseconds: POINTER(ctypes.c_float), start: Handle, end: Handle):
+        require(self._object("event", start) and self._object("event", end), "NOT_READY")
+        milliseconds[0] = self._object("event", end)[-1] - self._object("event", start)[-1]
+
+    @entry(4000)
+    def cuEventDestroy(self, event: Handle):
+        self._object("event", event, destroy=True)
 
 
 def arity_of(kernel):

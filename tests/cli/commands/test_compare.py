@@ -33,12 +33,47 @@ def test_compare_points_at_the_first_difference(command):
     status, out, _ = compare(command, "t.npz")
     assert status == 1
     assert out.startswith("m.relay:4:8: act (nn.relu) is the first to differ: 2 of 4 elements are off, by up to 2: ")
-    rows = [line.split() for line in out.splitlines()[-5:-2]]
-    assert rows == [
-        ["2", "nn.dense", "0", "4", "0", "%0"],
-        ["4", "nn.relu", "2", "4", "2", "act"],
-        ["6", "add", "1", "2", "30", "sum"],
-    ]
+    worst = [["6", "add", "1", "2", "30", "inf", "sum"], ["4", "nn.relu", "2", "4", "2", "0.13", "act"]]
+    assert [line.split() for line in out.splitlines()[-4:-2]] == worst and "nn.dense" not in out
+    rows = [line.split() for line in compare(command, "t.npz", "--all")[1].splitlines()[-5:-2]]
+    assert rows == [["2", "nn.dense", "0", "4", "0", "0", "%0"], *worst[::-1]]
+
+
+def test_the_report_has_the_ten_worst(command):
+    steps = "".join(f"%{n + 1} = %{n} * FACTOR; " for n in range(30))
+    Path("right.relay").write_text(text := f"fn (%x: float32) {{ %0 = -%x; {steps}%30 }}".replace("FACTOR", "1f"))
+    out = command("compare", "-", "--against", "right.relay", "--fill", "ones", stdin=text.replace("1f", "2f"))[1]
+    listed = [line.split()[-1] for line in out.splitlines() if line.startswith("   1  multiply")]
+    assert "%1 (multiply) is the first" in out and listed == ["%30", "out0", *(f"%{n}" for n in range(29, 21, -1))]
+
+
+def test_the_relative_error_is_the_least_tolerance_that_passes(command):
+    np.savez("t.npz", sum=np.float32([[20, 0]]))
+    assert " 0.25  sum" in compare(command, "t.npz")[1]
+    assert [compare(command, "t.npz", "--rtol", rtol)[0] for rtol in (0.249, 0.251)] == [1, 0]
+
+
+def test_compare_reads_a_devices_raw_dumps(command):
+    Path("device").mkdir()
+    floats(BY_HAND)["1"].tofile("device/fc_MatMul.bin")
+    Path("device/out0.BIN").write_bytes(bytes([30, 0]))
+    assert compare(command, "device")[1].endswith("2 of 2 tensors matched a value; none differed\n")
+    assert compare(command, "device/out0.BIN")[0] == 0
+    for content, message in (
+        (np.float32([13, -1, 17, 5]).tobytes(), "[1, 1] is -1f where 5f is expected"),
+        (bytes(12), "Tensor[(2, 2), float32] where Tensor[(3), float32] is expected"),
+        (bytes(15), "fc_MatMul: its 15 bytes are not a whole number of float32 elements"),
+    ):
+        Path("device/fc_MatMul.bin").write_bytes(content)
+        status, out, err = compare(command, "device")
+        assert status == 1 and message in out + err
+
+
+def test_a_misspelt_raw_file_lets_no_wrong_layer_pass(command):
+    Path("device").mkdir()
+    for name, content in {"out0": bytes([30, 0]), "out1": floats(BY_HAND)["2"].tobytes(), "fc1": bytes(16)}.items():
+        Path(f"device/{name}.bin").write_bytes(content)
+    assert "no value matches fc1" in compare(command, "device")[2]
 
 
 def test_compare_takes_a_folder_of_flat_tensors_and_its_own_dumps(command):

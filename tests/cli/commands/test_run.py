@@ -48,10 +48,10 @@ def test_fill_is_seeded_and_gives_left_out_constants(command):
     assert first == second != third
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
-def test_profile_and_dump(command, target):
+@pytest.mark.parametrize(("target", "calls"), [("cpu", 4), ("cuda-sim", 2)])
+def test_profile_and_dump(command, target, calls):
     status, _, err = command("run", "m.relay", "--fill", "ones", "--profile", "--dump", "d", "--target", target)
-    assert status == 0 and "m.relay:3 nn.conv2d" in err and err.endswith(" ms in 4 calls\n")
+    assert status == 0 and "m.relay:3 nn.conv2d" in err and err.endswith(f" ms in {calls} calls\n")
     files = ["0.npy", "..%2Fflat.npy", "line5.nn.dense.npy", "line5.nn.bias_add.npy"]
     assert set(os.listdir("d")) == {*files, "index.json"}
     index = json.loads(Path("d/index.json").read_text())

@@ -1,17 +1,13 @@
 """Published models: every layer against TFLite Micro, and the same integers on CUDA and from the export."""
 
-import runpy
-
 import numpy as np
 import pytest
-from support import CORPUS, ROOT
+from support import CORPUS
 
 import relay
-from relay.cli.main import main
 
 tflite = pytest.importorskip("tflite")
 FOLDER = CORPUS.parent / "interchange" / "tflite"
-SCRIPT = ROOT / "examples" / "debugging" / "tflite_micro_tensors.py"
 TINY = ["ad01_int8", "kws_ref_model", "pretrainedResnet_quant", "str_ww_ref_model", "vww_96_int8"]
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="the published models are not beside the checkout")
 
@@ -28,17 +24,13 @@ def result(module, image, target="cpu"):
 
 
 @pytest.mark.parametrize("name", [*TINY, "person_detect", "dtln_noise_suppression", "trained_lstm_int8"])
-def test_every_layer_is_the_devices(name, tmp_path, capsys, monkeypatch):
+def test_every_layer_is_the_devices(name, command):
     pytest.importorskip("tflite_micro")
-    path, (module, image) = FOLDER / f"{name}.tflite", opened(name)
-    monkeypatch.chdir(tmp_path)
-    np.save("input.npy", image)
-    monkeypatch.setattr("sys.argv", [str(SCRIPT), str(path), "input.npy", "device.npz"])
-    runpy.run_path(str(SCRIPT))
-    given = f"--input={module['main'].params[0].name_hint}=input.npy"
-    assert main(["compare", str(path), given, "--against=device.npz"]) == 0
+    path = FOLDER / f"{name}.tflite"
+    status, out, _ = command("compare", path, "--fill", "random", "--against", "tflite-micro")
     layers = tflite.Model.GetRootAs(path.read_bytes()).Subgraphs(0).OperatorsLength()
-    assert f"{layers} of {layers}" in capsys.readouterr().out
+    count = (layers + 1) * (1 if name in (*TINY, "person_detect") else 2)  # And the result. With state, it runs twice.
+    assert status == 0 and f"{count} of {count}" in out
 
 
 @pytest.mark.slow
