@@ -7,18 +7,22 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from relay.c.helpers import C_TYPES
 from relay.c.memory import merge_copies, plan_memory
 from relay.c.processors import Processor
 from relay.c.program import Branch, Copy, Jump, Loop, Port, Program
+from relay.c.rolling import roll_module
 from relay.c.schedule import CSchedule
+from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.lowering import Buffers, add_steps
 from relay.codegen.plan import Buffer, Plan, unflatten
 from relay.codegen.rules import rules
 from relay.codegen.schedule import scheduling
 from relay.codegen.tensors import LazyTensor
 from relay.codegen.translation import Translation, is_constant_call, store_row_major
-from relay.codegen.views import constant, read_buffer, undo_reshape
+from relay.codegen.views import constant, fill, read_buffer, undo_reshape
 from relay.interp.backend import is_volatile
 from relay.interp.specialization import NotStatic, map_nest
 from relay.interp.structure import Definition
@@ -42,7 +46,7 @@ from relay.ir.tensor import Array
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, TupleType, Type, holds_tensors, tensors_in
 
-_MOST_REFUSALS = 20
+_MOST_REFUSALS, _LEAST_FILLED = 20, 16
 
 
 class _Absent:
@@ -122,9 +126,21 @@ class _ProgramTracer(Tracer):
         self.store(tensor)
         return self._views[tensor]
 
+    def _fill_if_uniform(self, tensor: LazyTensor) -> LazyTensor:
+        """A loop's blank result takes no flash."""
+        if not tensor.fixed or tensor.size < _LEAST_FILLED or not is_computable(tensor):
+            return tensor
+        array = np.ascontiguousarray(evaluate_tensor(tensor)).reshape(-1)
+        if array.tobytes() != array[:1].tobytes() * array.size:
+            return tensor
+        filled = fill(array[0], tensor.shape, tensor.dtype)
+        filled.fixed, self._segments[filled] = False, self._open_segment()
+        return filled
+
     def assign(self, targets: Sequence[Buffer], values: Sequence[LazyTensor]) -> None:
         """All at once, as a value may be in another's target."""
-        pairs = [(target, source) for target, source in zip(targets, map(self.store, values)) if target is not source]
+        sources = map(self.store, map(self._fill_if_uniform, values))
+        pairs = [(target, source) for target, source in zip(targets, sources) if target is not source]
         overwritten = {target for target, _ in pairs}
         spare = {source: Buffer(source.type) for _, source in pairs if source in overwritten}
         copies = [*((copy, source) for source, copy in spare.items()), *((t, spare.get(s, s)) for t, s in pairs)]
@@ -330,6 +346,7 @@ def lower_program(
     module: IRModule, function: Function, inputs: Sequence[Any], processor: Processor, omitted: Mapping[str, Array] = {}
 ) -> Program:
     """`function` is checked. For each of its parameters, `inputs` has a type, or else the arrays of a weight."""
+    module, rolled = roll_module(module, function, inputs)
     with scheduling(CSchedule(processor)):
         tracer, first_values, facts = _ProgramTracer(module, omitted), find_state(function), find_quantization(function)
         ports: dict[Var, list[Port]] = {}
@@ -344,7 +361,7 @@ def lower_program(
                 ports[param] = [Port(name, ty, Buffer(ty), facts.get(param)) for name, ty in parts]
                 args.append(unflatten(given, (_view_buffer(port.buffer) for port in ports[param])))
 
-        tensors = [*flatten(result := tracer.trace_main(module, function, args))]
+        tensors = [*flatten(result := tracer.trace_main(module, rolled, args))]
         count, stated = len(tensors) - len(first_values), function.attrs.get("output_tensor_names") or ()
         names = stated if len(stated) == count else [f"out{number}" for number in range(count)]
         results = zip(names, map(_make_buffer, tensors), [*list_results(function), *[function] * count])
