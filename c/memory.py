@@ -35,8 +35,23 @@ def merge_copies(top: Block, ports: Sequence[Port]) -> Block:
                     block[at] = _rename_buffer(block[at], source, target)
                 places[target] += places.pop(source)
                 removed.add(position)
-        block[:] = [statement for position, statement in enumerate(block) if position not in removed]
+        block[:] = _hoist_copies([statement for position, statement in enumerate(block) if position not in removed])
     return top
+
+
+def _hoist_copies(block: Block) -> Block:
+    """Makes each copy as soon as both its buffers are done with, so that new state does not wait for the end."""
+    latest: dict[Buffer, int] = {}
+    moments, barrier = {}, -1
+    for position, statement in enumerate(block):
+        buffers, moment = (*statement.reads, *statement.writes), position
+        if isinstance(statement, Copy) and all(each in latest for each in buffers):
+            moment = max(barrier, *map(latest.__getitem__, buffers))
+        elif hasattr(statement, "blocks"):
+            barrier = position
+        moments[statement] = moment
+        latest |= dict.fromkeys(buffers, moment)
+    return sorted(block, key=moments.__getitem__)
 
 
 def _can_merge(block: Block, copy: Copy, places: dict[Buffer, list[int]], uses: Counter[Buffer]) -> bool:

@@ -41,6 +41,32 @@ def narrow_operands(contraction: Contraction) -> list[Operand]:
     return [Operand(factor.arrange(convert(factor.source, dtype))) for factor in factors]
 
 
+def find_halves(contraction: Contraction) -> list[Operand] | None:
+    """The operands of a product of int16s and int8s, as they were before they were widened."""
+    source = contraction.lhs.source
+    if source.operator == "cast" and source.dtype in ("int32", "int64"):
+        (source,) = source.inputs
+    if (
+        source.dtype != "int16"
+        or contraction.dtype not in ("int32", "int64")
+        or _find_bytes(contraction, contraction.lhs)
+    ):
+        return None
+    right = _find_bytes(contraction, contraction.rhs)
+    is_plain = right and not right.zero and right.tensor.dtype == "int8"
+    return [Operand(contraction.lhs.arrange(source)), right] if right and is_plain else None
+
+
+def fits_int32(contraction: Contraction) -> bool:
+    """Whether no sum of a product of int16s and int8s can leave int32."""
+    if not (halves := find_halves(contraction)):
+        return False
+    weights = gather_matrices(contraction, contraction.rhs, halves[1])
+    if not (weights.fixed and is_computable(weights)):
+        return contraction.terms * 2**7 < 2**16
+    return bool(np.abs(evaluate_tensor(weights).astype(np.int32)).sum(-1).max(initial=0) < 2**16)
+
+
 def _find_bytes(contraction: Contraction, factor: Factor) -> Operand | None:
     """Sees through the widening of bytes, and the subtraction of a zero point, that quantized operators expand to."""
     source, zero = factor.source, None

@@ -200,13 +200,20 @@ def pad(data: LazyTensor, shape: Extents, before: Sequence[int], filler: LazyTen
     return Map(shape=shape, dtype=data.dtype, uses=uses, element=element, order=data.order)
 
 
+def _is_at_hand(tensor: LazyTensor) -> bool:
+    while isinstance(tensor, Map) and tensor.is_view and tensor.uses:
+        (tensor,) = tensor.inputs
+    return isinstance(tensor, Given)
+
+
 def place_parts(
     whole: LazyTensor, parts: Sequence[tuple[LazyTensor, Extents]], border: Element | None = None
 ) -> Joined:
     """`whole` with each of its parts written at its start, by the kernel that computes it where fusion allows."""
     copies = [store_copy(part, whole.order) for part, _ in parts]
     others = [Use(each, Repeat.SOMETIMES) for each in whole.inputs[len(parts) :]]
-    uses = [*map(Use, copies), *others]
+    # What is at hand already, such as a layer's state, is copied last, so that `whole` takes up memory later.
+    uses = [*map(Use, sorted(copies, key=_is_at_hand)), *others]
     joined = Joined(shape=whole.shape, dtype=whole.dtype, uses=uses, order=whole.order, border=border, fixed=False)
     for copy, (_, start) in zip(copies, parts):
         copy.home, copy.fixed = (joined, start), False

@@ -28,14 +28,23 @@ from relay.c.schedule.sums import (
     shift_windows,
 )
 from relay.c.vectors import VectorPrinter
-from relay.codegen.contraction import BYTES, Operand, flip_sign_bit, gather_matrices, get_sum_dtype, narrow_operands
+from relay.codegen.contraction import (
+    BYTES,
+    Operand,
+    find_halves,
+    fits_int32,
+    flip_sign_bit,
+    gather_matrices,
+    get_sum_dtype,
+    narrow_operands,
+)
 from relay.codegen.evaluation import evaluate_scalar, spread_counters
 from relay.codegen.fusion import Group
 from relay.codegen.indices import Index, Point, fixed, make_counter, make_point, ravel, select_terms
 from relay.codegen.scalars import FALSE, TRUE, Scalar, every, literal
 from relay.codegen.schedule import Contraction
 from relay.codegen.tensors import LazyTensor, Load, Product, Reader, Repeat, Use, find_loads
-from relay.codegen.views import fill, store_copy
+from relay.codegen.views import convert, fill, store_copy
 from relay.ir import dtypes
 
 _LONGEST_EPILOGUE = 200
@@ -47,10 +56,15 @@ _LARGEST_TRACED = 1 << 22
 
 
 def contract_on_core(contraction: Contraction, processor: Processor) -> LazyTensor:
-    left, right = narrow_operands(contraction)
+    if contraction.dtype == "int64" and fits_int32(contraction):
+        return convert(contract_on_core(contraction._replace(dtype="int32"), processor), "int64")
+    left, right = find_halves(contraction) or narrow_operands(contraction)
     order = contraction.result.channels_last if contraction.has_channels_last else ()
     if right.tensor.fixed and right.tensor.dtype == "uint8":
         right = flip_sign_bit(right)
+    if right.zero and right.zero.fixed and right.tensor.fixed and is_depthwise(contraction):
+        # Each window would be summed twice for it, and there are few weights.
+        right = Operand(contraction.rhs.arrange(convert(contraction.rhs.source, "int16")))
     if processor.dot == "helium" and left.tensor.dtype == "uint8":
         left = flip_sign_bit(left)
     lhs, rhs = gather_matrices(contraction, contraction.lhs, left), gather_matrices(contraction, contraction.rhs, right)
@@ -100,7 +114,7 @@ def _convolve_planes(
         and source.shape[1] >= 4
         else 1
     )
-    is_paired = processor.dot == "dsp" and source.dtype in BYTES and rhs.dtype in BYTES
+    is_paired = processor.dot == "dsp" and source.dtype in BYTES and rhs.dtype in (*BYTES, "int16")
     plane = _Plane(shape=shape, dtype="int16" if is_paired else source.dtype, lanes=lanes, stored=True, fixed=False)
     shifted = shift_windows(contraction, start)
     weights = (

@@ -243,7 +243,10 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
                 *(
                     load
                     for load in find_loads(*terms, value)
-                    if load.detail.fixed and not depends_on(load, *inner, *taps) and (code.holds(load) or not vector)
+                    if load.detail.fixed
+                    and not depends_on(load, *inner, *taps)
+                    and (code.holds(load) or not vector)
+                    and all(each.total not in list_values(load) for each in folds)
                 )
             )
             code.name(*(term.args[1] for term in terms if term.opcode == "pairs"))

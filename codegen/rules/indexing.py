@@ -6,7 +6,7 @@ from relay.codegen.indices import Extents, Index, Point, clamp_index, count_poin
 from relay.codegen.rules import rule
 from relay.codegen.scalars import TRUE, Literal, Scalar, cast, compare, every, get_wide_dtype, operate, select
 from relay.codegen.schedule import get_schedule
-from relay.codegen.tensors import Cost, LazyTensor, Map, Reader, Repeat, Sweep, Use, Write, get_constant
+from relay.codegen.tensors import Cost, LazyTensor, Map, Reader, Repeat, Sweep, Use, Write, get_constant, same
 from relay.codegen.views import broadcast, convert, reshape, view
 from relay.interp.sizes import estimate
 from relay.ir import dtypes
@@ -38,6 +38,7 @@ def _gathered(
     order: tuple[int, ...] = (),
 ) -> LazyTensor:
     """`source` gives a point of `data`, in which the entries for `axes` are elements of `indices`."""
+    is_lookup = data.rank == 1 and len(shape) == indices.rank  # That is an elementwise function of the indices.
     known, least = get_constant(indices), min((data.shape[axis] for axis in axes), default=0)
     is_safe = mode != "fast" or not indices.size or (known is not None and -least <= known.min() <= known.max() < least)
 
@@ -51,10 +52,16 @@ def _gathered(
 
     uses = [
         Use(data, Repeat.SOMETIMES if count_points(shape) > estimate(data.size) else Repeat.ONCE),
-        Use(indices, Repeat.SOMETIMES, copies=len(axes)),
+        Use(indices, carry=same) if is_lookup else Use(indices, Repeat.SOMETIMES, copies=len(axes)),
     ]
     return Map(
-        shape=shape, dtype=data.dtype, uses=uses, element=element, cost=Cost.LIGHT, order=order, can_fault=not is_safe
+        shape=shape,
+        dtype=data.dtype,
+        uses=uses,
+        element=element,
+        cost=Cost.LIGHT,
+        order=indices.order if is_lookup else order,
+        can_fault=not is_safe,
     )
 
 

@@ -1,15 +1,15 @@
 """Functions on 32-bit fixed-point numbers, step for step as TFLite's reference kernels take them from gemmlowp.
 
-A number with `n` integer bits, written Qn, is held as `x * 2 ** (31 - n)`. Every tensor here is int64, so that a
-product has room.
+A number with `n` integer bits, written Qn, is held as `x * 2 ** (31 - n)`. Tensors are int64, so that a
+product has room, but shifts and choices take int32 too.
 """
 
 import math
+from collections.abc import Sequence
 
-import numpy as np
-
-from relay.ir.build import call, const
+from relay.ir.build import call, const, tensor_type
 from relay.ir.builders import as_expr
+from relay.ir.composites.shapes import cast_to
 from relay.ir.nodes import Expr
 
 ONE = 2**31 - 1
@@ -20,24 +20,26 @@ def raw(value: float, integer_bits: int = 0) -> int:
     return round(value * 2 ** (31 - integer_bits))
 
 
-def _wide(value: Expr | int) -> Expr:
-    return as_expr(value, "int64")
+def _call(name: str, *operands: Expr | int, condition: Sequence[Expr] = ()) -> Expr:
+    """Numbers take the dtype of the other operands, so that what fits int32 can stay in it."""
+    dtype = next((tensor_type(each).dtype for each in operands if isinstance(each, Expr)), "int64")
+    return call(name, *condition, *(as_expr(each, dtype) for each in operands))
 
 
 def shift_left(value: Expr | int, bits: Expr | int) -> Expr:
-    return call("left_shift", _wide(value), _wide(bits))
+    return _call("left_shift", value, bits)
 
 
 def shift_right(value: Expr, bits: Expr | int) -> Expr:
-    return call("right_shift", value, _wide(bits))
+    return _call("right_shift", value, bits)
 
 
 def low_bits(value: Expr, count: int) -> Expr:
-    return call("bitwise_and", value, _wide(2**count - 1))
+    return _call("bitwise_and", value, 2**count - 1)
 
 
 def choose(condition: Expr, chosen: Expr | int, other: Expr | int) -> Expr:
-    return call("where", condition, _wide(chosen), _wide(other))
+    return _call("where", chosen, other, condition=[condition])
 
 
 def multiply_high(lhs: Expr, rhs: Expr | int) -> Expr:
@@ -47,11 +49,8 @@ def multiply_high(lhs: Expr, rhs: Expr | int) -> Expr:
 
 def shift_right_rounding(value: Expr, bits: Expr | int) -> Expr:
     """`value / 2 ** bits`. Halves go away from zero."""
-    return shift_right(
-        value
-        + shift_right(choose(value < 0, -1, 0) + (1 << bits if isinstance(bits, int) else shift_left(1, bits)), 1),
-        bits,
-    )
+    unit = 1 << bits if isinstance(bits, int) else shift_left(1, bits)
+    return shift_right(value + shift_right(unit - (value < 0).astype(tensor_type(value).dtype), 1), bits)
 
 
 def shift_left_saturating(value: Expr, bits: Expr | int, width: int = 32) -> Expr:
@@ -69,8 +68,12 @@ def apply_multiplier(value: Expr, multiplier: Expr | int, shift: Expr) -> Expr:
 
 def bit_length(value: Expr) -> Expr:
     """How many bits a number from 0 to `2 ** 31 - 1` has."""
-    reached = call("expand_dims", value, axis=-1) >= const(2 ** np.arange(31), "int64")
-    return call("sum", reached.astype("int32"), axis=[-1]).astype("int64")
+    rest = call("clip", value, a_min=0, a_max=ONE).astype("int32")
+    length: Expr = const(0, "int32")
+    for bits in (16, 8, 4, 2, 1):
+        dropped = (rest >= 2**bits).astype("int32") * bits
+        rest, length = shift_right(rest, dropped), length + dropped
+    return cast_to(length + rest, tensor_type(value).dtype)
 
 
 def exp_of_negative(value: Expr, integer_bits: int) -> Expr:
@@ -125,7 +128,7 @@ def inverse_square_root(value: Expr) -> tuple[Expr, Expr]:
     """The multiplier and the shift with which `apply_multiplier` divides by the root of an integer. 0 counts as 1."""
     pairs = shift_right(bit_length(value) - 28, 1)  # So many pairs of bits must go to leave 28 or 29.
     reduced = shift_right(shift_left(value, choose(pairs > 0, 0, pairs * -2)), choose(pairs > 0, pairs * 2, 0))
-    half_input, estimate = shift_right_rounding(shift_right(reduced, 1), 1), _wide(raw(1, 3))
+    half_input, estimate = shift_right_rounding(shift_right(reduced, 1), 1), as_expr(raw(1, 3), "int64")
     for _ in range(5):
         cube = shift_left_saturating(multiply_high(multiply_high(estimate, estimate), estimate), 6)
         estimate = shift_left_saturating(multiply_high(estimate, raw(3 / 2, 3)) - multiply_high(half_input, cube), 3)

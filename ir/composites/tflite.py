@@ -105,8 +105,9 @@ def _sigmoid_table() -> Array:
 def _interpolated(table: Array, position: Expr, bits: int) -> Expr:
     """`2 ** bits` times the straight line between entries, where the lowest `bits` of `position` are a fraction."""
     index = q31.shift_right(position, bits)
-    base, slope = (call("take", Constant(column), index, axis=0) for column in (table[:-1] << bits, np.diff(table)))
-    return base + slope * q31.low_bits(position, bits)
+    entries = const(table, "int16" if table.min() < 0 else "uint16")
+    low, high = (call("take", entries, each, axis=0).astype(_dtype(position)) for each in (index, index + 1))
+    return q31.shift_left(low, bits) + (high - low) * q31.low_bits(position, bits)
 
 
 def _sigmoid_of_int16(data: Expr, scale: Array, is_tanh: bool) -> Expr:
@@ -115,7 +116,8 @@ def _sigmoid_of_int16(data: Expr, scale: Array, is_tanh: bool) -> Expr:
     multiplier, shift = 3 * 4096 * (2.0 ** round(exponent) if is_native else float(scale)), 0
     while multiplier <= 32767 / 2 and shift <= 30:
         multiplier, shift = multiplier * 2, shift + 1
-    position = q31.shift_right(data.astype("int64") * int(multiplier) + (2**shift >> 1), shift)
+    dtype = "int32" if 2**15 * int(multiplier) + 2**shift < 2**31 else "int64"
+    position = q31.shift_right(data.astype(dtype) * int(multiplier) + (2**shift >> 1), shift)
     size, bits = call("abs", position), 8 if is_tanh else 9  # tanh(x) is 2 * sigmoid(2 * x) - 1.
     upper = q31.choose(size < 255 << bits, _interpolated(_sigmoid_table(), size, bits), (65535 - (not is_tanh)) << bits)
     if is_tanh:
@@ -176,6 +178,8 @@ def rsqrt(data: Expr, scale: Array, zero_point: Array, output_scale: Array, outp
         multiplier, shift = (const(part, "int64") for part in tflite_multiplier(ratio))
         return q31.choose(steps > 0, q31.apply_multiplier(root, multiplier, shift - 20) + int(output_zero_point), 2**15)
 
+    if _dtype(data) == "int16":  # Its table would fill a microcontroller's flash.
+        return saturate(of_steps(data.astype("int64") - int(zero_point)), "int16")
     return _tabulated(of_steps, data, zero_point)
 
 
@@ -235,8 +239,8 @@ def int16_table(function: Callable[[Array], Array], inputs: Array, outputs: Arra
 
 
 def look_up_int16(table: Array, steps: Expr) -> Expr:
-    """For `steps` in int64, which first saturate to int16."""
-    position = call("clip", steps + 32768, a_min=0, a_max=65535)
+    """For wider `steps`, which first saturate to int16."""
+    position = call("clip", steps, a_min=-32768, a_max=32767).astype("int32") + 32768
     return q31.shift_right(_interpolated(table, position, 7) + 64, 7)
 
 
@@ -256,9 +260,11 @@ def _softmax_tables() -> tuple[Array, Array]:
 
 def _softmax_of_int16(below: Expr, scale: float, axis: int) -> Expr:
     exponentials, inverses = _softmax_tables()
-    powers = look_up_int16(exponentials, _times(-below, scale / (10 / 65535)).astype("int64") + 32767)
-    sums = call("sum", powers, axis=[axis], keepdims=True)
+    powers = look_up_int16(exponentials, _times(-below, scale / (10 / 65535)) + 32767).astype("int16")
+    sums = call("sum", powers.astype("int64"), axis=[axis], keepdims=True)
     length = q31.bit_length(sums)
     inverse = look_up_int16(inverses, q31.shift_right(q31.shift_left(sums, 31 - length) + 2**13, 14) - 3 * 2**15)
-    shares = q31.shift_right(powers * inverse + q31.shift_left(1, length - 2), length - 1)
+    shares = q31.shift_right(
+        (powers.astype("int32") * inverse).astype("int64") + q31.shift_left(1, length - 2), length - 1
+    )
     return call("clip", shares, a_min=0, a_max=32767).astype("int16")
