@@ -127,8 +127,20 @@ def gather_inputs(model: Model, options: argparse.Namespace) -> tuple[IRModule, 
         infer_module(model.module)  # A fault in what is there says more than that @main is not.
     inputs = read_inputs(model, options)
     module = check_with_inputs(model.module, inputs)
+    if str(getattr(options, "file", "")).lower().endswith(".tflite"):
+        _refuse_other_sizes(module, inputs)
     inputs |= fill_missing_inputs(module, inputs, options)
     return module, inputs
+
+
+def _refuse_other_sizes(module: IRModule, inputs: Inputs) -> None:
+    """A TFLite model is read with the sizes that its file states, although they may be only an example."""
+    for param in module["main"].params:
+        name, ty, array = param.name_hint, param.checked_type, inputs.get(param.name_hint)
+        if getattr(array, "ndim", None) == ty.rank and name not in inputs.weights and not _has_shape(array, ty):
+            shape = ",".join(map(str, inputs[name].shape))
+            advice = f"if the model takes other sizes, read it with --shape {name}={shape}"
+            raise RelayTypeError(f"%{name} must be {ty}, but the input has the shape ({shape}); {advice}")
 
 
 def fill_missing_inputs(module: IRModule, given: Container[str], options: argparse.Namespace) -> dict[str, Any]:

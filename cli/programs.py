@@ -67,6 +67,7 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
         default="tflite",
         help="whose arithmetic a quantized .tflite model gets (default tflite)",
     )
+    parser.add_argument("--signature", metavar="NAME", help="which entry point of a .tflite model; `info` lists them")
 
 
 def make_read_options(options: argparse.Namespace, *, is_second: bool = False) -> ReadOptions:
@@ -79,6 +80,7 @@ def make_read_options(options: argparse.Namespace, *, is_second: bool = False) -
         given=[name for name, _ in getattr(options, "input", ())],
         given_files=getattr(options, "inputs", ()),
         boundaries=[name.removeprefix("%").strip('"') for name in getattr(options, "sources", ())],
+        signature=options.signature,
     )
 
 

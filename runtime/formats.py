@@ -65,6 +65,8 @@ class ReadOptions(NamedTuple):
     """Files of tensors, whose names count too."""
     boundaries: Collection[str] = ()
     """The tensors or layers at which a part will be cut. What follows one must not take its sizes from before it."""
+    signature: str | None = None
+    """Which entry point of a TFLite model."""
 
     def known_shapes(self) -> dict[str, tuple[int, ...]]:
         tensors = {name: ty for name, ty in (self.types or {}).items() if isinstance(ty, TensorType)}
@@ -109,7 +111,16 @@ def _read_onnx(path: PathLike, reading: ReadOptions) -> Model:
 def _read_tflite(path: PathLike, reading: ReadOptions) -> Model:
     from relay.frontend import from_tflite
 
-    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding))
+    return Model(*from_tflite(path, reading.shapes, rounding=reading.rounding, signature=reading.signature))
+
+
+def list_signatures(path: PathLike) -> list[str]:
+    """The names of a model's entry points, the default first. Only TFLite has such."""
+    if READERS.get(Path(path).suffix.lower()) is not _read_tflite or not Path(path).is_file():
+        return []
+    from relay.frontend.tflite_import.reader import read_model
+
+    return list(read_model(None, str(path)).signatures)
 
 
 def _refuse_pytorch(path: PathLike, reading: ReadOptions) -> NoReturn:

@@ -33,6 +33,7 @@ from relay.ir.op import Op, UnknownOp
 from relay.ir.state import find_state
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, tensors_in
+from relay.runtime.formats import list_signatures
 
 _MOST_INPUTS, _LONGEST_TEXT = 12, 100
 _MOST_PLANNED_BYTES, _MOST_PLANNED_CALLS = 1 << 24, 3000
@@ -48,6 +49,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     facts = summarize(open_model(options.file, options).freeze_weights(), options.target)
+    facts["signatures"] = list_signatures(options.file)
     print(json.dumps(facts, indent=2) if options.json else _report(facts))
     return 0 if facts["well_typed"] else 1
 
@@ -162,6 +164,8 @@ def _report(facts: dict[str, Any]) -> str:
         inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
     ends = facts["quantization"].items()
     sections = {
+        "signatures (for --signature)": "\n".join(map(_show_text, facts["signatures"]))
+        * (len(facts["signatures"]) > 1),
         f"inputs ({len(facts['inputs'])})": format_table(inputs),
         "outputs": "\n".join(show_type(f"out{number}", ty) for number, ty in enumerate(facts["outputs"])),
         "metadata": format_table([tuple(map(_show_text, pair)) for pair in facts["metadata"].items()]),

@@ -20,8 +20,16 @@ from relay.ir.analysis import quantization
 from relay.ir.attrs import Attrs
 from relay.ir.build import call, pack_types, pack_values, project, tuple_of
 from relay.ir.builders import as_expr
-from relay.ir.declaration import ARITHMETIC_FAULTS
-from relay.ir.errors import RelayError, format_count, require, require_value, suggest_name
+from relay.ir.errors import (
+    SLIPS,
+    RelayError,
+    RelayInternalError,
+    RelayTypeError,
+    format_count,
+    require,
+    require_value,
+    suggest_name,
+)
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, Var
@@ -54,6 +62,11 @@ class Importer:
         """Whether the file's shapes hold, which they do not if an input gets a shape that the file does not foresee."""
         self.weights = Weights(model.nbytes)
         self.first_values: dict[Key, Array] = {}
+        self.heads: dict[Expr, tuple[Expr, Expr]] = {}
+        self.tails: dict[Expr, Expr] = {}
+        """Computed slices from the start of a tensor, with that and their length, and those to the end of one."""
+        self.open_inputs: dict[str, TensorType] = {}
+        """The inputs with sizes that are unknown, or only the file's examples."""
         self.running: list[int] = []
         self.allowance = _REUSE * sum(len(subgraph.operators) for subgraph in self.subgraphs)
 
@@ -68,7 +81,7 @@ class Importer:
 
     def _find_entry(self, signature: str | None) -> int:
         if signature is None:
-            return self.signatures.get("serving_default", next(iter(self.signatures.values()), 0))
+            return next(iter(self.signatures.values()), 0)
         known = ", ".join(self.signatures) or "none"
         require(signature in self.signatures, f"the model has no signature {signature}; it has {known}")
         return self.signatures[signature]
@@ -138,8 +151,18 @@ class Importer:
             require(dtypes.canonical(dtype) == ty.dtype, f"the input {name} is {ty.dtype}, not {dtype}")
             allowed = stated.signature
             self.has_stated_shapes &= len(allowed) == ty.rank and dims.join_shapes(allowed, ty.shape) == allowed
+            if not dims.is_static(ty.shape if name in shapes else allowed):
+                self.open_inputs[name] = ty
             params.append(Var(name, ty))
         return params
+
+    def _advise(self, error: Exception) -> str:
+        """How to mend an error that may come from the shape of an input."""
+        names = (name for name, ty in self.open_inputs.items() if not ty.is_static or isinstance(error, RelayTypeError))
+        if (name := next(names, None)) is None:
+            return ""
+        shape = dims.show(self.open_inputs[name].shape)
+        return f"; the input {name} is taken to be {shape}, so give its sizes with --shape {name}=... or shape_dict"
 
     def _first_value(self, key: Key, ty: TensorType) -> Array:
         limits.check("tensor_bytes", ty.nbytes, f"the size of the variable {key.name!r}")
@@ -188,10 +211,12 @@ class Importer:
                     operands[output] = self._operand(output, result, is_constant)
                     if output.is_variable:
                         state.write(output, operands.pop(output).expr)
-            except (RelayError, *ARITHMETIC_FAULTS) as error:
-                if isinstance(error, RelayError) and error.span:
-                    raise
-                raise RelayError(f"{operator.name}: {error}", label) from error
+            except SLIPS as error:
+                raise RelayInternalError.of(error, operator.name, label) from error
+            except RelayError as error:
+                if error.span or isinstance(error, RelayInternalError):
+                    raise error.at(label) from error.__cause__
+                raise RelayError(f"{operator.name}: {error}{self._advise(error)}", label) from error
         self.running.pop()
         return [operand(each) for each in subgraph.outputs]
 
@@ -209,7 +234,7 @@ def _dtype(value: OperandValue) -> str:
 
 
 def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[OperandValue]:
-    convert, least, most, only_moves = CONVERTERS[operator.name]
+    convert, least, most, only_moves = CONVERTERS["custom." * operator.is_custom + operator.name]
     require(least <= len(inputs) <= most, f"it cannot take {format_count(len(inputs), 'input')}")
     require(all(inputs[:least]), "an input that it needs is left out")
     for output in operator.outputs:
@@ -237,7 +262,12 @@ def _saturate_narrow(output: TensorRecord, result: OperandValue) -> OperandValue
 
 
 def _custom(operator: Operator, layer: Layer, inputs: list[Any]) -> list[OperandValue]:
-    """An unknown operator, unless the user has registered one of that name."""
+    """An unknown operator, unless the user has registered one of that name or it has a converter."""
+    if f"custom.{operator.name}" in CONVERTERS and operator.name not in OPERATORS:
+        from relay.frontend.tflite_import.reader import read_numbers
+
+        layer.options = read_numbers(bytes.fromhex(operator.options.get("custom_options", "")))
+        return _built_in(operator, layer, inputs)
     layer.is_pure = False
     types = [stated_type(each) for each in operator.outputs]
     ty = pack_types(types)

@@ -13,13 +13,14 @@ from relay.frontend.tflite_import.model import OperatorOptions, TensorRecord
 from relay.frontend.tflite_import.operand import LayerTensor, OperandValue
 from relay.frontend.tflite_import.state import State
 from relay.ir import dims, dtypes
-from relay.ir.build import call, const, const_like
-from relay.ir.composites.shapes import reshape_to
+from relay.ir.build import call, const, const_like, tensor_type
+from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.composites.tflite import round_half_away
 from relay.ir.dims import Shape
 from relay.ir.errors import RelayError, require
-from relay.ir.nodes import Expr
+from relay.ir.nodes import Call, Expr, Function, Var
 from relay.ir.support.registry import Registry
+from relay.ir.types import TensorType
 
 if TYPE_CHECKING:
     from relay.frontend.tflite_import.graph import Importer
@@ -60,6 +61,14 @@ def converter(*names: str, only_moves: bool = False) -> Callable[[Convert], Conv
     return register
 
 
+def with_type(value: Expr, ty: TensorType) -> Expr:
+    """`value`, of whose shape `ty` knows more or less. A run checks it."""
+    if value.checked_type == ty:
+        return value
+    var = Var("value", ty)
+    return Call(Function([var], var), [value]).set_type(ty)
+
+
 @dataclass
 class Layer:
     importer: Importer
@@ -86,14 +95,22 @@ class Layer:
         stated = self.stated_shape(rank := len(self.output.signature))
         return stated if sizes.shape == (rank,) and dims.is_static(stated) else sizes.expr
 
-    def image_size_from(self, sizes: LayerTensor, rank: int) -> Sequence[int]:
-        """The spatial sizes of the output, which must be known. `sizes` has either those or the whole shape."""
+    def size_from(self, size: LayerTensor, rank: int, axis: int) -> int | Expr:
+        """One size of the output, which an input gives."""
+        stated = size.integer if size.is_constant else self.stated_shape(rank)[axis]
+        return stated if isinstance(stated, int) else cast_to(reshape_to(size.expr, ()), "int32")
+
+    def image_size_from(self, sizes: LayerTensor, rank: int) -> Shape:
+        """The spatial sizes of the output, as far as they are known. `sizes` has either those or the whole shape."""
         if sizes.is_constant:
-            return sizes.integers[1:-1] if len(sizes.integers) == rank else sizes.integers
-        stated = self.stated_shape(rank)[1:-1]
-        if not dims.is_static(stated):
-            raise RelayError(f"{sizes} must be a constant")
-        return stated
+            return tuple(sizes.integers[1:-1] if len(sizes.integers) == rank else sizes.integers)
+        return self.stated_shape(rank)[1:-1]
+
+    def narrow(self, result: Expr) -> Expr:
+        """The output, with those of its unknown sizes that the file states."""
+        ty = tensor_type(result)
+        pairs = zip(ty.shape, self.stated_shape(ty.rank))
+        return with_type(result, ty.with_shape(size if isinstance(size, int) else stated for size, stated in pairs))
 
     @property
     def follows_tvm(self) -> bool:

@@ -92,5 +92,5 @@ class SubgraphRecord(NamedTuple):
 class ModelRecord(NamedTuple):
     subgraphs: list[SubgraphRecord]
     signatures: dict[str, int]
-    """The index of each entry point's subgraph."""
+    """The index of each entry point's subgraph, the default's first."""
     nbytes: int

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import tflite
+from flatbuffers import flexbuffers
 from flatbuffers.number_types import Int32Flags, Uint32Flags
 
 from relay.frontend.tflite_import.model import ModelRecord, Operator, OperatorOptions, SubgraphRecord, TensorRecord
@@ -23,7 +24,7 @@ Item = TypeVar("Item")
 
 _OUT_OF_BOUNDS = (struct.error, TypeError, ValueError, IndexError, OverflowError)
 """What the `flatbuffers` package and NumPy raise for an offset or a length that leads outside the buffer."""
-_MOST_AXES = 32
+_MOST_AXES, _MOST_OPTIONS = 32, 64
 
 
 def _names(enumeration: type) -> dict[int, str]:
@@ -60,6 +61,16 @@ def read_model(model: Any, file: str) -> ModelRecord:
             raise RelayError("the model is damaged: an offset or a size leads outside the file") from error
     except RelayError as error:
         raise RelayError(f"{file}: {error}" if file else str(error)) from error.__cause__
+
+
+def read_numbers(options: bytes) -> OperatorOptions:
+    """The numbers and flags in a custom operator's options, which are a map in the FlexBuffers format."""
+    try:
+        entries = flexbuffers.GetRoot(options).AsMap
+        pairs = ((entries.Keys[at].AsKey, entries.Values[at]) for at in range(min(len(entries), _MOST_OPTIONS)))
+        return OperatorOptions({key: value.AsFloat for key, value in pairs if value.IsNumeric or value.IsBool})
+    except (*_OUT_OF_BOUNDS, KeyError) as error:
+        raise RelayError("its options are left out or damaged") from error
 
 
 def _read_file(file: str) -> _Content:
@@ -181,6 +192,7 @@ class _Reader:
         _sound(subgraphs, "it has no subgraph")
         entries = self.tables(root.SignatureDefs, root.SignatureDefsLength())
         signatures = {_text(each.SignatureKey()): each.SubgraphIndex() for each in entries}
+        signatures = dict(sorted(signatures.items(), key=lambda entry: entry[0] != "serving_default"))
         return ModelRecord(subgraphs, signatures, len(self.content))
 
     def subgraph(self, table: Any) -> SubgraphRecord:

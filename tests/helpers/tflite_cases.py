@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from tflite_files import Graph, Layer, Tensor, constant, in_litert, in_micro, packed, random_value, table
+from tflite_files import Graph, Layer, Tensor, constant, example, in_litert, in_micro, packed, random_value, table
 
 QUANTIZED = ("int8", "uint8", "int16")
 
@@ -19,10 +19,10 @@ class Case(NamedTuple):
     def __str__(self):
         return f"{self.name}-{self.dtype}"
 
-    def drawn(self, seed):
+    def drawn(self, seed, **options):
         """The graphs, and the inputs of three runs."""
         draw = Draw(np.random.default_rng(seed), self.dtype)
-        graphs = self.make(draw)
+        graphs = self.make(draw, **options)
         graphs = [Graph(graphs)] if isinstance(graphs, Layer) else graphs
         return graphs, [[random_value(draw.random, each) for each in graphs[0].inputs] for _ in range(3)]
 
@@ -30,9 +30,23 @@ class Case(NamedTuple):
 CASES = []
 
 
-def case(names, micro="", litert="", optimized="", unaccelerated=""):
+def _detect_in_litert(*trial):
+    """It leaves rubbish after the detections."""
+    runs = in_litert(*trial)
+    for *lists, count in runs:
+        for each in lists:
+            each[0, int(count[0]) :] = 0
+    return runs
+
+
+def case(names, micro="", litert="", optimized="", unaccelerated="", detector=""):
     """The function gets one of `names`, less any `/variant`, and a `Draw`."""
-    judges = {in_micro: micro, in_litert: litert, partial(in_litert, kernels="AUTO"): optimized}
+    judges = {
+        in_micro: micro,
+        in_litert: litert,
+        partial(in_litert, kernels="AUTO"): optimized,
+        _detect_in_litert: detector,
+    }
     judges[partial(in_litert, kernels="BUILTIN_WITHOUT_DEFAULT_DELEGATES")] = unaccelerated
 
     def register(make):
@@ -251,9 +265,10 @@ def batch_matmul(name, draw, weights=None):
 
 
 @case("UNIDIRECTIONAL_SEQUENCE_LSTM", micro="int8 int16", litert="float32")
-def lstm(name, draw, weights=None):
+def lstm(name, draw, weights=None, length=None):
     weight = partial(draw.weight, dtype=weights)
     (batch, steps, depth, units), is_time_major = draw.sizes(4, 2, 4), draw.flag()
+    steps = length or steps
     leading = [steps, batch] if is_time_major else [batch, steps]
     data, hidden = draw.tensor([*leading, depth]), state(draw.tensor([batch, units], 2))
     cell = Tensor([batch, units], "int16", 2.0 ** draw.choice(-11, -12, -13)) if draw.is_quantized else like(hidden)
@@ -280,17 +295,17 @@ def lstm_step(name, draw):
 
 
 @case("BIDIRECTIONAL_SEQUENCE_LSTM", litert="float32")
-def bidirectional_lstm(name, draw):
+def bidirectional_lstm(name, draw, length=5):
     forwards, backwards = (lstm_step(name, draw).inputs[1:] for _ in range(2))
-    inputs = Tensor([5, 2, 3]), *forwards[:17], *backwards[:17], *forwards[17:], *backwards[17:], *[None] * 9
+    inputs = Tensor([length, 2, 3]), *forwards[:17], *backwards[:17], *forwards[17:], *backwards[17:], *[None] * 9
     outputs = [Tensor([]) for _ in range(draw.choice(1, 2))]
     options = {"fused_activation_function": 4, "merge_outputs": len(outputs) == 1}
     return Layer(name, inputs, outputs, "BidirectionalSequenceLSTM", **options)
 
 
 @case("RNN UNIDIRECTIONAL_SEQUENCE_RNN", litert="float32")
-def rnn(name, draw, weights=None):
-    data, options = (Tensor([2, 3]), "RNN") if name == "RNN" else (Tensor([2, 5, 3]), "SequenceRNN")
+def rnn(name, draw, weights=None, length=5):
+    data, options = (Tensor([2, 3]), "RNN") if name == "RNN" else (Tensor([2, length, 3]), "SequenceRNN")
     inputs = data, *(draw.weight([4, size], None, weights) for size in (3, 4)), draw.weight([4]), state(Tensor([2, 4]))
     return Layer(name, inputs, Tensor([]), options, fused_activation_function=draw.choice(1, 4))
 
@@ -542,6 +557,28 @@ def suppression(name, draw):
     return Layer(name, inputs[: 5 + len(scores)], [Tensor([], "int32"), *scores, Tensor([], "int32")])
 
 
+@case("TFLite_Detection_PostProcess/fast", detector="float32 uint8")
+def detection(name, draw, **options):
+    """Scores are coarse, so that many are equal."""
+    count, classes = draw.choice(6, 60), 4
+    offsets, anchors = draw.tensor([1, count, draw.choice(4, 6)]), draw.tensor([count, 4], 0.5, within=(0.2, 0.6))
+    scores = stored = Tensor([1, count, classes + draw.flag()], "uint8", 1 / 16, within=(0, 16))
+    if draw.is_quantized:
+        anchors.zero_point, anchors.within = 0, (90, 255)
+    options = {"max_detections": 10, "max_classes_per_detection": 1, "num_classes": classes} | options
+    options |= {"nms_score_threshold": draw.choice(0.0, 0.75), "nms_iou_threshold": draw.choice(0.1, 0.5)}
+    options |= {"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0}
+    widen = [] if draw.is_quantized else [Layer("DEQUANTIZE", [stored], scores := Tensor(stored.shape))]
+    outputs = [Tensor([]) for _ in range(4)]
+    return [Graph(*widen, Layer(name, [offsets, scores, draw.filled(anchors)], outputs, **options))]
+
+
+@case("TFLite_Detection_PostProcess/regular", detector="float32 uint8")
+def regular_detection(name, draw):
+    limits = {"detections_per_class": draw.choice(2, 3, 100), "max_classes_per_detection": draw.choice(1, 2)}
+    return detection(name, draw, use_regular_nms=True, **limits)
+
+
 @case("UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_SUM", litert="float32 int32")
 def unsorted_segments(name, draw):
     data = draw.tensor([6, 3], within=(-4, 4))
@@ -768,6 +805,38 @@ def loop(name, draw):
     body = Graph(count, Layer("MUL", [before[1], draw.weight([3])], after[1], "Mul"), outputs=after)
     layer = Layer(name, carried(), carried(), "While", cond_subgraph_index=1, body_subgraph_index=2)
     return [Graph(layer), condition, body]
+
+
+@case("WHILE/tensor_list", litert="float32")
+def loop_with_list(name, draw, length=5):
+    """An RNN as the converter writes it. A row is set by joining the list's head, the row and the list's tail."""
+
+    def carried():
+        return [Tensor([], "int32"), Tensor([length, 1, 4]), Tensor([1, 4]), Tensor([length, 1, 4])]
+
+    def add(name, *inputs, like=(1, 4), dtype="float32", options=None):
+        output = example([1] * len(like), like, dtype) if -1 in like else Tensor(like, dtype)
+        layers.append(Layer(name, inputs, output, options))
+        return output
+
+    def bounds(first, rest):
+        vector = add("RESHAPE", first, constant([1]), like=[1], dtype="int32")
+        return add("CONCATENATION", vector, constant([rest] * 2), like=[3], dtype="int32", options="Concatenation")
+
+    layers, tested, before = [], carried(), carried()
+    turn, rows, hidden, sequence = before
+    mixed = add("FULLY_CONNECTED", hidden, draw.weight([4, 4]), None, options="FullyConnected")
+    hidden = add("TANH", add("ADD", mixed, add("GATHER", sequence, turn, options="Gather"), options="Add"))
+    following = add("ADD", turn, constant(1), like=[], dtype="int32", options="Add")
+    head = add("SLICE", rows, constant([0] * 3), bounds(turn, -1), like=[-1] * 3)
+    tail = add("SLICE", rows, bounds(following, 0), constant([-1] * 3), like=[-1, 1, 4])
+    row = add("RESHAPE", hidden, constant([1, 1, 4]), like=[1, 1, 4])
+    rows = add("CONCATENATION", head, row, tail, like=rows.shape, options="Concatenation")
+    body = Graph(*layers, inputs=before, outputs=[following, rows, hidden, sequence])
+    condition = Graph(Layer("LESS", [tested[0], constant(length)], Tensor([], "bool")), inputs=tested)
+    first = constant(0), constant(np.zeros(rows.shape), "float32"), draw.weight([1, 4]), Tensor(rows.shape)
+    layer = Layer(name, first, carried(), "While", cond_subgraph_index=1, body_subgraph_index=2)
+    return [Graph(layer, outputs=layer.outputs[1:3]), condition, body]
 
 
 @case("ASSIGN_VARIABLE", micro="int8 float32")

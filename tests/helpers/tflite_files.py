@@ -7,6 +7,7 @@ import flatbuffers
 import numpy as np
 import pytest
 import tflite
+from flatbuffers import flexbuffers
 
 import relay
 
@@ -55,12 +56,13 @@ def constant(values, dtype="int32", scale=None, zero_point=0, axis=0):
 
 
 class Layer:
-    """`options` names the operator's table of options, less `Options`. A name in lower case is a custom operator's."""
+    """`options` names the operator's table of options, less `Options`. A name not in capitals is a custom one's."""
 
     def __init__(self, name, inputs, outputs, options=None, /, **fields):
         self.name, self.inputs = name, list(inputs)
         self.outputs = [outputs] if isinstance(outputs, Tensor) else list(outputs)
         self.options = options and table(f"{options}Options", **fields)
+        self.custom_options = flexbuffers.Dumps(fields) if fields and not options else None
 
 
 class Graph:
@@ -130,6 +132,8 @@ def _subgraph(graph, codes, buffers):
 
     def operator(layer):
         fields = {"inputs": indices(layer.inputs), "outputs": indices(layer.outputs)}
+        if layer.custom_options:
+            fields["custom_options"] = np.frombuffer(layer.custom_options, np.uint8)
         if layer.options:
             more = "" if hasattr(tflite.BuiltinOptions, layer.options.kind) else "2"
             kind = getattr(getattr(tflite, f"BuiltinOptions{more}"), layer.options.kind)
@@ -143,8 +147,8 @@ def _subgraph(graph, codes, buffers):
 
 
 def _code(name, left_out):
-    code = getattr(tflite.BuiltinOperator, "CUSTOM" if name.islower() else name)
-    custom = name if name.islower() else None
+    code = getattr(tflite.BuiltinOperator, name if name.isupper() else "CUSTOM")
+    custom = None if name.isupper() else name
     fields = {"deprecated_builtin_code": min(code, 127), "builtin_code": code, "custom_code": custom, left_out: None}
     return table("OperatorCode", version=2 if name == "BROADCAST_TO" else 1, **fields)  # LiteRT has retired its first.
 

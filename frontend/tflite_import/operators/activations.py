@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,8 +13,9 @@ from relay.frontend.tflite_import.operand import LayerTensor
 from relay.frontend.tflite_import.operators.arithmetic import as_output, center_tensor
 from relay.interp.operation import evaluate_constant
 from relay.ir import dtypes
-from relay.ir.build import call, const, const_like
+from relay.ir.build import call, const
 from relay.ir.composites import tflite
+from relay.ir.composites.quantization import round_half_even
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.tensor import Array
@@ -35,17 +37,10 @@ def _unary(function: Callable[[Expr], Expr], layer: Layer, data: LayerTensor) ->
     if data.dtype == "int16":
         ends = np.array([least, greatest], np.float32)
         spans = (each.scale * (ends - each.zero_point) for each in (data, output))
-        return tflite.look_up_int16(tflite.int16_table(compute_table, *spans), data.expr.astype("int64")).astype(
-            "int16"
-        )
+        return tflite.look_up_int16(tflite.int16_table(compute_table, *spans), data.expr).astype("int16")
     values = compute_table(data.scale * (np.arange(256).astype(data.dtype).astype(np.float32) - data.zero_point))
     entries = tflite.round_half_away(values * (1 / output.scale)) + output.zero_point
     return tflite.look_up(entries.clip(least, greatest).astype(data.dtype), data.expr)
-
-
-def _round_half_even(data: Expr) -> Expr:
-    is_half = call("equal", call("abs", data - call("trunc", data)), const_like(0.5, data))
-    return call("where", is_half, call("round", data / 2) * 2, call("round", data))
 
 
 def _hard_swish(data: Expr) -> Expr:
@@ -73,7 +68,7 @@ def elu(layer: Layer, data: LayerTensor) -> Expr:
 
 @converter("ROUND")
 def round_(layer: Layer, data: LayerTensor) -> Expr:
-    return _unary(partial(call, "round") if layer.follows_tvm else _round_half_even, layer, data)
+    return _unary(partial(call, "round") if layer.follows_tvm else round_half_even, layer, data)
 
 
 @converter("SQUARE")
@@ -84,10 +79,16 @@ def square(layer: Layer, data: LayerTensor) -> Expr:
 @converter("SQRT")
 def square_root(layer: Layer, data: LayerTensor) -> Expr:
     """Only LiteRT has an integer kernel, which rounds down."""
-    root = call("sqrt", data.real)
     if not layer.is_exact(data):
-        return layer.quantize(root)
-    return as_output(layer, call("floor", root / float(layer.output.scale)))
+        return layer.quantize(call("sqrt", data.real))
+
+    def compute_root(steps: Expr) -> Expr:
+        real = call("nn.relu", replace(data, value=steps).real)
+        return as_output(layer, call("floor", call("sqrt", real) / float(layer.output.scale)))
+
+    if data.dtype == "int16":
+        return compute_root(data.expr)
+    return tflite.look_up(evaluate_constant(compute_root(const(np.arange(256), data.dtype))), data.expr)
 
 
 @converter("NEG")

@@ -4,14 +4,18 @@ import math
 from functools import partial, reduce
 from typing import Any
 
+import numpy as np
+
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import LayerTensor
+from relay.interp.operation import evaluate_constant
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, const_like
 from relay.ir.composites import q31
 from relay.ir.composites.fixed_point import tflite_multiplier
 from relay.ir.composites.quantization import saturate, subtract_zero_point
 from relay.ir.composites.shapes import cast_to, reshape_to
+from relay.ir.composites.tflite import look_up
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
@@ -59,9 +63,15 @@ converter("MUL")(partial(_with_activation, "multiply", "qnn.mul"))
 def divide(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     if not layer.is_exact(lhs):
         return layer.apply_activation(layer.quantize(lhs.real / rhs.real))
-    divisor = center_tensor(rhs, "int64")
+    divisor = center_tensor(rhs)
     sign = divisor / call("abs", divisor)  # A division by zero is an error, here as on the device.
-    dividend, (inverse, bits) = center_tensor(lhs, "int64") * sign, q31.reciprocal(divisor * sign)
+    dividend = (center_tensor(lhs) * sign).astype("int64")
+    if rhs.dtype == "int16":
+        inverse, bits = q31.reciprocal(call("abs", divisor).astype("int64"))
+    else:
+        sizes = const(abs(np.arange(256).astype(rhs.dtype).astype(int) - rhs.zero_point).clip(1), "int64")
+        tables = (evaluate_constant(each).astype(np.int32) for each in q31.reciprocal(sizes))
+        inverse, bits = (look_up(table, rhs.expr).astype("int64") for table in tables)
     headroom = 31 - q31.bit_length(q31.choose(dividend < 0, -1 - dividend, dividend))
     multiplier, shift = map(int, tflite_multiplier(float(lhs.scale) / (float(rhs.scale) * float(layer.output.scale))))
     shifts = call("clip", shift - bits - headroom, a_min=-62, a_max=0)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Sequence
 
-from relay.frontend.tflite_import.layer import Layer, converter
+from relay.frontend.tflite_import.layer import Layer, converter, with_type
 from relay.frontend.tflite_import.operand import Handle, LayerTensor, OperandValue
 from relay.frontend.tflite_import.state import State
 from relay.ir import dims
 from relay.ir.build import project, tensor_type, tuple_of
 from relay.ir.composites.shapes import reshape_to
 from relay.ir.errors import RelayError, require
-from relay.ir.nodes import Call, Expr, Function, If, Let, Var
+from relay.ir.loops import Carried, build_loop
+from relay.ir.nodes import Expr, If, Var
 from relay.ir.types import TensorType, TupleType
 
 
@@ -32,14 +33,6 @@ def _join_types(left: Expr, right: Expr) -> TensorType:
     return first.with_shape(dims.join_shapes(first.shape, second.shape))
 
 
-def _as(value: Expr, ty: TensorType) -> Expr:
-    """`value`, with what `ty` does not know of its shape forgotten."""
-    if value.checked_type == ty:
-        return value
-    var = Var("value", ty)
-    return Call(Function([var], var), [value]).set_type(ty)
-
-
 @converter("IF")
 def branch(layer: Layer, condition: LayerTensor, *operands: LayerTensor) -> list[Expr]:
     inputs, states = _values(layer, operands), [State(layer.state), State(layer.state)]
@@ -55,7 +48,7 @@ def branch(layer: Layer, condition: LayerTensor, *operands: LayerTensor) -> list
     for outputs, state in zip(results, states):
         outputs += [state.read(key, value.checked_type) for key, value in changed.items()]
     types = list(map(_join_types, *results))
-    if_true, if_false = (tuple_of(map(_as, outputs, types)) for outputs in results)
+    if_true, if_false = (tuple_of(map(with_type, outputs, types)) for outputs in results)
     chosen = If(_truth(condition), if_true, if_false).set_type(TupleType(types))
     for index, key in enumerate(changed, count):
         layer.state.write(key, project(chosen, index))
@@ -91,15 +84,14 @@ def loop(layer: Layer, *operands: LayerTensor) -> list[OperandValue]:
         types = joined
 
     variables = state.parameters
-    ty, name = TupleType([*types, *(var.checked_type for var in variables.values())]), Var("while_loop")
-    again = Call(name, [*following, *(state.values[key] for key in variables)])
-    body = If(_truth(condition[0]), again, tuple_of([*params, *(variables | at_exit).values()]))
-    first = [operands[index].expr for index in carried]
-    first += [layer.state.read(key, var.checked_type) for key, var in variables.items()]
-    last = Call(Let(name, Function([*params, *variables.values()], body, ty), name), first).set_type(ty)
-    for index, key in enumerate(variables, len(carried)):
-        layer.state.write(key, project(last, index))
-    return _with_carried(given, (project(last, index) for index in range(len(carried))))
+    slots = list(map(Carried, params, (operands[index].expr for index in carried), following))
+    slots += (
+        Carried(var, layer.state.read(key, var.checked_type), state.values[key]) for key, var in variables.items()
+    )
+    last = build_loop(_truth(condition[0]), slots, [*params, *(variables | at_exit).values()])
+    for key, value in zip(variables, last[len(carried) :]):
+        layer.state.write(key, value)
+    return _with_carried(given, last)
 
 
 @converter("STABLEHLO_COMPOSITE")

@@ -8,7 +8,7 @@ from relay.frontend.tflite_import.model import OperatorOptions
 from relay.frontend.tflite_import.operand import LayerTensor
 from relay.frontend.tflite_import.operators import products
 from relay.frontend.tflite_import.operators.arithmetic import root_of_squares
-from relay.ir import dtypes
+from relay.ir import dims, dtypes
 from relay.ir.build import call
 from relay.ir.composites.tflite import round_average
 from relay.ir.errors import require
@@ -29,19 +29,25 @@ def _geometry(options: OperatorOptions, lengths: Sequence[int], window: Sequence
     rank = len(window)
     strides = _per_axis(options, "stride_{}", rank)
     dilation = _per_axis(options, "dilation_{}_factor", rank) if "dilation_h_factor" in options else [1] * rank
-    totals = [
-        max((length - 1) // stride * stride + (size - 1) * step + 1 - length, 0) * (options["padding"] == _SAME)
+    # Only the SAME padding of a strided window depends on the length.
+    totals: list[Any] = [
+        (size - 1) * step - ((length - 1) % stride if stride > 1 else 0) if options["padding"] == _SAME else 0
         for length, size, stride, step in zip(lengths, window, strides, dilation)
     ]
+    require(
+        dims.is_static(tuple(totals)), f"the padding depends on the sizes {dims.show(lengths)}, which must be known"
+    )
+    totals = [max(total, 0) for total in totals]
     padding = [total // 2 for total in totals] + [total - total // 2 for total in totals]
     return {"strides": strides, "dilation": dilation, "padding": padding}
 
 
 def _transposed_geometry(
-    options: OperatorOptions, lengths: Sequence[int], window: Sequence[int], wanted: Sequence[int]
+    options: OperatorOptions, lengths: Sequence[int], window: Sequence[int], wanted: Sequence[Any]
 ) -> dict[str, list[int]]:
     """The padding before is that of the convolution from `wanted`. What comes after is cut or filled to fit."""
     require(len(wanted) == len(window), f"the output must have rank {len(window) + 2}")
+    require(dims.is_static((*lengths, *wanted)), "the sizes of the input and of the output must be known")
     geometry = _geometry(options, wanted, window)
     before = geometry["padding"][: len(window)]
     axes = zip(lengths, window, geometry["strides"], geometry["dilation"], before, wanted)
@@ -138,9 +144,8 @@ def conv3d_transpose(
 
 
 def _image_shape(data: LayerTensor, rank: int) -> tuple[Any, ...]:
-    """Only the size of the batch may be unknown."""
-    is_known = data.rank == rank and all(isinstance(size, int) for size in data.shape[1:])
-    return data.shape if is_known else data.sizes(rank)
+    """The number of channels must be known."""
+    return data.shape if data.rank == rank and isinstance(data.shape[-1], int) else data.sizes(rank)
 
 
 def _pool(layer: Layer, data: LayerTensor) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Gathers and scatters."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import LayerTensor, dequantize_blocks
+from relay.frontend.tflite_import.operators.slices import take_first
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, tuple_of
-from relay.ir.composites.shapes import cast_to, cut, reshape_to
+from relay.ir.builders import as_expr
+from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
 
@@ -59,24 +62,33 @@ def scatter_nd(layer: Layer, indices: LayerTensor, updates: LayerTensor, shape: 
     return call("scatter_nd", zeros, _coordinates(indices), updates.expr, mode="add")
 
 
+def _with_rows(count: int | Expr, rest: Sequence[int]) -> Sequence[int] | Expr:
+    """A shape whose first size may be computed."""
+    if isinstance(count, int):
+        return (count, *rest)
+    return call("concatenate", tuple_of([reshape_to(count, (1,)), const(rest, "int32")]), axis=0)
+
+
 @converter("SEGMENT_SUM")
 def segment_sum(layer: Layer, data: LayerTensor, segments: LayerTensor) -> Expr:
-    count = int(segments.array.max(initial=-1)) + 1 if segments.is_constant else layer.stated_shape(data.rank)[0]
-    shape: Any = (count, *data.sizes()[1:])
-    if not isinstance(count, int):
-        ends = call("nn.pad", segments.expr + 1, const(0, "int32"), pad_width=[(1, 0)])  # There may be no segment.
-        shape = call("concatenate", tuple_of([call("max", ends, keepdims=True), const(shape[1:], "int32")]), axis=0)
-    zeros = call("zeros", shape=shape, dtype=data.dtype)
+    count: Any = int(segments.array.max(initial=-1)) + 1 if segments.is_constant else layer.stated_shape(data.rank)[0]
+    if not isinstance(count, int):  # There may be no segment.
+        count = call("max", call("nn.pad", segments.expr + 1, const(0, "int32"), pad_width=[(1, 0)]))
+    zeros = call("zeros", shape=_with_rows(count, data.sizes()[1:]), dtype=data.dtype)
     return call("scatter_nd", zeros, call("expand_dims", segments.expr, axis=0), data.expr, mode="add")
 
 
-def _unsorted_segments(mode: str, layer: Layer, data: LayerTensor, segments: LayerTensor, count: LayerTensor) -> Expr:
+def _unsorted_segments(mode: str, layer: Layer, data: LayerTensor, segments: LayerTensor, size: LayerTensor) -> Expr:
     """Rows with a negative segment go to a spare one."""
-    bounds = np.finfo(np.float32) if data.dtype == "float32" else np.iinfo(np.int32)
+    bounds, rest = (
+        np.finfo(np.float32) if data.dtype == "float32" else np.iinfo(np.int32),
+        data.sizes()[segments.rank :],
+    )
     neutral = const({"add": 0, "mul": 1, "min": bounds.max, "max": bounds.min}[mode], data.dtype)
-    start = call("full", neutral, shape=(count.integer + 1, *data.sizes()[segments.rank :]), dtype=data.dtype)
-    rows = call("where", segments.expr < 0, const(count.integer, segments.dtype), segments.expr)
-    return cut(call("scatter_nd", start, call("expand_dims", rows, axis=0), data.expr, mode=mode), 0, 0, count.integer)
+    count = layer.size_from(size, len(rest) + 1, 0)
+    start = call("full", neutral, shape=_with_rows(count + 1, rest), dtype=data.dtype)
+    rows = call("where", segments.expr < 0, as_expr(count, segments.dtype), segments.expr)
+    return take_first(call("scatter_nd", start, call("expand_dims", rows, axis=0), data.expr, mode=mode), count, 0)
 
 
 for _name, _mode in {"MAX": "max", "MIN": "min", "PROD": "mul", "SUM": "add"}.items():
@@ -94,7 +106,9 @@ def sparse_to_dense(
 @converter("ONE_HOT")
 def one_hot(layer: Layer, indices: LayerTensor, depth: LayerTensor, on: LayerTensor, off: LayerTensor) -> Expr:
     inputs = indices.expr, reshape_to(on.expr, ()), reshape_to(off.expr, ())
-    return call("one_hot", *inputs, depth=depth.integer, axis=layer.options["axis"], dtype=on.dtype)
+    axis = dims.normalize_axis(layer.options["axis"], indices.rank + 1)
+    size = layer.size_from(depth, indices.rank + 1, axis)
+    return call("one_hot", *inputs, depth=size, axis=layer.options["axis"], dtype=on.dtype)
 
 
 @converter("WHERE")
@@ -109,5 +123,6 @@ def matrix_set_diag(layer: Layer, data: LayerTensor, diagonal: LayerTensor) -> E
 
 @converter("MATRIX_DIAG")
 def matrix_diag(layer: Layer, diagonal: LayerTensor) -> Expr:
+    require(diagonal.rank, "the diagonal cannot be a scalar")
     shape = (*diagonal.sizes(), diagonal.sizes()[-1])
     return call("matrix_set_diag", call("zeros", shape=shape, dtype=diagonal.dtype), diagonal.expr)

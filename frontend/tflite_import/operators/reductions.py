@@ -101,8 +101,8 @@ def l2_normalize(layer: Layer, data: LayerTensor) -> Expr:
         return layer.apply_activation(
             layer.quantize(call("nn.l2_normalize", data.real, eps=1e-12, axis=[data.rank - 1]))
         )
-    value = center_tensor(data, "int64")
-    multiplier, shift = q31.inverse_square_root(call("sum", value * value, axis=[-1], keepdims=True))
+    steps, value = center_tensor(data), center_tensor(data, "int64")
+    multiplier, shift = q31.inverse_square_root(call("sum", (steps * steps).astype("int64"), axis=[-1], keepdims=True))
     if dtypes.is_unsigned(data.dtype):
         return saturate(q31.apply_multiplier(value * 128, multiplier, shift) + 128, data.dtype)
     return saturate(q31.apply_multiplier(value, multiplier, shift + 7), data.dtype)

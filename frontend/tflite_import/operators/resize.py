@@ -1,4 +1,4 @@
-"""Resizing of images."""
+"""Resizing of images. Positions are expressions, since sizes may be computed, and are folded where they are not."""
 
 from functools import partial, reduce
 from typing import Any
@@ -7,96 +7,115 @@ import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import LayerTensor
+from relay.frontend.tflite_import.operators.slices import make_range, measure_axis, take_element
 from relay.interp.operation import evaluate_constant
-from relay.ir import dtypes
-from relay.ir.build import call, const
+from relay.ir import dims, dtypes
+from relay.ir.build import along_axis, call, const
 from relay.ir.composites import q31
-from relay.ir.composites.tflite import round_half_away
+from relay.ir.composites.shapes import cast_to
 from relay.ir.errors import require
-from relay.ir.nodes import Expr
-from relay.ir.tensor import Array
+from relay.ir.nodes import Constant, Expr
 
 _LONGEST_SIDE = 1 << 20
 _FRACTION = 1 << 10
 """The integer kernel's positions are in such parts of a pixel."""
 
 
-class _Resize:
-    def __init__(self, layer: Layer, data: LayerTensor, size: LayerTensor) -> None:
+class _Side:
+    """The height or the width, with its old length and its new."""
+
+    def __init__(self, layer: Layer, old: Expr, new: Expr) -> None:
         self.corners, self.centers = bool(layer.options["align_corners"]), bool(layer.options["half_pixel_centers"])
-        self.size = layer.image_size_from(size, 4)
-        self.sides = list(zip(data.sizes(4)[1:3], self.size))
-        """The old length and the new, of the height and of the width."""
-        is_sound = len(self.size) == 2 and all(0 < length <= _LONGEST_SIDE for side in self.sides for length in side)
-        require(is_sound, f"{list(data.shape[1:3])} cannot be resized to {list(self.size)}")
+        self.old, self.new = old, new
+        self.is_known = isinstance(old, Constant) and isinstance(new, Constant)
+        lost = (new > 1).astype("int32") * self.corners
+        self.source, self.target = old - lost, new - lost
 
-    def call(self, data: Expr, size: Any, method: str, centered_mode: str, rounding: str = "") -> Expr:
-        mode = "align_corners" if self.corners else centered_mode if self.centers else "asymmetric"
-        attrs = {"method": method, "coordinate_transformation_mode": mode, "rounding_method": rounding}
-        return call("image.resize2d", data, size=size, roi=[0.0] * 4, layout="NHWC", **attrs)
+    def fold(self, values: Expr) -> Expr:
+        return Constant(evaluate_constant(values)) if self.is_known else values
 
-    def spans(self, old: int, new: int) -> tuple[int, int]:
-        return (old - 1, new - 1) if self.corners and new > 1 else (old, new)
+    def clamp(self, positions: Expr) -> Expr:
+        return self.fold(call("minimum", call("nn.relu", cast_to(positions, "int32")), self.old - 1))
 
-    def positions(self, old: int, new: int) -> Array:
-        source, target = self.spans(old, new)
-        return (np.arange(new, dtype=np.float32) + self.centers / 2) * (np.float32(source) / np.float32(target))
+    def locate_pixels(self) -> Expr:
+        ratio = self.source.astype("float32") / self.target.astype("float32")
+        return (make_range(0, self.new).astype("float32") + self.centers / 2) * ratio
 
-    def nearest(self, old: int, new: int) -> Array:
-        positions = self.positions(old, new)
-        return np.minimum(round_half_away(positions) if self.corners else positions, old - 1).astype(np.int32)
+    def find_nearest(self) -> Expr:
+        return self.clamp(call("round" if self.corners else "floor", self.locate_pixels()))
 
-    def float_taps(self, old: int, new: int) -> list[tuple[Array, Array]]:
+    def find_float_taps(self) -> list[tuple[Expr, Expr]]:
         """The pixels on either side of each position, with their weights."""
-        positions = self.positions(old, new) - self.centers / 2
-        lower = np.floor(positions).clip(0, old - 1)
-        return [(lower, 1 - (positions - lower)), (np.ceil(positions).clip(0, old - 1), positions - lower)]
+        positions = self.locate_pixels() - self.centers / 2
+        lower, upper = (self.clamp(call(name, positions)) for name in ("floor", "ceil"))
+        beyond = self.fold(positions - lower.astype("float32"))
+        return [(lower, self.fold(1 - beyond)), (upper, beyond)]
 
-    def integer_taps(self, old: int, new: int) -> list[tuple[Array, Array]]:
-        source, target = self.spans(old, new)
-        step = (_FRACTION * source + target // 2) // target
-        positions = np.arange(new) * step + (step // 2 - _FRACTION // 2) * self.centers
-        lower, upper = (positions // _FRACTION).clip(0, old - 1), (-(-positions // _FRACTION)).clip(0, old - 1)
-        beyond = positions - lower * _FRACTION
-        return [(lower, _FRACTION - beyond), (upper, beyond)]
+    def find_integer_taps(self) -> list[tuple[Expr, Expr]]:
+        step = (self.source * _FRACTION + self.target / 2) / self.target
+        positions = make_range(0, self.new) * step + (step / 2 - _FRACTION // 2) * self.centers
+        lower, upper = (self.clamp((positions + offset) / _FRACTION) for offset in (0, _FRACTION - 1))
+        beyond = self.fold(positions - lower * _FRACTION)
+        return [(lower, self.fold(_FRACTION - beyond)), (upper, beyond)]
 
 
-def _pixels(data: Expr, indices: Array, axis: int) -> Expr:
-    return call("take", data, const(indices, "int32"), axis=axis)
+def _find_sides(layer: Layer, data: LayerTensor, size: LayerTensor) -> tuple[list[_Side], Any]:
+    """Also the new size, as an attribute."""
+    wanted = layer.image_size_from(size, 4)
+    lengths = (length for length in (*data.shape[1:3], *wanted) if isinstance(length, int))
+    is_sound = (data.rank, len(wanted)) == (4, 2) and all(0 < length <= _LONGEST_SIDE for length in lengths)
+    require(is_sound, f"{dims.show(data.shape)} cannot be resized to {dims.show(wanted)}")
+    new = (const(n, "int32") if isinstance(n, int) else take_element(size, at) for at, n in enumerate(wanted))
+    sides = [_Side(layer, measure_axis(data.expr, axis), length) for axis, length in enumerate(new, 1)]
+    return sides, wanted if dims.is_static(wanted) else size.expr
+
+
+def _resize(side: _Side, data: Expr, size: Any, method: str, centered_mode: str, rounding: str = "") -> Expr:
+    mode = "align_corners" if side.corners else centered_mode if side.centers else "asymmetric"
+    attrs = {"method": method, "coordinate_transformation_mode": mode, "rounding_method": rounding}
+    return call("image.resize2d", data, size=size, roi=[0.0] * 4, layout="NHWC", **attrs)
+
+
+def _take_pixels(data: Expr, rows: Expr, columns: Expr) -> Expr:
+    return call("take", call("take", data, rows, axis=1), columns, axis=2)
 
 
 @converter("RESIZE_NEAREST_NEIGHBOR")
 def nearest_neighbor(layer: Layer, data: LayerTensor, size: LayerTensor) -> Expr:
-    resize = _Resize(layer, data, size)
-    if layer.follows_tvm and not (resize.corners and resize.centers):
-        rounding = "round_prefer_ceil" if resize.centers else ""
-        return resize.call(data.expr, resize.size, "nearest_neighbor", "half_pixel", rounding)
-    rounding = "round_prefer_ceil" if resize.corners else "floor"
-    resized = partial(resize.call, method="nearest_neighbor", centered_mode="tf_half_pixel_for_nn", rounding=rounding)
+    (height, width), wanted = _find_sides(layer, data, size)
+    if layer.follows_tvm and not (height.corners and height.centers):
+        rounding = "round_prefer_ceil" if height.centers else ""
+        return _resize(height, data.expr, wanted, "nearest_neighbor", "half_pixel", rounding)
+    rounding = "round_prefer_ceil" if height.corners else "floor"
+    resize = partial(
+        _resize, height, method="nearest_neighbor", centered_mode="tf_half_pixel_for_nn", rounding=rounding
+    )
+    nearest: list[Any] = [height.find_nearest(), width.find_nearest()]
 
-    def agrees(old: int, new: int) -> bool:
+    def agrees(old: Any, pixels: Constant) -> bool:
         """`image.resize2d` may round a position that is very near the edge of a pixel the other way."""
         line = const(np.arange(old).reshape(1, old, 1, 1), "int32")
-        return np.array_equal(evaluate_constant(resized(line, [new, 1])).reshape(-1), resize.nearest(old, new))
+        return np.array_equal(evaluate_constant(resize(line, [pixels.array.size, 1])).reshape(-1), pixels.array)
 
-    if all(agrees(*side) for side in resize.sides):
-        return resized(data.expr, resize.size)
-    rows, columns = (resize.nearest(*side) for side in resize.sides)
-    return _pixels(_pixels(data.expr, rows, 1), columns, 2)
+    if height.is_known and width.is_known and all(map(agrees, data.shape[1:3], nearest)):
+        return resize(data.expr, wanted)
+    return _take_pixels(data.expr, *nearest)
 
 
 @converter("RESIZE_BILINEAR")
 def bilinear(layer: Layer, data: LayerTensor, size: LayerTensor) -> Expr:
-    resize = _Resize(layer, data, size)
-    require(not (resize.corners and resize.centers), "align_corners and half_pixel_centers exclude each other")
+    (height, width), wanted = _find_sides(layer, data, size)
+    require(not (height.corners and height.centers), "align_corners and half_pixel_centers exclude each other")
     if layer.follows_tvm or not dtypes.is_integer(data.dtype):
-        return layer.quantize(resize.call(data.real, resize.size, "linear", "half_pixel"))
-    taps, dtype = (resize.float_taps, "float32") if data.dtype == "uint8" else (resize.integer_taps, "int64")
-    rows, columns = (taps(*side) for side in resize.sides)
+        return layer.quantize(_resize(height, data.real, wanted, "linear", "half_pixel"))
+    dtype = {"uint8": "float32", "int8": "int32"}.get(data.dtype, "int64")
+    rows, columns = (
+        side.find_float_taps() if dtype == "float32" else side.find_integer_taps() for side in (height, width)
+    )
     corners = (
-        _pixels(_pixels(data.expr, y, 1), x, 2).astype(dtype)
-        * const(down[:, None, None], dtype)
-        * const(across[:, None], dtype)
+        _take_pixels(data.expr, y, x).astype(dtype)
+        * cast_to(along_axis(down, 1, 4), dtype)
+        * cast_to(along_axis(across, 2, 4), dtype)
         for x, across in columns
         for y, down in rows
     )

@@ -8,10 +8,11 @@ import numpy as np
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import LayerTensor, OperandValue
+from relay.frontend.tflite_import.operators.slices import find_replaced_rows, make_range
 from relay.ir import dims, dtypes
 from relay.ir.build import call, const, tuple_of
-from relay.ir.composites.quantization import saturate
 from relay.ir.composites.shapes import cast_to, fields_of, known_size, reshape_to
+from relay.ir.composites.tflite import look_up, round_half_away
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
@@ -134,8 +135,8 @@ def _rescaled_in_floats(layer: Layer, part: LayerTensor) -> Expr:
     if part.is_quantized_like(output):
         return part.expr
     ratio = part.scale * (1 / output.scale)
-    steps = call("round", part.expr.astype("float32") * float(ratio) + float(-part.zero_point * ratio))
-    return saturate(steps + output.zero_point, output.dtype)
+    steps = round_half_away(np.arange(256, dtype=np.float32) * ratio + -part.zero_point * ratio)
+    return look_up((steps + output.zero_point).clip(0, 255).astype(np.uint8), part.expr)
 
 
 @converter("CONCATENATION")
@@ -143,6 +144,8 @@ def concatenate(layer: Layer, first: LayerTensor, *others: LayerTensor) -> Expr:
     require(all(others), "an input is left out")
     parts, axis, output = (first, *others), layer.options["axis"], layer.output
     values = [part.expr for part in parts]
+    if replaced := find_replaced_rows(layer, parts):
+        return layer.apply_activation(replaced)
     if all(each.is_quantized for each in (*parts, output)):
         if not layer.is_exact(first) or all(map(output.is_quantized_like, parts)):
             scales, zero_points = map(tuple_of, zip(*(part.quantization for part in parts)))
@@ -175,11 +178,10 @@ def split(layer: Layer, axis: LayerTensor, data: LayerTensor) -> list[Expr]:
 
 def _split_by_computed_lengths(data: Expr, lengths: Expr, axis: int, total: int) -> list[Expr]:
     lengths = call("where", lengths < 0, total - 1 - call("sum", lengths), lengths)
-    ends, one = call("cumsum", lengths, axis=0), const(1, "int32")
-    pieces: list[Expr] = []
+    ends, pieces = call("cumsum", lengths, axis=0), list[Expr]()
     for index in range(known_size(lengths, 0)):
         bounds = (call("take", each, const(index, "int32")) for each in (ends - lengths, ends))
-        pieces.append(call("take", data, call("arange", *bounds, one, dtype="int32"), axis=axis, mode="fast"))
+        pieces.append(call("take", data, make_range(*bounds), axis=axis, mode="fast"))
     return pieces
 
 
@@ -221,12 +223,16 @@ def pad(layer: Layer, data: LayerTensor, widths: LayerTensor, value: LayerTensor
         filler = const(value.array.reshape(()), "int32" if value.dtype in ("int8", "uint8", "int16") else value.dtype)
     else:
         filler = reshape_to(value.expr, ())
-    return call("nn.pad", data.expr, filler, pad_width=_pairs(widths))
+    if widths.is_constant:
+        return call("nn.pad", data.expr, filler, pad_width=_pairs(widths))
+    return layer.narrow(call("dyn.nn.pad", data.expr, widths.expr, filler))
 
 
 @converter("MIRROR_PAD")
 def mirror_pad(layer: Layer, data: LayerTensor, widths: LayerTensor) -> Expr:
     mode = "SYMMETRIC" if layer.options["mode"] else "REFLECT"
+    if mode == "REFLECT" and not widths.is_constant:
+        return layer.narrow(call("dyn.nn.pad", data.expr, widths.expr, const(0, data.dtype), pad_mode="reflect"))
     return call("nn.mirror_pad", data.expr, mode=mode, pad_width=_pairs(widths))
 
 

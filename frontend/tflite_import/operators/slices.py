@@ -1,16 +1,20 @@
 """Slices, whose bounds may be constant or computed."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import LayerTensor
 from relay.ir import dims
 from relay.ir.build import call, const, tensor_type, tuple_of
+from relay.ir.builders import as_expr
 from relay.ir.composites.shapes import cast_to, cut, reshape_to, stretch_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
 
+_MOST_ENTRIES = 32
+"""A mask has a bit for each."""
 _FAR = 2**31 - 1
 """A bound past either end of any axis."""
 
@@ -19,15 +23,22 @@ def _end(size: Dim) -> int:
     return size if isinstance(size, int) else _FAR
 
 
-def _element(vector: LayerTensor, index: int) -> Expr:
+def take_element(vector: LayerTensor, index: int) -> Expr:
     return cast_to(call("take", vector.expr, const(index, "int32"), axis=0), "int32")
 
 
-def _count(length: int) -> Expr:
-    return call("arange", *(const(bound, "int32") for bound in (0, length, 1)), dtype="int32")
+def make_range(start: int | Expr, stop: int | Expr, step: int | Expr = 1) -> Expr:
+    return call("arange", *(as_expr(bound, "int32") for bound in (start, stop, step)), dtype="int32")
 
 
-def _size(data: Expr, axis: int) -> Expr:
+def take_first(data: Expr, count: int | Expr, axis: int) -> Expr:
+    if isinstance(count, Expr):
+        return call("take", data, make_range(0, count), axis=axis, mode="fast")
+    require(count >= 0, f"a count cannot be {count}")
+    return cut(data, axis, 0, count)
+
+
+def measure_axis(data: Expr, axis: int) -> Expr:
     size = tensor_type(data).shape[axis]
     return const(size, "int32") if isinstance(size, int) else call("take", call("shape_of", data), const(axis, "int32"))
 
@@ -48,25 +59,42 @@ def slice_(layer: Layer, data: LayerTensor, begin: LayerTensor, size: LayerTenso
     for axis, count in enumerate(lengths):
         if isinstance(count, int) and count == data.shape[axis]:
             continue
-        first = _element(begin, axis)
+        first = take_element(begin, axis)
         if isinstance(count, int) and count >= 0:
-            positions = _count(count) + first
+            positions = make_range(0, count) + first
         else:
-            given = _element(size, axis)
-            stop = call("where", given < 0, _size(data.expr, axis), first + given)
-            positions = call("arange", first, stop, const(1, "int32"), dtype="int32")
+            given = take_element(size, axis)
+            stop = call("where", given < 0, measure_axis(data.expr, axis), first + given)
+            positions = make_range(first, stop)
         result = call("take", result, positions, axis=axis, mode="fast")
+    if begin.is_constant and not any(begin.integers) and result is not data.expr:
+        layer.importer.heads[result] = data.expr, take_element(size, 0)
+    elif size.is_constant and set(size.integers) == {-1}:
+        layer.importer.tails[result] = data.expr
     return result
 
 
-def _clamp(position: Expr, size: Expr, step: int) -> Expr:
-    return call("maximum", call("minimum", position, size - (step < 0)), const(-(step < 0), "int32"))
+def find_replaced_rows(layer: Layer, parts: Sequence[LayerTensor]) -> Expr | None:
+    """The converter writes to a tensor list by joining the list's head, a row and its tail. That is one scatter."""
+    heads, tails = layer.importer.heads, layer.importer.tails
+    if len(parts) != 3 or layer.options["axis"] or parts[0].expr not in heads:
+        return None
+    (whole, position), row = heads[parts[0].expr], parts[1].expr
+    shape = tensor_type(whole).shape
+    fits = dims.is_static(shape) and (parts[1].shape, layer.stated_shape(len(shape))) == ((1, *shape[1:]), shape)
+    if not fits or tails.get(parts[2].expr) is not whole or not all(map(layer.output.is_quantized_like, parts)):
+        return None
+    return call("scatter_nd", whole, reshape_to(position, (1, 1)), row)
 
 
-def _clamp_bound(vector: LayerTensor, entry: int, size: Expr, step: int) -> Expr:
+def _clamp(position: Expr, ends: Sequence[Expr]) -> Expr:
+    return call("maximum", call("minimum", position, ends[1]), ends[0])
+
+
+def _clamp_bound(vector: LayerTensor, entry: int, size: Expr, ends: Sequence[Expr]) -> Expr:
     """A computed bound of a slice, counted from the start and kept within the axis as Python does."""
-    given = _element(vector, entry)
-    return _clamp(call("where", given < 0, given + size, given), size, step)
+    given = take_element(vector, entry)
+    return _clamp(call("where", given < 0, given + size, given), ends)
 
 
 class _Subscript:
@@ -75,8 +103,7 @@ class _Subscript:
     With the option `offset`, an end counts from where the slice starts.
     """
 
-    def __init__(self, layer: Layer, rank: int, begin: LayerTensor, end: LayerTensor, steps: list[int]) -> None:
-        require(begin.shape == end.shape == (len(steps),), "begin, end and strides must have one length")
+    def __init__(self, layer: Layer, rank: int, begin: LayerTensor, end: LayerTensor, steps: list[Any]) -> None:
         require(all(steps), "a stride must not be zero")
         self.layer, self.begin, self.end, self.steps = layer, begin, end, steps
         self.is_offset = bool(layer.options["offset"])
@@ -117,7 +144,8 @@ class _Subscript:
         """How many elements an entry takes, as far as that is known although its bounds are computed."""
         if entry in self.single:
             return 1
-        if self.is_offset and self.end.is_constant and not self.begin.is_constant and entry not in self.open_end:
+        is_counted = self.is_offset and self.end.is_constant and isinstance(self.steps[entry], int)
+        if is_counted and not self.begin.is_constant and entry not in self.open_end:
             return len(range(0, self.end.integers[entry], self.steps[entry]))
         return self.layer.stated_shape(len(self.results))[self.results.index(entry)]
 
@@ -125,25 +153,34 @@ class _Subscript:
         for axis, entry in enumerate(self.entries):
             if entry is None or (entry in (self.open_begin & self.open_end) - self.single and self.steps[entry] == 1):
                 continue
-            step, size = self.steps[entry], _size(data, axis)
-            first, stop = (const(0, "int32"), size) if step > 0 else (size - 1, const(-1, "int32"))
-            start = first if entry in self.open_begin else _clamp_bound(self.begin, entry, size, step)
+            step, size = self.steps[entry], measure_axis(data, axis)
+            if isinstance(step, int):
+                ends = (const(0, "int32"), size) if step > 0 else (const(-1, "int32"), size - 1)
+                first, stop = ends if step > 0 else ends[::-1]
+            else:
+                ends = (low := -(step < 0).astype("int32"), size + low)
+                first, stop = call("where", step > 0, *ends), call("where", step > 0, *ends[::-1])
+            start = first if entry in self.open_begin else _clamp_bound(self.begin, entry, size, ends)
             if isinstance(length := self.find_length(entry), int):
-                positions = _count(length) * step + start
+                positions = make_range(0, length) * step + start
             else:
                 if entry not in self.open_end and self.is_offset:
-                    stop = _clamp(start + _element(self.end, entry), size, step)
+                    stop = _clamp(start + take_element(self.end, entry), ends)
                 elif entry not in self.open_end:
-                    stop = _clamp_bound(self.end, entry, size, step)
-                positions = call("arange", start, stop, const(step, "int32"), dtype="int32")
+                    stop = _clamp_bound(self.end, entry, size, ends)
+                positions = make_range(start, stop, step)
             data = call("take", data, positions, axis=axis, mode="fast")
         return data
 
 
 @converter("STRIDED_SLICE", only_moves=True)
 def strided_slice(layer: Layer, data: LayerTensor, begin: LayerTensor, end: LayerTensor, strides: LayerTensor) -> Expr:
-    subscript = _Subscript(layer, data.rank, begin, end, strides.integers)
-    is_constant = begin.is_constant and end.is_constant and (dims.is_static(data.shape) or not subscript.is_offset)
+    require(begin.sizes(1) == end.shape == strides.shape, "begin, end and strides must have one length")
+    require(begin.sizes()[0] <= _MOST_ENTRIES, "the subscript has too many entries")
+    steps = strides.integers if strides.is_constant else [take_element(strides, at) for at in range(begin.sizes()[0])]
+    subscript = _Subscript(layer, data.rank, begin, end, steps)
+    is_constant = all(each.is_constant for each in (begin, end, strides))
+    is_constant &= dims.is_static(data.shape) or not subscript.is_offset
     part = (subscript.with_constant_bounds if is_constant else subscript.with_computed_bounds)(data.expr)
     result = call("squeeze", part, axis=subscript.dropped) if subscript.dropped else part
     for axis in subscript.added:
@@ -162,7 +199,7 @@ def dynamic_update_slice(layer: Layer, data: LayerTensor, update: LayerTensor, b
     limit = const([size - length for size, length in zip(whole, part)], "int32")
     starts = call("minimum", cast_to(call("clip", begin.expr, a_min=0, a_max=_FAR), "int32"), limit)
     count = max(axis for axis in range(data.rank) if part[axis] != whole[axis]) + 1
-    lines = (_count(length) + cut(starts, 0, axis, axis + 1) for axis, length in enumerate(part[:count]))
+    lines = (make_range(0, length) + cut(starts, 0, axis, axis + 1) for axis, length in enumerate(part[:count]))
     grids = (
         stretch_to(reshape_to(line, (part[axis], *[1] * (count - axis - 1))), part[:count])
         for axis, line in enumerate(lines)

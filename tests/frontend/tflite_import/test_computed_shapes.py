@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from support import ROOT, assert_close
 
 pytest.importorskip("tflite")
 
-from tflite_files import Graph, Layer, Tensor, constant, example, file_of, run_layers
+from tflite_cases import CASES
+from tflite_files import Graph, Layer, Tensor, constant, example, file_of, in_litert, in_relay, run_layers
 
 import relay
 
@@ -14,6 +16,10 @@ LAYERS = {  # The inputs, of which tensors are constants, and then the outputs.
     "BROADCAST_TO": ([_VECTOR, [2, 3]], [[[1, 2, 3]] * 2]),
     "EXPAND_DIMS": ([_VECTOR, np.int32(1)], [[[1], [2], [3]]]),
     "FILL": ([[3], np.float32(7)], [[7, 7, 7]]),
+    "MIRROR_PAD": ([_VECTOR, [[2, 1]]], [[3, 2, 1, 2, 3, 2]]),
+    "ONE_HOT": ([[[2, 0]], np.int32(3), np.float32(7), np.float32(1)], [[[[1, 7]], [[1, 1]], [[7, 1]]]]),
+    "PAD": ([_ROWS, [[0, 1], [1, 0]]], [[[0, 1, 2], [0, 3, 4], [0, 5, 6], [0, 0, 0]]]),
+    "PADV2": ([_VECTOR, [[1, 0]], np.float32(9)], [[9, 1, 2, 3]]),
     "RESHAPE": ([_ROWS, [2, 3]], [[[1, 2, 3], [4, 5, 6]]]),
     "RESHAPE/empty": ([_ROWS[:0], [5, 0]], [[[]] * 5]),
     "SCATTER_ND": ([[[0], [2], [0]], _VECTOR, [4]], [[4, 0, 2, 0]]),
@@ -23,7 +29,11 @@ LAYERS = {  # The inputs, of which tensors are constants, and then the outputs.
     "SPARSE_TO_DENSE": ([[0, 1, 3], [5], _VECTOR, np.float32(9)], [[1, 2, 9, 3, 9]]),
     "SPLIT_V": ([_VECTOR, [-1, 0, 1], constant(0)], [[1, 2], [], [3]]),
     "STRIDED_SLICE": ([_ROWS, [0, -1], [3, -3], constant([2, -1])], [[[2, 1], [6, 5]]]),
+    "STRIDED_SLICE/strides": ([_ROWS, [0, -1], [3, -3], [2, -1]], [[[2, 1], [6, 5]]]),
     "TILE": ([_VECTOR, [2]], [[1, 2, 3, 1, 2, 3]]),
+    "TOPK_V2": ([_VECTOR, np.int32(2)], [[3, 2], [2, 1]]),
+    "TOPK_V2/none": ([_VECTOR, np.int32(0)], [[], []]),
+    "UNSORTED_SEGMENT_SUM": ([_ROWS, [2, -1, 2], np.int32(3)], [[[0, 0], [0, 0], [6, 8]]]),
 }
 OUTPUTS = {
     "an example": lambda shape: example([1] * len(shape), [-1] * len(shape)),
@@ -40,6 +50,7 @@ def test_an_output_has_the_computed_shape(name, output):
     given = [np.int32(each) if isinstance(each, list) else each for each in given]
     inputs = [each if isinstance(each, Tensor) else Tensor(each.shape, each.dtype.name) for each in given]
     layer = Layer(name.split("/")[0], inputs, [OUTPUTS[output](np.shape(each)) for each in expected])
+    layer.outputs[-1].dtype = "int32" if "TOPK" in name else "float32"
     results = run_layers(layer, *(each for each in given if not isinstance(each, Tensor)))
     assert [each.tolist() for each in results] == expected
     if output == "stated" and name != "TILE":
@@ -55,14 +66,44 @@ def test_stated_shapes_do_not_hold_for_an_input_of_another_shape():
     assert run_layers(layers, _VECTOR, shape_dict={"x": [-1]})[0].tolist() == [7, 7, 7]
 
 
-def test_an_images_computed_size_must_be_stated():
-    def resize(signature):
-        layer = Layer("RESIZE_BILINEAR", [Tensor([1, 1, 1, 1]), Tensor([2], "int32")], example([1, 2, 1, 1], signature))
-        return run_layers(layer, np.float32([[[[5]]]]), np.int32([2, 1]))[0]
+_RESIZES = [case for case in CASES if case.name in ("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")]
 
-    assert resize([-1, 2, 1, 1]).tolist() == [[[[5]], [[5]]]]
-    with pytest.raises(relay.RelayError, match="must be a constant"):
-        resize([1, -1, -1, 1])
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("case", _RESIZES, ids=str)
+def test_an_image_is_resized_to_a_computed_size_as_in_litert(case, seed):
+    (graph,), ((image,), *_) = case.drawn(seed)
+    (layer,) = graph.layers
+    size, layer.inputs[1] = layer.inputs[1].data, Tensor([2], "int32")
+    layer.inputs[0].name, layer.outputs[0].extra = "x", {"shape_signature": np.int32([2, -1, -1, 3])}
+    trial = file_of(Graph(layer)), 1, [[image, size]]
+    assert_close(in_relay(*trial, shape_dict={"x": (2, -1, -1, 3)})[0][0], in_litert(*trial)[0][0])
+
+
+def test_a_convolution_follows_computed_padding():
+    padded, weight = example([1, 1, 1, 1], [1, -1, -1, 1]), constant(np.ones((1, 1, 2, 1)), "float32")
+    layers = [
+        Layer("PAD", [Tensor([1, 1, 3, 1]), Tensor([4, 2], "int32")], padded),
+        Layer("CONV_2D", [padded, weight], Tensor([]), "Conv2D", padding=1, stride_h=1, stride_w=2),
+    ]
+    (sums,) = run_layers(layers, _VECTOR.reshape(1, 1, 3, 1), np.int32([[0, 0], [0, 0], [1, 2], [0, 0]]))
+    assert sums.ravel().tolist() == [1, 5, 0]
+
+
+@pytest.mark.parametrize(("shape", "taken"), [(None, "1, 1, 1, 1"), ((1, -1, -1, -1), r"1, \?, \?, \?")])
+def test_an_error_about_a_shape_names_the_flag(shape, taken):
+    image = example([1, 1, 1, 1], [1, -1, -1, 1])
+    image.name, weight = "x", constant(np.ones((1, 3, 3, 1)), "float32")
+    layer = Layer("CONV_2D", [image, weight], Tensor([]), "Conv2D", padding=1, stride_h=1, stride_w=1)
+    with pytest.raises(relay.RelayError, match=rf"x is taken to be \({taken}\), .* --shape x="):
+        relay.frontend.from_tflite(file_of(Graph(layer)), shape and {"x": shape})
+
+
+def test_an_input_of_another_size_names_the_flag(command):
+    np.save("five.npy", np.zeros((5, 8, 8, 1), np.int8))
+    arguments = "run", ROOT / "examples/stripes.tflite", "--input", "image=five.npy"
+    assert "--shape image=5,8,8,1" in command(*arguments)[2]
+    assert command(*arguments, "--shape", "image=5,8,8,1")[0] == 0
 
 
 def random_subscript(random, shape, is_offset):

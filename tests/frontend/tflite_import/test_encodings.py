@@ -39,6 +39,14 @@ def test_a_signature_chooses_the_subgraph(signatures, chosen, expected):
     assert result.tolist() == [expected]
 
 
+def test_commands_list_and_choose_signatures(command, tmp_path):
+    graphs = [Graph(Layer(name, [Tensor([1], name="x")], Tensor([1]))) for name in ("NEG", "SQUARE")]
+    (tmp_path / "m.tflite").write_bytes(file_of(*graphs, signatures={"negate": 0, "serving_default": 1}))
+    assert "signatures (for --signature)\n  serving_default\n  negate\n" in command("info", "m.tflite")[1]
+    assert command("run", "m.tflite", "--input", "x=[3]", "--signature", "negate")[1] == "[-3f]\n"
+    assert "it has serving_default, negate" in command("check", "m.tflite", "--signature", "other")[2]
+
+
 def test_a_buffer_may_be_padded():
     weight = Tensor([3], data=np.frombuffer(np.float32([1, 2, 3]).tobytes() + b"\xff" * 5, np.uint8))
     assert run_layers(Layer("ADD", [Tensor([3]), weight], Tensor([3])), np.float32([1, 1, 1]))[0].tolist() == [2, 3, 4]

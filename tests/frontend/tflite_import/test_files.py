@@ -3,7 +3,6 @@
 import random
 import subprocess
 import sys
-from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ from tflite_files import Graph, Layer, Tensor, constant, file_of, in_relay, tabl
 import relay
 from relay.cli.main import main
 from relay.frontend import from_tflite
+from relay.ir.errors import RelayInternalError
 
 EXAMPLE = ROOT / "examples" / "stripes.tflite"
 
@@ -209,9 +209,11 @@ def test_a_damaged_file_is_refused_or_gives_a_module_that_checks():
         content = file_of(*case.drawn(0)[0])
         for value in (0, 1, 5, -1, 2**31 - 1):
             place = chance.randrange(8, len(content), 4)
-            with suppress(relay.RelayError):
-                damaged = content[:place] + value.to_bytes(4, "little", signed=True) + content[place + 4 :]
+            damaged = content[:place] + value.to_bytes(4, "little", signed=True) + content[place + 4 :]
+            try:
                 modules.append(from_tflite(damaged)[0])
+            except relay.RelayError as error:
+                assert not isinstance(error, RelayInternalError)
     assert 0 < len(modules) < 5 * len(CASES)
     for module in modules:
         relay.transform.InferType()(module)
