@@ -7,7 +7,7 @@ from relay.fronts.executable import Executable
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function
-from relay.ir.passes.pipeline.infer_type import InferType
+from relay.ir.passes.pipeline.inspection import InferType
 from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.passes.pipeline.standard import make_standard_pipeline
 from relay.ir.rewrites.binding import bind_params_by_name

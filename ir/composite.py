@@ -20,7 +20,7 @@ class Composite(NamedTuple):
 COMPOSITES = OperatorTable[Composite]("a definition of", "relay.ir.composites")
 
 
-def composite(name: str, *, known: Sequence[int] = ()) -> Callable[[Definition], Definition]:
+def composite(name: str, *others: str, known: Sequence[int] = ()) -> Callable[[Definition], Definition]:
     """Registers a function with the operator's signature that builds its result with `relay.ir.build`.
 
     Inputs arrive as typed expressions, except those at the positions `known`, which arrive as NumPy arrays (or tuples
@@ -28,7 +28,8 @@ def composite(name: str, *, known: Sequence[int] = ()) -> Callable[[Definition],
     """
 
     def register(define: Definition) -> Definition:
-        COMPOSITES.add(name, Composite(define, tuple(known)))
+        for each in name, *others:
+            COMPOSITES.add(each, Composite(define, tuple(known)))
         return define
 
     return register

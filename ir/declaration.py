@@ -165,19 +165,21 @@ class Declaration:
         return f"takes {format_count(len(self.inputs), 'input')} ({', '.join(self.inputs)}), but is given {given}"
 
     def check_attributes(self, attrs: Attrs) -> None:
+        if problem := self.find_attribute_problem(attrs):
+            raise RelayTypeError(f"{self.name}: {problem}")
+
+    def find_attribute_problem(self, attrs: Attrs) -> str | None:
         for name, value in attrs.items():
             if name not in self.attributes:
-                raise RelayError(f"there is no attribute {name}{suggest_name(name, self.attributes)}")
+                return f"there is no attribute {name}{suggest_name(name, self.attributes)}"
             kind = self.attributes[name].kind
             try:
                 kind.convert(value)
             except ValueError:
                 from relay.ir.text.values import ValuePrinter
 
-                raise RelayError(f"{name} must be {kind.description}, not {ValuePrinter().show(value)}") from None
-        for name in self.attributes:
-            if name not in attrs:
-                raise RelayError(f"the attribute {name} must be given")
+                return f"{name} must be {kind.description}, not {ValuePrinter().show(value)}"
+        return next((f"the attribute {name} must be given" for name in self.attributes if name not in attrs), None)
 
 
 def _literal(arg: Expr, ty: Type) -> Type | float:

@@ -7,12 +7,12 @@ constant, or an integer that fills the tensor. It is a list of pairs, since TVM'
 from collections.abc import Mapping
 from math import prod
 
-from relay.ir import dims, scalars
+from relay.ir import scalars
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.limits import limits
 from relay.ir.nodes import Constant, Function, Var
-from relay.ir.types import FuncType, TensorType, Type, tensors_in
+from relay.ir.types import FuncType, TensorType, tensors_in, types_may_equal
 
 _ATTRIBUTE = "state"
 _LARGEST_FILLER = 2**31 - 1
@@ -33,8 +33,9 @@ def find_state(function: Function) -> dict[Var, Constant]:
         return {}
     state = {params[name]: _expand_first_value(first, params[name]) for name, first in marked}
     if isinstance(function.known_type, FuncType):
+        firsts = [first.known_type for first in state.values()]
         results = tensors_in(function.known_type.ret_type)[-len(state) :]
-        if len(results) < len(state) or not all(map(_fits, state.values(), results)):
+        if len(results) < len(state) or not all(map(types_may_equal, firsts, results)):
             return {}
     return state
 
@@ -56,16 +57,12 @@ def _is_entry(entry: object) -> bool:
     return False
 
 
-def _fits(first: Constant, ty: Type | None) -> bool:
-    own = first.known_type
-    return isinstance(ty, TensorType) and ty.dtype == own.dtype and dims.shapes_may_equal(own.shape, ty.shape)
-
-
 def _expand_first_value(first: int | Constant, param: Var) -> Constant:
     ty = param.known_type
     try:
         if isinstance(first, Constant):
-            require(ty is None or _fits(first, ty), f"it is {first.known_type}, and the parameter is {ty}")
+            fits = ty is None or types_may_equal(first.known_type, ty)
+            require(fits, f"it is {first.known_type}, and the parameter is {ty}")
             return first
         if not (isinstance(ty, TensorType) and ty.is_static):
             raise RelayError("a number can fill only a tensor whose type is stated with all its sizes")

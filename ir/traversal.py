@@ -35,6 +35,15 @@ def reachable(roots: Iterable[Node], successors: Callable[[Node], Iterable[Node]
     return order
 
 
+def find_root(parents: dict[Node, Node], node: Node) -> Node:
+    """The root of `node` in a union-find forest, in which a root has no parent. It halves the way for the next call."""
+    while node in parents:
+        parent = parents[node]
+        parents[node] = parents.get(parent, parent)
+        node = parents[node]
+    return node
+
+
 def post_order(*roots: Expr) -> list[Expr]:
     """Every node under `roots`, each once and after its children, in the order of evaluation."""
     return reachable(roots, _children)

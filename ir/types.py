@@ -284,6 +284,15 @@ def holds_tensors(ty: Type | None) -> bool:
     return isinstance(ty, TensorType) or (isinstance(ty, TupleType) and all(map(holds_tensors, ty.fields)))
 
 
+def types_may_equal(left: Type, right: Type, *, but_for_dtypes: bool = False) -> bool:
+    """Whether the two have one form, and each two tensors in them can have one shape at run time."""
+    if isinstance(left, TensorType) and isinstance(right, TensorType):
+        return (but_for_dtypes or left.dtype == right.dtype) and dims.shapes_may_equal(left.shape, right.shape)
+    is_alike = type(left) is type(right) and len(left.parts) == len(right.parts)
+    pairs = zip(left.parts, right.parts)
+    return is_alike and all(types_may_equal(*pair, but_for_dtypes=but_for_dtypes) for pair in pairs)
+
+
 def tensors_in(ty: Type) -> list[TensorType]:
     """The tensors of a tensor or nested tuple type, from left to right."""
     if isinstance(ty, TupleType):

@@ -16,15 +16,16 @@ from relay.grammar import devices
 from relay.grammar.calls import build_operator_call, is_operator
 from relay.grammar.json.node_kinds import AttrsNode, is_attribute_value, require_kind
 from relay.grammar.json.tensor_bytes import read_tensor
-from relay.ir import dtypes, nodes, patterns, types
+from relay.ir import dtypes, nodes, types
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, measure_nesting
 from relay.ir.dims import ANY, DimExpr, SizeVar
 from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
-from relay.ir.module import IRModule, TypeData
+from relay.ir.module import IRModule
 from relay.ir.op import Op, UnknownOp, operators
 from relay.ir.source import Label, SourceName
 from relay.ir.text import reflection
+from relay.ir.text.records import RECORDS
 from relay.ir.traversal import Task, trampoline
 
 _NUMBER = re.compile(r"-?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|inf|nan)")
@@ -43,28 +44,13 @@ def _function(params: Any, body: Any, ret_type: Any, type_params: Any, attrs: An
 
 # The classes whose fields are all nodes: how to build each, and from which fields.
 _RECORDS: dict[str, tuple[Callable[..., Any], str]] = {
+    **{_PREFIXES.sub("", key): (cls, fields) for cls, (key, fields, inline) in RECORDS.items() if not inline},
     "Any": (lambda: ANY, ""),
-    "Clause": (patterns.Clause, "lhs rhs"),
     "DictAttrs": (lambda table: table, "__dict__"),
-    "FuncType": (types.FuncType, "arg_types ret_type type_params"),
     "Function": (_function, "params body ret_type type_params attrs virtual_device_"),
     "IRModule": (IRModule, "functions type_definitions"),
-    "If": (nodes.If, "cond true_branch false_branch"),
     "IncompleteType": (types.IncompleteType, ""),
-    "Let": (nodes.Let, "var value body"),
     "Module": (IRModule, "functions type_definitions"),
-    "PatternConstructor": (patterns.PatternConstructor, "constructor patterns"),
-    "PatternTuple": (patterns.PatternTuple, "patterns"),
-    "PatternVar": (patterns.PatternVar, "var"),
-    "PatternWildcard": (patterns.PatternWildcard, ""),
-    "RefCreate": (nodes.RefCreate, "value"),
-    "RefRead": (nodes.RefRead, "ref"),
-    "RefType": (types.RefType, "value"),
-    "RefWrite": (nodes.RefWrite, "ref value"),
-    "Tuple": (nodes.Tuple, "fields"),
-    "TupleType": (types.TupleType, "fields"),
-    "TypeCall": (types.TypeCall, "func args"),
-    "TypeData": (TypeData, "header type_vars constructors"),
 }
 _NAMED: dict[str, Callable[[str], Any]] = {
     "GlobalTypeVar": types.GlobalTypeVar,

@@ -146,14 +146,4 @@ def load_grammar() -> tuple[Lark, Scanner]:
             lark = Lark.load(file)
     except OSError:
         lark = build()
-    _intern_parse_tables(lark.parse_interactive(start="module").parser_state.parse_conf)
     return lark, Scanner(lark.terminals)
-
-
-def _intern_parse_tables(tables: Any) -> None:
-    """Lets each reduction find its entries by identity. As loaded, the keys are equal copies that compare in Python."""
-    rules = {rule: rule for rule in tables.callbacks}
-    for rule in rules:
-        rule.origin.name = sys.intern(str(rule.origin.name))
-    for state, actions in tables.states.items():
-        tables.states[state] = {sys.intern(str(name)): (act, rules.get(to, to)) for name, (act, to) in actions.items()}

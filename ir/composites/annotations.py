@@ -4,16 +4,8 @@ from relay.ir.composite import composite
 from relay.ir.nodes import Expr
 
 
-@composite("annotation.bitpack_end")
-@composite("annotation.bitpack_start")
-@composite("annotation.cast_hint")
-@composite("annotation.checkpoint")
-@composite("annotation.compiler_begin")
-@composite("annotation.compiler_end")
-@composite("annotation.stop_fusion")
-@composite("annotation.with_funcid")
-@composite("debug")
-@composite("device_copy")
-@composite("on_device")
+@composite("annotation.bitpack_end", "annotation.bitpack_start", "annotation.compiler_begin", "annotation.compiler_end")
+@composite("annotation.cast_hint", "annotation.checkpoint", "annotation.stop_fusion", "annotation.with_funcid")
+@composite("debug", "device_copy", "on_device")
 def identity(data: Expr, **hints: object) -> Expr:
     return data

@@ -55,33 +55,15 @@ def _operand(data: Expr, bits: int, *, signed: bool = False) -> Expr:
 
 
 @composite("nn.bitserial_dense")
-def bitserial_dense(
-    data: Expr,
-    weight: Expr,
-    *,
-    units: int | None,
-    data_bits: int,
-    weight_bits: int,
-    pack_dtype: str,
-    out_dtype: str,
-    unipolar: bool,
-) -> Expr:
+def dense(data: Expr, weight: Expr, *, data_bits: int, weight_bits: int, unipolar: bool, **attrs: Any) -> Expr:
     weight = _operand(_unpack_bits(weight) if tensor_type(weight).rank == 3 else weight, weight_bits, signed=unipolar)
     product = call("nn.dense", _operand(data, data_bits), weight, out_dtype="int64")
-    return cast_to(product, out_dtype or tensor_type(data).dtype)
+    return cast_to(product, attrs["out_dtype"] or tensor_type(data).dtype)
 
 
 @composite("nn.bitserial_conv2d")
-def bitserial_conv2d(
-    data: Expr,
-    weight: Expr,
-    *,
-    activation_bits: int,
-    weight_bits: int,
-    pack_dtype: str,
-    out_dtype: str,
-    unipolar: bool,
-    **geometry: Any,
-) -> Expr:
+def conv2d(data: Expr, weight: Expr, *, activation_bits: int, weight_bits: int, unipolar: bool, **attrs: Any) -> Expr:
     operands = _operand(data, activation_bits), _operand(weight, weight_bits, signed=unipolar)
-    return cast_to(call("nn.conv2d", *operands, out_dtype="int64", **geometry), out_dtype or tensor_type(data).dtype)
+    geometry = {name: value for name, value in attrs.items() if not name.endswith("dtype")}
+    product = call("nn.conv2d", *operands, out_dtype="int64", **geometry)
+    return cast_to(product, attrs["out_dtype"] or tensor_type(data).dtype)

@@ -27,8 +27,7 @@ def _below_peak(data: Expr, axis: int) -> Expr:
     return data - call("max", data, axis=[axis], keepdims=True)
 
 
-@composite("nn.softmax")
-@composite("nn.fast_softmax")
+@composite("nn.softmax", "nn.fast_softmax")
 def softmax(data: Expr, *, axis: int) -> Expr:
     powers = call("exp", _below_peak(data, axis))
     return powers / call("sum", powers, axis=[axis], keepdims=True)
@@ -85,8 +84,7 @@ def dense_pack(data: Expr, weight: Expr, *, weight_layout: str, **attrs: Any) ->
     return call("nn.dense", data, call("layout_transform", weight, src_layout=layout, dst_layout="NC"), **attrs)
 
 
-composite("nn.contrib_conv2d_NCHWc")(partial(call, "nn.conv2d"))
-composite("nn.contrib_depthwise_conv2d_NCHWc")(partial(call, "nn.conv2d"))
+composite("nn.contrib_conv2d_NCHWc", "nn.contrib_depthwise_conv2d_NCHWc")(partial(call, "nn.conv2d"))
 composite("nn.global_avg_pool2d")(partial(call, "nn.adaptive_avg_pool2d", output_size=(1, 1)))
 composite("nn.global_max_pool2d")(partial(call, "nn.adaptive_max_pool2d", output_size=(1, 1)))
 composite("scatter")(partial(call, "scatter_elements"))

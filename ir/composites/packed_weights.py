@@ -38,8 +38,7 @@ def _winograd_matrix(tile_size: int, side: int) -> Array:
     return np.vstack([np.vander(points, side, increasing=True) / scales[:, None], np.eye(side)[-1]])
 
 
-@composite("nn.contrib_conv2d_winograd_weight_transform")
-@composite("nn.contrib_conv3d_winograd_weight_transform")
+@composite("nn.contrib_conv2d_winograd_weight_transform", "nn.contrib_conv3d_winograd_weight_transform")
 def winograd_weight_transform(weight: Expr, *, tile_size: int) -> Expr:
     require_float(tensor_type(weight), "weight")
     shape = tensor_type(weight).concrete_shape

@@ -25,18 +25,19 @@ def widen_for_count(data: Expr) -> Expr:
     return widen_for_sum(data) if dtypes.is_float(dtype) or dtypes.bits(dtype) == 64 else cast_to(data, "int64")
 
 
-def _sum(data: Expr, axes: Ints, keepdims: bool) -> Expr:
-    # To the operator, no axes means all of them.
+def sum_axes(data: Expr, axes: Ints, *, keepdims: bool = True) -> Expr:
+    """`sum`, except that no axes means none."""
     return call("sum", data, axis=axes, keepdims=keepdims) if axes else data
 
 
 def _average(data: Expr, axis: Ints | None, keepdims: bool, exclude: bool, discount: int = 0) -> Expr:
     shape = tensor_type(data).shape
     axes = reduced_axes(len(shape), axis, exclude)
-    total, count = widen_for_count(_sum(data, axes, keepdims)), dims.product(shape[index] for index in axes)
+    total = widen_for_count(sum_axes(data, axes, keepdims=keepdims))
+    count = dims.product(shape[index] for index in axes)
     if type(count) is int:  # A size that varies is counted at run time too.
         return total / const_like(count - discount, total)
-    return total / (_sum(call("ones_like", widen_for_count(data)), axes, keepdims) - discount)
+    return total / (sum_axes(call("ones_like", widen_for_count(data)), axes, keepdims=keepdims) - discount)
 
 
 @composite("mean")
@@ -53,7 +54,7 @@ def variance(data: Expr, mean: Expr, *, axis: Ints | None, keepdims: bool, exclu
 def _collapse(data: Expr, target: Ints) -> Expr:
     source = tensor_type(data).shape
     require_stretches(target, source)
-    return reshape_to(_sum(data, collapsed_axes(source, target), keepdims=len(source) == len(target)), target)
+    return reshape_to(sum_axes(data, collapsed_axes(source, target), keepdims=len(source) == len(target)), target)
 
 
 @composite("collapse_sum_like")

@@ -37,9 +37,7 @@ def _mix(data: Expr, axis: int, terms: list[Tap], extent: int) -> Expr:
     return reduce(partial(call, "add"), map(term, [tap for tap in terms if tap.weight.any()] or terms[:1]))
 
 
-@composite("image.resize1d")
-@composite("image.resize2d")
-@composite("image.resize3d")
+@composite("image.resize1d", "image.resize2d", "image.resize3d")
 def resize(data: Expr, *, size: Dims, **attrs: Any) -> Expr:
     if not dims.is_static(size):
         raise RelayError(f"the size {dims.show(size)} must be known")
@@ -111,17 +109,8 @@ def upsampling(data: Expr, *, scale_h: float, scale_w: float, layout: str, metho
 
 
 @composite("nn.upsampling3d")
-def upsampling3d(
-    data: Expr,
-    *,
-    scale_d: float,
-    scale_h: float,
-    scale_w: float,
-    layout: str,
-    method: str,
-    coordinate_transformation_mode: str,
-) -> Expr:
-    return _upsample(data, (scale_d, scale_h, scale_w), layout, method, coordinate_transformation_mode)
+def upsampling3d(data: Expr, *, scale_d: float, scale_h: float, scale_w: float, layout: str, **how: str) -> Expr:
+    return _upsample(data, (scale_d, scale_h, scale_w), layout, how["method"], how["coordinate_transformation_mode"])
 
 
 @composite("dyn.image.resize2d", known=[1, 2])

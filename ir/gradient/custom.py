@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
-from relay.ir import dims
 from relay.ir.errors import format_count, require
 from relay.ir.gradient.like import zeros_like
 from relay.ir.gradient.rule import DERIVATIVES, Derivative
@@ -12,7 +11,7 @@ from relay.ir.inference.local import InferTypeLocal
 from relay.ir.nodes import Call, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.traversal import reachable
-from relay.ir.types import tensors_in
+from relay.ir.types import types_may_equal
 
 UserRule: TypeAlias = Callable[[Call, Expr], Sequence[Expr | None]]
 
@@ -38,9 +37,7 @@ def register_gradient(op_name: str, fgradient: UserRule | None = None, level: in
     def of_input(position: int, grad: Expr, call: Call, /, *inputs: Expr, **_: object) -> Expr:
         gradient = gradients(call, grad)[position]
         found, wanted = gradient.checked_type, inputs[position].checked_type
-        shapes = [[tensor.shape for tensor in tensors_in(ty)] for ty in (found, wanted)]
-        fits = (found.depth, found.size) == (wanted.depth, wanted.size) and all(map(dims.shapes_may_equal, *shapes))
-        require(fits, f"its rule gives {found} for an input of {wanted}")
+        require(types_may_equal(found, wanted, but_for_dtypes=True), f"its rule gives {found} for an input of {wanted}")
         return gradient
 
     # As in TVM, it may replace even a built-in rule.

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tuple_of
 from relay.ir.builders import require_declaration
@@ -12,7 +11,7 @@ from relay.ir.gradient.backward import BackwardSweep, densify_gradient, setting_
 from relay.ir.gradient.like import map_tensors
 from relay.ir.nodes import Constant, Expr, Tuple
 from relay.ir.op import Op
-from relay.ir.types import TensorType, Type
+from relay.ir.types import types_may_equal
 
 
 def _as_constant(value: Any) -> Expr:
@@ -30,22 +29,13 @@ def expand_vjp(grad: Expr, inputs: Expr, settings: tuple[Any, ...], of: str, att
         args[position] = _as_constant(value)
     sources, boundary = {leaf for position in wrt for leaf in _leaves(args[position])}, set(_leaves(tuple_of(args)))
     result = call(of, *args, **dict(attributes))
-    require(_fits(grad.checked_type, result.checked_type), f"grad must be {result.checked_type}")
+    fits = types_may_equal(grad.checked_type, result.checked_type, but_for_dtypes=True)
+    require(fits, f"grad must be {result.checked_type}")
     sweep = BackwardSweep([result], sources, boundary, may_wait=False)
     sweep.add(result, grad)
     found = sweep.run()
     return tuple_of(
         map_tensors(args[position], lambda leaf: densify_gradient(found.get(leaf), leaf)) for position in wrt
-    )
-
-
-def _fits(grad: Type, result: Type) -> bool:
-    if isinstance(grad, TensorType) and isinstance(result, TensorType):
-        return dims.shapes_may_equal(grad.shape, result.shape)
-    return (
-        type(grad) is type(result)
-        and len(grad.parts) == len(result.parts)
-        and all(map(_fits, grad.parts, result.parts))
     )
 
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from relay.ir import dims
 from relay.ir.analysis.calls import rebuild_call
-from relay.ir.attrs import Ints
 from relay.ir.build import call, const, project, tensor_type, tuple_of
+from relay.ir.composites.reductions import sum_axes
 from relay.ir.composites.shapes import fields_of, reshape_to, stretch_to
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr, Let, Tuple, TupleGetItem, Var
@@ -69,11 +69,6 @@ def slice_like(data: Expr, like: Expr) -> Expr:
 def stride_axes(data: Expr, axes: Sequence[int], starts: Sequence[int], strides: Sequence[int]) -> Expr:
     """`start::stride` along each of `axes`."""
     return call("strided_slice", data, begin=starts, end=[2**63 - 1] * len(axes), strides=strides, axes=axes)
-
-
-def sum_axes(data: Expr, axes: Ints, *, keepdims: bool = True) -> Expr:
-    """`sum`, except that no axes means none."""
-    return call("sum", data, axis=axes, keepdims=keepdims) if axes else data
 
 
 def refine_type(value: Expr, ty: Type) -> Expr:

@@ -330,16 +330,9 @@ class Checker:
                 solve = partial(self.operator_result, declaration, call)
                 guess = partial(self.decide, declaration, call.attrs, call.span)
                 waiting = PendingConstraint(types, solve, call.span, f"this {declaration.name}", guess=guess)
-                self.check_attributes(declaration, call.attrs)
+                declaration.check_attributes(call.attrs)  # At once, since the inputs may never be known.
                 return self.solver.when_known(waiting)
         return self.operator_result(declaration, call, types)
-
-    def check_attributes(self, declaration: Declaration, attrs: Attrs) -> None:
-        """What is wrong whatever the inputs are is said at once, since they may never be known."""
-        try:
-            declaration.check_attributes(attrs)
-        except RelayError as error:
-            raise RelayTypeError(f"{declaration.name}: {error}") from None
 
     def operator_result(self, declaration: Declaration, call: Call, types: Sequence[Type]) -> Type:
         if not call.args:  # Such as the stand-in for an operator that is used as a value.

@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from relay.ir import dims, dtypes
+from relay.ir import dtypes
 from relay.ir.attrs import NO_ATTRS, Dims, DType
 from relay.ir.dims import ANY
 from relay.ir.errors import RelayError, require
@@ -11,7 +11,16 @@ from relay.ir.nodes import Constant
 from relay.ir.op import Fusion, operator
 from relay.ir.ops.constraints import require_integer, require_rank
 from relay.ir.ops.shapes import shape_held_by
-from relay.ir.types import STORAGE, UNIT, FuncType, TensorType, TupleType, Type, scalar_type, tensors_in
+from relay.ir.types import (
+    STORAGE,
+    UNIT,
+    FuncType,
+    TensorType,
+    TupleType,
+    Type,
+    scalar_type,
+    types_may_equal,
+)
 
 _REMEDY = "use the program as it was before TVM compiled it"
 
@@ -27,14 +36,7 @@ def _function(ty: Type) -> FuncType:
 
 
 def _require_tuple(given: Type, expected: tuple[Type, ...], name: str) -> None:
-    tensors, wanted = tensors_in(given), tensors_in(TupleType(expected))
-    require(
-        isinstance(given, TupleType)
-        and len(given.fields) == len(expected)
-        and [tensor.dtype for tensor in tensors] == [tensor.dtype for tensor in wanted]
-        and all(dims.shapes_may_equal(tensor.shape, other.shape) for tensor, other in zip(tensors, wanted)),
-        f"{name} must be {TupleType(expected)}, not {given}",
-    )
+    require(types_may_equal(given, TupleType(expected)), f"{name} must be {TupleType(expected)}, not {given}")
 
 
 @_calls_machine_code("call_lowered")

@@ -7,7 +7,7 @@ from relay.ir.errors import require
 from relay.ir.op import operator
 from relay.ir.ops.constraints import require_rank
 from relay.ir.ops.shapes import stated_shape
-from relay.ir.types import TensorType, TupleType, Type, scalar_type
+from relay.ir.types import TensorType, TupleType, Type, scalar_type, types_may_equal
 
 KEY = TensorType((10,), "uint64")
 DRAWS = frozenset(f"random.draw_{kind}" for kind in ("uniform", "uniform_like", "normal", "normal_like", "multinomial"))
@@ -15,7 +15,7 @@ DRAWS = frozenset(f"random.draw_{kind}" for kind in ("uniform", "uniform_like", 
 
 
 def _require_key(key: TensorType) -> None:
-    require(key.dtype == KEY.dtype and dims.shapes_may_equal(key.shape, KEY.shape), f"key must be {KEY}, not {key}")
+    require(types_may_equal(key, KEY), f"key must be {KEY}, not {key}")
 
 
 def _draw(key: TensorType, shape: Shape, dtype: str) -> Type:

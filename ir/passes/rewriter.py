@@ -16,7 +16,6 @@ from relay.ir.nodes import Call, Expr, Function, GlobalVar, If, Let, Tuple, Tupl
 from relay.ir.op import Op, op_name
 from relay.ir.passes.normal_forms.a_normal_form import find_primitive_nodes, name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import hand_down_span
 from relay.ir.types import FuncType, TensorType, TupleType, Type
 
@@ -168,7 +167,6 @@ def fits(ty: Type, declared: Type) -> bool:
     return ty == declared
 
 
-@pause_collector()
 def rewrite_module(
     module: IRModule,
     rewriter_for: Callable[[FunctionInfo], Rewriter],

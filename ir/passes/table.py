@@ -1,4 +1,4 @@
-"""The table of passes, by name. A built-in pass is a module in a group of this package, with one registration:
+"""The table of passes, by name. A built-in pass is a function in a group of this package, with one registration:
 
 @register_pass(opt_level=1)
 def RemoveCopies(module: IRModule, keep_first: bool = False) -> IRModule:
@@ -15,6 +15,7 @@ from typing import Any, Concatenate, ParamSpec
 from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.passes.pipeline.manager import Pass, PassContext
+from relay.ir.support.memory import pause_collector
 from relay.ir.support.registry import Registry
 
 Options = ParamSpec("Options")
@@ -66,6 +67,7 @@ def register_pass(
     return register
 
 
+@pause_collector()
 def _apply(create: Any, args: tuple[Any, ...], kwargs: dict[str, Any], module: IRModule, _: PassContext) -> IRModule:
     # It holds `create` since pickle finds that by its name, and not the function that it replaced.
     return create.__wrapped__(module, *args, **kwargs)

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 
-from relay.ir import dims
 from relay.ir.errors import RelayTypeError, suggest_name
 from relay.ir.nodes import Expr, Function
 from relay.ir.rewrites.binding import substitute_nodes
-from relay.ir.types import Type, tensors_in
+from relay.ir.types import Type, types_may_equal
 
 
 def with_input_types(function: Function, types: Mapping[str, Type]) -> Function:
@@ -17,7 +16,7 @@ def with_input_types(function: Function, types: Mapping[str, Type]) -> Function:
         if name not in named:
             raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, named, '%')}")
         declared = named[name].type_annotation
-        if declared and not declared.has_holes and not _narrows(declared, ty):
+        if declared and not declared.has_holes and not types_may_equal(declared, ty):
             raise RelayTypeError(f"%{name} is declared as {declared}, so it cannot be {ty}", named[name].span)
         if declared != ty:
             retyped[named[name]] = named[name].with_annotation(ty)
@@ -28,9 +27,3 @@ def with_input_types(function: Function, types: Mapping[str, Type]) -> Function:
     # A result type that was written with unknown sizes would hide those that are now known.
     kept = result.ret_type if result.ret_type and result.ret_type.is_static else None
     return Function(result.params, result.body, kept, result.type_params, result.attrs, result.span)
-
-
-def _narrows(declared: Type, ty: Type) -> bool:
-    pairs = list(zip(tensors_in(declared), tensors_in(ty)))
-    is_alike = type(declared) is type(ty) and len(tensors_in(declared)) == len(tensors_in(ty))
-    return is_alike and all(a.dtype == b.dtype and dims.shapes_may_equal(a.shape, b.shape) for a, b in pairs)

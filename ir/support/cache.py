@@ -1,4 +1,7 @@
-"""Built files on disk. An entry is checked at each use, so processes may share a folder and be killed."""
+"""Built files on disk. An entry is checked at each use, so processes may share a folder and be killed.
+
+`diskcache` keeps no checksums, and a damaged library must never be loaded.
+"""
 
 import hashlib
 import os

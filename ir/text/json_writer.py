@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from relay.ir import nodes, patterns, types
+from relay.ir import nodes, types
 from relay.ir.attrs import NO_ATTRS, Attrs, MetaObject, MetaRef
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule, TypeData
@@ -14,36 +14,11 @@ from relay.ir.support.memory import pause_collector
 from relay.ir.text import reflection
 from relay.ir.text.attrs_classes import ATTRS_CLASSES
 from relay.ir.text.metadata import ANYWHERE, NodeWriter, box_integers
+from relay.ir.text.records import RECORDS
 from relay.ir.traversal import post_order
 from relay.ir.types import Type
 
 Savable = IRModule | Expr | Type | Span
-
-# The classes whose fields have TVM's names: the key of each, its fields that are nodes, and those stored in place.
-_RECORDS: dict[type, tuple[str, str, str]] = {
-    nodes.If: ("relay.If", "cond true_branch false_branch", ""),
-    nodes.Let: ("relay.Let", "var value body", ""),
-    nodes.Match: ("relay.Match", "data clauses", "complete"),
-    nodes.RefCreate: ("relay.RefCreate", "value", ""),
-    nodes.RefRead: ("relay.RefRead", "ref", ""),
-    nodes.RefWrite: ("relay.RefWrite", "ref value", ""),
-    nodes.Tuple: ("relay.Tuple", "fields", ""),
-    nodes.TupleGetItem: ("relay.TupleGetItem", "tuple_value", "index"),
-    patterns.Clause: ("relay.Clause", "lhs rhs", ""),
-    patterns.PatternConstructor: ("relay.PatternConstructor", "constructor patterns", ""),
-    patterns.PatternTuple: ("relay.PatternTuple", "patterns", ""),
-    patterns.PatternVar: ("relay.PatternVar", "var", ""),
-    patterns.PatternWildcard: ("relay.PatternWildcard", "", ""),
-    types.FuncType: ("FuncType", "arg_types ret_type type_params", ""),
-    types.GlobalTypeVar: ("GlobalTypeVar", "name_hint", "kind"),
-    types.IncompleteType: ("IncompleteType", "", "kind"),
-    types.RefType: ("relay.RefType", "value", ""),
-    types.TensorType: ("relay.TensorType", "shape", "dtype"),
-    types.TupleType: ("TupleType", "fields", ""),
-    types.TypeCall: ("TypeCall", "func args", ""),
-    types.TypeVar: ("TypeVar", "name_hint", "kind"),
-    TypeData: ("relay.TypeData", "header type_vars constructors", ""),
-}
 
 
 def save_json(node: Savable) -> str:
@@ -96,8 +71,8 @@ class _ProgramWriter(NodeWriter):
         return self._object(type_key, inline, **common | fields)
 
     def _encode(self, value: Any) -> dict[str, Any]:
-        if type(value) in _RECORDS:
-            type_key, *names = _RECORDS[type(value)]
+        if type(value) in RECORDS:
+            type_key, *names = RECORDS[type(value)]
             fields, inline = ({name: getattr(value, name) for name in each.split()} for each in names)
             if isinstance(value, Expr):
                 return self._expression(type_key, value, Attrs(inline), **fields)
@@ -190,10 +165,7 @@ def _attributes(call: Call) -> MetaObject | None:
     op, attrs = call.op, dict(call.attrs)
     if not (isinstance(op, Op) and op.declaration):
         return _dictionary(attrs) if attrs else None
-    try:
-        op.declaration.check_attributes(call.attrs)
-    except RelayError as error:
-        raise RelayError(f"{op.name}: {error}") from None
+    op.declaration.check_attributes(call.attrs)
     if "__dict__" in attrs:
         return None if attrs["__dict__"] is None else MetaObject("DictAttrs", call.attrs)
     if op.name not in ATTRS_CLASSES:

@@ -6,7 +6,6 @@ from itertools import chain, count
 from typing import TypeAlias
 
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, walk_mentions
-from relay.ir.errors import RelayError
 from relay.ir.limits import limits
 from relay.ir.module import IRModule, TypeData
 from relay.ir.nodes import (
@@ -121,15 +120,6 @@ def _missing_references(nodes: Iterable[Expr]) -> Iterator[MetaRef]:
         elif isinstance(node, UnknownOp):
             held.update((node.missing_attrs, node.result_type))
     return (value for value in reachable([*held, *attributes.values()], walk_mentions) if isinstance(value, MetaRef))
-
-
-def _is_valid(op: Op, attrs: Attrs) -> bool:
-    assert op.declaration
-    try:
-        op.declaration.check_attributes(attrs)
-    except RelayError:
-        return False
-    return True
 
 
 class _Printer:
@@ -326,7 +316,8 @@ class _Printer:
         return texts
 
     def declared_attributes(self, op: Op, attrs: Attrs) -> list[str]:
-        if self.values.exact and reflection.needs_metadata(op.name, attrs) and _is_valid(op, attrs):
+        needs_metadata = self.values.exact and reflection.needs_metadata(op.name, attrs)
+        if needs_metadata and op.declaration and not op.declaration.find_attribute_problem(attrs):
             return [self.values.show(MetaObject(ATTRS_CLASSES[op.name], attrs))]
         defaults = op.complete({})
         shown = [

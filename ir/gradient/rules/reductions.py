@@ -2,9 +2,9 @@
 
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tensor_type
-from relay.ir.composites.reductions import widen_for_sum
+from relay.ir.composites.reductions import sum_axes, widen_for_sum
 from relay.ir.composites.shapes import cast_to, reshape_to
-from relay.ir.gradient.like import reshape_like, stretch_like, sum_axes
+from relay.ir.gradient.like import reshape_like, stretch_like
 from relay.ir.gradient.rule import rule
 from relay.ir.gradient.rules.elementwise import is_zero, keep_where, one_where
 from relay.ir.nodes import Call, Expr

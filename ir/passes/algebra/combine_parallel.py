@@ -17,7 +17,6 @@ from relay.ir.ops.layout import parse_layout
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.rewriter import FunctionInfo
 from relay.ir.passes.table import register_pass
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import hand_down_span, reachable, rebuild_node
 
 
@@ -139,7 +138,6 @@ class _Batched:
         return [call("squeeze", project(pieces, n), axis=[0]) for n in range(self.count)]
 
 
-@pause_collector()
 def _combined(module: IRModule, name: str, kind: type[_Combination], least: int) -> IRModule:
     effects = Effects(infer_module(module))
     return map_functions(

@@ -10,13 +10,11 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, GlobalVar
 from relay.ir.passes.table import register_pass
 from relay.ir.rewrites.copies import has_exact_types
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import Task, post_order, reachable, trampoline
 from relay.ir.variables import bound_by
 
 
 @register_pass(opt_level=1)
-@pause_collector()
 def Inline(module: IRModule) -> IRModule:
     """Replaces each use of a global marked `Inline` by its body, and removes it. It does not write types in.
 

@@ -10,13 +10,11 @@ from relay.ir.nodes import Call, Expr, Function, GlobalVar, Var
 from relay.ir.passes.pipeline.manager import is_optimized
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scope, Scopes
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import rebuild_node
 from relay.ir.types import TypeVar
 
 
 @register_pass(opt_level=1)
-@pause_collector()
 def LambdaLift(module: IRModule) -> IRModule:
     """Makes a global of each local function but those marked `Primitive`.
 

@@ -40,7 +40,6 @@ from relay.ir.passes.table import register_pass
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, PatternVar
 from relay.ir.rewrites.copies import copy_with_fresh_vars
 from relay.ir.scopes import Block
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, Type, TypeVar
 from relay.ir.variables import free_vars
@@ -53,7 +52,6 @@ _ATTEMPTS = 3
 
 
 @register_pass(opt_level=1)
-@pause_collector()
 def PartialEvaluate(module: IRModule) -> IRModule:
     """Computes with what is known: constants, tuples, data values, functions and the contents of references.
 

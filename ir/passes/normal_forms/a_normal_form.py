@@ -12,12 +12,10 @@ from relay.ir.op import Op
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Block, Scopes, list_outer_operands
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import post_order, rebuild_node
 
 
 @register_pass(opt_level=1)
-@pause_collector()
 def ToANormalForm(module: IRModule) -> IRModule:
     """Binds every intermediate value with a `let`, in the order of evaluation."""
     effects = Effects(infer_module(module))

@@ -9,11 +9,9 @@ from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.scopes import Scopes, list_outer_operands
-from relay.ir.support.memory import pause_collector
 
 
 @register_pass(opt_level=1)
-@pause_collector()
 def ToBasicBlockNormalForm(module: IRModule) -> IRModule:
     """Binds with a `let` each value that a branch or a closure shares with what is outside it."""
     effects = Effects(infer_module(module))

@@ -22,12 +22,10 @@ from relay.ir.passes.partitioning.regions import (
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
 from relay.ir.rewrites.outlining import find_literals_read
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import reachable
 
 
 @register_pass(opt_level=0)
-@pause_collector()
 def AnnotateTarget(
     module: IRModule, targets: str | Iterable[str] | None = None, include_non_call_ops: bool = True
 ) -> IRModule:

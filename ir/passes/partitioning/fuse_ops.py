@@ -16,6 +16,7 @@ from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.rewrites.outlining import outline_nodes
 from relay.ir.scopes import EVERYWHERE, Scope
+from relay.ir.traversal import find_root
 from relay.ir.types import TensorType, TupleType, Type
 
 LARGEST_GROUP = 256
@@ -44,7 +45,7 @@ class _Partition:
         self.subject, self.largest_group = subject, largest_group
         self.kind = {node: kind for node in subject.order if (kind := self.classify(node)) is not None}
         """The fusion class of each node that can be in a group. A root takes that of an anchor that joins it."""
-        self.parent = {node: node for node in self.kind}
+        self.parent: dict[Expr, Expr] = {}
         self.size = dict.fromkeys(self.kind, 1)
         self.users: dict[Expr, dict[Expr, int]] = defaultdict(dict)
         """The users of each node, with the fusion class of each use."""
@@ -110,10 +111,7 @@ class _Partition:
         return found[1:]
 
     def root(self, node: Expr) -> Expr:
-        while self.parent[node] is not node:
-            self.parent[node] = self.parent[self.parent[node]]
-            node = self.parent[node]
-        return node
+        return find_root(self.parent, node)
 
     def hardest_group(self, nodes: list[Expr]) -> int:
         return max((self.kind[self.root(node)] for node in nodes), default=Fusion.ELEMENTWISE)

@@ -14,12 +14,10 @@ from relay.ir.nodes import Expr, Function
 from relay.ir.passes.partitioning.regions import BEGIN, END, AnnotatedRegion, AnnotatedRegionSet, is_mark
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.support.memory import pause_collector
-from relay.ir.traversal import reachable, rewrite
+from relay.ir.traversal import find_root, reachable, rewrite
 
 
 @register_pass(opt_level=0)
-@pause_collector()
 def MergeCompilerRegions(module: IRModule) -> IRModule:
     """Removes the marks between regions of one compiler that can run as one. None grows past a `let` or a branch."""
     effects = Effects(infer_module(module))
@@ -34,20 +32,14 @@ class _Unit:
         """Units can be joined if they have the same one, other than None."""
         self.before: dict[_Unit, None] = {}
         self.after: dict[_Unit, None] = {}
-        self.absorbed_by = self
-
-    def current(self) -> _Unit:
-        while self.absorbed_by is not self.absorbed_by.absorbed_by:
-            self.absorbed_by = self.absorbed_by.absorbed_by
-        return self.absorbed_by
 
     def follow(self, earlier: _Unit) -> None:
         if earlier is not self:
             self.before[earlier] = earlier.after[self] = None
 
-    def join(self, other: _Unit) -> None:
+    def join(self, other: _Unit, absorbed: dict[_Unit, _Unit]) -> None:
         small, large = sorted((self, other), key=lambda unit: len(unit.before) + len(unit.after))
-        small.absorbed_by = large
+        absorbed[small] = large
         for unit in small.before:
             del unit.after[small]
             large.follow(unit)
@@ -92,21 +84,19 @@ def _merge(effects: Effects, function: Function) -> Expr:
             unit = unit_of.get(node) or unit_of.setdefault(node, _Unit(None))
             needs.setdefault(unit, []).extend(unit_of[child] for child in node.children if child.children)
 
+    absorbed: dict[_Unit, _Unit] = {}
+    current = partial(find_root, absorbed)
     # A unit is linked only when its turn comes, so no search runs on into the rest of the program.
     for unit in reachable([unit_of[function]], needs.__getitem__):
         for earlier in needs[unit]:
-            unit.current().follow(earlier.current())
+            current(unit).follow(current(earlier))
         for earlier in needs[unit] if unit.kind else ():
-            first, second = earlier.current(), unit.current()
+            first, second = current(earlier), current(unit)
             if first is not second and first.kind == second.kind and not first.has_detour_to(second):
-                first.join(second)
+                first.join(second, absorbed)
 
     def unmark(old: Expr, node: Expr) -> Expr:
-        if (
-            is_mark(old, BEGIN)
-            and is_mark(end := old.args[0], END)
-            and unit_of[old].current() is unit_of[end].current()
-        ):
+        if is_mark(old, BEGIN) and is_mark(end := old.args[0], END) and current(unit_of[old]) is current(unit_of[end]):
             return node.children[0].children[0]
         return node
 

@@ -14,11 +14,9 @@ from relay.ir.nodes import Expr, Function
 from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.pipeline.manager import map_functions
 from relay.ir.passes.table import register_pass
-from relay.ir.support.memory import pause_collector
 
 
 @register_pass(opt_level=0)
-@pause_collector()
 def MergeComposite(module: IRModule, pattern_table: PatternTable | Literal["registered"] = "registered") -> IRModule:
     """Moves the matches of each row's pattern that its check accepts into functions marked `Composite`.
 

@@ -20,13 +20,11 @@ from relay.ir.passes.partitioning.regions import (
 )
 from relay.ir.passes.table import register_pass
 from relay.ir.rewrites.outlining import build_function
-from relay.ir.support.memory import pause_collector
 from relay.ir.traversal import reachable, rebuild_node, rewrite
 from relay.ir.variables import free_vars
 
 
 @register_pass(opt_level=0)
-@pause_collector()
 def PartitionGraph(module: IRModule, mod_name: str | None = "default", bind_constants: bool = True) -> IRModule:
     """Moves each region into a global marked with its `Compiler`, and removes all marks.
 

@@ -9,7 +9,7 @@ from typing import TypeGuard
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Expr, RefCreate, RefRead, RefWrite, Tuple, TupleGetItem
 from relay.ir.op import Op
-from relay.ir.traversal import post_order, rewrite
+from relay.ir.traversal import find_root, post_order, rewrite
 
 BEGIN, END = Op.get("annotation.compiler_begin"), Op.get("annotation.compiler_end")
 HOST = "default"
@@ -66,7 +66,7 @@ class AnnotatedRegionSet:
                 if is_mark(node, region_end_op):
                     self._close(node)
         for node, region in self._region.items():
-            region = self._region[node] = self._current(region)
+            region = self._region[node] = find_root(self._merged_into, region)
             region.nodes.append(node)
             if is_mark(node, region_begin_op):
                 region.args.append(node)
@@ -84,7 +84,7 @@ class AnnotatedRegionSet:
     def _join(self, node: Expr, open_operands: list[Expr]) -> None:
         for operand in open_operands:
             if operand in self._region:
-                other = self._current(self._region[operand])
+                other = find_root(self._merged_into, self._region[operand])
                 region = self._region.setdefault(node, other)
                 if other.target != region.target:
                     both = f"{region.target} and {other.target}"
@@ -99,11 +99,3 @@ class AnnotatedRegionSet:
             message = f"a region of {compiler} ends here, but no compiler_begin of {compiler} leads straight to it"
             raise RelayError(message, end.span or end.args[0].span)
         region.rets.append(end)
-
-    def _current(self, region: AnnotatedRegion) -> AnnotatedRegion:
-        merged_into = self._merged_into
-        while region in merged_into:
-            following = merged_into[region]
-            merged_into[region] = merged_into.get(following, following)  # Shortens the way for the next look-up.
-            region = following
-        return region

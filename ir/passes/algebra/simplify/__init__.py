@@ -1,10 +1,11 @@
 """Local algebraic simplification. Each module of this package holds the rules for one family of operators."""
 
 from relay.ir.module import IRModule
-from relay.ir.passes.algebra.simplify import arithmetic, casts, shapes  # noqa: F401
-from relay.ir.passes.algebra.simplify.rules import simplify_call
+from relay.ir.passes.algebra.simplify.rules import RULES, simplify_call
 from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
+
+RULES.load_built_ins()
 
 
 @register_pass(opt_level=0)

@@ -35,7 +35,6 @@ def _fill(node: Expr) -> Expr | None:
     return None
 
 
-@rule(*BINARY)
 def broadcast_fill(node: Call) -> Expr | None:
     for position, (operand, other) in enumerate(permute_operands(node)):
         if (value := _fill(operand)) and not _may_stretch(operand, other):
@@ -43,7 +42,6 @@ def broadcast_fill(node: Call) -> Expr | None:
     return None
 
 
-@rule(*_NEUTRAL)
 def remove_neutral(node: Call) -> Expr | None:
     name = op_name(node) or ""
     for data, other in permute_operands(node) if name in ("add", "multiply") else [(node.args[0], node.args[1])]:
@@ -52,13 +50,11 @@ def remove_neutral(node: Call) -> Expr | None:
     return None
 
 
-@rule("add")
 def double(node: Call) -> Expr | None:
     left, right = node.args
     return call("multiply", left, const_like(2, left)) if left is right and _is_roomy(node) else None
 
 
-@rule("divide")
 def use_rsqrt(node: Call) -> Expr | None:
     root = match_call(node.args[1], "sqrt")
     if not root or not dtypes.is_float(node.checked_type.dtype):
@@ -107,7 +103,6 @@ def _can_regroup(inner: str | None, outer: str, first: Array, second: Array) -> 
     return bool(((sizes.max(0) / _WIDEST_RATIO <= sizes.min(0)) | (first == 0) | (second == 0)).all())
 
 
-@rule("add", "multiply")
 def merge_constants(node: Call) -> Expr | None:
     """Brings a chain of the two to the form `x * a + b`."""
     if not _is_roomy(node) or not (outer := _with_constant(node)):
@@ -123,3 +118,17 @@ def merge_constants(node: Call) -> Expr | None:
     if op_name(operand) == name:
         return call(name, inner[0], merged)
     return call("add", simplify_call(call("multiply", inner[0], second)), merged)
+
+
+_STEPS = {
+    "add": (remove_neutral, double, merge_constants),
+    "subtract": (remove_neutral,),
+    "multiply": (remove_neutral, merge_constants),
+    "divide": (remove_neutral, use_rsqrt),
+}
+
+
+@rule(*BINARY)
+def simplify_arithmetic(node: Call) -> Expr | None:
+    steps = (broadcast_fill, *_STEPS.get(op_name(node) or "", ()))
+    return next(filter(None, (step(node) for step in steps)), None)

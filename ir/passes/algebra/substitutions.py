@@ -1,11 +1,37 @@
-"""Turns division by a constant into multiplication."""
+"""Passes that write one operator as another."""
 
-from relay.ir.build import call
+from relay.ir.build import along_axis, call
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
 from relay.ir.passes.rewriter import rewrite_calls
 from relay.ir.passes.table import register_pass
+
+_FAST = {"erf": "fast_erf", "exp": "fast_exp", "nn.softmax": "nn.fast_softmax", "tanh": "fast_tanh"}
+
+
+@register_pass(opt_level=4)
+def FastMath(module: IRModule) -> IRModule:
+    """Gives `exp`, `erf`, `tanh` and `nn.softmax` of float32 their `fast_` forms."""
+    return rewrite_calls(module, _fast_form)
+
+
+def _fast_form(node: Call) -> Expr | None:
+    name = _FAST.get(op_name(node) or "")
+    return call(name, *node.args, **node.attrs) if name and node.checked_type.dtype == "float32" else None
+
+
+@register_pass(opt_level=3)
+def CanonicalizeOps(module: IRModule) -> IRModule:
+    """Writes `nn.bias_add` as `add`."""
+    return rewrite_calls(module, _as_add)
+
+
+def _as_add(node: Call) -> Expr | None:
+    if op_name(node) != "nn.bias_add":
+        return None
+    data, bias = node.args
+    return call("add", data, along_axis(bias, node.attrs.axis, data.checked_type.rank))
 
 
 @register_pass(opt_level=0, required=["FoldConstant"])
