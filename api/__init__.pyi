@@ -17,6 +17,7 @@ from relay import graph_executor as graph_executor
 from relay import instrument as instrument
 from relay import ir as ir
 from relay import loops as loops
+from relay import micro as micro
 from relay import nd as nd
 from relay import op as op
 from relay import param_dict as param_dict
@@ -59,6 +60,8 @@ from relay.grammar.parser import fromtext as fromtext
 from relay.grammar.parser import load_json as load_json
 from relay.grammar.parser import parse as parse
 from relay.grammar.parser import parse_expr as parse_expr
+from relay.interp.compilers import CFunction as CFunction
+from relay.interp.compilers import register_c_generator as register_c_generator
 from relay.interp.compilers import register_compiler as register_compiler
 from relay.interp.compilers import unregister_compiler as unregister_compiler
 from relay.interp.values import DataValue as DataValue
@@ -277,6 +280,7 @@ from relay.type_functor import TypeVisitor as TypeVisitor
 __all__ = [
     "Any",
     "Array",
+    "CFunction",
     "Call",
     "Clause",
     "Constant",
@@ -448,6 +452,7 @@ __all__ = [
     "mean_std",
     "mean_variance",
     "meshgrid",
+    "micro",
     "min",
     "minimum",
     "mod",
@@ -472,6 +477,7 @@ __all__ = [
     "prod",
     "qnn",
     "random",
+    "register_c_generator",
     "register_compiler",
     "register_gradient",
     "register_op",

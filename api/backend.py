@@ -1,4 +1,4 @@
-"""TVM's `relay.backend`. What it says about the executor and the run-time changes nothing here."""
+"""TVM's `relay.backend`."""
 
 from relay import vm
 from relay.fronts.target_options import Executor, Runtime

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from relay.fronts.executable import Executable
+from relay.fronts.target_options import Executor, Runtime, WorkspaceMemoryPools
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function
@@ -21,15 +22,21 @@ def build(
     ir_mod: IRModule | Function,
     target: Target | str | None = None,
     target_host: object = None,
-    executor: object = None,
-    runtime: object = None,
-    workspace_memory_pools: object = None,
+    executor: Executor | None = None,
+    runtime: Runtime | None = None,
+    workspace_memory_pools: WorkspaceMemoryPools | None = None,
     constant_memory_pools: object = None,
     params: Mapping[str, Any] | None = None,
     mod_name: str = "default",
 ) -> Executable:
-    """Checks types, and gives what `GraphModule` runs. The arguments that steer TVM's code generator change nothing."""
-    return Executable(InferType()(_module(ir_mod)), target or Target.current() or "cpu", params or {}, mod_name)
+    """Checks types, and gives what `GraphModule` runs. For the target `c` and the AOT executor, it generates C."""
+    module, chosen = InferType()(_module(ir_mod)), Target.canon_target(target or Target.current() or "cpu")
+    if chosen.kind.name != "c" or executor is None or str(executor) != "aot":
+        return Executable(module, chosen, params or {}, mod_name)
+    from relay.micro import AotModule
+
+    pools = workspace_memory_pools, constant_memory_pools
+    return AotModule(module, chosen, params or {}, mod_name, executor, runtime, *pools)
 
 
 def optimize(

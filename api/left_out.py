@@ -3,8 +3,10 @@
 from typing import Any, NoReturn
 
 _NO_COMPILER = "there is no TE, TIR or schedule here; give an operator a NumPy kernel with relay.register_op"
-_NO_LIBRARY = "no library or C is generated; run what relay.build gives, or export with relay.to_onnx"
-_NO_CODEGEN = "partition with a pattern table of your own, and run the regions with relay.register_compiler"
+AOT_EXECUTOR = 'Executor("aot", {"interface-api": "c", "unpacked-api": True})'
+_NO_LIBRARY = "TVM's run-time is not here; use export_library and load_module, or export_model_library_format for C"
+_NO_PROJECT = "add the sources from export_model_library_format to your firmware, or run on the target cortex-m4"
+_NO_CODEGEN = "partition with a pattern table of your own, and give it relay.register_compiler or register_c_generator"
 _NO_TUNING = "there are no schedules to tune; relay.build needs no log"
 _NO_FFI = "there is no C++ to call; relay.register_op and relay.register_compiler take Python functions"
 _NO_RELATIONS = "an operator's type rule is a Python function; see relay.register_op"
@@ -40,7 +42,7 @@ _ADVICE = {
         "fixture main parameter parameters parametrize_targets uses_gpu": "use pytest's own",
     },
     "relay.target": {
-        "arm_cpu hexagon mali micro rasp riscv_cpu rocm stm32": "the targets are llvm, cuda and cuda-sim",
+        "arm_cpu hexagon mali rasp riscv_cpu rocm": "the targets are llvm, native, c, cuda and cuda-sim",
         "VirtualDevice make_compilation_config": _ONE_TARGET,
         "codegen generic_func override_native_generic_func": _NO_COMPILER,
     },
@@ -78,21 +80,24 @@ _ADVICE = {
     "tvm": {
         "arith build lower script te topi": _NO_COMPILER,
         "auto_scheduler autotvm meta_schedule": _NO_TUNING,
-        "driver": "use the relay command in place of tvmc",
-        "micro rpc": _NO_LIBRARY,
+        "rpc": _NO_LIBRARY,
         "cl ext_dev hexagon metal opencl rocm vulkan": "the devices are relay.cpu() and relay.device('cuda', 0)",
-        "ConstantMemoryPools WorkspaceMemoryPools": _ONE_TARGET,
+        "ConstantMemoryPools ConstantPoolInfo": "constants are in the generated source, in the section .rodata.tvm",
         "relax": "this is Relay; export a model to Relax with relay.to_onnx",
-        "get_global_func register_func register_object": _NO_FFI,
+        "register_object": _NO_FFI,
     },
     "tvm._ffi": {"*": _NO_FFI},
     "tvm.contrib": {
         "cc debugger ndk nvcc": _NO_LIBRARY,
-        "download": "nothing here uses the network; use urllib",
         "relay_viz": "use the command relay graph",
         "target": "use relay.to_onnx",
-        "utils": "use tempfile",
     },
+    "tvm.driver.tvmc": {
+        "autotuner tune": _NO_TUNING,
+        "micro": _NO_PROJECT,
+        "run runner": "use the command relay run, or a GraphModule",
+    },
+    "tvm.micro": {"*": _NO_PROJECT},
     "tvm.ir": {"EnvFunc TypeRelation TypeConstraint": _NO_RELATIONS, "register_intrin_lowering": _NO_COMPILER},
     "tvm.runtime": {"Module executor system_lib": _NO_LIBRARY, "PackedFunc": _NO_FFI},
 }

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import subprocess
 from collections.abc import Mapping, Sequence
+from ctypes import c_int32
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 
+from relay.c.external import list_external_files
 from relay.c.program import Port, Program
 from relay.c.source import SourcePrinter, print_header
 from relay.c.tools import Tool, find_compiler
@@ -91,6 +93,7 @@ class Firmware:
             "model.h": print_header(program, "model"),
             "model.c": SourcePrinter(program, "model", hook="count_layer").print_source(),
             "driver.c": _print_driver(program),
+            **list_external_files(program, "model"),
         }
 
     def _build(self) -> Path:
@@ -99,6 +102,7 @@ class Firmware:
 
         def build(folder: Path) -> None:
             for name, text in self._files.items():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (folder / name).write_text(text, encoding="utf-8")
             link: Sequence[object] = [_HARNESS / "host.c"]
             if board:
@@ -113,7 +117,7 @@ class Firmware:
                     _HARNESS / "link.ld",
                 ]
             inputs = [folder / name for name in self._files if name.endswith(".c")]
-            compiler.run(*_FLAGS, *link, *inputs, "-lm", "-o", folder / "program")
+            compiler.run(*_FLAGS, f"-I{folder}", *link, *inputs, "-lm", "-o", folder / "program")
             sections = board.find_tool(f"{board.prefix}size -A").run(folder / "program") if board else ""
             (folder / "sections.txt").write_text(sections, encoding="utf-8")
             for name in self._files:
@@ -152,9 +156,8 @@ class Firmware:
         flash, ram = (
             sum(sizes.get(each, 0) for each in names) for names in ((".text", ".rodata", ".data"), (".data", ".bss"))
         )
-        return Outcome(
-            figures["status"], results, costs, flash, ram + figures.get("stack", 0) - 8 * len(costs) * bool(board)
-        )
+        status = c_int32(figures["status"]).value
+        return Outcome(status, results, costs, flash, ram + figures.get("stack", 0) - 8 * len(costs) * bool(board))
 
 
 def _read_port(path: Path, port: Port) -> Array:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from relay.c.processors import Processor
-from relay.c.program import Block, Copy, Loop, Port, Program, Statement, walk_block
+from relay.c.program import Block, Copy, ExternalKernel, Interface, Loop, Port, Program, Statement, walk_block
 from relay.codegen.arena import Lifetime, find_lifetimes, find_peak, place_buffers
 from relay.codegen.evaluation import ALIGNMENT
 from relay.codegen.plan import Buffer, Launch
@@ -57,7 +57,7 @@ def _hoist_copies(block: Block) -> Block:
 def _can_merge(block: Block, copy: Copy, places: dict[Buffer, list[int]], uses: Counter[Buffer]) -> bool:
     (source,), (target,) = copy.reads, copy.writes
     first = block[start := places[source][0]]
-    if not isinstance(first, Launch) or first.writes[0] is not source or len(places[source]) < uses[source]:
+    if not isinstance(first, Launch) or source not in first.writes or len(places[source]) < uses[source]:
         return False
     others = [at for at in places[target][:-1] if at >= start]
     return not others or (others == [start] and not first.kernel.leads.get(target, 1))
@@ -73,11 +73,19 @@ def _rename_buffer(statement: Statement, old: Buffer, new: Buffer) -> Statement:
 
 
 def plan_memory(
-    processor: Processor, inputs: list[Port], outputs: list[Port], state: list[Port], result: Type, block: Block
+    processor: Processor,
+    interface: Interface,
+    inputs: list[Port],
+    outputs: list[Port],
+    state: list[Port],
+    result: Type,
+    block: Block,
 ) -> Program:
     statements = list(walk_block(block))
     first, last = ([port.buffer for port in (*ports, *state)] for ports in (inputs, outputs))
     moments = [first, *([each for each in (*s.reads, *s.writes) if each.constant is None] for s in statements), last]
+    elsewhere = set() if interface.ports_in_arena else {*first, *last}
+    moments = [[buffer for buffer in moment if buffer not in elsewhere] for moment in moments]
     lifetimes = find_lifetimes(moments)
     looping: set[Buffer] = set()
     for start, statement in enumerate(statements, 1):
@@ -91,7 +99,7 @@ def plan_memory(
                 looping.add(buffer)
 
     widest = max((dtypes.itemsize(buffer.type.dtype) for buffer in lifetimes), default=1)
-    alignment = ALIGNMENT if processor.is_host else max(widest, 4)
+    alignment = max(ALIGNMENT if processor.is_host else max(widest, 4), interface.alignment)
 
     def align(nbytes: int) -> int:
         return nbytes + -nbytes % alignment
@@ -101,12 +109,13 @@ def plan_memory(
     leads: dict[tuple[Buffer, Buffer], int | None] = {}
     scratch: set[Buffer] = set()
     for moment, statement in enumerate(statements, 1):
-        if isinstance(statement, Launch):
+        if isinstance(statement, Launch) and not isinstance(statement.kernel, ExternalKernel):
             target, *others = statement.writes
             scratch.update(others)
             for source, lead in statement.kernel.leads.items() if not processor.is_host else ():
                 if (
                     source in lifetimes
+                    and target in lifetimes
                     and source not in looping
                     and lifetimes[source].last == moment == lifetimes[target].first
                 ):
@@ -117,4 +126,4 @@ def plan_memory(
     )
     peak, moment = find_peak(lifetimes, {buffer: buffer.nbytes * (buffer not in scratch) for buffer in lifetimes})
     at_peak = (each for each in statements[max(moment - 1, 0) :] if isinstance(each, Launch))
-    return Program(processor, inputs, outputs, state, result, block, arena, peak, next(at_peak, None))
+    return Program(processor, inputs, outputs, state, result, block, arena, alignment, peak, next(at_peak, None))

@@ -10,8 +10,19 @@ from relay.c.printer import CKernel
 from relay.c.processors import Processor
 from relay.codegen.arena import Arena
 from relay.codegen.plan import Buffer, Launch
+from relay.interp.compilers import CFunction
 from relay.ir.analysis.quantization import Quantization
 from relay.ir.types import TensorType, Type
+
+EXTERNAL_FAULT = -1
+"""What a run returns if an external function does not give 0."""
+
+
+@dataclass(frozen=True)
+class ExternalKernel(CKernel):
+    """It only calls `function`. All that it writes is a result."""
+
+    function: CFunction
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +78,16 @@ class Port(NamedTuple):
     """The constant that state starts from."""
 
 
+class Interface(NamedTuple):
+    """What a program's caller asks of its symbols and its memory."""
+
+    name: str = "model"
+    alignment: int = 1
+    """The least for each tensor in the arena."""
+    ports_in_arena: bool = True
+    """If not, inputs, outputs and state lie elsewhere, and no input is overwritten."""
+
+
 class Program(NamedTuple):
     processor: Processor
     inputs: list[Port]
@@ -76,6 +97,8 @@ class Program(NamedTuple):
     """How the outputs and the state nest in tuples."""
     block: Block
     arena: Arena
+    alignment: int
+    """What the offsets in the arena are multiples of."""
     peak: int
     """The most bytes of tensors that are alive at once, were none to overlap another."""
     peak_launch: Launch[CKernel] | None
@@ -87,6 +110,10 @@ class Program(NamedTuple):
     @property
     def launches(self) -> list[Launch[CKernel]]:
         return [statement for statement in walk_block(self.block) if isinstance(statement, Launch)]
+
+    @property
+    def external_kernels(self) -> list[ExternalKernel]:
+        return [*dict.fromkeys(each.kernel for each in self.launches if isinstance(each.kernel, ExternalKernel))]
 
     @property
     def constants(self) -> list[Buffer]:

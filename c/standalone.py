@@ -12,6 +12,7 @@ from cachetools import LRUCache
 from relay.c.boards import BOARDS, Firmware
 from relay.c.printer import FAULTS
 from relay.c.processors import CORES
+from relay.c.program import EXTERNAL_FAULT
 from relay.c.source import name_functions
 from relay.c.tracing import lower_program
 from relay.codegen.plan import unflatten
@@ -93,6 +94,9 @@ class StandaloneBackend(HostBackend):
         given = dict(zip(function.params, args))
         data = [arg for (param, arg), is_weight in zip(given.items(), weights) if not is_weight and param not in state]
         outcome = firmware.run([*flatten((*data, *map(given.get, state)))])
+        if outcome.status == EXTERNAL_FAULT:
+            symbols = dict.fromkeys(each.function.symbol for each in firmware.program.external_kernels)
+            raise RelayRuntimeError(f"an external C function failed: {' or '.join(symbols)}", function.span)
         if outcome.status:
             Machine(module, Backend()).call(Closure(Code(function)), args, omitted)  # It says where.
             what = next((what for what, code in FAULTS.items() if code == outcome.status), "result")

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from relay.c.external import ExternalKernels
 from relay.c.helpers import C_TYPES
 from relay.c.memory import merge_copies, plan_memory
 from relay.c.processors import Processor
-from relay.c.program import Branch, Copy, Jump, Loop, Port, Program
+from relay.c.program import Branch, Copy, ExternalKernel, Interface, Jump, Loop, Port, Program
 from relay.c.rolling import roll_module
 from relay.c.schedule import CSchedule
 from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.lowering import Buffers, add_steps
-from relay.codegen.plan import Buffer, Plan, unflatten
+from relay.codegen.plan import Buffer, Launch, Plan, unflatten
 from relay.codegen.rules import rules
 from relay.codegen.schedule import scheduling
 from relay.codegen.tensors import LazyTensor
@@ -47,6 +49,7 @@ from relay.ir.traversal import Task, trampoline
 from relay.ir.types import TensorType, TupleType, Type, holds_tensors, tensors_in
 
 _MOST_REFUSALS, _LEAST_FILLED = 20, 16
+_IN_PYTHON = "its kernel is in Python; give register_op a c_function too"
 
 
 class _Absent:
@@ -57,6 +60,7 @@ class _Absent:
 
 
 _NEVER, _REFUSED = _Absent(), _Absent()
+_USUAL = Interface()
 
 
 @dataclass(eq=False)
@@ -87,8 +91,9 @@ class _Refusing(Translation):
 
 
 class _ProgramTracer(Tracer):
-    def __init__(self, module: IRModule, omitted: Mapping[str, Array]) -> None:
+    def __init__(self, module: IRModule, omitted: Mapping[str, Array], name: str) -> None:
         super().__init__(module)
+        self._external = ExternalKernels(name)
         self.translation, self.buffers, self._omitted = _Refusing(), Buffers(), omitted
         self.refusals: dict[tuple[object, str], RelayError] = {}
         self._blocks: list[list[Any]] = [[]]
@@ -192,8 +197,13 @@ class _ProgramTracer(Tracer):
 
     def _apply(self, op: Op, args: tuple[Any, ...], call: Call) -> Any:
         call = call if call.op is op else Call(op, call.args, span=call.span)
+        if op.has_attr("c_function"):
+            if not _is_plain(args):
+                return _REFUSED
+            generate = partial(self._external.generate_operator, call, tuple(map(self.translation.find_type, args)))
+            return self._call_external(op.name, generate, args, call.span)
         if is_volatile(call):
-            problem = "C has no source of random numbers" if op.name in DRAWS else "its kernel is in Python"
+            problem = "C has no source of random numbers" if op.name in DRAWS else _IN_PYTHON
             return self.refuse(f"{op.name}: {problem}", call.span)
         if not _is_plain(args):
             is_known = op.name in rules() or op.name in composites()
@@ -210,12 +220,27 @@ class _ProgramTracer(Tracer):
         }
         return result
 
+    def _call_external(
+        self, name: str, generate: Callable[[], tuple[ExternalKernel, Type]], args: Sequence[Any], span: Span | None
+    ) -> Any:
+        try:
+            kernel, ty = generate()
+        except RelayError as error:
+            return self.refuse(f"{name}: {error.message}", span)
+        reads, writes = tuple(map(self.store, flatten(tuple(args)))), tuple(map(Buffer, tensors_in(ty)))
+        self._blocks[-1].append(Launch(kernel, reads, writes, ()))
+        return unflatten(ty, map(_view_buffer, writes))
+
     def call_function(
         self, callee: TracedFunction, args: Sequence[Any], heads: tuple[_Head, ...], span: Span | None
     ) -> Task[Any]:
         function = callee.definition.function
         if not _is_plain(tuple(args)):
             return _REFUSED
+        if compiler := function.attrs.get("Compiler"):
+            if any(self.narrow(arg, param) is _REFUSED for arg, param in zip(args, function.params)):
+                return _REFUSED
+            return self._call_external(compiler, partial(self._external.generate_region, function), args, span)
         try:
             limits.check("unrolled_nodes", self.copied, "the size of the calls that are inlined")
             limits.check("block_depth", self.depth, "the depth of the branches and loops")
@@ -343,12 +368,18 @@ def _name_tensors(name: str, ty: Type) -> list[str]:
 
 @pause_collector()
 def lower_program(
-    module: IRModule, function: Function, inputs: Sequence[Any], processor: Processor, omitted: Mapping[str, Array] = {}
+    module: IRModule,
+    function: Function,
+    inputs: Sequence[Any],
+    processor: Processor,
+    omitted: Mapping[str, Array] = {},
+    interface: Interface = _USUAL,
 ) -> Program:
     """`function` is checked. For each of its parameters, `inputs` has a type, or else the arrays of a weight."""
     module, rolled = roll_module(module, function, inputs)
     with scheduling(CSchedule(processor)):
-        tracer, first_values, facts = _ProgramTracer(module, omitted), find_state(function), find_quantization(function)
+        tracer = _ProgramTracer(module, omitted, interface.name)
+        first_values, facts = find_state(function), find_quantization(function)
         ports: dict[Var, list[Port]] = {}
         args: list[Any] = []
         for param, given in zip(function.params, inputs):
@@ -373,14 +404,16 @@ def lower_program(
             tracer.assign([port.buffer for port in targets], values)
         given = [port for each in ports.values() for port in each]
         block = merge_copies(tracer.lower_block(), [*given, *state])
-        return plan_memory(processor, given, outputs, state, tracer.translation.find_type(result), block)
+        return plan_memory(processor, interface, given, outputs, state, tracer.translation.find_type(result), block)
 
 
-def lower_main(module: IRModule, weights: Mapping[str, Any], processor: Processor) -> Program:
+def lower_main(
+    module: IRModule, weights: Mapping[str, Any], processor: Processor, interface: Interface = _USUAL
+) -> Program:
     """The checked module's @main. `weights` has arrays for parameters and omitted constants, by name."""
     main = module["main"]
     inputs = [weights.get(param.name_hint, param.checked_type) for param in main.params]
-    return lower_program(module, main, inputs, processor, weights)
+    return lower_program(module, main, inputs, processor, weights, interface)
 
 
 def _find_problem(ty: Type) -> str | None:

@@ -1,12 +1,14 @@
-"""A toolchain for a small accelerator, end to end: read, simplify, match, split off, simulate, and check on the host.
+"""A toolchain for a small accelerator, end to end: read, simplify, match, split off, simulate, and run as firmware.
 
 The accelerator, "npu", has two instructions: a 3x3 convolution of stride 1 with a bias and an optional ReLU, and an
 addition with a ReLU. It keeps weights as 8-bit integers, so its results differ a little from the reference.
 
     python examples/accelerator.py [-o partitioned.relay]
+    relay compile partitioned.relay --plugin examples/accelerator.py --target cortex-m4 -o firmware
 """
 
 import argparse
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -85,7 +87,7 @@ def pattern_table():
         return left.checked_type == right.checked_type
 
     return [
-        ("npu.conv", CONV_BIAS.optional(is_op("nn.relu"))),
+        ("npu.conv", CONV_BIAS.optional(is_op("nn.relu")), lambda conv: conv.checked_type.shape[0] == 1),
         ("npu.add_relu", is_op("nn.relu")(wildcard() + wildcard()), has_equal_shapes),
     ]
 
@@ -151,7 +153,60 @@ def simulate(region, *inputs):
     return tuple(memory[each] for each in results) if len(results) > 1 else memory[results[0]]
 
 
-# 4. Check against the reference.
+# 4. Generate its C. A real driver would program the accelerator where these kernels compute.
+
+KERNELS = """#include <stdint.h>
+
+static inline void npu_conv(const float *data, float *out, int channels, int filters, int height, int width,
+                            const int8_t *weight, const float *step, const float *bias, int has_relu) {
+    for (int o = 0; o < filters; o++)
+        for (int y = 0; y < height; y++)
+            for (int x = 0; x < width; x++) {
+                float sum = 0;
+                for (int k = 0; k < channels * 9; k++) {
+                    const int row = y + k / 3 % 3 - 1, column = x + k % 3 - 1;
+                    if (row >= 0 && row < height && column >= 0 && column < width)
+                        sum += data[(k / 9 * height + row) * width + column] * weight[o * channels * 9 + k];
+                }
+                sum = sum * step[o] + bias[o];
+                *out++ = has_relu && sum < 0 ? 0 : sum;
+            }
+}
+
+static inline void npu_add_relu(const float *left, const float *right, float *out, int count) {
+    for (int i = 0; i < count; i++) out[i] = left[i] + right[i] < 0 ? 0 : left[i] + right[i];
+}
+"""
+
+
+@relay.register_c_generator("npu")
+def generate_c(region):
+    code, results = generate(region)
+    shapes, tables, calls = [param.checked_type.shape for param in region.params], [], []
+
+    def declare(array):
+        c_type = "int8_t" if array.dtype == np.int8 else "float"
+        tables.append(f"static const {c_type} t{len(tables)}[] = {{{', '.join(map(str, array.ravel()))}}};")
+        return f"t{len(tables) - 1}"
+
+    for target, name, operands, settings in code:
+        shape = next(shapes[each] for each in operands if isinstance(each, int))
+        sizes = [np.prod(shape)]
+        if name == "conv":
+            arrays = [declare(settings[key]) for key in ("weight", "step", "bias")]
+            sizes = [shape[1], len(settings["bias"]), *shape[2:], *arrays, int(settings["has_relu"])]
+            shape = (1, len(settings["bias"]), *shape[2:])
+        shapes.append(shape)
+        if target not in results:
+            tables.append(f"static float r{target}[{np.prod(shape)}]; /* in the accelerator's own memory */")
+        sources = [f"r{each}" if isinstance(each, int) else declare(each.data.numpy()) for each in operands]
+        calls.append(f"    npu_{name}({', '.join(map(str, [*sources, f'r{target}', *sizes]))});")
+    pointers = ", ".join(f"float *r{each}" for each in [*range(len(region.params)), *results])
+    head = f"int32_t {region.attrs['global_symbol']}({pointers}) {{"
+    return "\n".join([KERNELS, *tables, "", head, *calls, "    return 0;", "}", ""])
+
+
+# 5. Check the simulator against the reference, and the firmware against the simulator.
 
 
 def main():
@@ -185,6 +240,13 @@ def main():
     expected, actual = (relay.create_executor(mod=each).evaluate()(image) for each in (mod, partitioned))
     print(f"largest difference from the reference: {np.abs(actual - expected).max():.5f}")
     np.testing.assert_allclose(actual, expected, atol=0.01)
+
+    if missing := [tool for tool in ("arm-none-eabi-gcc", "qemu-system-arm") if not shutil.which(tool)]:
+        print(f"the firmware is skipped, for want of {' and '.join(missing)}")
+        return
+    emulated = relay.create_executor(mod=partitioned, target="cortex-m4").evaluate()(image)
+    np.testing.assert_allclose(emulated, actual, atol=1e-6)
+    print("the firmware agrees with the simulator, on a Cortex-M4 under QEMU")
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
-"""Python functions that run the regions of external compilers, in place of their Relay bodies."""
+"""What stands in for the Relay bodies of external compilers' regions: a runner in Python, or a generator of C."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,7 +14,19 @@ from relay.ir.types import TensorType, TupleType, Type
 
 ExternalRunner: TypeAlias = Callable[..., Any]
 
+
+class CFunction(NamedTuple):
+    """`int32_t symbol(inputs..., outputs...)`, on pointers to dense row-major tensors. It gives 0 for success."""
+
+    symbol: str
+    source: str = ""
+    """A whole C file that defines it. With none, the firmware links its own."""
+
+
+CGenerator: TypeAlias = Callable[[Function], CFunction | str]
+
 RUNNERS: dict[str, ExternalRunner] = {}
+GENERATORS: dict[str, CGenerator] = {}
 
 
 def register_compiler(name: str, run: ExternalRunner | None = None) -> Any:
@@ -23,28 +35,39 @@ def register_compiler(name: str, run: ExternalRunner | None = None) -> Any:
     On every target the inputs are read-only NumPy arrays, and the result is an array, or a tuple of them. `function` is
     typed and has lost its `Compiler`, so that an executor gives its reference result.
     """
-    require(isinstance(name, str), f"register_compiler takes the compiler's name first, not a {type(name).__name__}")
+    return _register(RUNNERS, name, run)
 
-    def register(run: ExternalRunner) -> ExternalRunner:
-        RUNNERS[name] = run
-        return run
 
-    return register if run is None else register(run)
+def register_c_generator(name: str, generate: CGenerator | None = None) -> Any:
+    """In stand-alone C, has each function whose `Compiler` is `name` become a call. It can be a decorator.
+
+    `generate(function)` gives a C file that defines `function.attrs["global_symbol"]`, or a `CFunction`.
+    """
+    return _register(GENERATORS, name, generate)
+
+
+def _register(table: dict[str, Any], name: str, entry: Callable[..., Any] | None) -> Any:
+    require(isinstance(name, str), f"give the compiler's name first, not a {type(name).__name__}")
+    if entry is None:
+        return partial(_register, table, name)
+    table[name] = entry
+    return entry
 
 
 def unregister_compiler(name: str) -> None:
-    """The compiler's regions run as Relay again, in the executors that are made from now on."""
+    """Forgets the compiler's runner and its generator, for the executors that are made from now on."""
     RUNNERS.pop(name, None)
+    GENERATORS.pop(name, None)
+
+
+def strip_compiler(function: Function) -> Function:
+    return function.without_attr("Compiler").set_type(function.known_type)
 
 
 def find_external_action(function: Function) -> Callable[..., Value] | None:
     """What computes a checked function from its arguments, if its compiler has a runner."""
-    attrs = dict(function.attrs)
-    compiler = attrs.pop("Compiler", None)
-    if compiler not in RUNNERS:
-        return None
-    plain = Function(function.params, function.body, function.ret_type, function.type_params, attrs, function.span)
-    return partial(_run, compiler, RUNNERS[compiler], plain.set_type(function.known_type))
+    compiler = function.attrs.get("Compiler")
+    return partial(_run, compiler, RUNNERS[compiler], strip_compiler(function)) if compiler in RUNNERS else None
 
 
 def _run(compiler: str, runner: ExternalRunner, function: Function, *args: Value) -> Value:

@@ -1,10 +1,13 @@
 """Importing this makes `import tvm` give Relay's objects under TVM's module paths."""
 
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import spec_from_file_location
+from pathlib import Path
 from pkgutil import resolve_name
 from types import ModuleType
 from typing import Any
@@ -14,6 +17,8 @@ from relay.as_tvm.paths import ALIASES, FRONTS
 from relay.left_out import advice, missing_name
 
 _TVM_VERSION = "0.19.0"
+_FORKED = ("tvm.relay.backend.contrib", "tvm.relay.op.contrib")
+"""Where a fork of TVM keeps its accelerators. What is missing there is looked for in `RELAY_TVM_FORK`."""
 
 
 class _Front(ModuleType):
@@ -56,7 +61,12 @@ class _Importer(MetaPathFinder, Loader):
     def find_spec(self, fullname: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         if fullname.partition(".")[0] != "tvm":
             return None
+        if fullname == "tvm.driver.tvmc.__main__":
+            return spec_from_file_location(fullname, Path(__file__).parents[1] / "cli" / "tvmc.py")
         if not (fullname in ALIASES or fullname in FRONTS or _is_ours(fullname)):
+            folder = Path(fork := os.environ.get("RELAY_TVM_FORK", ""), *fullname.split(".")[:-1])
+            if fork and fullname.startswith(_FORKED) and (spec := PathFinder.find_spec(fullname, [str(folder)])):
+                return spec
             # Passing it on could find an installed TVM, or a second copy of a module of ours.
             parent, _, last = fullname.rpartition(".")
             instead = advice(parent, last) or advice(parent.removeprefix("tvm."), last)
@@ -80,7 +90,7 @@ def _is_ours(path: str) -> bool:
     try:
         return bool(import_module(path.removeprefix("tvm.")))
     except ModuleNotFoundError as error:
-        if error.name != path.removeprefix("tvm."):
+        if not f"{path}.".startswith(f"tvm.{error.name}."):
             raise
         return False
 

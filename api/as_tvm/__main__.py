@@ -1,12 +1,20 @@
-"""`python -m relay.as_tvm SCRIPT ARGS...`, or `-m MODULE ARGS...`, runs a program whose `tvm` is Relay."""
+"""`python -m relay.as_tvm SCRIPT ARGS...`, or `-m MODULE ARGS...`, runs a program whose `tvm` is Relay.
 
+`--path` prints the folder that it puts on PYTHONPATH for subprocesses.
+"""
+
+import os
 import runpy
 import sys
 from pathlib import Path
 
 
 def main(arguments: list[str]) -> None:
+    folder = str(Path(__file__).parent / "path")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [folder, os.environ.get("PYTHONPATH")]))
     match arguments:
+        case ["--path"]:
+            print(folder)
         case ["-m", module, *rest]:
             sys.argv = [module, *rest]
             runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -39,7 +39,6 @@ class Executable:
 
     def __init__(self, mod: IRModule, target: object, params: Mapping[str, Any], name: str = "default") -> None:
         kind = Target.canon_target(target).kind.name
-        require(kind != "c", _NO_LIBRARY)
         self.ir_mod, self.libmod_name = mod, name
         self.target: str | Backend = target_name(kind)
         self._triple = Target.canon_target(target).attrs.get("mtriple", "")
@@ -68,6 +67,9 @@ class Executable:
         """The weights that are left for the caller to set: none."""
         return {}
 
+    def get_source(self, fmt: str = "c") -> str:
+        no_library()
+
     def get_function_params(self, func_name: str) -> list[str]:
         return [param.name_hint for param in self.load(func_name, None).inputs]
 
@@ -85,7 +87,7 @@ class Executable:
         from relay.c.tools import find_compiler
         from relay.runtime.libraries import write_library
 
-        require(self.target in ("cpu", "native"), f"a library runs on a CPU, and this was built for {self.target}")
+        require(self.target in ("cpu", "native", "c"), f"a library runs on a CPU, and this was built for {self.target}")
         require(fcompile is None, "export_library takes no fcompile; name the compiler with cc=")
         require(Path(file_name).suffix.lower() != ".tar", "export_library writes a shared library; name it NAME.so")
         processor = self._triple.partition("-")[0].replace("arm64", "aarch64")
@@ -101,7 +103,7 @@ class Executable:
 
     graph_json, params = property(get_graph_json), property(get_params)
     lib = module = property(get_lib)
-    get_source = save = load_exec = staticmethod(no_library)
+    save = load_exec = staticmethod(no_library)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a built model has no {name!r}; {_NO_LIBRARY}")

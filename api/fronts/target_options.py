@@ -1,10 +1,10 @@
-"""TVM's descriptions of what to build for. Only a target's kind decides anything; the rest can be read back."""
+"""TVM's descriptions of what to build for. Most of it decides something only for the target `c`."""
 
 from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple, Self
 
@@ -33,6 +33,7 @@ class Target:
         self.kind = TargetKind(options["kind"])
         self.host = Target(host) if host else None
         self.attrs: dict[str, Any] = {key: value for key, value in options.items() if key not in ("kind", "host")}
+        self.attrs |= {key: self.attrs[key].split(",") for key in _LISTS if isinstance(self.attrs.get(key), str)}
         self.mcpu: str = self.attrs.get("mcpu", "")
         self.arch: str = self.attrs.get("arch", "")
         self.model: str = self.attrs.get("model", "unknown")
@@ -86,7 +87,7 @@ def _parsed(text: str) -> dict[str, Any]:
     options: dict[str, Any] = {"kind": kind}
     for word in words:
         key, _, value = word.lstrip("-").partition("=")
-        options[key] = value.split(",") if key in _LISTS else int(value) if value.isdecimal() else value or 1
+        options[key] = value if key in _LISTS else int(value) if value.isdecimal() else value or 1
     return options
 
 
@@ -100,6 +101,9 @@ class _Choice(dict[str, Any]):
     def __bool__(self) -> bool:
         return True
 
+    def __str__(self) -> str:
+        return self.name
+
 
 class Executor(_Choice):
     """`Executor("graph")`, for `relay.build`."""
@@ -107,3 +111,20 @@ class Executor(_Choice):
 
 class Runtime(_Choice):
     """`Runtime("cpp")`, for `relay.build`."""
+
+
+class PoolInfoProperties:
+    def __init__(self, size_hint_bytes: int = -1, *speeds: object, **named_speeds: object) -> None:
+        self.size_hint_bytes = size_hint_bytes
+
+
+class WorkspacePoolInfo(NamedTuple):
+    pool_name: str
+    targets: Sequence[Target]
+    pool_info_properties: PoolInfoProperties | None = None
+
+
+class WorkspaceMemoryPools(NamedTuple):
+    """For `relay.build`, if the firmware is to pass the arena to the run function."""
+
+    pools: Sequence[WorkspacePoolInfo]

@@ -15,8 +15,9 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from relay.c.external import list_external_files
 from relay.c.processors import CORES
-from relay.c.program import Program
+from relay.c.program import Interface, Program
 from relay.c.source import SourcePrinter, choose_name, describe_memory, print_header
 from relay.c.tracing import lower_main
 from relay.cli.inputs import check_with_inputs, read_inputs
@@ -67,10 +68,12 @@ def _write_source(
     module: IRModule, weights: Mapping[str, Any], options: argparse.Namespace
 ) -> tuple[Program, list[Path]]:
     name = options.name or choose_name(Path(options.file).stem)
-    program = lower_main(module, check_weights(weights, module), CORES[options.target])
+    program = lower_main(module, check_weights(weights, module), CORES[options.target], Interface(name))
     texts = {f"{name}.c": SourcePrinter(program, name).print_source(), f"{name}.h": print_header(program, name)}
+    texts |= list_external_files(program, name)
     with report_file_errors(options.output, "write"):
-        options.output.mkdir(parents=True, exist_ok=True)
+        for file in texts:
+            (options.output / file).parent.mkdir(parents=True, exist_ok=True)
     with ExitStack() as files:  # None takes its place until all are written.
         for file, text in texts.items():
             files.enter_context(replace_file(options.output / file)).write(text.encode())

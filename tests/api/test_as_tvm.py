@@ -79,10 +79,11 @@ def test_what_is_left_out_says_what_to_use():
         for statement, kind, advice in [
             ("tvm.te.compute", AttributeError, "relay.register_op"),
             ("tvm.build", AttributeError, "no TE, TIR"),
-            ("tvm.runtime.system_lib", AttributeError, "no library"),
+            ("tvm.runtime.system_lib", AttributeError, "use export_library"),
             ("tvm.autotvm.apply_history_best", AttributeError, "no schedules to tune"),
             ("tvm.IRModul", AttributeError, "no attribute 'IRModul'"),
-            ("import tvm.driver.tvmc", ModuleNotFoundError, "the relay command"),
+            ("import tvm.driver.tvmc.autotuner", ModuleNotFoundError, "no schedules to tune"),
+            ("tvm.micro.generate_project", AttributeError, "to your firmware"),
             ("import tvm.topi.nn", ModuleNotFoundError, "no TE, TIR"),
             ("import tvm.relay.quantize", ModuleNotFoundError, "own framework"),
             ("from tvm import relax", ModuleNotFoundError, "relay.to_onnx"),

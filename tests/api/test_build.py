@@ -103,12 +103,11 @@ def test_misuse_is_explained(misuse, message):
         misuse(loaded())
 
 
-def test_there_is_no_library_and_no_c(tmp_path):
+def test_there_is_no_llvm_module_or_bytecode(tmp_path):
     mod = relay.parse(PROGRAM)
     for ask in (
         lambda: relay.build(mod).get_lib().get_source(),
         lambda: relay.vm.compile(mod, "llvm").save(),
-        lambda: relay.build(mod, relay.Target("c -mcpu=cortex-m4"), executor=relay.backend.Executor("aot")),
     ):
         with pytest.raises(relay.RelayError, match="no LLVM module or bytecode"):
             ask()

@@ -257,7 +257,7 @@ def test_graph_keeps_a_long_layer_name_as_a_tooltip(command):
 def test_the_accelerator_example():
     finished = subprocess.run([sys.executable, ROOT / "examples" / "accelerator.py"], capture_output=True, text=True)
     assert finished.returncode == 0 and "conv, conv, add_relu" in finished.stdout, finished.stderr
-    assert float(finished.stdout.split()[-1]) > 0, "the simulator's 8-bit weights did not run"
+    assert float(finished.stdout.partition("reference:")[2].split()[0]) > 0, "the simulator's 8-bit weights did not run"
 
 
 @pytest.mark.parametrize(
