@@ -154,13 +154,48 @@ class Trial:
         return {"torch_compile_ms": 1e3 * self.time(torch.compile(self.eager, mode="reduce-overhead"), self.inputs)}
 
 
+def measure_decoder(options: argparse.Namespace) -> dict[str, Any]:
+    """The median time for a token of DistilGPT2's shape, with a cache that grows and stays on the device."""
+    sizes = {"words": 50, "width": 16, "heads": 2} if options.tiny else networks.DISTILGPT2
+    count, tokens = (2, 6) if options.tiny else (2 * networks.DISTILGPT2_LAYERS, 128)
+    device, place = open_device(options.target), "cuda" if options.target == "cuda" else "cpu"
+    layers, (heads, channels) = networks.RelayLayers(options.dtype), (sizes["heads"], sizes["width"] // sizes["heads"])
+    inputs = [relay.Var(name, TensorType((1,), "int64")) for name in ("token", "position")]
+    inputs += [relay.Var(f"past{n}", TensorType((heads, relay.Any(), channels), options.dtype)) for n in range(count)]
+    body = relay.Tuple(networks.decoder(layers, *inputs, **sizes))
+    module, params = (
+        relay.Function([*inputs, *layers.weights], body),
+        {v.name_hint: w for v, w in layers.weights.items()},
+    )
+    run = relay.create_executor(mod=module, target=options.target, params=params, tf32=options.tf32).evaluate()
+    weights = [torch.from_numpy(array).to(place) for array in params.values()]
+
+    def generate(step: Callable[..., Sequence[Any]], share: Callable[[torch.Tensor], Any]) -> tuple[list[float], Any]:
+        cache = [share(torch.ones(heads, 4, channels, dtype=weights[0].dtype, device=place)) for _ in range(count)]
+        times = []
+        for number in (share(torch.tensor([n], device=place)) for n in range(tokens)):
+            start = time.perf_counter()
+            logits, *cache = step(number, number, *cache)
+            device.synchronize()
+            times.append(time.perf_counter() - start)
+        return times, torch.from_dlpack(logits)
+
+    ours, result = generate(run, partial(DeviceTensor.from_dlpack, device))
+    eager, expected = generate(lambda *xs: networks.decoder(networks.TorchLayers(weights), *xs, **sizes), lambda x: x)
+    error, is_exact = float((result - expected).abs().max() / expected.abs().max()), options.dtype == "float32"
+    ours_ms, eager_ms = (1e3 * statistics.median(times[3:]) for times in (ours, eager))
+    row = {"correct": error <= (1e-3 if is_exact and not options.tf32 else 3e-2), "error": error}
+    row |= {"first_tokens_s": sum(ours[:3]), "slowest_later_ms": 1e3 * max(ours[3:])}
+    return row | {"relay_ms": ours_ms, "eager_ms": eager_ms, "share_of_eager_time": ours_ms / eager_ms}
+
+
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--target", choices=["cuda", "cuda-sim"], default="cuda")
     parser.add_argument("--dtype", choices=["float32", "float16"], default="float32")
     parser.add_argument("--tf32", action="store_true", help="allow TF32 in both Relay and PyTorch")
     parser.add_argument("--tiny", action="store_true", help="sizes that the simulator runs in seconds")
-    parser.add_argument("--only", action="append", choices=list(cases(tiny=True)), help="a case to run; repeatable")
+    parser.add_argument("--only", action="append", choices=[*cases(tiny=True), "decoder"], help="a case; repeatable")
     parser.add_argument("--no-compile", action="store_true", help="leave out torch.compile, which takes minutes")
     parser.add_argument("--json", type=Path, help="a file for the results, which is rewritten after each one")
     return parser.parse_args()
@@ -196,6 +231,8 @@ def main() -> int:
                 models[name] = trial
             del trial
             torch.cuda.empty_cache()  # What PyTorch keeps for itself is lost to Relay.
+    if "decoder" in (options.only or ["decoder"]):
+        report("decoder", measure_decoder(options))
     for name, trial in models.items():  # Last, so that a time limit costs nothing else.
         report(name, trial.measure_compiled())
     return int(not all(row.get("correct", True) for row in results.values()))

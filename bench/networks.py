@@ -77,6 +77,14 @@ class RelayLayers:
         mixed = reshape(multiply(self.softmax(scores), split(value, (0, 2, 3, 1))), -1, heads, length, width // heads)
         return reshape(build.call("transpose", mixed, axes=(0, 2, 1, 3)), *shape)
 
+    def attend_to_cache(self, query: Any, key: Any, value: Any, cache: Sequence[Any], heads: int) -> tuple[Any, Any]:
+        """For one token. The cache's keys and values are `(head, token, channel)`, and it gives the longer ones."""
+        query, *news = (build.call("reshape", x, newshape=(heads, 1, -1)) for x in (query, key, value))
+        keys, values = (build.call("concatenate", build.tuple_of(pair), axis=1) for pair in zip(cache, news))
+        scores = build.call("nn.batch_matmul", query, keys, transpose_b=True) / math.sqrt(query.checked_type.shape[2])
+        mixed = build.call("nn.batch_matmul", self.softmax(scores), values, transpose_b=False)
+        return build.call("reshape", mixed, newshape=(1, -1)), (keys, values)
+
 
 class TorchLayers:
     """PyTorch's own fused layers, on the weights that `RelayLayers` drew."""
@@ -109,6 +117,11 @@ class TorchLayers:
     def attend(self, query: Any, key: Any, value: Any, heads: int) -> Any:
         split = [x.view(-1, x.shape[-2], heads, x.shape[-1] // heads).transpose(1, 2) for x in (query, key, value)]
         return F.scaled_dot_product_attention(*split).transpose(1, 2).reshape(query.shape)
+
+    def attend_to_cache(self, query: Any, key: Any, value: Any, cache: Sequence[Any], heads: int) -> tuple[Any, Any]:
+        longer = [torch.cat((old, new.view(heads, 1, -1)), 1) for old, new in zip(cache, (key, value))]
+        mixed = F.scaled_dot_product_attention(query.view(1, heads, 1, -1), *(each[None] for each in longer))
+        return mixed.reshape(1, -1), longer
 
     linear, embed, relu, gelu = map(staticmethod, (F.linear, F.embedding, F.relu, F.gelu))
 
@@ -147,6 +160,27 @@ def bert(net: Layers, tokens: Any, *, length: int, words: int, layers: int, widt
         x = layer_norm(net, x + linear(net.attend(query, key, value, heads), width, width), width=width)
         x = layer_norm(net, x + linear(net.gelu(linear(x, width, 4 * width)), 4 * width, width), width=width)
     return x
+
+
+DISTILGPT2 = {"words": 50257, "width": 768, "heads": 12}
+DISTILGPT2_LAYERS = 6
+
+
+def decoder(net: Layers, token: Any, position: Any, *cache: Any, words: int, width: int, heads: int) -> list[Any]:
+    """One token of GPT-2: its logits, and then the longer cache, which has keys and values for each layer."""
+
+    def linear(x: Any, inputs: int, outputs: int) -> Any:
+        return net.linear(x, net.weight(outputs, inputs), net.weight(outputs))
+
+    table, longer = net.weight(words, width), []
+    x = net.embed(token, table) + net.embed(position, net.weight(1024, width))
+    for pair in zip(cache[::2], cache[1::2]):
+        y = layer_norm(net, x, width=width)
+        y, pair = net.attend_to_cache(*[linear(y, width, width) for _ in range(3)], pair, heads)
+        x = x + linear(y, width, width)
+        x = x + linear(net.gelu(linear(layer_norm(net, x, width=width), width, 4 * width)), 4 * width, width)
+        longer += pair
+    return [net.linear(layer_norm(net, x, width=width), table, None), *longer]
 
 
 def layer_norm(net: Layers, x: Any, *, width: int) -> Any:

@@ -42,7 +42,8 @@ class NativeBackend(HostRegionBackend):
         self.compiler, self.threads = probe_compiler(find_compiler()), count_threads()
         self.arenas: list[tuple[Array, int]] = []
         """Those that no call is using, with their addresses. Nothing in one outlasts a region."""
-        self._constants = WeakValueDictionary[Hashable, Buffer]()
+        self.constants = WeakValueDictionary[Hashable, Buffer]()
+        """Packed weights, which plans share."""
 
     def take_arena(self, nbytes: int) -> tuple[Array, int]:
         with suppress(IndexError):
@@ -54,7 +55,7 @@ class NativeBackend(HostRegionBackend):
         return inline_straight_calls(module, keep_compilers=bool(RUNNERS))
 
     def plan_region(self, region: Region, inputs: tuple[Nest[Input], ...]) -> _NativePlan:
-        return _NativePlan(self, lower_region(region, inputs, CSchedule(self.compiler.processor, self._constants)))
+        return _NativePlan(self, lower_region(region, inputs, CSchedule(self.compiler.processor, self.constants)))
 
 
 class _NativePlan:

@@ -78,6 +78,8 @@ def run(options: argparse.Namespace) -> int:
     if compiled:
         rows = [_row(names[launch.kernel], launch, compiled[launch.kernel], chip) for launch in _launches(steps)]
         print(format_table([_HEADINGS, *rows], right=range(1, len(_HEADINGS) - 1)))
+    if any(launch.kernel.varies for launch in _launches(steps)):
+        print("* takes the sizes that vary as arguments; its bytes are for sizes of about 64")
     if once := _launches(setup):
         spills = sum(compiled[launch.kernel].spilled_bytes for launch in once)
         print(f"once, to prepare the weights: {format_count(len(once), 'kernel')}, {spills} bytes of spills")
@@ -116,7 +118,7 @@ def _row(name: str, launch: Launch, code: Cubin, chip: Chip) -> tuple[str, ...]:
     threads = math.prod(launch.kernel.block)
     occupancy = chip.resident_blocks(threads, code.registers, code.shared_bytes) * threads / chip.threads
     figures = (code.registers, code.spilled_bytes, code.shared_bytes, f"{occupancy:.0%}", launch.traffic)
-    return name, *map(str, figures), _operators(launch.calls)
+    return name + "*" * launch.kernel.varies, *map(str, figures), _operators(launch.calls)
 
 
 def _launches(steps: Iterable[Step]) -> list[Launch]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from kernel_checks import program
 from support import CORPUS, ROOT, needs_corpus
+from varying_programs import DECODER
 
 from relay.cli.main import main
 from relay.codegen.rules import rules
@@ -74,16 +75,25 @@ def test_lower_shows_occupancy_and_bytes_moved(command):
 
 def test_lower_names_what_it_cannot_compile(command, monkeypatch):
     monkeypatch.delitem(rules(), "abs")
-    *_, first, second, deferred, total = command("lower", "def @main(%x: Tensor[(4), int32]) { -argwhere(abs(-%x)) }")[
-        1
-    ]
-    assert {first.split()[3], second.split()[3]} == {"abs", "argwhere"}
-    assert deferred.endswith("only at run time: negative")
-    assert total == "1 kernels, at least 2 host fallbacks, 1 call not lowered"
+    text = 'def @main(%x: Tensor[(2), int32]) { (-argwhere(abs(-%x)), dyn.zeros(%x, dtype="int8")) }'
+    lines = command("lower", text)[1]
+    assert {line.split()[3] for line in lines if line.startswith("on the host")} == {"abs", "argwhere"}
+    assert "only at run time: " in lines[-2] and "dyn.zeros" in lines[-2]
+    assert re.fullmatch(r"\d kernels, at least 2 host fallbacks, \d calls? not lowered", lines[-1])
+
+
+def test_lower_shows_the_kernels_of_sizes_that_vary(command):
+    *rows, note, total = command("lower", DECODER, "--data", "x", "--data", "cache", "--data", "mask")[1]
+    assert any(re.match(r"\S+\* ", row) for row in rows) and "sizes that vary" in "".join([*rows, note])
+    assert re.fullmatch(r"\d+ kernels, 0 host fallbacks", total)
 
 
 @pytest.mark.parametrize(
-    "text", ["fn (%x: Tensor[(?), float32]) { argwhere(%x) }", "fn (%x: float32) { @hd(@map(exp, Cons(%x, Nil))) }"]
+    "text",
+    [
+        "fn (%x: Tensor[(4), float32], %shape: Tensor[(2), int32]) { dyn.reshape(%x, %shape) }",
+        "fn (%x: float32) { @hd(@map(exp, Cons(%x, Nil))) }",
+    ],
 )
 def test_lower_does_not_vouch_for_calls_that_it_left_out(command, text):
     assert command("lower", text)[1][-1] == "0 kernels, an unknown number of host fallbacks, 1 call not lowered"
@@ -124,7 +134,7 @@ def test_the_benchmark_works(target, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "bench")
     import gpu
 
-    cases = ["--only=layer_norm", "--only=product", "--only=resnet18", "--only=bert_batch32"]
+    cases = ["--only=layer_norm", "--only=product", "--only=resnet18", "--only=bert_batch32", "--only=decoder"]
     options = ["--tiny", "--no-compile", f"--target={target}", f"--json={tmp_path / 'results.json'}", *cases]
     monkeypatch.setattr(sys, "argv", ["gpu.py", *options])
     assert gpu.main() == 0
