@@ -21,8 +21,6 @@ from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple, Pattern
 from relay.ir.support.memory import pause_collector, reuse_freed_buffers
 from relay.ir.traversal import reachable
 
-_SHORTEST_UNBUFFERED = 1024
-"""NumPy copies the shorter rows of a broadcast into a buffer. Its own limit, 8192, doubles the time of a bias."""
 _omitted: ContextVar[Mapping[str, Value]] = ContextVar("omitted_constants")
 
 
@@ -51,7 +49,6 @@ class Machine:
         earlier_omitted, earlier_draws = _omitted.set(omitted or {}), current_draws.set(self.draws)
         try:
             with np.errstate(all="ignore"):
-                np.setbufsize(_SHORTEST_UNBUFFERED)  # It goes back with the errstate.
                 return self._run(callee, list(args)) if isinstance(callee, Closure) else callee(*args)
         finally:
             _omitted.reset(earlier_omitted)

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from relay.interp.halves import to_half, to_single
 from relay.interp.kernel import KERNELS, convert_array, kernels, unpack_int4
+from relay.interp.sequence import KernelSequence, Slot, pack_tuple
 from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import dtypes
 from relay.ir.attrs import Attrs
@@ -76,16 +77,12 @@ def bind_kernel(op: Op, attrs: Attrs, types: tuple[Type, ...], result: Type) -> 
     given = {tensor.dtype for ty in types for tensor in tensors_in(ty)}
     if not given.isdisjoint(dtypes.NIBBLES):
         compute = partial(_on_bytes, compute)
-    if given == {"float16"} and isinstance(compute, np.ufunc):
-        compute = partial(_on_singles, compute)
     if given == {"bool"} and compute in (np.negative, np.sign, np.subtract):
         compute = partial(compute, dtype=np.int8)  # NumPy has no such loops for bools.
     if op.declaration and op.declaration.reads_literals:
         compute = partial(_sized_by_values, op.declaration, attrs, compute)
     if not isinstance(result, TensorType):
         return lambda *args: _convert_result(compute(*args), result)
-    if result.dtype == "float16":
-        return lambda *args: to_half(np.asarray(compute(*args)))
     dtype = dtypes.to_numpy(result.dtype)
     return lambda *args: np.asarray(compute(*args), dtype)
 
@@ -94,11 +91,6 @@ def _sized_by_values(declaration: Declaration, attrs: Attrs, compute: Callable[.
     inputs = [arg.item() if is_tensor(arg) and not arg.shape else type_of(arg, OPAQUE) for arg in args]
     check_size(declaration.result_type(inputs, attrs))
     return compute(*args)
-
-
-def _on_singles(ufunc: np.ufunc, *args: Value) -> Value:
-    """NumPy's own float16 loops also compute in float32, but convert each element apart."""
-    return ufunc(*map(to_single, args))
 
 
 def _on_bytes(compute: Callable[..., Value], *args: Value) -> Value:
@@ -175,44 +167,37 @@ def _define(op: Op, attrs: Attrs, types: tuple[Type, ...], known: tuple[tuple[in
 @lru_cache(maxsize=1024)
 def _compile_composite(op: Op, attrs: Attrs, types: tuple[Type, ...], known: Any) -> Callable[..., Value]:
     inputs, _, body = _define(op, attrs, types, known)
-    return straight_line(inputs, body)
+    return _compile_straight_line(inputs, body)
 
 
 for _table in (OPERATORS, COMPOSITES, KERNELS):
     _table.on_replacement += (_define.cache_clear, _compile_composite.cache_clear)
 
 
-def straight_line(inputs: Sequence[Expr], body: Expr) -> Callable[..., Value]:
-    """Evaluates `body`, which has only constants, operator calls, tuples and projections, given values for `inputs`."""
-    steps = [(node, _action(node)) for node in post_order(body) if not isinstance(node, Op | Var)]
-    last_users = {child: node for node, _ in steps for child in node.children}
-
-    def evaluate(*args: Value) -> Value:
-        values = dict(zip(inputs, args))
-        for node, action in steps:
-            parts = node.operands
-            values[node] = action(*[values[part] for part in parts])
-            for part in parts:
-                if last_users[part] is node:
-                    values.pop(part, None)
-        return values[body]
-
-    return evaluate
+def _compile_straight_line(inputs: Sequence[Expr], body: Expr) -> Callable[..., Value]:
+    """What evaluates `body`, which has only constants, operator calls, tuples and projections, from its `inputs`."""
+    slots = {node: Slot(None) for node in inputs}
+    for node in post_order(body):
+        if node not in slots and not isinstance(node, Op):
+            slots[node] = _make_slot(node, [slots[operand] for operand in node.operands])
+    steps = [slot for slot in slots.values() if slot.compute]
+    sequence = KernelSequence([slots[node] for node in inputs], steps, [slots[body]])
+    return lambda *args: sequence.run(*args)[0]
 
 
-def _action(node: Expr) -> Callable[..., Value]:
-    if isinstance(node, Call):
-        return Operation(node).run
-    if isinstance(node, Constant):
-        array = node.array
-        return lambda: array
-    if isinstance(node, TupleGetItem):
-        return lambda fields: fields[node.index]
+def _make_slot(node: Expr, operands: list[Slot]) -> Slot:
+    match node:
+        case Call():
+            return Slot(None, Operation(node).run, operands)
+        case Constant():
+            return Slot(None, value=node.array)
+        case TupleGetItem():
+            return Slot(None, itemgetter(node.index), operands)
     assert isinstance(node, Tuple), node
-    return lambda *fields: fields
+    return Slot(None, pack_tuple, operands)
 
 
 def evaluate_constant(expr: Expr) -> Value:
-    """What `straight_line` gives for an expression with no inputs."""
+    """The value of an expression that has only constants, operator calls, tuples and projections."""
     with np.errstate(all="ignore"):
-        return straight_line((), expr)()
+        return _compile_straight_line((), expr)()

@@ -1,4 +1,1 @@
-"""The CPU target. It runs the reference kernels, but plans each straight run of operators once for each set of shapes.
-
-a region -> slots (`planning`) -> chains of elementwise operators (`chains`) -> a `program`
-"""
+"""The CPU target. It runs the reference kernels, and plans each straight run of them once for each set of shapes."""

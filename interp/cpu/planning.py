@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, MutableMapping, Sequence
-from functools import partial
 from math import prod
 from operator import itemgetter, methodcaller
 
-import numpy as np
-
-from relay.interp.cpu.chains import fuse_chains
-from relay.interp.cpu.program import KernelSequence, Slot
-from relay.interp.kernel import FRESH, POINTWISE, kernels, takes_out
+from relay.interp.kernel import kernels
 from relay.interp.operation import OPAQUE, Operation, bind_kernel
 from relay.interp.regions import Region
+from relay.interp.sequence import KernelSequence, Slot, pack_tuple
 from relay.interp.specialization import Input, Nest, Specializer, map_nest
 from relay.interp.values import Value, flatten, type_of
-from relay.interp.weights import remember
+from relay.ir.errors import RelayError
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.support.memory import pause_collector
@@ -24,8 +20,6 @@ from relay.ir.tensor import Array
 from relay.ir.traversal import reachable
 from relay.ir.types import TensorType, TupleType, Type, tensors_in
 
-_TINY = 1 << 8
-"""Elements in a result that is not worth writing over an operand."""
 _SMALL = 1 << 14
 """Elements in a fixed value that any plan can afford to keep, and that is told by its contents."""
 _FIRST_RUN_KEEPS = 64 << 20
@@ -40,13 +34,12 @@ class CpuPlan(Specializer[Slot]):
     @pause_collector()
     def __init__(self, region: Region, inputs: tuple[Nest[Input], ...], shared: MutableMapping[Hashable, Slot]) -> None:
         super().__init__(small=0)
-        self._shared, self._varying = shared, list[Slot]()
+        self._shared, self._steps = shared, list[Slot]()
         given = map_nest(self._receive, inputs)
         results = self.evaluate_region(region, given)
         self._outputs, self._held = list(map(self._join, results)), given
         # The program reads weights from their slots, and ignores the inputs that they come as.
         self._params = [Slot(None) if slot.is_fixed else slot for slot in flatten(given)]
-        self._steps = self._list_steps()
         read = dict.fromkeys([*(operand for slot in self._steps for operand in slot.operands), *self._outputs])
         self._fixed = [slot for slot in read if slot.is_fixed]
         unknown = (
@@ -59,21 +52,25 @@ class CpuPlan(Specializer[Slot]):
         return self._run
 
     def _run(self, args: Sequence[Value]) -> tuple[Value, ...]:
-        program = self._program
+        try:
+            program = self._program or self._make_program()
+            return tuple(program.run(*(flatten(tuple(args)) if tuple in map(type, args) else args)))
+        except MemoryError:
+            raise RelayError("out of memory") from None  # The runner finds its place.
+
+    def _make_program(self) -> KernelSequence:
         if self._is_frugal:
             self._is_frugal = False
-            program = fuse_chains(self._params, unknown_sources([*self._steps, *self._outputs]), self._outputs)
-        elif program is None:
-            _compute_fixed(self._fixed)
-            program = self._program = fuse_chains(self._params, self._steps, self._outputs)
-        return tuple(program.run(*(flatten(tuple(args)) if tuple in map(type, args) else args)))
+            return KernelSequence(self._params, _list_sources([*self._steps, *self._outputs]), self._outputs)
+        _compute_fixed(self._fixed)
+        self._program = KernelSequence(self._params, self._steps, self._outputs)
+        return self._program
 
     def _receive(self, given: Input) -> Slot:
         return Slot(given.type) if given.contents is None else self.make_constant(given.contents, given.type.dtype)
 
     def make_constant(self, array: Array, dtype: str) -> Slot:
-        slot = Slot(type_of(array, OPAQUE), is_fixed=True)
-        _keep(slot, array)
+        slot = Slot(type_of(array, OPAQUE), value=array, is_fixed=True)
         place = (array.__array_interface__["data"][0], array.strides, slot.type)
         return slot if array.size <= _SMALL else self._shared.setdefault(place, slot)
 
@@ -91,14 +88,12 @@ class CpuPlan(Specializer[Slot]):
         name, types = call.op.name, tuple(map(self.find_type, operands))
         if name in _IDLE_IF_TYPE_STAYS and ty is types[0]:
             return operands[0]
-        if name not in kernels() or _is_defined_alike(name, types):
+        if name not in kernels():
             return None
         compute = bind_kernel(call.op, call.attrs, types, ty)
         if name in _RESHAPES and isinstance(ty, TensorType):
             compute = methodcaller("reshape", ty.shape)
-        slot = Slot(ty, compute, list(map(self._join, operands)), name, name in POINTWISE, name in FRESH)
-        if slot.is_pointwise and _elements(ty) > _TINY and _can_write(kernels()[name], (ty, *types)):
-            slot.into = partial(kernels()[name], **call.attrs)
+        slot = Slot(ty, compute, list(map(self._join, operands)))
         assert call.op.declaration
         return self._split(self._add(slot, None if call.op.declaration.has_effect else (call.op, call.attrs)))
 
@@ -108,7 +103,7 @@ class CpuPlan(Specializer[Slot]):
     def _join(self, value: Nest[Slot]) -> Slot:
         if not isinstance(value, tuple):
             return value
-        return self._add(Slot(self.find_type(value), _tuple, list(map(self._join, value))), tuple)
+        return self._add(Slot(self.find_type(value), pack_tuple, list(map(self._join, value))), tuple)
 
     def _split(self, slot: Slot) -> Nest[Slot]:
         if not isinstance(slot.type, TupleType):
@@ -119,73 +114,34 @@ class CpuPlan(Specializer[Slot]):
 
     def _add(self, slot: Slot, function: Hashable = None) -> Slot:
         """`function` tells what the slot does with its operands, if it does nothing else."""
-        operands, size = slot.operands, _elements(slot.type)
+        operands, size = slot.operands, _count_elements(slot.type)
         if function is not None and all(each.is_fixed for each in operands):
             # A value that grows, as by broadcasting, would hold more memory than the weights that it comes from.
-            slot.is_fixed = size <= _SMALL or size <= sum(_elements(each.type) for each in operands)
+            slot.is_fixed = size <= _SMALL or size <= sum(_count_elements(each.type) for each in operands)
             if slot.is_fixed:
-                return self._shared.setdefault((function, *map(_identity, operands)), slot)
-        self._varying.append(slot)
+                return self._shared.setdefault((function, *map(_identify, operands)), slot)
+        self._steps.append(slot)
         return slot
-
-    def _list_steps(self) -> list[Slot]:
-        """Those that are not fixed. One that nothing reads is among them if it may fail."""
-        read, steps = set(self._outputs), []
-        for slot in reversed(self._varying):
-            if slot in read or not (slot.compute is _tuple or slot.operator == "ones_like"):
-                steps.append(slot)
-                read.update(slot.operands)
-        return steps[::-1]
 
 
 def _compute_fixed(fixed: Sequence[Slot]) -> None:
     """Gives these slots their values. What they are computed from is not kept."""
     if wanted := [slot for slot in fixed if slot.value is None]:
-        for slot, value in zip(wanted, fuse_chains([], unknown_sources(wanted), wanted).run()):
-            _keep(slot, value)
+        for slot, value in zip(wanted, KernelSequence([], _list_sources(wanted), wanted).run()):
+            slot.value = value
 
 
-def unknown_sources(slots: Sequence[Slot]) -> list[Slot]:
+def _list_sources(slots: Sequence[Slot]) -> list[Slot]:
     """The steps that must run for these slots to have values, in order."""
     order = reachable(slots, lambda slot: slot.operands if slot.value is None else ())
     return [slot for slot in order if slot.value is None and slot.compute]
 
 
-def _keep(slot: Slot, value: Value) -> None:
-    slot.value = value
-    for tensor in flatten(value):
-        remember(tensor)
-
-
-def _identity(slot: Slot) -> Hashable:
+def _identify(slot: Slot) -> Hashable:
     """The same in each plan, however much of it has been computed by then."""
-    is_small = isinstance(slot.value, np.ndarray) and slot.value.size <= _SMALL and slot.compute is None
+    is_small = slot.compute is None and slot.value.size <= _SMALL
     return (slot.type, slot.value.tobytes()) if is_small else slot
 
 
-def _elements(ty: Type | None) -> int:
+def _count_elements(ty: Type | None) -> int:
     return sum(prod(tensor.concrete_shape) for tensor in tensors_in(ty)) if ty else 0
-
-
-def _dtypes(types: Sequence[Type]) -> set[str]:
-    return {tensor.dtype for ty in types for tensor in tensors_in(ty)}
-
-
-def _are_wide_floats(types: Sequence[Type]) -> bool:
-    return _dtypes(types) in ({"float32"}, {"float64"})
-
-
-def _is_defined_alike(name: str, types: Sequence[Type]) -> bool:
-    """Whether an operator's definition, whose parts can be folded and chained, gives the bits that its kernel does."""
-    if name == "nn.batch_norm":
-        return _are_wide_floats(types)
-    return name in ("nn.bias_add", "nn.dropout") and len(_dtypes(types)) == 1
-
-
-def _can_write(kernel: Callable[..., Value], types: Sequence[Type]) -> bool:
-    is_on_integers = isinstance(kernel, np.ufunc) and _dtypes(types) in ({"int16"}, {"int32"}, {"int64"})
-    return is_on_integers or (takes_out(kernel) and _are_wide_floats(types))
-
-
-def _tuple(*fields: Value) -> Value:
-    return fields

@@ -8,24 +8,20 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from relay.interp.blocks import split_into_boxes
 from relay.interp.kernel import kernel
-from relay.interp.kernels import three_by_three
 from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import pad_array
 from relay.interp.kernels.products import prepare_factors, prepare_for_blas, result_dtype, round_sums
 from relay.interp.summation import make_accumulator, sum_axes
-from relay.interp.weights import cache_per_weight
 from relay.ir.limits import limits
 from relay.ir.ops.convolution import Convolution, ConvolutionTensor, plan_backward_weight, plan_convolution
+from relay.ir.ops.layout import ceil_divide
 from relay.ir.tensor import Array
 
 _PIECE_BYTES = 1 << 20
 """How much of the windows is copied out for one product, so that it is still in the cache when BLAS reads it."""
 _LEAST_POSITIONS = 1024
 """BLAS repacks the weights for each product, which pays only over this many positions."""
-_LONG_LOOP = 256
-"""NumPy runs an inner loop of so many elements at nearly its full speed."""
 
 
 def _plain(array: Array, arranged: ConvolutionTensor) -> Array:
@@ -60,11 +56,14 @@ def _windows(data: Array, plan: Convolution, positions: tuple[int, ...]) -> Arra
     return as_strided(data, shape, (*data.strides[:3], *between_taps, *between_positions))
 
 
-def _copy_windows(windows: Array) -> Array:
-    """A copy of overlapping windows. NumPy copies short rows twice as fast when it takes each for one element."""
-    if windows.strides[-1] != windows.itemsize:
-        return windows.copy()
-    return windows.view(f"V{windows.shape[-1] * windows.itemsize}").copy().view(windows.dtype)
+def _split_into_boxes(shape: tuple[int, ...], most: int) -> Iterator[tuple[slice, ...]]:
+    """Cuts an index space into boxes of at most `most` elements, each of which is one run in row-major order."""
+    cut = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
+    step = ceil_divide(shape[cut], ceil_divide(shape[cut], most // math.prod(shape[cut + 1 :])))
+    for outer in np.ndindex(shape[:cut]):
+        for start in range(0, shape[cut], step):
+            box = [*(slice(index, index + 1) for index in outer), slice(start, start + step)]
+            yield (*box, *[slice(None)] * (len(shape) - len(box)))
 
 
 def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...], Array]]:
@@ -73,85 +72,28 @@ def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...]
     Each comes with the index of its part of the grouped result.
     """
     positions, taps = _static(plan.result.shape[2:]), _taps(plan)
-    if wraps := plan.window == three_by_three.WINDOW and data.size and data.shape[-1] <= _LEAST_POSITIONS:
-        windows = three_by_three.view_wrapping_windows(_split_groups(data, plan.groups))
-    else:
-        data = pad_array(data, [(axis.before, axis.after) for axis in plan.window])
-        windows = _windows(_split_groups(data, plan.groups), plan, positions)
+    data = pad_array(data, [(axis.before, axis.after) for axis in plan.window])
+    windows = _windows(_split_groups(data, plan.groups), plan, positions)
     if not windows.size:
         return
     height = windows.shape[2] * math.prod(taps)
     most = max(_LEAST_POSITIONS, _PIECE_BYTES // (height * data.itemsize))
-    for samples, groups, *box in split_into_boxes((len(data), plan.groups, *positions), most):
+    for samples, groups, *box in _split_into_boxes((len(data), plan.groups, *positions), most):
         piece = windows[samples, groups, *[slice(None)] * (1 + len(taps)), *box]
-        if wraps:
-            piece = _copy_windows(piece.reshape(*piece.shape[:-2], -1)).reshape(piece.shape)
-            three_by_three.clear_sides(piece)
-        elif math.prod(taps) > 1:
-            piece = _copy_windows(piece)
         yield (samples, groups, slice(None), *box), prepare_for_blas(piece.reshape(*piece.shape[:2], height, -1))
-
-
-def _matrices(weight: Array, arranged: ConvolutionTensor, shape: tuple[int, int, int]) -> Array:
-    return prepare_for_blas(_plain(weight, arranged).reshape(shape))
-
-
-def _by_tap(weight: Array, arranged: ConvolutionTensor, terms: int) -> Array:
-    """A row for each tap and input channel of a group, and a column for each output channel."""
-    plain = _plain(weight, arranged)
-    return prepare_for_blas(plain.transpose(*range(2, plain.ndim), 1, 0).reshape(terms, len(plain)))
-
-
-def _each_channel(windows: Array, weight: Array, rank: int) -> Array:
-    """The depthwise sums of (N, *positions, *taps, C) windows. These would be tiny products for BLAS."""
-    width, channels, taps = windows.shape[rank], windows.shape[-1], list(range(rank))
-    weight = weight.reshape(windows.shape[rank + 1 :])
-    if channels < _LONG_LOOP and windows.strides[rank] == channels * windows.itemsize:
-        rows = np.moveaxis(windows, rank, -2)  # A whole row of the image can be the inner loop.
-        windows, weight = rows.reshape(*rows.shape[:-2], width * channels), np.tile(weight, width)
-    return np.einsum(windows, [..., *taps, rank], weight, [*taps, rank], [..., rank])
-
-
-def _channels_last(data: Array, weight: Array, plan: Convolution) -> Array:
-    """(N, *positions, O) from (N, ..., C) data, with one group or a group for each channel. The weight is `_by_tap`."""
-    data = pad_array(np.ascontiguousarray(data), [*((axis.before, axis.after) for axis in plan.window), (0, 0)])
-    batch, channels, *positions = _static(plan.result.shape)
-    rank, inputs = len(positions), data.shape[-1]
-    if all(axis.size == axis.stride == 1 for axis in plan.window) and plan.groups == 1:
-        return (data.reshape(-1, inputs) @ weight).reshape(batch, *positions, channels)
-    windows = _windows(data.transpose(0, -1, *range(1, rank + 1))[:, None], plan, tuple(positions))[:, 0]
-    windows = windows.transpose(0, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank), 1)
-    if plan.groups > 1:
-        return _each_channel(windows, weight, rank).reshape(batch, *positions, channels)
-    result = np.empty((batch, *positions, channels), data.dtype)
-    for box in split_into_boxes(
-        result.shape[:-1], max(_LEAST_POSITIONS, _PIECE_BYTES // (len(weight) * data.itemsize))
-    ):
-        np.matmul(_copy_windows(windows[box]).reshape(-1, len(weight)), weight, out=result[box].reshape(-1, channels))
-    return result
 
 
 _planned = lru_cache(maxsize=1024)(plan_convolution)
 
 
-@kernel("nn.conv1d", "nn.conv2d", "nn.conv3d", fresh=True)
+@kernel("nn.conv1d", "nn.conv2d", "nn.conv3d")
 def convolve(data: Array, weight: Array, *, out_dtype: str, **attrs: Any) -> Array:
     plan, dtype = _planned(data.shape, weight.shape, **attrs), result_dtype(data, out_dtype)
     data, shape = _plain(data, plan.data), _static(plan.result.shape)
     terms = data.shape[1] // plan.groups * math.prod(_taps(plan))
-    is_depthwise = plan.groups == data.shape[1] == shape[1]
-    if plan.data.layout.endswith("C") and (plan.groups == 1 or is_depthwise) and data.size and math.prod(shape):
-        data = data.transpose(0, *range(2, data.ndim), 1)
-        result = _channels_last(
-            *prepare_factors(data, cache_per_weight(_by_tap, weight, plan.weight, terms), terms, dtype, 0), plan
-        )
-        return _store_result(result.transpose(0, -1, *range(1, data.ndim - 1)), plan.result, dtype)
-    weight = cache_per_weight(_matrices, weight, plan.weight, (plan.groups, shape[1] // plan.groups, terms))
-    data, weight = prepare_factors(data, weight, terms, dtype, -1)
-    is_usual = plan.window == three_by_three.WINDOW and plan.groups == 1 and data.size
-    if is_usual and three_by_three.gains_by_rows(data, shape[1]):
-        return _store_result(three_by_three.convolve_by_rows(data, weight[0]), plan.result, dtype)
-    result = _split_groups((np.empty if terms else np.zeros)(shape, data.dtype), plan.groups)
+    data, weight = prepare_factors(data, _plain(weight, plan.weight), terms, dtype)
+    weight = prepare_for_blas(weight.reshape(plan.groups, shape[1] // plan.groups, terms))
+    result = _split_groups(np.zeros(shape, data.dtype), plan.groups)
     for index, columns in _columns(data, plan):
         part = result[index]
         np.matmul(weight[index[1]], columns, out=part.reshape(*part.shape[:3], columns.shape[-1]))

@@ -1,16 +1,14 @@
 """Elementwise kernels."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 
-from relay.interp.kernel import convert_array, is_float, kernel, widen_float, with_out
+from relay.interp.kernel import convert_array, is_float, kernel, widen_float
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.tensor import Array
-
-_pointwise = partial(kernel, pointwise=True)
 
 _UFUNCS = {
     "abs": np.abs,
@@ -98,20 +96,20 @@ def round_half_away(data: Array) -> Array:
 
 
 for _name, _ufunc in _UFUNCS.items():
-    _pointwise(_name)(_ufunc)
+    kernel(_name)(_ufunc)
 for _name, _ufunc in _BITWISE.items():
-    _pointwise(_name)(_on_bits(_ufunc))
+    kernel(_name)(_on_bits(_ufunc))
 for _name, _function in _REAL_FUNCTIONS.items():
-    _pointwise(_name)(_on_reals(_function))
-_pointwise("ceil")(_make_rounding_kernel(np.ceil))
-_pointwise("floor")(_make_rounding_kernel(np.floor))
-_pointwise("round")(_make_rounding_kernel(round_half_away))
-_pointwise("trunc")(_make_rounding_kernel(np.trunc))
-_pointwise("ones_like")(np.ones_like)
-_pointwise("zeros_like")(np.zeros_like)
+    kernel(_name)(_on_reals(_function))
+kernel("ceil")(_make_rounding_kernel(np.ceil))
+kernel("floor")(_make_rounding_kernel(np.floor))
+kernel("round")(_make_rounding_kernel(round_half_away))
+kernel("trunc")(_make_rounding_kernel(np.trunc))
+kernel("ones_like")(np.ones_like)
+kernel("zeros_like")(np.zeros_like)
 
 
-@_pointwise("copy")
+@kernel("copy")
 def copy(data: Array) -> Array:
     return data
 
@@ -121,36 +119,35 @@ def _check_divisor(rhs: Array) -> None:
         raise RelayError("integer division by zero")
 
 
-@_pointwise("divide")
-@with_out
-def divide(lhs: Array, rhs: Array, *, out: Array | None = None) -> Array:
-    return np.divide(widen_float(lhs), widen_float(rhs), out=out) if is_float(lhs) else trunc_divide(lhs, rhs)
+@kernel("divide")
+def divide(lhs: Array, rhs: Array) -> Array:
+    return np.divide(widen_float(lhs), widen_float(rhs)) if is_float(lhs) else trunc_divide(lhs, rhs)
 
 
-@_pointwise("trunc_divide")
+@kernel("trunc_divide")
 def trunc_divide(lhs: Array, rhs: Array) -> Array:
     return np.trunc(np.divide(lhs, rhs)) if is_float(lhs) else (lhs - mod(lhs, rhs)) // rhs
 
 
-@_pointwise("floor_divide")
+@kernel("floor_divide")
 def floor_divide(lhs: Array, rhs: Array) -> Array:
     _check_divisor(rhs)
     return np.floor(np.divide(lhs, rhs)) if is_float(lhs) else np.floor_divide(lhs, rhs)
 
 
-@_pointwise("mod", "trunc_mod")
+@kernel("mod", "trunc_mod")
 def mod(lhs: Array, rhs: Array) -> Array:
     _check_divisor(rhs)
     return np.fmod(lhs, rhs)
 
 
-@_pointwise("floor_mod")
+@kernel("floor_mod")
 def floor_mod(lhs: Array, rhs: Array) -> Array:
     _check_divisor(rhs)
     return np.mod(lhs, rhs)
 
 
-@_pointwise("power")
+@kernel("power")
 def power(lhs: Array, rhs: Array) -> Array:
     if is_float(lhs):
         return np.power(widen_float(lhs), widen_float(rhs))
@@ -158,16 +155,13 @@ def power(lhs: Array, rhs: Array) -> Array:
     return np.where(rhs < 0, (np.abs(lhs) == 1) * np.power(lhs, rhs & 1), np.power(lhs, np.maximum(rhs, 0)))
 
 
-@_pointwise("nn.relu")
-@with_out
-def relu(data: Array, *, out: Array | None = None) -> Array:
+@kernel("nn.relu")
+def relu(data: Array) -> Array:
     # With a scalar, NumPy's `clip` has a vectorised loop and its `maximum` has not.
-    return (
-        widen_float(data).clip(0, np.inf, out=out) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
-    )
+    return widen_float(data).clip(0, np.inf) if data.dtype.kind == "f" else np.maximum(data, data.dtype.type(0))
 
 
-@_pointwise("nn.leaky_relu")
+@kernel("nn.leaky_relu")
 def leaky_relu(data: Array, *, alpha: float) -> Array:
     data, slope = widen_float(data), widen_float(np.array(alpha).astype(data.dtype))
     return np.where(data > 0, data, data * slope)
@@ -181,25 +175,19 @@ def _integer_bounds(dtype: np.dtype, a_min: float, a_max: float) -> tuple[Array,
     return None if (least, greatest) == (low, high) else (dtype.type(least), dtype.type(max(least, greatest)))
 
 
-@_pointwise("clip")
-@with_out
-def clip(data: Array, *, a_min: float, a_max: float, out: Array | None = None) -> Array:
+@kernel("clip")
+def clip(data: Array, *, a_min: float, a_max: float) -> Array:
     if data.dtype.kind in "iu":
         bounds = _integer_bounds(data.dtype, a_min, a_max)
-        return data.clip(*bounds, out=out) if bounds else np.positive(data, out=out)
+        return data.clip(*bounds) if bounds else data
     least, greatest = data.dtype.type(a_min), data.dtype.type(a_max)
-    return widen_float(data).clip(
-        least, np.maximum(least, greatest), out=out
-    )  # Where the bounds cross, the lower wins.
+    return widen_float(data).clip(least, np.maximum(least, greatest))  # Where the bounds cross, the lower wins.
 
 
-@_pointwise("cast")
+@kernel("cast")
 def cast(data: Array, *, dtype: str) -> Array:
     if is_float(data) and dtypes.is_integer(dtype) and dtypes.bits(dtype) < 64:
-        # From an integer that holds the value, it wraps alike on every processor. Going to int32 is vectorised.
-        data = widen_float(data)
-        fits = data.size > 256 and data.min() > -(2**31) and data.max() < 2**31
-        data = data.astype(np.int32 if fits else np.int64)
+        data = widen_float(data).astype(np.int64)  # From an integer that holds the value, it wraps alike everywhere.
     return convert_array(data, dtype)
 
 
@@ -208,11 +196,11 @@ def cast_like(data: Array, dtype_like: Array) -> Array:
     return cast(data, dtype=dtypes.from_numpy(dtype_like.dtype))
 
 
-@_pointwise("reinterpret")
+@kernel("reinterpret")
 def reinterpret(data: Array, *, dtype: str) -> Array:
     return data if dtype in dtypes.NIBBLES else data.view(dtypes.to_numpy(dtype))
 
 
-@_pointwise("where")
+@kernel("where")
 def where(condition: Array, x: Array, y: Array) -> Array:
     return np.where(convert_array(condition, "bool"), x, y)

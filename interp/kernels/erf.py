@@ -6,8 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from relay.interp.blocks import BLOCK
-from relay.interp.kernel import kernel, with_out
+from relay.interp.kernel import kernel
 from relay.interp.kernels.elementwise import to_float
 from relay.ir.tensor import Array
 
@@ -15,6 +14,8 @@ from relay.ir.tensor import Array
 _TANH_FIT = (1.1283792, 0.102769054, -0.00019183074, -0.0006197847, 8.763734e-05, -5.6684767e-06, 1.4185227e-07)
 
 _NODES_PER_UNIT, _TAYLOR_TERMS, _ROUNDS_TO_ONE = 64, 9, 6
+_PIECE = 1 << 16
+"""Elements that are computed at once. Each float64 takes a copy of its Taylor coefficients."""
 
 
 def _polynomial(coefficients: Sequence[float] | Array, x: Array) -> Array:
@@ -26,10 +27,8 @@ def _polynomial(coefficients: Sequence[float] | Array, x: Array) -> Array:
     return result
 
 
-def _single(x: Array, out: Array) -> None:
-    argument = _polynomial(_TANH_FIT, np.square(x))
-    argument *= x
-    np.tanh(argument, out=out)
+def _single(x: Array) -> Array:
+    return np.tanh(x * _polynomial(_TANH_FIT, np.square(x)))
 
 
 @cache
@@ -42,19 +41,15 @@ def _taylor_table() -> Array:
     return np.array(rows)
 
 
-def _double(x: Array, out: Array) -> None:
+def _double(x: Array) -> Array:
     size = np.minimum(np.abs(x), _ROUNDS_TO_ONE)
     node = np.floor(np.nan_to_num(size) * _NODES_PER_UNIT + 0.5)
     coefficients = _taylor_table().take(node.astype(np.intp), axis=1)
-    np.copysign(_polynomial(coefficients, size - node / _NODES_PER_UNIT), x, out=out)
+    return np.copysign(_polynomial(coefficients, size - node / _NODES_PER_UNIT), x)
 
 
-@kernel("erf", "fast_erf", pointwise=True)
-@with_out
-def erf(data: Array, *, out: Array | None = None) -> Array:
-    flat = to_float(data).reshape(-1)
-    result = np.empty_like(flat) if out is None else out.reshape(-1)
-    evaluate = _single if flat.dtype == np.float32 else _double
-    for start in range(0, flat.size, BLOCK):
-        evaluate(flat[start : start + BLOCK], result[start : start + BLOCK])
-    return result.reshape(data.shape)
+@kernel("erf", "fast_erf")
+def erf(data: Array) -> Array:
+    flat = to_float(data).ravel()
+    pieces = np.split(flat, range(_PIECE, flat.size, _PIECE))
+    return np.concatenate(list(map(_single if flat.dtype == np.float32 else _double, pieces))).reshape(data.shape)

@@ -1,12 +1,7 @@
-"""Direct forms of some composite layers: faster, since each works in one array, or stricter about their inputs."""
-
-from collections.abc import Callable
-from functools import partial
-from typing import Any
+"""Direct forms of some composite layers, which round a narrow float only once or are stricter about their inputs."""
 
 import numpy as np
 
-from relay.interp.blocks import WORTH_SHARING, Box, block_size, for_each, split_into_boxes
 from relay.interp.kernel import is_float, kernel, widen_float
 from relay.interp.kernels.elementwise import to_float
 from relay.interp.summation import sum_axes
@@ -53,26 +48,9 @@ def batch_norm(
     return result, moving_mean, moving_var
 
 
-def _by_rows(normalize: Callable[[Array], Array], data: Array, axis: int) -> Array:
-    """`normalize(data)`, which works along `axis`. Where that is innermost, a large tensor is taken block by block."""
-    if data.size < WORTH_SHARING or axis % data.ndim != data.ndim - 1 or not data.flags.c_contiguous:
-        return normalize(data)
-    result = np.empty(data.shape, to_float(data[..., :0]).dtype)
-
-    def fill(box: Box) -> None:
-        result[box] = normalize(data[box])
-
-    for_each(split_into_boxes(data.shape, max(block_size(data.size), data.shape[-1])), fill, data.size)
-    return result
-
-
-@kernel("nn.layer_norm", fresh=True)
-def layer_norm(data: Array, gamma: Array, beta: Array, **attrs: Any) -> Array:
-    return _by_rows(partial(_layer_norm, gamma, beta, **attrs), data, attrs["axis"])
-
-
-def _layer_norm(
-    gamma: Array, beta: Array, data: Array, *, axis: int, epsilon: float, center: bool, scale: bool
+@kernel("nn.layer_norm")
+def layer_norm(
+    data: Array, gamma: Array, beta: Array, *, axis: int, epsilon: float, center: bool, scale: bool
 ) -> Array:
     data, length = _floats(data), data.shape[axis]
     result = data - sum_axes(data, [axis], keepdims=True) / length
@@ -90,12 +68,8 @@ def _below_peak(data: Array, axis: int) -> Array:
     return data - data.max(axis, keepdims=True, initial=-np.inf)
 
 
-@kernel("nn.softmax", "nn.fast_softmax", fresh=True)
+@kernel("nn.softmax", "nn.fast_softmax")
 def softmax(data: Array, *, axis: int) -> Array:
-    return _by_rows(partial(_softmax, axis=axis), data, axis)
-
-
-def _softmax(data: Array, axis: int) -> Array:
     result = _below_peak(data, axis)
     np.exp(result, out=result)
     result /= sum_axes(result, [axis], keepdims=True)

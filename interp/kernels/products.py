@@ -6,25 +6,12 @@ import numpy as np
 
 from relay.interp.kernel import convert_array, kernel, widen_float
 from relay.interp.kernels.elementwise import cast
-from relay.interp.weights import cache_per_weight
 from relay.ir import dtypes
 from relay.ir.tensor import Array
-
-_WORTH_PACKING = 1 << 20
-"""Multiplications in a product. In smaller ones, the layout of a factor may change the order of BLAS's sums."""
 
 
 def _magnitude(integers: Array) -> int:
     return max(int(integers.max(initial=0)), -int(integers.min(initial=0)))
-
-
-def _greatest_total(integers: Array, axis: int) -> int:
-    """The greatest sum of magnitudes along an axis."""
-    return int(np.abs(integers, dtype=np.int64).sum(axis).max(initial=0))
-
-
-def _as_float(array: Array, dtype: str) -> Array:
-    return widen_float(cast(array, dtype=dtype))
 
 
 def _as_integer(array: Array, dtype: str) -> Array:
@@ -32,22 +19,17 @@ def _as_integer(array: Array, dtype: str) -> Array:
     return array if np.can_cast(array.dtype, dtypes.to_numpy(dtype)) else cast(array, dtype=dtype)
 
 
-def prepare_factors(data: Array, weight: Array, terms: int, dtype: str, axis: int | None = None) -> tuple[Array, Array]:
+def prepare_factors(data: Array, weight: Array, terms: int, dtype: str) -> tuple[Array, Array]:
     """Both arrays in the fastest dtype in which sums of `terms` products are right for a result of `dtype`.
 
-    NumPy has BLAS only for floats, and those hold integers exactly while no partial sum outgrows the significand. If
-    the sums run along one `axis` of `weight`, that gives a closer bound.
+    NumPy has BLAS only for floats, and those hold integers exactly while no partial sum outgrows the significand.
     """
     if dtypes.is_float(dtype):
-        if data.dtype == weight.dtype == dtype and data.itemsize >= 4:
-            return data, weight
-        return cache_per_weight(_as_float, data, dtype), cache_per_weight(_as_float, weight, dtype)
+        return widen_float(cast(data, dtype=dtype)), widen_float(cast(weight, dtype=dtype))
     data, weight = _as_integer(data, dtype), _as_integer(weight, dtype)
-    greatest, total = _magnitude(data), cache_per_weight(_magnitude, weight) * terms
-    if axis is not None and 2**24 < greatest * total <= 2**53:
-        total = cache_per_weight(_greatest_total, weight, axis)
-    exact = np.float32 if greatest * total <= 2**24 else np.float64 if greatest * total <= 2**53 else np.int64
-    return data.astype(exact), cache_per_weight(np.ndarray.astype, weight, exact)
+    greatest = _magnitude(data) * _magnitude(weight) * terms
+    exact = np.float32 if greatest <= 2**24 else np.float64 if greatest <= 2**53 else np.int64
+    return data.astype(exact), weight.astype(exact)
 
 
 def round_sums(sums: Array, dtype: str) -> Array:
@@ -70,29 +52,24 @@ def prepare_for_blas(matrices: Array) -> Array:
 def _product(lhs: Array, rhs: Array, out_dtype: str) -> Array:
     """`lhs @ rhs`, where `rhs` is one matrix or has a matrix for each of `lhs`."""
     dtype = result_dtype(lhs, out_dtype)
-    rows = math.prod(lhs.shape[:-1])
-    if rhs.ndim == 2 and min(rows, *rhs.shape) > 1 and rows * rhs.size > _WORTH_PACKING and not rhs.flags.c_contiguous:
-        rhs = cache_per_weight(np.ascontiguousarray, rhs, optional=True)  # BLAS takes up a row-major matrix faster.
-    lhs, rhs = prepare_factors(lhs, rhs, lhs.shape[-1], dtype, -2)
-    if rhs.ndim > 2 or not lhs.size:
-        return round_sums(np.matmul(prepare_for_blas(lhs), prepare_for_blas(rhs)), dtype)
-    stacked = lhs.reshape(rows, -1)  # One large product is faster than many small ones.
-    return round_sums(np.matmul(prepare_for_blas(stacked), prepare_for_blas(rhs)), dtype).reshape(
-        *lhs.shape[:-1], rhs.shape[-1]
-    )
+    shape = (*lhs.shape[:-1], rhs.shape[-1])
+    if rhs.ndim == 2:
+        lhs = lhs.reshape(math.prod(shape[:-1]), len(rhs))  # One large product is faster than many small ones.
+    sums = np.matmul(*map(prepare_for_blas, prepare_factors(lhs, rhs, lhs.shape[-1], dtype)))
+    return round_sums(sums.reshape(shape) if rhs.ndim == 2 else sums, dtype)
 
 
-@kernel("nn.dense", fresh=True)
+@kernel("nn.dense")
 def dense(data: Array, weight: Array, *, units: int | None, out_dtype: str) -> Array:
     return _product(data, weight.T, out_dtype)
 
 
-@kernel("nn.matmul", fresh=True)
+@kernel("nn.matmul")
 def matmul(a: Array, b: Array, *, units: int | None, out_dtype: str, transpose_a: bool, transpose_b: bool) -> Array:
     return _product(a.mT if transpose_a else a, b.mT if transpose_b else b, out_dtype)
 
 
-@kernel("nn.batch_matmul", fresh=True)
+@kernel("nn.batch_matmul")
 def batch_matmul(a: Array, b: Array, *, out_dtype: str, transpose_a: bool, transpose_b: bool) -> Array:
     is_shared = len(b) == 1 or (len(a) == len(b) > 0 and b.strides[0] == 0)  # Imports broadcast a weight to the batch.
     b = b[0] if is_shared else b
