@@ -28,54 +28,21 @@ def as_float(array: Array) -> Array:
     return widen_float(array) if is_float(array) else array.astype(np.float32)
 
 
-def interpolate(images: Array, image: Array | int, axes: Sequence[list[Tap]], *, zeros_outside: bool = False) -> Array:
+def interpolate(images: Array, image: Array | int, axes: Sequence[list[Tap]]) -> Array:
     """Samples `images[image]`, given the taps along each spatial axis. The image's index and the taps broadcast.
 
-    The result has their shape, and then the channels. Edge pixels extend outwards, unless there are `zeros_outside`.
+    The result has their shape, and then the channels. Edge pixels extend outwards.
     """
     extents = images.shape[1:-1]
 
     def term(corner: Sequence[Tap]) -> Array:
         values = images[image, *(clamp_pixel(tap.pixel, extent) for tap, extent in zip(corner, extents))]
-        if zeros_outside:
-            inside = math.prod(is_within(tap.pixel, 0, extent - 1) for tap, extent in zip(corner, extents))
-            values[np.broadcast_to(inside == 0, values.shape[:-1])] = 0
         if all(len(terms) == 1 for terms in axes):
             return values
         return as_float(values) * np.expand_dims(math.prod(tap.weight for tap in corner), -1)
 
     first, *others = product(*axes)
     return sum(map(term, others), term(first))
-
-
-def _padded_position(position: Array, extent: int, padding_mode: str, align_corners: bool) -> Array:
-    """The place inside the image that `position` stands for."""
-    if padding_mode == "zeros":
-        return position
-    if padding_mode == "reflection":
-        low, span = (0, max(extent - 1, 1)) if align_corners else (-0.5, extent)
-        offset = abs(position - low) % (2 * span)
-        position = low + np.minimum(offset, 2 * span - offset)
-    return position.clip(0, extent - 1)
-
-
-@kernel("image.grid_sample")
-def grid_sample(data: Array, grid: Array, *, method: str, layout: str, padding_mode: str, align_corners: bool) -> Array:
-    def axis_taps(coordinate: Array, extent: int) -> list[Tap]:
-        position = (coordinate + 1) * (extent - 1) / 2 if align_corners else (coordinate + 1) * extent / 2 - 0.5
-        if method != "bicubic":
-            padded = _padded_position(position, extent, padding_mode, align_corners)
-            return compute_taps(padded, method, rounding="round_to_even")
-        # A cubic reaches past the edge even from inside, so each of its pixels is padded.
-        terms = compute_taps(position, method, alpha=-0.75)
-        return [Tap(_padded_position(pixel, extent, padding_mode, align_corners), weight) for pixel, weight in terms]
-
-    rank = grid.shape[1]
-    working = "NDHWC" if rank == 3 else "NHWC"
-    images = np.ascontiguousarray(relayout(data, layout, working))
-    axes = list(map(axis_taps, widen_float(grid).swapaxes(0, 1)[::-1], images.shape[1:-1]))
-    image = np.arange(len(images)).reshape(len(images), *(1,) * rank)
-    return relayout(interpolate(images, image, axes, zeros_outside=padding_mode == "zeros"), working, layout)
 
 
 def _image_indices(indices: Array, images: Array) -> Array:

@@ -8,6 +8,7 @@ from support import apply, assert_close
 from torch.nn import functional
 
 import relay
+from relay.testing import check_grad
 
 
 def normal(rng, *shape):
@@ -66,6 +67,28 @@ def test_correlation_matches_pytorch(size, reach, stride1, stride2, is_multiply)
     want = functional.avg_pool2d(functional.pad(pixels, (-reach,) * 4), size, stride1).numpy()
     attrs = {"kernel_size": size, "max_displacement": reach, "stride1": stride1, "stride2": stride2}
     assert_close(apply("nn.correlation", *images, padding=[2, 1], is_multiply=is_multiply, **attrs), want)
+
+
+CALLS = [
+    ("nn.deformable_conv2d", [(1, 2, 4, 4), (1, 16, 3, 2), (3, 2, 2, 2)], {"deformable_groups": 2, "strides": [1, 2]}),
+    ("image.dilation2d", [(1, 2, 4, 5), (2, 2, 2)], {"dilations": [1, 2], "padding": [1]}),
+    ("nn.correlation", [(1, 2, 5, 4)] * 2, {"kernel_size": 3, "padding": [1]}),
+]
+
+
+@pytest.mark.parametrize("target", ["native", "cuda-sim"])
+@pytest.mark.parametrize(("name", "shapes", "attrs"), CALLS)
+def test_they_compile(name, shapes, attrs, target, caplog):
+    inputs = [normal(np.random.default_rng(seed), *shape) for seed, shape in enumerate(shapes)]
+    assert_close(apply(name, *inputs, target=target, **attrs), apply(name, *inputs, **attrs))
+    assert not caplog.records  # Nothing is left to NumPy.
+
+
+@pytest.mark.parametrize(("name", "shapes", "attrs"), CALLS)
+def test_gradients_match_finite_differences(name, shapes, attrs):
+    params = [relay.var(f"x{n}", shape=shape, dtype="float64") for n, shape in enumerate(shapes)]
+    inputs = [np.random.default_rng(seed).standard_normal(shape) for seed, shape in enumerate(shapes)]
+    check_grad(relay.Function(params, relay.Call(relay.Op.get(name), params, attrs)), inputs)
 
 
 @pytest.mark.parametrize(

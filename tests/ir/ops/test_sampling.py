@@ -28,6 +28,33 @@ def test_grid_sample_matches_pytorch(rank, method, padding_mode, align_corners):
     assert_close(apply("image.grid_sample", x, grid, method=method, layout="NC" + "DHW"[-rank:], **attrs), want)
 
 
+@pytest.mark.parametrize("target", ["native", "cuda-sim"])
+@pytest.mark.parametrize(
+    ("method", "padding_mode"), [("nearest", "border"), ("bilinear", "zeros"), ("bicubic", "reflection")]
+)
+def test_grid_sample_compiles(method, padding_mode, target, caplog):
+    rng = np.random.default_rng(0)
+    x, grid = rng.standard_normal((2, 3, 5, 5), "float32"), rng.integers(-12, 13, (2, 2, 4, 6)).astype("float32") / 8
+    want = functional.grid_sample(torch.tensor(x), torch.tensor(grid).movedim(1, -1), method, padding_mode, True)
+    assert_close(apply("image.grid_sample", x, grid, method=method, padding_mode=padding_mode, target=target), want)
+    assert not caplog.records  # Nothing is left to NumPy.
+
+
+@pytest.mark.parametrize("batch", ["2", "?"])
+@pytest.mark.parametrize("padding_mode", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("method", ["bilinear", "bicubic"])
+def test_the_gradient_of_grid_sample_matches_pytorch(method, padding_mode, batch):
+    rng = np.random.default_rng(0)
+    inputs = rng.standard_normal((2, 3, 4, 5)), rng.uniform(-1.5, 1.5, (2, 2, 3, 2))
+    x, grid = (torch.tensor(each, requires_grad=True) for each in inputs)
+    functional.grid_sample(x, grid.movedim(1, -1), method, padding_mode, True).sum().backward()
+    function = relay.parse_expr(f"""fn (%x: Tensor[({batch}, 3, 4, 5), float64], %grid: Tensor[(2, 2, 3, 2), float64]) {{
+      image.grid_sample(%x, %grid, method="{method}", padding_mode="{padding_mode}")
+    }}""")
+    _, gradients = relay.create_executor().evaluate(relay.transform.gradient(function))(*inputs)
+    assert_close(gradients, (x.grad, grid.grad))
+
+
 def test_zero_padding_does_not_read_the_edge():
     image, grid = np.full((1, 1, 2, 2), np.inf, "float32"), np.full((1, 2, 1, 1), 1e30, "float32")
     assert apply("image.grid_sample", image, grid).item() == 0
