@@ -12,7 +12,7 @@ from relay.interp.backend import Backend, is_volatile
 from relay.interp.code import APPLY, BRANCH, CALL, CLOSE, JUMP, MATCH, RETURN, Code, Compiler, Instruction, PendingStep
 from relay.interp.draws import Draws, current_draws
 from relay.interp.values import Closure, DataValue, Value
-from relay.ir.errors import RelayError, RelayRuntimeError
+from relay.ir.errors import RelayError, RelayInternalError, RelayRuntimeError
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Constructor, Expr, GlobalVar, OmittedConstant
@@ -140,6 +140,8 @@ class Machine:
                         steps, position, frame, target = callers.pop()
                     frame[target] = result
                     del callee, result
+        except RelayInternalError as error:
+            raise error.at(node.span) from error.__cause__
         except RelayError as error:
             raise RelayRuntimeError(error.message, error.span or node.span) from error.__cause__
         except MemoryError:

@@ -1,5 +1,6 @@
 """Applies one operator to arrays: checks their shapes by its type rule, then runs its kernel or its expansion."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache, partial
 from operator import itemgetter
@@ -13,18 +14,17 @@ from relay.interp.values import Value, is_tensor, type_of
 from relay.ir import dtypes
 from relay.ir.attrs import Attrs
 from relay.ir.composite import COMPOSITES, composites, expand
-from relay.ir.declaration import ARITHMETIC_FAULTS, Declaration
-from relay.ir.errors import RelayError
+from relay.ir.declaration import Declaration
+from relay.ir.errors import SLIPS, RelayError
 from relay.ir.limits import limits
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem, Var
 from relay.ir.op import OPERATORS, Op, UnknownOp
 from relay.ir.traversal import post_order
 from relay.ir.types import IncompleteType, TensorType, TupleType, Type, tensors_in
 
-FAULTS = (RelayError, TypeError, *ARITHMETIC_FAULTS)
-"""What a kernel raises for inputs that make no sense."""
 OPAQUE = IncompleteType()
 """The type of a value that is neither a tensor nor a tuple."""
+_MOST_AXES, _MOST_PLACES = 64, 1 << 48
 
 
 class Operation:
@@ -45,8 +45,8 @@ class Operation:
             plan = self.plan = signature, self._specialize(args)
         try:
             return plan[1](*args)
-        except FAULTS as error:
-            raise fault_of(self.op.name, error) from error
+        except (RelayError, *SLIPS) as error:
+            get_runnable_declaration(self.op).raise_fault(error, RelayError)
 
     def _specialize(self, args: Sequence[Value]) -> Callable[..., Value]:
         types = tuple([type_of(arg, OPAQUE) for arg in args])
@@ -54,10 +54,6 @@ class Operation:
         if self.op.name in kernels():
             return bind_kernel(self.op, self.attrs, types, result)
         return partial(_run_composite, self.op, self.attrs, types)
-
-
-def fault_of(name: str, error: Exception) -> RelayError:
-    return RelayError(f"{name}: {str(error).removeprefix(f'{name}: ')}")
 
 
 def get_runnable_declaration(op: Op) -> Declaration:
@@ -110,9 +106,16 @@ def _signature(value: Value) -> object:
 
 
 def check_size(result: Type) -> None:
+    """That its tensors are within the limit, and that NumPy can hold them."""
     for tensor in tensors_in(result):
-        if tensor.is_static and tensor.nbytes > limits.bound("tensor_bytes"):
+        if tensor.rank > _MOST_AXES:
+            raise RelayError(f"a tensor of rank {tensor.rank} is past NumPy's limit of {_MOST_AXES}")
+        if not tensor.is_static:
+            continue
+        if tensor.nbytes > limits.bound("tensor_bytes"):
             limits.check("tensor_bytes", tensor.nbytes, f"the size of the result, {tensor},")
+        if not tensor.nbytes and math.prod(filter(None, tensor.concrete_shape)) > _MOST_PLACES:
+            raise RelayError(f"the result, {tensor}, is empty, but its other sizes are too large for NumPy")
 
 
 def _convert_result(result: Value, ty: Type) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from relay.interp.values import Value
+from relay.ir.errors import SLIPS, RelayError, RelayInternalError
 from relay.ir.types import Type
 
 
@@ -40,11 +41,17 @@ class KernelSequence:
         self._steps.reverse()
 
     def run(self, *inputs: Value) -> list[Value]:
+        """Errors have no place. For a region, the runner finds it."""
         frame = [*inputs, *self._rest]
-        for compute, operands, target, dead in self._steps:
-            frame[target] = compute(*[frame[register] for register in operands])
-            for register in dead:
-                frame[register] = None
+        try:
+            for compute, operands, target, dead in self._steps:
+                frame[target] = compute(*[frame[register] for register in operands])
+                for register in dead:
+                    frame[register] = None
+        except SLIPS as error:
+            raise RelayInternalError.of(error, "a kernel") from error
+        except MemoryError:
+            raise RelayError("out of memory") from None
         return [frame[register] for register in self._outputs]
 
 

@@ -21,7 +21,7 @@ def sum_axes(data: Array, axes: Sequence[int], *, keepdims: bool = False) -> Arr
     count = prod(data.shape[axis] for axis in axes)
     if count <= _RUN or not is_float(data):
         return np.add.reduce(data, axes, keepdims=keepdims)  # type: ignore[call-overload]
-    rows = np.require(np.moveaxis(data, axes, range(-len(axes), 0)), requirements="CA")
+    rows = np.require(np.moveaxis(data, axes, range(-len(axes), 0)), requirements=("C", "A"))
     sums = np.add.reduce(rows.reshape(*rows.shape[: -len(axes)], count), -1)
     return np.expand_dims(sums, axes) if keepdims else sums
 

@@ -20,7 +20,10 @@ def guard_kernel(name: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
     declaration = require_declaration(Op.get(name))
 
     def run(*inputs: Any, **attrs: Any) -> Any:
-        result = _map_arrays(kernel(*map_tensors(inputs, make_read_only), **attrs), np.asarray)
+        try:
+            result = _map_arrays(kernel(*map_tensors(inputs, make_read_only), **attrs), np.asarray)
+        except TypeError as error:  # NumPy has no loop for the dtypes, or the parameters are not the rule's.
+            raise RelayError(str(error)) from error
         promised = declaration.result_type([type_of(each, IncompleteType()) for each in inputs], Attrs(attrs))
         actual = type_of(result, IncompleteType())
         require(_alike(promised, actual), f"the kernel gives {actual}, not {promised}")

@@ -12,7 +12,6 @@ from relay.interp.regions import Region
 from relay.interp.sequence import KernelSequence, Slot, pack_tuple
 from relay.interp.specialization import Input, Nest, Specializer, map_nest
 from relay.interp.values import Value, flatten, type_of
-from relay.ir.errors import RelayError
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.support.memory import pause_collector
@@ -52,11 +51,8 @@ class CpuPlan(Specializer[Slot]):
         return self._run
 
     def _run(self, args: Sequence[Value]) -> tuple[Value, ...]:
-        try:
-            program = self._program or self._make_program()
-            return tuple(program.run(*(flatten(tuple(args)) if tuple in map(type, args) else args)))
-        except MemoryError:
-            raise RelayError("out of memory") from None  # The runner finds its place.
+        program = self._program or self._make_program()
+        return tuple(program.run(*(flatten(tuple(args)) if tuple in map(type, args) else args)))
 
     def _make_program(self) -> KernelSequence:
         if self._is_frugal:

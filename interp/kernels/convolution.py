@@ -13,6 +13,7 @@ from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import pad_array
 from relay.interp.kernels.products import prepare_factors, prepare_for_blas, result_dtype, round_sums
 from relay.interp.summation import make_accumulator, sum_axes
+from relay.ir.errors import require
 from relay.ir.limits import limits
 from relay.ir.ops.convolution import Convolution, ConvolutionTensor, plan_backward_weight, plan_convolution
 from relay.ir.ops.layout import ceil_divide
@@ -33,8 +34,10 @@ def _store_result(array: Array, arranged: ConvolutionTensor, dtype: str) -> Arra
 
 
 def _static(shape: Any) -> tuple[int, ...]:
-    """At run time every dimension is known."""
-    return tuple(shape)
+    """At run time every dimension is known, unless an attribute says `?`."""
+    sizes = tuple(shape)
+    require(all(isinstance(size, int) for size in sizes), "the size of the window must be known")
+    return sizes
 
 
 def _split_groups(data: Array, groups: int) -> Array:
@@ -72,10 +75,10 @@ def _columns(data: Array, plan: Convolution) -> Iterator[tuple[tuple[slice, ...]
     Each comes with the index of its part of the grouped result.
     """
     positions, taps = _static(plan.result.shape[2:]), _taps(plan)
+    if 0 in (*data.shape[:2], *positions):
+        return
     data = pad_array(data, [(axis.before, axis.after) for axis in plan.window])
     windows = _windows(_split_groups(data, plan.groups), plan, positions)
-    if not windows.size:
-        return
     height = windows.shape[2] * math.prod(taps)
     most = max(_LEAST_POSITIONS, _PIECE_BYTES // (height * data.itemsize))
     for samples, groups, *box in _split_into_boxes((len(data), plan.groups, *positions), most):

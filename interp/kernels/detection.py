@@ -1,5 +1,6 @@
 """Kernels for object detection. A box is four numbers: two opposite corners."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -72,6 +73,11 @@ def _suppress(candidates: Array, rivalry: Rivalry, limit: int) -> Array:
     return np.array(kept[:limit] if limit >= 0 else kept, np.intp)
 
 
+def _read_limit(limit: Array) -> int:
+    require(math.isfinite(number := limit.item()), f"the most boxes to keep must be a finite number, not {number}")
+    return int(number)
+
+
 def _upright(boxes: Array) -> Array:
     """The same boxes, each with its lower corner first."""
     first, second = np.split(as_float(boxes), 2, axis=-1)
@@ -117,13 +123,14 @@ def multibox_transform_loc(
     variances: Floats,
     keep_background: bool,
 ) -> tuple[Array, Array]:
+    require(len(anchor), "anchor is empty")
     probabilities = widen_float(cls_prob).copy()
     if not keep_background:
         probabilities[:, 0] = -np.inf
     scores = probabilities.max(axis=1)
     classes = np.where(scores < threshold, 0, probabilities.argmax(axis=1))
 
-    low, high = np.split(widen_float(anchor[0]), 2, axis=-1)
+    low, high = np.split(as_float(anchor[0]), 2, axis=-1)
     shifts, log_scales = np.split(widen_float(loc_pred).reshape(*scores.shape, 4) * variances, 2, axis=-1)
     boxes = _corners((low + high) / 2 + shifts * (high - low), np.exp(log_scales) * (high - low) / 2)
 
@@ -161,6 +168,7 @@ def proposal(
     rpn_min_size: int,
     iou_loss: bool,
 ) -> Array:
+    require(max(feature_stride, abs(rpn_min_size)) < 2**31, "feature_stride and rpn_min_size must fit in 32 bits")
     batch, channels, height, width = cls_prob.shape
     foreground = widen_float(cls_prob[:, channels // 2 :]).transpose(0, 2, 3, 1)
     deltas = widen_float(bbox_pred).transpose(0, 2, 3, 1).reshape(*foreground.shape, 4)
@@ -214,7 +222,7 @@ def non_max_suppression(
     return_indices: bool,
     invalid_to_bottom: bool,
 ) -> Array | tuple[Array, Array]:
-    limit, threshold = int(max_output_size.item()), iou_threshold.reshape(())
+    limit, threshold = _read_limit(max_output_size), iou_threshold.reshape(())
     sources = np.full(data.shape[:2], -1)  # For each row of the result, the box that it holds.
     for image, count in enumerate(valid_count.tolist()):
         require(0 <= count <= data.shape[1], f"valid_count is {count}, but there are {data.shape[1]} boxes")
@@ -261,7 +269,7 @@ def all_class_non_max_suppression(
     *,
     output_format: str,
 ) -> tuple[Array, ...]:
-    limit, threshold = int(max_output_boxes_per_class.item()) or -1, iou_threshold.reshape(())
+    limit, threshold = _read_limit(max_output_boxes_per_class) or -1, iou_threshold.reshape(())
     eligible = (scores > score_threshold.reshape(())) & (threshold > 0)
     batch, rows = len(scores), scores.shape[1] * scores.shape[2]
     selected, selected_scores = np.zeros((batch, rows, 3), np.int64), np.zeros((batch, rows), scores.dtype)

@@ -7,7 +7,7 @@ import numpy as np
 
 from relay.interp.kernel import convert_array, is_float, kernel, widen_float
 from relay.ir import dtypes
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, require
 from relay.ir.tensor import Array
 
 _UFUNCS = {
@@ -170,6 +170,7 @@ def leaky_relu(data: Array, *, alpha: float) -> Array:
 @lru_cache(maxsize=256)
 def _integer_bounds(dtype: np.dtype, a_min: float, a_max: float) -> tuple[Array, Array] | None:
     """None if they bound nothing, as after a quantized ReLU whose zero point is the least value."""
+    require(not np.isnan([a_min, a_max]).any(), f"a bound for {dtype} must not be NaN")
     low, high = dtypes.integer_range(dtype.name)
     least, greatest = (int(min(max(bound, low), high)) for bound in (a_min, a_max))
     return None if (least, greatest) == (low, high) else (dtype.type(least), dtype.type(max(least, greatest)))

@@ -8,6 +8,7 @@ import numpy as np
 from relay.interp.kernel import is_float, kernel, widen_float
 from relay.interp.kernels.elementwise import divide
 from relay.interp.summation import combine_pairwise, make_accumulator, sum_axes
+from relay.ir.errors import RelayError, require
 from relay.ir.limits import limits
 from relay.ir.ops.pooling import Pool, plan_adaptive_pool, plan_pool
 from relay.ir.tensor import Array
@@ -38,14 +39,17 @@ class Runs(NamedTuple):
 def plan_window_runs(shape: tuple[int, ...], pool: Pool, with_padding: bool = False) -> list[Runs]:
     found = []
     for number, axis in enumerate(pool.axes):
-        count: Any = pool.shape[axis]
+        count = pool.shape[axis]
+        if not isinstance(count, int):
+            raise RelayError("the size of the result must be known")
         limits.check("tensor_bytes", 8 * count, "the size of the indices of the windows")
         length, positions = shape[axis], np.arange(count)
         if pool.window is None:
             starts, stops = positions * length // count, -(-(positions + 1) * length // count)
             found.append(Runs(axis, starts, stops - starts, 1))
             continue
-        size, stride, step, before, after = pool.window[number]
+        size, stride, step, before, after = window = pool.window[number]
+        require(all(abs(each) < 2**63 for each in (*window, length + after)), "the window is too large for 64 bits")
         low, high = (-before, length + after) if with_padding else (0, length)
         origins = positions * stride - before
         first, stop = (np.clip(-((origins - bound) // step), 0, size) for bound in (low, high))  # type: ignore[arg-type]
