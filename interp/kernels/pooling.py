@@ -48,11 +48,12 @@ def plan_window_runs(shape: tuple[int, ...], pool: Pool, with_padding: bool = Fa
             starts, stops = positions * length // count, -(-(positions + 1) * length // count)
             found.append(Runs(axis, starts, stops - starts, 1))
             continue
-        size, stride, step, before, after = window = pool.window[number]
+        window: Any = pool.window[number]
+        size, stride, step, before, after = window
         require(all(abs(each) < 2**63 for each in (*window, length + after)), "the window is too large for 64 bits")
         low, high = (-before, length + after) if with_padding else (0, length)
         origins = positions * stride - before
-        first, stop = (np.clip(-((origins - bound) // step), 0, size) for bound in (low, high))  # type: ignore[arg-type]
+        first, stop = (np.clip(-((origins - bound) // step), 0, size) for bound in (low, high))
         found.append(Runs(axis, np.where(stop > first, origins + first * step, 0), stop - first, step))
     return found
 

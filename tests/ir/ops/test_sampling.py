@@ -48,7 +48,8 @@ def test_the_gradient_of_grid_sample_matches_pytorch(method, padding_mode, batch
     inputs = rng.standard_normal((2, 3, 4, 5)), rng.uniform(-1.5, 1.5, (2, 2, 3, 2))
     x, grid = (torch.tensor(each, requires_grad=True) for each in inputs)
     functional.grid_sample(x, grid.movedim(1, -1), method, padding_mode, True).sum().backward()
-    function = relay.parse_expr(f"""fn (%x: Tensor[({batch}, 3, 4, 5), float64], %grid: Tensor[(2, 2, 3, 2), float64]) {{
+    function = relay.parse_expr(f"""
+    fn (%x: Tensor[({batch}, 3, 4, 5), float64], %grid: Tensor[(2, 2, 3, 2), float64]) {{
       image.grid_sample(%x, %grid, method="{method}", padding_mode="{padding_mode}")
     }}""")
     _, gradients = relay.create_executor().evaluate(relay.transform.gradient(function))(*inputs)
