@@ -14,10 +14,9 @@ from relay.interp.values import Value, map_tensors, to_host
 from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.build import call
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function
+from relay.ir.nodes import Call, Constant, Expr, Function, TupleGetItem
 from relay.ir.op import op_name
 from relay.ir.traversal import post_order, rewrite
-from relay.ir.types import TensorType
 from relay.runtime.executor import Executor
 from relay.runtime.inputs import as_input
 
@@ -43,13 +42,12 @@ def prepare_run(module: IRModule, inputs: Mapping[str, Any], backend: Backend, s
 
 def list_calls(module: IRModule, *, keep_fused: bool = False) -> list[Expr]:
     """The calls of operators. To `keep_fused` a model's layer, those that do not give its result are left out."""
-    ends = set(collect_named_values(module, in_text=False).values()) if keep_fused else set()
-
-    def is_inner(node: Expr) -> bool:
-        return bool(node.span and node.span.layer) and isinstance(node.known_type, TensorType) and node not in ends
-
-    calls = filter(op_name, post_order(*module.functions.values()))
-    return [node for node in calls if not (keep_fused and is_inner(node))]
+    calls = list(filter(op_name, post_order(*module.functions.values())))
+    if not keep_fused:
+        return calls
+    named = collect_named_values(module, in_text=False).values()
+    ends = {node.tuple_value if isinstance(node, TupleGetItem) else node for node in named}
+    return [node for node in calls if node in ends or not (node.span and node.span.layer)]
 
 
 class _Probed(Backend):
