@@ -17,7 +17,7 @@ from relay.c.source import name_functions
 from relay.c.tracing import lower_program
 from relay.codegen.plan import unflatten
 from relay.interp.backend import Backend, HostBackend
-from relay.interp.code import Code, PendingStep
+from relay.interp.code import APPLY, Code, PendingStep
 from relay.interp.machine import Machine
 from relay.interp.regions import Region, computes_tensors, merge_regions
 from relay.interp.specialization import map_nest
@@ -25,7 +25,7 @@ from relay.interp.values import Closure, Value, flatten, type_of
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
-from relay.ir.nodes import Constant, Expr, Function, Tuple, Var
+from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, Var
 from relay.ir.state import find_state
 from relay.ir.types import UNIT, Type
 
@@ -47,6 +47,15 @@ class StandaloneBackend(HostBackend):
     def revise(self, steps: list[PendingStep]) -> list[PendingStep]:
         """The machine runs only a program that is watched. Each region is then a stand-alone program."""
         return merge_regions(steps, computes_tensors, lambda node: isinstance(node, Constant), self._make_action)
+
+    def operation(self, call: Call) -> Callable[..., Value]:
+        """A call that is in no region is a program of its own, so that NumPy never stands in for C."""
+
+        def run(*args: Value) -> Value:
+            step = PendingStep(APPLY, call, None, [Var("operand") for _ in args], call)
+            return self._make_action(Region([step], [call], lambda node: False))(*args)[0]
+
+        return run
 
     def _make_action(self, region: Region) -> Callable[..., Value]:
         @cache

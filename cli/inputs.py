@@ -17,7 +17,7 @@ from relay.grammar.parser import parse_program
 from relay.interp.values import map_tensors, type_of
 from relay.ir import dims, dtypes
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
-from relay.ir.errors import RelayError, RelayTypeError, suggest_name
+from relay.ir.errors import RelayError, RelayTypeError, require_value, suggest_name
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import OmittedConstant, Var
@@ -85,15 +85,23 @@ def read_inputs(model: Model, options: argparse.Namespace) -> Inputs:
         inputs.weights = [*inputs.weights, *(() if next(iter(wanted), None) in found else found)]
     for name, text in options.input:
         (name,) = as_printed({name: text}, recover_unprinted_names(module["main"], module.functions.values()))
-        if name not in wanted:
-            raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, wanted, '%')}")
-        is_file = Path(text).suffix.lower() == ".npy"
-        if not is_file and Path(text).suffix[1:2].isalpha() and os.path.isfile(text):
-            raise RelayError(f"--input reads only .npy files, not {text}; --inputs takes a file of named tensors")
-        inputs[name] = (
-            _cast_input(load_array(text), wanted[name]) if is_file else evaluate_literal(text, wanted[name], module)
-        )
+        inputs[name] = read_input(name, text, module, Path())
     return inputs
+
+
+def read_input(name: str, text: str, module: IRModule, folder: Path) -> Any:
+    """`text` names a `.npy` file in `folder`, or a literal. A number with no suffix takes the input's dtype."""
+    wanted, suffix = find_named_inputs(module), Path(text).suffix.lower()
+    if name not in wanted:
+        raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, wanted, '%')}")
+    if suffix == ".npy":
+        return _cast_input(load_array(folder / text), wanted[name])
+    if suffix[1:2].isalpha() and os.path.isfile(folder / text):
+        raise RelayError(f"--input reads only .npy files, not {text}; --inputs takes a file of named tensors")
+    if isinstance(wanted[name].known_type, TensorType | None):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+    return evaluate_literal(text, f"<input {name}>", module, f"the value of the input {name} is empty")
 
 
 def check_with_inputs(module: IRModule, inputs: Mapping[str, Any]) -> IRModule:
@@ -190,16 +198,10 @@ def _normalize_name(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name[-200:].casefold())
 
 
-def evaluate_literal(text: str, wanted: Var | OmittedConstant, module: IRModule) -> Any:
-    """The value of a Relay expression. Numbers that have no suffix take the dtype that is wanted."""
-    if isinstance(wanted.known_type, TensorType | None):
-        with suppress(ValueError, RecursionError):
-            return json.loads(text)
-    name = wanted.name_hint if isinstance(wanted, Var) else str(wanted.reference)
-    known, expr = parse_program(text, f"<input {name}>", IRModule(type_definitions=module.type_definitions))
-    if expr is None:
-        raise RelayError(f"the value of the input {name} is empty")
-    return create_executor(mod=known).evaluate(expr)
+def evaluate_literal(text: str, source: str, module: IRModule, if_empty: str) -> Any:
+    """It may use the module's types but not its functions, which would let a test agree with itself."""
+    known, expr = parse_program(text, source, IRModule(type_definitions=module.type_definitions))
+    return create_executor(mod=known).evaluate(require_value(expr, if_empty))
 
 
 def _cast_input(array: Any, wanted: Var | OmittedConstant) -> Any:

@@ -97,7 +97,7 @@ def _run_tflite(start: Callable[..., Callable[[], Callable[[int], Array]]], job:
     from relay.frontend.tflite_import.reader import read_model
 
     model = read_model(content := job.path.read_bytes(), "")
-    entry = model.signatures.get(job.signature or "serving_default", next(iter(model.signatures.values()), 0))
+    entry = next((index for key, index in model.signatures.items() if job.signature in (key, None)), 0)
     graph = model.subgraphs[entry]
     made = [tensor for operator in graph.operators for tensor in operator.outputs if tensor.dtype != "resource"]
     uses = Counter(tensor.name for tensor in made)

@@ -131,7 +131,7 @@ class _Comparison:
         module, inputs = gather_inputs(model := open_model(path, self.options), self.options)
         runs = 2 if find_state(module["main"]) else 1  # Only a second run shows that the first left the right state.
         with show_progress(f"running {name}"):
-            reference = ask_runtime(name, path, model, module, inputs, getattr(self.options, "signature", None), runs)
+            reference = ask_runtime(name, path, model, module, inputs, self.options.signature, runs)
         matcher = self.make_matcher(module, self.list_calls(module), collect_named_values(module), reference)
         # The runtime draws other random numbers, so the program must go on with those.
         matcher.adopted = {call.span.layer for call in list_calls(module) if op_name(call) in DRAWS and call.span}

@@ -10,21 +10,21 @@ from typing import Any, NamedTuple
 from relay import transform
 from relay.cli.golden.directives import EXPECTATIONS, Case, Directive, Golden
 from relay.cli.golden.listing import format_listing
-from relay.cli.inputs import check_with_inputs, evaluate_literal
+from relay.cli.inputs import check_with_inputs, evaluate_literal, read_input
 from relay.grammar.logs.reader import parse_log
-from relay.grammar.parser import parse, parse_program
+from relay.grammar.parser import parse
 from relay.interp.comparison import find_difference
 from relay.interp.display import show
 from relay.interp.tolerance import Tolerance, parse_tolerance
 from relay.interp.values import Value, flatten
 from relay.ir.equality import find_first_difference
-from relay.ir.errors import RelayError, RelayTypeError, suggest_name
+from relay.ir.errors import RelayError, RelayTypeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.state import find_state
-from relay.runtime.executor import Executor, create_executor
+from relay.runtime.executor import Executor
 from relay.runtime.formats import ReadOptions
-from relay.runtime.inputs import find_named_inputs, read_input_file
+from relay.runtime.inputs import read_input_file
 from relay.runtime.targets import create_backend
 from relay.runtime.tensor_files import load_array, load_tensors
 
@@ -166,7 +166,6 @@ class _Run:
         return Executor(module, self.backend, seed=0).evaluate()(**self.inputs(module))
 
     def read_inputs(self, module: IRModule) -> dict[str, Any]:
-        wanted = find_named_inputs(module)
         folder, inputs = self.golden.path.parent, dict[str, Any]()
         for directive in self.case.all("input", "inputs"):
             with _blame_directive(directive):
@@ -176,10 +175,7 @@ class _Run:
                 name, equals, text = (part.strip() for part in directive.value.removeprefix("%").partition("="))
                 if not equals:
                     raise RelayError("expected `%NAME = VALUE`")
-                if name not in wanted:
-                    raise RelayError(f"there is no parameter %{name}{suggest_name(name, wanted, '%')}")
-                is_file = text.lower().endswith(".npy")
-                inputs[name] = load_array(folder / text) if is_file else evaluate_literal(text, wanted[name], module)
+                inputs[name] = read_input(name, text, module, folder)
         return inputs
 
     def inputs(self, module: IRModule) -> dict[str, Any]:
@@ -192,11 +188,7 @@ class _Run:
 
 
 def _evaluated(text: str, module: IRModule) -> Value:
-    """It cannot call the program's functions, which would let a test agree with itself."""
-    known, expr = parse_program(text, "<expect>", IRModule(type_definitions=module.type_definitions))
-    if expr is None:
-        raise RelayError("no value is written here yet")
-    return create_executor(mod=known).evaluate(expr)
+    return evaluate_literal(text, "<expect>", module, "no value is written here yet")
 
 
 def _round_tripped(module: IRModule) -> IRModule:

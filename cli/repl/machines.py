@@ -7,7 +7,7 @@ from relay.interp.backend import Backend
 from relay.interp.code import Code
 from relay.interp.machine import Machine
 from relay.interp.values import Closure, Value
-from relay.ir.errors import RelayError
+from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
 from relay.runtime.targets import create_backend, target_name
@@ -45,8 +45,10 @@ class Machines:
         target = target_name(target)
         if target not in self._backends:
             backend = create_backend(target)
-            if len(self._backends) > 1:
-                raise RelayError("cuda and cuda-sim cannot share values, so a session can use only one of them")
+            # Of the other targets, only the CPU reads the values that a device holds.
+            for other in self._backends.keys() - {"cpu"}:
+                problem = f"{other} and {target} cannot share values, so a session can use only one of them"
+                require(not any(name.startswith("cuda") for name in (other, target)), problem)
             self._backends[target] = backend
         self.target = target
 

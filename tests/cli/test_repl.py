@@ -214,6 +214,12 @@ def test_a_quoted_name_is_completed(text, completed):
     assert text[: found.start_position] + found.text == completed
 
 
+def test_the_hosts_targets_share_values(command):
+    script = ":target native\nlet %x = exp(0f)\n:target c\n%x + 1f\n:target cuda-sim\n"
+    _, out, err = command("repl", stdin=script)
+    assert out.startswith("2f ") and "and cuda-sim cannot share values" in err
+
+
 @pytest.mark.parametrize("word", ["exit", "quit", "exit()", ":exit"])
 def test_help_and_exit_need_no_colon(command, word):
     status, out, err = command("repl", stdin=f"help\n{word}\n40 + 2\n")

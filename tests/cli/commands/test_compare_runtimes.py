@@ -95,6 +95,8 @@ def test_the_signature_is_that_of_the_import(compare_tflite):
     content = file_of(unary("NEG", "a"), unary("SIN", "b"), signatures={"other": 0, "serving_default": 1})
     status, out, _ = compare_tflite(content, "--all")
     assert status == 0 and "b_out" in out and "2 of 2 tensors" in out
+    status, out, _ = compare_tflite(content, "--all", "--signature", "other")
+    assert status == 0 and "a_out" in out and "2 of 2 tensors" in out
 
 
 def test_state_is_checked_by_a_second_run(compare_tflite):

@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import onnx.parser
 import pytest
 
 MODEL = """def @main(%x: Tensor[(?, 8), int8], %w: Tensor[(8, 8), int8]) {
@@ -61,6 +62,12 @@ def test_each_turn_of_a_loop_is_watched(command, target):
     Path("loop.relay").write_text(loop + " def @main(%n: int32) { @f(%n) }")
     assert command("run", "loop.relay", "--input", "n=2", "--dump", "d", "--target", target)[1] == "0\n"
     assert (np.load("d/next.npy"), np.load("d/next#2.npy")) == (1, 0)
+
+
+def test_isolation_does_not_run_in_numpy_what_c_refuses(command):
+    text = '<ir_version: 10, opset_import: ["" : 18]> g (float[2] a) => (float[2] y) { y = RandomUniformLike(a) }'
+    onnx.save(onnx.parser.parse_model(text), "m.onnx")
+    assert "no source of random" in command("compare", "m.onnx", "--target", "c", "--isolate", "--fill", "ones")[2]
 
 
 def test_the_result_is_that_of_the_program_without_probes(command, monkeypatch):
