@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from relay.ir import dims, dtypes
+from relay.interp.inputs import check_tensor, convert_input
+from relay.ir import dtypes
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.build import tuple_of
 from relay.ir.errors import RelayError, RelayTypeError, require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant
-from relay.ir.python_values import convert_exactly, import_array
 from relay.ir.tensor import Array
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType, Type
@@ -39,19 +39,9 @@ def match_weights(module: IRModule, params: Mapping[str, Any]) -> dict[Expr, Exp
 def _weight(given: Any, ty: Type | None, name: str, node: Expr) -> Expr:
     if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):
         return tuple_of(_weight(field, part, name, node) for field, part in zip(given, ty.fields))
-    array = given.array if isinstance(given, Constant) else import_array(given)
-    if array is None and isinstance(ty, TensorType):
-        try:  # Numbers and lists have no dtype of their own, so they take the parameter's.
-            array = convert_exactly(given, ty.dtype)
-        except RelayError as error:
-            raise RelayTypeError(f"the value of {name} must be {ty}, but {error.message}", node.span) from None
-    if array is not None and (ty is None or _fits(array, ty)):
-        return wrap_as_constant(array)
-    found = f"a Python {type(given).__name__}" if array is None else f"Tensor[{dims.show(array.shape)}, {array.dtype}]"
-    raise RelayTypeError(f"the value of {name} must be {ty or 'a tensor'}, but is {found}", node.span)
-
-
-def _fits(array: Array, ty: Type) -> bool:
-    if not isinstance(ty, TensorType):
-        return False
-    return dtypes.lookup(array.dtype.name) == ty.dtype and dims.shapes_may_equal(array.shape, ty.shape)
+    try:
+        array = convert_input(given, ty)
+        return wrap_as_constant(array if ty is None else check_tensor(array, ty))
+    except RelayError as error:
+        problem = f"the value of {name} must be {ty or 'a tensor'}, but {error.message}"
+        raise RelayTypeError(problem, node.span) from None

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from relay.interp.backend import Backend
+from relay.interp.inputs import check_tensor, convert_input, describe_input
 from relay.interp.machine import Machine
-from relay.interp.values import DataValue, Reference, Value, is_tensor, make_immutable, map_tensors, type_of
-from relay.ir import dims, dtypes, hooks
+from relay.interp.values import DataValue, Reference, Value, make_immutable, map_tensors, type_of
+from relay.ir import hooks
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
 from relay.ir.inference.signatures import constructor_type, match_named_sizes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, OmittedConstant, Var
-from relay.ir.python_values import convert_exactly, import_array
+from relay.ir.python_values import import_array
 from relay.ir.support.files import PathLike
 from relay.ir.tensor import Array
 from relay.ir.traversal import Task, post_order, reachable, trampoline
@@ -139,7 +140,7 @@ def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
         return given.as_value(machine)
     if not isinstance(ty, TupleType | TypeCall | RefType | FuncType):
         return given  # A type variable takes anything.
-    raise RelayError(f"has {_describe(given)}")
+    raise RelayError(f"has {describe_input(given)}")
 
 
 def _fields(given: Sequence[Any], types: Sequence[Type], machine: Machine) -> Task[tuple[Value, ...]]:
@@ -151,29 +152,8 @@ def _fields(given: Sequence[Any], types: Sequence[Type], machine: Machine) -> Ta
 
 def _tensor(given: Any, ty: TensorType, machine: Machine) -> Value:
     if type(given) is not np.ndarray:
-        given = machine.backend.borrow(given) or _as_array(given, ty)
-    if given.dtype != dtypes.to_numpy(ty.dtype) and given.dtype.name == ty.dtype:
-        given = given.astype(ty.dtype)  # It was stored in the other byte order.
-    is_shaped = given.shape == ty.shape or dims.shapes_may_equal(tuple(given.shape), ty.shape)
-    if not is_shaped or given.dtype != dtypes.to_numpy(ty.dtype):
-        raise RelayError(f"is {_describe(given)}")
-    return given
-
-
-def _as_array(given: Any, ty: TensorType) -> Value:
-    if isinstance(given, Constant):
-        return given.array
-    # Python's numbers and lists have no dtype of their own, so they take the parameter's.
-    array = import_array(given)
-    return convert_exactly(given, ty.dtype) if array is None else array
-
-
-def _describe(given: Any) -> str:
-    if is_tensor(given) and isinstance(given.dtype, np.dtype):
-        return f"Tensor[{dims.show(given.shape)}, {given.dtype}]" if given.shape else str(given.dtype)
-    if isinstance(given, DataValue):
-        return f"a {given.constructor.name_hint} with {format_count(len(given.fields), 'field')}"
-    return f"a tuple of {len(given)}" if isinstance(given, tuple) else f"a Python {type(given).__name__}"
+        given = machine.backend.borrow(given) or convert_input(given, ty)
+    return check_tensor(given, ty)
 
 
 def list_tensor_names(path: PathLike) -> list[str]:
