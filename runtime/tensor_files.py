@@ -107,16 +107,12 @@ def _write_npz(file: IO[bytes], tensors: Mapping[str, Array], comment: bytes) ->
 
 
 def _write_safetensors(file: IO[bytes], tensors: Mapping[str, Array]) -> None:
-    codes, header, end = {dtype: code for code, dtype in _SAFETENSORS_DTYPES.items()}, {}, 0
+    from safetensors.numpy import save
+
     for name, tensor in tensors.items():
-        if (dtype := dtypes.from_numpy(tensor.dtype)) not in codes:
-            raise RelayError(f"{name} is {dtype}, which safetensors lacks; use .npz")
-        header[name] = {"dtype": codes[dtype], "shape": tensor.shape, "data_offsets": (end, end := end + tensor.nbytes)}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    file.write(_COUNT.pack(len(text)) + text)
-    for tensor in tensors.values():
-        file.write(tensor.tobytes())
+        dtype = dtypes.from_numpy(tensor.dtype)
+        require(dtype in _SAFETENSORS_DTYPES.values(), f"{name} is {dtype}, which safetensors lacks; use .npz")
+    file.write(save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()}))  # It ignores strides.
 
 
 def write_npy(file: IO[bytes], tensor: Array) -> None:
@@ -202,7 +198,7 @@ def _parse_params(data: memoryview) -> dict[str, Array]:
 
 
 def _read_safetensors(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
-    # The safetensors package copies each tensor and cannot give float8 to NumPy, and the format is this small.
+    # To read, the safetensors package copies each tensor and cannot give float8 to NumPy, and the format is this small.
     data = _mapped(file)
     start = 8 + int.from_bytes(data[:8], "little")
     if len(data) < start:
