@@ -19,7 +19,7 @@ from relay.interp.compilers import RUNNERS
 from relay.interp.regions import Region, is_small_constant
 from relay.interp.runner import RegionBackend, Runner
 from relay.interp.specialization import Input, Nest
-from relay.interp.values import Value, flatten, is_tensor
+from relay.interp.values import Value, flatten
 from relay.ir import dtypes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
@@ -75,10 +75,6 @@ class CudaBackend(RegionBackend):
 
     def weight(self, value: Value) -> Value:
         """A copy, so that nothing can change it behind the plans that have folded it."""
-        if isinstance(value, tuple):
-            return tuple(map(self.weight, value))
-        if not is_tensor(value):
-            return value
         copy = self._upload_tensor(value, Role.WEIGHT, None)
         if isinstance(value, DeviceTensor):
             self.device.synchronize()  # The caller may then change or free the original, on any stream.

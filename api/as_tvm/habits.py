@@ -3,6 +3,9 @@
 It reads a constant's `data.dtype` as a string, and takes `.value` of a dimension or an integer attribute. And back ends
 assign to `call.args` what they made of the arguments, which in TVM changes only Python's handle on the node. The user's
 code gets what it expects, while ours still sees the plain program.
+
+So the caller's module decides what a field gives. One value for all cannot serve: back ends need `.value`, which `int`
+lacks, and NumPy widens what it computes with a subclass of `int`, so our own results would change.
 """
 
 import sys

@@ -36,7 +36,8 @@ class CpuPlan(Specializer[Slot]):
         self._shared, self._steps = shared, list[Slot]()
         given = map_nest(self._receive, inputs)
         results = self.evaluate_region(region, given)
-        self._outputs, self._held = list(map(self._join, results)), given
+        self._outputs = list(map(self._join, results))
+        self._held = given  # The runner knows a weight by its id, which stays its own while it lives.
         # The program reads weights from their slots, and ignores the inputs that they come as.
         self._params = [Slot(None) if slot.is_fixed else slot for slot in flatten(given)]
         read = dict.fromkeys([*(operand for slot in self._steps for operand in slot.operands), *self._outputs])

@@ -10,60 +10,12 @@ from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 from relay.ir.tensor import Array
 
-_UFUNCS = {
-    "abs": np.abs,
-    "add": np.add,
-    "equal": np.equal,
-    "greater": np.greater,
-    "greater_equal": np.greater_equal,
-    "isfinite": np.isfinite,
-    "isinf": np.isinf,
-    "isnan": np.isnan,
-    "less": np.less,
-    "less_equal": np.less_equal,
-    "logical_and": np.logical_and,
-    "logical_not": np.logical_not,
-    "logical_or": np.logical_or,
-    "logical_xor": np.logical_xor,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "multiply": np.multiply,
-    "negative": np.negative,
-    "not_equal": np.not_equal,
-    "sign": np.sign,
-    "subtract": np.subtract,
-}
-_BITWISE = {
-    "bitwise_and": np.bitwise_and,
-    "bitwise_not": np.invert,
-    "bitwise_or": np.bitwise_or,
-    "bitwise_xor": np.bitwise_xor,
-    "left_shift": np.left_shift,
-    "right_shift": np.right_shift,
-}
-_REAL_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
-    "acos": np.arccos,
-    "acosh": np.arccosh,
-    "asin": np.arcsin,
-    "asinh": np.arcsinh,
-    "atan": np.arctan,
-    "atanh": np.arctanh,
-    "cos": np.cos,
-    "cosh": np.cosh,
-    "exp": np.exp,
-    "fast_exp": np.exp,
-    "fast_tanh": np.tanh,
-    "log": np.log,
-    "log10": np.log10,
-    "log2": np.log2,
-    "rsqrt": lambda data: 1 / np.sqrt(data),
-    "sigmoid": lambda data: 1 / (1 + np.exp(-data)),
-    "sin": np.sin,
-    "sinh": np.sinh,
-    "sqrt": np.sqrt,
-    "tan": np.tan,
-    "tanh": np.tanh,
-}
+# NumPy has these operators under the same names.
+_PLAIN = """abs add equal greater greater_equal isfinite isinf isnan less less_equal logical_and logical_not logical_or
+logical_xor maximum minimum multiply negative not_equal ones_like sign subtract zeros_like"""
+_BITWISE = "bitwise_and bitwise_not bitwise_or bitwise_xor left_shift right_shift"
+_REAL_FUNCTIONS = "acos acosh asin asinh atan atanh cos cosh exp log log10 log2 sin sinh sqrt tan tanh"
+_ROUNDINGS = "ceil floor trunc"
 
 
 def to_float(data: Array) -> Array:
@@ -75,7 +27,7 @@ def _on_reals(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda data: function(to_float(data))
 
 
-def _on_bits(function: np.ufunc) -> Callable[..., Array]:
+def _on_bits(function: Callable[..., Array]) -> Callable[..., Array]:
     def apply(*inputs: Array) -> Array:
         # TVM's checker lets floats through, so programs that have them are refused only when run.
         if is_float(inputs[0]):
@@ -85,7 +37,7 @@ def _on_bits(function: np.ufunc) -> Callable[..., Array]:
     return apply
 
 
-def _make_rounding_kernel(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+def _on_fractions(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     return lambda data: function(widen_float(data)) if is_float(data) else data
 
 
@@ -95,18 +47,16 @@ def round_half_away(data: Array) -> Array:
     return np.where(np.abs(data - whole) >= 0.5, whole + np.sign(data), whole)
 
 
-for _name, _ufunc in _UFUNCS.items():
-    kernel(_name)(_ufunc)
-for _name, _ufunc in _BITWISE.items():
-    kernel(_name)(_on_bits(_ufunc))
-for _name, _function in _REAL_FUNCTIONS.items():
-    kernel(_name)(_on_reals(_function))
-kernel("ceil")(_make_rounding_kernel(np.ceil))
-kernel("floor")(_make_rounding_kernel(np.floor))
-kernel("round")(_make_rounding_kernel(round_half_away))
-kernel("trunc")(_make_rounding_kernel(np.trunc))
-kernel("ones_like")(np.ones_like)
-kernel("zeros_like")(np.zeros_like)
+for _name in _PLAIN.split():
+    kernel(_name)(getattr(np, _name))
+for _names, _adapt in ((_BITWISE, _on_bits), (_REAL_FUNCTIONS, _on_reals), (_ROUNDINGS, _on_fractions)):
+    for _name in _names.split():
+        kernel(_name)(_adapt(getattr(np, _name)))
+kernel("fast_exp")(_on_reals(np.exp))
+kernel("fast_tanh")(_on_reals(np.tanh))
+kernel("rsqrt")(_on_reals(lambda data: 1 / np.sqrt(data)))
+kernel("sigmoid")(_on_reals(lambda data: 1 / (1 + np.exp(-data))))
+kernel("round")(_on_fractions(round_half_away))
 
 
 @kernel("copy")

@@ -30,8 +30,7 @@ def transpose(data: Array, *, axes: Ints | None) -> Array:
 
 @kernel("broadcast_to")
 def broadcast_to(data: Array, *, shape: Ints, dtype: str) -> Array:
-    # Imported models mostly broadcast to the shape that a tensor has, and `np.broadcast_to` is slow to find that out.
-    return data if data.shape == shape else np.broadcast_to(data, shape)
+    return np.broadcast_to(data, shape)
 
 
 @kernel("squeeze")
