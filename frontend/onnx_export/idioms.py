@@ -148,11 +148,15 @@ def _restore_gemm(last: Call) -> Expr | None:
 
 
 def _restore_square(last: Call) -> Expr | None:
-    """Runtimes find a layer norm by the Pow in its variance."""
+    """Runtimes find a layer norm by the Pow in its variance.
+
+    Given fixed shapes, ONNX Runtime would go on to make it a SkipLayerNormalization, which is slower than the parts.
+    """
     centered = find_source(last.args[0], "subtract")
     if not (centered and find_source(centered.args[1], "mean") and origin(last.args[0]) is origin(last.args[1])):
         return None
-    return node("Pow", last.args[0], const_like(2, last)) if dtype_of(last) == "float32" else None
+    is_wanted = dtype_of(last) == "float32" and not last.checked_type.is_static
+    return node("Pow", last.args[0], const_like(2, last)) if is_wanted else None
 
 
 def _keeps_last_axes(reshape: Call, count: int) -> bool:
