@@ -82,9 +82,11 @@ def make_models(path: Path) -> Iterator[tuple[str, Path, Feed]]:
     yield "ResNet-18, dynamic", path, image
 
 
-def open_session(model: bytes) -> onnxruntime.InferenceSession:
+def open_session(model: bytes, *, optimizes: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
+    if not optimizes:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options)
 
 
@@ -104,8 +106,9 @@ def measure_trips(work: Path) -> Iterator[list[str]]:
     for name, path, feed in make_models(work / "quantized.onnx"):
         module = relay.parse(relay.frontend.from_onnx(path)[0].astext())
         models = path.read_bytes(), relay.to_onnx(module).SerializeToString()
-        sessions = list(map(open_session, models))
-        (before, after), (old, new) = time_in_turns(sessions, feed), (each.run(None, feed)[0] for each in sessions)
+        before, after = time_in_turns(list(map(open_session, models)), feed)
+        # A fusion changes a last bit, which can move a rounding by a step.
+        old, new = (open_session(each, optimizes=False).run(None, feed)[0] for each in models)
         ratios = (f"{ratio:.2f}" for ratio in (after / before, len(models[1]) / len(models[0])))
         yield [name, f"{before * 1e3:.1f} ms", f"{after * 1e3:.1f} ms", *ratios, f"{abs(new - old).max():.1g}"]
 
