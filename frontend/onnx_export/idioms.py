@@ -1,7 +1,8 @@
 """ONNX operators that an import spells with several calls, put together again so that runtimes find their kernels.
 
 An idiom is tried before the rule of the last of those calls, and looks back through the sources of its operands. It
-gives the same results as the calls, whoever wrote them. Their nodes are dropped unless something else reads them.
+gives the results of the calls, whoever wrote them, except that it divides again where `DivToMul` multiplied. Their
+nodes are dropped unless something else reads them.
 """
 
 from collections.abc import Callable

@@ -22,6 +22,7 @@ from relay.ir.nodes import Call, Constant, Expr
 from relay.ir.op import op_name
 from relay.ir.ops.quantization import OPERANDS
 from relay.ir.passes.layout import ConvertLayout
+from relay.ir.passes.normal_forms.graph_normal_form import ToGraphNormalForm
 from relay.ir.passes.precision.even_rounding import find_rounded_steps
 from relay.ir.passes.rewriter import rewrite_calls
 
@@ -44,7 +45,7 @@ _ZERO = const(0, "int32")
 
 
 def rewrite_as_qdq(module: IRModule) -> IRModule:
-    return rewrite_calls(ConvertLayout(_LAYOUTS)(module), _rewrite_call)
+    return rewrite_calls(ConvertLayout(_LAYOUTS)(ToGraphNormalForm()(module)), _rewrite_call)
 
 
 def _rewrite_call(node: Call) -> Expr | None:

@@ -61,6 +61,12 @@ def test_a_layer_is_between_the_pair(op_type, body, shape):
     assert "QuantizeLinear" not in op_types(exported(text, (X,), params={**PARAMS, "w": w}))
 
 
+def test_lets_do_not_hide_a_layer():
+    _, body, shape = CASES[0]
+    module, params = relay.parse(f"{HEAD.format(shape)} {{ {body} }}"), {**PARAMS, "w": drawn(*shape, dtype="int8")}
+    assert "Conv" in op_types(relay.to_onnx(relay.transform.ToANormalForm()(module), params, qdq=True))
+
+
 def test_what_does_not_fit_the_form_stays_exact():
     text = (
         'def @main(%x: Tensor[(2, 6, 6, 4), int8], %z: int32) { qnn.requantize(%x, 0.5f, %z, 1f, 0, out_dtype="int8") }'
