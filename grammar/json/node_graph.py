@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import binascii
 import re
+import reprlib
 from collections.abc import Callable
 from functools import partial
 from types import NoneType
@@ -14,12 +15,12 @@ from typing import Any, get_args, get_origin
 
 from relay.grammar import devices
 from relay.grammar.calls import build_operator_call, is_operator
-from relay.grammar.json.node_kinds import AttrsNode, is_attribute_value, require_kind
+from relay.grammar.json.node_kinds import AttrsNode, is_attribute_value, read_record, require_kind
 from relay.grammar.json.tensor_bytes import read_tensor
 from relay.ir import dtypes, nodes, types
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, measure_nesting
 from relay.ir.dims import ANY, DimExpr, SizeVar
-from relay.ir.errors import RelayError, require
+from relay.ir.errors import SLIPS, RelayError, RelayInternalError, require
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
 from relay.ir.op import Op, UnknownOp, operators
@@ -86,16 +87,18 @@ class NodeGraph:
     def _run(self, task: Task[Any]) -> Any:
         try:
             return trampoline(task)
-        except (RelayError, LookupError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        except RelayError as error:
             place = f" at node {next(reversed(self._path))}" if self._path else ""
+            raise RelayError(f"{self._what} is inconsistent{place}: {error}") from error
+        except SLIPS as error:
+            raise RelayInternalError.of(error, "the reader of JSON") from error
+        finally:
             self._path.clear()
-            cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
-            raise RelayError(f"{self._what} is inconsistent{place}: {cause}") from error
 
-    def _record(self, index: int | str) -> dict[str, Any]:
-        if not 0 <= int(index) < len(self._nodes):
+    def _record(self, reference: int | str) -> dict[str, Any]:
+        if not 0 <= (index := _integer(reference)) < len(self._nodes):
             raise RelayError(f"it refers to node {index}, but there are {len(self._nodes)}")
-        return dict(self._nodes[int(index)])
+        return read_record(self._nodes[index])
 
     def _entry(self, reference: MetaRef) -> Task[Any]:
         root = self._record(self._document["root"])
@@ -106,7 +109,7 @@ class NodeGraph:
         return (yield self._node(entries[reference.index])) if entries[reference.index] else reference
 
     def _node(self, reference: int | str) -> Task[Any]:
-        index = int(reference)
+        index = _integer(reference)
         if index not in self._built:
             if index in self._path:
                 raise RelayError(f"node {index} contains itself")
@@ -139,15 +142,17 @@ class NodeGraph:
             require_kind(owner, name, values[-1])
         return values
 
+    def _type_key(self, field: str) -> str | None:
+        """That of the node whose index a field may be."""
+        return self._record(field)["type_key"] if field.isdecimal() and _integer(field) < len(self._nodes) else None
+
     def _text(self, field: str) -> str:
         """A string field, which is a node in later versions and inline in earlier ones."""
-        is_node = field.isdigit() and int(field) < len(self._nodes)
-        return _repr(self._record(field)) if is_node and self._record(field)["type_key"] == "runtime.String" else field
+        return _repr(self._record(field)) if self._type_key(field) == "runtime.String" else field
 
     def _build(self, record: dict[str, Any]) -> Task[Any]:
-        type_key, fields = record["type_key"], record.get("attrs", {})
+        type_key, fields = record["type_key"], record["attrs"]
         kind = _PREFIXES.sub("", type_key)
-        require(all(isinstance(field, str) for field in fields.values()), "its fields must be strings")
         read = partial(self._fields, type_key if type_key == "tir.Call" else kind, fields)
         if kind in _RECORDS:
             build, names = _RECORDS[kind]
@@ -171,22 +176,23 @@ class NodeGraph:
                 return SourceName(_repr(record))
             case _, "Span":
                 (name,) = yield read("source_name" if "source_name" in fields else "source")
-                line, end_line, column, end_column = (int(fields.get(each, 0)) for each in reflection.SPAN_FIELDS)
+                line, end_line, column, end_column = (_integer(fields.get(each, 0)) for each in reflection.SPAN_FIELDS)
                 return Label(name, line, end_line, column, end_column, self._file)
             case _, "SequentialSpan":
                 return next(reversed(*(yield read("spans"))), None)
             case _, "BoxInt" | "BoxFloat" | "BoxBool":
                 return _repr(record) == "true" if kind == "BoxBool" else _number(_repr(record))
             case _, "IntImm" | "UIntImm":
-                return bool(int(fields["value"])) if fields["dtype"] in ("bool", "uint1") else int(fields["value"])
+                value = _integer(fields["value"])
+                return bool(value) if fields["dtype"] in ("bool", "uint1") else value
             case _, "FloatImm":
-                return float(fields["value"])
+                return _float(fields["value"])
             case _, "TypeVar":
-                return types.TypeVar(self._text(fields["name_hint"]), types.TypeKind(int(fields.get("kind", 0))))
+                return types.TypeVar(self._text(fields["name_hint"]), _type_kind(fields.get("kind", 0)))
             case _, "Constant":
-                return self._constant(int(fields["data"]))
+                return self._constant(_integer(fields["data"]))
             case (("tir.Var" | "tir.SizeVar" | "Variable" | "SizeVar"), _):
-                name = self._text(fields.get("name", fields.get("name_hint")))
+                name = self._text(fields["name"] if "name" in fields else fields["name_hint"])
                 return SizeVar(name, fields["dtype"], "tir.SizeVar" if kind == "SizeVar" else "tir.Var")
             case "tir.Call", _:
                 function, args = yield read("op", "args")
@@ -202,7 +208,7 @@ class NodeGraph:
             case _, "TupleGetItem":
                 require(fields["index"].isdecimal(), "its index must be a natural number")
                 (whole,) = yield read("tuple_value")
-                return nodes.TupleGetItem(whole, int(fields["index"]))
+                return nodes.TupleGetItem(whole, _integer(fields["index"]))
             case _, "Match":
                 data, clauses = yield read("data", "clauses")
                 return nodes.Match(data, clauses, fields.get("complete", "1") == "1")
@@ -218,7 +224,7 @@ class NodeGraph:
                 return MetaObject(type_key, Attrs(name=_repr(record)))
             case _, "VirtualDevice" | "SEScope" | "Target":
                 numbers = {
-                    name: int(fields[name]) for name in ("device_type_int", "virtual_device_id") if name in fields
+                    name: _integer(fields[name]) for name in ("device_type_int", "virtual_device_id") if name in fields
                 }
                 others = [name for name in fields if name not in numbers]
                 values = numbers | dict(zip(others, (yield read(*others))))
@@ -228,9 +234,10 @@ class NodeGraph:
     def _constant(self, index: int) -> nodes.Constant:
         if index not in self._tensors:
             encoded = self._document.get("b64ndarrays", [])
+            require(isinstance(encoded, list), "b64ndarrays must be a list")
             if not 0 <= index < len(encoded):
                 raise RelayError(f"it refers to tensor {index}, but there are {len(encoded)}")
-            self._tensors[index] = read_tensor(memoryview(binascii.a2b_base64(encoded[index])))[:2]
+            self._tensors[index] = read_tensor(memoryview(_decode_base64(encoded[index])))[:2]
             encoded[index] = None  # At once, so that large weights are not held twice.
         return nodes.Constant.from_bytes(*self._tensors[index])
 
@@ -251,17 +258,17 @@ class NodeGraph:
 
     def _index_dtype(self, call: dict[str, str]) -> str:
         """TVM's `argmax` gives the dtype of its input's first dimension. Without types, we trace that back."""
-        stated = self._field(call, "_checked_type_").get("attrs", {})
+        stated = self._field(call, "_checked_type_")["attrs"]
         if "dtype" in stated:
             return "int64" if stated["dtype"] == "int64" else "int32"
         fields = call
         for _ in self._nodes:  # A damaged file may lead in a circle.
             if not (operands := self._field(fields, "args").get("data")):
                 break
-            fields = self._record(operands[0]).get("attrs", {})
-            holder = self._field(fields, "type_annotation" if "vid" in fields else "attrs").get("attrs", {})
+            fields = self._record(operands[0])["attrs"]
+            holder = self._field(fields, "type_annotation" if "vid" in fields else "attrs")["attrs"]
             if sizes := self._field(holder, "shape").get("data") or self._field(holder, "newshape").get("data"):
-                return "int64" if self._record(sizes[0]).get("attrs", {}).get("dtype") == "int64" else "int32"
+                return "int64" if self._record(sizes[0])["attrs"].get("dtype") == "int64" else "int32"
             if "select_last_index" in holder:
                 break
         return "int32"
@@ -276,13 +283,8 @@ class NodeGraph:
         for name, field in attrs.fields.items():
             if operator == "arange" and name != "dtype":
                 continue
-            if name in declared:
-                is_node = _is_object(declared[name].annotation)
-            else:
-                is_node = (
-                    field.isdigit() and int(field) < len(self._nodes) and self._record(field)["type_key"] == "Array"
-                )
-            if is_node or (reflection.is_boxed(attrs.type_key, name) and field.isdigit()):
+            is_node = _is_object(declared[name].annotation) if name in declared else self._type_key(field) == "Array"
+            if is_node or (reflection.is_boxed(attrs.type_key, name) and field.isdecimal()):
                 value = yield self._node(field)
                 require(is_attribute_value(value), f"the attribute {name} points at a node that is no value")
                 if value is not None or name not in declared or _takes_none(declared[name].annotation):
@@ -308,11 +310,24 @@ def _takes_none(annotation: object) -> bool:
 
 def _repr(record: dict[str, Any]) -> str:
     if "repr_b64" in record:
-        data = binascii.a2b_base64(record["repr_b64"])
+        data = _decode_base64(record["repr_b64"])
         has_length = data[:8] == max(len(data) - 8, 0).to_bytes(8, "little")  # Our first release wrote none.
-        return data[8 * has_length :].decode(errors="surrogatepass")
+        return _convert(lambda raw: raw.decode(errors="surrogatepass"), "UTF-8", data[8 * has_length :])
     return str(record.get("repr_str", record.get("global_key", "")))
 
 
+def _convert(convert: Callable[[Any], Any], expected: str, field: Any) -> Any:
+    try:
+        return convert(field)
+    except (OverflowError, TypeError, ValueError):
+        raise RelayError(f"{reprlib.repr(field)} is not {expected}") from None
+
+
+_integer = partial(_convert, int, "an integer")
+_float = partial(_convert, float, "a number")
+_decode_base64 = partial(_convert, binascii.a2b_base64, "base64")
+_type_kind = partial(_convert, lambda field: types.TypeKind(int(field)), "a kind of type")
+
+
 def _number(text: str) -> float:
-    return int(text) if text.lstrip("-").isdigit() else float(text)
+    return _integer(text) if text.lstrip("-").isdecimal() else _float(text)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from types import NoneType, UnionType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from relay.ir.attrs import Attrs, MetaObject
 from relay.ir.dims import UnknownDim
-from relay.ir.errors import require
+from relay.ir.errors import RelayError, require
 from relay.ir.module import TypeData
 from relay.ir.nodes import Constant, Constructor, Expr, Function, GlobalVar, Var
 from relay.ir.op import Op
@@ -22,6 +22,23 @@ class AttrsNode:
         self.type_key, self.fields = type_key, fields
 
 
+class _Fields(dict[str, Any]):
+    def __missing__(self, name: str) -> NoReturn:
+        raise RelayError(f"{name!r} is missing")
+
+
+def read_record(node: object) -> dict[str, Any]:
+    """One entry of the list of nodes, once its parts are seen to have their forms."""
+    if not isinstance(node, dict):
+        raise RelayError("a node must be an object")
+    fields, keys, data = node.get("attrs", {}), node.get("keys", []), node.get("data", [])
+    require(isinstance(node.get("type_key", ""), str), "its type_key must be a string")
+    require(isinstance(fields, dict) and set(map(type, fields.values())) <= {str}, "its fields must be strings")
+    require(isinstance(keys, list) and set(map(type, keys)) <= {str}, "its keys must be a list of strings")
+    require(isinstance(data, list), "its data must be a list")
+    return _Fields(node, attrs=_Fields(fields))
+
+
 class _Kind(NamedTuple):
     description: str
     accepts: Callable[[Any], bool]
@@ -32,8 +49,7 @@ def _one(description: str, classes: type | UnionType) -> _Kind:
 
 
 def _list(description: str, element: _Kind) -> _Kind:
-    """Older versions leave out an empty one."""
-    return _Kind(description, lambda node: node is None or (type(node) is tuple and all(map(element.accepts, node))))
+    return _Kind(description, lambda node: type(node) is tuple and all(map(element.accepts, node)))
 
 
 def _table(description: str, keys: type | UnionType, value: _Kind) -> _Kind:
@@ -77,7 +93,6 @@ _FIELDS: dict[str, _Kind] = {
     **dict.fromkeys(["_checked_type_", "ret_type", "type_annotation"], _optional(_TYPE)),
     **dict.fromkeys(["TupleType.fields", "TypeCall.args", "arg_types", "inputs"], _TYPES),
     **dict.fromkeys(["FuncType.ret_type", "RefType.value"], _TYPE),
-    **dict.fromkeys(["type_params", "type_vars"], _TYPE_VARIABLES),
     **dict.fromkeys(["belong_to", "func", "header"], _TYPE_NAME),
     **dict.fromkeys(["Cast.value", "a", "b"], _OPERAND),
     **dict.fromkeys(["__dict__", "attrs", "features"], _ATTRIBUTES),
@@ -89,17 +104,19 @@ _FIELDS: dict[str, _Kind] = {
     "constructor": _CONSTRUCTOR,
     "constructors": _list("a list of constructors", _CONSTRUCTOR),
     "functions": _table("a table of functions", GlobalVar | str, _one("", Function)),
-    "keys": _list("a list of strings", _STRING),
+    "keys": _optional(_list("a list of strings", _STRING)),
     "kind": _object("a kind of target", "TargetKind"),
     "lhs": _PATTERN,
     "params": _list("a list of variables", _VARIABLE),
-    "patterns": _list("a list of patterns", _PATTERN),
+    "patterns": _optional(_list("a list of patterns", _PATTERN)),
     "shape": _list("a list of dimensions", _Kind("", lambda node: type(node) is int or isinstance(node, UnknownDim))),
     "span": _optional(_SPAN),
     "spans": _list("a list of spans", _SPAN),
     "tir.Call.args": _list("a list of numbers and dimensions", _OPERAND),
     "tir.Call.op": _one("an operator", Op),
     "type_definitions": _table("a table of data types", GlobalTypeVar | str, _one("", TypeData)),
+    "type_params": _optional(_TYPE_VARIABLES),  # Older versions leave out an empty one.
+    "type_vars": _TYPE_VARIABLES,
     "var": _VARIABLE,
     "vid": _one("an identifier", str),
     "virtual_device_": _optional(_object("a device", "VirtualDevice")),

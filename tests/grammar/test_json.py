@@ -1,6 +1,7 @@
 """Whole programs as TVM's JSON."""
 
 import json
+import math
 import random
 from contextlib import suppress
 
@@ -91,18 +92,38 @@ def misdirected(document):
         holder[key] = right
 
 
+def malformed(document):
+    """The document with one part left out or of another form, for each part of each kind of node."""
+    places = [(document, key) for key in document] + [(document["b64ndarrays"], 0)] * bool(document["b64ndarrays"])
+    for index in {node["type_key"]: index for index, node in enumerate(document["nodes"])}.values():
+        node = document["nodes"][index]
+        places += [(document["nodes"], index), *((node, key) for key in node)]
+        places += [(node["attrs"], key) for key in node.get("attrs", ())]
+        places += [(node[key], 0) for key in ("data", "keys") if node.get(key)]
+    for holder, key in places:
+        right = holder[key]
+        for holder[key] in None, 1.5, math.inf, -1, "", "x", "²", "-1", "9" * 5000, [], [[]], {}, {"x": 1}:
+            yield json.dumps(document)
+        if isinstance(holder, dict):
+            del holder[key]
+            yield json.dumps(document)
+        holder[key] = right
+
+
+@pytest.mark.parametrize("damage", [misdirected, malformed])
 @pytest.mark.parametrize(
     "text",
     [PROGRAMS[1], *PROGRAMS[7:9], "let %r = ref(1); if (True) { ref_read(%r) } else { 0 }"],
     ids=lambda text: text[:30],
 )
 @pytest.mark.parametrize("share", [0.1, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_field_that_points_at_any_other_node_gives_a_program_or_a_relay_error(text, share):
+def test_a_damaged_document_gives_a_program_or_says_what_is_wrong(text, damage, share):
     choices, refused = random.Random(0), 0
-    for damaged in (each for each in misdirected(json.loads(save_json(check(text)))) if choices.random() < share):
+    for damaged in (each for each in damage(json.loads(save_json(check(text)))) if choices.random() < share):
         try:
             module = relay.parse(damaged)
-        except relay.RelayError:
+        except relay.RelayError as error:
+            assert "internal error" not in error.message
             refused += 1
             continue
         for use in str, save_json, relay.structural_hash, relay.transform.InferType():
