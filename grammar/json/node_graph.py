@@ -98,7 +98,8 @@ class NodeGraph:
     def _record(self, reference: int | str) -> dict[str, Any]:
         if not 0 <= (index := _integer(reference)) < len(self._nodes):
             raise RelayError(f"it refers to node {index}, but there are {len(self._nodes)}")
-        return read_record(self._nodes[index])
+        record = self._nodes[index] = read_record(self._nodes[index])
+        return record
 
     def _entry(self, reference: MetaRef) -> Task[Any]:
         root = self._record(self._document["root"])
@@ -323,7 +324,10 @@ def _convert(convert: Callable[[Any], Any], expected: str, field: Any) -> Any:
         raise RelayError(f"{reprlib.repr(field)} is not {expected}") from None
 
 
-_integer = partial(_convert, int, "an integer")
+def _integer(field: Any) -> int:
+    return field if type(field) is int else _convert(int, "an integer", field)
+
+
 _float = partial(_convert, float, "a number")
 _decode_base64 = partial(_convert, binascii.a2b_base64, "base64")
 _type_kind = partial(_convert, lambda field: types.TypeKind(int(field)), "a kind of type")

@@ -29,6 +29,8 @@ class _Fields(dict[str, Any]):
 
 def read_record(node: object) -> dict[str, Any]:
     """One entry of the list of nodes, once its parts are seen to have their forms."""
+    if isinstance(node, _Fields):
+        return node
     if not isinstance(node, dict):
         raise RelayError("a node must be an object")
     fields, keys, data = node.get("attrs", {}), node.get("keys", []), node.get("data", [])
