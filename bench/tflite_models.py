@@ -7,14 +7,10 @@ DIR has mobilenet_v2_int8.tflite and vww_96_int8.tflite. PYTHON needs the packag
 
 from __future__ import annotations
 
-import argparse
 import os
-import statistics
 import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
@@ -25,9 +21,9 @@ sys.path.append(str(Path(__file__).parent.parent / "tests" / "helpers"))
 import numpy as np
 from cpu_growth import MB, _measured
 from tflite_files import Graph, Layer, Tensor, constant, file_of
+from timing import run_tables, time_in_turns
 
 import relay
-from relay.cli.terminal import format_table
 
 MODELS = ("mobilenet_v2_int8", "vww_96_int8")
 _TVM = """
@@ -40,20 +36,6 @@ with tvm.transform.PassContext(opt_level=3):
 built.run()
 built.get_output(0).numpy()
 """
-
-
-def _in_turns(rounds: int, *tasks: Callable[[], object]) -> list[float]:
-    """Each task's median time on the processor, its child processes included."""
-
-    def seconds(task: Callable[[], object]) -> float:
-        def clock() -> float:
-            return time.process_time() + sum(os.times()[2:4])
-
-        start = clock()
-        task()
-        return clock() - start
-
-    return [statistics.median(times) for times in zip(*(list(map(seconds, tasks)) for _ in range(rounds)))]
 
 
 def _later_runs(path: Path) -> list[float]:
@@ -71,7 +53,7 @@ def _later_runs(path: Path) -> list[float]:
         return device.get_output(0)
 
     assert np.array_equal(run(image), on_device())
-    return _in_turns(21, partial(run, image), on_device)
+    return time_in_turns(21, partial(run, image), on_device)
 
 
 def speed(models: Path) -> Iterator[list[str]]:
@@ -86,7 +68,7 @@ def first_result(models: Path, tvm: str | None) -> Iterator[list[str]]:
     for name in MODELS if tvm else ():
         path = models / f"{name}.tflite"
         commands = [sys.executable, "-m", "relay.cli", "run", path, "--fill", "random"], [tvm, "-c", _TVM, path]
-        ours, theirs = _in_turns(
+        ours, theirs = time_in_turns(
             3, *(partial(subprocess.run, each, check=True, capture_output=True) for each in commands)
         )
         yield [name, f"{ours:.2f} s", f"{theirs:.1f} s", f"{ours / theirs:.3f}"]
@@ -120,23 +102,15 @@ def scale() -> Iterator[list[str]]:
         ("38 MB of float32 weights", "float32", [(4, 512), (40, 512)]),
     ):
         files = [convolutions(*size, dtype) for size in sizes]
-        small, large = _in_turns(3, *(partial(relay.frontend.from_tflite, each) for each in files))
+        small, large = time_in_turns(3, *(partial(relay.frontend.from_tflite, each) for each in files))
         yield [title, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}x"]
 
 
-def main() -> None:
-    shared = Path(__file__).parents[2] / "shared/interchange/tflite"
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tvm", metavar="PYTHON", help="a Python that has TVM 0.19")
-    parser.add_argument("--models", metavar="DIR", type=Path, default=shared)
-    parser.add_argument("--only", choices=["speed", "first", "memory", "scale"])
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        first, peak = first_result(options.models, options.tvm), memory(Path(folder))
-        for name, rows in {"speed": speed(options.models), "first": first, "memory": peak, "scale": scale()}.items():
-            if options.only in (None, name):
-                print(format_table(list(rows)), end="\n\n", flush=True)
-
-
 if __name__ == "__main__":
-    main()
+    run_tables(
+        __doc__,
+        speed=lambda options, work: speed(options.models),
+        first=lambda options, work: first_result(options.models, options.tvm),
+        memory=lambda options, work: memory(work),
+        scale=lambda options, work: scale(),
+    )

@@ -69,7 +69,11 @@ static inline T floor_mod_F(T a, T b) {
     return rest == 0 ? MATH(copysign)(0, b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-static inline T power_F(T base, T exponent) { return MATH(pow)(base, exponent); }
+/* Newlib strays from C99 where a base of 1 or -1 has an exponent that is not finite. */
+static inline T power_F(T base, T exponent) {
+    if (base == 1 || (base == -1 && isinf(exponent))) return 1;
+    return isnan(exponent) ? exponent : MATH(pow)(base, exponent);
+}
 
 static inline T rsqrt_F(T a) { return 1 / MATH(sqrt)(a); }
 

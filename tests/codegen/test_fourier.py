@@ -5,10 +5,7 @@ import pytest
 from support import apply, assert_close
 
 
-@pytest.mark.parametrize(
-    ("target", "length", "inverse"),
-    [("c", 1, False), ("c", 32, False), ("c", 2 * 9 * 7, True), ("native", 400, False), ("cuda-sim", 24, True)],
-)
+@pytest.mark.parametrize(("length", "inverse"), [(1, False), (32, False), (2 * 9 * 7, True)])
 def test_a_transform_is_numpys(target, length, inverse):
     real, imaginary = np.random.default_rng(0).normal(size=(2, 3, length)).astype(np.float32)
     expected = (np.fft.ifft if inverse else np.fft.fft)(real + 1j * imaginary)
