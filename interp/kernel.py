@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from relay.ir import dtypes
+from relay.ir.errors import require
 from relay.ir.op import OperatorTable
 from relay.ir.tensor import Array
 
@@ -33,6 +34,12 @@ def kernel(*names: str) -> Callable[[Kernel], Kernel]:
 
 def kernels() -> Mapping[str, Callable[..., Any]]:
     return KERNELS.entries
+
+
+def require_few_axes(most: int, *arrays: Array) -> None:
+    """Some of NumPy's functions take fewer axes than an array may have."""
+    rank = max(array.ndim for array in arrays)
+    require(rank <= most, f"an input has {rank} axes, and this operator runs on at most {most}")
 
 
 def is_float(array: Array) -> bool:

@@ -24,7 +24,9 @@ from relay.ir.types import IncompleteType, TensorType, TupleType, Type, tensors_
 
 OPAQUE = IncompleteType()
 """The type of a value that is neither a tensor nor a tuple."""
-_MOST_AXES, _MOST_PLACES = 64, 1 << 48
+_MOST_AXES = 64
+_MOST_PLACES = 1 << 48
+"""NumPy refuses even an empty array if the product of its other sizes overflows."""
 
 
 class Operation:
@@ -109,7 +111,7 @@ def check_size(result: Type) -> None:
     """That its tensors are within the limit, and that NumPy can hold them."""
     for tensor in tensors_in(result):
         if tensor.rank > _MOST_AXES:
-            raise RelayError(f"a tensor of rank {tensor.rank} is past NumPy's limit of {_MOST_AXES}")
+            raise RelayError(f"the result has {tensor.rank} axes, and NumPy holds at most {_MOST_AXES}")
         if not tensor.is_static:
             continue
         if tensor.nbytes > limits.bound("tensor_bytes"):

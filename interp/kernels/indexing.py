@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from relay.interp.kernel import kernel, widen_float
+from relay.interp.kernel import kernel, require_few_axes, widen_float
 from relay.interp.kernels.elementwise import divide
 from relay.interp.summation import make_accumulator
 from relay.ir.attrs import Ints
@@ -37,6 +37,7 @@ def take(data: Array, indices: Array, *, batch_dims: int, axis: int | None, mode
     if not batch:
         return data[(slice(None),) * axis + (positions,)]
     # The axes before `axis` are indexed by grids, which broadcast with the positions.
+    require_few_axes(63, data)
     taken = indices.shape[batch:]
     grids = np.indices(data.shape[:axis] + (1,) * len(taken), sparse=True)[:axis]
     return data[*grids, positions.reshape(indices.shape[:batch] + (1,) * (axis - batch) + taken)]
@@ -55,11 +56,13 @@ def _slice_coordinates(data: Array, indices: Array, batch_dims: int = 0) -> tupl
 
 @kernel("gather")
 def gather(data: Array, indices: Array, *, axis: int) -> Array:
+    require_few_axes(63, data)
     return data[_element_coordinates(data, indices, axis)]
 
 
 @kernel("gather_nd")
 def gather_nd(data: Array, indices: Array, *, batch_dims: int, index_rank: int | None) -> Array:
+    require_few_axes(62, data, indices)
     # The extra axis gives the result the shape of the indices, however few coordinates they have.
     return data[np.newaxis][np.zeros(indices.shape[1:], np.intp), *_slice_coordinates(data, indices, batch_dims)]
 
@@ -104,7 +107,7 @@ def argwhere(condition: Array) -> Array:
 
 @kernel("unravel_index")
 def unravel_index(indices: Array, shape: Array) -> Array:
-    require((shape > 0).all(), f"the sizes in shape must be positive, but are {shape.tolist()}")
+    require((shape.astype(np.int64) > 0).all(), f"the sizes in shape must be positive int64s, but are {shape.tolist()}")
     result, rest = np.empty(shape.shape + indices.shape, np.int64), indices.astype(np.int64)
     for axis, size in reversed(list(enumerate(shape.tolist()))):
         rest, result[axis] = np.divmod(rest, size)

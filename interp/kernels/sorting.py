@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from relay.interp.kernel import kernel, widen_float
+from relay.interp.kernel import kernel, require_few_axes, widen_float
 from relay.ir.tensor import Array
 
 
 @kernel("argsort")
 def argsort(data: Array, *, axis: int, is_ascend: bool, dtype: str) -> Array:
+    require_few_axes(32, data)
     if is_ascend:
         return np.argsort(widen_float(data), axis, stable=True)
     # Sorting the reversed input leaves equal elements in order, and unlike negating it suits every dtype.
@@ -18,6 +19,7 @@ def argsort(data: Array, *, axis: int, is_ascend: bool, dtype: str) -> Array:
 @kernel("searchsorted")
 def searchsorted(sorted_sequence: Array, values: Array, *, right: bool, dtype: str) -> Array:
     # NumPy searches one sequence at a time. This finds every position at once, from its highest bit down.
+    require_few_axes(63, sorted_sequence)
     size = sorted_sequence.shape[-1]
     rows = values.ravel() if sorted_sequence.ndim == 1 else values
     precedes = np.less_equal if right else np.less

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from fuzzing import BUILT_IN, Fuzzer, collect_examples
-from support import CORPUS, ROOT, run
+from support import CORPUS, ROOT, apply, run
 
 import relay
 from relay.interp.kernel import KERNELS
@@ -44,6 +44,26 @@ def test_no_inputs_get_past_a_kernels_checks(count, folders, monkeypatch):
     with np.errstate(all="ignore"):
         for name in BUILT_IN:
             KernelFuzzer(name).run(count, examples.get(name, ()))
+
+
+def ones(*shape, dtype="float32"):
+    return np.ones(shape, dtype)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "attrs", "message"),
+    [
+        ("clip", [ones(2, dtype="int8")], {"a_min": math.nan, "a_max": 1.0}, "must not be NaN"),
+        ("expand_dims", [ones(2)], {"axis": 0, "num_newaxis": 64}, "has 65 axes"),
+        ("argsort", [ones(*[1] * 33)], {}, "at most 32"),
+        ("broadcast_to", [ones()], {"shape": [0, 2**62, 4]}, "is empty, but"),
+        ("nn.adaptive_avg_pool1d", [ones(1, 1, 4)], {"output_size": [relay.Any()]}, "must be known"),
+        ("unravel_index", [ones(dtype="int32"), np.uint64([2**63])], {}, "positive int64s"),
+    ],
+)
+def test_what_numpy_would_stumble_on_is_refused(name, inputs, attrs, message):
+    with pytest.raises(relay.RelayRuntimeError, match=message):
+        apply(name, *inputs, **attrs)
 
 
 @pytest.mark.parametrize("body", ["abs(%x)", "if (%x < 0f) { abs(%x) } else { %x }"])
