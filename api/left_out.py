@@ -70,7 +70,6 @@ _ADVICE = {
         "FoldConstantExpr ToANormalFormExpr": "run the pass on relay.IRModule.from_expr(expr)",
     },
     "relay.frontend": {
-        "from_pytorch": "export the model with torch.onnx.export, and use from_onnx",
         "from_tensorflow from_keras": "convert the model to TFLite or ONNX, and use from_tflite or from_onnx",
         "from_caffe from_caffe2 from_coreml from_darknet from_mxnet from_oneflow from_paddle": (
             "convert the model to ONNX, and use from_onnx"

@@ -9,9 +9,15 @@ if TYPE_CHECKING:
     from relay.frontend import common as common
     from relay.frontend.onnx_export import to_onnx as to_onnx
     from relay.frontend.onnx_import import from_onnx as from_onnx
+    from relay.frontend.pytorch_import import from_pytorch as from_pytorch
     from relay.frontend.tflite_import import from_tflite as from_tflite
 
-_HOMES = {"from_onnx": "onnx_import", "from_tflite": "tflite_import", "to_onnx": "onnx_export"}
+_HOMES = {
+    "from_onnx": "onnx_import",
+    "from_pytorch": "pytorch_import",
+    "from_tflite": "tflite_import",
+    "to_onnx": "onnx_export",
+}
 
 
 def _load(name: str) -> Any:

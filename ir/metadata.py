@@ -1,8 +1,8 @@
 """What a model says of itself and types cannot: the names of its dimensions, and its metadata.
 
 They are attributes of @main, as lists, since TVM's parser has no tables. `dim_names=[["x", "batch", ""]]` names the
-axes of parameters, and `result_dim_names=[["batch", ""]]` those of each tensor of the result. `metadata` has pairs for
-the fields of a model's file, such as `producer_name`, and `metadata_props` those that its author added.
+axes of parameters, and `result_names=[["y", "batch", ""]]` each tensor of the result and its axes. `metadata` has pairs
+for the fields of a model's file, such as `producer_name`, and `metadata_props` those that its author added.
 """
 
 from collections.abc import Mapping, Sequence
@@ -23,12 +23,13 @@ class Metadata(NamedTuple):
     result_dim_names: Sequence[DimNames]
     fields: Mapping[str, str | int]
     props: Mapping[str, str]
+    result_names: Sequence[str] = ()
 
 
 def mark_metadata(function: Function, metadata: Metadata) -> Function:
     entries = {
         "dim_names": [(name, *axes) for name, axes in metadata.dim_names.items() if any(axes)],
-        "result_dim_names": [*map(tuple, metadata.result_dim_names)] * any(map(any, metadata.result_dim_names)),
+        "result_names": [(name, *axes) for name, axes in zip(metadata.result_names, metadata.result_dim_names)],
         "metadata": [*metadata.fields.items()],
         "metadata_props": [*metadata.props.items()],
     }
@@ -51,11 +52,13 @@ def find_metadata(function: Function) -> Metadata:
     }
     inputs = {row[0]: row[1:] for row in read_rows("dim_names") if row and ranks.get(row[0]) == len(row) - 1}
     results = tensors_in(function.known_type.ret_type) if isinstance(function.known_type, FuncType) else []
-    outputs = read_rows("result_dim_names")
-    if list(map(len, outputs)) != [each.rank for each in results]:
-        outputs = [("",) * each.rank for each in results]
-    fields, props = read_rows("metadata", str | int), read_rows("metadata_props")
-    return Metadata(inputs, outputs, *(dict(row for row in rows if len(row) == 2) for rows in (fields, props)))
+    outputs = [row for row in read_rows("result_names") if row]
+    outputs = outputs if len(outputs) == len(results) else []
+    axes = [("",) * each.rank for each in results]
+    axes[: len(outputs)] = [row[1:] if len(row[1:]) == len(blank) else blank for row, blank in zip(outputs, axes)]
+    pairs = read_rows("metadata", str | int), read_rows("metadata_props")
+    fields, props = (dict(row for row in rows if len(row) == 2) for rows in pairs)
+    return Metadata(inputs, axes, fields, props, [row[0] for row in outputs])
 
 
 def name_sizes(shape: Sequence[object], names: DimNames) -> list[int | str]:

@@ -15,12 +15,13 @@ from relay.ir.support.extras import needs_extra
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+    from torch.onnx import ONNXProgram
 
     from relay.ir.tensor import Tensor
 
 
 def from_onnx(
-    model: ModelProto | str | PathLike[str],
+    model: ModelProto | ONNXProgram | str | PathLike[str],
     shape: Mapping[str, Sequence[int | None] | int] | None = None,
     dtype: str | Mapping[str, str] = "float32",
     opset: int | None = None,

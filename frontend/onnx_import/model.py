@@ -51,13 +51,13 @@ class ImportOptions(NamedTuple):
     boundaries: Collection[str]
 
 
-def convert_model(
-    model: ModelProto | str | PathLike[str], options: ImportOptions
-) -> tuple[IRModule, dict[str, Tensor]]:
+def convert_model(model: object, options: ImportOptions) -> tuple[IRModule, dict[str, Tensor]]:
     path = Path(model) if isinstance(model, str | PathLike) else None
-    proto = read_model(path) if path else model
+    proto = read_model(path) if path else getattr(model, "model_proto", model)
     if not isinstance(proto, ModelProto):
-        raise RelayError(f"the model must be an onnx.ModelProto or a path, not {type(model).__name__}")
+        raise RelayError(
+            f"the model must be an onnx.ModelProto, a torch.onnx.ONNXProgram or a path, not {type(model).__name__}"
+        )
     try:
         require(proto.graph.output, "the model has no graph with outputs: it is not ONNX, or it is cut off")
         require(not isinstance(options.inputs, str), "inputs must be a collection of names, not one string")
@@ -178,10 +178,13 @@ def _metadata(model: ModelProto, inputs: Collection[str]) -> Metadata:
     props = {entry.key: entry.value for entry in model.metadata_props if entry.key != STATE_KEY}
     # Every graph has a name, so a model that has no more than that says nothing of itself.
     fields = fields if props or len(fields) > 1 else {}
+    fields, props = ({decode_text(key): decode_text(value) for key, value in each.items()} for each in (fields, props))
     return Metadata(
         {info.name: read_dim_names(info.type) for info in model.graph.input if info.name in inputs},
         [read_dim_names(info.type) for info in model.graph.output],
-        *({decode_text(key): decode_text(value) for key, value in each.items()} for each in (fields, props)),
+        fields,
+        props,
+        [decode_text(info.name) for info in model.graph.output],
     )
 
 

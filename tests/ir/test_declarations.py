@@ -91,6 +91,6 @@ def test_a_composite_that_is_defined_again_runs_and_is_differentiated_anew():
 def test_a_name_that_is_left_out_says_what_to_use():
     with pytest.raises(AttributeError, match="ConvertLayout"):
         relay.transform.AlterOpLayout  # noqa: B018
-    with pytest.raises(AttributeError, match=r"torch\.onnx\.export"):
-        relay.frontend.from_pytorch  # noqa: B018
+    with pytest.raises(AttributeError, match="from_tflite"):
+        relay.frontend.from_keras  # noqa: B018
     assert not hasattr(relay, "prase")

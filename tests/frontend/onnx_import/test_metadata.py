@@ -64,7 +64,7 @@ def test_it_all_survives_conversion(model, suffix, tmp_path, command):
     assert command("convert", source, "-o", converted)[0] == 0
     found = find_metadata(relay.transform.InferType()(relay.load(converted))["main"])
     assert found.dim_names == {"x": ("batch", "length"), "cache": ("batch", ""), "other": ("", "x")}
-    assert (found.result_dim_names, found.props) == ([("batch", "total")], PROPS)
+    assert (found.result_dim_names, found.result_names, found.props) == ([("batch", "total")], ["y"], PROPS)
     assert found.fields == {
         "producer_name": "maker",
         "model_version": 2**40,
@@ -81,5 +81,5 @@ def test_it_all_survives_conversion(model, suffix, tmp_path, command):
 
 
 def test_names_that_no_longer_fit_are_dropped():
-    text = 'fn (%x: Tensor[(?), int8], dim_names=[["x", "a", "b"], ["y"], 3], result_dim_names=[[]], metadata=1) { %x }'
-    assert find_metadata(relay.transform.InferType()(relay.parse(text))["main"]) == ({}, [("",)], {}, {})
+    text = 'fn (%x: Tensor[(?), int8], dim_names=[["x", "a", "b"], ["y"], 3], result_names=[[]], metadata=1) { %x }'
+    assert find_metadata(relay.transform.InferType()(relay.parse(text))["main"]) == ({}, [("",)], {}, {}, [])
