@@ -1,6 +1,7 @@
 """The options that say how a command reads its program, which all commands share."""
 
 import argparse
+from pathlib import Path
 
 from relay.cli.plugins import load_installed_plugins
 from relay.grammar.parser import parse_expr
@@ -88,6 +89,8 @@ def open_model(
     path: PathLike, options: argparse.Namespace, *, is_second: bool = False, faults: Faults | None = None
 ) -> Model:
     current_guard().protect(path)
+    if Path(path).suffix.lower() == ".onnx":  # A plugin's meaning for one of ONNX Runtime's operators wins.
+        load_installed_plugins()
     with show_progress(f"reading {source_name(path)}"):
         model = load_model(path, make_read_options(options, is_second=is_second)._replace(faults=faults))
     if any(isinstance(node, UnknownOp) for node in post_order(*model.module.functions.values())):

@@ -13,14 +13,14 @@ from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, helper
 from relay.frontend.labels import label_layer, name_tensor
 from relay.frontend.onnx_import import survey
 from relay.frontend.onnx_import.control import BranchResult, Choice, VaryingAxes, build_branch, list_leaves
-from relay.frontend.onnx_import.foreign import convert_foreign
+from relay.frontend.onnx_import.foreign import convert_foreign, is_declared
 from relay.frontend.onnx_import.reader import StoredTensor, decode_text, read_tensor
-from relay.frontend.onnx_import.schemas import domain_name, read_opsets
-from relay.frontend.onnx_import.table import CONVERTERS, apply, reads
+from relay.frontend.onnx_import.schemas import domain_name, find_supported_schema, read_opsets
+from relay.frontend.onnx_import.table import apply, reads
 from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, expect
 from relay.interp.folding import ConstantFolder
 from relay.ir.declaration import ARITHMETIC_FAULTS
-from relay.ir.errors import RelayError, RelayTypeError, require, require_value
+from relay.ir.errors import SLIPS, RelayError, RelayInternalError, RelayTypeError, require, require_value
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
 
@@ -175,6 +175,8 @@ class _Walk:
                 outcome = _convert_node(node, self.frame, scope, [name in self.last_reader for name in node.output])
             except (RelayError, *ARITHMETIC_FAULTS) as error:
                 raise _locate_error(error, node, label, self.frame) from None
+            except SLIPS as error:
+                raise RelayInternalError.of(error, node.op_type, label) from error
             for name in self.reads[index]:
                 if self.last_reader[name] == index:
                     scope.pop(name, None)
@@ -261,16 +263,17 @@ def _convert_node(node: NodeProto, frame: GraphFrame, scope: Mapping[str, Item],
     if function := frame.conversion.functions.get(survey.function_key(node)):
         attributes = {each.name: each for each in function.attribute_proto} | attributes
         return _call(function, node, inputs, attributes, frame, is_definition=False)
-    if domain_name(node.domain):
+    schema = find_supported_schema(node.domain, node.op_type, frame.opset)
+    if domain_name(node.domain) and (not schema or is_declared(node)):
         values = {name: _attribute(each, frame, scope) for name, each in attributes.items()}
         return convert_foreign(node, inputs, values, frame.outline.stated)
 
-    schema = require_value(survey.find_supported_schema(node.op_type, frame.opset), "the operator is not supported")
+    schema = require_value(schema, "the operator is not supported")
     schema.check(inputs, attributes)
     if frame.conversion.checks_dtypes:
         schema.check_dtypes(inputs)
     complete = schema.defaults | attributes
-    if converter := CONVERTERS.get(node.op_type):
+    if converter := schema.converter:
         values = {name: _attribute(each, frame, scope) for name, each in complete.items()}
         for name in (name for name in attributes if not reads(converter, name)):
             is_default = name in schema.defaults and values[name] == _attribute(schema.defaults[name], frame, scope)

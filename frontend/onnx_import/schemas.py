@@ -1,16 +1,25 @@
 """What ONNX says of its operators: their inputs, attributes and definitions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TensorProto, TypeProto, defs, helper
 
+from relay.frontend.onnx_import.table import CONVERTERS, RUNTIME_OPERATORS, RuntimeOperator, parameters, strip_none
 from relay.frontend.onnx_import.values import Item, ShapedExpr, expect
 from relay.frontend.onnx_types import ELEMENT_TYPES, to_element_type
-from relay.ir.errors import RelayError, RelayTypeError, format_count, suggest_name
+from relay.ir.attrs import Floats, Ints
+from relay.ir.errors import RelayError, RelayTypeError, format_count, require, suggest_name
 
-OLDEST_OPSET = 7
+OLDEST_OPSET, _BASE_OPSET = 7, 17
+_ATTRIBUTE_TYPES: dict[object, int] = {
+    int: AttributeProto.INT,
+    float: AttributeProto.FLOAT,
+    str: AttributeProto.STRING,
+    Ints: AttributeProto.INTS,
+    Floats: AttributeProto.FLOATS,
+}
 _DTYPES = {f"tensor({TensorProto.DataType.Name(number).lower()})": dtype for dtype, number in ELEMENT_TYPES.items()}
 
 
@@ -35,7 +44,7 @@ class Schema:
     """An operator of the standard domain, in one opset."""
 
     def __init__(self, schema: Any, opset: int) -> None:
-        self.schema, self.opset = schema, opset
+        self.schema, self.opset, self.converter = schema, opset, CONVERTERS.get(schema.name)
         self.inputs = [
             FormalInput(
                 each.name,
@@ -56,7 +65,7 @@ class Schema:
     def input(self, position: int) -> FormalInput:
         return self.inputs[min(position, len(self.inputs) - 1)]
 
-    def check(self, inputs: Sequence[Item], attributes: Mapping[str, AttributeProto]) -> None:
+    def check(self, inputs: Sequence[Item], attributes: dict[str, AttributeProto]) -> None:
         if len(inputs) not in self.input_counts:
             raise RelayTypeError(f"it cannot take {format_count(len(inputs), 'input')} in opset {self.opset}")
         for name, attribute in attributes.items():
@@ -96,6 +105,35 @@ class Schema:
         return FunctionProto.FromString(text)
 
 
+class RuntimeSchema(Schema):
+    """One of ONNX Runtime's operators. Its converter checks the inputs."""
+
+    def __init__(self, operator: RuntimeOperator, opset: int) -> None:
+        self.opset, self.converter = opset, operator.converter
+        self.inputs, self.input_counts = [FormalInput("", frozenset(), None, False)], range(2**31)
+        self.attribute_types, self.required, self.defaults = {}, [], {}
+        self.neutral = {name: helper.make_attribute(name, value) for name, value in operator.neutral.items()}
+        for base in (*operator.bases, operator.converter):
+            if isinstance(base, str):
+                standard = Schema(defs.get_schema(base, _BASE_OPSET, ""), opset)
+                self.attribute_types, self.required = standard.attribute_types, standard.required
+                self.defaults = standard.defaults
+                continue
+            for name, each in parameters(base).items():
+                if each.kind is each.KEYWORD_ONLY and name not in ("outputs", "repeats", *self.attribute_types):
+                    self.attribute_types[name] = _ATTRIBUTE_TYPES[strip_none(each.annotation)]
+                    self.required += [name] * (each.default is each.empty)
+
+    def check(self, inputs: Sequence[Item], attributes: dict[str, AttributeProto]) -> None:
+        """Also takes out the attributes that change nothing."""
+        for name in sorted(attributes.keys() - self.attribute_types):
+            given, neutral = helper.get_attribute_value(attributes.pop(name)), self.neutral.get(name)
+            require(
+                neutral and given == helper.get_attribute_value(neutral), f"its attribute {name!r} is not supported"
+            )
+        super().check(inputs, attributes)
+
+
 def _type_proto(item: Item) -> TypeProto:
     if not isinstance(item, ShapedExpr):
         return TypeProto()
@@ -111,3 +149,12 @@ def find_schema(name: str, opset: int) -> Schema | None:
     except (defs.SchemaError, TypeError):
         return None
     return Schema(schema, opset) if schema.since_version <= opset else None
+
+
+@cache
+def find_supported_schema(domain: str, name: str, opset: int) -> Schema | None:
+    """The schema of an operator that has a converter or a definition."""
+    if not domain_name(domain) and (schema := find_schema(name, opset)):
+        return schema if schema.converter or schema.has_definition else None
+    operator = RUNTIME_OPERATORS.get(f"{domain}.{name}" if domain_name(domain) else name)
+    return operator and RuntimeSchema(operator, opset)

@@ -8,8 +8,7 @@ from typing import Any, TypeAlias
 from onnx import FunctionProto, GraphProto, ModelProto, NodeProto, SparseTensorProto, TensorProto
 
 from relay.frontend.onnx_import.foreign import is_declared
-from relay.frontend.onnx_import.schemas import OLDEST_OPSET, Schema, domain_name, find_schema, read_opsets
-from relay.frontend.onnx_import.table import CONVERTERS
+from relay.frontend.onnx_import.schemas import OLDEST_OPSET, domain_name, find_supported_schema, read_opsets
 from relay.ir.errors import RelayError, require
 from relay.ir.traversal import reachable
 
@@ -61,12 +60,6 @@ def find_stated_types(body: Body) -> dict:
     return {info.name: info.type for info in infos if info.type.tensor_type.HasField("shape")}
 
 
-def find_supported_schema(name: str, opset: int) -> Schema | None:
-    """The schema of an operator that has a converter or a definition."""
-    schema = find_schema(name, opset)
-    return schema if schema and (name in CONVERTERS or schema.has_definition) else None
-
-
 def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey, FunctionProto]) -> dict[Any, int]:
     """Refuses endless functions, and lists all operators that cannot be converted. Gives each function's full size."""
     bodies: dict[FunctionKey | None, Body] = dict([(None, model.graph), *functions.items()])
@@ -107,9 +100,8 @@ def _unsupported(nodes: Iterable[NodeProto], body: Body, opset: int) -> Iterator
     stated = None
     for node in nodes:
         name = f"{domain_name(node.domain)}.{node.op_type}".removeprefix(".")
-        if not domain_name(node.domain):
-            is_supported = find_supported_schema(node.op_type, opset) is not None
-        else:
+        is_supported = find_supported_schema(node.domain, node.op_type, opset) is not None
+        if domain_name(node.domain) and not is_supported:
             stated = find_stated_types(body) if stated is None else stated
             is_supported = is_declared(node) or all(each in stated for each in node.output if each)
         if not is_supported:

@@ -10,14 +10,14 @@ An input's annotation says what Relay must know of it. `ShapedExpr` is any tenso
 either. `Sizes` are integers of which the number is known. `Ints`, `int` and `Array` must be constants. A converter may
 also ask for `opset`, for `output_names`, for `outputs`, which says whether each result is used, and for `repeats`,
 which is how many times the loops around the node are written out. One that returns `NotImplemented` leaves the node to
-its ONNX definition.
+its ONNX definition. An input that may be `None` is optional, and one that can only be `None` is refused by its name.
 """
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from inspect import Parameter, signature
 from types import NoneType, UnionType
-from typing import Any, TypeAlias, Union, get_args, get_origin
+from typing import Any, NamedTuple, TypeAlias, Union, get_args, get_origin
 
 import numpy as np
 
@@ -26,13 +26,37 @@ from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, cons
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayTypeError, require, require_value
 from relay.ir.limits import limits
-from relay.ir.support.registry import Registry
+from relay.ir.support.registry import Decorated, Registry
 from relay.ir.tensor import Array
 
 Sizes: TypeAlias = list[Size]
 
 CONVERTERS = Registry[Callable[..., Any]]("a converter for", "relay.frontend.onnx_import.operators")
 converts = CONVERTERS.register
+
+
+class RuntimeOperator(NamedTuple):
+    """One of ONNX Runtime's. ONNX has no schema for it, so its attributes are those that its converter names."""
+
+    converter: Callable[..., Any]
+    bases: Sequence[str | Callable[..., Any]]
+    """The standard operators, and the functions, whose attributes it has as well."""
+    neutral: Mapping[str, Any]
+    """The attributes that are not implemented, with the values at which they change nothing."""
+
+
+RUNTIME_OPERATORS = Registry[RuntimeOperator]("a converter for", CONVERTERS.package)
+
+
+def converts_runtime(
+    name: str, *bases: Any, domain: str = "com.microsoft.", **neutral: Any
+) -> Callable[[Decorated], Decorated]:
+    def register(converter: Decorated) -> Decorated:
+        RUNTIME_OPERATORS.add(domain + name, RuntimeOperator(converter, bases, neutral))
+        return converter
+
+    return register
+
 
 _CONSTANTS: dict[object, Callable[[Array], object]] = {
     Ints: lambda array: tuple(map(int, array.flat)),
@@ -47,7 +71,7 @@ def parameters(converter: Callable[..., Any]) -> Mapping[str, Parameter]:
 
 
 @cache
-def _kind(annotation: object) -> object:
+def strip_none(annotation: object) -> object:
     """The annotation without its `| None`."""
     is_union = get_origin(annotation) in (Union, UnionType)
     options = [each for each in get_args(annotation) if each is not NoneType] if is_union else [annotation]
@@ -55,9 +79,12 @@ def _kind(annotation: object) -> object:
 
 
 def _argument(item: Item, parameter: Parameter, name: str) -> object:
-    kind, subject = _kind(parameter.annotation), f"its input {parameter.name}, {name!r},"
-    if kind is Item or (item is None and parameter.default is not Parameter.empty):
-        return item if item is not None or kind is Item else parameter.default
+    kind, subject = strip_none(parameter.annotation), f"its input {parameter.name}, {name!r},"
+    require(kind is not None or item is None, f"{subject} is not supported")
+    if kind is Item or kind is None:
+        return item
+    if item is None and (parameter.default is not Parameter.empty or kind != parameter.annotation):
+        return None if parameter.default is Parameter.empty else parameter.default
     if kind == list[ShapedExpr]:
         expect(isinstance(item, list), f"{subject} must be a sequence")
         return item

@@ -130,6 +130,8 @@ class ShapedExpr:
     __and__, __or__ = _arithmetic("logical_and"), _arithmetic("logical_or")
 
 
+OptionalExpr: TypeAlias = ShapedExpr | None
+"""An input that may be left out."""
 Item: TypeAlias = ShapedExpr | list[ShapedExpr] | None
 """What a name in a graph stands for: a tensor, a sequence, or an optional that is empty."""
 

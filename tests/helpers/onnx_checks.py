@@ -33,6 +33,7 @@ def results(module, *inputs, target="cpu", **named):
 def expected(model, *inputs):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level, options.log_severity_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL, 3
+    options.intra_op_num_threads = 1  # A quantized LSTM finds its scales for each thread's part of the batch.
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     return session.run(None, {each.name: np.asarray(x) for each, x in zip(session.get_inputs(), inputs, strict=True)})
 

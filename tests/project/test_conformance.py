@@ -41,7 +41,7 @@ def run_shared(*arguments):
     [
         "released/check.py",
         "-m pytest -q -p no:cacheprovider test_faults.py",
-        "-m pytest -q -p no:cacheprovider faults -m 'not shipped'",
+        "-m pytest -q -p no:cacheprovider faults",
         pytest.param("interchange/check.py tflite", marks=pytest.mark.pretrained),
     ],
 )

@@ -1,4 +1,4 @@
-"""A converter for each operator of ONNX's standard domain, a family to a module. `table` says how one is written."""
+"""A converter for each operator of ONNX and of ONNX Runtime, a family to a module. `table` says how to write one."""
 
 from relay.frontend.onnx_import.table import CONVERTERS
 

@@ -1,13 +1,15 @@
 """Activations. Those left out come from their ONNX definitions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
+from math import inf
 
 from relay.frontend.onnx_import.operators.elementwise import expm1, log1p
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import align_to_axis, axis_of, equal, flatten_tensor, iota, reshape, where
 from relay.frontend.onnx_import.values import ShapedExpr, op
+from relay.ir.errors import require
 
 
 @converts("LeakyRelu")
@@ -50,6 +52,30 @@ def softplus(x: ShapedExpr) -> ShapedExpr:
     # The definition, `log(exp(x) + 1)`, overflows.
     wide = x.widen_float()
     return (op("nn.relu", wide) + log1p(op("exp", -op("abs", wide)))).cast(x.dtype)
+
+
+_ACTIVATIONS: dict[str, tuple[Callable[..., ShapedExpr], dict[str, float]]] = {
+    "relu": (partial(op, "nn.relu"), {}),
+    "tanh": (partial(op, "tanh"), {}),
+    "sigmoid": (partial(op, "sigmoid"), {}),
+    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
+    "leakyrelu": (leaky_relu, {"alpha": 0.01}),
+    "thresholdedrelu": (lambda x, alpha: where(x > alpha, x, 0), {"alpha": 1.0}),
+    "scaledtanh": (lambda x, alpha, beta: op("tanh", x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
+    "hardsigmoid": (hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
+    "elu": (elu, {"alpha": 1.0}),
+    "clip": (lambda x, alpha, beta: op("clip", x, a_min=alpha, a_max=beta), {"alpha": -inf, "beta": inf}),
+    "hardswish": (lambda x: x * hard_sigmoid(x, alpha=1 / 6, beta=0.5), {}),
+    "softsign": (lambda x: x / (op("abs", x) + 1), {}),
+    "softplus": (softplus, {}),
+}
+
+
+def make_activation(name: str, alphas: Iterator[float], betas: Iterator[float]) -> Callable[[ShapedExpr], ShapedExpr]:
+    """One that an attribute names. It takes the next alpha, and the next beta, if it has a use for them."""
+    require(name.lower() in _ACTIVATIONS, f"the activation {name!r} is not supported")
+    (function, defaults), given = _ACTIVATIONS[name.lower()], {"alpha": alphas, "beta": betas}
+    return partial(function, **{key: next(given[key], default) for key, default in defaults.items()})
 
 
 def _hardmax(data: ShapedExpr, *, axis: int) -> ShapedExpr:

@@ -20,7 +20,7 @@ from relay.frontend.onnx_import.tensors import (
     transpose,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 
@@ -44,7 +44,10 @@ def gather_elements(data: ShapedExpr, indices: ShapedExpr, *, axis: int) -> Shap
 
 
 def _coordinates(indices: ShapedExpr) -> ShapedExpr:
-    require(indices.rank and isinstance(indices.shape[-1], int), f"Relay must know the last size of {indices.type}")
+    require(
+        indices.rank and isinstance(indices.shape[-1], int),
+        f"Relay must know the last size of {indices.type}; {FIX_SHAPES}",
+    )
     return move_axis(indices, -1, 0)
 
 
@@ -127,7 +130,7 @@ def unique(x: ShapedExpr, *, sorted: int, axis: int | None = None) -> tuple[Shap
     keys, width = x, total(replace_axis(x.shape, axis))
     if x.rank > 1:
         if not (isinstance(width, int) and width <= _MOST_COLUMNS):
-            raise RelayError(f"its slices must have a known size of at most {_MOST_COLUMNS}")
+            raise RelayError(f"its slices must have a known size of at most {_MOST_COLUMNS}; {FIX_SHAPES}")
         rows = reshape(move_axis(x, axis, 0), [x.shape[axis], width])
         keys = full(x.shape[axis : axis + 1], 0, "int64")
         for column in range(width):

@@ -6,7 +6,7 @@ from relay.frontend.onnx_import.control import select
 from relay.frontend.onnx_import.operators.random import draw_uniform
 from relay.frontend.onnx_import.operators.reductions import magnitude, root
 from relay.frontend.onnx_import.sizes import total
-from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.table import converts, converts_runtime
 from relay.frontend.onnx_import.tensors import (
     axis_of,
     equal,
@@ -76,6 +76,7 @@ def instance_normalization(input: ShapedExpr, scale: ShapedExpr, b: ShapedExpr, 
     )
 
 
+@converts_runtime("LayerNormalization", "LayerNormalization", domain="")  # It has it in every opset.
 @converts("LayerNormalization")
 def layer_normalization(
     x: ShapedExpr,
@@ -86,11 +87,11 @@ def layer_normalization(
     epsilon: float,
     stash_type: int,
     outputs: list[bool],
-) -> ShapedExpr | tuple[ShapedExpr, ...]:
-    axis = axis_of(x, axis)
-    result = _layer_norm(x, scale, b, axis, epsilon)
+) -> tuple[ShapedExpr, ...]:
+    axis, data = axis_of(x, axis), x if x.dtype == scale.dtype else x.widen_float()
+    result = _layer_norm(data, scale.cast(data.dtype), b and b.cast(data.dtype), axis, epsilon).cast(scale.dtype)
     if not any(outputs[1:]):
-        return result
+        return (result,)
     mean, variance = _moments(x.widen_float(), range(axis, x.rank))
     return result, *(each.cast(to_dtype(stash_type)) for each in (mean, op("rsqrt", variance + epsilon)))
 

@@ -18,7 +18,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 
@@ -86,7 +86,8 @@ def determinant(x: ShapedExpr) -> ShapedExpr:
     expect(x.rank >= 2, f"the input must hold matrices, not {x.type}")
     size = x.shape[-1]
     if not (isinstance(size, int) and size <= _LARGEST_DETERMINANT):
-        raise RelayError(f"the matrices must have a known size of at most {_LARGEST_DETERMINANT}, but are {x.type}")
+        problem = f"the matrices must have a known size of at most {_LARGEST_DETERMINANT}, but are {x.type}"
+        raise RelayError(problem if isinstance(size, int) else f"{problem}; {FIX_SHAPES}")
     rest = x.widen_float()
     result = full([*x.shape[:-2], 1, 1], 1, rest.dtype)
     for left in range(size, 0, -1):

@@ -1,51 +1,46 @@
 """Recurrent layers. The inputs' share of every step is one product, made before the loop."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
 from relay.frontend.onnx_import.control import Round, build_loop, list_leaves
-from relay.frontend.onnx_import.operators import activations as functions
+from relay.frontend.onnx_import.operators.activations import make_activation
 from relay.frontend.onnx_import.operators.products import dense
-from relay.frontend.onnx_import.table import converts
+from relay.frontend.onnx_import.operators.runtime_quantization import dynamic_quantize_mat_mul
+from relay.frontend.onnx_import.table import converts, converts_runtime
 from relay.frontend.onnx_import.tensors import cut, full, move_axis, stack, take, transpose, unsqueeze, where
-from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect, op
+from relay.frontend.onnx_import.values import Item, OptionalExpr, ShapedExpr, constant, expect, op
 from relay.ir.attrs import Floats
 from relay.ir.dims import may_equal
-from relay.ir.errors import require
 
 Activation = Callable[[ShapedExpr], ShapedExpr]
 _UNROLLED_STEPS = 128
-_ACTIVATIONS: dict[str, tuple[Callable[..., ShapedExpr], dict[str, float]]] = {
-    "relu": (partial(op, "nn.relu"), {}),
-    "tanh": (partial(op, "tanh"), {}),
-    "sigmoid": (partial(op, "sigmoid"), {}),
-    "affine": (lambda x, alpha, beta: x * alpha + beta, {"alpha": 1.0, "beta": 0.0}),
-    "leakyrelu": (functions.leaky_relu, {"alpha": 0.01}),
-    "thresholdedrelu": (lambda x, alpha: where(x > alpha, x, 0), {"alpha": 1.0}),
-    "scaledtanh": (lambda x, alpha, beta: op("tanh", x * beta) * alpha, {"alpha": 1.0, "beta": 1.0}),
-    "hardsigmoid": (functions.hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
-    "elu": (functions.elu, {"alpha": 1.0}),
-    "softsign": (lambda x: x / (op("abs", x) + 1), {}),
-    "softplus": (functions.softplus, {}),
-}
 
 
 class _Cell(NamedTuple):
     """What a step has besides its state, for one direction."""
 
     weight: ShapedExpr
-    bias: ShapedExpr | None
-    peepholes: ShapedExpr | None
+    bias: OptionalExpr
+    peepholes: OptionalExpr
+    quantization: list[ShapedExpr]
+    """The weight's scale and zero point, if it has them."""
     activations: list[Activation]
     clip: Activation
 
     def recurrence(self, hidden: ShapedExpr, start: int, stop: int) -> ShapedExpr:
         """The hidden state's share of the gates from `start` to `stop`."""
         size = self.weight.shape[1]
-        share = dense(hidden, cut(self.weight, 0, start * size, stop * size))
+        share = _multiply(hidden, cut(self.weight, 0, start * size, stop * size), *self.quantization)
         return share + cut(self.bias, 0, start * size, stop * size) if self.bias else share
+
+
+def _multiply(data: ShapedExpr, weight: ShapedExpr, *quantization: ShapedExpr) -> ShapedExpr:
+    return (
+        dynamic_quantize_mat_mul(data, move_axis(weight, 0, 1), *quantization) if quantization else dense(data, weight)
+    )
 
 
 def _gates(data: ShapedExpr, count: int) -> tuple[ShapedExpr, ...]:
@@ -78,25 +73,17 @@ def _lstm_step(
     return [gate(show, 1, memory) * h(memory), memory]
 
 
-def _activations(names: tuple[str, ...], alphas: Floats, betas: Floats) -> Iterator[Activation]:
-    given = {"alpha": iter(alphas), "beta": iter(betas)}
-    for name in names:
-        require(name.lower() in _ACTIVATIONS, f"the activation {name!r} is not supported")
-        function, defaults = _ACTIVATIONS[name.lower()]
-        yield partial(function, **{key: next(given[key], default) for key, default in defaults.items()})
-
-
 def _run(
     step: Callable[..., list[ShapedExpr]],
     cell: _Cell,
     given: ShapedExpr,
     state: list[ShapedExpr],
-    lengths: ShapedExpr | None,
+    lengths: OptionalExpr,
     unroll: int,
 ) -> tuple[ShapedExpr, list[ShapedExpr]]:
     def body(index: ShapedExpr, old: list[Any], outside: list[Any]) -> Round:
-        inputs, ends, weight, bias, peepholes = outside
-        new = step(cell._replace(weight=weight, bias=bias, peepholes=peepholes), take(inputs, index), *old)
+        inputs, ends, weight, bias, peepholes, quantization = outside
+        new = step(_Cell(weight, bias, peepholes, quantization, *cell[4:]), take(inputs, index), *old)
         if not ends:
             return Round(constant(True, "bool"), [*new], new[:1])
         is_within = index < ends
@@ -105,7 +92,7 @@ def _run(
         )
 
     ends = lengths and unsqueeze(lengths.cast("int64"), 1)
-    outside: list[Item] = [given, ends, cell.weight, cell.bias, cell.peepholes]
+    outside: list[Item] = [given, ends, *cell[:4]]
     last, (rows,) = build_loop(body, given.shape[0], None, [*state], outside, unroll=unroll, varying=set())
     finals = [where(ends > 0, each, 0) if ends else each for each in list_leaves(last)]
     shape = [*given.shape[:2], cell.weight.shape[1]]
@@ -115,9 +102,8 @@ def _run(
 def _layer(
     step: Callable[..., list[ShapedExpr]],
     defaults: tuple[str, ...],
-    inputs: tuple[ShapedExpr, ShapedExpr, ShapedExpr, ShapedExpr | None, ShapedExpr | None],
-    initial: list[ShapedExpr | None],
-    peepholes: ShapedExpr | None = None,
+    states: int,
+    inputs: Sequence[Any],
     *,
     repeats: int,
     direction: str,
@@ -128,7 +114,9 @@ def _layer(
     activation_alpha: Floats = (),
     activation_beta: Floats = (),
 ) -> tuple[ShapedExpr, ...]:
-    x, w, r, b, lengths = inputs
+    filled: list[Any] = [*inputs, *[None] * 8]
+    x, w, r, b, lengths, *initial, peepholes = filled[: 6 + states]
+    expect(x and w and r, "X, W and R must be given")
     backwards = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}.get(direction, [])
     expect(backwards, f"direction cannot be {direction!r}")
     for each in filter(None, (x, w, r, *initial)):
@@ -139,7 +127,8 @@ def _layer(
     )
     if layout:
         x, initial = move_axis(x, 0, 1), [each and move_axis(each, 0, 1) for each in initial]
-    supply = _activations(activations or defaults * 2, activation_alpha, activation_beta)
+    alphas, betas = iter(activation_alpha), iter(activation_beta)
+    supply = (make_activation(name, alphas, betas) for name in activations or defaults * 2)
     limit = (lambda data: data) if clip is None else partial(op, "clip", a_min=-clip, a_max=clip)
 
     def flip_if_backward(data: ShapedExpr, is_backward: bool) -> ShapedExpr:
@@ -152,9 +141,10 @@ def _layer(
     results, shape = [], [x.shape[1], r.shape[2]]
     for number, is_backward in enumerate(backwards):
         input_bias, bias = _gates(take(b, number), 2) if b else (None, None)
-        given = dense(flip_if_backward(x, is_backward), take(w, number))
+        parameters = [take(each, number) for each in inputs[8:]]
+        given = _multiply(flip_if_backward(x, is_backward), take(w, number), *parameters[:2])
         chosen = list(islice(supply, len(defaults)))
-        cell = _Cell(take(r, number), bias, peepholes and take(peepholes, number), chosen, limit)
+        cell = _Cell(take(r, number), bias, peepholes and take(peepholes, number), parameters[2:], chosen, limit)
         state = [ShapedExpr(take(each, number).expr, shape) if each else full(shape, 0, x.dtype) for each in initial]
         rows, last = _run(
             step, cell, given + input_bias if input_bias else given, state, lengths, _UNROLLED_STEPS // repeats
@@ -166,51 +156,26 @@ def _layer(
 
 
 @converts("RNN")
-def rnn(
-    x: ShapedExpr,
-    w: ShapedExpr,
-    r: ShapedExpr,
-    b: ShapedExpr | None = None,
-    sequence_lens: ShapedExpr | None = None,
-    initial_h: ShapedExpr | None = None,
-    *,
-    repeats: int,
-    **attributes: Any,
-) -> tuple[ShapedExpr, ...]:
-    return _layer(_rnn_step, ("tanh",), (x, w, r, b, sequence_lens), [initial_h], repeats=repeats, **attributes)
+def rnn(*inputs: OptionalExpr, repeats: int, **attributes: Any) -> tuple[ShapedExpr, ...]:
+    return _layer(_rnn_step, ("tanh",), 1, inputs, repeats=repeats, **attributes)
 
 
 @converts("GRU")
-def gru(
-    x: ShapedExpr,
-    w: ShapedExpr,
-    r: ShapedExpr,
-    b: ShapedExpr | None = None,
-    sequence_lens: ShapedExpr | None = None,
-    initial_h: ShapedExpr | None = None,
-    *,
-    linear_before_reset: int,
-    repeats: int,
-    **attributes: Any,
-) -> tuple[ShapedExpr, ...]:
+def gru(*inputs: OptionalExpr, linear_before_reset: int, repeats: int, **attributes: Any) -> tuple[ShapedExpr, ...]:
     step = partial(_gru_step, linear_before_reset=linear_before_reset)
-    return _layer(step, ("sigmoid", "tanh"), (x, w, r, b, sequence_lens), [initial_h], repeats=repeats, **attributes)
+    return _layer(step, ("sigmoid", "tanh"), 1, inputs, repeats=repeats, **attributes)
 
 
 @converts("LSTM")
-def lstm(
-    x: ShapedExpr,
-    w: ShapedExpr,
-    r: ShapedExpr,
-    b: ShapedExpr | None = None,
-    sequence_lens: ShapedExpr | None = None,
-    initial_h: ShapedExpr | None = None,
-    initial_c: ShapedExpr | None = None,
-    p: ShapedExpr | None = None,
-    *,
-    input_forget: int,
-    repeats: int,
-    **attributes: Any,
+def lstm(*inputs: OptionalExpr, input_forget: int, repeats: int, **attributes: Any) -> tuple[ShapedExpr, ...]:
+    step = partial(_lstm_step, input_forget=input_forget)
+    return _layer(step, ("sigmoid", "tanh", "tanh"), 2, inputs, repeats=repeats, **attributes)
+
+
+@converts_runtime("DynamicQuantizeLSTM", "LSTM")
+def dynamic_quantize_lstm(
+    x: ShapedExpr, w: ShapedExpr, r: ShapedExpr, *others: OptionalExpr, repeats: int, **attributes: Any
 ) -> tuple[ShapedExpr, ...]:
-    step, inputs = partial(_lstm_step, input_forget=input_forget), (x, w, r, b, sequence_lens)
-    return _layer(step, ("sigmoid", "tanh", "tanh"), inputs, [initial_h, initial_c], p, repeats=repeats, **attributes)
+    """It quantizes the whole input at once, and the hidden state in each step."""
+    expect(len(others) == 9 and all(others[5:]), "W and R must each have a scale and a zero point")
+    return lstm(x, move_axis(w, 1, 2), move_axis(r, 1, 2), *others, repeats=repeats, **attributes)

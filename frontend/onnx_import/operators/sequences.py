@@ -68,7 +68,7 @@ def split_to_sequence(
     axis = axis_of(input, axis)
     lengths: list[Size]
     if split and split.rank:
-        require(split.type.is_static, "Relay must know the length of its input split before the model runs")
+        require(split.type.is_static, f"Relay must know the length of its input split; {FIX_SHAPES}")
         lengths = split.sizes()
     else:
         size, (each,) = input.shape[axis], split.sizes() if split else [1]

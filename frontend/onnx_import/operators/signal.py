@@ -15,13 +15,13 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir.errors import require
 
 
 def _parts(signal: ShapedExpr) -> tuple[ShapedExpr, ShapedExpr]:
-    require(signal.shape[-1] in (1, 2), f"the last axis of {signal.type} must be known to have size 1 or 2")
+    require(signal.shape[-1] in (1, 2), f"the last axis of {signal.type} must have size 1 or 2; {FIX_SHAPES}")
     real = take(signal, 0, -1)
     return real, take(signal, 1, -1) if signal.shape[-1] == 2 else op("zeros_like", real)
 
