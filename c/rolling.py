@@ -14,6 +14,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from relay.c.preallocation import preallocate_rows
 from relay.ir.build import call, const, tensor_type, tuple_of
 from relay.ir.composite import composites
 from relay.ir.composites.shapes import cast_to, reshape_to, transpose_to
@@ -287,7 +288,7 @@ def roll_loops(function: Function, weights: Mapping[Expr, Array]) -> Function:
 def roll_module(module: IRModule, entry: Function, inputs: Sequence[object]) -> tuple[IRModule, Function]:
     """The module and `entry` with their loops. Those of `inputs` that are arrays are the weights of `entry`."""
     weights: dict[Expr, Array] = {var: each for var, each in zip(entry.params, inputs) if isinstance(each, np.ndarray)}
-    rolled = {each: roll_loops(each, weights) for each in {entry, *module.functions.values()}}
+    rolled = {each: roll_loops(preallocate_rows(each), weights) for each in {entry, *module.functions.values()}}
     result = module.copy()
     for name, function in module.functions.items():
         result[name] = rolled[function]

@@ -129,7 +129,7 @@ def generate_sweep(code: VectorPrinter, group: Group) -> None:
     assert isinstance(tensor, Sweep)
     first = tensor.inputs[0]
     value = Reader()(first, point := make_point(tensor.shape))
-    is_same = isinstance(value, Load) and value.offset is tensor.offset(point) and not code.processor.is_host
+    is_same = isinstance(value, Load) and value.offset is tensor.offset(point)
     with code.block(f"if ({code.point_to(value.detail)} != out)" if is_same else ""):
         _write_elements(code, tensor, lambda read, point: read(first, point), in_threads=False)
     code.loads.clear()
