@@ -271,6 +271,8 @@ def _replace_steps(function: Function, step: _Step, turns: list[dict[Expr, Expr]
 
 def roll_loops(function: Function, weights: Mapping[Expr, Array]) -> Function:
     """A function that gives what the checked `function` does, if its parameters in `weights` have those values."""
+    if function.attrs.get("Compiler"):  # Its generator must get it as it is.
+        return function
     while True:
         graph = _Graph(function, weights)
         for ends, join in graph.list_seeds():

@@ -48,6 +48,11 @@ class StandaloneBackend(HostBackend):
         """The machine runs only a program that is watched. Each region is then a stand-alone program."""
         return merge_regions(steps, computes_tensors, lambda node: isinstance(node, Constant), self._make_action)
 
+    def external_action(self, function: Function) -> Callable[..., Value] | None:
+        if not function.attrs.get("Compiler"):
+            return None
+        return lambda *args: self.call_whole(IRModule(), function, args, {})
+
     def operation(self, call: Call) -> Callable[..., Value]:
         """A call that is in no region is a program of its own, so that NumPy never stands in for C."""
 

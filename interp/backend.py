@@ -10,6 +10,7 @@ from weakref import finalize
 import numpy as np
 
 from relay.interp.code import PendingStep
+from relay.interp.compilers import find_external_action
 from relay.interp.kernel import KERNELS
 from relay.interp.operation import Operation
 from relay.interp.row_buffers import append_row, is_appending
@@ -90,6 +91,10 @@ class Backend:
         """What computes a call of an operator from the values of its arguments."""
         compute = partial(append_row, Operation(call).run) if is_appending(call) else Operation(call).run
         return partial(self.costs.time_call, call, compute) if self.costs else compute
+
+    def external_action(self, function: Function) -> Callable[..., Value] | None:
+        """What takes the place of a function's body, if it is an external compiler's."""
+        return find_external_action(function)
 
     def constant(self, constant: Constant) -> Value:
         return constant.array

@@ -75,9 +75,11 @@ class Compiler:
         leaf_value: Callable[[Expr], Value],
         action_for: Callable[[Expr], Callable[..., Value]],
         revise: Callable[[list[PendingStep]], list[PendingStep]],
+        external_action: Callable[[Function], Callable[..., Value] | None] = find_external_action,
     ) -> None:
-        """`action_for` gives what computes an operator call or omitted constant. `revise` is the backend's."""
+        """`action_for` gives what computes an operator call or omitted constant. The rest are the backend's."""
         self.leaf_value, self.action_for, self.revise = leaf_value, action_for, revise
+        self.external_action = external_action
         self.scopes = Scopes(root)
         self.codes: dict[Function, tuple[Code, list[Expr]]] = {}
         """Each function's code, and the nodes whose values it captures."""
@@ -118,7 +120,7 @@ class _FunctionCompiler:
         function = self.function
         if self.sizes:
             self.bind_sizes(self.sizes)
-        if action := find_external_action(function):
+        if action := self.outer.external_action(function):
             result = Var("result")
             self.emit(APPLY, result, action, function.params, function)
             self.emit(RETURN, None, None, [result], function)

@@ -64,7 +64,8 @@ class Machine:
 
     def _compile(self, code: Code) -> list[Instruction]:
         with pause_collector():
-            Compiler(code.function, self._leaf_value, self._action_for, self._revise).compile(code)
+            hooks = self._leaf_value, self._action_for, self._revise, self.backend.external_action
+            Compiler(code.function, *hooks).compile(code)
         return code.steps
 
     def _revise(self, steps: list[PendingStep]) -> list[PendingStep]:

@@ -19,7 +19,7 @@ import numpy as np
 from relay.c.native.compiler import count_threads, probe_compiler, read_features
 from relay.c.native.library import FORMAT, MARK, build_library
 from relay.c.printer import FAULTS
-from relay.c.program import Program
+from relay.c.program import Interface, Program
 from relay.c.source import print_header
 from relay.c.tools import Tool
 from relay.c.tracing import lower_main
@@ -50,7 +50,7 @@ def write_library(
     """`module` is checked, and `tool` is the compiler. `name` is an identifier."""
     compiler = probe_compiler(tool)
     require("__linux__" in compiler.macros, "libraries are for Linux, and this compiler is for another system")
-    program = lower_main(module, check_weights(weights, module), compiler.processor)
+    program = lower_main(module, check_weights(weights, module), compiler.processor, Interface(name))
     with ExitStack() as files:
         if header:
             files.enter_context(replace_file(header)).write(print_header(program, name).encode())

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias, cast
 
 from relay.interp.backend import Backend, KernelCost, KernelCosts
 from relay.interp.code import PendingStep
+from relay.interp.compilers import GENERATORS, RUNNERS
 from relay.interp.machine import Machine
 from relay.interp.values import Value, map_tensors, to_host
 from relay.ir.analysis.value_names import collect_named_values
@@ -40,9 +41,17 @@ def prepare_run(module: IRModule, inputs: Mapping[str, Any], backend: Backend, s
     return partial(main, **{name: value for name, value in inputs.items() if name not in weights})
 
 
+def _list_regions(module: IRModule) -> list[Expr]:
+    """The functions that a runner or a generator takes, and the globals that name them."""
+    functions = (node for node in post_order(*module.functions.values()) if isinstance(node, Function))
+    regions = [each for each in functions if each.attrs.get("Compiler") in RUNNERS | GENERATORS]
+    return [*regions, *(var for var, function in module.functions.items() if function in regions)]
+
+
 def list_calls(module: IRModule, *, keep_fused: bool = False) -> list[Expr]:
-    """The calls of operators. To `keep_fused` a model's layer, those that do not give its result are left out."""
-    calls = list(filter(op_name, post_order(*module.functions.values())))
+    """The calls of operators and regions. To `keep_fused` a layer, those that do not give its result are left out."""
+    regions, nodes = set(_list_regions(module)), post_order(*module.functions.values())
+    calls = [node for node in nodes if op_name(node) or (isinstance(node, Call) and node.op in regions)]
     if not keep_fused:
         return calls
     named = collect_named_values(module, in_text=False).values()
@@ -77,6 +86,9 @@ class _Probed(Backend):
         apart = [step if (node := self.find_watched(step.node)) is None else replace(step, node=node) for step in steps]
         return self.inner.revise(apart) if self.compiles else apart
 
+    def external_action(self, function: Function) -> Callable[..., Value] | None:
+        return self.inner.external_action(function)
+
     def prepare(self, module: IRModule) -> IRModule:
         return self.inner.prepare(module)
 
@@ -106,7 +118,8 @@ def run_watching(
 ) -> Value:
     """The result of @main. A compiled target's is that of the program without probes, unless a value was replaced."""
     # The probe is the identity `debug`, which works for calls of functions and for branches as for operators.
-    numbers = {node: number for number, node in enumerate(dict.fromkeys(nodes))}
+    hidden = set(post_order(*_list_regions(module)))  # A runner or a generator must get its region as it is.
+    numbers = {node: number for number, node in enumerate(dict.fromkeys(n for n in nodes if n not in hidden))}
 
     def add_probe(old: Expr, node: Expr) -> Expr:
         return call("debug", node, debug_func=(__name__, numbers[old])) if old in numbers and old.children else node

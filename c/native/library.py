@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
+from relay.c.external import list_external_files
 from relay.c.helpers import C_TYPES
 from relay.c.native.compiler import FOLDER, HostCompiler, print_entry
 from relay.c.printer import CKernel
@@ -105,6 +106,11 @@ def build_library(program: Program, name: str, compiler: HostCompiler, output: B
         (folder / f"{name}.h").write_text(print_header(program, name), encoding="utf-8")
         # The digest keeps a compiler that has a cache from serving other weights.
         parts = (f"/* {printer.digest.hexdigest()} */", *sources(FOLDER, "pool.c", "library.c"), source)
-        compiler.compile("\n".join(parts), folder / "library.so", "-D_GNU_SOURCE", "-pthread", "-lm", "-Wl,-z,nodelete")
+        options = ["-D_GNU_SOURCE", "-pthread", "-lm", "-Wl,-z,nodelete", "-I."]
+        for path, text in list_external_files(program, name).items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_text(text, encoding="utf-8")
+            options[:0] = [path] * path.endswith(".c")
+        compiler.compile("\n".join(parts), folder / "library.so", *options)
         with (folder / "library.so").open("rb") as built:
             shutil.copyfileobj(built, output)

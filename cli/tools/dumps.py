@@ -90,7 +90,7 @@ class DumpNames:
             yield _nth(stem, self.used[stem.lower()]), tensor
 
     def stem_of(self, call: Expr) -> str:
-        span, operator = call.span, str(op_name(call))
+        span, operator = call.span, op_name(call) or "region"
         if isinstance(span, TextSpan):
             return make_stem(span.binding_name or f"line{span.line}.{operator}")
         if span is None or not span.layer:
@@ -132,7 +132,7 @@ class _DumpWriter:
         for stem, tensor in self.names(call, result):
             with replace_file(path := self.folder / f"{stem}.npy") as file:
                 write_npy(file, tensor)
-            entry = IndexEntry(path.name, line, str(op_name(call)), layer, str(type_of(tensor, UNIT)))._asdict()
+            entry = IndexEntry(path.name, line, op_name(call) or "region", layer, str(type_of(tensor, UNIT)))._asdict()
             self.index.append(entry | (self.quantization[call]._asdict() if call in self.quantization else {}))
 
     def write_index(self) -> None:

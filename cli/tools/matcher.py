@@ -56,7 +56,8 @@ class ReferenceMatcher:
     ) -> None:
         self.module, self.tolerance, self.isolate = module, tolerance, isolate
         self.dump_names, self.last_calls = DumpNames(module), find_layer_results(module) if names else {}
-        hidden = set(list_calls(module)).difference(calls)
+        self.calls = set(calls)
+        hidden = set(list_calls(module)) - self.calls
         self.watched = [node for node in (*calls, *names.values(), *self.last_calls.values()) if node not in hidden]
         self.names = _list_spellings(names)
         self.adopted: Container[str | None] = ()
@@ -87,7 +88,7 @@ class ReferenceMatcher:
 
     def _list_keys(self, node: Expr, value: Value) -> Iterator[tuple[Hashable, Array]]:
         operator, layer = op_name(node), find_layer(node)
-        if operator:
+        if operator or node in self.calls:
             yield from ((FileKey(stem), tensor) for stem, tensor in self.dump_names(node, value))
         if layer:
             for role in [*([operator] if operator else []), *([None] if self.last_calls.get(layer) is node else [])]:

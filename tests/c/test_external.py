@@ -146,13 +146,41 @@ def test_compile_writes_the_sources_and_the_headers_that_they_name(command, tmp_
     subprocess.run(["cc", *STRICT, "-Iout", "-c", *tmp_path.glob("out/*.c")], check=True)
 
 
-def test_compare_finds_a_wrong_kernel(command, tmp_path):
+@pytest.mark.parametrize("more", [[], ["--isolate"]])
+def test_compare_finds_a_wrong_kernel(command, tmp_path, regions, more):
     require_tools("c")
     (tmp_path / "p.relay").write_text(PAIRS)
-    assert command("compare", "p.relay", "--target", "c", "--fill", "random")[0] == 0
+    assert command("compare", "p.relay", "--target", "c", "--fill", "random", *more)[0] == 0
+    assert not any("debug" in str(region) for region in regions)
     relay.register_c_generator("npu", lambda _: SOURCE.replace("a[i] - b[i]", "a[i] - b[i] + 1"))
-    status, printed, _ = command("compare", "p.relay", "--target", "c", "--fill", "random")
-    assert status == 1 and "@pair" in printed
+    status, printed, _ = command("compare", "p.relay", "--target", "c", "--fill", "random", *more)
+    assert status == 1 and "p.relay:6:" in printed.partition("\n")[0]
+
+
+def test_compare_finds_a_custom_operators_wrong_c(command, tmp_path):
+    @relay.register_op("external.wrong", kernel=lambda data, *, factor: data * 3, c_function=generate_scale)
+    def scale(data: relay.TensorType, *, factor: int):
+        return data
+
+    require_tools("c")
+    for factor in 3, 4:
+        (tmp_path / "p.relay").write_text(f"def @main(%x: int32) {{ -external.wrong(%x, factor={factor}) }}")
+        assert command("compare", "p.relay", "--target", "c", "--input", "x=2", "--isolate")[0] == (factor != 3)
+
+
+def test_a_shared_library_holds_the_sources(tmp_path):
+    require_tools("c")
+    relay.build(relay.parse(PAIRS), "llvm").export_library(tmp_path / "p.so")
+    module = relay.GraphModule(relay.runtime.load_module(tmp_path / "p.so")["default"](relay.cpu()))
+    module.run(x=X)
+    assert [module.get_output(n).tolist() for n in range(3)] == EXPECTED
+
+
+def test_a_region_of_many_like_steps_is_not_rolled_into_a_loop(regions):
+    steps = "".join(f"%{n + 1} = tanh(%{n} * take(%a, {n}) + %{n}) * %{n} - %{n};" for n in range(40))
+    region = f'def @r(%a: Tensor[(40), float32], Compiler="npu") {{ %0 = sum(%a); {steps} %40 }}'
+    build(region + "def @main(%x: Tensor[(40), float32]) { @r(%x) }")
+    assert str(regions[0]).count("tanh") == 40
 
 
 def test_the_example_ends_in_firmware_where_it_can():
