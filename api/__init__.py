@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from relay.ir import hooks as _hooks
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _EXPORTS = {
     "relay.runtime.executor": "create_executor",
