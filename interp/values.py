@@ -153,6 +153,6 @@ def _map_part(part: Value, change: Callable[[Value], Value], copies: dict[int, V
         else:
             fields = []
             for field in part if isinstance(part, tuple) else part.fields:
-                fields.append((yield _map_part(field, change, copies)))
+                fields.append(change(field) if is_tensor(field) else (yield _map_part(field, change, copies)))
             copies[id(part)] = tuple(fields) if isinstance(part, tuple) else DataValue(part.constructor, *fields)
     return copies[id(part)]

@@ -32,6 +32,9 @@ from relay.ir.rewrites.straight_calls import inline_straight_calls
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType
 
+_SMALL_OUTPUT_BYTES = 4096
+"""Copying such an output from the arena takes less time than asking NumPy for an array's address."""
+
 
 class NativeBackend(HostRegionBackend):
     generates_c = True
@@ -65,9 +68,9 @@ class _NativePlan:
         self.backend, self.plan = backend, plan
         used = {buffer for step in plan.steps for buffer in (*step.reads, *step.writes)}
         self.inputs = [position for position, buffer in enumerate(plan.inputs) if buffer in used]
-        self.outputs = [
-            each for each in dict.fromkeys(plan.outputs) if each.constant is None and each not in plan.inputs
-        ]
+        made = [each for each in dict.fromkeys(plan.outputs) if each.constant is None and each not in plan.inputs]
+        self.outputs = [each for each in made if each.estimate_bytes() > _SMALL_OUTPUT_BYTES]
+        self.small_outputs = [each for each in made if each not in self.outputs]
         self.ends = [*(plan.inputs[position] for position in self.inputs), *self.outputs]
         self._last: tuple[Arena, list[_Table | HostCall]] | None = None
 
@@ -77,7 +80,7 @@ class _NativePlan:
         return self.backend.compiler.load_kernels(step.kernel for step in self.plan.steps if isinstance(step, Launch))
 
     def _place_steps(self, sizes: Sequence[int]) -> tuple[Arena, list[_Table | HostCall]]:
-        moments = [(*step.reads, *step.writes) for step in self.plan.steps]
+        moments = [*((*step.reads, *step.writes) for step in self.plan.steps), tuple(self.small_outputs)]
         places = {each: (0, each.constant.ctypes.data) for m in moments for each in m if each.constant is not None}
         places |= {buffer: (number, 0) for number, buffer in enumerate(self.ends, 2)}
         arena, steps = plan_arena(moments, places, ALIGNMENT, sizes), list[_Table | HostCall]()
@@ -118,7 +121,10 @@ class _BoundPlan:
         self._steps = [(s, s.encode(source.backend.threads, sizes) if isinstance(s, _Table) else None) for s in steps]
         self._run_steps = load_runner(source.backend.compiler) if steps else None
         self._outputs = [self._describe(buffer.type) for buffer in source.outputs]
-        self._shapes = [self._describe(ty)[0] for ty in source.plan.output_types]
+        self._results = [
+            (buffer, *self._describe(ty), arena.offsets.get(buffer))
+            for buffer, ty in zip(source.plan.outputs, source.plan.output_types)
+        ]
 
     def _describe(self, ty: TensorType) -> tuple[tuple[int, ...], np.dtype]:
         return bind_type(ty, self._sizes).concrete_shape, dtypes.to_numpy(ty.dtype)
@@ -141,10 +147,13 @@ class _BoundPlan:
             if backend.costs:
                 for launch, nanoseconds in zip(step.launches, times):
                     backend.costs.add(launch, nanoseconds / 1e9, launch.calls, launch.writes[0].type)
-        backend.arenas.append(arena)
-        for buffer, shape in zip(plan.outputs, self._shapes):
+        for buffer, shape, dtype, offset in self._results:
+            if offset is not None:
+                inputs.append(np.ndarray(shape, dtype, arena[0], offset).copy())
+                continue
             found = arrays.get(buffer, buffer.constant)
             inputs.append((inputs[plan.inputs.index(buffer)] if found is None else found).reshape(shape))
+        backend.arenas.append(arena)
         return map_nest(inputs.__getitem__, plan.layout)
 
     def _call_host(self, step: HostCall, arrays: dict[Buffer, Array], memory: Array) -> None:
