@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 
@@ -42,9 +43,25 @@ def run_shared(*arguments):
         "released/check.py",
         "-m pytest -q -p no:cacheprovider test_faults.py",
         "-m pytest -q -p no:cacheprovider faults",
-        pytest.param("interchange/check.py tflite", marks=pytest.mark.pretrained),
+        "corpus/check.py run grad --target native --every 10",
+        "corpus/check.py models --match small --target native",
+        "corpus/check.py run --target c --every 10 --at-least 75",
+        *(
+            pytest.param(each, marks=pytest.mark.pretrained)
+            for each in (
+                "corpus/check.py models --match resnet18 --target native",
+                "interchange/check.py tflite",
+                "interchange/check.py tflite --target native --every 3",
+                "interchange/check.py onnx_models --target native --match minilm",
+                "firmware/check.py results --target c",
+                "firmware/check.py results --target cortex-m4",
+                "firmware/check.py cost",
+            )
+        ),
     ],
 )
-def test_a_suite_passes_whole(arguments):
+def test_a_suite_passes(arguments):
+    if arguments.startswith("firmware") and not shutil.which("qemu-system-arm"):
+        pytest.skip("QEMU is not installed")
     finished = run_shared(*shlex.split(arguments))
     assert finished.returncode == 0, finished.stdout + finished.stderr
