@@ -8,13 +8,10 @@ not installed is skipped, as are the rows that need a model that is not there.
 
 from __future__ import annotations
 
-import argparse
-import os
 import re
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from importlib.util import find_spec
@@ -24,9 +21,9 @@ from typing import NamedTuple
 import cpu_growth
 import numpy as np
 from cpu_timings import LOOP_TURNS
+from harness import run_tables
 
 import relay
-from relay.cli.terminal import format_table
 from relay.runtime.random_inputs import fill_value
 
 HERE = Path(__file__).parent
@@ -54,11 +51,13 @@ ROWS = [
 ]
 
 
-def prepare_models(models: Path, work: Path) -> None:
+def prepare_models(models: Path, work: Path) -> Path:
     """Writes each program and its inputs into `work`, and under `work/TVM` with names that TVM can read."""
     texts = {path.stem: path.read_text(encoding="utf-8-sig") for path in models.glob("*.relay")}
-    texts = {row.model: texts[row.model] for row in ROWS if row.model in texts} | {"chain": cpu_growth.calls(100_000)}
-    (work / "TVM").mkdir()
+    texts = {row.model: texts[row.model] for row in ROWS if row.model in texts} | {
+        "chain": cpu_growth.write_calls(100_000)
+    }
+    (work / "TVM").mkdir(exist_ok=True)
     for name, text in texts.items():
         (work / f"{name}.relay").write_text(text, encoding="utf-8")
         renamed = re.sub(r"%[^\W\d](?:[\w.]|::|:(?=\d))*", lambda found: re.sub("[.:]", "_", found[0]), text)
@@ -68,9 +67,10 @@ def prepare_models(models: Path, work: Path) -> None:
             np.savez(
                 work / f"{name}.npz", **{p.name_hint: fill_value(p.checked_type, "random", generator) for p in params}
             )
+    return work
 
 
-def seconds(row: Row, engine: str, python: str, work: Path) -> float:
+def time_row(row: Row, engine: str, python: str, work: Path) -> float:
     arguments = [str((work / "TVM" if engine == "TVM" else work) / f"{row.model}.relay")] if row.model else []
     arguments += [str(work / f"{row.model}.npz")] if row.task.startswith("run") else []
     command = [python, str(HERE / "cpu_timings.py"), engine, row.task, *arguments]
@@ -86,7 +86,7 @@ def seconds(row: Row, engine: str, python: str, work: Path) -> float:
     return float(finished.stdout.split()[-1]) / (LOOP_TURNS if row.task == "loop" else 1)
 
 
-def speed(pythons: dict[str, str], work: Path) -> Iterator[list[str]]:
+def tabulate_speed(pythons: dict[str, str], work: Path) -> Iterator[list[str]]:
     """The engines take turns, so that a change in the machine's load falls on all of them."""
     yield ["Work", "relay-ir", "Peer", "Its time", "Ratio", "Goal"]
     for row in ROWS:
@@ -98,40 +98,32 @@ def speed(pythons: dict[str, str], work: Path) -> Iterator[list[str]]:
         for engine in turns:
             if spent[engine] < _TOO_LONG_TO_REPEAT:
                 start = time.perf_counter()
-                times[engine].append(seconds(row, engine, pythons[engine], work))
+                times[engine].append(time_row(row, engine, pythons[engine], work))
                 spent[engine] += time.perf_counter() - start
         ours = statistics.median(times.pop("relay-ir"))
         for peer, found in times.items():
             theirs = statistics.median(found) if found else None
-            compared = [_duration(theirs), f"{ours / theirs:.2g}"] if theirs else ["skipped", ""]
+            compared = [_format_time(theirs), f"{ours / theirs:.2g}"] if theirs else ["skipped", ""]
             is_goal = peer == row.goal[0]
             goal = f"{row.goal[1]}{', missed' if theirs and ours > row.goal[1] * theirs else ''}"
-            yield [row.title, _duration(ours), peer, *compared, goal] if is_goal else ["", "", peer, *compared, ""]
+            yield [row.title, _format_time(ours), peer, *compared, goal] if is_goal else ["", "", peer, *compared, ""]
 
 
-def _duration(time: float) -> str:
+def _format_time(time: float) -> str:
     return f"{time:.3g} s" if time >= 1 else f"{time * 1e3:.3g} ms" if time >= 1e-3 else f"{time * 1e6:.3g} µs"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tvm", metavar="PYTHON", help="a Python that has TVM 0.19")
-    parser.add_argument("--models", metavar="DIR", type=Path, default=HERE.parent.parent / "shared/corpus/models")
-    parser.add_argument("--only", choices=["speed", "memory", "scale"])
-    options = parser.parse_args()
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)  # They would hold NumPy to an older processor than the peers use.
+def find_pythons(tvm: str | None) -> dict[str, str]:
     needs = {"relay-ir": [], "PyTorch": ["torch"], "ONNX Runtime": ["torch", "onnx", "onnxruntime"]}
     pythons = {engine: sys.executable for engine, modules in needs.items() if all(map(find_spec, modules))}
-    pythons |= {"TVM": options.tvm} if options.tvm else {}
-    with tempfile.TemporaryDirectory() as folder:
-        work = Path(folder)
-        prepare_models(options.models, work)
-        parts = {"speed": speed(pythons, work), "memory": cpu_growth.memory(work), "scale": cpu_growth.scale(work)}
-        for name, rows in parts.items():
-            if options.only in (None, name):
-                print(format_table(list(rows)), end="\n\n", flush=True)
+    return pythons | ({"TVM": tvm} if tvm else {})
 
 
 if __name__ == "__main__":
-    main()
+    run_tables(
+        __doc__,
+        "corpus/models",
+        speed=lambda options, work: tabulate_speed(find_pythons(options.tvm), prepare_models(options.models, work)),
+        memory=lambda options, work: cpu_growth.tabulate_memory(prepare_models(options.models, work)),
+        scale=lambda options, work: cpu_growth.tabulate_scale(work),
+    )

@@ -5,7 +5,6 @@ It also runs in the Python that has TVM, so each engine imports only what it nee
 
 from __future__ import annotations
 
-import io
 import statistics
 import sys
 import time
@@ -24,7 +23,7 @@ def @main(%turns: int32) -> int32 { @count(%turns, 0) }
 _SECONDS_FOR_EACH_TIMING = 1.5
 
 
-def median_seconds(work: Callable[[], object]) -> float:
+def find_median_time(work: Callable[[], object]) -> float:
     """The first time warms up, and counts only if the work is too long to repeat."""
     times: list[float] = []
     while sum(times) < _SECONDS_FOR_EACH_TIMING:
@@ -43,10 +42,10 @@ class Relay:
         self.relay = relay
 
     def check_once(self, program: str) -> None:
-        self._checked(Path(program).read_text(encoding="utf-8-sig"))
+        self._check_text(Path(program).read_text(encoding="utf-8-sig"))
 
     def check(self, program: str) -> Callable[[], object]:
-        return partial(self._checked, Path(program).read_text(encoding="utf-8-sig"))
+        return partial(self._check_text, Path(program).read_text(encoding="utf-8-sig"))
 
     def print(self, program: str) -> Callable[[], object]:
         return self.check(program)().astext
@@ -59,18 +58,18 @@ class Relay:
 
         module, arrays = self.check(program)(), list(np.load(inputs).values())
         names = [param.name_hint for param in module["main"].params]
-        return partial(self._compiled(module, dict(zip(names[1:], arrays[1:]))), arrays[0])
+        return partial(self._compile_module(module, dict(zip(names[1:], arrays[1:]))), arrays[0])
 
     def loop(self) -> Callable[[], object]:
         import numpy as np
 
-        executor = self.relay.create_executor("vm", mod=self._checked(LOOP), target="llvm")
+        executor = self.relay.create_executor("vm", mod=self._check_text(LOOP), target="llvm")
         return partial(executor.evaluate(), np.array(LOOP_TURNS, "int32"))
 
-    def _checked(self, text: str) -> Any:
+    def _check_text(self, text: str) -> Any:
         return self.relay.transform.InferType()(self.relay.parse(text))
 
-    def _compiled(self, module: Any, weights: dict[str, Any]) -> Callable[[Any], object]:
+    def _compile_module(self, module: Any, weights: dict[str, Any]) -> Callable[[Any], object]:
         return self.relay.create_executor(mod=module, params=weights).evaluate()
 
 
@@ -80,10 +79,10 @@ class Tvm(Relay):
 
         self.relay = relay
 
-    def _checked(self, text: str) -> Any:
+    def _check_text(self, text: str) -> Any:
         return self.relay.parse(text)  # It checks types too.
 
-    def _compiled(self, module: Any, weights: dict[str, Any]) -> Callable[[Any], object]:
+    def _compile_module(self, module: Any, weights: dict[str, Any]) -> Callable[[Any], object]:
         import tvm
         from tvm.contrib.graph_executor import GraphModule
 
@@ -109,37 +108,30 @@ class Torch:
         import networks
         import torch
 
-        import relay
-
         torch.set_grad_enabled(False)
         if Path(program).stem == "resnet18":
-            network, data = partial(networks.resnet, depths=(2, 2, 2, 2), bottleneck=False), torch.randn(1, 3, 224, 224)
+            network, data = networks.RESNETS[18], torch.randn(1, 3, 224, 224)
         else:
             network = partial(networks.bert, length=128, words=30522, layers=6, width=384, heads=12)
             data = torch.randint(30522, (128,))
-        drawn = networks.RelayLayers("float32")
-        network(drawn, relay.Var("data", relay.TensorType(data.shape, data.numpy().dtype.name)))
-        weights = list(map(torch.from_numpy, drawn.weights.values()))
+        return self._prepare_run(network, data)
 
-        class Model(torch.nn.Module):
-            def forward(self, data: Any) -> Any:
-                return network(networks.TorchLayers(weights), data)
+    def _prepare_run(self, network: Any, data: Any) -> Callable[[], object]:
+        import networks
 
-        return self._prepared(Model(), data)
-
-    def _prepared(self, model: Any, data: Any) -> Callable[[], object]:
-        return partial(model, data)
+        return partial(networks.build_torch_module(network, data), data)
 
 
 class OnnxRuntime(Torch):
-    def _prepared(self, model: Any, data: Any) -> Callable[[], object]:
+    def _prepare_run(self, network: Any, data: Any) -> Callable[[], object]:
+        import networks
         import onnxruntime
         import torch
 
-        torch.onnx.export(model, (data,), exported := io.BytesIO(), input_names=["data"], dynamo=False)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = torch.get_num_threads()
-        return partial(onnxruntime.InferenceSession(exported.getvalue(), options).run, None, {"data": data.numpy()})
+        session = onnxruntime.InferenceSession(networks.export_network(network, data, input_names=["data"]), options)
+        return partial(session.run, None, {"data": data.numpy()})
 
 
 ENGINES = {"relay-ir": Relay, "TVM": Tvm, "PyTorch": Torch, "ONNX Runtime": OnnxRuntime}
@@ -147,4 +139,4 @@ ENGINES = {"relay-ir": Relay, "TVM": Tvm, "PyTorch": Torch, "ONNX Runtime": Onnx
 if __name__ == "__main__":
     engine, task, *arguments = sys.argv[1:]
     if work := getattr(ENGINES[engine](), task)(*arguments):
-        print(median_seconds(work))
+        print(find_median_time(work))

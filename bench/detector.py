@@ -2,8 +2,8 @@
 
     python bench/detector.py [--size s|m|l] [--batch N]
 
-The network's peers are the time in which BLAS does as many multiplications, the same network in float32, and the same
-network one operator at a time. That of the suppression is ONNX Runtime's own operator, if it is installed.
+The network's peers are the time in which BLAS does as many multiplications, and the same network in float32.
+That of the suppression is ONNX Runtime's own operator, if it is installed.
 """
 
 from __future__ import annotations
@@ -11,7 +11,6 @@ from __future__ import annotations
 import argparse
 import math
 import os
-import statistics
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -20,13 +19,12 @@ from importlib.util import find_spec
 os.environ.pop("OPENBLAS_CORETYPE", None)  # It would hold NumPy to an older processor.
 
 import numpy as np
+from harness import time_in_turns
 
 import relay
 from relay.cli.terminal import format_table
-from relay.interp.backend import Backend
 from relay.ir.analysis.cost import function_macs
 from relay.ir.build import call, const_like, project, tuple_of
-from relay.runtime.executor import Executor
 
 SIZES = {"s": (32, 1), "m": (48, 2), "l": (64, 3)}
 """The channels of the first layer, and the depth of the shortest stage."""
@@ -52,7 +50,7 @@ class Detector:
         for _ in range(depth):
             z = self.convolution(self.convolution(y, channels // 2), channels // 2, 3)
             y = y + z if residual else z
-        return self.convolution(joined(y, self.convolution(x, channels // 2)), channels)
+        return self.convolution(concatenate(y, self.convolution(x, channels // 2)), channels)
 
     def boxes(self, x: relay.Expr) -> relay.Expr:
         """Rows of a centre, two sides, a confidence and the classes' scores."""
@@ -65,7 +63,7 @@ class Detector:
         sides = (
             project(parts, 1) * project(parts, 1) * const_like(np.reshape([8, 16, 24], (-1, 1, 1, 1)) * SIDE / side, x)
         )
-        return call("reshape", joined(centres, sides, project(parts, 2), axis=4), newshape=[batch, -1, FIELDS])
+        return call("reshape", concatenate(centres, sides, project(parts, 2), axis=4), newshape=[batch, -1, FIELDS])
 
     def module(self, batch: int, width: int, depth: int) -> relay.IRModule:
         images = relay.var("images", shape=(batch, 3, SIDE, SIDE), dtype=self.dtype)
@@ -76,35 +74,29 @@ class Detector:
         pools = [self.convolution(maps[4], width << 3)]
         for _ in range(3):
             pools.append(call("nn.max_pool2d", pools[-1], pool_size=[5, 5], padding=[2] * 4))
-        x = self.convolution(joined(*pools), width << 4)
+        x = self.convolution(concatenate(*pools), width << 4)
         for level in (3, 2):
             maps[level + 1] = self.convolution(x, width << level)
             doubled = call("nn.upsampling", maps[level + 1], scale_h=2.0, scale_w=2.0)
-            x = self.stage(joined(doubled, maps[level]), width << level, depth, residual=False)
+            x = self.stage(concatenate(doubled, maps[level]), width << level, depth, residual=False)
         found = [self.boxes(x)]
         for level in (3, 4):
             halved = self.convolution(x, width << (level - 1), 3, 2)
-            x = self.stage(joined(halved, maps[level]), width << level, depth, residual=False)
+            x = self.stage(concatenate(halved, maps[level]), width << level, depth, residual=False)
             found.append(self.boxes(x))
-        return relay.transform.InferType()(relay.IRModule.from_expr(joined(*found)))
+        return relay.transform.InferType()(relay.IRModule.from_expr(concatenate(*found)))
 
 
-def joined(*parts: relay.Expr, axis: int = 1) -> relay.Expr:
+def concatenate(*parts: relay.Expr, axis: int = 1) -> relay.Expr:
     return call("concatenate", tuple_of(parts), axis=axis)
 
 
-def in_turns(*tasks: Callable[[], object]) -> list[float]:
-    """Each task's median time. The first round counts too, as a command would make only that."""
-
-    def seconds(task: Callable[[], object]) -> float:
-        start = time.perf_counter()
-        task()
-        return time.perf_counter() - start
-
-    return [statistics.median(times) for times in zip(*(list(map(seconds, tasks)) for _ in range(3)))]
+def time_tasks(*tasks: Callable[[], object]) -> list[float]:
+    """The first round counts too, as a command would make only that."""
+    return time_in_turns(3, *tasks, clock=time.perf_counter)
 
 
-def suppression(rows: np.ndarray) -> dict[str, Callable[[], object]]:
+def list_suppressions(rows: np.ndarray) -> dict[str, Callable[[], object]]:
     """Ways to suppress among all the boxes of each image, whatever their classes."""
     centres, sides, scores = rows[..., :2], rows[..., 2:4], rows[..., 4:5]
     corners = np.concatenate([centres - sides / 2, centres + sides / 2], axis=-1)
@@ -124,7 +116,7 @@ def suppression(rows: np.ndarray) -> dict[str, Callable[[], object]]:
     return ways
 
 
-def rows(batch: int, size: str) -> Iterator[list[str]]:
+def tabulate_speed(batch: int, size: str) -> Iterator[list[str]]:
     yield ["Work", "relay-ir", "Peer", "Its time", "Ratio"]
     half, single = (Detector(dtype).module(batch, *SIZES[size]) for dtype in ("float16", "float32"))
     images, square = (
@@ -132,23 +124,21 @@ def rows(batch: int, size: str) -> Iterator[list[str]]:
         np.ones((2048, 2048), "float32"),
     )
     network = partial(relay.create_executor(mod=half).evaluate(), images.astype(np.float16))
-    ours, blas, *others = in_turns(
+    ours, blas, wide = time_tasks(
         network,
         lambda: square @ square,
         partial(relay.create_executor(mod=single).evaluate(), images),
-        partial(Executor(half, Backend()).evaluate(), images.astype(np.float16)),
     )
-    peers = {"BLAS alone": blas * function_macs(half, "main") / len(square) ** 3}
-    peers |= dict(zip(("In float32", "One operator at a time"), others))
-    yield from compared(f"YOLOv5{size} in float16, batch {batch}", ours, peers)
-    ways = suppression(found := network().numpy())
-    ours, *others = in_turns(*ways.values())
-    yield from compared(
+    peers = {"BLAS alone": blas * function_macs(half, "main") / len(square) ** 3, "In float32": wide}
+    yield from compare_times(f"YOLOv5{size} in float16, batch {batch}", ours, peers)
+    ways = list_suppressions(found := network().numpy())
+    ours, *others = time_tasks(*ways.values())
+    yield from compare_times(
         f"Suppression among {batch} x {found.shape[1]:,} boxes", ours, dict(zip(list(ways)[1:], others))
     )
 
 
-def compared(title: str, ours: float, peers: dict[str, float]) -> Iterator[list[str]]:
+def compare_times(title: str, ours: float, peers: dict[str, float]) -> Iterator[list[str]]:
     cells = [[peer, f"{theirs:.2f} s", f"{ours / theirs:.2g}"] for peer, theirs in peers.items()] or [
         ["skipped", "", ""]
     ]
@@ -161,4 +151,4 @@ if __name__ == "__main__":
     parser.add_argument("--size", choices=SIZES, default="s")
     parser.add_argument("--batch", type=int, default=8)
     options = parser.parse_args()
-    print(format_table(list(rows(options.batch, options.size))))
+    print(format_table(list(tabulate_speed(options.batch, options.size))))

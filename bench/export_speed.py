@@ -1,16 +1,13 @@
 """Times quantized models in ONNX Runtime before and after a round trip, and measures what `qdq=True` changes.
 
-    python bench/export_speed.py [--models DIR]
+    python bench/export_speed.py [--models DIR] [--only trips|qdq]
 
 MiniLM is downloaded from the Hugging Face hub. DIR has the .tflite files that `CLASSIFIERS` names.
 """
 
 from __future__ import annotations
 
-import argparse
-import io
 import logging
-import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -21,8 +18,8 @@ import networks
 import numpy as np
 import onnx
 import onnxruntime
-import torch
-from onnx_models import INPUTS, MODELS, TOKENS, downloaded
+from harness import run_tables, time_in_turns
+from onnx_models import MODELS, download_minilm, make_tokens
 from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
@@ -30,7 +27,6 @@ from PIL import Image
 from skimage import data
 
 import relay
-from relay.cli.terminal import format_table
 
 CLASSIFIERS = ("mobilenet_v2_int8", "vww_96_int8", "person_detect", "pretrainedResnet_quant")
 _RUNS, _CROPS = 40, 200
@@ -45,29 +41,13 @@ class Samples(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def build_resnet(image: np.ndarray) -> onnx.ModelProto:
-    """ResNet-18 with random weights, from PyTorch's exporter."""
-    network, drawn = partial(networks.resnet, depths=(2, 2, 2, 2), bottleneck=False), networks.RelayLayers("float32")
-    network(drawn, relay.var("x", shape=image.shape))
-    weights = list(map(torch.from_numpy, drawn.weights.values()))
-
-    class Model(torch.nn.Module):
-        def forward(self, x: Any) -> Any:
-            return network(networks.TorchLayers(weights), x)
-
-    torch.onnx.export(Model().eval(), (torch.from_numpy(image),), file := io.BytesIO(), input_names=["x"], dynamo=False)
-    return onnx.load_from_string(file.getvalue())
-
-
 def make_models(path: Path) -> Iterator[tuple[str, Path, Feed]]:
     """All but the first are written to `path` by ONNX Runtime's quantizers."""
-    generator = np.random.default_rng(0)
-    ids = generator.integers(1000, 20000, (1, TOKENS))
-    tokens = dict(zip(INPUTS, (ids, np.ones_like(ids), np.zeros_like(ids))))
-    image, minilm = {"x": generator.standard_normal((1, 3, 224, 224), np.float32)}, downloaded(MODELS["MiniLM"])
+    tokens, minilm, resnet = make_tokens(), download_minilm(MODELS["MiniLM"]), networks.export_resnet(18)
+    image = {"x": np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32)}
     static = partial(quantization.quantize_static, activation_type=QuantType.QUInt8, per_channel=True)
 
-    yield "MiniLM, dynamic, as published", downloaded(MODELS["MiniLM, dynamically quantized"]), tokens
+    yield "MiniLM, dynamic, as published", download_minilm(MODELS["MiniLM, dynamically quantized"]), tokens
     onnx.save(onnx.version_converter.convert_version(onnx.load(minilm), 21), minilm := path.with_stem("minilm"))
     static(minilm, path, Samples(tokens), op_types_to_quantize=["MatMul"])
     yield "MiniLM, QDQ", path, tokens
@@ -76,9 +56,9 @@ def make_models(path: Path) -> Iterator[tuple[str, Path, Feed]]:
         quantizer.model.save_model_to_file(str(path))
         yield f"MiniLM, 4-bit blocks, {name}", path, tokens
     for name, form in ("QDQ", QuantFormat.QDQ), ("QLinear operators", QuantFormat.QOperator):
-        static(build_resnet(image["x"]), path, Samples(image), form)
+        static(onnx.load_from_string(resnet), path, Samples(image), form)
         yield f"ResNet-18, {name}", path, image
-    quantization.quantize_dynamic(build_resnet(image["x"]), path, weight_type=QuantType.QUInt8)
+    quantization.quantize_dynamic(onnx.load_from_string(resnet), path, weight_type=QuantType.QUInt8)
     yield "ResNet-18, dynamic", path, image
 
 
@@ -90,23 +70,17 @@ def open_session(model: bytes, *, optimizes: bool = True) -> onnxruntime.Inferen
     return onnxruntime.InferenceSession(model, options)
 
 
-def time_in_turns(sessions: list[onnxruntime.InferenceSession], feed: Feed) -> list[float]:
-    """The least processor time of each."""
-
-    def time_run(session: onnxruntime.InferenceSession) -> float:
-        start = time.thread_time()
-        session.run(None, feed)
-        return time.thread_time() - start
-
-    return np.min([list(map(time_run, sessions)) for _ in range(_RUNS)], axis=0).tolist()
+def time_sessions(sessions: list[onnxruntime.InferenceSession], feed: Feed) -> list[float]:
+    runs = (partial(session.run, None, feed) for session in sessions)
+    return time_in_turns(_RUNS, *runs, clock=time.thread_time, summarize=min)
 
 
-def measure_trips(work: Path) -> Iterator[list[str]]:
+def tabulate_trips(work: Path) -> Iterator[list[str]]:
     yield ["Model", "Before", "After", "Ratio", "Ratio of sizes", "Greatest difference"]
     for name, path, feed in make_models(work / "quantized.onnx"):
         module = relay.parse(relay.frontend.from_onnx(path)[0].astext())
         models = path.read_bytes(), relay.to_onnx(module).SerializeToString()
-        before, after = time_in_turns(list(map(open_session, models)), feed)
+        before, after = time_sessions(list(map(open_session, models)), feed)
         # A fusion changes a last bit, which can move a rounding by a step.
         old, new = (open_session(each, optimizes=False).run(None, feed)[0] for each in models)
         ratios = (f"{ratio:.2f}" for ratio in (after / before, len(models[1]) / len(models[0])))
@@ -125,7 +99,7 @@ def crop_photos(shape: list[int]) -> Iterator[np.ndarray]:
         yield (pixels.transpose(2, 0, 1) if shape[1] == 3 else pixels)[np.newaxis].astype(np.int8)
 
 
-def measure_qdq(folder: Path) -> Iterator[list[str]]:
+def tabulate_qdq(folder: Path) -> Iterator[list[str]]:
     yield ["Model", "Exact", "QDQ", "Mean difference in steps", "Greatest", "Same class"]
     for name in CLASSIFIERS:
         module, params = relay.frontend.from_tflite(folder / f"{name}.tflite")
@@ -133,21 +107,15 @@ def measure_qdq(folder: Path) -> Iterator[list[str]]:
         [declared] = sessions[0].get_inputs()
         feeds = [{declared.name: image} for image in crop_photos(declared.shape)]
         exact, qdq = (np.int32([each.run(None, feed)[0].ravel() for feed in feeds]) for each in sessions)
-        times = (f"{seconds * 1e3:.2f} ms" for seconds in time_in_turns(sessions, feeds[0]))
+        times = (f"{seconds * 1e3:.2f} ms" for seconds in time_sessions(sessions, feeds[0]))
         steps, same = abs(qdq - exact), np.mean(exact.argmax(1) == qdq.argmax(1))
         yield [name, *times, f"{steps.mean():.1f}", str(steps.max()), f"{same:.1%}"]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--models", type=Path, metavar="DIR")
-    options = parser.parse_args()
-    logging.disable(logging.WARNING)  # The quantizers log each node.
-    with tempfile.TemporaryDirectory() as folder:
-        print(format_table(list(measure_trips(Path(folder)))), end="\n\n", flush=True)
-    if options.models:
-        print(format_table(list(measure_qdq(options.models))))
-
-
 if __name__ == "__main__":
-    main()
+    logging.disable(logging.WARNING)  # The quantizers log each node.
+    run_tables(
+        __doc__,
+        trips=lambda options, work: tabulate_trips(work),
+        qdq=lambda options, work: tabulate_qdq(options.models),
+    )

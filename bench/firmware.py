@@ -15,8 +15,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from tflite_models import convolutions
-from timing import run_tables, time_in_turns
+from harness import run_tables, time_in_turns
+from tflite_models import write_convolutions
 
 import relay
 from relay.interp.backend import KernelCosts
@@ -55,7 +55,10 @@ def tabulate_costs(models: Path) -> Iterator[list[str]]:
     ratios = []
     for name, peer in CMSIS_NN.items():
         costs = [measure_costs(models / f"{name}.tflite", core) for core in CORES]
-        ours = [*(int(sum(each.totals.values())) for each in costs), *costs[0].memory.values()]
+        ours = [
+            *(int(sum(kernel.total for kernel in each.kernels.values())) for each in costs),
+            *costs[0].memory.values(),
+        ]
         ratios.append(np.divide(ours, peer))
         yield [name, *(f"{figure:,} ({ratio:.2f})" for figure, ratio in zip(ours, ratios[-1]))]
     yield ["Geometric mean", *(f"{statistics.geometric_mean(column):.2f}" for column in zip(*ratios))]
@@ -80,7 +83,7 @@ def tabulate_growth(work: Path) -> Iterator[list[str]]:
     for title, sizes in ("100 layers", [(100, 8), (1000, 8)]), ("1.2 MB of weights", [(8, 128), (8, 404)]):
         paths = [work / f"{count}_{width}.tflite" for count, width in sizes]
         for path, size in zip(paths, sizes):
-            path.write_bytes(convolutions(*size, "int8"))
+            path.write_bytes(write_convolutions(*size, "int8"))
         small, large = time_in_turns(3, *(partial(compile_model, path, work) for path in paths))
         yield [title, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}x"]
 

@@ -63,10 +63,9 @@ def cases(*, tiny: bool) -> dict[str, Case]:
         "product": Case(partial(networks.product, width=side), (side, side), operations=2 * side**3),
     }
     for suffix, batch, goal in ("", 1, 0.5), ("_batch32", 2 if tiny else 32, 1):
-        for name, depths, bottleneck in ("resnet18", (2, 2, 2, 2), False), ("resnet50", (3, 4, 6, 3), True):
-            size = {"depths": (1,), "width": 4} if tiny else {"depths": depths}
-            resnet = partial(networks.resnet, bottleneck=bottleneck, **size)
-            found[name + suffix] = Case(resnet, (batch, *image), most_time=goal, convolves=True)
+        for depth, network in networks.RESNETS.items():
+            resnet = partial(network, depths=(1,), width=4) if tiny else network
+            found[f"resnet{depth}{suffix}"] = Case(resnet, (batch, *image), most_time=goal, convolves=True)
         tokens = (batch, bert["length"])
         found["bert" + suffix] = Case(partial(networks.bert, **bert), tokens, most_time=goal, words=bert["words"])
     return found

@@ -23,9 +23,8 @@ import numpy as np
 import onnxruntime
 import torch
 from ai_edge_litert.interpreter import Interpreter
-from cpu_growth import MB, _measured
-from onnx_models import INPUTS, MODELS, TOKENS, downloaded
-from timing import run_tables
+from harness import MB, call_apart, measure_command_peak, run_tables
+from onnx_models import MODELS, download_minilm, make_tokens
 
 import relay
 from relay.runtime.formats import load_model
@@ -44,25 +43,9 @@ with tvm.transform.PassContext(opt_level=3):
 """
 
 
-def export_network(
-    path: Path, network: Callable[..., Any], types: list[relay.Type], *samples: Any, **options: Any
-) -> Path:
-    """As PyTorch exports it, with random weights."""
-    layers = networks.RelayLayers("float32")
-    network(layers, *(relay.Var("input", ty) for ty in types))
-    weights = torch.nn.ParameterList(map(torch.from_numpy, layers.weights.values())).requires_grad_(False)
-    module = torch.nn.Module()
-    module.weights, module.forward = weights, lambda *inputs: network(networks.TorchLayers(weights), *inputs)
-    torch.onnx.export(module.eval(), samples, path, dynamo=False, **options)
-    return path
-
-
 def export_resnet(work: Path, depth: int) -> Path:
-    network = partial(networks.resnet, depths=(3, 4, 6, 3) if depth == 50 else (2, 2, 2, 2), bottleneck=depth == 50)
-    image = torch.zeros(1, 3, 224, 224)
-    return export_network(
-        work / f"ResNet-{depth}.onnx", network, [relay.TensorType(tuple(image.shape))], image, input_names=["x"]
-    )
+    (path := work / f"ResNet-{depth}.onnx").write_bytes(networks.export_resnet(depth))
+    return path
 
 
 def open_ours(path: Path) -> Callable[..., Any]:
@@ -99,14 +82,13 @@ def find_best_time(call: Callable[[], object]) -> float:
 
 def tabulate_speed(models: Path, work: Path) -> Iterator[list[str]]:
     yield [f"Each later run, on {CORES} cores", "native", "Peer", "Its time", "Ratio"]
-    paths = {title: downloaded(file) for title, file in MODELS.items()}
+    paths = {title: download_minilm(file) for title, file in MODELS.items()}
     paths |= {path.stem: path for path in (export_resnet(work, 18), export_resnet(work, 50))}
     for title, path in (paths | {name: models / f"{name}.tflite" for name in TFLITE}).items():
-        param, ids = load_model(path).module["main"].params[0], np.arange(1000, 1000 + TOKENS)[None]
         if title in MODELS:
-            feed = dict(zip(INPUTS, (ids, np.ones_like(ids), np.zeros_like(ids))))
+            feed = make_tokens()
         else:
-            ty = param.type_annotation
+            ty = (param := load_model(path).module["main"].params[0]).type_annotation
             feed = {param.name_hint: np.random.default_rng(0).integers(-128, 128, ty.shape).astype(ty.dtype)}
         calls = [partial(open_engine(path), **feed) for open_engine in (open_ours, open_peer)]
         ours, theirs = np.min([list(map(find_best_time, calls)) for _ in range(3)], axis=0)
@@ -118,10 +100,11 @@ def tabulate_decoder(work: Path) -> Iterator[list[str]]:
     yield ["A decoder of DistilGPT2's shape, 100 tokens", "native", "ONNX Runtime", "Ratio"]
     names = ["token", "position", *(f"past{number}" for number in range(2 * networks.DISTILGPT2_LAYERS))]
     first = [np.zeros(1, "int64")] * 2 + [np.ones((12, 8, 64), "float32")] * (len(names) - 2)
-    types = [relay.TensorType(each.shape, each.dtype.name) for each in first]
     options = {"input_names": names, "dynamic_axes": {name: {1: "length"} for name in names[2:]}}
     network = partial(networks.decoder, **networks.DISTILGPT2)
-    path = export_network(work / "decoder.onnx", network, types, *map(torch.from_numpy, first), **options)
+    (path := work / "decoder.onnx").write_bytes(
+        networks.export_network(network, *map(torch.from_numpy, first), **options)
+    )
 
     def generate(step: Callable[..., Any]) -> float:
         cache, times = first[2:], []
@@ -154,8 +137,9 @@ def tabulate_first_results(models: Path, tvm: str | None, work: Path) -> Iterato
 
 def tabulate_memory(work: Path) -> Iterator[list[str]]:
     yield ["relay run --target native", "Peak", "Twice the file, plus 200 MB"]
-    for path in export_resnet(work, 50), downloaded(MODELS["MiniLM"]):
-        (peak,), size = _measured("run", path, "--fill", "random", "--target", "native"), path.stat().st_size
+    for path in export_resnet(work, 50), download_minilm(MODELS["MiniLM"]):
+        peak = call_apart(measure_command_peak, "run", path, "--fill", "random", "--target", "native")
+        size = path.stat().st_size
         yield [f"{path.name}, of {size / MB:.0f} MB", f"{peak / MB:.0f} MB", f"{2 * size / MB + 200:.0f} MB"]
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -129,6 +130,22 @@ class TorchLayers:
 Layers = RelayLayers | TorchLayers
 
 
+def build_torch_module(network: Callable[..., Any], *samples: torch.Tensor) -> torch.nn.Module:
+    """For inputs like `samples`, with random weights."""
+    layers = RelayLayers("float32")
+    network(layers, *(Var("input", TensorType(each.shape, each.numpy().dtype.name)) for each in samples))
+    module = torch.nn.Module()
+    module.weights = torch.nn.ParameterList(map(torch.from_numpy, layers.weights.values())).requires_grad_(False)
+    module.forward = lambda *inputs: network(TorchLayers(module.weights), *inputs)
+    return module.eval()
+
+
+def export_network(network: Callable[..., Any], *samples: torch.Tensor, **options: Any) -> bytes:
+    """An ONNX file, as PyTorch exports it."""
+    torch.onnx.export(build_torch_module(network, *samples), samples, file := io.BytesIO(), dynamo=False, **options)
+    return file.getvalue()
+
+
 def resnet(net: Layers, x: Any, *, depths: Sequence[int], bottleneck: bool, width: int = 64) -> Any:
     def convolution(x: Any, inputs: int, outputs: int, size: int, stride: int = 1) -> Any:
         y = net.convolve(x, net.weight(outputs, inputs, size, size), stride, size // 2)
@@ -148,6 +165,16 @@ def resnet(net: Layers, x: Any, *, depths: Sequence[int], bottleneck: bool, widt
             shortcut = x if channels == outer else convolution(x, channels, outer, 1, stride)
             x, channels = net.relu(y + shortcut), outer
     return net.linear(net.average(x), net.weight(1000, channels), net.weight(1000))
+
+
+RESNETS = {
+    18: partial(resnet, depths=(2, 2, 2, 2), bottleneck=False),
+    50: partial(resnet, depths=(3, 4, 6, 3), bottleneck=True),
+}
+
+
+def export_resnet(depth: int) -> bytes:
+    return export_network(RESNETS[depth], torch.zeros(1, 3, 224, 224), input_names=["x"])
 
 
 def bert(net: Layers, tokens: Any, *, length: int, words: int, layers: int, width: int, heads: int) -> Any:

@@ -100,7 +100,7 @@ CASES: list[tuple[Pass, str, Callable[[int], str]]] = [
 ]
 
 
-def seconds(transformation: Pass, module: relay.IRModule) -> float:
+def time_pass(transformation: Pass, module: relay.IRModule) -> float:
     gc.collect()
     start = time.process_time()
     result = InferType()(transformation(module))
@@ -119,7 +119,7 @@ def main() -> None:
     for transformation, title, write in CASES:
         if transformation.info.name in options.passes or not options.passes:
             modules = [InferType()(relay.parse(write(size))) for size in (options.size, 10 * options.size)]
-            rounds = [[seconds(transformation, module) for module in modules] for _ in range(_ROUNDS)]
+            rounds = [[time_pass(transformation, module) for module in modules] for _ in range(_ROUNDS)]
             small, large = map(min, zip(*rounds))
             growths.append(large / small)
             times = (f"{1e3 * each:.0f} ms" for each in (small, large))

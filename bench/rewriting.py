@@ -6,23 +6,23 @@ Both engines run `rewriting_tasks.py` on the same text, taking turns. Times are 
 inferred. It fails if the two results differ.
 """
 
-import argparse
 import json
 import statistics
 import subprocess
 import sys
-import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
+from harness import run_tables
+
 import relay
-from relay.cli.terminal import format_table
 from relay.testing import resnet
 
 _TASKS = Path(__file__).with_name("rewriting_tasks.py")
 _ROUNDS = 3
 
 
-def resnets(count: int) -> relay.IRModule:
+def chain_resnets(count: int) -> relay.IRModule:
     """Each reads the scores of the one before it, scaled up to an image."""
     result = None
     for number in range(count):
@@ -35,7 +35,7 @@ def resnets(count: int) -> relay.IRModule:
     return relay.transform.InferType()(relay.IRModule.from_expr(result))
 
 
-def timings(commands: dict[str, list[str]]) -> dict[str, dict[str, float]]:
+def time_tasks(commands: dict[str, list[str]]) -> dict[str, dict[str, float]]:
     """The median seconds of each task, for each command."""
     rounds = [
         {name: json.loads(subprocess.check_output(each)) for name, each in commands.items()} for _ in range(_ROUNDS)
@@ -46,27 +46,22 @@ def timings(commands: dict[str, list[str]]) -> dict[str, dict[str, float]]:
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--tvm", metavar="PYTHON", help="a Python that has TVM 0.19")
-    options = parser.parse_args()
+def tabulate_speed(tvm: str | None, work: Path) -> Iterator[list[str]]:
     ours = [sys.executable, "-m", "relay.as_tvm"]
-    engines = {"ours": (ours, 1), "large": (ours, 10)} | ({"TVM": ([options.tvm], 1)} if options.tvm else {})
-    with tempfile.TemporaryDirectory() as folder:
-        programs = {name: Path(folder, name, "model.relay") for name in engines}
-        for name, program in programs.items():
-            program.parent.mkdir()
-            program.write_text(resnets(engines[name][1]).astext(), encoding="utf-8")
-        found = timings({name: [*python, str(_TASKS), str(programs[name])] for name, (python, _) in engines.items()})
-        for result in programs["TVM"].parent.glob("*.txt") if options.tvm else ():
-            relay.assert_structural_equal(relay.load(programs["ours"].with_name(result.name)), relay.load(result))
-    rows = [["Work", "relay-ir", "TVM", "Ratio", "At 10 times the size", "Time grows"]]
+    engines = {"ours": (ours, 1), "large": (ours, 10)} | ({"TVM": ([tvm], 1)} if tvm else {})
+    programs = {name: work / name / "model.relay" for name in engines}
+    for name, program in programs.items():
+        program.parent.mkdir()
+        program.write_text(chain_resnets(engines[name][1]).astext(), encoding="utf-8")
+    found = time_tasks({name: [*python, str(_TASKS), str(programs[name])] for name, (python, _) in engines.items()})
+    for result in programs["TVM"].parent.glob("*.txt") if tvm else ():
+        relay.assert_structural_equal(relay.load(programs["ours"].with_name(result.name)), relay.load(result))
+    yield ["Work", "relay-ir", "TVM", "Ratio", "At 10 times the size", "Time grows"]
     for task, seconds in found["ours"].items():
         peer, large = found.get("TVM", {}).get(task), found["large"][task]
         compared = [f"{peer * 1e3:.1f} ms", f"{seconds / peer:.2f}"] if peer else ["skipped", ""]
-        rows.append([task, f"{seconds * 1e3:.1f} ms", *compared, f"{large * 1e3:.0f} ms", f"{large / seconds:.1f}x"])
-    print(format_table(rows))
+        yield [task, f"{seconds * 1e3:.1f} ms", *compared, f"{large * 1e3:.0f} ms", f"{large / seconds:.1f}x"]
 
 
 if __name__ == "__main__":
-    main()
+    run_tables(__doc__, speed=lambda options, work: tabulate_speed(options.tvm, work))

@@ -19,9 +19,8 @@ os.environ.pop("OPENBLAS_CORETYPE", None)
 sys.path.append(str(Path(__file__).parent.parent / "tests" / "helpers"))
 
 import numpy as np
-from cpu_growth import MB, _measured
+from harness import MB, call_apart, measure_command_peak, run_tables, time_in_turns
 from tflite_files import Graph, Layer, Tensor, constant, file_of
-from timing import run_tables, time_in_turns
 
 import relay
 
@@ -38,7 +37,7 @@ built.get_output(0).numpy()
 """
 
 
-def _later_runs(path: Path) -> list[float]:
+def _time_later_runs(path: Path) -> list[float]:
     from tflite_micro import runtime
 
     module, params = relay.frontend.from_tflite(path)
@@ -56,14 +55,14 @@ def _later_runs(path: Path) -> list[float]:
     return time_in_turns(21, partial(run, image), on_device)
 
 
-def speed(models: Path) -> Iterator[list[str]]:
+def tabulate_speed(models: Path) -> Iterator[list[str]]:
     yield ["Each later run", "relay-ir", "TFLite Micro", "Ratio"]
     for name in MODELS:
-        ours, theirs = _later_runs(models / f"{name}.tflite")
+        ours, theirs = _time_later_runs(models / f"{name}.tflite")
         yield [name, f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{ours / theirs:.2f}"]
 
 
-def first_result(models: Path, tvm: str | None) -> Iterator[list[str]]:
+def tabulate_first_results(models: Path, tvm: str | None) -> Iterator[list[str]]:
     yield ["File to first result, whole process", "relay-ir", "TVM", "Ratio"]
     for name in MODELS if tvm else ():
         path = models / f"{name}.tflite"
@@ -74,7 +73,7 @@ def first_result(models: Path, tvm: str | None) -> Iterator[list[str]]:
         yield [name, f"{ours:.2f} s", f"{theirs:.1f} s", f"{ours / theirs:.3f}"]
 
 
-def convolutions(count: int, width: int, dtype: str) -> bytes:
+def write_convolutions(count: int, width: int, dtype: str) -> bytes:
     """A chain of 3 by 3 convolutions on an 8 by 8 image of `width` channels."""
     scale, random = 0.02 if dtype == "int8" else None, np.random.default_rng(0)
     images = [Tensor([1, 8, 8, width], dtype, scale, name=f"image{index}") for index in range(count + 1)]
@@ -88,20 +87,20 @@ def convolutions(count: int, width: int, dtype: str) -> bytes:
     return file_of(Graph(*map(layer, images, images[1:])))
 
 
-def memory(work: Path) -> Iterator[list[str]]:
+def tabulate_memory(work: Path) -> Iterator[list[str]]:
     yield ["relay run", "Peak", "Twice the file, plus 200 MB"]
-    size = (path := work / "large.tflite").write_bytes(convolutions(42, 512, "float32"))
-    (peak,) = _measured("run", path, "--fill", "random")
+    size = (path := work / "large.tflite").write_bytes(write_convolutions(42, 512, "float32"))
+    peak = call_apart(measure_command_peak, "run", path, "--fill", "random")
     yield [f"{size / MB:.0f} MB of float32 convolutions", f"{peak / MB:.0f} MB", f"{2 * size / MB + 200:.0f} MB"]
 
 
-def scale() -> Iterator[list[str]]:
+def tabulate_scale() -> Iterator[list[str]]:
     yield ["Import", "Time", "At 10 times the size", "Time grows"]
     for title, dtype, sizes in (
         ("500 int8 layers", "int8", [(500, 4), (5000, 4)]),
         ("38 MB of float32 weights", "float32", [(4, 512), (40, 512)]),
     ):
-        files = [convolutions(*size, dtype) for size in sizes]
+        files = [write_convolutions(*size, dtype) for size in sizes]
         small, large = time_in_turns(3, *(partial(relay.frontend.from_tflite, each) for each in files))
         yield [title, f"{small:.2f} s", f"{large:.2f} s", f"{large / small:.1f}x"]
 
@@ -109,8 +108,8 @@ def scale() -> Iterator[list[str]]:
 if __name__ == "__main__":
     run_tables(
         __doc__,
-        speed=lambda options, work: speed(options.models),
-        first=lambda options, work: first_result(options.models, options.tvm),
-        memory=lambda options, work: memory(work),
-        scale=lambda options, work: scale(),
+        speed=lambda options, work: tabulate_speed(options.models),
+        first=lambda options, work: tabulate_first_results(options.models, options.tvm),
+        memory=lambda options, work: tabulate_memory(work),
+        scale=lambda options, work: tabulate_scale(),
     )

@@ -140,7 +140,9 @@ def test_a_convolution_overwrites_the_rows_that_it_has_finished_with(command):
 def test_a_core_counts_instructions_and_compares_every_layer(command):
     write_network(3)
     status, _, table = command("run", "net.relay", "--fill", "random", "--target", "cortex-m4", "--profile")
-    assert status == 0 and re.search(r"[\d,]+ instructions in \d+ calls, [\d,]+ bytes of flash, [\d,]+ bytes of RAM", table)
+    assert status == 0 and re.search(
+        r"[\d,]+ instructions in \d+ calls, [\d,]+ bytes of flash, [\d,]+ bytes of RAM", table
+    )
     assert command("compare", "net.relay", "--fill", "random", "--target", "cortex-m4")[0] == 0
 
 
