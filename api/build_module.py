@@ -10,7 +10,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function
 from relay.ir.passes.pipeline.inspection import InferType
 from relay.ir.passes.pipeline.manager import PassContext
-from relay.ir.passes.pipeline.standard import make_standard_pipeline
+from relay.ir.passes.pipeline.sequential import make_standard_pipeline
 from relay.ir.rewrites.binding import bind_params_by_name
 from relay.runtime.executor import create_executor
 from relay.target import Target

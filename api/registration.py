@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, get_type_hints
 
-from relay.grammar.calls import is_operator
+from relay.grammar.upgrades import is_operator
 from relay.interp import kernel as kernel_table
 from relay.interp.compilers import CFunction, CGenerator
 from relay.interp.user_kernel import guard_kernel

@@ -20,8 +20,7 @@ from relay.interp.backend import Backend, HostBackend
 from relay.interp.code import APPLY, Code, PendingStep
 from relay.interp.machine import Machine
 from relay.interp.regions import Region, computes_tensors, merge_regions
-from relay.interp.specialization import map_nest
-from relay.interp.values import Closure, Value, flatten, type_of
+from relay.interp.values import Closure, Value, flatten, map_nest, type_of
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule

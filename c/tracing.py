@@ -26,10 +26,10 @@ from relay.codegen.tensors import LazyTensor
 from relay.codegen.translation import Translation, is_constant_call, store_row_major
 from relay.codegen.views import constant, fill, read_buffer, undo_reshape
 from relay.interp.backend import is_volatile
-from relay.interp.specialization import NotStatic, map_nest
+from relay.interp.specialization import NotStatic
 from relay.interp.structure import Definition
 from relay.interp.tracing import Frame, TracedFunction, Tracer
-from relay.interp.values import flatten
+from relay.interp.values import flatten, map_nest
 from relay.ir import dims
 from relay.ir.analysis.quantization import find_quantization, list_results
 from relay.ir.composite import composites

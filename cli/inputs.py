@@ -22,7 +22,7 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import OmittedConstant, Var
 from relay.ir.python_values import make_constant_array
-from relay.ir.rewrites.input_types import with_input_types
+from relay.ir.rewrites.binding import with_input_types
 from relay.ir.state import find_state
 from relay.ir.types import IncompleteType, TensorType, Type
 from relay.runtime.executor import create_executor

@@ -13,8 +13,8 @@ from relay.codegen.tensors import Given, Host, LazyTensor
 from relay.codegen.translation import Translation, store_row_major
 from relay.codegen.views import read_buffer, undo_reshape
 from relay.interp.regions import Region
-from relay.interp.specialization import Input, Nest, map_nest
-from relay.interp.values import flatten
+from relay.interp.specialization import Input, Nest
+from relay.interp.values import flatten, map_nest
 from relay.ir import dtypes
 from relay.ir.support.memory import pause_collector
 from relay.ir.types import TensorType

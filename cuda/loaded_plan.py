@@ -18,8 +18,7 @@ from relay.cuda.memory import Allocation, MemoryPool
 from relay.cuda.tensors import DeviceTensor, Role
 from relay.interp.backend import KernelCosts
 from relay.interp.sizes import evaluate_size
-from relay.interp.specialization import map_nest
-from relay.interp.values import Value, flatten
+from relay.interp.values import Value, flatten, map_nest
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array

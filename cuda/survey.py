@@ -16,7 +16,7 @@ from relay.interp.regions import Region, computes_tensors, is_small_constant, me
 from relay.interp.sizes import build_symbolically
 from relay.interp.specialization import Input, NotStatic
 from relay.interp.values import Value
-from relay.ir.analysis.callees import sort_callees_first
+from relay.ir.analysis.call_graph import sort_callees_first
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, OmittedConstant, Var

@@ -51,10 +51,10 @@ def parse_expr(source: str | bytes, source_name: str = "from_string") -> Expr:
 
 def load_json(text: str | bytes, source_name: str = "from_string") -> Any:
     """The module, expression or type that `save_json` wrote, or `tvm.ir.save_json`."""
-    return _saved(*_decode_file(text, source_name), source_name)
+    return _read_saved(*_decode_file(text, source_name), source_name)
 
 
-def _saved(text: str, tensors: list[memoryview], name: str) -> Any:
+def _read_saved(text: str, tensors: list[memoryview], name: str) -> Any:
     try:
         with pause_collector():
             return read_node_graph(text, max(text.find("{"), 0), "the JSON", name, tensors).root()
@@ -74,7 +74,7 @@ def parse_program(
     """The definitions of `text` added to those of `outer`, and its bare expression, which may use `variables`."""
     text, tensors = _decode_file(text, name)
     if is_saved_json(text):
-        return _saved_program(_saved(text, tensors, name), name)
+        return _saved_program(_read_saved(text, tensors, name), name)
     with pause_collector():
         sections = Sections(text, name)
         reader = ProgramReader(sections.source, sections.metadata(tensors), variables, meta_table)

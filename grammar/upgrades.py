@@ -1,12 +1,16 @@
-"""Calls as older versions of TVM printed them, rewritten to those of 0.19."""
+"""Builds a call from an operator's name, for text and JSON. One of an older version of TVM becomes that of 0.19."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from relay.grammar.devices import make_virtual_device
+from relay.ir.attrs import Attrs
 from relay.ir.errors import RelaySyntaxError
-from relay.ir.nodes import Constant, Expr, Tuple
+from relay.ir.nodes import Call, Constant, Expr, Tuple
+from relay.ir.op import UnknownOp, operators
+from relay.ir.source import Span
+from relay.ir.text.reflection import RENAMED
 from relay.ir.types import TensorType
 
 
@@ -54,7 +58,7 @@ def _repeated_inputs(tensors: int, attribute: str) -> Upgrade:
     return upgrade
 
 
-def _sampling(call: OldCall) -> None:
+def _upgrade_sampling(call: OldCall) -> None:
     attrs = call.attrs
     if isinstance(attrs.get("method"), str) and attrs["method"].isupper():
         attrs["method"] = attrs["method"].lower()
@@ -64,10 +68,9 @@ def _sampling(call: OldCall) -> None:
 
 def _resize(call: OldCall) -> None:
     attrs = call.attrs
-    if "method" in attrs:
-        attrs["method"] = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}.get(
-            attrs["method"], attrs["method"]
-        )
+    methods = {"bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
+    if attrs.get("method") in methods:
+        attrs["method"] = methods[attrs["method"]]
     if "align_corners" in attrs:
         attrs["coordinate_transformation_mode"] = "align_corners" if attrs.pop("align_corners") else "asymmetric"
     for old in {"bicubic_alpha", "bicubic_exclude"} & attrs.keys():
@@ -125,10 +128,10 @@ UPGRADES: dict[str, tuple[Upgrade, ...]] = {
     "dyn.image.resize": (_resize, _region_of_interest),
     "dyn.reshape": (_reshape,),
     "full": (_repeated_inputs(1, "shape"),),
-    "image.resize": (_sampling, _resize),
+    "image.resize": (_upgrade_sampling, _resize),
     "nn.batch_matmul": (_batch_matmul,),
     "nn.pad": (_now_inputs(1, pad_value=0),),
-    "nn.upsampling": (_sampling,),
+    "nn.upsampling": (_upgrade_sampling,),
     "on_device": (_devices(device_type="virtual_device", se_scope="virtual_device"),),
     "ones": (_repeated_inputs(0, "shape"),),
     "qnn.add": (_QNN_BINARY,),
@@ -147,3 +150,21 @@ UPGRADES: dict[str, tuple[Upgrade, ...]] = {
     "zeros": (_repeated_inputs(0, "shape"),),
 }
 """What to do, in order, to a call of each name. An upgrade leaves a call of today's form as it is."""
+
+
+def is_operator(name: str) -> bool:
+    return name in operators() or name in RENAMED
+
+
+def build_operator_call(
+    name: str, args: list[Expr], attrs: dict[str, Any], span: Span | None, *, has_old_header: bool = False
+) -> Call:
+    if name in UPGRADES or name in RENAMED:
+        call = OldCall(RENAMED.get(name, name), args, attrs, has_old_header)
+        for upgrade in UPGRADES.get(name, ()):
+            upgrade(call)
+        name = call.name
+    if name not in operators():
+        return Call(UnknownOp(name), args, Attrs(attrs), span=span)
+    attrs.pop("attrs_type_key", None)
+    return Call(operators()[name], args, Attrs(attrs), span=span)

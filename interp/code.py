@@ -9,6 +9,7 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from relay.interp.compilers import find_external_action
+from relay.interp.sequence import pack_tuple
 from relay.interp.size_checks import check_sizes, inherit_sizes, make_check
 from relay.interp.values import DataValue, Reference, Value
 from relay.ir.inference.signatures import find_names
@@ -135,7 +136,7 @@ class _FunctionCompiler:
         leaves = [node for node in outside if not (node.children or isinstance(node, Var | OmittedConstant))]
         numbers = {key: number for number, key in enumerate([*function.params, *captured, *leaves, *self.own])}
         self.code.rest = [*map(self.outer.leaf_value, leaves), *[None] * len(self.own)]
-        self.code.steps = self.numbered(numbers, kept=set(leaves))
+        self.code.steps = self.assign_registers(numbers, kept=set(leaves))
         return captured
 
     def bind_sizes(self, sizes: Var) -> None:
@@ -150,11 +151,11 @@ class _FunctionCompiler:
             if find_names([ty := param.checked_type]):
                 self.emit(APPLY, None, partial(check_sizes, ty, ty, f"%{param.name_hint}"), [param, sizes], function)
 
-    def numbered(self, numbers: dict[Expr | None, int], kept: set[Expr]) -> list[Instruction]:
+    def assign_registers(self, numbers: dict[Expr | None, int], kept: set[Expr]) -> list[Instruction]:
         """Jumps only go forwards, so a register is dead after the last step in the list that reads it."""
         steps, read_later = [], set[object](kept)
-        for draft in reversed(self.steps):
-            kind, target, action, operands = draft.kind, draft.target, draft.action, draft.operands
+        for step in reversed(self.steps):
+            kind, target, action, operands = step.kind, step.target, step.action, step.operands
             dead = {operand for operand in operands if operand not in read_later}
             read_later |= dead
             registers = tuple([numbers[operand] for operand in operands])
@@ -163,14 +164,14 @@ class _FunctionCompiler:
             elif kind == MATCH:
                 action = [(pattern, [numbers[var] for var in pattern.variables()], first) for pattern, first in action]
             dead_registers = tuple([numbers[operand] for operand in dead])
-            steps.append(Instruction(kind, numbers[target], action, registers, dead_registers, draft.node))
+            steps.append(Instruction(kind, numbers[target], action, registers, dead_registers, step.node))
         return steps[::-1]
 
     def emit(self, kind: int, target: Expr | None, action: Any, operands: Iterable[Expr], node: Expr) -> PendingStep:
         """A let and its variable need no register of their own."""
-        draft = PendingStep(kind, target, action, list(map(self.scopes.resolve, operands)), node)
-        self.steps.append(draft)
-        return draft
+        step = PendingStep(kind, target, action, list(map(self.scopes.resolve, operands)), node)
+        self.steps.append(step)
+        return step
 
     def block(self, block: Block, join: If | Match | None) -> Task[PendingStep | None]:
         """Steps that give its result to `join`, or return it. Gives the jump that needs to know where `join` ends."""
@@ -269,7 +270,7 @@ def _write(reference: Reference, value: Value) -> tuple[()]:
 
 
 _ACTIONS: dict[type, Callable[..., Value]] = {
-    Tuple: lambda *fields: fields,
+    Tuple: pack_tuple,
     RefCreate: Reference,
     RefRead: attrgetter("value"),
     RefWrite: _write,

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from relay.interp.values import Value, is_tensor, make_read_only, map_tensors
-from relay.ir import dims, dtypes
+from relay.interp.values import Value, is_tensor, make_read_only, map_tensors, type_of
 from relay.ir.errors import RelayError, require
 from relay.ir.nodes import Function
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.types import TensorType, TupleType, Type, types_may_equal
 
 ExternalRunner: TypeAlias = Callable[..., Any]
 
@@ -81,20 +80,15 @@ def _run(compiler: str, runner: ExternalRunner, function: Function, *args: Value
 
 def _check_result(result: Any, expected: Type) -> Value:
     """A copy, since a simulator may use its buffers again. What follows a region trusts its type."""
-    if isinstance(expected, TupleType):
-        if not isinstance(result, tuple | list) or len(result) != len(expected.fields):
-            raise RelayError(f"{_described(result)} in place of {expected}")
-        return tuple(map(_check_result, result, expected.fields))
-    if not isinstance(expected, TensorType):
+    if not isinstance(expected, TensorType | TupleType):
         return result
-    if is_tensor(result):
-        array = np.array(result)
-        actual = TensorType(array.shape, dtypes.from_numpy(array.dtype))
-        if actual.dtype == expected.dtype and dims.shapes_may_equal(array.shape, expected.shape):
+    found: object = f"a {type(result).__name__}"
+    if isinstance(result, tuple | list):
+        if isinstance(expected, TupleType) and len(result) == len(expected.fields):
+            return tuple(map(_check_result, result, expected.fields))
+        found = f"{len(result)} values"
+    elif isinstance(expected, TensorType) and is_tensor(result):
+        found = type_of(array := np.array(result), expected)
+        if types_may_equal(found, expected):
             return array
-        raise RelayError(f"{actual} in place of {expected}")
-    raise RelayError(f"{_described(result)} in place of {expected}")
-
-
-def _described(result: object) -> str:
-    return f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
+    raise RelayError(f"{found} in place of {expected}")

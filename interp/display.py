@@ -26,18 +26,18 @@ def show(value: Value, most_elements: float = 200, most_parts: float = 2000) -> 
             array = np.asarray(item)
             pieces.append(_tensor(array) if array.size <= most_elements else summary(array))
         elif isinstance(item, tuple):
-            pending += _bracketed("(", item, ",)" if len(item) == 1 else ")")
+            pending += _bracket("(", item, ",)" if len(item) == 1 else ")")
         elif isinstance(item, DataValue):
             name = item.constructor.name_hint
-            pending += _bracketed(f"{name}(", item.fields, ")") if item.fields else [name]
+            pending += _bracket(f"{name}(", item.fields, ")") if item.fields else [name]
         elif isinstance(item, Reference):
-            pending += _bracketed("ref(", (item.value,), ")")
+            pending += _bracket("ref(", (item.value,), ")")
         else:
             pieces.append("<function>")
     return "".join(pieces)
 
 
-def _bracketed(opening: str, fields: tuple[Value, ...], closing: str) -> list[Value]:
+def _bracket(opening: str, fields: tuple[Value, ...], closing: str) -> list[Value]:
     """The pieces, last first."""
     separated = [piece for field in reversed(fields) for piece in (field, ", ")]
     return [closing, *separated[:-1], opening]
@@ -49,12 +49,12 @@ def _tensor(array: Array) -> str:
         return f'zeros(shape={list(array.shape)}, dtype="{dtype}")'
     if dtype != "bool" and dtype not in SUFFIXES:
         return f'cast({_tensor(array.astype(np.float32))}, dtype="{dtype}")'
-    return _nested((array.astype(np.float64) if dtypes.is_float(dtype) else array).tolist(), dtype)
+    return _format_rows((array.astype(np.float64) if dtypes.is_float(dtype) else array).tolist(), dtype)
 
 
-def _nested(elements: Value, dtype: str) -> str:
+def _format_rows(elements: Value, dtype: str) -> str:
     if isinstance(elements, list):
-        return f"[{', '.join(_nested(element, dtype) for element in elements)}]"
+        return f"[{', '.join(_format_rows(element, dtype) for element in elements)}]"
     return format_literal(elements, dtype)
 
 

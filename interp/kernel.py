@@ -7,7 +7,7 @@ the result to the dtype that the type rule gives, so a kernel may compute in a w
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +16,9 @@ from relay.ir.errors import require
 from relay.ir.op import OperatorTable
 from relay.ir.tensor import Array
 
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
 KERNELS = OperatorTable[Callable[..., Any]]("a kernel for", "relay.interp.kernels")
-
-
-def kernel(*names: str) -> Callable[[Kernel], Kernel]:
-    """Registers the decorated function as the meaning of the operators `names`."""
-
-    def register(function: Kernel) -> Kernel:
-        for name in names:
-            KERNELS.add(name, function)
-        return function
-
-    return register
+kernel = KERNELS.register
+"""`@kernel(*names)` registers a function as the meaning of those operators."""
 
 
 def kernels() -> Mapping[str, Callable[..., Any]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from relay.interp.kernel import KERNELS, convert_array, kernels, unpack_int4
 from relay.interp.sequence import KernelSequence, Slot, pack_tuple
-from relay.interp.values import Value, is_tensor, type_of
+from relay.interp.values import Value, is_tensor, map_nest, type_of
 from relay.ir import dtypes
 from relay.ir.attrs import Attrs
 from relay.ir.composite import COMPOSITES, composites, expand
@@ -92,13 +92,7 @@ def _sized_by_values(declaration: Declaration, attrs: Attrs, compute: Callable[.
 
 
 def _on_bytes(compute: Callable[..., Value], *args: Value) -> Value:
-    return compute(*map(_unpack_value, args))
-
-
-def _unpack_value(value: Value) -> Value:
-    if isinstance(value, tuple):
-        return tuple(map(_unpack_value, value))
-    return unpack_int4(value) if is_tensor(value) else value
+    return compute(*map_nest(lambda arg: unpack_int4(arg) if is_tensor(arg) else arg, args))
 
 
 def _signature(value: Value) -> object:

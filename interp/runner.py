@@ -20,8 +20,8 @@ from relay.interp.operation import Operation
 from relay.interp.regions import Region, computes_tensors, merge_regions
 from relay.interp.row_buffers import is_appending
 from relay.interp.sizes import LEAST_VARYING, SizeEnvironment, build_symbolically
-from relay.interp.specialization import Input, Nest, NotStatic, map_nest
-from relay.interp.values import Value, flatten, is_tensor, to_host
+from relay.interp.specialization import Input, Nest, NotStatic
+from relay.interp.values import Value, flatten, is_tensor, map_nest, to_host
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Call, Constant, Expr, Var
@@ -127,13 +127,9 @@ class Runner:
             if not isinstance(error, self.backend.own_faults):
                 interpret_region(self._region, args)  # If the program or its inputs are at fault, this says where.
             raise
-        if len(self._region.steps) > 1:
-            values = evaluate_steps(self._region, args, lambda step: step.action)
-        else:
-            values = evaluate_steps(
-                self._region, args, lambda step: partial(self.backend.fall_back, *self._region.calls)
-            )
-        return tuple(values[output] for output in self._region.outputs)
+        region, alone = self._region, partial(self.backend.fall_back, *self._region.calls)
+        values = evaluate_steps(region, args, lambda step: step.action if len(region.steps) > 1 else alone)
+        return tuple(values[output] for output in region.outputs)
 
     def run_plan(self, args: list[Value]) -> tuple[Value, ...]:
         sign = self.backend.get_signature

@@ -137,7 +137,7 @@ class _Condition:
         return self._size.environment.add_guard(self._size, self._relation)
 
 
-def _comparing(relation: Callable[[int, int], bool], sign: int = 1, gap: int = 0) -> Callable[[Any, Any], Any]:
+def _make_comparison(relation: Callable[[int, int], bool], sign: int = 1, gap: int = 0) -> Callable[[Any, Any], Any]:
     def compare(self: Any, other: Any) -> Any:
         if isinstance(other, float):
             return relation((int(self) > other) * sign - (int(self) < other) * sign - gap, 0)
@@ -151,7 +151,7 @@ def _comparing(relation: Callable[[int, int], bool], sign: int = 1, gap: int = 0
     return compare
 
 
-def _computing(compute: Callable[[SizeEnvironment, Any, Any], int] | None, plain: Any) -> tuple[Any, Any]:
+def _make_arithmetic(compute: Callable[[SizeEnvironment, Any, Any], int] | None, plain: Any) -> tuple[Any, Any]:
     """An operator and its reflection. Without `compute`, or beside a float, they pin the size."""
 
     def apply(self: SymbolicSize, other: Any, order: int) -> Any:
@@ -252,17 +252,17 @@ class SymbolicSize:
         return text if text.isidentifier() else f"({text})"
 
     __hash__ = object.__hash__
-    __eq__, __ne__ = _comparing(operator.eq), _comparing(operator.ne)
-    __ge__, __gt__ = _comparing(operator.ge), _comparing(operator.ge, gap=1)
-    __le__, __lt__ = _comparing(operator.ge, -1), _comparing(operator.ge, -1, gap=1)
-    __add__, __radd__ = _computing(_add, operator.add)
-    __sub__, __rsub__ = _computing(lambda environment, a, b: _add(environment, a, -b), operator.sub)
-    __mul__, __rmul__ = _computing(_multiply, operator.mul)
-    __floordiv__, __rfloordiv__ = _computing(_divide, operator.floordiv)
-    __mod__, __rmod__ = _computing(lambda _, a, b: a - a // b * b, operator.mod)
-    __divmod__, __rdivmod__ = _computing(lambda _, a, b: (a // b, a % b), divmod)  # type: ignore[arg-type,return-value]
-    __truediv__, __rtruediv__ = _computing(None, operator.truediv)
-    __pow__, __rpow__ = _computing(None, pow)
+    __eq__, __ne__ = _make_comparison(operator.eq), _make_comparison(operator.ne)
+    __ge__, __gt__ = _make_comparison(operator.ge), _make_comparison(operator.ge, gap=1)
+    __le__, __lt__ = _make_comparison(operator.ge, -1), _make_comparison(operator.ge, -1, gap=1)
+    __add__, __radd__ = _make_arithmetic(_add, operator.add)
+    __sub__, __rsub__ = _make_arithmetic(lambda environment, a, b: _add(environment, a, -b), operator.sub)
+    __mul__, __rmul__ = _make_arithmetic(_multiply, operator.mul)
+    __floordiv__, __rfloordiv__ = _make_arithmetic(_divide, operator.floordiv)
+    __mod__, __rmod__ = _make_arithmetic(lambda _, a, b: a - a // b * b, operator.mod)
+    __divmod__, __rdivmod__ = _make_arithmetic(lambda _, a, b: (a // b, a % b), divmod)  # type: ignore[arg-type,return-value]
+    __truediv__, __rtruediv__ = _make_arithmetic(None, operator.truediv)
+    __pow__, __rpow__ = _make_arithmetic(None, pow)
 
 
 def _evaluate_terms(terms: Terms, values: Sequence[int]) -> int:

@@ -18,7 +18,7 @@ from relay.interp.kernel import kernels
 from relay.interp.operation import check_size, expand_composite, get_runnable_declaration
 from relay.interp.regions import SHAPE_READERS, Region
 from relay.interp.sizes import is_fixed
-from relay.interp.values import flatten
+from relay.interp.values import flatten, map_nest
 from relay.ir import dtypes
 from relay.ir.composite import composites
 from relay.ir.nodes import Call, Constant, Expr, TupleGetItem
@@ -65,10 +65,6 @@ class Input(NamedTuple):
     contents: Array | None = None
     weight: Hashable = None
     """Its signature, if it is the same tensor in every call."""
-
-
-def map_nest(change: Callable[[Any], Any], nest: Any) -> Any:
-    return tuple([map_nest(change, part) for part in nest]) if type(nest) is tuple else change(nest)
 
 
 class Specializer(ABC, Generic[Leaf]):

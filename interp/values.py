@@ -114,6 +114,11 @@ def flatten(value: Value) -> Iterator[Value]:
         yield value
 
 
+def map_nest(change: Callable[[Any], Any], nest: Any) -> Any:
+    """Nested tuples, with `change` applied to what they hold."""
+    return tuple([map_nest(change, part) for part in nest]) if type(nest) is tuple else change(nest)
+
+
 def to_host(value: Value) -> Value:
     """A tensor of any target as a NumPy array, which is no copy if it was one. Any other value stays as it is."""
     if isinstance(value, np.ndarray):

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from relay.ir import hooks
 from relay.ir.errors import RelayError, suggest_name
-from relay.ir.nodes import Constructor, Expr, Function, GlobalVar
+from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, Program
 from relay.ir.types import GlobalTypeVar, TypeVar
 from relay.ir.variables import as_function
 
@@ -24,7 +24,7 @@ class TypeData:
         return repr(IRModule(type_definitions={self.header: self}))
 
 
-class IRModule:
+class IRModule(Program):
     """A mutable table of functions and data types. Globals refer to its entries by name."""
 
     def __init__(
@@ -60,9 +60,6 @@ class IRModule:
         return module
 
     __copy__ = clone = copy
-
-    def same_as(self, other: object) -> bool:
-        return self is other
 
     def update(self, other: IRModule | Mapping[Any, Function | TypeData]) -> None:
         tables = (other.functions, other.type_definitions) if isinstance(other, IRModule) else (other,)
@@ -149,23 +146,8 @@ class IRModule:
         """Adds the definitions of "prelude.rly", "nat.rly" or "core.rly"."""
         hooks.import_from_std(self, file_to_import)
 
-    def astext(self, show_meta_data: bool = True) -> str:
-        from relay.ir.text.printer import astext
-
-        return astext(self, metadata=show_meta_data)
-
     def show(self) -> None:
         print(self, end="")
-
-    def __repr__(self) -> str:
-        from relay.ir.text.printer import astext
-
-        return astext(self, header=False, metadata=False)
-
-    def _repr_html_(self) -> str:
-        from relay.ir.text.html import highlight_text
-
-        return highlight_text(repr(self))
 
 
 def _text(name: str | GlobalVar | GlobalTypeVar) -> str:

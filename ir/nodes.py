@@ -26,7 +26,31 @@ def _arithmetic(name: str, *, reflected: bool = False) -> Callable[[Expr, Expr |
     return method
 
 
-class Expr:
+class Program:
+    """An expression or a module. It shows itself as Relay text."""
+
+    __slots__ = ()
+
+    def astext(self: Any, show_meta_data: bool = True) -> str:
+        from relay.ir.text.printer import astext
+
+        return astext(self, metadata=show_meta_data)
+
+    def same_as(self, other: object) -> bool:
+        return self is other
+
+    def __repr__(self: Any) -> str:
+        from relay.ir.text.printer import astext
+
+        return astext(self, header=False, metadata=False)
+
+    def _repr_html_(self) -> str:
+        from relay.ir.text.html import highlight_text
+
+        return highlight_text(repr(self))
+
+
+class Expr(Program):
     """An expression. `children` are its direct parts, in the order in which they are evaluated."""
 
     __slots__ = ("children", "known_type", "span")
@@ -44,6 +68,10 @@ class Expr:
         _set(self, "children", children)
         _set(self, "span", span)
         _set(self, "known_type", known_type)
+
+    def _set_fields(self, **fields: object) -> None:
+        for name, value in fields.items():
+            _set(self, name, value)
 
     @property
     def operands(self) -> tuple[Expr, ...]:
@@ -70,14 +98,6 @@ class Expr:
             raise RelayError("this expression has no type yet: run transform.InferType() first", self.span)
         return self.known_type
 
-    def astext(self, show_meta_data: bool = True) -> str:
-        from relay.ir.text.printer import astext
-
-        return astext(self, metadata=show_meta_data)
-
-    def same_as(self, other: object) -> bool:
-        return self is other
-
     def astype(self, dtype: str) -> Expr:
         return hooks.build_call("cast", self, dtype=dtype)
 
@@ -103,14 +123,7 @@ class Expr:
         return reduce(self)
 
     def __repr__(self) -> str:
-        from relay.ir.text.printer import astext
-
-        return astext(self, header=False, metadata=False).rstrip("\n")
-
-    def _repr_html_(self) -> str:
-        from relay.ir.text.html import highlight_text
-
-        return highlight_text(repr(self))
+        return super().__repr__().rstrip("\n")
 
 
 class Var(Expr):
@@ -219,9 +232,7 @@ class Constructor(Expr):
 
     def __init__(self, name_hint: str, inputs: Iterable[Type], belong_to: GlobalTypeVar) -> None:
         self._initialize((), None)
-        _set(self, "name_hint", name_hint)
-        _set(self, "inputs", tuple(inputs))
-        _set(self, "belong_to", belong_to)
+        self._set_fields(name_hint=name_hint, inputs=tuple(inputs), belong_to=belong_to)
 
     @property
     def tag(self) -> int:
@@ -326,8 +337,7 @@ class TupleGetItem(Expr):
 
     def __init__(self, tuple_value: Expr, index: int, span: Span | None = None) -> None:
         self._initialize((tuple_value,), span)
-        _set(self, "tuple_value", tuple_value)
-        _set(self, "index", index)
+        self._set_fields(tuple_value=tuple_value, index=index)
 
     def with_children(self, children: Sequence[Expr]) -> TupleGetItem:
         return TupleGetItem(children[0], self.index, self.span)
@@ -384,15 +394,22 @@ class Let(Expr):
 
     def __init__(self, variable: Var, value: Expr, body: Expr, span: Span | None = None) -> None:
         self._initialize((value, _variable(variable), body), span)
-        _set(self, "var", variable)
-        _set(self, "value", value)
-        _set(self, "body", body)
+        self._set_fields(var=variable, value=value, body=body)
 
     def with_children(self, children: Sequence[Any]) -> Let:
         return Let(children[1], children[0], children[2], self.span)
 
 
-class If(Expr):
+class _Plain(Expr):
+    """A node that is built from its children, in order, and a span."""
+
+    __slots__ = ()
+
+    def with_children(self: Any, children: Sequence[Expr]) -> Expr:
+        return type(self)(*children, self.span)
+
+
+class If(_Plain):
     __slots__ = ("cond", "false_branch", "true_branch")
     __match_args__ = ("cond", "true_branch", "false_branch")
     cond: Expr
@@ -401,12 +418,7 @@ class If(Expr):
 
     def __init__(self, cond: Expr, true_branch: Expr, false_branch: Expr, span: Span | None = None) -> None:
         self._initialize((cond, true_branch, false_branch), span)
-        _set(self, "cond", cond)
-        _set(self, "true_branch", true_branch)
-        _set(self, "false_branch", false_branch)
-
-    def with_children(self, children: Sequence[Expr]) -> If:
-        return If(children[0], children[1], children[2], self.span)
+        self._set_fields(cond=cond, true_branch=true_branch, false_branch=false_branch)
 
 
 class Match(Expr):
@@ -421,16 +433,14 @@ class Match(Expr):
     def __init__(self, data: Expr, clauses: Iterable[Clause], complete: bool = True, span: Span | None = None) -> None:
         clauses = tuple(clauses)
         self._initialize((data, *(part for clause in clauses for part in (*clause.lhs.variables(), clause.rhs))), span)
-        _set(self, "data", data)
-        _set(self, "clauses", clauses)
-        _set(self, "complete", complete)
+        self._set_fields(data=data, clauses=clauses, complete=complete)
 
     def with_children(self, children: Sequence[Any]) -> Match:
         parts = iter(children[1:])
         return Match(children[0], [clause.with_parts(parts) for clause in self.clauses], self.complete, self.span)
 
 
-class RefCreate(Expr):
+class RefCreate(_Plain):
     __slots__ = __match_args__ = ("value",)
     value: Expr
 
@@ -438,11 +448,8 @@ class RefCreate(Expr):
         self._initialize((value,), span)
         _set(self, "value", value)
 
-    def with_children(self, children: Sequence[Expr]) -> RefCreate:
-        return RefCreate(children[0], self.span)
 
-
-class RefRead(Expr):
+class RefRead(_Plain):
     __slots__ = __match_args__ = ("ref",)
     ref: Expr
 
@@ -450,22 +457,15 @@ class RefRead(Expr):
         self._initialize((ref,), span)
         _set(self, "ref", ref)
 
-    def with_children(self, children: Sequence[Expr]) -> RefRead:
-        return RefRead(children[0], self.span)
 
-
-class RefWrite(Expr):
+class RefWrite(_Plain):
     __slots__ = __match_args__ = ("ref", "value")
     ref: Expr
     value: Expr
 
     def __init__(self, ref: Expr, value: Expr, span: Span | None = None) -> None:
         self._initialize((ref, value), span)
-        _set(self, "ref", ref)
-        _set(self, "value", value)
-
-    def with_children(self, children: Sequence[Expr]) -> RefWrite:
-        return RefWrite(children[0], children[1], self.span)
+        self._set_fields(ref=ref, value=value)
 
 
 def _variable(binder: Var) -> Var:

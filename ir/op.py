@@ -41,9 +41,7 @@ class Op(Callee):
 
     def __init__(self, name: str, declaration: Declaration | None) -> None:
         self._initialize((), None)
-        object.__setattr__(self, "name", name)
-        object.__setattr__(self, "declaration", declaration)
-        object.__setattr__(self, "_attached", {})
+        self._set_fields(name=name, declaration=declaration, _attached={})
 
     @staticmethod
     def get(name: str) -> Op:
@@ -100,8 +98,7 @@ class UnknownOp(Op):
 
     def __init__(self, name: str, result_type: Type | None = None, missing_attrs: MetaRef | None = None) -> None:
         super().__init__(name, None)
-        object.__setattr__(self, "result_type", result_type)
-        object.__setattr__(self, "missing_attrs", missing_attrs)
+        self._set_fields(result_type=result_type, missing_attrs=missing_attrs)
 
     @property
     def problem(self) -> str:
@@ -114,7 +111,7 @@ class UnknownOp(Op):
 
 
 OPERATORS = Registry[Op]("an operator called", "relay.ir.ops")
-_meanings: list[OperatorTable[Any]] = []
+_tables: list[OperatorTable[Any]] = []
 
 
 class OperatorTable(Registry[Entry], Generic[Entry]):
@@ -122,7 +119,7 @@ class OperatorTable(Registry[Entry], Generic[Entry]):
 
     def __init__(self, noun: str, package: str) -> None:
         super().__init__(noun, package)
-        _meanings.append(self)
+        _tables.append(self)
 
     def add(self, name: str, entry: Entry) -> None:
         Op.get(name)
@@ -159,9 +156,8 @@ def operator(
         OPERATORS.add(name, op)
         if op.declaration is not declaration:
             # Programs hold the `Op`, so they follow the new declaration as a whole.
-            object.__setattr__(op, "declaration", declaration)
-            op._attached.clear()
-            for table in _meanings:
+            op._set_fields(declaration=declaration, _attached={})
+            for table in _tables:
                 table.discard(name)
         return rule
 

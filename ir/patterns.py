@@ -22,10 +22,10 @@ class Pattern:
             return [var for part in self.patterns for var in part.variables()]
         return [self.var] if isinstance(self, PatternVar) else []
 
-    def rebound(self, variables: Iterator[Var]) -> Pattern:
+    def rebind(self, variables: Iterator[Var]) -> Pattern:
         """This pattern, binding the next of `variables` in place of its own."""
         if isinstance(self, PatternConstructor | PatternTuple):
-            return replace(self, patterns=tuple(part.rebound(variables) for part in self.patterns))
+            return replace(self, patterns=tuple(part.rebind(variables) for part in self.patterns))
         return replace(self, var=next(variables)) if isinstance(self, PatternVar) else self
 
     def _hold(self, patterns: Iterable[Pattern] | None) -> None:
@@ -71,4 +71,4 @@ class Clause:
 
     def with_parts(self, parts: Iterator[Any]) -> Clause:
         """This clause, with its variables and then its result taken from `parts`."""
-        return Clause(self.lhs.rebound(parts), next(parts))
+        return Clause(self.lhs.rebind(parts), next(parts))

@@ -156,7 +156,7 @@ class Scopes:
         used = reachable(function.children, lambda node: node.children if inside(self.home[node]) else ())
         return [node for node in used if not inside(self.home[node])]
 
-    def misbound(self) -> tuple[Var, str] | None:
+    def find_misbound(self) -> tuple[Var, str] | None:
         """A variable that is bound twice or used outside its scope, and which of the two."""
         bound = set()
         for var, _ in self.bindings:

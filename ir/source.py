@@ -120,10 +120,10 @@ class Label(Span):
     @property
     def text(self) -> str:
         """What follows `span=` in a comment."""
-        return f"{_spelt(self.source_name.name if self.source_name else '')}:{self.line}:{self.column}"
+        return f"{_quote_name(self.source_name.name if self.source_name else '')}:{self.line}:{self.column}"
 
     def __str__(self) -> str:
-        place = self.text if self.layer is None else f"layer {_spelt(self.layer)}"
+        place = self.text if self.layer is None else f"layer {_quote_name(self.layer)}"
         return f"{self.file}: {place}" if self.file else place
 
 
@@ -177,7 +177,7 @@ class TextSpan(_Range, Span):
         if not found:
             return None
         line, column = int(found[2]), int(found[3])
-        return Label(SourceName(_unspelt(found[1])), line, line, column, column, source.name)
+        return Label(SourceName(_unquote_name(found[1])), line, line, column, column, source.name)
 
     @property
     def label_text(self) -> str:
@@ -195,7 +195,7 @@ class TextSpan(_Range, Span):
         return f"{self.source.name}:{self.line}:{self.column}"
 
     def describe(self, message: str) -> str:
-        within = "" if self.layer is None else f" (in layer {_spelt(self.layer)})"
+        within = "" if self.layer is None else f" (in layer {_quote_name(self.layer)})"
         return f"{self}: {message}{within}\n{self.excerpt()}"
 
     def excerpt(self, width: int = 120) -> str:
@@ -211,13 +211,13 @@ class TextSpan(_Range, Span):
         return f"  {shown}\n  {' ' * len(before)}{carets}"
 
 
-def _spelt(name: str) -> str:
+def _quote_name(name: str) -> str:
     """A name as it is, or as a JSON string with no `*` if it could end a comment or disturb a terminal."""
     is_plain = name.isprintable() and "*" not in name and not name.startswith('"')
     return name if is_plain else json.dumps(name).replace("*", r"\u002a")
 
 
-def _unspelt(text: str) -> str:
+def _unquote_name(text: str) -> str:
     with suppress(ValueError):
         return str(json.loads(text)) if text.startswith('"') else text
     return text

@@ -12,8 +12,7 @@ from relay.ir.inference.faults import Faults
 from relay.ir.metadata import expand_named_sizes, find_metadata
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
-from relay.ir.rewrites.binding import bind_params_by_name
-from relay.ir.rewrites.input_types import with_input_types
+from relay.ir.rewrites.binding import bind_params_by_name, with_input_types
 from relay.ir.state import find_state, mark_state
 from relay.ir.support.files import PathLike, read_bytes, source_name
 from relay.ir.types import TensorType, Type

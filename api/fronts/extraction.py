@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from relay.ir.analysis.callees import list_callees, sort_callees_first
+from relay.ir.analysis.call_graph import list_callees, sort_callees_first
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import with_lets
 from relay.ir.equality import structural_hash
@@ -11,7 +11,7 @@ from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op, op_name
-from relay.ir.passes.algebra.simplify_inference import SimplifyInference
+from relay.ir.passes.algebra.substitutions import SimplifyInference
 from relay.ir.passes.normal_forms.a_normal_form import name_nodes
 from relay.ir.passes.partitioning.fuse_ops import FuseOps
 from relay.ir.rewrites.binding import substitute_nodes

@@ -23,8 +23,8 @@ from relay.interp.compilers import RUNNERS
 from relay.interp.regions import Region
 from relay.interp.runner import HostRegionBackend
 from relay.interp.sizes import evaluate_size
-from relay.interp.specialization import Input, Nest, map_nest
-from relay.interp.values import Value, flatten
+from relay.interp.specialization import Input, Nest
+from relay.interp.values import Value, flatten, map_nest
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.module import IRModule

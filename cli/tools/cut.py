@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TypeGuard
 
-from relay.ir.analysis.callees import list_callees
+from relay.ir.analysis.call_graph import list_callees
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import pack_values, tuple_of, with_lets
 from relay.ir.errors import RelayError

@@ -14,9 +14,9 @@ from types import NoneType
 from typing import Any, get_args, get_origin
 
 from relay.grammar import devices
-from relay.grammar.calls import build_operator_call, is_operator
 from relay.grammar.json.node_kinds import AttrsNode, is_attribute_value, read_record, require_kind
 from relay.grammar.json.tensor_bytes import read_tensor
+from relay.grammar.upgrades import build_operator_call, is_operator
 from relay.ir import dtypes, nodes, types
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, measure_nesting
 from relay.ir.dims import ANY, DimExpr, SizeVar

@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from relay.ir import dtypes, hooks
-from relay.ir.analysis.callees import list_callees
+from relay.ir.analysis.call_graph import list_callees
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constructor, Expr, Function, GlobalVar, Match, Var
 from relay.ir.patterns import Pattern, PatternConstructor, PatternTuple

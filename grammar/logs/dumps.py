@@ -123,13 +123,13 @@ def extract_dump(log: str, nth: int, name: str) -> str:
     log = without_prefixes(log)
     dumps = find_dumps(log)
     if not 0 < abs(nth) <= len(dumps):
-        raise RelayError(f"there is no dump {nth} in {name}, which has {_listed(dumps)}")
+        raise RelayError(f"there is no dump {nth} in {name}, which has {_describe_dumps(dumps)}")
     dump = dumps[nth - 1 if nth > 0 else nth]
     indent = dump.start - log.rfind("\n", 0, dump.start) - 1
     return "\n" * (dump.line - 1) + " " * indent + log[dump.start : dump.end]
 
 
-def _listed(dumps: Sequence[LogDump]) -> str:
+def _describe_dumps(dumps: Sequence[LogDump]) -> str:
     lines = [str(dump.line) for dump in dumps]
     if len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED - 3 : -2] = ["..."]
@@ -149,8 +149,8 @@ def explain_log_error(text: str, name: str, error: RelayError) -> RelayError | N
     is_prose = re.search(r"\w\w", others) and not re.search(r"[%@]\w|[{}]", others)
     if headers > 1 or (dumps and is_prose) or (is_repeated and others.strip()):
         choice = "read it with --nth 1" if len(dumps) == 1 else "choose one with --nth N"
-        return RelaySyntaxError(f"{name} is not one program, but a log with {_listed(dumps)}; {choice}")
+        return RelaySyntaxError(f"{name} is not one program, but a log with {_describe_dumps(dumps)}; {choice}")
     span = error.span if is_repeated else None
     if isinstance(span, TextSpan) and any(span.line == dump.line or span.start == dump.end for dump in dumps):
-        error.message += f"; if this is a log, it has {_listed(dumps)}: choose one with --nth N"
+        error.message += f"; if this is a log, it has {_describe_dumps(dumps)}: choose one with --nth N"
     return None

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from relay.grammar.calls import build_operator_call, is_operator
 from relay.grammar.json.node_kinds import AttrsNode
 from relay.grammar.library import prelude
 from relay.grammar.text import omissions
@@ -12,6 +11,7 @@ from relay.grammar.text.literal_rules import AttributesArgument, LiteralRules
 from relay.grammar.text.repeats import Repeats
 from relay.grammar.text.tokens import Token, name_of, unquote
 from relay.grammar.text.value_rules import ParsedAttribute, ValueRules
+from relay.grammar.upgrades import build_operator_call, is_operator
 from relay.ir.attrs import MetaRef
 from relay.ir.errors import suggest_name
 from relay.ir.nodes import Call, Constructor, Expr, GlobalVar

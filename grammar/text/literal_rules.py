@@ -37,7 +37,7 @@ class AttributesArgument(Expr):
 
     def __init__(self, entry: AttrsNode | Attrs | MetaRef, span: Span) -> None:
         self._initialize((), span)
-        object.__setattr__(self, "entry", entry)
+        self._set_fields(entry=entry)
 
 
 class LiteralRules(TypeRules):

@@ -10,8 +10,8 @@ from relay.interp.kernel import kernels
 from relay.interp.operation import OPAQUE, Operation, bind_kernel
 from relay.interp.regions import Region
 from relay.interp.sequence import KernelSequence, Slot, pack_tuple
-from relay.interp.specialization import Input, Nest, Specializer, map_nest
-from relay.interp.values import Value, flatten, type_of
+from relay.interp.specialization import Input, Nest, Specializer
+from relay.interp.values import Value, flatten, map_nest, type_of
 from relay.ir.nodes import Call
 from relay.ir.op import Op
 from relay.ir.support.memory import pause_collector

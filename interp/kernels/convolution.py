@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from relay.interp.kernel import kernel
-from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import pad_array
 from relay.interp.kernels.products import prepare_factors, prepare_for_blas, result_dtype, round_sums
+from relay.interp.kernels.shapes import relayout
 from relay.interp.summation import make_accumulator, sum_axes
 from relay.ir.errors import require
 from relay.ir.limits import limits

@@ -146,7 +146,7 @@ def _proposal_anchors(height: int, width: int, scales: Floats, ratios: Floats, s
     return _corners(_pixel_grid(height, width) * stride + (stride - 1) / 2, (sides.reshape(-1, 2) - 1) / 2)
 
 
-def _regressed(anchors: Array, deltas: Array) -> Array:
+def _apply_deltas(anchors: Array, deltas: Array) -> Array:
     low, high = np.split(anchors, 2, axis=-1)
     shifts, log_scales = np.split(deltas, 2, axis=-1)
     sides = high - low + 1
@@ -173,7 +173,7 @@ def proposal(
     foreground = widen_float(cls_prob[:, channels // 2 :]).transpose(0, 2, 3, 1)
     deltas = widen_float(bbox_pred).transpose(0, 2, 3, 1).reshape(*foreground.shape, 4)
     anchors = _proposal_anchors(height, width, scales, ratios, feature_stride).astype(deltas.dtype)
-    predicted = anchors + deltas if iou_loss else _regressed(anchors, deltas)
+    predicted = anchors + deltas if iou_loss else _apply_deltas(anchors, deltas)
 
     result = np.zeros((batch, rpn_post_nms_top_n, 5))
     for image, (image_height, image_width, image_scale) in enumerate(im_info.astype(deltas.dtype)):

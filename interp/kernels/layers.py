@@ -1,5 +1,7 @@
 """Direct forms of some composite layers, which round a narrow float only once or are stricter about their inputs."""
 
+from typing import Any
+
 import numpy as np
 
 from relay.interp.kernel import is_float, kernel, widen_float
@@ -29,23 +31,12 @@ def dropout(data: Array, *, rate: float) -> tuple[Array, Array]:
 
 
 @kernel("nn.batch_norm")
-def batch_norm(
-    data: Array,
-    gamma: Array,
-    beta: Array,
-    moving_mean: Array,
-    moving_var: Array,
-    *,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
-) -> tuple[Array, Array, Array]:
-    factor = 1 / np.sqrt(to_float(moving_var) + epsilon) * (to_float(gamma) if scale else 1)
-    shift = to_float(beta) - to_float(moving_mean) * factor if center else -to_float(moving_mean) * factor
-    result = _floats(data) * _along(factor, data, axis)
-    result += _along(shift, data, axis)
-    return result, moving_mean, moving_var
+def batch_norm(data: Array, gamma: Array, beta: Array, mean: Array, variance: Array, **attrs: Any) -> tuple[Array, ...]:
+    factor = 1 / np.sqrt(to_float(variance) + attrs["epsilon"]) * (to_float(gamma) if attrs["scale"] else 1)
+    shift = to_float(beta) - to_float(mean) * factor if attrs["center"] else -to_float(mean) * factor
+    result = _floats(data) * _along(factor, data, attrs["axis"])
+    result += _along(shift, data, attrs["axis"])
+    return result, mean, variance
 
 
 @kernel("nn.layer_norm")

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from relay.interp.kernel import convert_array, is_float, kernel, widen_float
-from relay.interp.kernels.layout import relayout
+from relay.interp.kernels.shapes import relayout
 from relay.interp.summation import sum_axes
 from relay.ir.attrs import Ints
 from relay.ir.composites.interpolation import (

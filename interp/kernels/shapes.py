@@ -1,5 +1,6 @@
 """Kernels that rearrange, slice and make tensors. They return views wherever NumPy can."""
 
+from functools import lru_cache
 from itertools import starmap, zip_longest
 from typing import Any
 
@@ -12,6 +13,7 @@ from relay.ir.attrs import Ints
 from relay.ir.errors import require
 from relay.ir.limits import limits
 from relay.ir.ops.creation import range_length
+from relay.ir.ops.layout import plan_relayout
 from relay.ir.ops.shapes import decode_newshape
 from relay.ir.ops.slices import axis_slices
 from relay.ir.tensor import Array
@@ -78,3 +80,22 @@ def arange(start: Array, stop: Array, step: Array, *, dtype: str) -> Array:
 @kernel("shape_of")
 def shape_of(data: Array, *, dtype: str) -> Array:
     return np.array(data.shape, np.int64)
+
+
+_planned = lru_cache(maxsize=1024)(plan_relayout)
+
+
+def relayout(data: Array, source: str, target: str) -> Array:
+    """`data` in the layout `target`. It is a view where NumPy can make one."""
+    if source == target:
+        return data
+    plan: Any = _planned(data.shape, source, target)
+    data = data.transpose(plan.gather).reshape(plan.whole)
+    if any(plan.fill):
+        data = np.pad(data, [(0, count) for count in plan.fill])
+    return data.reshape(plan.split).transpose(plan.scatter)
+
+
+@kernel("layout_transform")
+def layout_transform(data: Array, *, src_layout: str, dst_layout: str) -> Array:
+    return relayout(data, src_layout, dst_layout)

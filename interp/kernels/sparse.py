@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from relay.interp.kernel import kernel, widen_float
-from relay.interp.kernels.layout import relayout
 from relay.interp.kernels.padding import pad_array
+from relay.interp.kernels.shapes import relayout
 from relay.interp.summation import make_accumulator
 from relay.ir.attrs import Ints
 from relay.ir.errors import require

@@ -43,14 +43,12 @@ def _contrast(left: Expr, right: Expr) -> tuple[str, str]:
         first, second = (", ".join(side.get(key, f"no {key}") for key in differing) for side in facts)
         return f"{names[0]} with {first}", f"{names[1]} with {second}"
     for position, (a, b) in enumerate(zip(left.children, right.children), 1):
+        whose = f"whose operand {position} is"
         is_leaf = not (a.children or isinstance(a, Var)) or not (b.children or isinstance(b, Var))
         if isinstance(a, Constant) and _name(a) == _name(b) and not structural_equal(a, b):
-            return f"{names[0]} whose operand {position} is {_name(a)}", f"{names[1]}, where it has other values"
+            return f"{names[0]} {whose} {_name(a)}", f"{names[1]}, where it has other values"
         if (is_leaf and not structural_equal(a, b)) or _name(a) != _name(b):
-            return (
-                f"{names[0]} whose operand {position} is {_name(a)}",
-                f"{names[1]} whose operand {position} is {_name(b)}",
-            )
+            return f"{names[0]} {whose} {_name(a)}", f"{names[1]} {whose} {_name(b)}"
     return names[0], f"{names[1]}, with other operands or in another order"
 
 

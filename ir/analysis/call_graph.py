@@ -1,26 +1,22 @@
-"""Which global functions refer to which."""
+"""Which global functions refer to which. Passing one as a value counts as a call."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from relay.ir.module import IRModule
-from relay.ir.nodes import GlobalVar
+from relay.ir.nodes import Function, GlobalVar
 from relay.ir.traversal import post_order, reachable
 
 
 class CallGraph:
-    """The references among the functions that `module` has now. Passing a function as a value counts as a call."""
+    """The references among the functions that `module` has now."""
 
     def __init__(self, module: IRModule) -> None:
         self.module = module
-        self._callees = {
-            var.name_hint: Counter(
-                child.name_hint
-                for node in post_order(function)
-                for child in node.children
-                if isinstance(child, GlobalVar)
-            )
-            for var, function in module.functions.items()
-        }
+        self._callees: dict[str, Counter[str]] = {}
+        for var, function in module.functions.items():
+            uses = (child for node in post_order(function) for child in node.children)
+            self._callees[var.name_hint] = Counter(use.name_hint for use in uses if isinstance(use, GlobalVar))
         self._references = Counter(name for callees in self._callees.values() for name in callees.elements())
 
     def ref_count(self, var: GlobalVar | str) -> int:
@@ -46,3 +42,18 @@ class CallGraph:
 
     def _name(self, var: GlobalVar | str) -> str:
         return self.module.get_global_var(var if isinstance(var, str) else var.name_hint).name_hint
+
+
+def list_callees(function: Function) -> list[str]:
+    return [node.name_hint for node in post_order(function) if isinstance(node, GlobalVar)]
+
+
+def list_known_callees(module: IRModule, name: str) -> list[str]:
+    """The globals that one refers to, but for those that the module lacks."""
+    return [callee for callee in list_callees(module[name]) if callee in module]
+
+
+def sort_callees_first(module: IRModule, entries: Iterable[str] | None = None) -> list[str]:
+    """The globals that `entries` lead to, by default all, each after those that it refers to."""
+    roots = [var.name_hint for var in module] if entries is None else entries
+    return reachable(roots, lambda name: list_known_callees(module, name))

@@ -34,7 +34,7 @@ def bound_vars(expr: Expr) -> list[Var]:
 
 def well_formed(expr: Expr) -> bool:
     """Whether no variable is bound twice or used outside the scope that binds it. Free variables are allowed."""
-    return Scopes(expr).misbound() is None
+    return Scopes(expr).find_misbound() is None
 
 
 def check_constant(expr: Expr) -> bool:

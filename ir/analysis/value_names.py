@@ -1,10 +1,11 @@
 """The names by which a user can point at a value of a program."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 from relay.ir.errors import RelayError, suggest_name
 from relay.ir.module import IRModule
 from relay.ir.nodes import Expr, Function, Let
+from relay.ir.source import Span
 from relay.ir.traversal import post_order
 from relay.ir.types import TensorType, TupleType
 
@@ -17,39 +18,26 @@ def collect_named_values(module: IRModule, *, in_text: bool = True) -> dict[str,
     But where a layer is called `12`, as old exporters have it, the file's `%12` keeps its `%`.
     """
     values = _list_values(module)
-    named = find_layer_results(module) | {name: node for node in values for name in _tensor_names(node)}
-    bound = {name: node for node in values for name in _binding_name(node)} if in_text else {}
+    tensors = {name: node for node, span in values for name in getattr(span, "tensor_names", ())}
+    named = find_layer_results(module) | tensors
+    bound = {name: node for node, span in values if in_text and (name := span.binding_name)}
     taken = {name for name, node in bound.items() if name.isdecimal() and named.get(name, node) is not node}
     return named | {f"%{name}" if name in taken else name: node for name, node in bound.items()}
 
 
 def find_layer_results(module: IRModule) -> dict[str, Expr]:
     """The result of each layer."""
-    return {name: node for node in _list_values(module) for name in _layer(node)}
+    return {name: node for node, span in _list_values(module) if (name := span.layer)}
 
 
-def _list_values(module: IRModule) -> list[Expr]:
+def _list_values(module: IRModule) -> list[tuple[Expr, Span]]:
     functions = sorted(module.functions.items(), key=lambda item: item[0].name_hint == "main")
     order = post_order(*(function for _, function in functions))
-    return [node for node in order if node.span and node.children and _is_value(node)]
+    return [(node, node.span) for node in order if node.span and node.children and _is_value(node)]
 
 
 def _is_value(node: Expr) -> bool:
     return isinstance(node.known_type, TensorType | TupleType) and not isinstance(node, Function | Let)
-
-
-def _layer(node: Expr) -> Iterator[str]:
-    if node.span and node.span.layer:
-        yield node.span.layer
-
-
-def _tensor_names(node: Expr) -> Iterator[str]:
-    yield from getattr(node.span, "tensor_names", ())
-
-
-def _binding_name(node: Expr) -> Iterator[str]:
-    if node.span and node.span.binding_name:
-        yield node.span.binding_name
 
 
 def find_value(name: str, values: Mapping[str, Expr]) -> Expr:

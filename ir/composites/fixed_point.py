@@ -99,14 +99,7 @@ def fixed_point_multiply(data: Expr, *, multiplier: int, shift: int, rounding: s
 
 @composite("fixed_point_multiply_per_axis")
 def fixed_point_multiply_per_axis(
-    data: Expr,
-    fp_multiplier: Expr,
-    left_shift: Expr,
-    right_shift: Expr,
-    *,
-    is_lshift_required: bool,
-    is_rshift_required: bool,
-    axes: Ints,
+    data: Expr, fp_multiplier: Expr, left_shift: Expr, right_shift: Expr, *, axes: Ints, **flags: bool
 ) -> Expr:
     rank = tensor_type(data).rank
     axes = dims.normalize_axes(axes, rank)
@@ -121,7 +114,7 @@ def fixed_point_multiply_per_axis(
         return call("transpose", padded, axes=np.argsort(order))
 
     factor = align_parameter(fp_multiplier)
-    if is_lshift_required:
+    if flags["is_lshift_required"]:
         factor = call("left_shift", factor, call("clip", align_parameter(left_shift), a_min=0, a_max=_LONGEST_SHIFT))
     dropped = call("clip", align_parameter(right_shift) + _FRACTION_BITS, a_min=1, a_max=_LONGEST_SHIFT)
     return _multiply(data, factor, dropped, halves_away=False)

@@ -58,22 +58,12 @@ def _pad_images(images: Expr, padding: Ints) -> Expr:
 
 
 @composite("image.dilation2d")
-def dilation2d(
-    data: Expr,
-    weight: Expr,
-    *,
-    strides: Ints,
-    padding: Ints,
-    dilations: Ints,
-    data_layout: str,
-    kernel_layout: str,
-    out_dtype: str,
-) -> Expr:
-    dtype = out_dtype or tensor_type(data).dtype
+def dilation2d(data: Expr, weight: Expr, *, padding: Ints, data_layout: str, kernel_layout: str, **attrs: Any) -> Expr:
+    dtype = attrs["out_dtype"] or tensor_type(data).dtype
     heights = cast_to(relayout(weight, kernel_layout, "IHW"), dtype)
     images = _pad_images(cast_to(relayout(data, data_layout, "NCHW"), dtype), padding)
     size = known_size(heights, 1), known_size(heights, 2)
-    window: Any = image_filters.dilation_window(size, strides, dilations, padding)
+    window: Any = image_filters.dilation_window(size, attrs["strides"], attrs["dilations"], padding)
 
     def add_tap(tap: Ints) -> Expr:
         pixels, height = images, heights

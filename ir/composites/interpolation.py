@@ -44,7 +44,7 @@ class Tap(NamedTuple):
     """One term of each sample. `pixel` holds whole floats, and may be outside the image."""
 
     pixel: Any
-    weight: Any
+    weight: Any = None
 
 
 def resize_positions(extent: int, size: float, mode: str) -> Array:

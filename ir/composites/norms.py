@@ -1,6 +1,7 @@
 """Normalisations and dropout, in the structure that TVM's SimplifyInference gives them."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
@@ -24,30 +25,18 @@ def align_to_axis(vector: Expr, data: Expr, axis: int) -> Expr:
 
 
 @composite("nn.batch_norm")
-def batch_norm(
-    data: Expr,
-    gamma: Expr,
-    beta: Expr,
-    moving_mean: Expr,
-    moving_var: Expr,
-    *,
-    axis: int,
-    epsilon: float,
-    center: bool,
-    scale: bool,
-) -> Expr:
-    factor = const_like(1, data) / call("sqrt", moving_var + _fraction(epsilon, data))
-    if scale:
+def batch_norm(data: Expr, gamma: Expr, beta: Expr, moving_mean: Expr, moving_var: Expr, **attrs: Any) -> Expr:
+    factor = const_like(1, data) / call("sqrt", moving_var + _fraction(attrs["epsilon"], data))
+    if attrs["scale"]:
         factor = factor * gamma
     shift = call("negative", moving_mean) * factor
-    if center:
+    if attrs["center"]:
         shift = shift + beta
-    return tuple_of(
-        [data * align_to_axis(factor, data, axis) + align_to_axis(shift, data, axis), moving_mean, moving_var]
-    )
+    factor, shift = (align_to_axis(each, data, attrs["axis"]) for each in (factor, shift))
+    return tuple_of([data * factor + shift, moving_mean, moving_var])
 
 
-def _standardized(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
+def _standardize(data: Expr, axes: Sequence[int], epsilon: float) -> Expr:
     mean = call("mean", data, axis=axes, keepdims=True)
     variance = call("variance", data, mean, axis=axes, keepdims=True)
     return (data - mean) / call("sqrt", variance + _fraction(epsilon, data))
@@ -61,7 +50,7 @@ def _affine(data: Expr, gamma: Expr, beta: Expr, axis: int, center: bool, scale:
 
 @composite("nn.layer_norm")
 def layer_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool) -> Expr:
-    return _affine(_standardized(data, [axis], epsilon), gamma, beta, axis, center, scale)
+    return _affine(_standardize(data, [axis], epsilon), gamma, beta, axis, center, scale)
 
 
 def instance_axes(rank: int, axis: int) -> Ints:
@@ -72,7 +61,7 @@ def instance_axes(rank: int, axis: int) -> Ints:
 @composite("nn.instance_norm")
 def instance_norm(data: Expr, gamma: Expr, beta: Expr, *, axis: int, epsilon: float, center: bool, scale: bool) -> Expr:
     axes = instance_axes(tensor_type(data).rank, axis)
-    return _affine(_standardized(data, axes, epsilon), gamma, beta, axis, center, scale)
+    return _affine(_standardize(data, axes, epsilon), gamma, beta, axis, center, scale)
 
 
 def split_into_groups(shape: Shape, axis: int, count: int) -> tuple[Shape, Ints]:
@@ -89,7 +78,7 @@ def group_norm(
 ) -> Expr:
     shape = tensor_type(data).shape
     grouped, axes = split_into_groups(shape, axis, num_groups)
-    data = reshape_to(_standardized(reshape_to(data, grouped), axes, epsilon), shape)
+    data = reshape_to(_standardize(reshape_to(data, grouped), axes, epsilon), shape)
     return _affine(data, gamma, beta, axis, center, scale)
 
 

@@ -12,6 +12,7 @@ from relay.ir.build import call, const, project, tensor_type, tuple_of
 from relay.ir.composite import composite
 from relay.ir.composites import tflite
 from relay.ir.composites.fixed_point import multiply_by_ratio
+from relay.ir.composites.q31 import shift_right
 from relay.ir.composites.quantization import (
     is_zero,
     requantize_to_int32,
@@ -45,10 +46,8 @@ def _binary(
     rounding: str,
 ) -> Expr:
     require_dtype(tensor_type(lhs).dtype, QUANTIZED, "the inputs")
-    left, right = (
-        subtract_zero_point(lhs, lhs_zero_point, "int32", lhs_axis),
-        subtract_zero_point(rhs, rhs_zero_point, "int32", rhs_axis),
-    )
+    left = subtract_zero_point(lhs, lhs_zero_point, "int32", lhs_axis)
+    right = subtract_zero_point(rhs, rhs_zero_point, "int32", rhs_axis)
     left_scale, right_scale = scales_along(lhs_scale, lhs, lhs_axis), scales_along(rhs_scale, rhs, rhs_axis)
     if rounding == "TFLITE":
         result = tflite.binary(name, left, right, lhs_scale, rhs_scale, output_scale, tensor_type(lhs).dtype)
@@ -75,15 +74,9 @@ def _erf(data: Expr) -> Expr:
     return cast_to(call("erf", cast_to(data, "float64")), "float32")
 
 
-def _by_table(
-    function: Callable[[Expr], Expr],
-    data: Expr,
-    scale: Expr,
-    zero_point: Expr,
-    output_scale: Expr,
-    output_zero_point: Expr,
-) -> Expr:
+def _by_table(function: Callable[[Expr], Expr], data: Expr, *parameters: Expr) -> Expr:
     """Looks up each byte in a table of `function`, which constant folding works out ahead of time."""
+    scale, zero_point, output_scale, output_zero_point = parameters
     dtype = tensor_type(data).dtype
     real = call("qnn.dequantize", const(np.arange(256), dtype), scale, zero_point, out_dtype="float32")
     divisor = call("reshape", output_scale, newshape=[1])  # TVM truly divides here, as it does by any vector.
@@ -125,10 +118,6 @@ def leaky_relu(
     return saturate(result, tensor_type(data).dtype)
 
 
-def _shifted_right(data: Expr, bits: int) -> Expr:
-    return call("right_shift", data, const(bits, "int32"))
-
-
 @composite("qnn.softmax", known=(1, 3))
 def softmax(
     data: Expr,
@@ -150,11 +139,11 @@ def softmax(
     one = math.floor(float(np.float32(1) / scale) + 0.5)
     steps = cast_to(data, "int32")
     below_max = steps - call("max", steps, axis=[axis], keepdims=True)
-    exponent = below_max + _shifted_right(below_max, 1) - _shifted_right(below_max, 4)  # Times log2(e), nearly.
+    exponent = below_max + shift_right(below_max, 1) - shift_right(below_max, 4)  # Times log2(e), nearly.
     halvings = call("clip", exponent / -one, a_min=0, a_max=20)
-    mantissa = _shifted_right(exponent + halvings * one, 1) + one
+    mantissa = shift_right(exponent + halvings * one, 1) + one
     powers = call("left_shift", mantissa, call("max", halvings, axis=[axis], keepdims=True) - halvings)
-    shares = _shifted_right(2**30 / call("sum", powers, axis=[axis], keepdims=True) * powers, 30 - 7)
+    shares = shift_right(2**30 / call("sum", powers, axis=[axis], keepdims=True) * powers, 30 - 7)
     return saturate(rescale_to_output(shares, np.array(2.0**-7), output_scale, output_zero_point), "int8")
 
 
@@ -214,12 +203,8 @@ def _product(
     axis = 0
     if "kernel_layout" in attrs and tensor_type(weight_zero_point).shape not in ((), (1,)):
         (axis,) = parse_layout(attrs["kernel_layout"]).axes("O")
-    return call(
-        name,
-        subtract_zero_point(data, input_zero_point, dtype),
-        subtract_zero_point(weight, weight_zero_point, dtype, axis),
-        **attrs,
-    )
+    data = subtract_zero_point(data, input_zero_point, dtype)
+    return call(name, data, subtract_zero_point(weight, weight_zero_point, dtype, axis), **attrs)
 
 
 for _name in ("batch_matmul", "conv2d", "conv2d_transpose", "dense"):

@@ -54,7 +54,7 @@ def saturate(data: Expr, dtype: str) -> Expr:
         return cast_to(call("clip", data, a_min=low, a_max=high), dtype)
     if dtype == "int32":
         data = cast_to(data, "float64")  # In float32 the greatest int32 rounds up, out of range.
-    return cast_to(_bounded(data, const_like(low, data), const_like(high, data)), dtype)
+    return cast_to(_clamp(data, const_like(low, data), const_like(high, data)), dtype)
 
 
 def round_half_even(data: Expr) -> Expr:
@@ -63,7 +63,7 @@ def round_half_even(data: Expr) -> Expr:
     return call("where", is_half, call("round", data * 0.5) * 2, call("round", data))
 
 
-def _bounded(data: Expr, low: Expr, high: Expr) -> Expr:
+def _clamp(data: Expr, low: Expr, high: Expr) -> Expr:
     """`clip`, except that NaN becomes `high`."""
     return call("maximum", call("where", call("less", data, high), data, high), low)
 
@@ -85,11 +85,11 @@ def rescale_to_output(
 
 
 def requantize_to_int32(
-    data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr, axis: int = -1
+    data: Expr, scale: Array, zero_point: Expr, output_scale: Array, output_zero_point: Expr
 ) -> Expr:
     """What `qnn.requantize` to int32 gives by default."""
-    data = subtract_zero_point(data, zero_point, "int32", axis)
-    return rescale_to_output(data, scales_along(scale, data, axis), output_scale, output_zero_point)
+    data = subtract_zero_point(data, zero_point, "int32")
+    return rescale_to_output(data, scales_along(scale, data, -1), output_scale, output_zero_point)
 
 
 @composite("qnn.requantize", known=(1, 3))
@@ -106,34 +106,30 @@ def requantize(
     out_dtype: str,
 ) -> Expr:
     scale, halves_away = scales_along(input_scale, data, axis), rounding == "TONEAREST"
+    is_wide = rounding == "TFLITE" and tensor_type(data).dtype == "int64"
+    dtype = compute_dtype if dtypes.is_float(compute_dtype) else "int64" if is_wide else "int32"
+    data = subtract_zero_point(data, input_zero_point, dtype, axis)
     if rounding == "TFLITE":
-        data = subtract_zero_point(
-            data, input_zero_point, "int64" if tensor_type(data).dtype == "int64" else "int32", axis
-        )
         data = multiply_as_tflite(data, *tflite_multiplier(_ratio(scale, output_scale)))
         return saturate(data + output_zero_point, out_dtype)
     if not dtypes.is_float(compute_dtype):
-        data = subtract_zero_point(data, input_zero_point, "int32", axis)
-        return saturate(
-            rescale_to_output(data, scale, output_scale, output_zero_point, halves_away=halves_away), out_dtype
-        )
-    data = subtract_zero_point(data, input_zero_point, compute_dtype, axis) * const(
-        _ratio(scale, output_scale), compute_dtype
-    )
+        data = rescale_to_output(data, scale, output_scale, output_zero_point, halves_away=halves_away)
+        return saturate(data, out_dtype)
+    data *= const(_ratio(scale, output_scale), compute_dtype)
     data += cast_to(output_zero_point, compute_dtype)
     if halves_away:  # Not `round`: the sum rounds too, which can move a result by one.
         return saturate(call("trunc", data + call("sign", data) * 0.5), out_dtype)
     return saturate(call("floor", data + 0.5), out_dtype)
 
 
-def _unbounded(steps: Expr, zero_point: Expr, axis: int) -> Expr:
+def _round_and_shift(steps: Expr, zero_point: Expr, axis: int) -> Expr:
     return call("round", steps) + per_channel(zero_point, steps, axis)
 
 
 @composite("qnn.quantize")
 def quantize(data: Expr, output_scale: Expr, output_zero_point: Expr, *, out_dtype: str, axis: int) -> Expr:
     steps = data / per_channel(output_scale, data, axis)
-    return saturate(_unbounded(steps, output_zero_point, axis), out_dtype)
+    return saturate(_round_and_shift(steps, output_zero_point, axis), out_dtype)
 
 
 @composite("qnn.dequantize")
@@ -186,7 +182,7 @@ def simulated_quantize(data: Expr, out_dtype: Array, output_scale: Expr, output_
         return data
     low, high = dtypes.integer_range(dtype)
     steps = data / per_channel(output_scale, data, axis)
-    return call("clip", _unbounded(steps, output_zero_point, axis), a_min=low, a_max=high)
+    return call("clip", _round_and_shift(steps, output_zero_point, axis), a_min=low, a_max=high)
 
 
 @composite("qnn.simulated_dequantize", known=(1,))
@@ -202,4 +198,4 @@ def simulated_dequantize(
 def calibrated_quantize(
     data: Expr, dom_scale: Expr, clip_min: Expr, clip_max: Expr, *, kind: int, sign: bool, rounding: str
 ) -> Expr:
-    return call("round", _bounded(data / dom_scale, clip_min, clip_max)) * dom_scale if kind else data
+    return call("round", _clamp(data / dom_scale, clip_min, clip_max)) * dom_scale if kind else data

@@ -7,19 +7,17 @@ import math
 from collections.abc import Sequence
 from functools import partial, reduce
 from itertools import product
-from typing import NamedTuple
 
+import numpy as np
+
+from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type
 from relay.ir.composite import composite
+from relay.ir.composites.interpolation import Tap
+from relay.ir.composites.quantization import round_half_even
 from relay.ir.composites.shapes import cast_to, known_size, reshape_to
+from relay.ir.limits import limits
 from relay.ir.nodes import Expr
-
-
-class Tap(NamedTuple):
-    """One term of each sample. `pixel` holds whole floats, and may be outside the image."""
-
-    pixel: Expr
-    weight: Expr | None = None
 
 
 def relayout(data: Expr, source: str, target: str) -> Expr:
@@ -69,12 +67,6 @@ def interpolate(images: Expr, axes: Sequence[list[Tap]]) -> Expr:
     return reduce(partial(call, "add"), map(read, product(*axes)))
 
 
-def _round_to_even(position: Expr) -> Expr:
-    nearest = call("round", position)
-    is_tie = call("equal", call("abs", position - nearest), const_like(0.5, position))
-    return call("where", is_tie, call("round", position / 2) * 2, nearest)
-
-
 def _pad_position(position: Expr, extent: int, padding_mode: str, align_corners: bool) -> Expr:
     """The place inside the image that `position` stands for."""
     if padding_mode == "zeros":
@@ -98,7 +90,16 @@ def grid_sample(data: Expr, grid: Expr, *, method: str, layout: str, padding_mod
         pad = partial(_pad_position, extent=extent, padding_mode=padding_mode, align_corners=align_corners)
         if method == "bicubic":  # It reaches past the edge even from inside, so each of its pixels is padded.
             return [Tap(pad(pixel), weight) for pixel, weight in build_taps(position, method, alpha=-0.75)]
-        return [Tap(_round_to_even(pad(position)))] if method == "nearest" else build_taps(pad(position), method)
+        return [Tap(round_half_even(pad(position)))] if method == "nearest" else build_taps(pad(position), method)
 
     samples = interpolate(images, [find_taps(axis) for axis in range(rank)])
     return relayout(cast_to(samples, tensor_type(data).dtype), working, layout)
+
+
+@composite("image.affine_grid")
+def affine_grid(data: Expr, *, target_shape: Ints) -> Expr:
+    limits.check("tensor_bytes", 8 * max(target_shape), f"the size of a grid's axis of {max(target_shape)} pixels")
+    y, x = (np.linspace(-1, 1, size) if size > 1 else np.zeros(1) for size in target_shape)
+    matrices = call("expand_dims", data, axis=-1, num_newaxis=2)
+    along_x, along_y, shift = (call("take", matrices, const(column, "int32"), axis=2) for column in range(3))
+    return along_x * const_like(x, data) + along_y * const_like(y[:, None], data) + shift

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from relay.ir import dims
 from relay.ir.attrs import Ints
-from relay.ir.build import tensor_type
+from relay.ir.build import call, tensor_type
 from relay.ir.composite import composite
 from relay.ir.composites.padding import pad_with
 from relay.ir.composites.shapes import reshape_to, transpose_to
@@ -86,3 +86,11 @@ def batch_to_space_nd(data: Expr, *, block_shape: Ints, crops: Widths) -> Expr:
     shape = [batch, *(length * block for length, block in zip(lengths, block_shape)), *lengths[rank:]]
     spread = _regroup_axes(data, parts, [rank, *paired, *range(2 * rank + 1, len(parts))], shape)
     return _pad_blocked_axes(spread, negate_widths(crops))
+
+
+@composite("vision.yolo_reorg")
+def yolo_reorg(data: Expr, *, stride: int) -> Expr:
+    batch, channels, height, width = tensor_type(data).concrete_shape
+    tiles = reshape_to(data, (batch, channels // stride**2, height, stride, width, stride))
+    result = (batch, channels * stride**2, height // stride, width // stride)
+    return reshape_to(call("transpose", tiles, axes=(0, 3, 5, 1, 2, 4)), result)

@@ -6,7 +6,7 @@ It matters whether a ratio of scales is taken in float32 or in float64. A scale 
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -79,7 +79,7 @@ def look_up(table: Array, data: Expr) -> Expr:
     return call("take", Constant(table), data.astype(f"uint{dtypes.bits(_dtype(data))}"), axis=0)
 
 
-def _tabulated(function: Callable[[Expr], Expr], data: Expr, zero_point: Array) -> Expr:
+def _tabulate(function: Callable[[Expr], Expr], data: Expr, zero_point: Array) -> Expr:
     """Looks up each element in a table of `function`, which is given every value less `zero_point`, as int64."""
     steps = np.arange(2 ** dtypes.bits(_dtype(data))).astype(_dtype(data)).astype(np.int64) - zero_point
     return look_up(hooks.evaluate_constant(saturate(function(Constant(steps)), _dtype(data))), data)
@@ -90,9 +90,8 @@ def _in_fixed_point(steps: Expr, ratio: float, integer_bits: int) -> tuple[Expr,
     multiplier, shift = map(int, tflite_multiplier(min(ratio * 2 ** (31 - integer_bits), q31.ONE)))
     require(shift >= 0, f"a scale of {ratio} is too small")
     radius = ((2**integer_bits - 1) << (31 - integer_bits)) >> shift
-    return q31.multiply_high(
-        q31.shift_left(call("clip", steps, a_min=-radius, a_max=radius), shift), multiplier
-    ), radius
+    shifted = q31.shift_left(call("clip", steps, a_min=-radius, a_max=radius), shift)
+    return q31.multiply_high(shifted, multiplier), radius
 
 
 @cache
@@ -102,7 +101,7 @@ def _sigmoid_table() -> Array:
     return np.append(np.round(at + (at - (before + after) / 2) / 2), 65535).astype(np.int64)
 
 
-def _interpolated(table: Array, position: Expr, bits: int) -> Expr:
+def _interpolate(table: Array, position: Expr, bits: int) -> Expr:
     """`2 ** bits` times the straight line between entries, where the lowest `bits` of `position` are a fraction."""
     index = q31.shift_right(position, bits)
     entries = const(table, "int16" if table.min() < 0 else "uint16")
@@ -119,34 +118,26 @@ def _sigmoid_of_int16(data: Expr, scale: Array, is_tanh: bool) -> Expr:
     dtype = "int32" if 2**15 * int(multiplier) + 2**shift < 2**31 else "int64"
     position = q31.shift_right(data.astype(dtype) * int(multiplier) + (2**shift >> 1), shift)
     size, bits = call("abs", position), 8 if is_tanh else 9  # tanh(x) is 2 * sigmoid(2 * x) - 1.
-    upper = q31.choose(size < 255 << bits, _interpolated(_sigmoid_table(), size, bits), (65535 - (not is_tanh)) << bits)
+    upper = q31.choose(size < 255 << bits, _interpolate(_sigmoid_table(), size, bits), (65535 - (not is_tanh)) << bits)
     if is_tanh:
         return q31.shift_right(q31.choose(position < 0, 2**23 + 127 - upper, upper - (2**23 - 128)), 8).astype("int16")
     return q31.shift_right(q31.choose(position < 0, 2**25 + 511 - upper, upper + 512), 10).astype("int16")
 
 
-def _squashing(is_tanh: bool, data: Expr, scale: Array, zero_point: Array) -> Expr:
+def _squash(is_tanh: bool, data: Expr, scale: Array, zero_point: Array, *output: Array) -> Expr:
+    """`tanh` or `sigmoid`. The scale and the zero point of the `output` are fixed, and go unused."""
     if _dtype(data) == "int16":
         return _sigmoid_of_int16(data, scale, is_tanh)
 
     def of_steps(steps: Expr) -> Expr:
         value, radius = _in_fixed_point(steps, float(scale), 4)
-        inner = (
-            q31.shift_right_rounding(q31.tanh(value), 24)
-            if is_tanh
-            else q31.shift_right_rounding(q31.sigmoid(value), 23) - 128
-        )
+        if is_tanh:
+            inner = q31.shift_right_rounding(q31.tanh(value), 24)
+        else:
+            inner = q31.shift_right_rounding(q31.sigmoid(value), 23) - 128
         return q31.choose(steps <= -radius, -128, q31.choose(steps >= radius, 127, inner))
 
-    return _tabulated(of_steps, data, zero_point)
-
-
-def sigmoid(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
-    return _squashing(False, data, scale, zero_point)
-
-
-def tanh(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
-    return _squashing(True, data, scale, zero_point)
+    return _tabulate(of_steps, data, zero_point)
 
 
 def _short_multiplier(ratio: Any) -> tuple[int, int]:
@@ -167,7 +158,7 @@ def hardswish(data: Expr, scale: Array, zero_point: Array, output_scale: Array, 
         product = q31.shift_right(gate + 2**15, 1) * q31.multiply_high(fine, to_output << 16) / 2**15
         return q31.shift_right_rounding(product, -output_shift) + int(output_zero_point)
 
-    return _tabulated(of_steps, data, zero_point)
+    return _tabulate(of_steps, data, zero_point)
 
 
 def rsqrt(data: Expr, scale: Array, zero_point: Array, output_scale: Array, output_zero_point: Array) -> Expr:
@@ -180,10 +171,15 @@ def rsqrt(data: Expr, scale: Array, zero_point: Array, output_scale: Array, outp
 
     if _dtype(data) == "int16":  # Its table would fill a microcontroller's flash.
         return saturate(of_steps(data.astype("int64") - int(zero_point)), "int16")
-    return _tabulated(of_steps, data, zero_point)
+    return _tabulate(of_steps, data, zero_point)
 
 
-UNARY = {"hardswish": hardswish, "rsqrt": rsqrt, "sigmoid": sigmoid, "tanh": tanh}
+UNARY: dict[str, Callable[..., Expr]] = {
+    "hardswish": hardswish,
+    "rsqrt": rsqrt,
+    "sigmoid": partial(_squash, False),
+    "tanh": partial(_squash, True),
+}
 
 
 def _below_greatest(data: Expr, axis: int) -> Expr:
@@ -196,13 +192,10 @@ def _exponentials(below: Expr, scale: float, axis: int) -> tuple[Expr, Expr]:
     steps = const(-np.arange(256), "int64")
     exponent, radius = _in_fixed_point(steps, scale, 5)
     powers = q31.choose(steps < -radius, 0, q31.exp_of_negative(exponent, 5))
-    terms = call(
-        "take", Constant(hooks.evaluate_constant(q31.shift_right_rounding(powers, 12).astype("int32"))), below, axis=0
-    )
-    sums = call("sum", terms.astype("int64"), axis=[axis], keepdims=True)
-    return call("take", Constant(hooks.evaluate_constant(powers)), below, axis=0), q31.choose(
-        sums < q31.ONE, sums, q31.ONE
-    )
+    coarse = Constant(hooks.evaluate_constant(q31.shift_right_rounding(powers, 12).astype("int32")))
+    sums = call("sum", call("take", coarse, below, axis=0).astype("int64"), axis=[axis], keepdims=True)
+    fine = Constant(hooks.evaluate_constant(powers))
+    return call("take", fine, below, axis=0), q31.choose(sums < q31.ONE, sums, q31.ONE)
 
 
 def softmax(data: Expr, scale: Array, axis: int, dtype: str) -> Expr:
@@ -241,7 +234,7 @@ def int16_table(function: Callable[[Array], Array], inputs: Array, outputs: Arra
 def look_up_int16(table: Array, steps: Expr) -> Expr:
     """For wider `steps`, which first saturate to int16."""
     position = call("clip", steps, a_min=-32768, a_max=32767).astype("int32") + 32768
-    return q31.shift_right(_interpolated(table, position, 7) + 64, 7)
+    return q31.shift_right(_interpolate(table, position, 7) + 64, 7)
 
 
 @cache
@@ -264,7 +257,6 @@ def _softmax_of_int16(below: Expr, scale: float, axis: int) -> Expr:
     sums = call("sum", powers.astype("int64"), axis=[axis], keepdims=True)
     length = q31.bit_length(sums)
     inverse = look_up_int16(inverses, q31.shift_right(q31.shift_left(sums, 31 - length) + 2**13, 14) - 3 * 2**15)
-    shares = q31.shift_right(
-        (powers.astype("int32") * inverse).astype("int64") + q31.shift_left(1, length - 2), length - 1
-    )
+    products = (powers.astype("int32") * inverse).astype("int64")
+    shares = q31.shift_right(products + q31.shift_left(1, length - 2), length - 1)
     return call("clip", shares, a_min=0, a_max=32767).astype("int16")

@@ -49,7 +49,7 @@ def why_not(pattern: DFPattern, expr: Expr, within: Expr | None = None) -> Misma
     if within is None or expr in grouper.run():
         return None
     node, objection = grouper.refusals.get(expr, (expr, "is part of a later match, or of a function made from one"))
-    return Mismatch(node, pattern, f"{_found(node)} {objection}")
+    return Mismatch(node, pattern, f"{_describe_node(node)} {objection}")
 
 
 class _WatchedMatcher(Matcher):
@@ -73,10 +73,10 @@ class _WatchedMatcher(Matcher):
             return Mismatch(root, self.pattern, "the pattern is redirected to nothing but itself")
         progress, pattern, node, objection = max(self.failures, key=lambda failure: (failure[0], bool(failure[3])))
         if objection:
-            return Mismatch(node, pattern, f"{_found(node)} {objection}")
+            return Mismatch(node, pattern, f"{_describe_node(node)} {objection}")
         options = [each[1] for each in self.failures if each[0] == progress and each[2] is node]
-        wanted = " or ".join(dict.fromkeys(_wanted(option, node) for option in options))
-        return Mismatch(node, pattern, f"expected {wanted}, but found {_found(node)}")
+        wanted = " or ".join(dict.fromkeys(_describe_pattern(option, node) for option in options))
+        return Mismatch(node, pattern, f"expected {wanted}, but found {_describe_node(node)}")
 
 
 class _WatchedGrouper(Grouper):
@@ -88,14 +88,14 @@ class _WatchedGrouper(Grouper):
         self.refusals[root] = node, objection
 
 
-def _wanted(pattern: DFPattern, node: Expr) -> str:
+def _describe_pattern(pattern: DFPattern, node: Expr) -> str:
     match pattern:
         case CallPattern(operator=name, args=[*args]) if isinstance(node, Call) and name in (None, _callee(node.op)):
             return f"{format_count(len(args), 'argument')} rather than {len(node.args)}"
         case CallPattern(operator=name):
             return f"a call of {name}" if name else "a call"
         case ExprPattern(expr=expr):
-            return _found(expr)
+            return _describe_node(expr)
         case VarPattern(name=name):
             return f"the variable %{name}" if name else "a variable"
         case TuplePattern(fields=fields):
@@ -107,7 +107,7 @@ def _wanted(pattern: DFPattern, node: Expr) -> str:
     return {ConstantPattern: "a constant", IfPattern: "an if", LetPattern: "a let"}.get(type(pattern), repr(pattern))
 
 
-def _found(node: Expr) -> str:
+def _describe_node(node: Expr) -> str:
     match node:
         case Call(op):
             return f"a call of {_callee(op)}"
@@ -127,4 +127,4 @@ def _found(node: Expr) -> str:
 
 
 def _callee(op: Expr) -> str:
-    return op.name if isinstance(op, Op) else f"@{op.name_hint}" if isinstance(op, GlobalVar) else _found(op)
+    return op.name if isinstance(op, Op) else f"@{op.name_hint}" if isinstance(op, GlobalVar) else _describe_node(op)

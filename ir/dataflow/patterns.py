@@ -97,7 +97,7 @@ def _patterns(*parts: Any) -> tuple[DFPattern, ...]:
     return parts
 
 
-def _paired(patterns: Sequence[DFPattern] | None, nodes: Sequence[Expr]) -> list[Way]:
+def _pair_up(patterns: Sequence[DFPattern] | None, nodes: Sequence[Expr]) -> list[Way]:
     """The one way to match a list, if there is one. None matches any list."""
     return [()] if patterns is None else [tuple(zip(patterns, nodes))] if len(patterns) == len(nodes) else []
 
@@ -169,9 +169,9 @@ class CallPattern(DFPattern):
             return []
         if self.operator and not (isinstance(node.op, Op) and node.op.name == self.operator):
             return [[(other, node)] for other in self._regrouped if _may_regroup(node, other.operator, self.operator)]
-        ways = _paired(self.args, node.args)
+        ways = _pair_up(self.args, node.args)
         if self.args and self.operator in ("add", "multiply"):
-            ways += _paired(self.args[::-1], node.args)
+            ways += _pair_up(self.args[::-1], node.args)
         return [((self.op, node.op), *way) for way in ways]
 
     @cached_property
@@ -205,7 +205,7 @@ class FunctionPattern(DFPattern):
     def ways(self, node: Expr) -> Sequence[Way]:
         if not isinstance(node, Function):
             return []
-        return [(*way, (self.body, node.body)) for way in _paired(self.params, node.params)]
+        return [(*way, (self.body, node.body)) for way in _pair_up(self.params, node.params)]
 
     def __repr__(self) -> str:
         return f"FunctionPattern({self.params!r}, {self.body!r})"
@@ -216,7 +216,7 @@ class IfPattern(DFPattern):
         self.cond, self.true_branch, self.false_branch = self.parts = _patterns(cond, true_branch, false_branch)
 
     def ways(self, node: Expr) -> Sequence[Way]:
-        return _paired(self.parts, node.children) if isinstance(node, If) else []
+        return _pair_up(self.parts, node.children) if isinstance(node, If) else []
 
     def __repr__(self) -> str:
         return f"is_if{self.parts!r}"
@@ -227,7 +227,7 @@ class LetPattern(DFPattern):
         self.var, self.value, self.body = self.parts = _patterns(var, value, body)
 
     def ways(self, node: Expr) -> Sequence[Way]:
-        return _paired(self.parts, (node.var, node.value, node.body)) if isinstance(node, Let) else []
+        return _pair_up(self.parts, (node.var, node.value, node.body)) if isinstance(node, Let) else []
 
     def __repr__(self) -> str:
         return f"is_let{self.parts!r}"
@@ -241,7 +241,7 @@ class TuplePattern(DFPattern):
         self.parts = _patterns(*self.fields or ())
 
     def ways(self, node: Expr) -> Sequence[Way]:
-        return _paired(self.fields, node.fields) if isinstance(node, Tuple) else []
+        return _pair_up(self.fields, node.fields) if isinstance(node, Tuple) else []
 
     def __getitem__(self, index: int) -> DFPattern:
         return self.parts[index]
@@ -262,7 +262,7 @@ class TupleGetItemPattern(DFPattern):
 
     def ways(self, node: Expr) -> Sequence[Way]:
         is_field = isinstance(node, TupleGetItem) and self.index in (-1, node.index)
-        return _paired(self.parts, node.children) if is_field else []
+        return _pair_up(self.parts, node.children) if is_field else []
 
     def __repr__(self) -> str:
         return f"is_tuple_get_item({self.tuple!r}, {None if self.index == -1 else self.index})"

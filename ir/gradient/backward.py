@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Container, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from relay.ir import dtypes
+from relay.ir.attrs import Ints
 from relay.ir.build import call, project, tensor_type, tuple_of
+from relay.ir.builders import require_declaration
 from relay.ir.composite import composites
 from relay.ir.composites.shapes import cast_to, fields_of
-from relay.ir.errors import RelayError
-from relay.ir.gradient.like import refine_type, zeros_like
+from relay.ir.errors import RelayError, format_count, require
+from relay.ir.gradient.like import map_tensors, refine_type, zeros_like
 from relay.ir.gradient.rule import GradientRule, find_expansion, find_rules
 from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
 from relay.ir.op import Op
 from relay.ir.traversal import reachable
-from relay.ir.types import TensorType, TupleType, Type
+from relay.ir.types import TensorType, TupleType, Type, types_may_equal
 
 Gradient: TypeAlias = "Expr | dict[int, Gradient]"
 """That of a tuple has only the fields that are not zero."""
@@ -158,3 +160,33 @@ def densify_gradient(gradient: Gradient | None, value: Expr) -> Expr:
         fields = range(len(value.checked_type.fields))
         return tuple_of([densify_gradient(gradient.get(index), project(value, index)) for index in fields])
     return zeros_like(value) if gradient is None else gradient
+
+
+def _as_constant(value: Any) -> Expr:
+    return tuple_of(map(_as_constant, value)) if isinstance(value, tuple) else Constant(value)
+
+
+def expand_vjp(grad: Expr, inputs: Expr, settings: tuple[Any, ...], of: str, attributes: Any, wrt: Ints) -> Expr:
+    """A gradient that waited for sizes, now that they are known."""
+    require(inputs.checked_type.is_static, f"the sizes of {inputs.checked_type} must be known")
+    # The copies tell apart two inputs that are one node.
+    args = [map_tensors(arg, lambda tensor: call("copy", tensor)) for arg in fields_of(inputs)]
+    declaration, positions = require_declaration(Op.get(of)), setting_positions(of)
+    require(len(args) == len(declaration.inputs), f"{of} {declaration.miscount(len(args))}")
+    require(len(settings) == len(positions), f"{of} has {format_count(len(positions), 'setting')}, not {len(settings)}")
+    for position, value in zip(positions, settings):
+        args[position] = _as_constant(value)
+    sources, boundary = {leaf for position in wrt for leaf in _leaves(args[position])}, set(_leaves(tuple_of(args)))
+    result = call(of, *args, **dict(attributes))
+    fits = types_may_equal(grad.checked_type, result.checked_type, but_for_dtypes=True)
+    require(fits, f"grad must be {result.checked_type}")
+    sweep = BackwardSweep([result], sources, boundary, may_wait=False)
+    sweep.add(result, grad)
+    found = sweep.run()
+    return tuple_of(
+        map_tensors(args[position], lambda leaf: densify_gradient(found.get(leaf), leaf)) for position in wrt
+    )
+
+
+def _leaves(value: Expr) -> list[Expr]:
+    return [leaf for field in value.children for leaf in _leaves(field)] if isinstance(value, Tuple) else [value]

@@ -45,14 +45,14 @@ class DualConversion(NamedTuple):
     of_others: Callable[[Expr], Expr] = lambda tensor: tensor
 
 
-def _seeded(dual: Expr) -> Expr:
+def _seed(dual: Expr) -> Expr:
     value = project(dual, 0)
     return Let(Var("_"), accumulate_gradient(project(dual, 1), ones_like(value)), value)
 
 
 TO_DUAL = DualConversion("to_dual", True, make_dual)
 VALUE = DualConversion("value", False, lambda dual: project(dual, 0))
-SEED = DualConversion("seed", False, _seeded)
+SEED = DualConversion("seed", False, _seed)
 """Gives the value, and adds ones to its gradient."""
 GRADIENT = DualConversion("gradient", False, lambda dual: read(project(dual, 1)), zeros_like)
 
@@ -68,11 +68,20 @@ class Duals:
         self._undefined: list[GlobalTypeVar] = []
         self._converters: dict[tuple[DualConversion, TypeCall], GlobalVar] = {}
         self._unwritten: list[tuple[DualConversion, TypeCall]] = []
+        self._taped: dict[str, GlobalVar] = {}
+        self.untaped: list[str] = []
+        """The globals that taped code calls, and that have yet to be taped themselves."""
 
     def fresh_name(self, hint: str) -> str:
         name = next(name for n in count() if (name := f"{hint}_{n}" if n else hint) not in self._names)
         self._names.add(name)
         return name
+
+    def name_taped(self, name: str) -> GlobalVar:
+        if name not in self._taped:
+            self._taped[name] = GlobalVar(self.fresh_name(f"{name}_taped"))
+            self.untaped.append(name)
+        return self._taped[name]
 
     def type(self, ty: Type) -> Type:
         match ty:

@@ -41,11 +41,11 @@ from relay.ir.types import UNIT, RefType, TupleType, Type, holds_tensors
 
 def differentiate_with_tape(module: IRModule, name: str, params: Sequence[Var], duals: Duals) -> Expr:
     """The body of the gradient of the typed function `name`, in terms of `params`."""
-    function, callees = module[name], _Callees(duals)
-    forward = _Taper(function, duals, callees).tape_function()
-    while callees.untaped:
-        callee = callees.untaped.pop()
-        duals.added[callees.twin(callee)] = _Taper(module[callee], duals, callees).tape_function()
+    function = module[name]
+    forward = _Taper(function, duals).tape_function()
+    while duals.untaped:
+        callee = duals.untaped.pop()
+        duals.added[duals.name_taped(callee)] = _Taper(module[callee], duals).tape_function()
     lets, result_type = LetChain(), function.checked_type.ret_type
     try:
         tape = lets.bind(Var("tape", TAPE), RefCreate(Function([], Tuple([]), UNIT)))
@@ -105,26 +105,11 @@ def _clear_unused(gradient: Gradient, is_used: Expr) -> Gradient:
     return map_tensors(gradient, clear)
 
 
-class _Callees:
-    """The global functions that taped code calls."""
-
-    def __init__(self, duals: Duals) -> None:
-        self._duals = duals
-        self._twins: dict[str, GlobalVar] = {}
-        self.untaped: list[str] = []
-
-    def twin(self, name: str) -> GlobalVar:
-        if name not in self._twins:
-            self._twins[name] = GlobalVar(self._duals.fresh_name(f"{name}_taped"))
-            self.untaped.append(name)
-        return self._twins[name]
-
-
 class _Taper:
     """Tapes one global function and the functions within it."""
 
-    def __init__(self, function: Function, duals: Duals, callees: _Callees) -> None:
-        self.function, self.duals, self.callees = function, duals, callees
+    def __init__(self, function: Function, duals: Duals) -> None:
+        self.function, self.duals = function, duals
         self.scopes = scopes = Scopes(function)
         self.names: dict[Expr, Var] = {}
         """The variable that holds the taped form of each node that is not dataflow."""
@@ -218,7 +203,9 @@ class _Taper:
     def _dual(self, node: Expr) -> Expr:
         if node in self.names:
             return self.names[node]
-        return self.callees.twin(node.name_hint) if isinstance(node, GlobalVar) else self._pack_dual(self.plain[node])
+        return (
+            self.duals.name_taped(node.name_hint) if isinstance(node, GlobalVar) else self._pack_dual(self.plain[node])
+        )
 
     def _pack_dual(self, value: Expr) -> Expr:
         if isinstance(value.checked_type, TupleType):

@@ -1,6 +1,6 @@
 """`gradient`, which checks a function and chooses how to differentiate it."""
 
-from relay.ir.analysis.callees import list_callees
+from relay.ir.analysis.call_graph import list_callees
 from relay.ir.errors import RelayError, require
 from relay.ir.inference import infer_module
 from relay.ir.module import IRModule

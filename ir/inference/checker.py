@@ -115,7 +115,7 @@ class Checker:
         order = self.order[: self.order.index(self.root) + 1]
         if is_global and (free := free_among(order)):
             raise RelayTypeError(f"%{free[0].name_hint} is not bound in this function", free[0].span)
-        if not is_plain_chain(order) and (misbound := Scopes(self.root, order).misbound()):
+        if not is_plain_chain(order) and (misbound := Scopes(self.root, order).find_misbound()):
             raise RelayTypeError(f"%{misbound[0].name_hint} {misbound[1]}", misbound[0].span)
 
     def type_of(self, node: Expr) -> Type:

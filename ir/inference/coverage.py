@@ -19,17 +19,17 @@ _Form = tuple[str | None, int, Callable[[_Row], Pattern]]
 
 def find_missing_case(patterns: Iterable[Pattern], module: IRModule) -> str | None:
     """The text of a pattern whose values none of `patterns` matches, if there is one."""
-    missing = trampoline(_uncovered([(pattern,) for pattern in patterns], 1, module, 1))
+    missing = trampoline(_find_uncovered([(pattern,) for pattern in patterns], 1, module, 1))
     return _text(missing[0][0]) if missing else None
 
 
 def unmatched_cases(match: Match, mod: IRModule | None = None) -> list[Pattern]:
     """Patterns for the values that no clause takes. There can be exponentially many, so 1,000 at most are given."""
     rows: list[_Row] = [(clause.lhs,) for clause in match.clauses]
-    return [row[0] for row in trampoline(_uncovered(rows, 1, IRModule() if mod is None else mod, _MOST_LISTED))]
+    return [row[0] for row in trampoline(_find_uncovered(rows, 1, IRModule() if mod is None else mod, _MOST_LISTED))]
 
 
-def _uncovered(rows: list[_Row], width: int, module: IRModule, most: int) -> Task[list[_Row]]:
+def _find_uncovered(rows: list[_Row], width: int, module: IRModule, most: int) -> Task[list[_Row]]:
     """Up to `most` rows of `width` patterns, for values that none of `rows` matches."""
     if not rows:
         return [(_ANYTHING,) * width]
@@ -50,7 +50,7 @@ def _uncovered(rows: list[_Row], width: int, module: IRModule, most: int) -> Tas
     missing: list[_Row] = []
     for name, arity, form in sorted(forms, key=lambda form: form[0] in opened):
         fitting = opened.get(name, []) + [(_ANYTHING,) * arity + row for row in unspecific]
-        found = yield _uncovered(fitting, arity + width - 1, module, most - len(missing))
+        found = yield _find_uncovered(fitting, arity + width - 1, module, most - len(missing))
         missing += [(form(row[:arity]), *row[arity:]) for row in found]
         # If the rows that take any form cover a form that has no row of its own, they cover all.
         if len(missing) == most or not (found or name in opened):

@@ -45,7 +45,7 @@ class Convolution(NamedTuple):
     groups: int
 
 
-def _arranged(shape: Shape, layout: str, plain: str) -> ConvolutionTensor:
+def _arrange(shape: Shape, layout: str, plain: str) -> ConvolutionTensor:
     return ConvolutionTensor(layout, plain, transform_shape(shape, layout, plain))
 
 
@@ -102,8 +102,8 @@ def plan_convolution(
 ) -> Convolution:
     """Checks and lays out a call, given its attributes. One with `output_padding` is transposed."""
     rank, transposed = len(strides), output_padding is not None
-    data = _arranged(data_shape, data_layout, "NC" + spatial_axes(rank))
-    weight = _arranged(weight_shape, kernel_layout, _plain_weight_layout(kernel_layout, rank, transposed))
+    data = _arrange(data_shape, data_layout, "NC" + spatial_axes(rank))
+    weight = _arrange(weight_shape, kernel_layout, _plain_weight_layout(kernel_layout, rank, transposed))
     size = weight.shape[-rank:]
     if kernel_size is not None:
         agrees = dims.shapes_may_equal(kernel_size, size)
@@ -135,7 +135,7 @@ def plan_backward_weight(
 ) -> Convolution:
     """The convolution whose weight a call of `nn.conv2d_backward_weight` differentiates."""
     require_length(kernel_size, 2, "kernel_size")
-    grad, data = _arranged(grad_shape, data_layout, "NCHW"), _arranged(data_shape, kernel_layout, "NCHW")
+    grad, data = _arrange(grad_shape, data_layout, "NCHW"), _arrange(data_shape, kernel_layout, "NCHW")
     window = make_window(kernel_size, strides, dilation, padding)
     _per_group(grad.shape[1], groups)
     expected = (data.shape[0], grad.shape[1], *_positions(window, data))

@@ -11,7 +11,7 @@ from relay.ir.ops.layout import transform_shape
 from relay.ir.types import TensorType, Type
 
 
-def _oriented(shape: Shape, transposed: bool) -> Shape:
+def _orient(shape: Shape, transposed: bool) -> Shape:
     least = 2 if transposed else 1
     require(len(shape) >= least, f"an input of shape {dims.show(shape)} needs at least rank {least}")
     return (*shape[:-2], shape[-1], shape[-2]) if transposed else shape
@@ -27,11 +27,11 @@ def _matrix_for(
 ) -> list[Type | None]:
     if units is None:
         return [None]
-    return [a.with_shape(_oriented((_oriented(a.shape, transpose_a)[-1], units), transpose_b))]
+    return [a.with_shape(_orient((_orient(a.shape, transpose_a)[-1], units), transpose_b))]
 
 
 def product_macs(result: TensorType, a: TensorType, *others: Type, transpose_a: bool = False, **_: object) -> Dim:
-    return dims.product(result.shape) * _oriented(a.shape, transpose_a)[-1]
+    return dims.product(result.shape) * _orient(a.shape, transpose_a)[-1]
 
 
 @operator("nn.matmul", Fusion.ANCHOR, decides=_matrix_for, macs=product_macs, precision=Precision.ALWAYS)
@@ -46,8 +46,8 @@ def matmul(
 ) -> Type:
     """The product of (..., K) and the matrix (K, units), after the last two axes of either are transposed if asked."""
     require_rank(tensor_b, 2, "the second input")
-    *outer, inner = _oriented(tensor_a.shape, transpose_a)
-    rows, columns = _oriented(tensor_b.shape, transpose_b)
+    *outer, inner = _orient(tensor_a.shape, transpose_a)
+    rows, columns = _orient(tensor_b.shape, transpose_b)
     _require_inner(tensor_a, tensor_b, inner, rows)
     require(units is None or dims.may_equal(units, columns), f"units is {units}, but the second input gives {columns}")
     return TensorType((*outer, units if isinstance(units, int) else columns), out_dtype or tensor_a.dtype)
@@ -87,8 +87,8 @@ def batch_matmul(
     """The products of (B, M, K) and (B, K, N), after either is transposed if asked. A batch of 1 broadcasts."""
     require_rank(tensor_a, 3, "tensor_a")
     require_rank(tensor_b, 3, "tensor_b")
-    batch_a, height, inner = _oriented(tensor_a.shape, transpose_a)
-    batch_b, rows, width = _oriented(tensor_b.shape, transpose_b)
+    batch_a, height, inner = _orient(tensor_a.shape, transpose_a)
+    batch_b, rows, width = _orient(tensor_b.shape, transpose_b)
     was_implied = not transpose_b and not dims.may_equal(inner, rows) and inner == width
     advice = "; they fit with transpose_b=True, which older TVM implied" if was_implied else ""
     _require_inner(tensor_a, tensor_b, inner, rows, advice)

@@ -1,11 +1,11 @@
 """Reductions and scans."""
 
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from relay.ir import dims
 from relay.ir.attrs import DType, Ints
-from relay.ir.declaration import Fusion, Precision
+from relay.ir.declaration import AttributeTable, Fusion, Precision
 from relay.ir.dims import Shape
 from relay.ir.op import operator
 from relay.ir.ops.constraints import common_dtype, require_rank
@@ -32,9 +32,10 @@ def collapsed_axes(source: Shape, target: Shape) -> Ints:
     return tuple(axis for axis, size in enumerate(source) if axis < added or target[axis - added] == 1 != size)
 
 
-def _reduction(
-    data: TensorType, *, axis: Ints | None = None, keepdims: bool = False, exclude: bool = False
-) -> TensorType:
+_AXIS_CHOICE: AttributeTable = {"axis": (Ints | None, None), "keepdims": (bool, False), "exclude": (bool, False)}
+
+
+def _reduction(data: TensorType, *, axis: Ints | None, keepdims: bool, exclude: bool) -> TensorType:
     return data.with_shape(reduced_shape(data.shape, reduced_axes(data.rank, axis, exclude), keepdims))
 
 
@@ -53,7 +54,7 @@ _REDUCTIONS = {
 }
 for _name, _doc in _REDUCTIONS.items():
     _precision = Precision.FOLLOW if _name in ("max", "min") else Precision.NEVER
-    operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}", precision=_precision)(_reduction)
+    operator(_name, Fusion.REDUCTION, doc=f"{_doc}\n\n{_AXES}", shares=_AXIS_CHOICE, precision=_precision)(_reduction)
 
 _POSITION = (
     "The position of the first {} element, or of the last if `select_last_index`, counted in row-major order "
@@ -76,16 +77,8 @@ def _position(
     return _reduction(data, axis=axis, keepdims=keepdims, exclude=exclude).with_dtype(dtype)
 
 
-@operator("variance", Fusion.REDUCTION)
-def variance(
-    data: TensorType,
-    mean: TensorType,
-    *,
-    axis: Ints | None = None,
-    keepdims: bool = False,
-    exclude: bool = False,
-    unbiased: bool = False,
-) -> Type:
+@operator("variance", Fusion.REDUCTION, shares=_AXIS_CHOICE)
+def variance(data: TensorType, mean: TensorType, *, unbiased: bool = False, **attrs: Any) -> Type:
     """The sum of `(data - mean)` squared, over axes chosen as for `sum`, divided by the count (less one if `unbiased`).
 
     `mean` has the rank and dtype of `data`, and broadcasts to it.
@@ -93,7 +86,7 @@ def variance(
     common_dtype(data, mean)
     require_rank(mean, data.rank, "mean")
     require_stretches(mean.shape, data.shape)
-    return _reduction(data, axis=axis, keepdims=keepdims, exclude=exclude)
+    return _reduction(data, **attrs)
 
 
 @operator("collapse_sum_like", Fusion.REDUCTION)

@@ -122,11 +122,11 @@ def scaled_extent(extent: int, scale: float) -> float:
 
 
 def upsampled_size(data: TensorType, layout: str, scales: Floats) -> Shape:
-    def upsampled(extent: Dim, scale: float) -> Dim:
+    def upsample(extent: Dim, scale: float) -> Dim:
         require(0 < scale < math.inf, f"a scale must be positive and finite, not {scale}")
         return round(scaled_extent(extent, scale)) if isinstance(extent, int) else ANY
 
-    return tuple(map(upsampled, spatial_shape(data, layout, len(scales)), scales))
+    return tuple(map(upsample, spatial_shape(data, layout, len(scales)), scales))
 
 
 _UPSAMPLING: AttributeTable = {

@@ -58,8 +58,8 @@ class Rewriter:
     changes_results = False
     """Whether a new type may become the result of an entry, or of a function that is only called where it stands."""
 
-    def __init__(self, subject: FunctionInfo) -> None:
-        self.subject = subject
+    def __init__(self, info: FunctionInfo) -> None:
+        self.info = info
         self.new: dict[Expr, Expr] = {}
         self.rebuilt: dict[Expr, Expr] = {}
         """Each node as it was given to the rule."""
@@ -74,12 +74,12 @@ class Rewriter:
         return Let(var, node, var, node.span).set_type(ty)
 
     def run(self) -> Function:
-        existing = set(self.subject.order)
-        for old in self.subject.order:
+        existing = set(self.info.order)
+        for old in self.info.order:
             node = self.rebuilt[old] = self._rebuild(old)
             is_removed = isinstance(old, Let) and self._is_replaced(old.var)
             self.new[old] = hand_down_span(old, node if is_removed else self.rule(old, node), existing)
-        result = self.new[self.subject.function]
+        result = self.new[self.info.function]
         assert isinstance(result, Function)
         return result
 
@@ -95,7 +95,7 @@ class Rewriter:
 
     def _rebuild(self, old: Expr) -> Expr:
         if isinstance(old, Var):
-            value = self.subject.let_values.get(old)
+            value = self.info.let_values.get(old)
             if value in self.new and old.known_type == value.known_type != self.new[value].known_type:
                 return old.with_annotation(self.new[value].known_type)
             return old
@@ -108,7 +108,7 @@ class Rewriter:
             return self._operator_call(old, children[:-1])
         if all(new.known_type == child.known_type for new, child in zip(children, old.children)):
             return old.with_children(children).set_type(old.known_type)
-        return self._retyped(old, children)
+        return self._retype(old, children)
 
     def _operator_call(self, old: Call, args: Sequence[Expr]) -> Expr:
         try:
@@ -121,7 +121,7 @@ class Rewriter:
             ]
             return old.with_children([*args, old.op]).set_type(old.known_type)
 
-    def _retyped(self, old: Expr, children: list[Expr]) -> Expr:
+    def _retype(self, old: Expr, children: list[Expr]) -> Expr:
         """`old` with children of which some have new types."""
         match old:
             case Tuple():
@@ -151,11 +151,11 @@ class Rewriter:
         """The functions whose result types may change."""
         if not self.changes_results:
             return set()
-        order, root = self.subject.order, self.subject.function
+        order, root = self.info.order, self.info.function
         operands = {child for node in order for child in node.operands}
         inner = (node for node in order[:-1] if isinstance(node, Function) and node not in operands)
         free: set[Expr] = {function for function in inner if not function.checked_type.has_variables}
-        return free | {root} if self.subject.is_entry else free
+        return free | {root} if self.info.is_entry else free
 
 
 def fits(ty: Type, declared: Type) -> bool:
@@ -195,12 +195,12 @@ def rewrite_module(
 
 
 class _CallRewriter(Rewriter):
-    def __init__(self, subject: FunctionInfo, replace: Callable[[Call], Expr | None]) -> None:
-        super().__init__(subject)
+    def __init__(self, info: FunctionInfo, replace: Callable[[Call], Expr | None]) -> None:
+        super().__init__(info)
         self.replace = replace
 
     def rule(self, old: Expr, node: Expr) -> Expr:
-        return (isinstance(node, Call) and self.subject.is_plain_call(old) and self.replace(node)) or node
+        return (isinstance(node, Call) and self.info.is_plain_call(old) and self.replace(node)) or node
 
 
 def rewrite_calls(module: IRModule, replace: Callable[[Call], Expr | None]) -> IRModule:

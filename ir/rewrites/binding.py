@@ -1,13 +1,14 @@
-"""Putting values in the place of variables."""
+"""Putting values, or variables of other types, in the place of variables."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
-from relay.ir.errors import RelayError
+from relay.ir.errors import RelayError, RelayTypeError, suggest_name
 from relay.ir.nodes import Constant, Expr, Function, Var
 from relay.ir.state import find_state, mark_state
 from relay.ir.traversal import post_order, rewrite
+from relay.ir.types import Type, types_may_equal
 from relay.ir.variables import bound_by, free_vars
 
 
@@ -47,3 +48,24 @@ def bind_params_by_name(func: Function, params: Mapping[str, Any]) -> Expr:
             raise RelayError(f"two parameters are called %{param.name_hint}", param.span)
     values = {param: params[name] for name, param in named.items()}
     return bind(func, {param: each if isinstance(each, Expr) else Constant(each) for param, each in values.items()})
+
+
+def with_input_types(function: Function, types: Mapping[str, Type]) -> Function:
+    """`function` with the parameters that `types` names given those types, which must fit what is declared."""
+    named = {param.name_hint: param for param in function.params}
+    retyped: dict[Expr, Expr] = {}
+    for name, ty in types.items():
+        if name not in named:
+            raise RelayTypeError(f"there is no parameter %{name}{suggest_name(name, named, '%')}")
+        declared = named[name].type_annotation
+        if declared and not declared.has_holes and not types_may_equal(declared, ty):
+            raise RelayTypeError(f"%{name} is declared as {declared}, so it cannot be {ty}", named[name].span)
+        if declared != ty:
+            retyped[named[name]] = named[name].with_annotation(ty)
+    if not retyped:
+        return function
+    result = substitute_nodes(function, retyped)
+    assert isinstance(result, Function)
+    # A result type that was written with unknown sizes would hide those that are now known.
+    kept = result.ret_type if result.ret_type and result.ret_type.is_static else None
+    return Function(result.params, result.body, kept, result.type_params, result.attrs, result.span)

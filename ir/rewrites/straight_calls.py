@@ -2,7 +2,7 @@
 
 from functools import cache
 
-from relay.ir.analysis.callees import sort_callees_first
+from relay.ir.analysis.call_graph import sort_callees_first
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, Function, GlobalVar, Let, Tuple, TupleGetItem, Var
 from relay.ir.op import Op

@@ -1,6 +1,7 @@
 """Whole programs as the JSON that `tvm.ir.load_json` reads."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from relay.ir import nodes, types
@@ -150,11 +151,11 @@ class _ProgramWriter(NodeWriter):
         return self._expression("relay.Call", call, inline, op=Op.get("cast"), attrs=cast, type_args=())
 
 
+@dataclass(eq=False)
 class _Id:
     """A variable's identity, which is an object apart in TVM."""
 
-    def __init__(self, name_hint: str) -> None:
-        self.name_hint = name_hint
+    name_hint: str
 
 
 def _dictionary(attrs: dict[str, Any]) -> MetaObject:

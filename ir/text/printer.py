@@ -1,9 +1,8 @@
 """Modules and expressions as text, in TVM's layout: each operand is bound to a `%N` at its first use."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
-from typing import TypeAlias
 
 from relay.ir.attrs import Attrs, MetaObject, MetaRef, walk_mentions
 from relay.ir.limits import limits
@@ -44,35 +43,17 @@ _REFERENCE_FORMS = {RefCreate: "ref", RefRead: "ref_read", RefWrite: "ref_write"
 _LONGEST_TYPE_COMMENT = 200
 
 
-Annotate: TypeAlias = Callable[[Expr], str]
-
-
-def astext(
-    program: IRModule | Expr,
-    *,
-    header: bool = True,
-    metadata: bool = True,
-    labels: bool = True,
-    annotate: Annotate | None = None,
-) -> str:
-    """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program.
-
-    What `annotate` gives for a node follows that node's text, in place of its comment.
-    """
+def astext(program: IRModule | Expr, *, header: bool = True, metadata: bool = True, labels: bool = True) -> str:
+    """The text of a module or an expression. With `metadata`, parsing it gives a structurally equal program."""
     text = ""
-    for piece in stream_text(program, header=header, metadata=metadata, labels=labels, annotate=annotate):
+    for piece in stream_text(program, header=header, metadata=metadata, labels=labels):
         text += piece  # CPython grows it in place, where `join` would hold all the weights' text twice.
     return text
 
 
 @pause_collector()
 def stream_text(
-    program: IRModule | Expr,
-    *,
-    header: bool = True,
-    metadata: bool = True,
-    labels: bool = True,
-    annotate: Annotate | None = None,
+    program: IRModule | Expr, *, header: bool = True, metadata: bool = True, labels: bool = True
 ) -> Iterator[str]:
     """What `astext` joins. Written out one by one, they take little memory however large the weights are."""
     roots = [program] if isinstance(program, Expr) else list(program.functions.values())
@@ -80,13 +61,13 @@ def stream_text(
     values = ValuePrinter(MetadataWriter(_missing_references(chain(*orders))), exact=metadata)
     numbers = count()  # TVM cannot read a module in which two functions bind the same `%N`.
     if isinstance(program, Expr):
-        parts = [_Printer(orders[0], values, (), numbers, labels, annotate).expression()]
+        parts = [_Printer(orders[0], values, (), numbers, labels).expression()]
     else:
         definitions = program.type_definitions.values()
         reserved = [data.header.name_hint for data in definitions]
         parts = [_data_type(data, TypePrinter(values, reserved)) for data in definitions if data.constructors]
         for var, order in zip(program.functions, orders):
-            parts.append(_Printer(order, values, reserved, numbers, labels, annotate).definition(var.name_hint))
+            parts.append(_Printer(order, values, reserved, numbers, labels).definition(var.name_hint))
         # TVM reads nothing after an extern type.
         parts += [_data_type(data, TypePrinter(values, reserved)) for data in definitions if not data.constructors]
     text = (HEADER if header else "") + "\n".join(parts)
@@ -126,13 +107,7 @@ class _Printer:
     """Prints one global function or one bare expression."""
 
     def __init__(
-        self,
-        order: list[Expr],
-        values: ValuePrinter,
-        type_names: Iterable[str],
-        numbers: Iterator[int],
-        labels: bool,
-        annotate: Annotate | None,
+        self, order: list[Expr], values: ValuePrinter, type_names: Iterable[str], numbers: Iterator[int], labels: bool
     ) -> None:
         self.root = order[-1]
         self.values = values
@@ -143,7 +118,7 @@ class _Printer:
         self.names: dict[Expr, str] = {}
         self.namer = names.Namer()
         self.numbers = numbers
-        self.shows_labels, self.annotate = labels, annotate
+        self.shows_labels = labels
         self.attribute_texts: dict[tuple[Expr, int], list[str]] = {}
 
     def definition(self, name: str) -> str:
@@ -293,8 +268,6 @@ class _Printer:
         return text + self.comment(node, ty if ty and ty.size <= _LONGEST_TYPE_COMMENT else None)
 
     def comment(self, node: Expr, ty: Type | None = None) -> str:
-        if self.annotate:
-            return self.annotate(node)
         label = node.span.label_text if self.shows_labels and node.span else ""
         stated = f" ty={self.types.show(ty)}" if ty else ""
         return f" /*{stated} span={label} */" if label else stated and f" /*{stated} */"

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from relay.ir import dims
 from relay.ir.build import call, tensor_type
+from relay.ir.composites.sampling import relayout
 from relay.ir.composites.shapes import cast_to, reshape_to
 from relay.ir.gradient.like import reshape_like, slice_like
 from relay.ir.gradient.rule import rule
 from relay.ir.gradient.rules.shapes import layout_transform
 from relay.ir.nodes import Call, Expr
-from relay.ir.ops.convolution import ConvolutionTensor, plan_backward_weight, plan_convolution
+from relay.ir.ops.convolution import plan_backward_weight, plan_convolution
 from relay.ir.ops.windows import Window
 
 
@@ -61,12 +62,6 @@ class _Tied(NamedTuple):
         return slice_like(swapped(call(f"nn.conv{len(size)}d", data, swapped(self.result), **attrs)), self.weight)
 
 
-def _plain(tensor: Expr, arranged: ConvolutionTensor) -> Expr:
-    if arranged.layout == arranged.plain:
-        return tensor
-    return call("layout_transform", tensor, src_layout=arranged.layout, dst_layout=arranged.plain)
-
-
 @rule(*(f"nn.conv{rank}d{kind}" for rank in (1, 2, 3) for kind in ("", "_transpose")), wrt=(0, 1))
 @rule("nn.conv2d_backward_weight", wrt=(0, 1))
 def convolution(wrt: int, grad: Expr, result: Call, first: Expr, second: Expr, **attrs: Any) -> Expr:
@@ -83,12 +78,12 @@ def convolution(wrt: int, grad: Expr, result: Call, first: Expr, second: Expr, *
         plan = plan_convolution(*shapes, **attrs)
         parts, window = {"data": plan.data, "weight": plan.weight, "result": plan.result}, plan.window
 
-    stored = dict(zip(parts, (first, second, grad)))
-    plain = {part: _plain(cast_to(stored[part], tensor_type(grad).dtype), parts[part]) for part in parts}
+    stored, dtype = dict(zip(parts, (first, second, grad))), tensor_type(grad).dtype
+    plain = {part: relayout(cast_to(stored[part], dtype), each.layout, each.plain) for part, each in parts.items()}
     wanted, given = list(parts)[wrt], list(parts)[-1]
     # Blocks of channels in a result may be filled up with zeros.
     plain[given] = _cut_to(plain[given], parts[given].shape)
-    weight = _ungrouped(plain["weight"], plain["result"], len(window))
+    weight = _ungroup(plain["weight"], plain["result"], len(window))
     found = getattr(_Tied(plain["data"], weight, plain["result"], window, plan.groups), f"for_{wanted}")()
     if wanted == "weight" and weight is not plain["weight"]:
         found = reshape_like(found, plain["weight"])
@@ -106,7 +101,7 @@ def _cut_to(tensor: Expr, shape: dims.Shape) -> Expr:
     return call("strided_slice", tensor, begin=[0] * len(ends), end=list(ends.values()), axes=list(ends))
 
 
-def _ungrouped(weight: Expr, result: Expr, rank: int) -> Expr:
+def _ungroup(weight: Expr, result: Expr, rank: int) -> Expr:
     """A weight as (O, C / groups, ...). It may come with an axis of groups, or if depthwise as (C, multiplier, ...)."""
     shape, channels = tensor_type(weight).shape, tensor_type(result).shape[1]
     if len(shape) > rank + 2:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Protocol
 
 from relay.ir.analysis.calls import BINARY, is_unary, match_call, rebuild_call
 from relay.ir.analysis.effects import Effects
@@ -23,36 +22,19 @@ from relay.ir.traversal import hand_down_span, reachable, rebuild_node
 @register_pass(opt_level=4)
 def CombineParallelConv2D(module: IRModule, min_num_branches: int = 3) -> IRModule:
     """Combines `nn.conv2d`s that differ only in their weights, and slices the channels of the result."""
-    return _combined(module, "nn.conv2d", _SideBySide, min_num_branches)
+    return _combine_parallel(module, "nn.conv2d", _SideBySide, min_num_branches)
 
 
 @register_pass(opt_level=4)
 def CombineParallelDense(module: IRModule, min_num_branches: int = 3, to_batch: bool = True) -> IRModule:
     """Combines `nn.dense`s of one input into an `nn.batch_matmul`, or without `to_batch` into a wider `nn.dense`."""
-    return _combined(module, "nn.dense", _Batched if to_batch else _SideBySide, min_num_branches)
+    return _combine_parallel(module, "nn.dense", _Batched if to_batch else _SideBySide, min_num_branches)
 
 
 @register_pass(opt_level=4)
 def CombineParallelBatchMatmul(module: IRModule, min_num_branches: int = 3) -> IRModule:
     """Combines `nn.batch_matmul`s with one first input, and slices the last axis of the result."""
-    return _combined(module, "nn.batch_matmul", _SideBySide, min_num_branches)
-
-
-class _Combination(Protocol):
-    """The branches of a group, as far as they have been combined."""
-
-    result: Call
-
-    def __init__(self, products: Sequence[Call]) -> None: ...
-
-    @staticmethod
-    def key(product: Call) -> Hashable:
-        """What the products of a group have in common, besides their data. None if this one cannot be combined."""
-
-    def operand(self, step: Call, operands: Sequence[Expr]) -> Expr | None:
-        """What stands for the second operands of the branches' next steps, of which `step` is the first."""
-
-    def parts(self) -> Sequence[Expr]: ...
+    return _combine_parallel(module, "nn.batch_matmul", _SideBySide, min_num_branches)
 
 
 def _axes(product: Call) -> tuple[int, int] | None:
@@ -72,6 +54,8 @@ def _without(shape: tuple[object, ...], axis: int) -> tuple[object, ...]:
 
 
 class _SideBySide:
+    """The branches of a group, as far as they have been combined into `result`, as one wider product."""
+
     def __init__(self, products: Sequence[Call]) -> None:
         first, axes = products[0], _axes(products[0])
         assert axes
@@ -83,11 +67,13 @@ class _SideBySide:
 
     @staticmethod
     def key(product: Call) -> Hashable:
+        """What the products of a group have in common, besides their data. None if this one cannot be combined."""
         axes, weight = _axes(product), product.args[1].checked_type
         attrs = tuple(entry for entry in product.attrs.items() if entry[0] not in ("channels", "units"))
         return axes and (attrs, weight.dtype, _without(weight.shape, axes[0]))
 
     def operand(self, step: Call, operands: Sequence[Expr]) -> Expr | None:
+        """What stands for the second operands of the branches' next steps, of which `step` is the first."""
         if op_name(step) == "nn.bias_add":
             rank = step.checked_type.rank
             return call("concatenate", tuple_of(operands)) if step.attrs.axis % rank == self.axis % rank else None
@@ -116,6 +102,8 @@ class _SideBySide:
 
 
 class _Batched:
+    """The same, as one batch of products."""
+
     def __init__(self, products: Sequence[Call]) -> None:
         self.count = len(products)
         stacks = (call("stack", tuple_of(product.args[n] for product in products)) for n in (0, 1))
@@ -138,7 +126,10 @@ class _Batched:
         return [call("squeeze", project(pieces, n), axis=[0]) for n in range(self.count)]
 
 
-def _combined(module: IRModule, name: str, kind: type[_Combination], least: int) -> IRModule:
+_Combination = _SideBySide | _Batched
+
+
+def _combine_parallel(module: IRModule, name: str, kind: type[_Combination], least: int) -> IRModule:
     effects = Effects(infer_module(module))
     return map_functions(
         effects.module, lambda function: _Combiner(FunctionInfo(function, effects), name).run(kind, max(least, 2))
@@ -146,14 +137,14 @@ def _combined(module: IRModule, name: str, kind: type[_Combination], least: int)
 
 
 class _Combiner:
-    def __init__(self, subject: FunctionInfo, name: str) -> None:
-        self.subject, self.name = subject, name
-        self.position = {node: n for n, node in enumerate(subject.order)}
-        self.user = {child: node for node in subject.order for child in node.children}
+    def __init__(self, info: FunctionInfo, name: str) -> None:
+        self.info, self.name = info, name
+        self.position = {node: n for n, node in enumerate(info.order)}
+        self.user = {child: node for node in info.order for child in node.children}
         self.ordered: set[Expr] = set()
         """What depends on a product or on an effect, and so cannot be computed sooner than it is."""
-        for node in subject.order:
-            if op_name(node) == name or node in subject.effects or not self.ordered.isdisjoint(node.children):
+        for node in info.order:
+            if op_name(node) == name or node in info.effects or not self.ordered.isdisjoint(node.children):
                 self.ordered.add(node)
 
     def is_ready(self, operand: Expr, first: Expr) -> bool:
@@ -163,22 +154,19 @@ class _Combiner:
 
     def groups(self, key_of: Callable[[Call], Hashable]) -> list[list[Call]]:
         groups: dict[Hashable, list[Call]] = defaultdict(list)
-        for node in self.subject.order:
-            if (
-                (product := match_call(node, self.name))
-                and self.subject.is_plain_call(node)
-                and (key := key_of(product))
-            ):
-                group = groups[product.args[0], self.subject.scopes.home[node], key]
+        for node in self.info.order:
+            product = match_call(node, self.name) if self.info.is_plain_call(node) else None
+            if product and (key := key_of(product)):
+                group = groups[product.args[0], self.info.scopes.home[node], key]
                 if self.is_ready(product.args[1], group[0] if group else node):
                     group.append(product)
         return list(groups.values())
 
     def extend_combination(self, combination: _Combination, ends: Sequence[Call], first: Call) -> list[Call] | None:
         """Adds the branches' next steps to the combination and gives them, if they are all alike."""
-        subject, home = self.subject, self.subject.scopes.home
-        users = [self.user[end] for end in ends if subject.use_counts[end] == 1]
-        steps = [user for user in users if isinstance(user, Call) and subject.is_plain_call(user)]
+        info, home = self.info, self.info.scopes.home
+        users = [self.user[end] for end in ends if info.use_counts[end] == 1]
+        steps = [user for user in users if isinstance(user, Call) and info.is_plain_call(user)]
         forms = {
             (step.op, step.attrs, step.args.index(end), home[step])
             for step, end in zip(steps, ends)
@@ -203,7 +191,7 @@ class _Combiner:
 
     def run(self, kind: type[_Combination], least: int) -> Expr:
         replacements: dict[Expr, Expr] = {}
-        existing = set(self.subject.order)
+        existing = set(self.info.order)
         for ends in self.groups(kind.key):
             if len(ends) >= least:
                 combination, first = kind(ends), ends[0]
@@ -212,7 +200,7 @@ class _Combiner:
                 for end, part in zip(ends, combination.parts()):
                     replacements[end] = hand_down_span(end, part, existing)
         # A replacement is made of old nodes, which may have replacements of their own.
-        root: Expr = self.subject.function
+        root: Expr = self.info.function
         new: dict[Expr, Expr] = {}
         for node in reachable([root], lambda node: (replacements[node],) if node in replacements else node.children):
             new[node] = new[replacements[node]] if node in replacements else rebuild_node(node, new)

@@ -59,12 +59,12 @@ class _Path(NamedTuple):
     greatest: float = inf
     """The sizes of a factor with which all that is scaled on the way stays within the range of its dtype."""
 
-    def needing(self, needs: int = _ANY, least: float = 0, greatest: float = inf) -> "_Path":
+    def tighten(self, needs: int = _ANY, least: float = 0, greatest: float = inf) -> "_Path":
         return _Path(self.axes, max(self.needs, needs), max(self.least, least), min(self.greatest, greatest))
 
 
 def _both(first: _Path | None, second: _Path | None) -> _Path | None:
-    return first.needing(*second[1:]) if first and second and first.axes == second.axes else None
+    return first.tighten(*second[1:]) if first and second and first.axes == second.axes else None
 
 
 def _is_cramped(node: Expr) -> bool:
@@ -165,7 +165,7 @@ def _can_take(path: _Path, factor: Expr) -> bool:
         return path.needs == _ANY and not _is_cramped(factor)
     sizes = abs(values)
     if path.needs >= _INVERTIBLE:
-        path = path.needing(least=1 / _MOST_GAIN, greatest=_MOST_GAIN)
+        path = path.tighten(least=1 / _MOST_GAIN, greatest=_MOST_GAIN)
     is_in_range = ((path.least <= sizes) & (sizes <= path.greatest) & (sizes < inf)) | ((sizes == 0) & (not path.needs))
     return bool(is_in_range.all() and (path.needs < _POSITIVE or (values > 0).all()))
 
@@ -174,9 +174,9 @@ class _Folder(Rewriter):
     @cached_property
     def fixed(self) -> set[Expr]:
         """What cheap operators compute from constants and parameters alone. It can be used anywhere in the function."""
-        found: set[Expr] = set(self.subject.function.params)
-        for node in self.subject.order:
-            declaration = declaration_of(node) if self.subject.is_plain_call(node) else None
+        found: set[Expr] = set(self.info.function.params)
+        for node in self.info.order:
+            declaration = declaration_of(node) if self.info.is_plain_call(node) else None
             is_cheap = declaration and declaration.fusion <= Fusion.INJECTIVE and found.issuperset(node.operands)
             if is_cheap or isinstance(node, Constant):
                 found.add(node)
@@ -201,12 +201,12 @@ class _Folder(Rewriter):
 
 
 class _Backward(_Folder):
-    def __init__(self, subject: FunctionInfo) -> None:
-        super().__init__(subject)
-        calls = [node for node in subject.order if isinstance(node, Call) and subject.is_plain_call(node)]
+    def __init__(self, info: FunctionInfo) -> None:
+        super().__init__(info)
+        calls = [node for node in info.order if isinstance(node, Call) and info.is_plain_call(node)]
         self.paths: dict[Expr, _Path] = {}
         for node in calls:
-            if subject.use_counts[node] == 1 and (path := self.path_from(node)):
+            if info.use_counts[node] == 1 and (path := self.path_from(node)):
                 self.paths[node] = path
         self.factors: dict[Expr, Expr] = {}
         """What the result of each node on a path is to be multiplied by."""
@@ -229,13 +229,13 @@ class _Backward(_Folder):
             return None
         path = self.paths[carriers[0]]
         if _is_cramped(node) and (len(carriers) == 2 or op_name(node) == "nn.leaky_relu"):
-            path = path.needing(greatest=1)  # Its operands may be far larger than its result.
+            path = path.tighten(greatest=1)  # Its operands may be far larger than its result.
         if op_name(node) in _RECTIFIERS:
-            return path.needing(_POSITIVE)
+            return path.tighten(_POSITIVE)
         if len(carriers) == 2:
             return _both(path, self.paths[carriers[1]])
         other = node.args[1] if node.args[0] is carriers[0] else node.args[0]
-        path = path.needing(greatest=_term_gains(other)[1])
+        path = path.tighten(greatest=_term_gains(other)[1])
         if op_name(node) == "nn.bias_add":
             return path if path.axes == (node.attrs.axis % node.checked_type.rank,) else None
         return path if _is_per_channel(other, node, path.axes) else None
@@ -257,11 +257,11 @@ class _Backward(_Folder):
 
 
 class _Forward(_Folder):
-    def __init__(self, subject: FunctionInfo) -> None:
-        super().__init__(subject)
+    def __init__(self, info: FunctionInfo) -> None:
+        super().__init__(info)
         self.paths: dict[Expr, _Path | None] = {}
         """The path that all the uses of a node have in common."""
-        for node in reversed(subject.order):
+        for node in reversed(info.order):
             for position, child in enumerate(node.children):
                 path = self.path_into(node, position)
                 self.paths[child] = _both(path, self.paths.get(child, path))
@@ -269,21 +269,21 @@ class _Forward(_Folder):
         """What the replacement of each node on a path has yet to be multiplied by."""
 
     def path_into(self, node: Expr, position: int) -> _Path | None:
-        if not (isinstance(node, Call) and self.subject.is_plain_call(node)):
+        if not (isinstance(node, Call) and self.info.is_plain_call(node)):
             return None
         if position == 0 and (axes := _channel_axes(node, of_result=False)):
             return _path_to_weight(node, axes)
         if not (path := self.paths.get(node)) or position >= len(node.args):
             return None
         if op_name(node) in _RECTIFIERS:
-            return path.needing(_POSITIVE)
+            return path.tighten(_POSITIVE)
         if op_name(node) in _SUMS and _carrying_term(node, path.axes) == position:
             least, greatest = _term_gains(node.args[1 - position])  # That term is divided by the factor.
-            return path.needing(_INVERTIBLE, 1 / greatest, 1 / least if least else inf)
+            return path.tighten(_INVERTIBLE, 1 / greatest, 1 / least if least else inf)
         return None
 
     def rule(self, old: Expr, node: Expr) -> Expr:
-        if not (isinstance(old, Call) and isinstance(node, Call) and self.subject.is_plain_call(old)):
+        if not (isinstance(old, Call) and isinstance(node, Call) and self.info.is_plain_call(old)):
             return node
         path = self.paths[old]
         for tensor, operand in permute_operands(old) if op_name(old) == "multiply" else ():

@@ -35,7 +35,7 @@ def QnnCanonicalizeOps(module: IRModule) -> IRModule:
 
     One that rescales in fixed point stays unless its scales are constants.
     """
-    return rewrite_calls(module, lambda node: _by_rule("FTVMQnnCanonicalize", node) or _unquantized(node))
+    return rewrite_calls(module, lambda node: _by_rule("FTVMQnnCanonicalize", node) or _expand_quantized(node))
 
 
 def _by_rule(attribute: str, node: Call) -> Expr | None:
@@ -54,7 +54,7 @@ def _by_rule(attribute: str, node: Call) -> Expr | None:
     return result
 
 
-def _unquantized(node: Expr) -> Expr | None:
+def _expand_quantized(node: Expr) -> Expr | None:
     declaration = declaration_of(node)
     if not (isinstance(node, Call) and declaration and declaration.is_quantized):
         return None
@@ -69,5 +69,5 @@ def _unquantized(node: Expr) -> Expr | None:
     for part in reachable([expansion], lambda part: () if part in new else part.children):
         if part not in new:
             copy = rebuild_node(part, new).set_type(part.known_type)
-            new[part] = _unquantized(copy) or copy
+            new[part] = _expand_quantized(copy) or copy
     return new[expansion]

@@ -17,8 +17,8 @@ def EliminateCommonSubexpr(module: IRModule, fskip: Callable[[Expr], object] | N
 
 
 class _Merger(Rewriter):
-    def __init__(self, subject: FunctionInfo, skips: Callable[[Expr], object] | None) -> None:
-        super().__init__(subject)
+    def __init__(self, info: FunctionInfo, skips: Callable[[Expr], object] | None) -> None:
+        super().__init__(info)
         self.skips = skips
         self.literals: dict[object, Expr] = {}
         self.equal_literal: dict[Expr, Expr] = {}
@@ -35,18 +35,18 @@ class _Merger(Rewriter):
                 self.equal_literal[node] = self.literals.setdefault((node.known_type, bytes(node.raw)), node)
             case Tuple(fields):
                 self.equal_literal[node] = self.literals.setdefault(tuple(map(self.identity, fields)), node)
-            case Call(Op() as op, args, attrs) if args and old not in self.subject.effects and self.may_merge(node):
-                return self.merged(old, node, (op, attrs, *map(self.identity, args)))
+            case Call(Op() as op, args, attrs) if args and old not in self.info.effects and self.may_merge(node):
+                return self.merge(old, node, (op, attrs, *map(self.identity, args)))
             case TupleGetItem(value, index) if self.may_merge(node):
-                return self.merged(old, node, (index, self.identity(value)))
-            case _ if (named := self.subject.let_values.get(old)) in self.new:
-                return self.merged(old, node, (node.known_type, self.identity(self.new[named])))
+                return self.merge(old, node, (index, self.identity(value)))
+            case _ if (named := self.info.let_values.get(old)) in self.new:
+                return self.merge(old, node, (node.known_type, self.identity(self.new[named])))
         return node
 
     def may_merge(self, node: Expr) -> bool:
         return not (self.skips and self.skips(node))
 
-    def merged(self, old: Expr, node: Expr, key: object) -> Expr:
+    def merge(self, old: Expr, node: Expr, key: object) -> Expr:
         earlier = self.latest.get(key)
         if earlier is not None and self.is_available(earlier, old):
             return self.new[earlier]
@@ -55,6 +55,6 @@ class _Merger(Rewriter):
 
     def is_available(self, earlier: Expr, later: Expr) -> bool:
         """To share a node with a block that it does not enclose would move it out, and run it when it should not."""
-        home = self.subject.scopes.home
-        scope = home[earlier] if earlier in self.subject.let_values else home[earlier].block
+        home = self.info.scopes.home
+        scope = home[earlier] if earlier in self.info.let_values else home[earlier].block
         return scope.encloses(home[later])

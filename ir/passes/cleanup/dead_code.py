@@ -1,9 +1,11 @@
-"""Removes `let`s: those whose variables are not used, and those that can give way to their values."""
+"""Removes the globals that no entry needs, and the `let`s that are unused or can give way to their values."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
+from relay.ir.analysis.call_graph import sort_callees_first
+from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant, Expr, Function, GlobalVar, Let
 from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
@@ -20,30 +22,27 @@ def DeadCodeElimination(module: IRModule, inline_once: bool = False, ignore_impu
 class LetRemover(Rewriter):
     """Puts values in place of the variables that have at most `most_uses`."""
 
-    def __init__(self, subject: FunctionInfo, most_uses: float) -> None:
-        super().__init__(subject)
+    def __init__(self, info: FunctionInfo, most_uses: float) -> None:
+        super().__init__(info)
         self.most_uses = most_uses
         self.users: dict[Expr, list[Expr]] = defaultdict(list)
         """The uses of each node that are not themselves dead."""
-        for node in reachable(subject.order[-1:], self.needs):
+        for node in reachable(info.order[-1:], self.needs):
             for needed in self.needs(node):
                 self.users[needed].append(node)
 
     def needs(self, node: Expr) -> Sequence[Expr]:
-        if isinstance(node, Let) and node.value in self.subject.effects:
+        if isinstance(node, Let) and node.value in self.info.effects:
             return node.value, node.body
-        return self.subject.scopes.list_sources(node)
+        return self.info.scopes.list_sources(node)
 
     def function_of(self, node: Expr) -> Expr:
-        return self.subject.scopes.home[node].block.function
-
-    def place_of_use(self, user: Expr) -> Expr:
-        return user if isinstance(user, Function) else self.function_of(user)
+        return self.info.scopes.home[node].block.function
 
     def rule(self, old: Expr, node: Expr) -> Expr:
-        if isinstance(old, Let) and old.var not in self.users and old.value not in self.subject.effects:
+        if isinstance(old, Let) and old.var not in self.users and old.value not in self.info.effects:
             return self.new[old.body]
-        value = self.subject.let_values.get(old)
+        value = self.info.let_values.get(old)
         return self.new[value] if value is not None and self.can_inline(old, value) else node
 
     def can_inline(self, var: Expr, value: Expr) -> bool:
@@ -51,8 +50,21 @@ class LetRemover(Rewriter):
         is_recursive = value not in self.new
         if not 0 < len(users) <= self.most_uses or is_recursive or var.known_type != value.known_type:
             return False
-        if self.subject.is_pinned and value in self.subject.effects:
+        if self.info.is_pinned and value in self.info.effects:
             return False
         # What only closures use would be computed again on each of their calls.
         is_free = isinstance(value, Constant | GlobalVar | Function)
-        return is_free or any(self.place_of_use(user) is self.function_of(var) for user in users)
+        places = (user if isinstance(user, Function) else self.function_of(user) for user in users)
+        return is_free or self.function_of(var) in places
+
+
+@register_pass(opt_level=1)
+def RemoveUnusedFunctions(module: IRModule, entry_functions: Iterable[str] | None = None) -> IRModule:
+    """Keeps only what `entry_functions`, by default `@main`, may call. It does not write types in."""
+    entries = [entry_functions] if isinstance(entry_functions, str) else entry_functions
+    used = set(sort_callees_first(module, ["main"] if entries is None else entries))
+    for var in module.get_global_vars():
+        if var.name_hint not in used:
+            del module[var]
+    infer_module(module)
+    return module

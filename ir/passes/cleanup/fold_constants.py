@@ -9,10 +9,11 @@ from relay.ir import hooks
 from relay.ir.analysis.calls import rebuild_call
 from relay.ir.build import const, tuple_of
 from relay.ir.builders import require_declaration
+from relay.ir.composite import composites, expand
 from relay.ir.errors import RelayError
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Constant, Expr, If, Tuple, TupleGetItem, Var
-from relay.ir.op import Op, op_name
+from relay.ir.op import Op, declaration_of, op_name
 from relay.ir.passes.rewriter import FunctionInfo, Rewriter, fits, rewrite_module
 from relay.ir.passes.table import register_pass
 from relay.ir.traversal import post_order
@@ -34,11 +35,9 @@ def make_folder(functions: Iterable[Expr]) -> Callable[[Call], Any]:
 
 
 class Folder(Rewriter):
-    def __init__(
-        self, subject: FunctionInfo, fold: Callable[[Call], Any] | None = None, fold_qnn: bool = False
-    ) -> None:
-        super().__init__(subject)
-        self.fold, self.fold_qnn = fold or make_folder([subject.function]), fold_qnn
+    def __init__(self, info: FunctionInfo, fold: Callable[[Call], Any] | None = None, fold_qnn: bool = False) -> None:
+        super().__init__(info)
+        self.fold, self.fold_qnn = fold or make_folder([info.function]), fold_qnn
         self.values: dict[Expr, Expr] = {}
         """The constant, or tuple of constants, that a new node stands for."""
 
@@ -58,13 +57,13 @@ class Folder(Rewriter):
 
     def fold_node(self, old: Expr, node: Expr) -> Expr:
         match node:
-            case Call() if op_name(node) and old not in self.subject.effects:
-                return node if old in self.subject.within_primitives else self.operator(node)
+            case Call() if op_name(node) and old not in self.info.effects:
+                return node if old in self.info.within_primitives else self.operator(node)
             case TupleGetItem(Tuple(fields), index):
                 return fields[index]
             case If(cond) if isinstance(truth := self.values.get(cond), Constant):
                 return self.new[old.children[1 if truth.item() else 2]]
-            case Var() if (value := self.new.get(self.subject.let_values.get(old, old), old)) in self.values:
+            case Var() if (value := self.new.get(self.info.let_values.get(old, old), old)) in self.values:
                 return value if fits(value.checked_type, old.checked_type) else node
         return node
 
@@ -105,3 +104,25 @@ def _size_constant(call: Call, sizes: int | tuple[int, ...]) -> Constant:
     import numpy as np
 
     return const(np.array(sizes), call.checked_type.dtype)
+
+
+@register_pass(opt_level=2)
+def DynamicToStatic(module: IRModule) -> IRModule:
+    """Folds constants, and gives each `dyn.*` operator whose sizes are then known its static form."""
+    return rewrite_module(module, partial(_Specializer, fold=make_folder(module.functions.values())))
+
+
+class _Specializer(Folder):
+    """It folds as it goes, since each shape found may decide the next."""
+
+    changes_results = True
+
+    def operator(self, call: Call) -> Expr:
+        declaration = declaration_of(call)
+        has_static_form = declaration and declaration.twin and declaration.name in composites()
+        node = self.attempt(self.static_form, call, op_name(call)) if has_static_form else call
+        return super().operator(node) if isinstance(node, Call) else node
+
+    def static_form(self, call: Call, name: str) -> Expr | None:
+        node = expand(self.with_values(call, composites()[name].known))
+        return rebuild_call(node, node.args) if isinstance(node, Call) else node

@@ -1,1 +1,1 @@
-"""Passes that inline, lift, specialise and remove functions."""
+"""Passes that inline, lift and specialise functions."""

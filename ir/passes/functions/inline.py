@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from relay.ir.analysis.callees import list_known_callees
+from relay.ir.analysis.call_graph import list_known_callees
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import with_lets
 from relay.ir.inference import infer_module

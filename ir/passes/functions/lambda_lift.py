@@ -61,13 +61,13 @@ class _Lifter:
         )
 
     def globals(self) -> dict[GlobalVar, Function]:
-        return {name: self.lifted(function) for function, name in self.names.items()}
+        return {name: self.lift(function) for function, name in self.names.items()}
 
     def reference(self, function: Expr, new: dict[Expr, Expr]) -> Expr:
         captured = [new.get(node, node) for node in self.captured[function]]
         return Call(self.names[function], captured, span=function.span) if captured else self.names[function]
 
-    def lifted(self, function: Expr) -> Function:
+    def lift(self, function: Expr) -> Function:
         params = [_parameter_for(node) for node in self.captured[function]]
         new: dict[Expr, Expr] = dict(zip(self.captured[function], params))
         new |= dict.fromkeys(self.own_names[function], self.reference(function, new))

@@ -9,7 +9,7 @@ from collections import ChainMap, defaultdict
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
-from relay.ir.analysis.callees import sort_callees_first
+from relay.ir.analysis.call_graph import sort_callees_first
 from relay.ir.analysis.effects import Effects
 from relay.ir.build import LetChain, tuple_of
 from relay.ir.dims import SizeVar
@@ -61,7 +61,7 @@ def PartialEvaluate(module: IRModule) -> IRModule:
     evaluator = _Evaluator(Effects(infer_module(module)))
     typed = evaluator.effects.module
     callers_first = (typed[name] for name in reversed(sort_callees_first(typed)))
-    results = {each: evaluator.specialized(each) for each in callers_first if is_optimized(each)}
+    results = {each: evaluator.specialize(each) for each in callers_first if is_optimized(each)}
     try:
         return map_functions(typed, results.__getitem__)
     except RelayError:
@@ -118,7 +118,7 @@ class _Evaluator:
         """The functions whose calls are not unfolded."""
         self.all_steps_left = _ALL_STEPS + _ALL_STEPS_PER_NODE * sum(len(scopes.order) for scopes in functions)
 
-    def specialized(self, root: Function) -> Function:
+    def specialize(self, root: Function) -> Function:
         self.type_params = set(root.type_params)
         for attempt in range(_ATTEMPTS + 1):
             self.steps_left = _STEPS + _STEPS_PER_NODE * len(self.effects.scopes[root].order)

@@ -33,8 +33,8 @@ class _Moved(NamedTuple):
 
 
 class LayoutConverter(Rewriter):
-    def __init__(self, subject: FunctionInfo, desired: Mapping[str, Sequence[str]], skipped: Container[int]) -> None:
-        super().__init__(subject)
+    def __init__(self, info: FunctionInfo, desired: Mapping[str, Sequence[str]], skipped: Container[int]) -> None:
+        super().__init__(info)
         self.desired, self.skipped, self.layers = desired, skipped, count()
         self.moved: dict[Expr, _Moved] = {}
         self.conversions: dict[tuple[Expr, Change], Expr] = {}
@@ -51,9 +51,9 @@ class LayoutConverter(Rewriter):
                 assert isinstance(each, list)
                 if each[index] or not isinstance(whole, Tuple):
                     return self.keep_result(old, project(value, index), each[index])
-            case Call() if self.subject.is_plain_call(old):
+            case Call() if self.info.is_plain_call(old):
                 assert isinstance(node, Call)
-                return self.as_requested(old, node) or self.following(old, node) or node
+                return self.as_requested(old, node) or self.follow(old, node) or node
         return node
 
     def change_of(self, old: Expr) -> Change | None:
@@ -74,7 +74,7 @@ class LayoutConverter(Rewriter):
         except RelayError as error:
             raise RelayError(f"{name} cannot take {list(self.desired[name])}: {error.message}", old.span) from None
 
-    def following(self, old: Call, node: Call) -> Expr | None:
+    def follow(self, old: Call, node: Call) -> Expr | None:
         if op_name(old) in BROADCASTS:
             changes = self.changes_of([arg for arg in old.args if arg.checked_type.rank == old.checked_type.rank])
         else:
@@ -113,13 +113,13 @@ class LayoutConverter(Rewriter):
             return value
         if isinstance(change, list):
             fields = [project(value, n) for n in range(len(change))]
-            result: Expr = tuple_of(self.undone(field, each) if each else field for field, each in zip(fields, change))
+            result: Expr = tuple_of(self.undo(field, each) if each else field for field, each in zip(fields, change))
         else:
-            result = self.undone(value, change)
+            result = self.undo(value, change)
         self.moved[old] = _Moved(value, change)
         return result
 
-    def undone(self, value: Expr, change: Change) -> Expr:
+    def undo(self, value: Expr, change: Change) -> Expr:
         return self.convert_value(value, Change(change.target, change.source))
 
     def convert_value(self, value: Expr, change: Change) -> Expr:

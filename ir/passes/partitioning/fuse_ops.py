@@ -9,14 +9,15 @@ from functools import lru_cache, partial, reduce
 
 from relay.ir.declaration import Declaration, Fusion
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Tuple, TupleGetItem
+from relay.ir.nodes import Call, Constant, Expr, Function, Tuple, TupleGetItem
 from relay.ir.op import Op, op_name
 from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.passes.rewriter import FunctionInfo, Rewriter, rewrite_module
 from relay.ir.passes.table import register_pass
+from relay.ir.rewrites.copies import copy_with_fresh_vars, has_exact_types
 from relay.ir.rewrites.outlining import outline_nodes
 from relay.ir.scopes import EVERYWHERE, Scope
-from relay.ir.traversal import find_root
+from relay.ir.traversal import find_root, post_order
 from relay.ir.types import TensorType, TupleType, Type
 
 LARGEST_GROUP = 256
@@ -41,15 +42,15 @@ def FuseOps(module: IRModule, fuse_opt_level: int = -1) -> IRModule:
 class _Partition:
     """The groups of one function, as a union-find forest whose roots are their last nodes."""
 
-    def __init__(self, subject: FunctionInfo, largest_group: int) -> None:
-        self.subject, self.largest_group = subject, largest_group
-        self.kind = {node: kind for node in subject.order if (kind := self.classify(node)) is not None}
+    def __init__(self, info: FunctionInfo, largest_group: int) -> None:
+        self.info, self.largest_group = info, largest_group
+        self.kind = {node: kind for node in info.order if (kind := self.classify(node)) is not None}
         """The fusion class of each node that can be in a group. A root takes that of an anchor that joins it."""
         self.parent: dict[Expr, Expr] = {}
         self.size = dict.fromkeys(self.kind, 1)
         self.users: dict[Expr, dict[Expr, int]] = defaultdict(dict)
         """The users of each node, with the fusion class of each use."""
-        for user in subject.order:
+        for user in info.order:
             for child in user.children:
                 if child in self.kind:
                     self.users[child][user] = self.use_kind(child, user)
@@ -60,7 +61,7 @@ class _Partition:
                     self.join([node, *inner], sink)
 
     def classify(self, node: Expr) -> int | None:
-        if node in self.subject.effects or node in self.subject.within_primitives:
+        if node in self.info.effects or node in self.info.within_primitives:
             return None
         match node:
             case Call(Op(declaration=Declaration(cannot_run="") as declaration), args):
@@ -79,7 +80,7 @@ class _Partition:
         return None
 
     def use_kind(self, node: Expr, user: Expr) -> int:
-        home = self.subject.scopes.home
+        home = self.info.scopes.home
         if user not in self.kind or home[user].block is not home[node].block:
             return Fusion.OPAQUE
         kind, types = self.kind[user], (node.known_type, user.known_type)
@@ -171,9 +172,9 @@ def _holds_only_tensors(ty: Type | None) -> bool:
 
 
 class _Fuser(Rewriter):
-    def __init__(self, subject: FunctionInfo, largest_group: int) -> None:
-        super().__init__(subject)
-        partition = _Partition(subject, largest_group)
+    def __init__(self, info: FunctionInfo, largest_group: int) -> None:
+        super().__init__(info)
+        partition = _Partition(info, largest_group)
         self.groups: dict[Expr, list[Expr]] = defaultdict(list)
         for node in partition.kind:
             if not partition.reads_wide_tuple(node):
@@ -188,3 +189,18 @@ class _Fuser(Rewriter):
         only_reshapes = all(op_name(member) in _RESHAPES for member in members)
         attrs = {"Primitive": 1, "relay.reshape_only": 1} if only_reshapes else {"Primitive": 1}
         return outline_nodes(members, self.new.__getitem__, attrs)
+
+
+@register_pass(opt_level=3)
+def DefuseOps(module: IRModule) -> IRModule:
+    """Replaces each call of a function that is written in place, and has no effects, by the function's body."""
+    return rewrite_module(module, _Defuser)
+
+
+class _Defuser(Rewriter):
+    def rule(self, old: Expr, node: Expr) -> Expr:
+        match node:
+            case Call(Function(params, body) as function, args) if has_exact_types(function, node):
+                if not any(part in self.info.effects for part in post_order(old.children[-1])):
+                    return copy_with_fresh_vars(body, dict(zip(params, args)))
+        return node

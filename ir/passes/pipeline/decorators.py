@@ -1,5 +1,6 @@
 """TVM's decorators for a user's passes. What they make has a name in the table, unless a built-in pass has it."""
 
+import operator
 from collections.abc import Callable, Iterable
 from functools import partial, wraps
 from pkgutil import resolve_name
@@ -18,7 +19,7 @@ def module_pass(
     """Makes a pass of a function `(mod, ctx) -> mod`, or of a class with such a method `transform_module`."""
     if pass_func is None:
         return partial(module_pass, opt_level=opt_level, name=name, required=required)
-    return _decorated(pass_func, ModulePass, opt_level, name, required)
+    return _make_pass(pass_func, ModulePass, opt_level, name, required)
 
 
 def function_pass(
@@ -30,11 +31,7 @@ def function_pass(
     """
     if pass_func is None:
         return partial(function_pass, opt_level=opt_level, name=name, required=required)
-    return _decorated(pass_func, FunctionPass, opt_level, name, required)
-
-
-def _on_module(transform: Callable[..., IRModule], module: IRModule, context: PassContext) -> IRModule:
-    return transform(module, context)
+    return _make_pass(pass_func, FunctionPass, opt_level, name, required)
 
 
 def _on_each_function(transform: Callable[..., Function], module: IRModule, context: PassContext) -> IRModule:
@@ -42,7 +39,7 @@ def _on_each_function(transform: Callable[..., Function], module: IRModule, cont
     return map_functions(typed, lambda function: transform(function, typed, context))
 
 
-def _decorated(target: Any, kind: Any, opt_level: int, name: str | None, required: Iterable[str] | None) -> Any:
+def _make_pass(target: Any, kind: Any, opt_level: int, name: str | None, required: Iterable[str] | None) -> Any:
     title: str = name or target.__name__
     method, apply, of_function = _KINDS[kind]
     if not isinstance(target, type):
@@ -94,7 +91,7 @@ class _OnEachFunction(_Decorated, FunctionPass):
 
 
 _KINDS: dict[type[Pass], tuple[str, Callable[..., IRModule], type[_Decorated]]] = {
-    ModulePass: ("transform_module", _on_module, _OnModule),
+    ModulePass: ("transform_module", operator.call, _OnModule),
     FunctionPass: ("transform_function", _on_each_function, _OnEachFunction),
 }
 """For each kind of pass: the method of a user's class, how it is applied, and what a user's function becomes."""

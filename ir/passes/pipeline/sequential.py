@@ -1,4 +1,4 @@
-"""A pipeline of passes."""
+"""Pipelines of passes."""
 
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -53,3 +53,15 @@ def run_in_order(passes: Iterable[Pass], module: IRModule, *, check: bool = Fals
     finally:
         _trail.reset(token)
     return module
+
+
+_STANDARD = (
+    "RemoveUnusedFunctions ToBasicBlockNormalForm qnn.Legalize qnn.CanonicalizeOps Legalize SimplifyInference "
+    "EliminateCommonSubexpr CombineParallelConv2D CombineParallelDense CombineParallelBatchMatmul FoldConstant "
+    "FoldScaleAxis SimplifyExpr CanonicalizeOps FlattenAtrousConv FastMath FoldConstant FuseOps"
+)
+
+
+def make_standard_pipeline() -> Sequential:
+    """The passes that TVM applies before it compiles for any target. The current `PassContext` says which run."""
+    return Sequential(map(create_pass, _STANDARD.split()), name="standard")

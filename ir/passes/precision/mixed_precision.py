@@ -65,18 +65,18 @@ def ToMixedPrecision(module: IRModule, mixed_precision_type: str = "float16", mi
 class _Narrower(Rewriter):
     changes_results = True
 
-    def __init__(self, subject: FunctionInfo, dtype: str, keep_result_dtype: bool, missing: dict[str, Call]) -> None:
-        super().__init__(subject)
+    def __init__(self, info: FunctionInfo, dtype: str, keep_result_dtype: bool, missing: dict[str, Call]) -> None:
+        super().__init__(info)
         self.dtype, self.missing = dtype, missing
         # The next values of state are results, and must have the dtypes of its parameters.
-        self.keep_result_dtype = keep_result_dtype or bool(find_state(subject.function))
+        self.keep_result_dtype = keep_result_dtype or bool(find_state(info.function))
         self.casts: dict[tuple[Expr, Type], Expr] = {}
         self.magnitude = cache(_magnitude)
-        self.origins = _origins(subject)
-        self.inputs: set[Expr] = set(subject.function.params if subject.is_entry else ())
-        self.quantizing = _quantization_arithmetic(subject.order, self.origins)
-        squares = Squares(subject.order, self.origins, partial(_float_sources, self.origins))
-        self.norms = squares.find_wide(_find_exposed_results(subject, self.origins))
+        self.origins = _origins(info)
+        self.inputs: set[Expr] = set(info.function.params if info.is_entry else ())
+        self.quantizing = _quantization_arithmetic(info.order, self.origins)
+        squares = Squares(info.order, self.origins, partial(_float_sources, self.origins))
+        self.norms = squares.find_wide(_find_exposed_results(info, self.origins))
 
     def origin(self, node: Expr) -> Expr:
         return self.origins.get(node, node)
@@ -95,7 +95,7 @@ class _Narrower(Rewriter):
         return self.casts[node, ty]
 
     def rule(self, old: Expr, node: Expr) -> Expr:
-        if old is self.subject.function and self.keep_result_dtype:
+        if old is self.info.function and self.keep_result_dtype:
             assert isinstance(old, Function)
             return old.with_children([*old.params, self.restore_type(old.body)])
         if not (isinstance(old, Call) and isinstance(old.op, Op)):
@@ -152,13 +152,13 @@ class _Narrower(Rewriter):
         return NO_FRACTION not in sizes and all(size == 0 or least <= size <= greatest for size in sizes)
 
 
-def _origins(subject: FunctionInfo) -> dict[Expr, Expr]:
+def _origins(info: FunctionInfo) -> dict[Expr, Expr]:
     """The node that gives each `let` and its variable a value. A function that is called in place is seen through."""
-    named = dict(subject.let_values)
-    for node in subject.order:
-        if isinstance(node, Call) and isinstance(node.op, Function) and subject.use_counts[node.op] == 1:
+    named = dict(info.let_values)
+    for node in info.order:
+        if isinstance(node, Call) and isinstance(node.op, Function) and info.use_counts[node.op] == 1:
             named.update([*zip(node.op.params, node.args), (node, node.op.body)])
-    return resolve_aliases(subject.order, named)
+    return resolve_aliases(info.order, named)
 
 
 def _quantization_arithmetic(order: Sequence[Expr], origins: Mapping[Expr, Expr]) -> set[Expr]:
@@ -182,10 +182,10 @@ def _float_sources(origins: Mapping[Expr, Expr], node: Expr) -> list[Expr]:
     return [each for each in node.operands if each.known_type and _has_floats(each)]
 
 
-def _find_exposed_results(subject: FunctionInfo, origins: Mapping[Expr, Expr]) -> list[Expr]:
+def _find_exposed_results(info: FunctionInfo, origins: Mapping[Expr, Expr]) -> list[Expr]:
     """The results of the functions whose callers are out of sight."""
-    seen = {node.op for node in origins if isinstance(node, Call)} | ({subject.function} if subject.is_entry else set())
-    return [node.body for node in subject.order if isinstance(node, Function) and node not in seen]
+    seen = {node.op for node in origins if isinstance(node, Call)} | ({info.function} if info.is_entry else set())
+    return [node.body for node in info.order if isinstance(node, Function) and node not in seen]
 
 
 def _magnitude(constant: Constant) -> float:

@@ -11,7 +11,7 @@ import relay
 from relay import transform
 from relay.ir.build import call, const, project, tuple_of
 from relay.ir.op import op_name
-from relay.ir.passes.pipeline.standard import make_standard_pipeline
+from relay.ir.passes.pipeline.sequential import make_standard_pipeline
 from relay.ir.source import Label
 from relay.ir.traversal import hand_down_span, post_order
 

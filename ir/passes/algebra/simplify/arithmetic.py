@@ -108,9 +108,8 @@ def merge_constants(node: Call) -> Expr | None:
     if not _is_roomy(node) or not (outer := _with_constant(node)):
         return None
     name, (operand, second) = op_name(node) or "", outer
-    if not (inner := _with_constant(match_call(operand, name, "add"))) or not (
-        merged := _combine(name, inner[1], second)
-    ):
+    inner = _with_constant(match_call(operand, name, "add"))
+    if not inner or not (merged := _combine(name, inner[1], second)):
         return None
     is_float = dtypes.is_float(node.checked_type.dtype)
     if is_float and not _can_regroup(op_name(operand), name, inner[1].array, second.array):

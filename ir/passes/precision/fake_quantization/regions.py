@@ -46,27 +46,27 @@ _ALONE |= {"nn.global_avg_pool2d", *filter(None, MONOTONE - {"concatenate", "spl
 class Integerizer(Rewriter):
     def __init__(
         self,
-        subject: FunctionInfo,
+        info: FunctionInfo,
         optional: Container[str],
         is_precise: bool = False,
         hard_fail: bool = False,
         use_qat: bool = False,
     ) -> None:
-        super().__init__(subject)
+        super().__init__(info)
         self.optional, self.is_precise, self.hard_fail, self.use_qat = optional, is_precise, hard_fail, use_qat
         self.dequantized: set[Expr] = set()
         """The floats that are now made straight from integers."""
         self.forms: dict[Expr, QuantizedTensor] = {}
         self.problems: dict[Expr, RelayError] = {}
         """Why a float that comes only from quantized tensors and constants has no integer form."""
-        self.existing = set(subject.order)
+        self.existing = set(info.order)
         self.constants: set[Expr] = set()
-        for node in subject.order:
-            if isinstance(node, Constant) or (subject.is_plain_call(node) and self.constants.issuperset(node.operands)):
+        for node in info.order:
+            if isinstance(node, Constant) or (info.is_plain_call(node) and self.constants.issuperset(node.operands)):
                 self.constants.add(node)
         self.ends: dict[Expr, Call | None] = {}
         """The `qnn.quantize` that all the uses of a node lead to, through operators that keep its range."""
-        for node in reversed(subject.order):
+        for node in reversed(info.order):
             hands_on = op_name(node) in MONOTONE or isinstance(node, Tuple | TupleGetItem)
             end = self.ends.get(node) if hands_on else match_call(node, "qnn.quantize")
             for child in node.children:
@@ -77,7 +77,7 @@ class Integerizer(Rewriter):
             self.forms[old] = whole._replace(value=project(whole.value, old.index))
         elif isinstance(old, TupleGetItem) and old.tuple_value in self.problems:
             self.problems[old] = self.problems[old.tuple_value]
-        if not (isinstance(old, Call) and isinstance(node, Call) and self.subject.is_plain_call(old)):
+        if not (isinstance(old, Call) and isinstance(node, Call) and self.info.is_plain_call(old)):
             return node
         parts = (part for arg in old.args for part in (arg.fields if isinstance(arg, Tuple) else [arg]))
         floats = list(filter(_is_float, parts))
