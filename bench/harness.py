@@ -37,6 +37,7 @@ def run_tables(
     options = parser.parse_args()
     for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
         os.environ.pop(name, None)  # They would hold NumPy to an older processor than the peers use.
+    os.environ["TOPHUB_LOCATION"] = "NONE"  # TVM would spend its time on a download of tuning logs.
     with tempfile.TemporaryDirectory() as folder:
         # An installed package has its bytecode, whatever a checkout's settings are.
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=f"{folder}/bytecode")
