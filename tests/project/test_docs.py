@@ -15,7 +15,7 @@ from support import ROOT
 import relay
 from relay.cli.main import main
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "spec" / "language.md"]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "spec" / "language.md"]
 NEEDS_A_GPU = 'device="cuda"'
 MARKS = {"hf download": pytest.mark.pretrained, "relay reduce": pytest.mark.slow, "torch.onnx": pytest.mark.slow}
 
