@@ -1,6 +1,7 @@
 """The inputs, weights and outputs of the model that @main becomes."""
 
 from collections.abc import Mapping
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from relay.frontend.onnx_export.evaluation import Evaluator, locate_refusals
@@ -53,12 +54,11 @@ def main_graph(module: IRModule, params: Mapping[str, Any]) -> ExportedGraph:
         tensors = list_leaves(result)
         require(tensors and holds_only_tensors(result), f"its result must be one or more tensors, not {main.ret_type}")
         graph.close(list(map(refine_value, tensors, tensors_in(main.checked_type.ret_type))))
-    for number, wire in enumerate(graph.outputs):
-        names.setdefault(wire.origin, f"out{number}")
+    metadata = find_metadata(main)
+    for number, (wire, stated) in enumerate(zip_longest(graph.outputs, metadata.result_names)):
+        names[wire.origin] = stated or names.get(wire.origin, f"out{number}")
     inputs = dict(zip(main.params, args))
-    return ExportedGraph(
-        graph, names, {inputs[param]: first for param, first in first_values.items()}, find_metadata(main)
-    )
+    return ExportedGraph(graph, names, {inputs[param]: first for param, first in first_values.items()}, metadata)
 
 
 def _input(graph: OnnxGraph, ty: Type) -> TracedValue:

@@ -15,7 +15,7 @@ from relay.ir.composite import composites, expand
 from relay.ir.dtypes import NIBBLES
 from relay.ir.errors import SLIPS, RelayError, RelayInternalError
 from relay.ir.nodes import Call, Constant, Expr, Let, Tuple, TupleGetItem
-from relay.ir.op import Op, UnknownOp
+from relay.ir.op import Op, UnknownOp, op_name
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
 from relay.ir.types import tensors_in
@@ -64,7 +64,11 @@ class Translator(ABC):
     def _operator(self, call: Call, layer: str | None, idiom: Idiom | None = None) -> TracedValue:
         if (folded := self._fold(call)) is not None:
             return folded
-        return refine_value(self._evaluate((idiom and idiom(call)) or _simpler(call), layer), call.known_type)
+        try:
+            simpler = (idiom and idiom(call)) or _simplify_call(call)
+        except SLIPS as error:
+            raise RelayInternalError.of(error, f"the export of {op_name(call)}") from error
+        return refine_value(self._evaluate(simpler, layer), call.known_type)
 
     def _fold(self, call: Call) -> TracedValue | None:
         operands = tuple(map(as_value, call.args))
@@ -128,7 +132,7 @@ def _type_call(op: Op, operands: Sequence[TracedValue], original: Call) -> Call:
     return Call(op, args, attrs).set_type(ty)
 
 
-def _simpler(call: Call) -> Expr:
+def _simplify_call(call: Call) -> Expr:
     """What stands for a call. A `dyn.` operator is its static form wherever that can be had."""
     op, result = call.op, None
     assert isinstance(op, Op)
@@ -136,10 +140,7 @@ def _simpler(call: Call) -> Expr:
         with suppress(RelayError):
             result = expand(call)
     if result is None and op.name in RULES:
-        try:
-            result = RULES[op.name](call.checked_type, *call.args, **call.attrs)
-        except SLIPS as error:
-            raise RelayInternalError.of(error, f"the export of {op.name}") from error
+        result = RULES[op.name](call.checked_type, *call.args, **call.attrs)
     if result is None and op.name in composites():
         result = expand(call)
         if result is None:

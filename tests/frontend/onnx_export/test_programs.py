@@ -8,6 +8,8 @@ from support import run
 import relay
 from relay.cli.main import main
 from relay.frontend.onnx_export import files
+from relay.frontend.onnx_export.idioms import IDIOMS
+from relay.ir.errors import RelayInternalError
 
 VECTOR = "Tensor[(?), float32]"
 DENSE = "def @main(%x: Tensor[(?, 40), float32], %w: Tensor[(30, 40), float32]) { nn.relu(nn.dense(%x, %w)) }"
@@ -154,3 +156,9 @@ def test_a_conversion_that_fails_leaves_the_old_file(tmp_path, monkeypatch, caps
     (tmp_path / "out.onnx").write_text("old")
     assert main(["convert", "in.relay", "-o", "out.onnx"]) == 1
     assert "cannot export a reference" in capsys.readouterr().err and (tmp_path / "out.onnx").read_text() == "old"
+
+
+def test_a_slip_in_an_idiom_is_ours(monkeypatch):
+    monkeypatch.setitem(IDIOMS, "add", lambda call: call.args[2])
+    with pytest.raises(RelayInternalError, match=r"1:\d+: internal error in the export of add"):
+        relay.to_onnx(relay.parse("def @main(%x: float32) { %x + %x }"))

@@ -95,6 +95,19 @@ def test_names_of_dimensions_and_metadata_survive_text():
     ]
 
 
+@pytest.mark.parametrize("passes", [[], ["SimplifyExpr", "ToANormalForm"]])
+def test_outputs_keep_their_names_whatever_gives_them(passes):
+    original = model_of("""(float[2] x) => (float[2] twice, float[2] again, float[2] same, float fixed, float[2] half) {
+        hidden = Add (x, x)  twice = Identity (hidden)  again = Identity (hidden)  same = Identity (x)
+        fixed = Constant <value_float = 2.0> ()  product = Div (x, fixed)  half = Cast <to = 1> (product)
+    }""")
+    module = relay.frontend.from_onnx(original)[0]
+    for name in passes:
+        module = getattr(relay.transform, name)()(module)
+    model = relay.to_onnx(relay.parse(module.astext()))
+    assert [each.name for each in model.graph.output] == ["twice", "again", "same", "fixed", "half"]
+
+
 def test_copies_of_a_seeded_draw_give_different_numbers():
     module = relay.parse("def @draw() { random.draw_uniform(shape=[4], seed=5f) } def @main() { (@draw(), @draw()) }")
     first, second = onnxruntime.InferenceSession(relay.to_onnx(module).SerializeToString()).run(None, {})
