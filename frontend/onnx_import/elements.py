@@ -19,7 +19,7 @@ def is_followed(ty: Type | None) -> bool:
     """Whether such a tensor has its elements followed. Each is then an integer, a formula or None."""
     if not (isinstance(ty, TensorType) and ty.dtype in ("int64", "int32", "bool") and ty.is_static):
         return False
-    return prod(ty.concrete_shape) <= _MOST_ELEMENTS
+    return prod(filter(None, ty.concrete_shape)) <= _MOST_ELEMENTS
 
 
 def _quotient(lhs: Size, rhs: Size) -> Size | None:

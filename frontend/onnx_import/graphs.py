@@ -19,8 +19,7 @@ from relay.frontend.onnx_import.schemas import domain_name, find_supported_schem
 from relay.frontend.onnx_import.table import apply, reads
 from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, expect
 from relay.interp.folding import ConstantFolder
-from relay.ir.declaration import ARITHMETIC_FAULTS
-from relay.ir.errors import SLIPS, RelayError, RelayInternalError, RelayTypeError, require, require_value
+from relay.ir.errors import SLIPS, RelayError, RelayInternalError, require, require_value
 from relay.ir.source import Label
 from relay.ir.traversal import reachable
 
@@ -173,8 +172,8 @@ class _Walk:
             try:
                 self.fetch(self.reads[index], scope)
                 outcome = _convert_node(node, self.frame, scope, [name in self.last_reader for name in node.output])
-            except (RelayError, *ARITHMETIC_FAULTS) as error:
-                raise _locate_error(error, node, label, self.frame) from None
+            except RelayError as error:
+                raise _locate_error(error, node, label, self.frame) from error.__cause__
             except SLIPS as error:
                 raise RelayInternalError.of(error, node.op_type, label) from error
             for name in self.reads[index]:
@@ -231,13 +230,12 @@ def _label(outcome: BranchResult, label: Label) -> None:
         label_layer((value.expr for value in list_leaves(outcome)), label)
 
 
-def _locate_error(error: Exception, node: NodeProto, label: Label, frame: GraphFrame) -> RelayError:
-    if isinstance(error, RelayError) and error.span:
+def _locate_error(error: RelayError, node: NodeProto, label: Label, frame: GraphFrame) -> RelayError:
+    if error.span:
         return error
-    kind = type(error) if isinstance(error, RelayError) else RelayTypeError
     name = node.op_type if node.op_type.isprintable() else repr(node.op_type)
     # An error within a definition is left for the node that it defines to name and place.
-    return kind(f"{name}: {error}", None if frame.is_definition else label)
+    return type(error)(f"{name}: {error}", None if frame.is_definition else label)
 
 
 def _attribute(attribute: AttributeProto, frame: GraphFrame, scope: Mapping[str, Item]) -> Any:

@@ -72,7 +72,7 @@ def convert_model(model: object, options: ImportOptions) -> tuple[IRModule, dict
     except RecursionError:
         raise RelayError(f"{path or 'the model'}: its graphs are nested too deeply") from None
     except RelayError as error:
-        raise (type(error)(f"{path}: {error}") if path and not error.span else error) from None
+        raise (type(error)(f"{path}: {error}") if path and not error.span else error) from error.__cause__
 
 
 def _convert(

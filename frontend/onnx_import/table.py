@@ -4,18 +4,21 @@ A converter's positional parameters are the node's inputs, and its keyword-only 
 and the defaults of the model's opset. What was an attribute in an older opset arrives in the input of that name:
 
     @converts("Squeeze")
-    def squeeze(data: Value, axes: Ints | None = None) -> Value:
+    def squeeze(data: ShapedExpr, axes: Ints = ()) -> ShapedExpr:
 
-An input's annotation says what Relay must know of it. `ShapedExpr` is any tensor, `list[Value]` a sequence and `Item`
-either. `Sizes` are integers of which the number is known. `Ints`, `int` and `Array` must be constants. A converter may
-also ask for `opset`, for `output_names`, for `outputs`, which says whether each result is used, and for `repeats`,
-which is how many times the loops around the node are written out. One that returns `NotImplemented` leaves the node to
-its ONNX definition. An input that may be `None` is optional, and one that can only be `None` is refused by its name.
+An input's annotation says what Relay must know of it. `ShapedExpr` is any tensor, `list[ShapedExpr]` a sequence and
+`Item` either. `Size` is one integer, and `Sizes` are integers of which the number is known. `Ints` and `int` must be
+constants. An input that may be `None` is optional, and one that can only be `None` is refused by its name.
+
+A converter may also ask for `opset`, for `output_names`, for `outputs`, which says whether each result is used, and for
+`repeats`, which is how many times the loops around the node are written out. One that returns `NotImplemented` leaves
+the node to its ONNX definition. It must check what it assumes of a node: a Python exception is reported as our bug.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, reduce
 from inspect import Parameter, signature
+from operator import or_
 from types import NoneType, UnionType
 from typing import Any, NamedTuple, TypeAlias, Union, get_args, get_origin
 
@@ -27,7 +30,6 @@ from relay.ir.attrs import Ints
 from relay.ir.errors import RelayTypeError, require, require_value
 from relay.ir.limits import limits
 from relay.ir.support.registry import Decorated, Registry
-from relay.ir.tensor import Array
 
 Sizes: TypeAlias = list[Size]
 
@@ -58,13 +60,6 @@ def converts_runtime(
     return register
 
 
-_CONSTANTS: dict[object, Callable[[Array], object]] = {
-    Ints: lambda array: tuple(map(int, array.flat)),
-    int: lambda array: int(array.item()),
-    Array: lambda array: array,
-}
-
-
 @cache
 def parameters(converter: Callable[..., Any]) -> Mapping[str, Parameter]:
     return signature(converter).parameters
@@ -75,13 +70,13 @@ def strip_none(annotation: object) -> object:
     """The annotation without its `| None`."""
     is_union = get_origin(annotation) in (Union, UnionType)
     options = [each for each in get_args(annotation) if each is not NoneType] if is_union else [annotation]
-    return options[0] if len(options) == 1 else Item
+    return reduce(or_, options)
 
 
 def _argument(item: Item, parameter: Parameter, name: str) -> object:
     kind, subject = strip_none(parameter.annotation), f"its input {parameter.name}, {name!r},"
     require(kind is not None or item is None, f"{subject} is not supported")
-    if kind is Item or kind is None:
+    if parameter.annotation in (Item, None):
         return item
     if item is None and (parameter.default is not Parameter.empty or kind != parameter.annotation):
         return None if parameter.default is Parameter.empty else parameter.default
@@ -90,14 +85,14 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
         return item
     if not isinstance(item, ShapedExpr):
         raise RelayTypeError(f"{subject} must be a tensor")
-    if kind == Sizes:
+    if kind in (Ints, int):
+        array = item.array if 0 not in item.shape else np.empty(0)
+        array = require_value(array, f"Relay must know {subject} before the model runs, but it is not a constant")
+        return item.item() if kind is int else tuple(map(int, array.flat))
+    if kind in (Sizes, Size):
         require(item.type.is_static, f"Relay must know the length of {subject} before the model runs; {FIX_SHAPES}")
         limits.check("type_size", item.type.nbytes // 8, f"the length of {subject}")
-        return item.sizes()
-    if kind in _CONSTANTS:
-        array = item.array if 0 not in item.shape else constant([], item.dtype).array
-        problem = f"Relay must know {subject} before the model runs, but it is not a constant"
-        return _CONSTANTS[kind](require_value(array, problem))
+        return item.sizes() if kind == Sizes else item.item()
     return item
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, TypeAlias
@@ -107,6 +107,11 @@ class ShapedExpr:
         items = self.elements.ravel().tolist()
         return [sizes.read_element(self.expr, index) if item is None else item for index, item in enumerate(items)]
 
+    def item(self) -> Size:
+        """The only element of a tensor of whole numbers."""
+        expect(set(self.shape) <= {1}, f"{self.type} must have one element")
+        return self.cast("int64").sizes()[0]
+
     def cast(self, dtype: str) -> ShapedExpr:
         return self if dtype == self.dtype else op("cast", self, dtype=dtype)
 
@@ -145,6 +150,12 @@ def expect(condition: object, message: str) -> None:
     """States what a well-typed model satisfies. `require` is for what is valid, but cannot be said in Relay."""
     if not condition:
         raise RelayTypeError(message)
+
+
+def expect_rank(ranks: Container[int], **inputs: OptionalExpr) -> None:
+    for name, each in inputs.items():
+        if each and each.rank not in ranks:
+            raise RelayTypeError(f"its input {name} cannot have rank {each.rank}, as {each.type} has")
 
 
 def constant(contents: Any, dtype: str) -> ShapedExpr:

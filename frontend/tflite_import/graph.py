@@ -77,7 +77,7 @@ class Importer:
             with np.errstate(all="ignore"):
                 return self._module(self._find_entry(signature), shapes, types)
         except RelayError as error:
-            raise error if error.span or not self.file else RelayError(f"{self.file}: {error}") from None
+            raise error if error.span or not self.file else type(error)(f"{self.file}: {error}") from error.__cause__
 
     def _find_entry(self, signature: str | None) -> int:
         if signature is None:

@@ -27,7 +27,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, expect, op, scalar
+from relay.frontend.onnx_import.values import FIX_SHAPES, OptionalExpr, ShapedExpr, expect, expect_rank, op, scalar
 from relay.ir.attrs import Ints
 from relay.ir.errors import require, require_value
 
@@ -67,6 +67,7 @@ def _attend(
 ) -> ShapedExpr:
     """A head of keys may serve a group of heads of queries. `sinks` has a score for each head that no value has."""
     (batch, heads, length, size), (_, groups, keys, _) = query.shape, key.shape
+    expect(groups != 0, f"the keys, {key.type}, have no heads")
     grouped = [batch, groups, heads // groups * length]
     key, value = (_in_batch(each.widen_float(), query) for each in (key, value))
     scores = mat_mul(reshape(query.widen_float(), [*grouped, size]), move_axis(key, 2, 3))
@@ -109,18 +110,21 @@ def rotary_embedding(
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
 ) -> ShapedExpr:
+    expect_rank([3, 4], input=input)
+    expect_rank([2], cos_cache=cos_cache)
     turned = 2 * cos_cache.shape[-1]
     problem = f"a rotary_embedding_dim of {rotary_embedding_dim} is not supported with caches of {cos_cache.type}"
     require(rotary_embedding_dim in (0, turned) or not isinstance(turned, int), problem)
     if input.rank == 4:
         return _rotate(input, position_ids, cos_cache, sin_cache, interleaved)
-    heads = _split_heads(input, num_heads if rotary_embedding_dim else input.shape[-1] // turned)
-    return _merge_heads(_rotate(heads, position_ids, cos_cache, sin_cache, interleaved))
+    heads = num_heads if rotary_embedding_dim else turned and input.shape[-1] // turned
+    require(isinstance(heads, int), f"Relay must know how many heads {input.type} has; {FIX_SHAPES}")
+    return _merge_heads(_rotate(_split_heads(input, heads), position_ids, cos_cache, sin_cache, interleaved))
 
 
 def _find_padding(mask: ShapedExpr, batch: Size, keys: Size) -> ShapedExpr:
     """A mask of rank 1 has the end of each sequence, and then, if it is twice as long as the batch, each start."""
-    require(mask.rank <= 3, f"a mask of {mask.type} is not supported")
+    require(1 <= mask.rank <= 3, f"a mask of {mask.type} is not supported")
     if mask.rank > 1:
         return unsqueeze(mask <= 0, *range(1, 5 - mask.rank))
     mask, rows = mask.cast("int64"), align_to_axis(iota(batch), 0, 4)
@@ -141,7 +145,8 @@ def _attend_padded(
     """The result, and all the keys and values."""
     query, key, value = heads
     if pasts:
-        key, value = (concatenate([_in_batch(past, new), new], 2) for past, new in zip(pasts, heads[1:], strict=True))
+        expect(len(pasts) == 2, "it needs both past keys and past values, or neither")
+        key, value = (concatenate([_in_batch(past, new), new], 2) for past, new in zip(pasts, heads[1:]))
     (batch, _, length, _), keys = query.shape, key.shape[2]
     value = ShapedExpr(value.expr, [*key.shape[:3], value.shape[3]])
     padding = mask and _find_padding(mask, batch, keys).cast("float32") * mask_filter_value
@@ -160,6 +165,7 @@ def _attend_projected(
     qkv_hidden_sizes: Ints = (),
     **how: Any,
 ) -> tuple[ShapedExpr, ShapedExpr | None]:
+    expect(len(qkv_hidden_sizes) in (0, 3), f"qkv_hidden_sizes must have 3 entries, not {len(qkv_hidden_sizes)}")
     first, second, _ = qkv_hidden_sizes or [packed.shape[-1] // 3] * 3
     heads = [_split_heads(each, num_heads) for each in _split_packed(packed, first, second)]
     pasts = [squeeze(cut(past, 0, which, which + 1), 0) for which in range(2)] if past else []
@@ -218,6 +224,8 @@ def multi_head_attention(
     num_heads: int,
     **how: Any,
 ) -> tuple[ShapedExpr, ...]:
+    expect_rank([3, 4, 5], query=query)
+    expect_rank([1], bias=bias)
     parts = list(filter(None, (query, key, value)))
     if parts[-1].rank == 5:  # `(batch, position, head, which, size)`
         packed = move_axis(parts.pop(), 2, 1)
@@ -261,7 +269,7 @@ def group_query_attention(
     past_key: OptionalExpr,
     past_value: OptionalExpr,
     seqlens_k: ShapedExpr,
-    total_sequence_length: ShapedExpr,
+    total_sequence_length: Size,
     cos_cache: OptionalExpr,
     sin_cache: OptionalExpr,
     position_ids: OptionalExpr,
@@ -285,15 +293,17 @@ def group_query_attention(
 ) -> tuple[ShapedExpr, ...]:
     """The past may have room to spare, and each sequence its own length."""
     expect(kv_num_heads > 0 and not num_heads % kv_num_heads, f"{num_heads} heads cannot have {kv_num_heads} groups")
+    expect_rank([3], query=query)
+    expect_rank([4], past_key=past_key, past_value=past_value, attention_bias=attention_bias)
     if not (key and value):
         size = query.shape[-1] // (num_heads + 2 * kv_num_heads)
         query, key, value = _split_packed(query, num_heads * size, kv_num_heads * size)
     key, value = (_split_heads(_in_batch(each, query), kv_num_heads) for each in (key, value))
-    query, (longest,) = _split_heads(query, num_heads), total_sequence_length.cast("int64").sizes()
+    query = _split_heads(query, num_heads)
     (batch, _, length, _), room = query.shape, past_key.shape[2] if past_key else 0
     ends = reshape(seqlens_k, [batch, 1, 1, 1]).cast("int64") + 1
     # A first prompt is padded at its end. Later, the new positions are the last of each sequence.
-    is_first = equal(scalar(longest), length)
+    is_first = equal(scalar(total_sequence_length), length)
     kept = where(is_first, scalar(length), ends) - key.shape[2]
     kept = take(iota(room + 1), where(kept < 0, room + 1, kept))  # It is an error if the past has not so many.
     positions = kept + (key.shape[2] - length) + unsqueeze(iota(length), 1)
@@ -303,7 +313,7 @@ def group_query_attention(
             position_ids = where(is_first, take(take(position_ids, 0), 0) + iota(length), position_ids)
         angles = position_ids or reshape(positions, [batch, length]), cos, sin, rotary_interleaved
         query, key = _rotate(query, *angles), _rotate(key, *angles)
-    keys = max_size(room, longest)
+    keys = max_size(room, total_sequence_length)
     key, value = _update_cache(past_key, key, kept, keys), _update_cache(past_value, value, kept, keys)
     is_seen = (iota(keys) < ends) & (iota(keys) <= positions) if causal else iota(keys) < ends
     if local_window_size >= 0:

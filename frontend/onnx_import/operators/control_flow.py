@@ -36,7 +36,7 @@ def loop_(
     m: ShapedExpr | None = None, cond: ShapedExpr | None = None, *initial: Item, body: Subgraph
 ) -> tuple[Item, ...]:
     expect(m or cond, "with neither a trip count nor a condition, it never ends")
-    count, true = m.sizes()[0] if m else None, constant(True, "bool")
+    count, true = m.item() if m else None, constant(True, "bool")
     copies = body.copies_for(count)
     ranks = [len(each.type.tensor_type.shape.dim) for each in body.graph.input[:2]]
 
@@ -101,6 +101,7 @@ def scan(
     # The first version had a batch axis, and lengths.
     require(inputs[0] is None, "its input sequence_lens is not supported")
     batches = require_tensors(list(inputs[1:]))
+    expect(batches and batches[0].rank, "its inputs must have a batch axis")
 
     def step(index: ShapedExpr, state: list[Item], outside: list[Item]) -> Round:
         given = [take(each, index) for each in require_tensors(outside)]

@@ -81,9 +81,10 @@ def conv_transpose(
     rank = spatial_rank(x)
     axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, "VALID" if auto_pad == "VALID" else "")
     extra: list[Any] = list(output_padding or [0] * rank)
+    expect(len(extra) == rank <= len(output_shape or extra), f"output_padding or output_shape does not suit {x.type}")
     if output_shape or auto_pad.startswith("SAME"):
         wanted = output_shape[-rank:] if output_shape else [axis.length * axis.stride for axis in axes]
-        for index, (axis, size) in enumerate(zip(axes, wanted, strict=True)):
+        for index, (axis, size) in enumerate(zip(axes, wanted)):
             excess = axis.span(axis.length) + extra[index] - size
             axes[index] = axis.with_padding(max_size(excess, 0), auto_pad)
             extra[index] += max_size(-excess, 0)
@@ -144,6 +145,7 @@ def col2im(
     dilations: Ints | None = None,
     pads: Ints | None = None,
 ) -> ShapedExpr:
+    expect(input.rank == 3 and 0 not in block_shape, f"{input.type} does not hold blocks of the shape {block_shape}")
     axes = plan_window(tuple(image_shape), tuple(block_shape), strides, dilations, pads)
     rank, padded = len(axes), [axis.length + axis.before + axis.after for axis in axes]
     targets = sum(

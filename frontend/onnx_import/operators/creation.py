@@ -1,6 +1,6 @@
 """Operators that make a tensor from numbers, or from a shape."""
 
-from relay.frontend.onnx_import.sizes import max_size, total
+from relay.frontend.onnx_import.sizes import Size, max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
     align_to_axis,
@@ -56,7 +56,7 @@ def range_(start: ShapedExpr, limit: ShapedExpr, delta: ShapedExpr, *, stash_typ
     bounds = [reshape(bound, []).widen_float() for bound in (start, limit, delta)]
     length = None
     if dtypes.is_integer(start.dtype) and delta.sizes() == [1]:
-        length = max_size(limit.sizes()[0] - start.sizes()[0], 0)
+        length = max_size(limit.item() - start.item(), 0)
     return op("arange", *bounds, dtype=bounds[0].dtype, sizes=[length]).cast(start.dtype)
 
 
@@ -68,11 +68,11 @@ def eye_like(input: ShapedExpr, *, k: int, dtype: int = 0) -> ShapedExpr:
 
 
 @converts("OneHot")
-def one_hot(indices: ShapedExpr, depth: ShapedExpr, values: ShapedExpr, *, axis: int, opset: int) -> ShapedExpr:
-    axis, (count,) = dims.normalize_axis(axis, indices.rank + 1), depth.cast("int64").sizes()
+def one_hot(indices: ShapedExpr, depth: Size, values: ShapedExpr, *, axis: int, opset: int) -> ShapedExpr:
+    axis = dims.normalize_axis(axis, indices.rank + 1)
     indices, off, on = indices.cast("int64"), take(flatten_tensor(values), 0), take(flatten_tensor(values), 1)
     if opset >= 11:
-        indices = where(indices < 0, indices + count, indices)
-    if isinstance(count, int):
-        return op("one_hot", indices, on, off, depth=count, axis=axis, dtype=values.dtype)
-    return where(equal(unsqueeze(indices, axis), align_to_axis(iota(count), axis, indices.rank + 1)), on, off)
+        indices = where(indices < 0, indices + depth, indices)
+    if isinstance(depth, int):
+        return op("one_hot", indices, on, off, depth=depth, axis=axis, dtype=values.dtype)
+    return where(equal(unsqueeze(indices, axis), align_to_axis(iota(depth), axis, indices.rank + 1)), on, off)

@@ -131,7 +131,9 @@ def is_inf(x: ShapedExpr, *, detect_negative: int, detect_positive: int) -> Shap
 
 @converts("Clip")
 def clip(input: ShapedExpr, min: ShapedExpr | None = None, max: ShapedExpr | None = None) -> ShapedExpr:
-    low, high = (bound.array.item() if bound and bound.array is not None else np.nan for bound in (min, max))
+    arrays = [bound.array if bound else None for bound in (min, max)]
+    expect(all(each is None or each.size == 1 for each in arrays), "min and max must each be one number")
+    low, high = (np.nan if each is None else each.item() for each in arrays)
     if -(2**53) < low <= high < 2**53:  # The attributes are floats.
         return op("clip", input, a_min=float(low), a_max=float(high))
     for name, bound in (("maximum", min), ("minimum", max)):

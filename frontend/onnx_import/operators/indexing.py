@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from relay.frontend.onnx_import.sizes import total
-from relay.frontend.onnx_import.table import Sizes, converts
+from relay.frontend.onnx_import.sizes import Size, total
+from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import (
     align_to_axis,
     axis_of,
@@ -20,7 +20,7 @@ from relay.frontend.onnx_import.tensors import (
     transpose,
     where,
 )
-from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, expect_rank, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 
@@ -91,6 +91,7 @@ def tensor_scatter(
     past_cache: ShapedExpr, update: ShapedExpr, write_indices: ShapedExpr | None = None, *, axis: int, mode: str
 ) -> ShapedExpr:
     expect(mode in ("linear", "circular"), f"mode must be linear or circular, not {mode!r}")
+    expect_rank([past_cache.rank], update=update)
     axis = axis_of(past_cache, axis)
     positions = align_to_axis(iota(update.shape[axis]), axis, update.rank)
     if write_indices:
@@ -111,11 +112,10 @@ def compress(input: ShapedExpr, condition: ShapedExpr, *, axis: int | None = Non
 
 
 @converts("TopK")
-def top_k(x: ShapedExpr, k: Sizes, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[ShapedExpr, ...]:
-    axis, (count,) = axis_of(x, axis), k
-    is_counted = isinstance(count, int) and count > 0  # To Relay, a `k` of 0 means all.
-    results = op("topk", x, k=count if is_counted else 0, axis=axis, is_ascend=not largest, dtype="int64")
-    return results if is_counted else tuple(cut(each, axis, 0, count) for each in results)
+def top_k(x: ShapedExpr, k: Size, *, axis: int, largest: int = 1, sorted: int = 1) -> tuple[ShapedExpr, ...]:
+    is_counted = isinstance(k, int) and k > 0  # To Relay, a `k` of 0 means all.
+    results = op("topk", x, k=k if is_counted else 0, axis=axis_of(x, axis), is_ascend=not largest, dtype="int64")
+    return results if is_counted else tuple(cut(each, axis, 0, k) for each in results)
 
 
 def _ranks(column: ShapedExpr) -> ShapedExpr:

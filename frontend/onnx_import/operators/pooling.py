@@ -23,7 +23,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, op
+from relay.frontend.onnx_import.values import ShapedExpr, expect, op
 from relay.ir.attrs import Ints
 
 
@@ -101,6 +101,7 @@ def average_pool(
 
 
 def _norm(x: ShapedExpr, p: float, add_up: Callable[[ShapedExpr], ShapedExpr]) -> ShapedExpr:
+    expect(p != 0, "p cannot be 0")
     return root(add_up(op("power", magnitude(x.widen_float()), p)), p).cast(x.dtype)
 
 

@@ -27,6 +27,7 @@ _LARGEST_DETERMINANT = 256
 
 def dense(data: ShapedExpr, weight: ShapedExpr, multiply: Callable[..., ShapedExpr] | None = None) -> ShapedExpr:
     """`nn.dense`, on a matrix where the shape is known: TVM compiles it for no other rank."""
+    expect(data.rank, "a scalar is no matrix")
     units = weight.shape[0]
     multiply = partial(multiply or partial(op, "nn.dense"), units=units if isinstance(units, int) else None)
     if not data.type.is_static and data.rank > 1:

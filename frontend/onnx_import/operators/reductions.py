@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from relay.frontend.onnx_import.control import select
+from relay.frontend.onnx_import.sizes import Size
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import equal, reshape, squeeze, take, where
 from relay.frontend.onnx_import.values import ShapedExpr, op, vector
@@ -75,12 +76,12 @@ def _position(name: str) -> Callable[..., ShapedExpr]:
 
 def _scan(name: str) -> Callable[..., ShapedExpr]:
     def convert(x: ShapedExpr, axis: ShapedExpr, *, exclusive: int, reverse: int) -> ShapedExpr:
-        def over(known: int) -> ShapedExpr:
+        def over(known: Size) -> ShapedExpr:
             flip = partial(op, "reverse", axis=known) if reverse else lambda data: data
             return flip(op(name, flip(x), axis=known, exclusive=bool(exclusive)))
 
         if axis.array is not None:
-            return over(axis.array.item())
+            return over(axis.item())
         # The result has one type whatever the axis, so the run can choose.
         result, chosen = over(0), take(vector(range(x.rank)), reshape(axis, []))
         for other in range(1, x.rank):

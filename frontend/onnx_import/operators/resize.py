@@ -57,10 +57,6 @@ def _real(size: Size) -> ShapedExpr:
     return scalar(size, "float64")
 
 
-def _whole(number: ShapedExpr) -> Size:
-    return number.cast("int64").sizes()[0]
-
-
 def _scale_axis(old: Size, scale: ShapedExpr) -> _Scaling:
     if scale.array is not None:
         factor = scale.array.item()
@@ -68,7 +64,7 @@ def _scale_axis(old: Size, scale: ShapedExpr) -> _Scaling:
         if (factor * old if isinstance(old, int) else factor).is_integer():
             return _Scaling(old, int(factor * old) if isinstance(old, int) else old * int(factor))
     # Runtimes find the size in float32, where 10 * 0.7 is 7.
-    return _Scaling(old, _whole(scalar(old, "float32") * scale), _real(old) * scale.cast("float64"))
+    return _Scaling(old, (scalar(old, "float32") * scale).item(), _real(old) * scale.cast("float64"))
 
 
 def _sized(olds: list[Size], sizes: Sizes, policy: str) -> list[_Scaling]:
@@ -77,7 +73,7 @@ def _sized(olds: list[Size], sizes: Sizes, policy: str) -> list[_Scaling]:
     expect(policy in ("not_larger", "not_smaller"), f"keep_aspect_ratio_policy cannot be {policy!r}")
     ratios = (_real(new) / old for old, new in zip(olds, sizes))
     scale = reduce(lambda a, b: op("minimum" if policy == "not_larger" else "maximum", a, b), ratios)
-    return [_Scaling(old, _whole(scale * old + 0.5), scale * old) for old in olds]
+    return [_Scaling(old, (scale * old + 0.5).item(), scale * old) for old in olds]
 
 
 def _positions(axis: _Scaling, mode: str, region: tuple[ShapedExpr, ShapedExpr] | None) -> ShapedExpr:
@@ -117,7 +113,7 @@ def _resample_axis(data: ShapedExpr, index: int, axis: _Scaling, positions: Shap
             return pixels(where(shrinks, op("ceil", positions), op("floor", positions)))
         return pixels(_ROUNDINGS[how.rounding](positions))
     shrink = op("minimum", (axis.span or _real(axis.new)) / axis.old, 1) if how.antialiases else _real(1)
-    reach = _whole(op("ceil", _REACH[how.mode] / shrink))
+    reach = op("ceil", _REACH[how.mode] / shrink).item()
     places = unsqueeze(op("floor", positions), 1) + (iota(2 * reach, "float64") - (reach - 1))
     weights = _weights(op("abs", places - unsqueeze(positions, 1)) * shrink, how)
     if how.excludes_outside:

@@ -26,7 +26,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, expect, from_array, op
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, expect, expect_rank, from_array, op
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call
@@ -42,7 +42,8 @@ def _between_qdq(
     """`inputs` has each tensor with its scale and its zero point."""
     tensors, scales, zero_points = inputs[::3], inputs[1::3], inputs[2::3]
     expect(tensors and all([*tensors, *scales, scale]), "each input and the result must have a scale")
-    reals = [dequantize_linear(*each) for each in zip(tensors, scales, zero_points, strict=True)]
+    expect(len(inputs) % 3 == 0, "each input must come with its scale and its zero point")
+    reals = map(dequantize_linear, tensors, scales, zero_points)
     return quantize_linear(function(*reals), scale, zero_point or constant(0, tensors[0].dtype))
 
 
@@ -207,6 +208,7 @@ def mat_mul_n_bits(
     accuracy_level: int = 0,
 ) -> ShapedExpr:
     """`accuracy_level` is the least that will do, so float32 serves for all."""
+    expect(block_size > 0, f"block_size must be positive, not {block_size}")
     steps = cut(_unpack_bits(reshape(b, [N, None]), bits), 1, 0, K)
     steps = steps.cast("uint4") if bits < 8 and steps.array is not None else steps
     scales = reshape(scales, [N, -(-K // block_size)]).widen_float()
@@ -243,6 +245,7 @@ def gather_block_quantized(
     gather_axis: int = 0,
     quantize_axis: int = 1,
 ) -> ShapedExpr:
+    expect_rank([data.rank], scales=scales)
     gathered, blocked = axis_of(data, gather_axis), axis_of(data, quantize_axis)
     require(
         gathered != blocked and block_size, "a quantize_axis that is gathered, or a block_size of 0, is not supported"

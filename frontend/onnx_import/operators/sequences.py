@@ -30,8 +30,8 @@ def sequence_length(input_sequence: list[ShapedExpr]) -> ShapedExpr:
 
 @converts("SequenceAt")
 def sequence_at(input_sequence: list[ShapedExpr], position: ShapedExpr) -> ShapedExpr:
-    if position.array is not None:
-        return input_sequence[_position(input_sequence, position.array.item())]
+    if position.array is not None and isinstance(index := position.item(), int):
+        return input_sequence[_position(input_sequence, index)]
     stacked = build_once(tuple(input_sequence), lambda: _stack_uniform(input_sequence).expr)
     return take(ShapedExpr(stacked, [len(input_sequence), *input_sequence[0].shape]), reshape(position, []))
 
@@ -83,7 +83,8 @@ def split_to_sequence(
 @converts("SequenceMap")
 def sequence_map(input_sequence: list[ShapedExpr], *others: Item, body: Subgraph) -> tuple[list[ShapedExpr], ...]:
     columns = [each if isinstance(each, list) else [each] * len(input_sequence) for each in others]
-    results = [require_tensors(resolve_choice(body(inputs))) for inputs in zip(input_sequence, *columns, strict=True)]
+    expect(all(len(each) == len(input_sequence) for each in columns), "its sequences differ in length")
+    results = [require_tensors(resolve_choice(body(inputs))) for inputs in zip(input_sequence, *columns)]
     return tuple([each[index] for each in results] for index in range(len(body.graph.output)))
 
 

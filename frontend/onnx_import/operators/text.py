@@ -26,9 +26,11 @@ def tf_idf_vectorizer(
 ) -> ShapedExpr:
     expect(mode in ("TF", "IDF", "TFIDF"), f"mode cannot be {mode!r}")
     require(max_skip_count <= _MOST_SKIPS, f"max_skip_count is past the limit of {_MOST_SKIPS}")
+    expect(x.rank and ngram_indexes, "it needs a row of tokens, and ngram_indexes")
     tokens, first = x.cast("int64"), 0
     result = full([max(ngram_indexes) + 1, *x.shape[:-1]], 0, "float32")
     for length, (start, stop) in enumerate(zip(ngram_counts, (*ngram_counts[1:], len(pool_int64s))), 1):
+        expect(len(pool_int64s[start:stop]) % length == 0, f"ngram_counts does not leave whole {length}-grams")
         grams = np.reshape(pool_int64s[start:stop], (-1, length))
         own, first = slice(first, first + len(grams)), first + len(grams)
         if not (len(grams) and min_gram_length <= length <= max_gram_length):

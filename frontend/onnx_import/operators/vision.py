@@ -48,7 +48,7 @@ def _bin_taps(
     """
     start, step = align_to_axis(start, 0, 3), align_to_axis(length / bins, 0, 3)
     count = scalar(ratio, step.dtype) if ratio > 0 else op("ceil", step)
-    most = ratio if ratio > 0 else op("maximum", op("max", count), 1).cast("int64").sizes()[0]
+    most = ratio if ratio > 0 else op("maximum", op("max", count), 1).item()
     sample, divisor = iota(most, step.dtype), op("maximum", count, 1)
     if repeats_last:
         sample = op("minimum", sample, divisor - 1)
@@ -124,4 +124,4 @@ def non_max_suppression(
     bits = op("reinterpret", op("maximum", number(iou_threshold, 0, "float32"), 1e-30), dtype="int32")
     overlap = op("reinterpret", bits + 1, dtype="float32")
     rows, count = op("vision.all_class_non_max_suppression", boxes, scores, most, overlap, least_score)
-    return cut(rows, 0, 0, where(most > 0, count, 0).sizes()[0])
+    return cut(rows, 0, 0, where(most > 0, count, 0).item())

@@ -9,6 +9,8 @@ from support import assert_close
 
 import relay
 from relay.frontend import from_onnx
+from relay.frontend.onnx_import.operators import shapes
+from relay.ir.errors import RelayInternalError
 
 DENSE = "(float[n, 200] x) => (float[n, 100] y) { [product] p = MatMul (x, w) [squash] y = Tanh (p) }"
 FUNCTION = '<domain: "own", opset_import: ["" : 21, "own" : 1]>'
@@ -43,6 +45,37 @@ def test_refusals(nodes, message):
     model = model_of(f"(float[2, 3] x, int64[1] i, int64[n] many) => (float[2, 3] y) {{ {nodes} }}")
     with pytest.raises(relay.RelayError, match=re.escape(message)):
         from_onnx(model)
+
+
+@pytest.mark.parametrize(
+    "node, message",
+    [
+        ("TopK (x, pair)", "TopK: Tensor[(2), int64] must have one element"),
+        ("CumSum (x, pair)", "CumSum: Tensor[(2), int64] must have one element"),
+        ("OneHot (pair, none, reals)", "OneHot: Tensor[(0), int64] must have one element"),
+        ("Clip (x, reals)", "Clip: min and max must each be one number"),
+        ("GlobalLpPool <p = 0> (x)", "GlobalLpPool: p cannot be 0"),
+        ("STFT (x, zero)", "STFT: frame_step cannot be 0"),
+        ("STFT (reals, zero)", "STFT: its input signal cannot have rank 1"),
+        ("Col2Im (reals, pair, pair)", "Col2Im: Tensor[(2), float32] does not hold blocks"),
+        ("ConvTranspose <output_padding = [0, 0]> (x, x)", "ConvTranspose: output_padding or output_shape does not"),
+    ],
+)
+def test_a_malformed_node_is_the_models_fault(node, message):
+    stored = {"pair": [1, 2], "none": np.int64([]), "zero": 0, "reals": floats(2)}
+    with pytest.raises(relay.RelayError, match=re.escape(f"layer odd: {message}")):
+        from_onnx(model_of(f"(float[2, 2, 1] x) => (float y) {{ [odd] y = {node} }}", **stored))
+
+
+@pytest.mark.parametrize("slip", [IndexError, ValueError, ZeroDivisionError])
+def test_a_slip_in_a_converter_is_ours(slip, monkeypatch):
+    def fail(*_):
+        raise slip
+
+    monkeypatch.setattr(shapes, "axis_of", fail)
+    with pytest.raises(RelayInternalError, match="layer y: internal error in Split") as caught:
+        from_onnx(model_of("(float[2] x) => (float[2] y) { y = Split (x) }"))
+    assert isinstance(caught.value.__cause__, slip)
 
 
 @pytest.mark.parametrize(

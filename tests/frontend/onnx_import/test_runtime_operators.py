@@ -377,6 +377,20 @@ def test_blocked_weights_stay_narrow(form):
         assert [ty.dtype for ty in constants if np.prod(ty.shape) >= 512 * 256] == ["uint4"]
 
 
+def list_large_weights():
+    yield from (n_bits(4, 512, zeros, columns=256) for zeros in (None, "packed", "float"))
+    rows, nibble = Given(np.int64([[0, -1, 3]])), onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.INT4)
+    for table in whole("int8", 999, 256, most=8).astype(nibble), whole("uint8", 999, 128):
+        yield Case("GatherBlockQuantized", [table, rows, scales(999, 8)], {"block_size": 32})
+
+
+@pytest.mark.parametrize("case", [*list_large_weights()], ids=name_case)
+def test_weights_of_four_bits_keep_their_size_in_an_export(case):
+    again = relay.to_onnx(relay.frontend.from_onnx(model := case.make_model(varies=True))[0])
+    assert again.ByteSize() == pytest.approx(model.ByteSize(), rel=0.1)
+    assert_like(expected(again, *case.arrays), expected(model, *case.arrays))
+
+
 @pytest.mark.parametrize(
     ("name", "inputs", "attributes", "outputs", "message"),
     [
