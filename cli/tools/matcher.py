@@ -167,7 +167,9 @@ def _list_cells(row: Row) -> tuple[str, ...]:
 
 def _list_spellings(names: Mapping[str, Expr]) -> dict[Expr, list[str]]:
     """A file's name has `_` for a layer's `/`, or is cut short. Either is taken only where it leaves no doubt."""
-    variants = {name: {re.sub(r"[/:;\\]", "_", name), unquote(make_stem(name)), name} for name in names}
+    variants = {
+        name: {name, name.replace("/", "_"), re.sub(r"[/:;\\]", "_", name), unquote(make_stem(name))} for name in names
+    }
     uses = Counter(variant for each in variants.values() for variant in each)
     spellings = defaultdict[Expr, list[str]](list)
     for name, node in names.items():

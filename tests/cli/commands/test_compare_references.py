@@ -24,6 +24,14 @@ def compare(command, program, reference, *options):
     return command("compare", program, "--input", "x=[1, 2]", "--against", reference, *options)
 
 
+@pytest.mark.parametrize("file", ["fc_MatMul;fc_Add:0", "fc_MatMul_fc_Add_0"])
+def test_a_files_name_may_replace_only_the_slashes_or_every_separator(command, file):
+    save_model("g (float[2] x) => (float[2] z) { y = Neg(x)  z = Abs(y) }", y="fc/MatMul;fc/Add:0")
+    Path("device").mkdir()
+    np.float32([-1, -2]).tofile(f"device/{file}.bin")
+    assert compare(command, "m.onnx", "device")[1].endswith("1 of 1 tensor matched a value; none differed\n")
+
+
 @pytest.mark.parametrize("compared", ["m.onnx", "m.relay", "m.json"])
 @pytest.mark.parametrize("dumped", ["m.onnx", "m.relay"])
 @pytest.mark.parametrize("prefix", ["", LONG, "层" * 80], ids=["short", "long", "long when quoted"])
