@@ -82,6 +82,7 @@ FRONTS = {
     "tvm.autotvm": "",
     "tvm.meta_schedule": "",
     "tvm.micro.testing": "",
+    "tvm.micro.transport": "Transport=builtins:object TransportTimeouts=types:SimpleNamespace",
     "tvm.rpc": "",
     "tvm.te": "size_var=SizeVar var=SizeVar",
     "tvm.topi": "",

@@ -15,12 +15,15 @@ typedef struct { int32_t device_type, device_id; } DLDevice;
 typedef void *TVMFunctionHandle;
 typedef enum {
     kTvmErrorNoError = 0,
-    kTvmErrorPlatformCheckFailure = 0x500,
-    kTvmErrorPlatformNoMemory = 0x503,
+    kTvmErrorPlatformCheckFailure = 0x500, kTvmErrorPlatformMemoryManagerInitialized, kTvmErrorPlatformShutdown,
+    kTvmErrorPlatformNoMemory, kTvmErrorPlatformTimerBadState, kTvmErrorPlatformStackAllocBadFree,
     kTvmErrorFunctionCallNotImplemented = 0x802
 } tvm_crt_error_t;
 
-/* They call the firmware's TVMPlatformMemoryAllocate and TVMPlatformMemoryFree. */
+/* The firmware defines the TVMPlatform functions, and the TVMBackend functions call them. */
+void TVMPlatformAbort(tvm_crt_error_t code);
+tvm_crt_error_t TVMPlatformMemoryAllocate(size_t nbytes, DLDevice device, void **block);
+tvm_crt_error_t TVMPlatformMemoryFree(void *block, DLDevice device);
 void *TVMBackendAllocWorkspace(int device_type, int device_id, uint64_t nbytes, int type_code, int bits);
 int TVMBackendFreeWorkspace(int device_type, int device_id, void *block);
 

@@ -1,8 +1,5 @@
 #include <tvm/runtime/c_backend_api.h>
 
-tvm_crt_error_t TVMPlatformMemoryAllocate(size_t nbytes, DLDevice device, void **block);
-tvm_crt_error_t TVMPlatformMemoryFree(void *block, DLDevice device);
-
 void *TVMBackendAllocWorkspace(int device_type, int device_id, uint64_t nbytes, int type_code, int bits) {
     void *block = 0;
     (void)type_code, (void)bits;

@@ -218,6 +218,7 @@ def test_the_run_time_in_the_archive_serves_a_kernels_allocations(tmp_path):
     opening = """#include <tvm/runtime/c_runtime_api.h>
     #include <tvm/runtime/crt/stack_allocator.h>
     static tvm_workspace_t stack;
+    void TVMPlatformAbort(tvm_crt_error_t code) { (void)code; }
     tvm_crt_error_t TVMPlatformMemoryAllocate(size_t n, DLDevice device, void **block) {
         return device.device_type == kDLCPU ? StackMemoryManager_Allocate(&stack, (int32_t)n, block) : 1;
     }
@@ -228,7 +229,9 @@ def test_the_run_time_in_the_archive_serves_a_kernels_allocations(tmp_path):
     body = """int at[4]; StackMemoryManager_Init(&stack, memory, sizeof memory);
     at[0] = take(3), at[1] = take(20), at[2] = take(17);
     TVMBackendFreeWorkspace(1, 0, memory + 16);
-    at[3] = take(48); SAVE(at);"""
-    more = ["-Wno-missing-prototypes", "-Iruntime/include", *tmp_path.glob("runtime/src/runtime/crt/*/*.c")]
+    at[3] = take(48); SAVE(at);
+    int codes[] = {kTvmErrorPlatformNoMemory, kTvmErrorPlatformTimerBadState}; SAVE(codes);"""
+    more = ["-Iruntime/include", *tmp_path.glob("runtime/src/runtime/crt/*/*.c")]
     saved = run_firmware(tmp_path, body, opening, more=more, memory=np.zeros(64, "u1"))
     assert saved["at"].view("i4").tolist() == [0, 16, -1, 16]
+    assert saved["codes"].view("i4").tolist() == [0x503, 0x504]

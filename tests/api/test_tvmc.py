@@ -135,6 +135,12 @@ def test_the_small_names(tmp_path):
     script = """
         import ctypes, os, numpy as np, pytest, tvm
         from tvm.contrib import download, utils
+        from tvm.micro.transport import Transport, TransportTimeouts
+
+        class Serial(Transport):
+            timeouts = TransportTimeouts(session_start_timeout_sec=15)
+        with pytest.raises(AttributeError, match="to your firmware"):
+            tvm.micro.Session(transport_context_manager=Serial())
 
         folder = utils.tempdir()
         (folder / "a").write_text("")
