@@ -18,6 +18,7 @@ from relay.frontend.tflite_import.sparsity import Level, densify_tensor
 from relay.ir import dims, dtypes
 from relay.ir.errors import RelayError, require, require_value
 from relay.ir.limits import limits
+from relay.ir.support.files import current_guard
 from relay.ir.tensor import Array
 
 Item = TypeVar("Item")
@@ -75,6 +76,7 @@ def read_numbers(options: bytes) -> OperatorOptions:
 
 def _read_file(file: str) -> _Content:
     """Weights are views of this one copy."""
+    current_guard().protect(file)
     try:
         with open(file, "rb") as stream:
             content = _Content(os.fstat(stream.fileno()).st_size)

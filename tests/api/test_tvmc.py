@@ -45,6 +45,19 @@ def test_the_command_works_in_a_subprocess(tmp_path):
     assert run_firmware(tmp_path, body, x=image)["y"].tobytes() == expected.tobytes()
 
 
+@pytest.mark.parametrize("kind", ["tflite", "onnx"])
+def test_the_command_never_writes_over_its_model(tmp_path, kind):
+    pytest.importorskip(kind)
+    is_tflite, path = kind == "tflite", tmp_path / f"m.{kind}"
+    source = ROOT / "examples" / "stripes.tflite"
+    path.write_bytes(
+        model := source.read_bytes() if is_tflite else relay.to_onnx(relay.parse(MODEL)).SerializeToString()
+    )
+    command = f"-m relay.as_tvm -m tvm.driver.tvmc compile {path.name} --target c {AOT} -o ./{path.name}".split()
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
+    assert "would be lost" in done.stderr and path.read_bytes() == model
+
+
 def test_the_commands_errors(tmp_path):
     (tmp_path / "m.relay").write_text(MODEL)
     cases = [
