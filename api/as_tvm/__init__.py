@@ -27,7 +27,10 @@ class _Front(ModuleType):
     def __getattr__(self, name: str) -> Any:
         names, path = _gather_names(self.__name__), f"{self.__name__}.{name}"
         if name in names:
-            return resolve_name(names[name])
+            try:
+                return resolve_name(names[name])
+            except AttributeError as error:  # An import would hide it, and report the name as left out.
+                raise ImportError(f"cannot load {path}: {error}") from error
         if path in ALIASES or path in FRONTS or path == "tvm.relay":
             return import_module(path)
         if name == "__all__":

@@ -73,6 +73,11 @@ def test_an_installed_tvm_is_hidden_unless_it_is_imported_already(tmp_path):
     assert "ImportError: TVM is already imported" in python("-c", "import tvm, relay.as_tvm", cwd=tmp_path).stderr
 
 
+def test_a_name_that_fails_to_load_shows_the_cause():
+    script = "import relay.as_tvm, numpy; del numpy.acos; from tvm.micro import export_model_library_format"
+    assert "no attribute 'acos'" in python("-c", script).stderr.splitlines()[-1]
+
+
 def test_what_is_left_out_says_what_to_use():
     passes("""
         import tvm
