@@ -6,7 +6,7 @@ import numpy as np
 
 from relay.interp.display import show
 from relay.interp.tolerance import Tolerance, distance
-from relay.interp.values import DataValue, Reference, Value, is_tensor, type_of
+from relay.interp.values import DataValue, Reference, Value, is_tensor, list_fields, type_of
 from relay.ir.tensor import Array
 from relay.ir.types import UNIT
 
@@ -50,8 +50,10 @@ def find_difference(
                 return problem
         elif _describe_form(ours) != _describe_form(theirs):
             return _contrast_forms(ours, theirs)
-        elif (fields := _list_fields(ours)) is not None:
-            pending += reversed(list(zip(fields, _list_fields(theirs) or ())))
+        elif isinstance(ours, Reference):
+            pending.append((ours.value, theirs.value))
+        elif isinstance(ours, tuple | DataValue):
+            pending += reversed(list(zip(list_fields(ours), list_fields(theirs))))
         elif not skip_functions:
             return "functions cannot be compared"
     return None
@@ -69,9 +71,3 @@ def _describe_form(value: Value) -> str:
     if isinstance(value, tuple):
         return f"a tuple of {len(value)}"
     return "a reference" if isinstance(value, Reference) else "a function"
-
-
-def _list_fields(value: Value) -> tuple[Value, ...] | None:
-    if isinstance(value, Reference):
-        return (value.value,)
-    return value.fields if isinstance(value, DataValue) else value if isinstance(value, tuple) else None

@@ -37,14 +37,14 @@ class DataValue:
         values: dict[int, Value] = {id(self): self}
 
         def parts(key: int) -> list[int]:
-            fields = _fields(values[key])
+            fields = list_fields(values[key])
             values.update((id(field), field) for field in fields)
             return list(map(id, fields))
 
         numbers = {key: number for number, key in enumerate(reachable([id(self)], parts))}
         records: list[tuple[Any, list[int] | None]] = []
         for value in map(values.__getitem__, numbers):
-            fields = [numbers[id(field)] for field in _fields(value)]
+            fields = [numbers[id(field)] for field in list_fields(value)]
             if isinstance(value, DataValue):
                 records.append((value.constructor, fields))
             else:
@@ -57,7 +57,7 @@ class DataValue:
         return show(self)
 
 
-def _fields(value: Value) -> tuple[Value, ...]:
+def list_fields(value: Value) -> tuple[Value, ...]:
     return value.fields if isinstance(value, DataValue) else value if isinstance(value, tuple) else ()
 
 
@@ -157,7 +157,7 @@ def _map_part(part: Value, change: Callable[[Value], Value], copies: dict[int, V
             copies[id(part)].value = yield _map_part(part.value, change, copies)
         else:
             fields = []
-            for field in part if isinstance(part, tuple) else part.fields:
+            for field in list_fields(part):
                 fields.append(change(field) if is_tensor(field) else (yield _map_part(field, change, copies)))
             copies[id(part)] = tuple(fields) if isinstance(part, tuple) else DataValue(part.constructor, *fields)
     return copies[id(part)]

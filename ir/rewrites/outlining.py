@@ -18,9 +18,8 @@ def outline_nodes(members: Sequence[Expr], replacement: Callable[[Expr], Expr], 
     inputs = dict.fromkeys(each for each in used if each not in inside)
     params = {each: Var(f"p{number}", each.known_type) for number, each in enumerate(inputs)}
     last = members[-1]
-    return Call(build_function(members, params, attrs), map(replacement, params), span=last.span).set_type(
-        last.known_type
-    )
+    call = Call(build_function(members, params, attrs), map(replacement, params), span=last.span)
+    return call.set_type(last.known_type)
 
 
 def find_literals_read(members: Iterable[Expr]) -> set[Expr]:

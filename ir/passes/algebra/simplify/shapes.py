@@ -23,10 +23,8 @@ def state_known_shape(node: Call) -> Expr | None:
         return None
     shape, dtype, data = node.checked_type.shape, node.checked_type.dtype, node.args[0]
     match op_name(node):
-        case "zeros_like":
-            return call("zeros", shape=shape, dtype=dtype)
-        case "ones_like":
-            return call("ones", shape=shape, dtype=dtype)
+        case "zeros_like" | "ones_like" as name:
+            return call(name.removesuffix("_like"), shape=shape, dtype=dtype)
         case "full_like":
             return call("full", node.args[1], shape=shape, dtype=dtype)
         case "reshape_like":
