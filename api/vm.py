@@ -7,7 +7,7 @@ from relay import nd
 from relay.build_module import build, optimize
 from relay.fronts.executable import Executable as Executable
 from relay.fronts.virtual_machine import VirtualMachine
-from relay.ir.errors import RelayError
+from relay.ir.errors import require_value
 from relay.ir.module import IRModule
 from relay.runtime.inputs import copy_params
 from relay.target import Target
@@ -55,6 +55,4 @@ class VMCompiler:
         """Nothing is generated."""
 
     def get_exec(self) -> Executable:
-        if self._executable is None:
-            raise RelayError("there is no executable yet: call lower first")
-        return self._executable
+        return require_value(self._executable, "there is no executable yet: call lower first")

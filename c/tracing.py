@@ -20,7 +20,7 @@ from relay.c.schedule import CSchedule
 from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.lowering import Buffers, add_steps
 from relay.codegen.plan import Buffer, Launch, Plan, unflatten
-from relay.codegen.rules import rules
+from relay.codegen.rules import RULES
 from relay.codegen.schedule import scheduling
 from relay.codegen.tensors import LazyTensor
 from relay.codegen.translation import Translation, is_constant_call, store_row_major
@@ -86,7 +86,7 @@ class _Refusing(Translation):
             dtype = next((each.dtype for each in (*tensors, *tensors_in(ty)) if each.dtype not in C_TYPES), None)
             require(not dtype, f"C has no type for {dtype}")
             require(call.op is origin.op, f"there is no lowering rule for {call.op.name}, by which it is defined")
-            raise RelayError(f"there is no lowering rule{' for these operands' * (call.op.name in rules())}")
+            raise RelayError(f"there is no lowering rule{' for these operands' * (call.op.name in RULES)}")
         return super().defer(call, operands, ty, origin)
 
 
@@ -206,7 +206,7 @@ class _ProgramTracer(Tracer):
             problem = "C has no source of random numbers" if op.name in DRAWS else _IN_PYTHON
             return self.refuse(f"{op.name}: {problem}", call.span)
         if not _is_plain(args):
-            is_known = op.name in rules() or op.name in composites()
+            is_known = op.name in RULES or op.name in composites()
             return _REFUSED if is_known else self.refuse(f"{op.name}: there is no lowering rule", call.span)
         segment = self._open_segment()
         try:

@@ -27,11 +27,11 @@ from relay.ir.state import find_state
 from relay.ir.types import IncompleteType, TensorType, Type
 from relay.runtime.executor import create_executor
 from relay.runtime.formats import Model
-from relay.runtime.inputs import find_named_inputs, list_tensor_names, read_input_file
+from relay.runtime.inputs import find_named_inputs, read_input_file
 from relay.runtime.probes import Inputs
 from relay.runtime.random_inputs import generate_inputs
 from relay.runtime.targets import TARGETS
-from relay.runtime.tensor_files import load_array, map_tensor_file, with_meaning
+from relay.runtime.tensor_files import list_tensor_names, load_array, map_tensor_file, with_meaning
 
 _ALIKE, _NEARLY_SAME = 0.6, 0.8
 """The share of their characters that two names have in common."""

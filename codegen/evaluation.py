@@ -51,9 +51,14 @@ def allocate_aligned(nbytes: int) -> Array:
     return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
 
 
+def _list_parts(tensor: LazyTensor) -> list[LazyTensor]:
+    """All that it needs, as far back as the tensors that are computed already."""
+    return reachable([tensor], lambda each: () if each.contents is not None else each.inputs)
+
+
 def is_computable(tensor: LazyTensor) -> bool:
     """Whether no input of the program has a part in it."""
-    parts = reachable([tensor], lambda each: () if each.contents is not None else each.inputs)
+    parts = _list_parts(tensor)
     leaves = (each for each in parts if isinstance(each, Given) and not each.uses)
     return all(each.buffer.constant is not None for each in leaves) and all(
         isinstance(each, Given | Host | Map | Rows) for each in parts
@@ -62,11 +67,7 @@ def is_computable(tensor: LazyTensor) -> bool:
 
 def evaluate_tensor(tensor: LazyTensor) -> Any:
     """Its elements, which lie in memory in its order."""
-
-    def list_sources(each: LazyTensor) -> list[LazyTensor]:
-        return [] if each.contents is not None else each.inputs
-
-    for each in reachable([tensor], list_sources):
+    for each in _list_parts(tensor):
         is_loaded = each is tensor or each.stored or not isinstance(each, Map)
         if each.contents is None and is_loaded:
             with np.errstate(all="ignore"):

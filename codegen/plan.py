@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeAlias, TypeVar
 
-from relay.interp.sizes import estimate, evaluate_size
+from relay.interp.sizes import evaluate_size
 from relay.ir.nodes import Call
 from relay.ir.tensor import Array
 from relay.ir.types import TensorType, TupleType, Type
@@ -26,9 +26,6 @@ class Buffer:
     @cached_property
     def nbytes(self) -> int:
         return self.type.nbytes
-
-    def estimate_bytes(self) -> int:
-        return estimate(self.nbytes)
 
 
 @dataclass(frozen=True, eq=False)

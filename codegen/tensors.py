@@ -101,6 +101,10 @@ class LazyTensor:
     def inputs(self) -> list[LazyTensor]:
         return [use.tensor for use in self.uses]
 
+    @property
+    def is_row_major(self) -> bool:
+        return list(self.order) == sorted(self.order)
+
     def is_strided(self, axes: Sequence[int]) -> bool:
         """Whether neighbours in memory belong to different reductions over `axes`."""
         return all(axis not in axes for axis in [axis for axis in self.order if estimate(self.shape[axis]) > 1][-1:])
@@ -271,7 +275,7 @@ def find_loads(*values: Scalar) -> list[Load]:
 
 
 def measure_contiguity(values: Iterable[Scalar], along: Index) -> int:
-    """The longest `run_length` along a variable, among the loads of the largest tensors under `values`."""
+    """The longest `measure_run` along a variable, among the loads of the largest tensors under `values`."""
     loads = find_loads(*values)
     sizes = [estimate(load.detail.size) for load in loads]
     return max((measure_run(load.offset, along) for load, size in zip(loads, sizes) if size == max(sizes)), default=0)

@@ -9,7 +9,7 @@ import numpy as np
 from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.indices import Point, fixed, ravel
 from relay.codegen.plan import Buffer, unflatten
-from relay.codegen.rules import rules
+from relay.codegen.rules import RULES
 from relay.codegen.scalars import Scalar, select
 from relay.codegen.schedule import get_schedule
 from relay.codegen.tensors import Given, Host, LazyTensor, Map, Reader, Use, get_constant
@@ -65,12 +65,13 @@ class Translation(Specializer[LazyTensor]):
         if self._schedule.evaluates_weights and tensors and is_constant_call(call, tensors):
             assert declaration
             if name == "cast" and tensors[0].dtype in dtypes.NIBBLES:
-                operands = ((tensors := [constant(unpack_int4(evaluate_tensor(tensors[0])))])[0],)
+                tensors = [constant(unpack_int4(evaluate_tensor(tensors[0])))]
+                operands = tuple(tensors)
             elif declaration.fusion > Fusion.INJECTIVE and name in kernels() and not has_sizes:
                 return self.defer(call, operands, ty, origin)
-        if name not in rules() or not all(self._schedule.holds(each.dtype) for each in (*tensors_in(ty), *tensors)):
+        if name not in RULES or not all(self._schedule.holds(each.dtype) for each in (*tensors_in(ty), *tensors)):
             return None
-        result = rules()[name](ty, *operands, **call.attrs)
+        result = RULES[name](ty, *operands, **call.attrs)
         for tensor in reachable(
             [] if result is None else flatten(result), lambda each: () if each.call else each.inputs
         ):
@@ -106,7 +107,7 @@ def is_constant_call(call: Call, operands: Iterable[LazyTensor]) -> bool:
 
 
 def store_row_major(tensor: LazyTensor) -> LazyTensor:
-    if tensor.is_order_fixed and list(tensor.order) != sorted(tensor.order):
+    if tensor.is_order_fixed and not tensor.is_row_major:
         return store_copy(tensor, ())
     tensor.stored, tensor.order = True, tuple(range(tensor.rank))
     return tensor

@@ -81,11 +81,7 @@ def pointwise(
         result = cast(compute(*args), dtype)
         return read.checked(valid(*args), result, "divisor") if valid else result
 
-    orders = (
-        tensor.order
-        for tensor in inputs
-        if is_same_shape(tensor.shape, shape) and list(tensor.order) != sorted(tensor.order)
-    )
+    orders = (tensor.order for tensor in inputs if is_same_shape(tensor.shape, shape) and not tensor.is_row_major)
     return Map(
         shape=shape,
         dtype=dtype,
@@ -133,13 +129,17 @@ def broadcast(data: LazyTensor, shape: Extents) -> LazyTensor:
     return pointwise(lambda value: value, data, shape=shape, cost=Cost.FREE)
 
 
+def estimate_repeat(data: LazyTensor, shape: Extents) -> Repeat:
+    """How often a tensor of `shape` reads each element of `data`, if it reads one for each of its own."""
+    return Repeat.SOMETIMES if count_points(shape) > estimate(data.size) else Repeat.ONCE
+
+
 def view(data: LazyTensor, shape: Extents, source: Move, *, carry: Move | None = None, **facts: Any) -> Map:
     """The tensor whose element at `point` is that of `data` at `source(point)`. `carry` is the inverse, if any."""
-    repeat = Repeat.SOMETIMES if count_points(shape) > estimate(data.size) else Repeat.ONCE
     return Map(
         shape=shape,
         dtype=data.dtype,
-        uses=[Use(data, repeat, carry=carry)],
+        uses=[Use(data, estimate_repeat(data, shape), carry=carry)],
         element=lambda read, point: read(data, source(point)),
         **facts,
     )

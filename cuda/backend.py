@@ -14,12 +14,12 @@ from relay.cuda.loaded_plan import CudaPlan
 from relay.cuda.memory import MemoryPool, reclaim
 from relay.cuda.schedule import CudaSchedule
 from relay.cuda.targets import open_device
-from relay.cuda.tensors import DeviceTensor, Role, download_value
+from relay.cuda.tensors import DeviceTensor, Role
 from relay.interp.compilers import RUNNERS
 from relay.interp.regions import Region, is_small_constant
 from relay.interp.runner import RegionBackend, Runner
 from relay.interp.specialization import Input, Nest
-from relay.interp.values import Value, flatten
+from relay.interp.values import Value, flatten, to_host
 from relay.ir import dtypes
 from relay.ir.module import IRModule
 from relay.ir.nodes import Constant
@@ -71,7 +71,7 @@ class CudaBackend(RegionBackend):
         return self._constants[constant]
 
     def is_true(self, condition: Value) -> bool:
-        return bool(download_value(condition))
+        return bool(to_host(condition))
 
     def weight(self, value: Value) -> Value:
         """A copy, so that nothing can change it behind the plans that have folded it."""

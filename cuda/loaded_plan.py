@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -17,7 +18,7 @@ from relay.cuda.device import ALIGNMENT, BoundLaunch, OutOfMemory, Pointer, Repl
 from relay.cuda.memory import Allocation, MemoryPool
 from relay.cuda.tensors import DeviceTensor, Role
 from relay.interp.backend import KernelCosts
-from relay.interp.sizes import evaluate_size
+from relay.interp.sizes import estimate, evaluate_size
 from relay.interp.values import Value, flatten, map_nest
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
@@ -81,7 +82,7 @@ class _LoadedPlan:
         plan = self.source.plan
         written = (buffer for step in plan.steps for buffer in step.writes if buffer in plan.outputs)
         ends = (*(buffer for buffer in plan.inputs if buffer not in self.addresses), *written)
-        return [buffer for buffer in ends if buffer.estimate_bytes() >= _IN_PLACE_BYTES]
+        return [buffer for buffer in ends if estimate(buffer.nbytes) >= _IN_PLACE_BYTES]
 
 
 def _list_uses(steps: Sequence[Step]) -> Iterable[Iterable[Buffer]]:
@@ -103,10 +104,8 @@ class _Recording:
             self._types = [bind_type(ty, sizes) for ty in self._plan.output_types]
         self._steps: list[Replay | HostCall] = []
         for on_device, group in groupby(steps, lambda step: isinstance(step, Launch)):
-            if on_device:
-                self._steps += self._record([step for step in group if isinstance(step, Launch)])
-            else:
-                self._steps += (step for step in group if isinstance(step, HostCall))
+            run: list[Any] = list(group)
+            self._steps += self._record(run) if on_device else run
 
     def _record(self, launches: Sequence[Launch]) -> list[Replay]:
         device, costs = self._device, self._loaded.source.costs

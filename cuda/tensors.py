@@ -12,7 +12,6 @@ import numpy as np
 from relay.cuda import dlpack
 from relay.cuda.device import ALIGNMENT, CudaDevice
 from relay.cuda.memory import Allocation, MemoryPool
-from relay.interp.values import Value
 from relay.ir import dtypes
 from relay.ir.errors import RelayRuntimeError
 from relay.ir.tensor import Array
@@ -109,10 +108,3 @@ class DeviceTensor:
 
     def __repr__(self) -> str:
         return f"<{self.type} on {self.device}>"
-
-
-def download_value(value: Value) -> Value:
-    """A tensor, or a tuple of them, as NumPy arrays."""
-    if isinstance(value, tuple):
-        return tuple(map(download_value, value))
-    return value.numpy() if isinstance(value, DeviceTensor) else value

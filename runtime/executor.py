@@ -53,8 +53,7 @@ def create_executor(
     and what depends on them alone is computed once. `tf32` lets it round the operands of float32 products.
     Random operators draw fresh numbers in each run. With a `seed`, every executor draws the same sequence of them.
     """
-    if kind not in KINDS:
-        raise RelayError(f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
+    require(kind in KINDS, f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
     place = device or ctx
     name = target_name(target or (place.kind if place else "cpu"))
     if place and place.kind not in TARGETS[name].devices:

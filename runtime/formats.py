@@ -100,7 +100,7 @@ def _read_relay(path: PathLike, reading: ReadOptions) -> Model:
 
 def _read_onnx(path: PathLike, reading: ReadOptions) -> Model:
     from relay.frontend import from_onnx
-    from relay.runtime.inputs import list_tensor_names
+    from relay.runtime.tensor_files import list_tensor_names
 
     files = (file for file in reading.given_files if Path(file).suffix.lower() != ".npy")
     given = {*reading.given, *(name for file in files for name in list_tensor_names(file))}

@@ -156,19 +156,6 @@ def _tensor(given: Any, ty: TensorType, machine: Machine) -> Value:
     return check_tensor(given, ty)
 
 
-def list_tensor_names(path: PathLike) -> list[str]:
-    """The names in a file of tensors, none of which is read."""
-    names = []
-
-    class Noting(Container[str]):
-        def __contains__(self, name: Any) -> bool:
-            names.append(name)
-            return False
-
-    map_tensor_file(path, Noting())
-    return names
-
-
 def read_input_file(path: PathLike, module: IRModule) -> dict[str, Array]:
     """Views of the tensors in a file that are inputs of @main. The user is told if there is none."""
     wanted, printed = find_named_inputs(module), recover_unprinted_names(module["main"], module.functions.values())

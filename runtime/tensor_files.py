@@ -5,7 +5,7 @@ import mmap
 import struct
 import zipfile
 import zlib
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tokenize import TokenError
@@ -26,6 +26,8 @@ from relay.ir.text.metadata import encode_tensor_header
 from relay.ir.types import TensorType
 from relay.runtime.c_arrays import format_header
 
+_Filter = Callable[[str], object]
+
 TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".params")
 SAVED_SUFFIXES = (*TENSOR_SUFFIXES, ".bin", ".h")
 """Raw bytes and C arrays are only written."""
@@ -44,12 +46,22 @@ def load_tensors(path: PathLike, names: Container[str] | None = None) -> dict[st
 
 def map_tensor_file(path: PathLike, names: Container[str] | None = None) -> dict[str, Array]:
     """As `load_tensors`, but views of the file where the format allows. Using one after the file shrank is fatal."""
+    return _read_file(path, lambda name: names is None or name in names)
+
+
+def list_tensor_names(path: PathLike) -> list[str]:
+    """The names in a file of tensors, none of which is read."""
+    names: list[str] = []
+    _read_file(path, is_wanted=names.append)
+    return names
+
+
+def _read_file(path: PathLike, is_wanted: _Filter) -> dict[str, Array]:
     readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".params": _read_params}
     suffix = Path(path).suffix.lower()
-    if suffix not in readers:
-        raise RelayError(f"{path}: a file of named tensors must end in .npz, .safetensors or .params")
+    require(suffix in readers, f"{path}: a file of named tensors must end in .npz, .safetensors or .params")
     with report_file_errors(path), open(path, "rb") as file, _errors_about(path):
-        return readers[suffix](file, _Everything() if names is None else names)
+        return readers[suffix](file, is_wanted)
 
 
 def load_array(path: PathLike) -> Array:
@@ -152,14 +164,8 @@ def save_param_dict(params: Mapping[str, Any]) -> bytearray:
     return data
 
 
-class _Everything:
-    def __contains__(self, name: object) -> bool:
-        return True
-
-
 def _mapped(file: IO[bytes]) -> memoryview:
-    if not file.read(1):
-        raise RelayError("the file is empty")
+    require(file.read(1), "the file is empty")
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
@@ -168,27 +174,24 @@ def _view(ty: TensorType, raw: memoryview) -> Array:
     return np.require(np.frombuffer(raw, dtypes.to_numpy(ty.dtype)).reshape(ty.concrete_shape), requirements="A")
 
 
-def _read_params(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
-    return {name: array for name, array in _parse_params(_mapped(file)).items() if name in names}
+def _read_params(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
+    return {name: array for name, array in _parse_params(_mapped(file)).items() if is_wanted(name)}
 
 
 def _parse_params(data: memoryview) -> dict[str, Array]:
     def take(size: int) -> memoryview:
         nonlocal data
-        if len(data) < size:
-            raise RelayError("the list of names is cut short")
+        require(size <= len(data), "the list of names is cut short")
         taken, data = data[:size], data[size:]
         return taken
 
     def count() -> int:
         return int(_COUNT.unpack(take(_COUNT.size))[0])
 
-    if data[:8] != _PARAMS_MAGIC:
-        raise RelayError("this does not start like TVM's .params format")
+    require(data[:8] == _PARAMS_MAGIC, "this does not start like TVM's .params format")
     take(16)
     names = [bytes(take(count())).decode(errors="replace") for _ in range(count())]
-    if count() != len(names):
-        raise RelayError(f"the number of tensors is not that of the names, {len(names)}")
+    require(count() == len(names), f"the number of tensors is not that of the names, {len(names)}")
     tensors = {}
     for name in names:
         with _errors_about(name):
@@ -197,12 +200,11 @@ def _parse_params(data: memoryview) -> dict[str, Array]:
     return tensors
 
 
-def _read_safetensors(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
+def _read_safetensors(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
     # To read, the safetensors package copies each tensor and cannot give float8 to NumPy, and the format is this small.
     data = _mapped(file)
     start = 8 + int.from_bytes(data[:8], "little")
-    if len(data) < start:
-        raise RelayError("the safetensors header is cut short, or this is another kind of file")
+    require(start <= len(data), "the safetensors header is cut short, or this is another kind of file")
     tensors = {}
     try:
         for name, entry in json.loads(bytes(data[8:start])).items():
@@ -211,7 +213,7 @@ def _read_safetensors(file: IO[bytes], names: Container[str]) -> dict[str, Array
             first, last = entry["data_offsets"]
             if not 0 <= first <= last <= len(data) - start:
                 raise RelayError(f"the file is cut short: {name} needs {start + last} bytes, and there are {len(data)}")
-            if name in names:
+            if is_wanted(name):
                 if entry["dtype"] not in _SAFETENSORS_DTYPES:
                     raise RelayError(f"{name} has the dtype {entry['dtype']}, which Relay lacks")
                 ty = TensorType(entry["shape"], _SAFETENSORS_DTYPES[entry["dtype"]])
@@ -223,12 +225,12 @@ def _read_safetensors(file: IO[bytes], names: Container[str]) -> dict[str, Array
     return tensors
 
 
-def _read_npz(file: IO[bytes], names: Container[str]) -> dict[str, Array]:
+def _read_npz(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
     tensors = {}
     try:
         with zipfile.ZipFile(file) as archive:
             for entry in archive.infolist():
-                if (name := entry.filename.removesuffix(".npy")) in names:
+                if is_wanted(name := entry.filename.removesuffix(".npy")):
                     with archive.open(entry) as member, _errors_about(name):
                         tensors[name] = _read_npy(member, entry.file_size)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:

@@ -22,7 +22,7 @@ from relay.codegen.plan import Buffer, HostCall, Launch, Plan, bind_type, unflat
 from relay.interp.compilers import RUNNERS
 from relay.interp.regions import Region
 from relay.interp.runner import HostRegionBackend
-from relay.interp.sizes import evaluate_size
+from relay.interp.sizes import estimate, evaluate_size
 from relay.interp.specialization import Input, Nest
 from relay.interp.values import Value, flatten, map_nest
 from relay.ir import dtypes
@@ -69,7 +69,7 @@ class _NativePlan:
         used = {buffer for step in plan.steps for buffer in (*step.reads, *step.writes)}
         self.inputs = [position for position, buffer in enumerate(plan.inputs) if buffer in used]
         made = [each for each in dict.fromkeys(plan.outputs) if each.constant is None and each not in plan.inputs]
-        self.outputs = [each for each in made if each.estimate_bytes() > _SMALL_OUTPUT_BYTES]
+        self.outputs = [each for each in made if estimate(each.nbytes) > _SMALL_OUTPUT_BYTES]
         self.small_outputs = [each for each in made if each not in self.outputs]
         self.ends = [*(plan.inputs[position] for position in self.inputs), *self.outputs]
         self._last: tuple[Arena, list[_Table | HostCall]] | None = None

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Mapping
 
-from relay.cuda.tensors import download_value
 from relay.interp.backend import Backend
 from relay.interp.code import Code
 from relay.interp.machine import Machine
-from relay.interp.values import Closure, Value
+from relay.interp.values import Closure, Value, map_nest, to_host
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
@@ -18,10 +17,10 @@ class _HostBackend(Backend):
 
     def operation(self, call: Call) -> Callable[..., Value]:
         run = super().operation(call)
-        return lambda *args: run(*download_value(args))
+        return lambda *args: run(*map_nest(to_host, args))
 
     def is_true(self, condition: Value) -> bool:
-        return bool(download_value(condition))
+        return bool(to_host(condition))
 
 
 class _RetiringMachine(Machine):

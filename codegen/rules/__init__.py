@@ -4,19 +4,12 @@ A rule takes the type of the result, the inputs as tensors (or tuples of them) a
 type rule. It returns the result in the same form, or None to leave the call to its composite or to the host.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from relay.ir.op import OperatorTable
 
-_RULES = OperatorTable[Callable[..., Any]]("a lowering rule for", __name__)
+RULES = OperatorTable[Callable[..., Any]]("a lowering rule for", __name__)
+rule = RULES.register
 
-
-rule = _RULES.register
-
-
-def rules() -> Mapping[str, Callable[..., Any]]:
-    return _RULES.entries
-
-
-_RULES.load_built_ins()
+RULES.load_built_ins()

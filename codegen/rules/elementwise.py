@@ -47,10 +47,6 @@ def _connective(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
     return compare(cast(lhs, "bool"), symbol, cast(rhs, "bool"))
 
 
-def _is_infinite(value: Scalar) -> Scalar:
-    return compare(_real_function("abs", value), "==", float("inf"))
-
-
 def _division(name: str, result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -> LazyTensor:
     if dtypes.is_float(lhs.dtype) and name.endswith("_divide"):  # The quotient is first rounded to its dtype.
         return pointwise(lambda lhs, rhs: operate(name.removesuffix("_divide"), operate("divide", lhs, rhs)), lhs, rhs)
@@ -72,7 +68,7 @@ for _name, _symbol in _CONNECTIVES.items():
     _register(_name, partial(_connective, _symbol))
 _register("logical_not", lambda value: compare(value, "==", 0))
 _register("isnan", lambda value: compare(value, "!=", value))
-_register("isinf", _is_infinite)
+_register("isinf", lambda value: compare(_real_function("abs", value), "==", float("inf")))
 _register("isfinite", lambda value: compare(_real_function("abs", value), "<", float("inf")))
 _register("nn.relu", lambda value: operate("maximum", value, 0))
 _register("where", lambda condition, x, y: select(cast(condition, "bool"), x, y))

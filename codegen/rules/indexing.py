@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from relay.codegen.indices import Extents, Index, Point, clamp_index, count_points, fixed
+from relay.codegen.indices import Extents, Index, Point, clamp_index, fixed
 from relay.codegen.rules import rule
 from relay.codegen.scalars import TRUE, Literal, Scalar, cast, compare, every, get_wide_dtype, operate, select
 from relay.codegen.schedule import get_schedule
 from relay.codegen.tensors import Cost, LazyTensor, Map, Reader, Repeat, Sweep, Use, Write, get_constant, same
-from relay.codegen.views import broadcast, convert, reshape, view
-from relay.interp.sizes import estimate
+from relay.codegen.views import broadcast, convert, estimate_repeat, reshape, view
 from relay.ir import dtypes
 from relay.ir.ops.indexing import take_axes
 from relay.ir.types import TensorType
@@ -51,7 +50,7 @@ def _gathered(
         return value if is_safe else read.checked(every(*checks), value)
 
     uses = [
-        Use(data, Repeat.SOMETIMES if count_points(shape) > estimate(data.size) else Repeat.ONCE),
+        Use(data, estimate_repeat(data, shape)),
         Use(indices, carry=same) if is_lookup else Use(indices, Repeat.SOMETIMES, copies=len(axes)),
     ]
     return Map(

@@ -23,14 +23,13 @@ def _reduce(
     data = convert(data, "bool") if name in ("all", "any") else data
     window = permute(data.shape, axes)
     schedule = get_schedule()
+    dtype = schedule.choose_accumulator(data, axes, math.prod(window)) if name == "sum" else get_wide_dtype(data.dtype)
     reduction = Reduction(
         _OPERATORS[name],
         lambda read, point, tap: read(data, replace_axes(point, axes, tap)),
         window=window,
         shape=collapse_axes(data.shape, axes),
-        dtype=schedule.choose_accumulator(data, axes, math.prod(window))
-        if name == "sum"
-        else get_wide_dtype(data.dtype),
+        dtype=dtype,
         uses=[Use(data)],
         order=data.order,
         is_strided=data.is_strided(axes),
@@ -54,12 +53,13 @@ def _search(
     position_dtype = get_index_dtype(math.prod(window))
 
     def row(fold: Fold, point: Point) -> Element:
-        best = fold(
-            operator, get_wide_dtype(data.dtype), lambda read, tap: widen(read(data, replace_axes(point, axes, tap)))
-        )
+        def element(read: Reader, tap: Point) -> Scalar:
+            return widen(read(data, replace_axes(point, axes, tap)))
+
+        best = fold(operator, get_wide_dtype(data.dtype), element)
 
         def candidate(read: Reader, tap: Point) -> Scalar:
-            value = widen(read(data, replace_axes(point, axes, tap)))
+            value = element(read, tap)
             loses = every(compare(value, "!=", best), compare(value, "==", value))  # NaN wins.
             return select(
                 loses, get_identity(preference, position_dtype), ravel(tap, window).as_element(position_dtype)

@@ -99,11 +99,8 @@ def generate_attention_kernel(
         scores = []
         for lane in range(lanes):
             n = make_counter("n", padded_length // lanes) * lanes + lane
-            point, total = (
-                (make_counter("batch", batches), make_counter("m", rows), n),
-                refer_to(f"sums[{lane}]", "float32"),
-            )
-            score = weights.score(Reader().when(n < length), point, total)
+            point = make_counter("batch", batches), make_counter("m", rows), n
+            score = weights.score(Reader().when(n < length), point, refer_to(f"sums[{lane}]", "float32"))
             scores.append(select(n < length, score, literal(-math.inf, "float32")))
         code.line(f"return {code.pack(scores)};")
     with code.block(f"const auto finish = [&]({kind} m, {kind} n, Pack<float, {width}> sums)", "};"):

@@ -11,7 +11,7 @@ from support import CORPUS, ROOT, needs_corpus
 from varying_programs import DECODER
 
 from relay.cli.main import main
-from relay.codegen.rules import rules
+from relay.codegen.rules import RULES
 
 LAYER = """def @main(%x: Tensor[(64, 64), float32], %w: Tensor[(64, 64), float32]) {
   %0 = nn.relu(%x);
@@ -74,7 +74,7 @@ def test_lower_shows_occupancy_and_bytes_moved(command):
 
 
 def test_lower_names_what_it_cannot_compile(command, monkeypatch):
-    monkeypatch.delitem(rules(), "abs")
+    monkeypatch.delitem(RULES.entries, "abs")
     text = 'def @main(%x: Tensor[(2), int32]) { (-argwhere(abs(-%x)), dyn.zeros(%x, dtype="int8")) }'
     lines = command("lower", text)[1]
     assert {line.split()[3] for line in lines if line.startswith("on the host")} == {"abs", "argwhere"}

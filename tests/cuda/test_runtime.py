@@ -13,7 +13,7 @@ from support import assert_close, run
 
 import relay
 from relay.codegen.plan import Launch
-from relay.codegen.rules import rules
+from relay.codegen.rules import RULES
 from relay.cuda import backend, loaded_plan
 from relay.cuda.tensors import DeviceTensor
 
@@ -182,7 +182,7 @@ def test_a_host_fallback_is_announced_once(target, caplog):
 
 
 def test_a_host_call_runs_between_the_launches_of_one_plan(target, plans, monkeypatch):
-    monkeypatch.delitem(rules(), "cos")
+    monkeypatch.delitem(RULES.entries, "cos")
     x = floats(7)
     assert_close(
         run("def @main(%x: Tensor[(7), float32]) { exp(cos(%x + 1f)) }", x, target=target), np.exp(np.cos(x + 1))

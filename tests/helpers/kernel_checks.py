@@ -10,11 +10,11 @@ from relay.cuda.chips import DEFAULT_ARCH, get_typical_chip
 from relay.cuda.loaded_plan import CudaPlan
 from relay.cuda.memory import MemoryPool
 from relay.cuda.schedule import CudaSchedule
-from relay.cuda.tensors import DeviceTensor, Role, download_value
+from relay.cuda.tensors import DeviceTensor, Role
 from relay.interp.code import APPLY, PendingStep
 from relay.interp.regions import Region
 from relay.interp.specialization import Input
-from relay.interp.values import flatten
+from relay.interp.values import flatten, to_host
 from relay.ir import dtypes
 from relay.ir.nodes import Constant
 from relay.ir.traversal import post_order
@@ -66,7 +66,7 @@ def plan_of(body, *, weights=(), tf32=False, arch=DEFAULT_ARCH, **inputs):
 def execute(plan, device, inputs, weights):
     """The results of a plan, for which the inputs at the positions `weights` are fixed."""
     args = [DeviceTensor.from_host(device, x, Role.WEIGHT) if at in weights else x for at, x in enumerate(inputs)]
-    return [download_value(result) for result in flatten(CudaPlan(plan, MemoryPool(device), None).bind(args, ())(args))]
+    return [to_host(result) for result in flatten(CudaPlan(plan, MemoryPool(device), None).bind(args, ())(args))]
 
 
 def run_with_weights(module, target, inputs):
