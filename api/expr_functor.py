@@ -49,7 +49,7 @@ class ExprFunctor:
         if expr in self.memo_map:
             return self.memo_map[expr]
         method = getattr(self, _METHODS[type(expr)])
-        if expr.children and _stack_is_deep():
+        if expr.children and _is_stack_deep():
             with ThreadPoolExecutor(1) as fresh_stack:
                 result = fresh_stack.submit(copy_context().run, method, expr).result()
         else:
@@ -76,7 +76,7 @@ class ExprVisitor(ExprFunctor):
     """By default, visits the parts of each node."""
 
     def visit_default(self, expr: Expr) -> Any:
-        for part in _parts(expr):
+        for part in _list_parts(expr):
             self.visit(part)
 
 
@@ -84,17 +84,17 @@ class ExprMutator(ExprFunctor):
     """By default, rebuilds each node from the results of its parts. A node whose parts do not change is kept."""
 
     def visit_default(self, expr: Expr) -> Any:
-        return rebuild_node(expr, {part: self.visit(part) for part in _parts(expr)})
+        return rebuild_node(expr, {part: self.visit(part) for part in _list_parts(expr)})
 
 
-def _parts(expr: Expr) -> Iterable[Expr]:
+def _list_parts(expr: Expr) -> Iterable[Expr]:
     """The children of `expr`, in the order in which they are written."""
     if isinstance(expr, Call):
         return expr.op, *expr.args
     return (expr.var, expr.value, expr.body) if isinstance(expr, Let) else expr.children
 
 
-def _stack_is_deep() -> bool:
+def _is_stack_deep() -> bool:
     try:
         # A raised recursion limit does not make a thread's stack any larger.
         sys._getframe(min(sys.getrecursionlimit() // 2, 1000))

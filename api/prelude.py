@@ -32,7 +32,7 @@ class Prelude:
     def __getattr__(self, name: str) -> Any:
         try:
             if not name.startswith("_") and name != "mod":
-                return self._definition(_ALIASES.get(name, name))
+                return self._find_definition(_ALIASES.get(name, name))
         except RelayError as error:
             raise AttributeError(error.message) from None
         raise AttributeError(name)
@@ -47,7 +47,7 @@ class Prelude:
 
     def get_var(self, canonical: str, dtype: str) -> Any:
         """A tensor-array function, a constructor such as "tensor2", or the type "tensor_t"."""
-        return self._definition(self.get_name(canonical, dtype))
+        return self._find_definition(self.get_name(canonical, dtype))
 
     def get_global_var(self, canonical: str, dtype: str) -> GlobalVar:
         return self.get_var(canonical, dtype)
@@ -78,7 +78,7 @@ class Prelude:
                 return constructor
         raise RelayError(f"a static tensor has no constructor {name}")
 
-    def _definition(self, name: str) -> GlobalVar | Constructor | GlobalTypeVar:
+    def _find_definition(self, name: str) -> GlobalVar | Constructor | GlobalTypeVar:
         library = prelude.load_library_for(name)
         if name in library:
             return self.mod.get_global_var(name)

@@ -21,7 +21,7 @@ class _Block:
     def require_open(self) -> None:
         require(self.result is None and self.open_if is None, "this scope already has its result")
 
-    def expression(self) -> Expr:
+    def finish(self) -> Expr:
         require(self.open_if is None, "if_scope must be followed by else_scope")
         return with_lets(self.bindings, require_value(self.result, "a scope must be given its result with ret()"))
 
@@ -48,7 +48,7 @@ class ScopeBuilder:
         outer.require_open()
         with self._branch() as branch:
             yield
-        outer.open_if = cond, branch.expression()
+        outer.open_if = cond, branch.finish()
 
     @contextmanager
     def else_scope(self) -> Iterator[None]:
@@ -56,7 +56,7 @@ class ScopeBuilder:
         cond, first = require_value(outer.open_if, "else_scope must follow if_scope")
         with self._branch() as branch:
             yield
-        outer.result, outer.open_if = If(cond, first, branch.expression()), None
+        outer.result, outer.open_if = If(cond, first, branch.finish()), None
 
     @contextmanager
     def _branch(self) -> Iterator[_Block]:
@@ -68,12 +68,10 @@ class ScopeBuilder:
 
     def type_of(self, expr: Expr) -> Type | None:
         """A variable's annotation, or a hole that inference fills with the type of `expr`."""
-        return (
-            expr.type_annotation
-            if isinstance(expr, Var)
-            else self.let(("unify", IncompleteType()), expr).type_annotation
-        )
+        if isinstance(expr, Var):
+            return expr.type_annotation
+        return self.let(("unify", IncompleteType()), expr).type_annotation
 
     def get(self) -> Expr:
         require(len(self._blocks) == 1, "get() cannot be called within if_scope or else_scope")
-        return self._blocks[0].expression()
+        return self._blocks[0].finish()

@@ -45,7 +45,7 @@ class TypeVisitor(TypeFunctor):
     """By default, visits the parts of each type."""
 
     def visit_default(self, typ: Type | TypeData) -> Any:
-        for part in _parts(typ):
+        for part in _list_parts(typ):
             self.visit(part)
 
 
@@ -53,7 +53,7 @@ class TypeMutator(TypeFunctor):
     """By default, rebuilds each type from the results of its parts."""
 
     def visit_default(self, typ: Type | TypeData) -> Any:
-        parts = [self.visit(part) for part in _parts(typ)]
+        parts = [self.visit(part) for part in _list_parts(typ)]
         match typ:
             case TypeData():
                 return TypeData(parts[0], parts[1:], typ.constructors)
@@ -64,7 +64,7 @@ class TypeMutator(TypeFunctor):
         return typ.with_parts(tuple(parts))
 
 
-def _parts(typ: Type | TypeData) -> tuple[Type, ...]:
+def _list_parts(typ: Type | TypeData) -> tuple[Type, ...]:
     if isinstance(typ, TypeData):
         return typ.header, *typ.type_vars
     if isinstance(typ, TypeCall):

@@ -15,7 +15,7 @@ from relay.c.external import list_external_files
 from relay.c.program import Port, Program
 from relay.c.source import SourcePrinter, print_header
 from relay.c.tools import Tool, find_compiler
-from relay.codegen.cache import cached, sources
+from relay.codegen.cache import build_cached, read_sources
 from relay.ir import dtypes
 from relay.ir.errors import require
 from relay.ir.limits import limits
@@ -123,8 +123,8 @@ class Firmware:
             for name in self._files:
                 (folder / name).unlink()
 
-        return cached(
-            "firmware", (compiler.identify(), *_FLAGS, *self._files.values(), *sources(_HARNESS, "*.*")), build
+        return build_cached(
+            "firmware", (compiler.identify(), *_FLAGS, *self._files.values(), *read_sources(_HARNESS, "*.*")), build
         )
 
     def run(self, inputs: Sequence[Array]) -> Outcome:

@@ -31,7 +31,7 @@ from relay.runtime.inputs import find_named_inputs, read_input_file
 from relay.runtime.probes import Inputs
 from relay.runtime.random_inputs import generate_inputs
 from relay.runtime.targets import TARGETS
-from relay.runtime.tensor_files import list_tensor_names, load_array, map_tensor_file, with_meaning
+from relay.runtime.tensor_files import list_tensor_names, load_array, map_tensor_file, restore_dtype
 
 _ALIKE, _NEARLY_SAME = 0.6, 0.8
 """The share of their characters that two names have in common."""
@@ -207,5 +207,5 @@ def evaluate_literal(text: str, source: str, module: IRModule, if_empty: str) ->
 def _cast_input(array: Any, wanted: Var | OmittedConstant) -> Any:
     ty = wanted.known_type
     if array.dtype.type is np.void and isinstance(ty, TensorType):
-        return with_meaning(array, dtypes.to_numpy(ty.dtype))
+        return restore_dtype(array, dtypes.to_numpy(ty.dtype))
     return array

@@ -9,7 +9,7 @@ from relay.cli.programs import make_read_options
 from relay.grammar.parser import decode
 from relay.ir.support.files import read_bytes, write_text
 from relay.runtime.formats import READERS, Model
-from relay.runtime.writers import save_program, with_weights
+from relay.runtime.writers import embed_weights, save_program
 
 
 def require_program_output(options: argparse.Namespace, suffixes: Collection[str] = PROGRAM_SUFFIXES) -> None:
@@ -32,5 +32,5 @@ def write_program(options: argparse.Namespace, model: Model) -> None:
     path = Path(options.output)
     if not has_directives(old := decode(read_bytes(path), str(path))):
         return save_program(path, model, in_place=True)
-    new = with_weights(model.split_state()).astext()
+    new = embed_weights(model.split_state()).astext()
     write_text(path, move_directives(old, new, path, make_read_options(options)), in_place=True)

@@ -5,10 +5,10 @@ Names of operators play no part. What lies between the two products is judged by
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from relay.codegen.fusion import MAX_EPILOGUE, find_readers
+from relay.codegen.fusion import MAX_EPILOGUE, Readers, find_readers
 from relay.codegen.indices import Point, make_counter, ravel, unravel
 from relay.codegen.scalars import Scalar, cast, refer_to
 from relay.codegen.tensors import LazyTensor, Map, Product, Reader, Repeat, Rows, Use, find_loads
@@ -35,17 +35,17 @@ def fuse_attention(tensors: Sequence[LazyTensor]) -> None:
     """Gives each product of weights and values an `Attended` for its left operand. `tensors` are in order."""
     readers = find_readers(tensors)
     for mixing in tensors:
-        if isinstance(mixing, Product) and (weights := _attended(mixing, readers)):
-            mixing.uses = [Use(weights), Use(_uncopied(mixing.inputs[1]))]
+        if isinstance(mixing, Product) and (weights := _match_attention(mixing, readers)):
+            mixing.uses = [Use(weights), Use(_undo_copy(mixing.inputs[1]))]
 
 
-def _uncopied(matrices: LazyTensor) -> LazyTensor:
+def _undo_copy(matrices: LazyTensor) -> LazyTensor:
     """An operand as it was before it was rearranged for a plain product."""
     return matrices.inputs[0] if isinstance(matrices, Map) and matrices.operator == "copy" else matrices
 
 
-def _attended(mixing: Product, readers: Mapping[LazyTensor, list[LazyTensor]]) -> Attended | None:
-    weights, values = _uncopied(mixing.inputs[0]), mixing.inputs[1]
+def _match_attention(mixing: Product, readers: Readers) -> Attended | None:
+    weights, values = _undo_copy(mixing.inputs[0]), mixing.inputs[1]
     views: list[LazyTensor] = [weights]
     while isinstance(last := views[-1], Map) and last.is_view and last.uses:
         views += last.inputs
@@ -63,7 +63,7 @@ def _attended(mixing: Product, readers: Mapping[LazyTensor, list[LazyTensor]]) -
     if Reader()(weights, point) is not cast(Reader()(softmax, in_softmax(point)), values.dtype):
         return None
     (scores,) = softmax.inputs
-    for scoring, between in _private_products(softmax, readers):
+    for scoring, between in _find_private_products(softmax, readers):
         queries, keys = scoring.inputs[:2]
         if (
             {softmax.dtype, scoring.dtype, mixing.dtype} == {"float32"}
@@ -88,9 +88,7 @@ def _attended(mixing: Product, readers: Mapping[LazyTensor, list[LazyTensor]]) -
     return Attended(shape=shape, dtype=values.dtype, uses=uses, score=score, replaces=[scoring, *between, *views[::-1]])
 
 
-def _private_products(
-    softmax: Rows, readers: Mapping[LazyTensor, list[LazyTensor]]
-) -> list[tuple[Product, list[LazyTensor]]]:
+def _find_private_products(softmax: Rows, readers: Readers) -> list[tuple[Product, list[LazyTensor]]]:
     """Each product that nothing needs but `softmax`, with the maps that lead from one to the other."""
 
     def sources(tensor: LazyTensor) -> list[LazyTensor]:

@@ -35,20 +35,20 @@ def get_range(dtype: str) -> Bounds:
     return Bounds(0, 1) if dtype == "bool" else Bounds(*dtypes.integer_range(dtype))
 
 
-def _span(*numbers: int) -> Bounds:
+def _enclose(*numbers: int) -> Bounds:
     return Bounds(min(numbers), max(numbers))
 
 
-def _at_corners(function: Callable[..., int]) -> Callable[..., Bounds]:
+def _bound_at_corners(function: Callable[..., int]) -> Callable[..., Bounds]:
     """For a function that is monotonic in each argument."""
-    return lambda *args: _span(*(function(*corner) for corner in product(*args)))
+    return lambda *args: _enclose(*(function(*corner) for corner in product(*args)))
 
 
-def _shift(function: Callable[[int, int], int]) -> Callable[[Bounds, Bounds], Bounds | None]:
-    return lambda value, bits: _at_corners(function)(value, bits) if bits.is_within(Bounds(0, 63)) else None
+def _bound_shift(function: Callable[[int, int], int]) -> Callable[[Bounds, Bounds], Bounds | None]:
+    return lambda value, bits: _bound_at_corners(function)(value, bits) if bits.is_within(Bounds(0, 63)) else None
 
 
-def _requantize(value: Bounds, multiplier: Bounds, shift: Bounds) -> Bounds | None:
+def _bound_requantize(value: Bounds, multiplier: Bounds, shift: Bounds) -> Bounds | None:
     if value.magnitude << max(shift.high, 0) >= 2**31:
         return None
     reach = (value.magnitude * multiplier.magnitude >> (31 - shift.high)) + 2
@@ -56,22 +56,22 @@ def _requantize(value: Bounds, multiplier: Bounds, shift: Bounds) -> Bounds | No
 
 
 _RULES: dict[str, Callable[..., Bounds | None]] = {
-    "add": _at_corners(operator.add),
-    "subtract": _at_corners(operator.sub),
-    "multiply": _at_corners(operator.mul),
-    "multiply_add": _at_corners(lambda lhs, rhs, total: lhs * rhs + total),
-    "negative": _at_corners(operator.neg),
-    "maximum": _at_corners(max),
-    "minimum": _at_corners(min),
-    "left_shift": _shift(operator.lshift),
-    "right_shift": _shift(operator.rshift),
+    "add": _bound_at_corners(operator.add),
+    "subtract": _bound_at_corners(operator.sub),
+    "multiply": _bound_at_corners(operator.mul),
+    "multiply_add": _bound_at_corners(lambda lhs, rhs, total: lhs * rhs + total),
+    "negative": _bound_at_corners(operator.neg),
+    "maximum": _bound_at_corners(max),
+    "minimum": _bound_at_corners(min),
+    "left_shift": _bound_shift(operator.lshift),
+    "right_shift": _bound_shift(operator.rshift),
     "abs": lambda value: Bounds(0, value.magnitude),
     "sign": lambda value: Bounds(-1, 1),
     "bitwise_and": lambda *args: next((Bounds(0, each.high) for each in args[::-1] if each.low >= 0), None),
     "bitwise_xor": lambda a, b: Bounds(0, 2 ** max(a.high, b.high).bit_length() - 1) if min(*a, *b) >= 0 else None,
-    "divide": lambda lhs, rhs: _span(0, *lhs) if rhs.low > 0 else None,
-    "select": lambda _, chosen, otherwise: _span(*chosen, *otherwise),
-    "requantize": _requantize,
+    "divide": lambda lhs, rhs: _enclose(0, *lhs) if rhs.low > 0 else None,
+    "select": lambda _, chosen, otherwise: _enclose(*chosen, *otherwise),
+    "requantize": _bound_requantize,
     **dict.fromkeys(("cast", "element", "check", "position"), lambda *args: args[-1]),
 }
 
@@ -100,7 +100,7 @@ class BoundsAnalysis:
         if dtypes.is_float(value.dtype):
             return None
         if isinstance(value, Literal):
-            return _span(int(value.value))
+            return _enclose(int(value.value))
         if isinstance(value, Index):
             return Bounds(lower_bound(value.low), upper_bound(value.high))
         if value.opcode in ("counter", "quotient", "remainder"):
@@ -109,7 +109,7 @@ class BoundsAnalysis:
             if not (value.detail.fixed and value.detail.size <= _LARGEST_READ):
                 return get_range(value.dtype)
             contents = evaluate_tensor(value.detail)
-            return _span(int(contents.min()), int(contents.max()), *[0] * (value.args[1] is not TRUE))
+            return _enclose(int(contents.min()), int(contents.max()), *[0] * (value.args[1] is not TRUE))
         if value.opcode not in _RULES or any(dtypes.is_float(arg.dtype) for arg in value.args):
             return None
         return _RULES[value.opcode](*map(self.find, value.args))

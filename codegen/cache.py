@@ -15,12 +15,12 @@ _DEFAULT_MEGABYTES = "256"
 
 
 @cache
-def sources(folder: Path, *patterns: str) -> tuple[str, ...]:
+def read_sources(folder: Path, *patterns: str) -> tuple[str, ...]:
     """The text of files that ship with the package, as part of a key."""
     return tuple(path.read_text(encoding="utf-8-sig") for pattern in patterns for path in sorted(folder.glob(pattern)))
 
 
-def cached(kind: str, key: Iterable[str], build: Callable[[Path], object]) -> Path:
+def build_cached(kind: str, key: Iterable[str], build: Callable[[Path], object]) -> Path:
     """A folder with the files that `build` makes for `key`, which is all that it depends on. Open them at once."""
     root = Path(os.environ.get("RELAY_CACHE_DIR") or user_cache_path("relay-ir")).absolute() / kind
     megabytes = os.environ.get("RELAY_CACHE_MB") or _DEFAULT_MEGABYTES

@@ -8,7 +8,7 @@ import numpy as np
 
 from relay.codegen.evaluation import evaluate_tensor, is_computable
 from relay.codegen.fusion import find_readers
-from relay.codegen.indices import Index, Point, fixed, make_point, unravel
+from relay.codegen.indices import Index, Point, make_index, make_point, unravel
 from relay.codegen.scalars import TRUE, Scalar, cast, get_wide_dtype, operate, select
 from relay.codegen.schedule import Contraction, Factor, Placement, Reduction, get_schedule
 from relay.codegen.tensors import Cost, LazyTensor, Map, Product, Reader, Repeat, Use, get_constant
@@ -90,13 +90,12 @@ def _find_bytes(contraction: Contraction, factor: Factor) -> Operand | None:
         return Operand(factor.arrange(narrow), fill(values.flat[0], (), narrow.dtype) if values.flat[0] else None)
     if zero.size == 1:
         return Operand(factor.arrange(narrow), reshape(convert(zero, narrow.dtype), ()))
-    zeros = gather_matrices(
-        contraction, factor, Operand(factor.arrange(broadcast(convert(zero, narrow.dtype), narrow.shape)))
-    )
+    spread = broadcast(convert(zero, narrow.dtype), narrow.shape)
+    zeros = gather_matrices(contraction, factor, Operand(factor.arrange(spread)))
     point = make_point(zeros.shape)
-    if Reader()(zeros, point) is not Reader()(zeros, (*point[:2], fixed(0))):
+    if Reader()(zeros, point) is not Reader()(zeros, (*point[:2], make_index(0))):
         return None
-    return Operand(factor.arrange(narrow), view(zeros, zeros.shape[:2], lambda point: (*point, fixed(0))))
+    return Operand(factor.arrange(narrow), view(zeros, zeros.shape[:2], lambda point: (*point, make_index(0))))
 
 
 def _fits(zero: LazyTensor, dtype: str) -> bool:
@@ -209,7 +208,7 @@ def _fold_scale(scaled: Map, product: Product, scale: LazyTensor) -> None:
 
     def element(read: Reader, point: Point) -> Scalar:
         channel = point[0] * weights.shape[1] + point[1]
-        return operate("multiply", read(weights, point), read(scale, (channel, *[fixed(0)] * (scale.rank - 1))))
+        return operate("multiply", read(weights, point), read(scale, (channel, *[make_index(0)] * (scale.rank - 1))))
 
     uses = [Use(weights), Use(scale, Repeat.SOMETIMES)]
     folded = Map(shape=weights.shape, dtype="float32", uses=uses, element=element, stored=True, call=scaled.call)

@@ -13,7 +13,7 @@ import numpy as np
 from relay.codegen.indices import Index, Point, make_point, replace_axes
 from relay.codegen.plan import unflatten
 from relay.codegen.scalars import TRUE, Literal, Scalar
-from relay.codegen.tensors import Element, Given, Host, LazyTensor, Load, Map, Reader, Rows, inverse, permute
+from relay.codegen.tensors import Element, Given, Host, LazyTensor, Load, Map, Reader, Rows, invert_order, permute
 from relay.interp.kernel import convert_array
 from relay.interp.operation import Operation
 from relay.interp.values import flatten
@@ -93,12 +93,11 @@ def _compute_tensor(tensor: LazyTensor) -> Any:
         chunk = result[(slice(None),) * axis + (slice(start, start + step),)] if shape else result
         point, taps = make_point(chunk.shape), make_point(window, "tap")
         counters = spread_counters((*point, *taps))
-        point = permute(
-            replace_axes(point, [axis], [each + start for each in point[axis : axis + 1]]), inverse(tensor.order)
-        )
+        moved = replace_axes(point, [axis], [each + start for each in point[axis : axis + 1]])
+        point = permute(moved, invert_order(tensor.order))
         values = _evaluate_element(tensor, point, taps, counters)
         chunk[...] = values.reshape(values.shape[: values.ndim - len(window)])
-    return result.transpose(inverse(tensor.order))
+    return result.transpose(invert_order(tensor.order))
 
 
 def _evaluate_element(tensor: LazyTensor, point: Point, taps: Point, counters: dict[Scalar, Array]) -> Array:
@@ -119,13 +118,12 @@ def _evaluate_element(tensor: LazyTensor, point: Point, taps: Point, counters: d
 
 def spread_counters(point: Point, steps: Mapping[Index, int] | None = None) -> dict[Scalar, Array]:
     """All the values of each counter in `point`, or each so many of them."""
-    return {
-        counter: np.arange(0, int(index.high) + 1, (steps or {}).get(index, 1)).reshape(
-            -1, *[1] * (len(point) - 1 - axis)
-        )[(None,) * axis]
-        for axis, index in enumerate(point)
-        for counter in index.args
-    }
+    counters = {}
+    for axis, index in enumerate(point):
+        for counter in index.args:
+            values = np.arange(0, int(index.high) + 1, (steps or {}).get(index, 1))
+            counters[counter] = values.reshape([-1 if each == axis else 1 for each in range(len(point))])
+    return counters
 
 
 def evaluate_scalar(root: Scalar, counters: Counters) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from relay.codegen.indices import Point, make_point
 from relay.codegen.scalars import Scalar
@@ -16,6 +16,8 @@ from relay.ir.traversal import reachable
 MAX_READS = 448
 """Of tensors, in the code for one element. It bounds the time to compile a kernel and the number of its parameters."""
 MAX_EPILOGUE = 60
+
+Readers: TypeAlias = Mapping[LazyTensor, list[LazyTensor]]
 
 
 class Group(NamedTuple):
@@ -71,11 +73,11 @@ def fuse(tensors: Sequence[LazyTensor], *, saves_memory: bool = False) -> list[G
     kept = {tensor for tensor in tensors if tensor.stored}
     for tensor in tensors:
         if isinstance(tensor, Product | Rows):
-            group = Group(tensor, _epilogue(tensor, readers, positions, groups, kept, saves_memory))
+            group = Group(tensor, _find_epilogue(tensor, readers, positions, groups, kept, saves_memory))
             for member in (tensor, *group.epilogue):
                 groups[member] = group
                 member.stored = member is group.result
-    _inline(tensors, groups, readers)
+    _inline_maps(tensors, groups, readers)
     return [groups.get(tensor, Group(tensor)) for tensor in tensors if tensor.stored]
 
 
@@ -84,7 +86,7 @@ def list_tensors(roots: Sequence[LazyTensor]) -> list[LazyTensor]:
     return reachable(roots, lambda tensor: tensor.inputs)
 
 
-def find_readers(tensors: Sequence[LazyTensor]) -> Mapping[LazyTensor, list[LazyTensor]]:
+def find_readers(tensors: Sequence[LazyTensor]) -> Readers:
     readers = defaultdict(list)
     for tensor in tensors:
         for source in dict.fromkeys(tensor.inputs):
@@ -92,9 +94,9 @@ def find_readers(tensors: Sequence[LazyTensor]) -> Mapping[LazyTensor, list[Lazy
     return readers
 
 
-def _epilogue(
+def _find_epilogue(
     first: LazyTensor,
-    readers: Mapping[LazyTensor, list[LazyTensor]],
+    readers: Readers,
     positions: Mapping[LazyTensor, int],
     taken: Mapping[LazyTensor, Group],
     kept: set[LazyTensor],
@@ -118,9 +120,8 @@ def _epilogue(
         points[last] = point
         members.append(last)
         # A view or a widening cast at the end is better left to its readers, so that stores stay contiguous and small.
-        widens = saves_memory and dtypes.bits(last.dtype) > dtypes.bits(
-            (members[length - 1] if length else first).dtype
-        )
+        end = members[length - 1] if length else first
+        widens = saves_memory and dtypes.bits(last.dtype) > dtypes.bits(end.dtype)
         if not waiting and (last in kept or ((last.cost > Cost.FREE or _narrows(last)) and not widens)):
             length = len(members)
     return members[:length]
@@ -130,9 +131,7 @@ def _narrows(tensor: Map) -> bool:
     return dtypes.bits(tensor.dtype) < dtypes.bits(tensor.inputs[0].dtype)
 
 
-def _inline(
-    tensors: Sequence[LazyTensor], groups: Mapping[LazyTensor, Group], readers: Mapping[LazyTensor, list[LazyTensor]]
-) -> None:
+def _inline_maps(tensors: Sequence[LazyTensor], groups: Mapping[LazyTensor, Group], readers: Readers) -> None:
     paths: dict[LazyTensor, set[_Path]] = defaultdict(set)
     reads: Counter[LazyTensor] = Counter()
     turns: dict[object, int] = {}
@@ -143,7 +142,8 @@ def _inline(
             for path in arriving:
                 added[path.kernel] += path.copies * sum(use.copies for use in tensor.uses)
             too_long = any(count and reads[kernel] + count > MAX_READS for kernel, count in added.items())
-            tensor.stored = too_long or not _is_worth_inlining(tensor, _cost(tensor, groups, readers), arriving)
+            cost = _estimate_cost(tensor, groups, readers)
+            tensor.stored = too_long or not _is_worth_inlining(tensor, cost, arriving)
             if not tensor.stored:
                 reads.update(added)
         if tensor in groups or tensor.stored:
@@ -152,7 +152,7 @@ def _inline(
             paths[source].update(path.through(tensor, position, turns) for path in arriving)
 
 
-def _cost(tensor: Map, groups: Mapping[LazyTensor, Group], readers: Mapping[LazyTensor, list[LazyTensor]]) -> Cost:
+def _estimate_cost(tensor: Map, groups: Mapping[LazyTensor, Group], readers: Readers) -> Cost:
     """A narrowing cast stands for the maps that only it needs, so that if one must be stored, the narrow one is."""
     if tensor.operator != "cast" or not _narrows(tensor):
         return tensor.cost

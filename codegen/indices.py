@@ -79,7 +79,7 @@ class Index(Scalar):
 
     def __divmod__(self, divisor: int) -> tuple[Index, Index]:
         if surely(self.low >= 0) and surely(self.high < divisor):
-            return fixed(0), self
+            return make_index(0), self
         whole, rest = _split(self, divisor)
         if surely(rest.high < divisor):
             return whole, rest
@@ -190,14 +190,14 @@ def _rejoin(index: Index) -> Index:
     return index
 
 
-def fixed(position: int) -> Index:
+def make_index(position: int) -> Index:
     return _intern_sum((), position)
 
 
 def make_counter(name: str, size: int) -> Index:
     """A variable that the kernel keeps from 0 up to `size`."""
     counter = Scalar("counter", (), get_index_dtype(size), Term(size - 1, name=name))
-    return fixed(0) if surely(size <= 1) else _make_sum({counter: 1})
+    return make_index(0) if surely(size <= 1) else _make_sum({counter: 1})
 
 
 def make_point(shape: Iterable[int], name: str = "i") -> Point:
@@ -208,12 +208,12 @@ def make_point(shape: Iterable[int], name: str = "i") -> Point:
 def clamp_index(value: Scalar, size: int) -> Index:
     """The index from 0 up to `size` that is nearest to an integer."""
     if surely(size <= 1):
-        return fixed(0)
+        return make_index(0)
     if isinstance(value, Literal):
-        return fixed(min(max(value.value, 0), size - 1))
+        return make_index(min(max(value.value, 0), size - 1))
     if value.dtype not in ("int32", "int64", "uint64") or get_index_dtype(size) == "int64":
         value = cast(value, "int64")
-    nearest = operate("minimum", operate("maximum", value, 0), fixed(size - 1).as_element(value.dtype))
+    nearest = operate("minimum", operate("maximum", value, 0), make_index(size - 1).as_element(value.dtype))
     return _make_sum({Scalar("position", (nearest,), get_index_dtype(size), Term(size - 1)): 1})
 
 
@@ -223,7 +223,7 @@ def select_terms(index: Index, is_wanted: Callable[[Scalar], bool]) -> Index:
 
 
 def ravel(point: Sequence[Index], shape: Sequence[int]) -> Index:
-    offset = fixed(0)
+    offset = make_index(0)
     for index, size in zip(point, shape, strict=True):
         offset = offset * size + index
     return offset
@@ -232,7 +232,7 @@ def ravel(point: Sequence[Index], shape: Sequence[int]) -> Index:
 def unravel(offset: Index, shape: Sequence[int]) -> Point:
     """The point at `offset` in row-major order. Its first index is in range only if `offset` is."""
     if 0 in shape:
-        return tuple(fixed(0) for _ in shape)
+        return tuple(make_index(0) for _ in shape)
     point = []
     for size in reversed(shape[1:]):
         offset, index = divmod(offset, size)

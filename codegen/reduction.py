@@ -2,7 +2,7 @@
 
 import math
 
-from relay.codegen.indices import Point, fixed, unravel
+from relay.codegen.indices import Point, make_index, unravel
 from relay.codegen.scalars import Scalar, cast, combine, get_identity
 from relay.codegen.schedule import Reduction
 from relay.codegen.tensors import Cost, Element, Fold, Map, Reader, Rows
@@ -14,7 +14,7 @@ def unroll_reduction(reduction: Reduction) -> Map:
     count = math.prod(window)
 
     def element(read: Reader, point: Point) -> Scalar:
-        terms = [cast(term(read, point, unravel(fixed(tap), window)), dtype) for tap in range(count)]
+        terms = [cast(term(read, point, unravel(make_index(tap), window)), dtype) for tap in range(count)]
         return combine(operator, terms or [get_identity(operator, dtype)])
 
     copied = [use._replace(copies=use.copies * count) for use in uses]

@@ -108,9 +108,9 @@ def get_identity(operator: str, dtype: str) -> Literal:
     """What a fold by `operator` starts from."""
     if operator in ("add", "multiply"):
         return literal(operator == "multiply", dtype)
-    extremes = (
-        (-math.inf, math.inf) if dtypes.is_float(dtype) else (0, 1) if dtype == "bool" else dtypes.integer_range(dtype)
-    )
+    if dtypes.is_float(dtype):
+        return literal(math.inf if operator == "minimum" else -math.inf, dtype)
+    extremes = (0, 1) if dtype == "bool" else dtypes.integer_range(dtype)
     return literal(extremes[operator == "minimum"], dtype)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
-from relay.codegen.indices import Extents, Index, Point, fixed, measure_run, ravel, unravel
+from relay.codegen.indices import Extents, Index, Point, make_index, measure_run, ravel, unravel
 from relay.codegen.plan import Buffer
 from relay.codegen.scalars import FALSE, TRUE, Scalar, every, literal, negate, select
 from relay.interp.sizes import estimate, is_fixed, surely
@@ -57,7 +57,7 @@ def permute(items: Sequence[Item], order: Iterable[int]) -> tuple[Item, ...]:
     return tuple(items[axis] for axis in order)
 
 
-def inverse(order: Sequence[int]) -> tuple[int, ...]:
+def invert_order(order: Sequence[int]) -> tuple[int, ...]:
     return tuple(sorted(range(len(order)), key=order.__getitem__))
 
 
@@ -119,7 +119,7 @@ class LazyTensor:
         return ravel(permute(point, self.order), permute(self.shape, self.order))
 
     def point_at(self, offset: Index) -> Point:
-        return permute(unravel(offset, permute(self.shape, self.order)), inverse(self.order))
+        return permute(unravel(offset, permute(self.shape, self.order)), invert_order(self.order))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -246,7 +246,8 @@ class Reader:
             return self.known[tensor]
         if self.guard is FALSE or not tensor.size:
             return literal(0, tensor.dtype)
-        point = tuple(fixed(0) if surely(size <= 1) else index for index, size in zip(point, tensor.shape, strict=True))
+        axes = zip(point, tensor.shape, strict=True)
+        point = tuple(make_index(0) if surely(size <= 1) else index for index, size in axes)
         key = (tensor, point, self.guard)
         if key not in self.memo:
             if isinstance(tensor, Map) and not tensor.stored and (tensor.is_view or not self.views_only):
@@ -264,7 +265,7 @@ class Reader:
         value = self.when(exists)(tensor, point)
         return value if not number and isinstance(value, Load) else select(exists, value, literal(number, tensor.dtype))
 
-    def checked(self, valid: Scalar, value: Scalar, what: str = "index") -> Scalar:
+    def check(self, valid: Scalar, value: Scalar, what: str = "index") -> Scalar:
         """`value`, in a kernel that reports a bad `what` unless `valid` holds. The tensor must say it `can_fault`."""
         faulty = every(self.guard, negate(valid))
         return value if faulty is FALSE else Scalar("check", (faulty, value), value.dtype, what)

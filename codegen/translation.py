@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from relay.codegen.evaluation import evaluate_tensor, is_computable
-from relay.codegen.indices import Point, fixed, ravel
+from relay.codegen.indices import Point, make_index, ravel
 from relay.codegen.plan import Buffer, unflatten
 from relay.codegen.rules import RULES
 from relay.codegen.scalars import Scalar, select
@@ -39,7 +39,7 @@ class Translation(Specializer[LazyTensor]):
             return constant(array)
 
         def element(read: Reader, point: Point) -> Scalar:
-            value, *others = (fixed(size).as_element(dtype) for size in array.flat)
+            value, *others = (make_index(size).as_element(dtype) for size in array.flat)
             for position, other in enumerate(others, 1):
                 value = select(ravel(point, array.shape) < position, value, other)
             return value
@@ -72,9 +72,8 @@ class Translation(Specializer[LazyTensor]):
         if name not in RULES or not all(self._schedule.holds(each.dtype) for each in (*tensors_in(ty), *tensors)):
             return None
         result = RULES[name](ty, *operands, **call.attrs)
-        for tensor in reachable(
-            [] if result is None else flatten(result), lambda each: () if each.call else each.inputs
-        ):
+        results = [] if result is None else flatten(result)
+        for tensor in reachable(results, lambda each: () if each.call else each.inputs):
             if tensor.call is None and (tensor.uses or not isinstance(tensor, Given)):
                 tensor.call = origin
                 tensor.fixed &= not has_sizes

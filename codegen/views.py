@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from relay.codegen.tensors import (
     Reader,
     Repeat,
     Use,
-    inverse,
+    invert_order,
     permute,
     same,
 )
@@ -79,7 +80,7 @@ def pointwise(
     def element(read: Reader, point: Point) -> Scalar:
         args = [read(tensor, point[len(point) - tensor.rank :]) for tensor in inputs]
         result = cast(compute(*args), dtype)
-        return read.checked(valid(*args), result, "divisor") if valid else result
+        return read.check(valid(*args), result, "divisor") if valid else result
 
     orders = (tensor.order for tensor in inputs if is_same_shape(tensor.shape, shape) and not tensor.is_row_major)
     return Map(
@@ -104,7 +105,7 @@ def _broadcast_use(tensor: LazyTensor, shape: Extents) -> Use:
     if tensor.rank == len(shape) and tensor.shape == shape:
         return Use(tensor, carry=same)
     if (1,) * (len(shape) - tensor.rank) + tensor.shape == shape:
-        return Use(tensor, carry=_reshaping(tensor.shape, shape))
+        return Use(tensor, carry=_make_reshape_move(tensor.shape, shape))
     return Use(tensor, Repeat.SOMETIMES)
 
 
@@ -145,7 +146,7 @@ def view(data: LazyTensor, shape: Extents, source: Move, *, carry: Move | None =
     )
 
 
-def _reshaping(old: Extents, new: Extents) -> Move:
+def _make_reshape_move(old: Extents, new: Extents) -> Move:
     return lambda point: unravel(ravel(point, old), new)
 
 
@@ -164,20 +165,16 @@ def reshape(data: LazyTensor, shape: Sequence[int]) -> LazyTensor:
     data = data if is_same_shape(data.shape, shape) else undo_reshape(data)
     if is_same_shape(data.shape, shape):
         return data
-    return view(data, shape, _reshaping(shape, data.shape), carry=_reshaping(data.shape, shape), operator="reshape")
+    source, carry = _make_reshape_move(shape, data.shape), _make_reshape_move(data.shape, shape)
+    return view(data, shape, source, carry=carry, operator="reshape")
 
 
 def transpose(data: LazyTensor, axes: Sequence[int]) -> LazyTensor:
-    shape, back = permute(data.shape, axes), inverse(axes)
+    shape, back = permute(data.shape, axes), invert_order(axes)
     if list(axes) == sorted(axes):
         return data
-    return view(
-        data,
-        shape,
-        lambda point: permute(point, back),
-        carry=lambda point: permute(point, axes),
-        order=permute(back, data.order),
-    )
+    source, carry = partial(permute, order=back), partial(permute, order=axes)
+    return view(data, shape, source, carry=carry, order=permute(back, data.order))
 
 
 def align_vector(vector: LazyTensor, axis: int, rank: int) -> LazyTensor:

@@ -57,9 +57,8 @@ class CudaBackend(RegionBackend):
 
     def describe_input(self, tensor: Value) -> Input:
         is_weight = type(tensor) is DeviceTensor and tensor.role is Role.WEIGHT
-        return Input(
-            TensorType(tensor.shape, dtypes.from_numpy(tensor.dtype)), None, tensor.signature if is_weight else None
-        )
+        ty = TensorType(tensor.shape, dtypes.from_numpy(tensor.dtype))
+        return Input(ty, None, tensor.signature if is_weight else None)
 
     def plan_region(self, region: Region, inputs: tuple[Nest[Input], ...]) -> CudaPlan:
         plan = lower_region(region, inputs, CudaSchedule(self.device.chip, self.tf32))

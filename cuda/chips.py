@@ -34,12 +34,12 @@ class Chip(NamedTuple):
         """How many blocks of a kernel run at once on a multiprocessor. Resources are given out in whole units."""
         warps = -(-threads // 32)
         reserved, unit = (1024, 128) if self.capability >= 80 else (0, 256)
-        warps_in_registers = REGISTERS // 4 // _rounded_up(32 * registers, 256) * 4
-        by_memory = self.shared_bytes // _rounded_up(shared_bytes + reserved, unit)
+        warps_in_registers = REGISTERS // 4 // _round_up(32 * registers, 256) * 4
+        by_memory = self.shared_bytes // _round_up(shared_bytes + reserved, unit)
         return min(self.blocks, min(self.threads // 32, warps_in_registers) // warps, by_memory)
 
 
-def _rounded_up(amount: int, unit: int) -> int:
+def _round_up(amount: int, unit: int) -> int:
     return -(-max(amount, 1) // unit) * unit
 
 

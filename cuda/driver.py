@@ -32,7 +32,7 @@ def _call_driver(function: Any, *arguments: object) -> Any:
     return results[0] if results else None
 
 
-def _find(index: int) -> Any:
+def _find_gpu(index: int) -> Any:
     """The driver's handle of a GPU."""
     advice = "The target cuda-sim runs the same kernels without a GPU"
     try:
@@ -43,7 +43,7 @@ def _find(index: int) -> Any:
     except RelayRuntimeError as error:
         raise RelayRuntimeError(f"the target cuda finds no usable GPU: {error}. {advice}") from None
     version, count = _call_driver(driver.cuDriverGetVersion), _call_driver(driver.cuDeviceGetCount)
-    if version // 1000 < (needed := nvrtc.version()[0]):  # A cubin loads on any driver of its own major version.
+    if version // 1000 < (needed := nvrtc.get_version()[0]):  # A cubin loads on any driver of its own major version.
         found = f"{version // 1000}.{version % 1000 // 10}"
         advice = "; with this one, install relay-ir with its `cuda12` extra" if version // 1000 == 12 else ""
         raise RelayRuntimeError(f"the target cuda needs a driver for CUDA {needed}, not {found}{advice}")
@@ -52,7 +52,7 @@ def _find(index: int) -> Any:
     return _call_driver(driver.cuDeviceGet, index)
 
 
-def _describe(handle: Any) -> Chip:
+def _describe_chip(handle: Any) -> Chip:
     def attribute(name: str) -> int:
         key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return _call_driver(driver.cuDeviceGetAttribute, key, handle)
@@ -69,10 +69,10 @@ class Gpu(CudaDevice):
     stream = 1  # DLPack's name for the default stream.
 
     def __init__(self, index: int) -> None:
-        handle = _find(index)
+        handle = _find_gpu(index)
         self.name = _call_driver(driver.cuDeviceGetName, 256, handle).partition(b"\0")[0].decode()
         self.dlpack_id = (dlpack.CUDA, index)
-        self._chip = _describe(handle)
+        self._chip = _describe_chip(handle)
         self._context = _call_driver(driver.cuDevicePrimaryCtxRetain, handle)
         self._modules: weakref.WeakValueDictionary[Kernel, _Module] = weakref.WeakValueDictionary()
 

@@ -155,9 +155,8 @@ class _Recording:
     def _bind(self, launch: Launch) -> BoundLaunch:
         def point_to(buffer: Buffer, writable: bool = False) -> Pointer:
             address, nbytes = self._addresses.get(buffer, 0), evaluate_size(buffer.nbytes, self._sizes)
-            return Pointer(
-                address, nbytes, writable, writable and buffer is not self._plan.fault, self._in_place.get(buffer)
-            )
+            is_fresh = writable and buffer is not self._plan.fault
+            return Pointer(address, nbytes, writable, is_fresh, self._in_place.get(buffer))
 
         fault = [self._plan.fault] if self._plan.fault and launch.kernel.can_fault else []
         written = (point_to(buffer, writable=True) for buffer in (*launch.writes, *fault))
@@ -190,8 +189,7 @@ class _Recording:
     def _call_host(self, step: HostCall) -> None:
         self._check_fault()
         arrays = map(self._read, step.reads)
-        result = self._loaded.source.fall_back(
-            step.call, *[unflatten(arg.checked_type, arrays) for arg in step.call.args]
-        )
+        args = [unflatten(arg.checked_type, arrays) for arg in step.call.args]
+        result = self._loaded.source.fall_back(step.call, *args)
         for buffer, array in zip(step.writes, flatten(result), strict=True):
             self._receive(buffer, array)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from cuda.bindings import nvrtc
 
-from relay.codegen.cache import cached, sources
+from relay.codegen.cache import build_cached, read_sources
 from relay.cuda.chips import OLDEST_CAPABILITY
 from relay.cuda.device import INCLUDE, Kernel
 from relay.ir.errors import RelayError
@@ -24,17 +24,17 @@ class Cubin(NamedTuple):
 
     @property
     def registers(self) -> int:
-        return self._total(r"Used (\d+) registers")
+        return self._add_matches(r"Used (\d+) registers")
 
     @property
     def shared_bytes(self) -> int:
-        return self._total(r"(\d+) bytes smem")
+        return self._add_matches(r"(\d+) bytes smem")
 
     @property
     def spilled_bytes(self) -> int:
-        return self._total(r"(\d+) bytes spill stores")
+        return self._add_matches(r"(\d+) bytes spill stores")
 
-    def _total(self, pattern: str) -> int:
+    def _add_matches(self, pattern: str) -> int:
         return sum(map(int, re.findall(pattern, self.log)))
 
 
@@ -51,7 +51,7 @@ def _call(function: Any, *arguments: object) -> list[Any]:
 
 
 @cache
-def version() -> tuple[int, ...]:
+def get_version() -> tuple[int, ...]:
     return tuple(_call(nvrtc.nvrtcVersion))
 
 
@@ -84,10 +84,10 @@ def _translate(kernel: Kernel, options: list[str], *products: tuple[Any, Any]) -
         _call(nvrtc.nvrtcDestroyProgram, program)
 
 
-def _options(arch: str) -> list[str]:
+def _list_options(arch: str) -> list[str]:
     check_architecture(arch)
     # From 12.9 NVRTC has a cache of its own, which would leave out the assembler's report.
-    uncached = ["--no-cache"] if version() >= (12, 9) else []
+    uncached = ["--no-cache"] if get_version() >= (12, 9) else []
     return [f"--gpu-architecture={arch}", "--std=c++17", "--ptxas-options=--verbose", *uncached]
 
 
@@ -99,14 +99,15 @@ def compile_kernel(kernel: Kernel, arch: str) -> Cubin:
 
 
 def _compile(kernel: Kernel, arch: str) -> Cubin:
-    options = _options(arch)
+    options = _list_options(arch)
 
     def build(folder: Path) -> None:
         log, cubin = _translate(kernel, options, (nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN))
         (folder / "kernel.cubin").write_bytes(cubin)
         (folder / "log.txt").write_bytes(log)
 
-    entry = cached("cubins", (str(version()), *options, kernel.source, *sources(INCLUDE, "*.cuh")), build)
+    key = (str(get_version()), *options, kernel.source, *read_sources(INCLUDE, "*.cuh"))
+    entry = build_cached("cubins", key, build)
     log = (entry / "log.txt").read_text(encoding="utf-8-sig")
     return Cubin(kernel.source, (entry / "kernel.cubin").read_bytes(), log)
 
@@ -119,7 +120,7 @@ def compile_kernels(kernels: Iterable[Kernel], arch: str) -> dict[Kernel, Cubin]
         return dict(zip(distinct, pool.map(partial(compile_kernel, arch=arch), distinct)))
 
 
-def ptx(kernel: Kernel, arch: str) -> str:
+def compile_ptx(kernel: Kernel, arch: str) -> str:
     check_architecture(arch)
     options = [f"--gpu-architecture={arch.replace('sm', 'compute')}", "--std=c++17"]
     _, text = _translate(kernel, options, (nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX))

@@ -92,7 +92,7 @@ def get_vector_width(dtype: str) -> int:
     return VECTOR_BYTES // dtypes.itemsize(dtype)
 
 
-def _vectors(items: Mapping[Index, Item], dtype: str) -> Iterator[tuple[Index, list[Item]]]:
+def _cut_vectors(items: Mapping[Index, Item], dtype: str) -> Iterator[tuple[Index, list[Item]]]:
     """Cuts `items`, by their offsets, into the longest runs that are sure to be aligned."""
     remaining = dict(items)
     for offset in sorted(items, key=lambda offset: estimate(offset.constant)):
@@ -136,18 +136,18 @@ class CudaPrinter:
         self._names = self._names.parents
         self.line(closing)
 
-    def fresh_name(self) -> str:
+    def make_name(self) -> str:
         self._count += 1
         return f"v{self._count}"
 
     def declare(self, c_type: str, initial: str) -> str:
-        name = self.fresh_name()
+        name = self.make_name()
         self.line(f"{c_type} {name} = {initial};")
         return name
 
     def emit(self, *values: Scalar) -> list[str]:
         """Computes `values` as far as this scope has not, and gives their C++ names."""
-        pending = [value for value in reachable(values, self._parts) if value not in self._names]
+        pending = [value for value in reachable(values, self._list_pending) if value not in self._names]
         neighbours: dict[tuple[LazyTensor, Scalar], dict[Index, Load]] = defaultdict(dict)
         for value in pending:
             if isinstance(value, Load):
@@ -155,7 +155,7 @@ class CudaPrinter:
         vectors = {
             load: vector
             for (tensor, _), loads in neighbours.items()
-            for _, vector in _vectors(loads, tensor.dtype)
+            for _, vector in _cut_vectors(loads, tensor.dtype)
             for load in vector
         }
         for value in pending:
@@ -165,51 +165,49 @@ class CudaPrinter:
                 self._load(vectors[value])
             else:
                 self._can_fault |= value.opcode == "check"
-                text = self._text(value)
+                text = self._print_value(value)
                 inline = not value.args or isinstance(value, Index)
                 self._names[value] = text if inline else self.declare(f"const {C_TYPES[value.dtype]}", text)
         return [self._names[value] for value in values]
 
-    def _parts(self, value: Scalar) -> Sequence[Scalar]:
+    def _list_pending(self, value: Scalar) -> Sequence[Scalar]:
         return () if value in self._names else value.args
 
-    def _text(self, value: Scalar) -> str:
+    def _print_value(self, value: Scalar) -> str:
         names = [self._names[arg] for arg in value.args]
         form = _OPCODES.get(value.opcode)
         if form is None:
             return f"op::{value.opcode}({', '.join(names)})"
-        return (
-            form(value, *names)
-            if callable(form)
-            else form.format(*names, type=C_TYPES[value.dtype], detail=value.detail)
-        )
+        if callable(form):
+            return form(value, *names)
+        return form.format(*names, type=C_TYPES[value.dtype], detail=value.detail)
 
     def _load(self, vector: Sequence[Load]) -> None:
-        name = self.declare("const auto", f"load<{len(vector)}>({self._whereabouts(vector[0])})")
+        name = self.declare("const auto", f"load<{len(vector)}>({self._print_address(vector[0])})")
         self._names.update({load: f"{name}[{lane}]" for lane, load in enumerate(vector)})
 
-    def _whereabouts(self, load: Load) -> str:
+    def _print_address(self, load: Load) -> str:
         pointer = self.reads.setdefault(load.detail, f"in{len(self.reads)}")
         guard = "" if load.args[1] is TRUE else f", {self._names[load.args[1]]}"
-        return f"{pointer}, {self._text(load.offset)}{guard}"
+        return f"{pointer}, {self._print_value(load.offset)}{guard}"
 
     def source(self, load: Load) -> str:
         """Where `load` would read, as a `Source` of tiles.cuh."""
         self.emit(*load.args)
-        return f"source({self._whereabouts(load)})"
+        return f"source({self._print_address(load)})"
 
     def store(self, result: LazyTensor, elements: Iterable[tuple[Index, Scalar]], guard: Scalar = TRUE) -> None:
         """Writes elements of a result, given with their offsets."""
         values = dict(elements)
         self.emit(guard, *values, *values.values())
         condition = "" if guard is TRUE else f"if ({self._names[guard]}) "
-        for offset, vector in _vectors(values, result.dtype):
+        for offset, vector in _cut_vectors(values, result.dtype):
             self.line(f"{condition}store({self.writes[result]}, {self._names[offset]}, {self.pack(vector)});")
 
     def pack(self, values: Sequence[Scalar]) -> str:
         return f"Pack<{C_TYPES[values[0].dtype]}, {len(values)}>{{{{{', '.join(self.emit(*values))}}}}}"
 
-    def kernel(self, name: str, header: str, blocks: int, threads: int, resident: int = 1) -> Kernel:
+    def finish_kernel(self, name: str, header: str, blocks: int, threads: int, resident: int = 1) -> Kernel:
         """The assembler is asked to leave registers for `resident` blocks on a multiprocessor."""
         parameters = [(f"const {C_TYPES[tensor.dtype]}", pointer) for tensor, pointer in self.reads.items()]
         variables = sorted(set(VARIABLES.findall("".join(self._lines))))

@@ -21,18 +21,18 @@ def require_cuda_extra() -> Iterator[None]:
 
 
 def open_device(target: str, index: int = 0) -> CudaDevice:
-    return _simulator() if target == "cuda-sim" else _gpu(index)
+    return _open_simulator() if target == "cuda-sim" else _open_gpu(index)
 
 
 @cache
-def _simulator() -> CudaDevice:
+def _open_simulator() -> CudaDevice:
     from relay.cuda.simulator.device import SimulatedDevice
 
     return SimulatedDevice()
 
 
 @cache
-def _gpu(index: int) -> CudaDevice:
+def _open_gpu(index: int) -> CudaDevice:
     with require_cuda_extra():
         from relay.cuda.driver import Gpu
     return Gpu(index)

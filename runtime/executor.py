@@ -31,7 +31,7 @@ from relay.runtime.inputs import (
     require_distinct,
     walk_types,
 )
-from relay.runtime.targets import TARGETS, Device, create_backend, target_name
+from relay.runtime.targets import TARGETS, Device, create_backend, resolve_target
 
 KINDS = ("debug", "graph", "vm")
 
@@ -55,7 +55,7 @@ def create_executor(
     """
     require(kind in KINDS, f"unknown kind of executor {kind}; the kinds are {', '.join(KINDS)}")
     place = device or ctx
-    name = target_name(target or (place.kind if place else "cpu"))
+    name = resolve_target(target or (place.kind if place else "cpu"))
     if place and place.kind not in TARGETS[name].devices:
         raise RelayError(f"the target {name} cannot run on the device {place.kind}")
     backend = create_backend(name, place.device_id if place else 0, tf32=tf32)
@@ -80,7 +80,7 @@ class Executor:
         if expr is None or isinstance(expr, GlobalVar):
             name = "main" if expr is None else expr.name_hint
             self.mod.get_global_var(name)
-            return self._function(self.mod, name)
+            return self._compile_global(self.mod, name)
         for var, value in (binds or {}).items():
             expr = Let(var, value if isinstance(value, Expr) else Constant(value), expr)
         # The module's own @main takes no part unless the expression calls it.
@@ -90,10 +90,10 @@ class Executor:
         while name in module or name in called:
             name += "_"
         module[name] = expr
-        function = self._function(module, name)
+        function = self._compile_global(module, name)
         return function if isinstance(expr, Function) or free_vars(expr) else function()
 
-    def _function(self, module: IRModule, name: str) -> CompiledFunction:
+    def _compile_global(self, module: IRModule, name: str) -> CompiledFunction:
         typed = infer_module(module)
         machine = OwnedMachine(typed, self.backend, self.draws)
         printed = recover_unprinted_names(typed[name], typed.functions.values())
@@ -123,7 +123,7 @@ class CompiledFunction:
             logging.getLogger("relay").warning("relay: no entry of params, such as %r, names a parameter", min(params))
         require_distinct(self.params, params)
         self._bound = {
-            name: _each_tensor(machine.backend.weight, as_input(value, inputs[name], machine))
+            name: _change_tensors(machine.backend.weight, as_input(value, inputs[name], machine))
             for name, value in params.items()
             if name in inputs
         }
@@ -140,7 +140,7 @@ class CompiledFunction:
         values = bind_arguments(self.params, args, named, machine, bound, self.state)
         export_tensor = machine.backend.exporter(values)
         if self._keeps_inputs:
-            kept = partial(_each_tensor, machine.backend.keep_input)
+            kept = partial(_change_tensors, machine.backend.keep_input)
             values, given = list(map(kept, values)), {name: kept(each) for name, each in given.items()}
         constants = self._constants | given
 
@@ -159,7 +159,7 @@ class CompiledFunction:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, closure=load_closure(state["closure"], state["machine"]))
-        self._bound = {name: _each_tensor(self.machine.backend.weight, each) for name, each in self._bound.items()}
+        self._bound = {name: _change_tensors(self.machine.backend.weight, each) for name, each in self._bound.items()}
         self._constants |= {name: self._bound[name] for name in self._omitted if name in self._bound}
 
     def as_value(self, machine: Machine) -> Value:
@@ -170,7 +170,7 @@ class CompiledFunction:
         return (lambda *args: self.machine.call(self.closure, args, constants)) if constants else self.closure
 
 
-def _each_tensor(change: Callable[[Value], Value], value: Value) -> Value:
+def _change_tensors(change: Callable[[Value], Value], value: Value) -> Value:
     return map_tensors(value, lambda part: change(part) if is_tensor(part) else part)
 
 

@@ -67,19 +67,19 @@ class ReadOptions(NamedTuple):
     signature: str | None = None
     """Which entry point of a TFLite model."""
 
-    def known_shapes(self) -> dict[str, tuple[int, ...]]:
+    def collect_shapes(self) -> dict[str, tuple[int, ...]]:
         tensors = {name: ty for name, ty in (self.types or {}).items() if isinstance(ty, TensorType)}
         shapes = {name: ty.concrete_shape for name, ty in tensors.items() if ty.is_static}
         return shapes | {name: tuple(shape) for name, shape in (self.shapes or {}).items()}
 
-    def with_types(self, module: IRModule) -> IRModule:
+    def apply_types(self, module: IRModule) -> IRModule:
         """`module`, whose @main has been given the shapes and types."""
         if self.shapes or self.types:
             main = module["main"]
             stated, names = {each.name_hint: each.known_type for each in main.params}, find_metadata(main).dim_names
             inputs = {name: (getattr(ty, "shape", ()), names.get(name, ())) for name, ty in stated.items()}
             shaped: dict[str, Type] = {}
-            for name, shape in expand_named_sizes(self.known_shapes(), inputs).items():
+            for name, shape in expand_named_sizes(self.collect_shapes(), inputs).items():
                 dtype = getattr(stated.get(name), "dtype", "float32")
                 shaped[name] = TensorType([ANY if size is None else size for size in shape], dtype)
             module["main"] = with_input_types(main, shaped | dict(self.types or {}))
@@ -139,9 +139,9 @@ def load_model(path: PathLike, reading: ReadOptions | None = None) -> Model:
     reading = reading or ReadOptions()
     require(Path(path).suffix.lower() != LIBRARY_SUFFIX, f"{path} is a compiled library, which only `relay run` takes")
     # An importer folds what it can, so it is told of every shape before it starts.
-    told = reading._replace(shapes=reading.known_shapes() or None)
+    told = reading._replace(shapes=reading.collect_shapes() or None)
     model = (READERS | _PYTORCH_READERS).get(Path(path).suffix.lower(), _read_relay)(path, told)
-    return model._replace(module=reading.with_types(model.module)).split_state()
+    return model._replace(module=reading.apply_types(model.module)).split_state()
 
 
 def load(path: PathLike) -> IRModule:

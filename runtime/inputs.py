@@ -111,7 +111,9 @@ def as_input(given: Any, node: Var | OmittedConstant, machine: Machine) -> Value
     """`given` as a value of the type of `node`."""
     ty = node.checked_type
     try:
-        return _tensor(given, ty, machine) if isinstance(ty, TensorType) else trampoline(_value(given, ty, machine))
+        if isinstance(ty, TensorType):
+            return _convert_tensor(given, ty, machine)
+        return trampoline(_convert_value(given, ty, machine))
     except RelayError as error:
         name = f"%{node.name_hint}" if isinstance(node, Var) else str(node.reference)
         raise RelayTypeError(f"{name} must be {ty}, but the input {error.message}", node.span) from None
@@ -123,19 +125,19 @@ def check_weights(weights: Mapping[str, Any], module: IRModule) -> dict[str, Val
     return {name: as_input(given, wanted[name], machine) for name, given in weights.items() if name in wanted}
 
 
-def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
+def _convert_value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     if isinstance(given, Expr) and not isinstance(given, Constant):
         given = hooks.create_executor(mod=machine.module).evaluate(given)
     if isinstance(ty, TensorType):
-        return _tensor(given, ty, machine)
+        return _convert_tensor(given, ty, machine)
     if isinstance(ty, TupleType) and isinstance(given, tuple | list) and len(given) == len(ty.fields):
-        return (yield _fields(given, ty.fields, machine))
+        return (yield _convert_fields(given, ty.fields, machine))
     if isinstance(ty, TypeCall) and isinstance(given, DataValue) and given.constructor.belong_to is ty.func:
         fields = constructor_type(given.constructor, machine.module).instantiate(ty.args).arg_types
         if len(fields) == len(given.fields):
-            return DataValue(given.constructor, *(yield _fields(given.fields, fields, machine)))
+            return DataValue(given.constructor, *(yield _convert_fields(given.fields, fields, machine)))
     if isinstance(ty, RefType) and isinstance(given, Reference):
-        return Reference((yield _value(given.value, ty.value, machine)))
+        return Reference((yield _convert_value(given.value, ty.value, machine)))
     if isinstance(ty, FuncType) and hasattr(given, "as_value"):
         return given.as_value(machine)
     if not isinstance(ty, TupleType | TypeCall | RefType | FuncType):
@@ -143,14 +145,14 @@ def _value(given: Any, ty: Type, machine: Machine) -> Task[Value]:
     raise RelayError(f"has {describe_input(given)}")
 
 
-def _fields(given: Sequence[Any], types: Sequence[Type], machine: Machine) -> Task[tuple[Value, ...]]:
+def _convert_fields(given: Sequence[Any], types: Sequence[Type], machine: Machine) -> Task[tuple[Value, ...]]:
     fields = []
     for field, ty in zip(given, types):
-        fields.append((yield _value(field, ty, machine)))
+        fields.append((yield _convert_value(field, ty, machine)))
     return tuple(fields)
 
 
-def _tensor(given: Any, ty: TensorType, machine: Machine) -> Value:
+def _convert_tensor(given: Any, ty: TensorType, machine: Machine) -> Value:
     if type(given) is not np.ndarray:
         given = machine.backend.borrow(given) or convert_input(given, ty)
     return check_tensor(given, ty)

@@ -37,11 +37,11 @@ def generate_inputs(module: IRModule, names: Iterable[str], fill: str, seed: int
             value = fill_value(node.checked_type, fill, generator, is_position=is_position)
         except RelayError as error:
             raise RelayTypeError(f"cannot make up {name}: {error.message}", node.span) from None
-        inputs[name] = map_tensors(value, _without_zeros) if node in nonzero else value
+        inputs[name] = map_tensors(value, _replace_zeros) if node in nonzero else value
     return inputs
 
 
-def _without_zeros(array: Any) -> Any:
+def _replace_zeros(array: Any) -> Any:
     return np.where(array == 0, np.ones_like(array), array)
 
 
@@ -58,17 +58,17 @@ class _Flow:
             elif isinstance(node, GlobalVar):
                 self.bound_to[node].append(module[node])
         for call in self.calls:
-            for param, arg in (pair for callee in self._callees(call) for pair in zip(callee.params, call.args)):
+            for param, arg in (pair for callee in self._list_callees(call) for pair in zip(callee.params, call.args)):
                 self.bound_to[param].append(arg)
 
-    def _callees(self, call: Call) -> list[Function]:
+    def _list_callees(self, call: Call) -> list[Function]:
         return [each for each in (call.op, *self.bound_to[call.op]) if isinstance(each, Function)]
 
     def _trace(self, roots: Iterable[Expr], passes: Callable[[Expr], bool]) -> set[Expr]:
         def sources(node: Expr) -> list[Expr]:
             if op_name(node) in ("shape_of", "ndarray_size"):
                 return []
-            parts = [each.body for each in self._callees(node)] if isinstance(node, Call) else []
+            parts = [each.body for each in self._list_callees(node)] if isinstance(node, Call) else []
             return list(filter(passes, (*self.bound_to[node], *(parts or node.children))))
 
         return set(reachable(filter(passes, roots), sources))

@@ -20,13 +20,13 @@ class TargetEntry(NamedTuple):
     """The kinds of device that a caller may name with it."""
 
 
-def _numpy(device_index: int, tf32: bool) -> Backend:
+def _create_cpu(device_index: int, tf32: bool) -> Backend:
     from relay.interp.cpu.backend import CpuBackend
 
     return CpuBackend()
 
 
-def _cuda(name: str, device_index: int, tf32: bool) -> Backend:
+def _create_cuda(name: str, device_index: int, tf32: bool) -> Backend:
     from relay.cuda.backend import CudaBackend
 
     return CudaBackend(name, device_index, tf32=tf32)
@@ -38,24 +38,24 @@ def _create_native(device_index: int, tf32: bool) -> Backend:
     return NativeBackend()
 
 
-def _stand_alone(name: str, device_index: int, tf32: bool) -> Backend:
+def _create_stand_alone(name: str, device_index: int, tf32: bool) -> Backend:
     from relay.c.standalone import StandaloneBackend
 
     return StandaloneBackend(name)
 
 
-_CPU = TargetEntry(_numpy, ("cpu", "cuda-sim"))
+_CPU = TargetEntry(_create_cpu, ("cpu", "cuda-sim"))
 TARGETS = {
     "cpu": _CPU,
     "llvm": _CPU,
     "native": TargetEntry(_create_native, ("cpu", "native")),
-    **{name: TargetEntry(partial(_stand_alone, name), ("cpu", name)) for name in CORES},
-    "cuda": TargetEntry(partial(_cuda, "cuda"), ("cuda",)),
-    "cuda-sim": TargetEntry(partial(_cuda, "cuda-sim"), ("cpu", "cuda", "cuda-sim")),
+    **{name: TargetEntry(partial(_create_stand_alone, name), ("cpu", name)) for name in CORES},
+    "cuda": TargetEntry(partial(_create_cuda, "cuda"), ("cuda",)),
+    "cuda-sim": TargetEntry(partial(_create_cuda, "cuda-sim"), ("cpu", "cuda", "cuda-sim")),
 }
 
 
-def target_name(target: object) -> str:
+def resolve_target(target: object) -> str:
     """The name of a target in the table: the first, if it has several."""
     # What follows the name, as in "llvm -mcpu=skylake", tunes TVM's code generator.
     name = str(target).partition(" ")[0]
@@ -67,7 +67,7 @@ def target_name(target: object) -> str:
 
 
 def create_backend(target: object, device_index: int = 0, *, tf32: bool = False) -> Backend:
-    return TARGETS[target_name(target)].create(device_index, tf32)
+    return TARGETS[resolve_target(target)].create(device_index, tf32)
 
 
 class _DeviceFields(NamedTuple):
@@ -105,7 +105,7 @@ class Device(_DeviceFields):
 
 def device(dev_type: str | int, dev_id: int = 0) -> Device:
     name = Device.MASK2STR.get(dev_type, dev_type) if isinstance(dev_type, int) else dev_type
-    return Device(target_name(name), dev_id)
+    return Device(resolve_target(name), dev_id)
 
 
 def cpu(dev_id: int = 0) -> Device:

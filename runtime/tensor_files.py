@@ -60,18 +60,18 @@ def _read_file(path: PathLike, is_wanted: _Filter) -> dict[str, Array]:
     readers = {".npz": _read_npz, ".safetensors": _read_safetensors, ".params": _read_params}
     suffix = Path(path).suffix.lower()
     require(suffix in readers, f"{path}: a file of named tensors must end in .npz, .safetensors or .params")
-    with report_file_errors(path), open(path, "rb") as file, _errors_about(path):
+    with report_file_errors(path), open(path, "rb") as file, _prefix_errors(path):
         return readers[suffix](file, is_wanted)
 
 
 def load_array(path: PathLike) -> Array:
     """The tensor in a `.npy` file."""
-    with report_file_errors(path), open(path, "rb") as file, _errors_about(path):
+    with report_file_errors(path), open(path, "rb") as file, _prefix_errors(path):
         return _read_npy(file, Path(path).stat().st_size)
 
 
 @contextmanager
-def _errors_about(subject: PathLike) -> Iterator[None]:
+def _prefix_errors(subject: PathLike) -> Iterator[None]:
     try:
         yield
     except RelayError as error:
@@ -105,13 +105,13 @@ def require_room(path: PathLike, count: int) -> None:
         raise RelayError(f"cannot write {path}: a {suffix} file holds one tensor, and there are {count}; use .npz")
 
 
-def _forwards_only(file: IO[bytes]) -> Any:
+def _hide_seek(file: IO[bytes]) -> Any:
     """Where it can seek, `zipfile` goes back to fill in sizes. That ruins what goes to a stream that appends."""
     return SimpleNamespace(write=file.write, flush=file.flush)
 
 
 def _write_npz(file: IO[bytes], tensors: Mapping[str, Array], comment: bytes) -> None:
-    with zipfile.ZipFile(_forwards_only(file), "w") as archive:
+    with zipfile.ZipFile(_hide_seek(file), "w") as archive:
         archive.comment = comment
         for name, tensor in tensors.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as entry:
@@ -131,17 +131,17 @@ def write_npy(file: IO[bytes], tensor: Array) -> None:
     """NumPy's format has no bfloat16 or float8, so such a tensor is stored as records with one field of that name."""
     array = np.asarray(tensor)
     if array.dtype.type.__module__ != "numpy":
-        array = array.view(_record(array.dtype))
-    np.lib.format.write_array(_forwards_only(file), array, allow_pickle=False)
+        array = array.view(_make_record_dtype(array.dtype))
+    np.lib.format.write_array(_hide_seek(file), array, allow_pickle=False)
 
 
-def with_meaning(array: Array, dtype: np.dtype[Any]) -> Array:
+def restore_dtype(array: Array, dtype: np.dtype[Any]) -> Array:
     """`np.save` writes bfloat16 and float8 as bare bytes, which the dtype that is expected gives meaning again."""
     is_bare = array.dtype.type is np.void and array.dtype.names is None
     return array.view(dtype) if is_bare and dtype.kind == "V" and dtype.itemsize == array.itemsize else array
 
 
-def _record(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def _make_record_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
     return np.dtype([(dtypes.from_numpy(dtype), f"<u{dtype.itemsize}")])
 
 
@@ -164,18 +164,18 @@ def save_param_dict(params: Mapping[str, Any]) -> bytearray:
     return data
 
 
-def _mapped(file: IO[bytes]) -> memoryview:
+def _map_file(file: IO[bytes]) -> memoryview:
     require(file.read(1), "the file is empty")
     return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
-def _view(ty: TensorType, raw: memoryview) -> Array:
+def _view_tensor(ty: TensorType, raw: memoryview) -> Array:
     # NumPy leaves BLAS out for data that is not aligned.
     return np.require(np.frombuffer(raw, dtypes.to_numpy(ty.dtype)).reshape(ty.concrete_shape), requirements="A")
 
 
 def _read_params(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
-    return {name: array for name, array in _parse_params(_mapped(file)).items() if is_wanted(name)}
+    return {name: array for name, array in _parse_params(_map_file(file)).items() if is_wanted(name)}
 
 
 def _parse_params(data: memoryview) -> dict[str, Array]:
@@ -194,15 +194,15 @@ def _parse_params(data: memoryview) -> dict[str, Array]:
     require(count() == len(names), f"the number of tensors is not that of the names, {len(names)}")
     tensors = {}
     for name in names:
-        with _errors_about(name):
+        with _prefix_errors(name):
             ty, raw, data = read_tensor(data)
-        tensors[name] = _view(ty, raw)
+        tensors[name] = _view_tensor(ty, raw)
     return tensors
 
 
 def _read_safetensors(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
     # To read, the safetensors package copies each tensor and cannot give float8 to NumPy, and the format is this small.
-    data = _mapped(file)
+    data = _map_file(file)
     start = 8 + int.from_bytes(data[:8], "little")
     require(start <= len(data), "the safetensors header is cut short, or this is another kind of file")
     tensors = {}
@@ -219,7 +219,7 @@ def _read_safetensors(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
                 ty = TensorType(entry["shape"], _SAFETENSORS_DTYPES[entry["dtype"]])
                 if ty.nbytes != last - first:
                     raise RelayError(f"{name} is {ty}, which takes {ty.nbytes} bytes, but has {last - first}")
-                tensors[name] = _view(ty, data[start + first : start + last])
+                tensors[name] = _view_tensor(ty, data[start + first : start + last])
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
         raise RelayError(f"the safetensors header is not valid ({error!r})") from None
     return tensors
@@ -231,7 +231,7 @@ def _read_npz(file: IO[bytes], is_wanted: _Filter) -> dict[str, Array]:
         with zipfile.ZipFile(file) as archive:
             for entry in archive.infolist():
                 if is_wanted(name := entry.filename.removesuffix(".npy")):
-                    with archive.open(entry) as member, _errors_about(name):
+                    with archive.open(entry) as member, _prefix_errors(name):
                         tensors[name] = _read_npy(member, entry.file_size)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
         raise RelayError(f"the archive is cut short or damaged ({error})") from None
@@ -255,6 +255,6 @@ def _read_npy(file: IO[bytes], size: int) -> Array:
         return array
     # The only records that are tensors are those of `write_npy`.
     meant = dtypes.to_numpy(dtype.names[0]) if dtype.names[:1] and dtype.names[0] in dtypes.RUNNABLE else None
-    if meant is None or meant.type.__module__ == "numpy" or dtype != _record(meant):
+    if meant is None or meant.type.__module__ == "numpy" or dtype != _make_record_dtype(meant):
         raise RelayError(f"it holds records, {dtype}, and not numbers")
     return array.view(meant)

@@ -11,7 +11,7 @@ from relay.ir.text.printer import stream_text
 from relay.runtime.formats import READERS, Model
 
 
-def with_weights(model: Model) -> IRModule:
+def embed_weights(model: Model) -> IRModule:
     if not model.params:
         return model.module
     from relay.frontend.weights import match_weights
@@ -34,6 +34,6 @@ def save_program(path: PathLike, model: Model, *, in_place: bool = False, qdq: b
         return
     if suffix in READERS:
         raise RelayError(f"cannot write {path}: {suffix} files are only read; use .relay, .json or .onnx")
-    pieces = (stream_json if suffix == ".json" else stream_text)(with_weights(model))
+    pieces = (stream_json if suffix == ".json" else stream_text)(embed_weights(model))
     with replace_file(path, in_place=in_place) as file:
         file.writelines(piece.encode(errors="backslashreplace") for piece in pieces)

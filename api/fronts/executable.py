@@ -21,7 +21,7 @@ from relay.ir.module import IRModule
 from relay.ir.support.files import PathLike
 from relay.ir.tensor import Tensor
 from relay.runtime.inputs import copy_params
-from relay.runtime.targets import Device, target_name
+from relay.runtime.targets import Device, resolve_target
 
 _NO_LIBRARY = (
     "there is no LLVM module or bytecode. export_library writes a shared library, `relay compile` writes C, and "
@@ -40,7 +40,7 @@ class Executable:
     def __init__(self, mod: IRModule, target: object, params: Mapping[str, Any], name: str = "default") -> None:
         kind = Target.canon_target(target).kind.name
         self.ir_mod, self.libmod_name = mod, name
-        self.target: str | Backend = target_name(kind)
+        self.target: str | Backend = resolve_target(kind)
         self._triple = Target.canon_target(target).attrs.get("mtriple", "")
         self.weights = copy_params(params)
 

@@ -136,20 +136,20 @@ def global_max_pool3d(data: Expr, layout: str = "NCDHW", out_layout: str = "") -
 
 def sparse_add(dense_mat: Expr, sparse_mat: Any) -> Expr:
     """The sum of a dense matrix and a sparse one, which is `(data, indices, indptr)` or has those attributes."""
-    return make("nn.sparse_add", dense_mat, *_sparse_parts(sparse_mat))
+    return make("nn.sparse_add", dense_mat, *_unpack_sparse(sparse_mat))
 
 
 def sparse_dense(dense_mat: Expr, sparse_mat: Any, sparse_lhs: bool = False) -> Expr:
     """`dense` with a sparse weight, or with `sparse_lhs` sparse data. `sparse_mat` is as in `sparse_add`."""
-    return make("nn.sparse_dense", dense_mat, *_sparse_parts(sparse_mat), sparse_lhs=sparse_lhs)
+    return make("nn.sparse_dense", dense_mat, *_unpack_sparse(sparse_mat), sparse_lhs=sparse_lhs)
 
 
 def sparse_transpose(x: Any) -> TupleWrapper:
     """The data, indices and indptr of the transpose of a square sparse matrix, which is as in `sparse_add`."""
-    return TupleWrapper(make("nn.sparse_transpose", *_sparse_parts(x)), 3)
+    return TupleWrapper(make("nn.sparse_transpose", *_unpack_sparse(x)), 3)
 
 
-def _sparse_parts(matrix: Any) -> tuple[Expr, ...]:
+def _unpack_sparse(matrix: Any) -> tuple[Expr, ...]:
     return (matrix.data, matrix.indices, matrix.indptr) if hasattr(matrix, "indptr") else tuple(matrix)
 
 

@@ -21,8 +21,8 @@ def builder(name: str, parameters: str = "...", /, *, results: int = 0, **defaul
     gives a `TupleWrapper`.
     """
     declaration = require_declaration(Op.get(name))
-    roles = _roles(declaration, parameters)
-    signature = _signature(declaration, roles, defaults)
+    roles = _assign_roles(declaration, parameters)
+    signature = _make_signature(declaration, roles, defaults)
     fixed = {key: value for key, value in defaults.items() if key not in roles}
 
     def build(*args: Any, **kwargs: Any) -> Any:
@@ -40,7 +40,7 @@ def builder(name: str, parameters: str = "...", /, *, results: int = 0, **defaul
     return build
 
 
-def _roles(declaration: Declaration, parameters: str) -> dict[str, str]:
+def _assign_roles(declaration: Declaration, parameters: str) -> dict[str, str]:
     """For each parameter of a builder, in order, the input or attribute that it gives."""
     pairs = [(entry.split(":")[0], entry.split(":")[-1]) for entry in parameters.split()]
     named = {role for _, role in pairs}
@@ -48,7 +48,7 @@ def _roles(declaration: Declaration, parameters: str) -> dict[str, str]:
     return dict(each for pair in pairs for each in (others if pair[0] == "..." else [pair]))
 
 
-def _signature(declaration: Declaration, roles: Mapping[str, str], defaults: Mapping[str, Any]) -> Signature:
+def _make_signature(declaration: Declaration, roles: Mapping[str, str], defaults: Mapping[str, Any]) -> Signature:
     own = {key: attribute.default for key, attribute in declaration.attributes.items()}
     values = [defaults.get(key, own.get(role, REQUIRED)) for key, role in roles.items()]
     required = max((position for position, value in enumerate(values, 1) if value is REQUIRED), default=0)

@@ -41,7 +41,7 @@ def check_grad(
     """
     func = _infer_function(func)
     if inputs is None:
-        inputs = [_normal(param.checked_type, mean, 10 * eps if scale is None else scale) for param in func.params]
+        inputs = [_draw_normal(param.checked_type, mean, 10 * eps if scale is None else scale) for param in func.params]
     tested = [n for n, each in enumerate(inputs) if test_inputs is None or any(each is t for t in test_inputs)]
     require(tested, "there is no gradient to test: test_inputs must be some of the very objects in inputs")
     backward, differences = gradient(func, mode=mode), _Differences(func, inputs, mode)
@@ -63,9 +63,9 @@ def _infer_function(function: Expr) -> Function:
     return infer_module(IRModule.from_expr(function))["main"]
 
 
-def _normal(ty: Type, mean: float, scale: float) -> Any:
+def _draw_normal(ty: Type, mean: float, scale: float) -> Any:
     if isinstance(ty, TupleType):
-        return tuple(_normal(field, mean, scale) for field in ty.fields)
+        return tuple(_draw_normal(field, mean, scale) for field in ty.fields)
     if not (isinstance(ty, TensorType) and ty.is_static):
         raise RelayError(f"inputs must be given, since a parameter has the type {ty}")
     return np.random.normal(mean, scale, ty.concrete_shape).astype(dtypes.to_numpy(ty.dtype))
@@ -83,7 +83,7 @@ class _Differences:
             summed, summed_type = first_field(func.body, func.checked_type.ret_type)
             func = _infer_function(Function(func.params, summed, summed_type))
         try:
-            precise = _infer_function(rewrite(func, _in_float64))
+            precise = _infer_function(rewrite(func, _widen_node))
         except RelayError:
             precise = func  # Some operators, such as the quantized ones, insist on float32.
         self._run = create_executor().evaluate(precise)
@@ -110,7 +110,7 @@ def _widen_type(ty: Type) -> Type:
     return ty.map(_widen_type)
 
 
-def _in_float64(original: Expr, node: Expr) -> Expr:
+def _widen_node(original: Expr, node: Expr) -> Expr:
     match node:
         case Var():
             return node.with_annotation(_widen_type(node.checked_type))

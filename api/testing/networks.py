@@ -54,9 +54,8 @@ class Layers:
 
 
 def apply_dense(data: Expr, name: str, units: int, axis: int = -1) -> Expr:
-    return make(
-        "nn.bias_add", make("nn.dense", data, Var(f"{name}_weight"), units=units), Var(f"{name}_bias"), axis=axis
-    )
+    product = make("nn.dense", data, Var(f"{name}_weight"), units=units)
+    return make("nn.bias_add", product, Var(f"{name}_bias"), axis=axis)
 
 
 def make_classifier(scores: Expr) -> Function:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from relay.ir.builders import make
 from relay.ir.errors import require
-from relay.ir.nodes import Function, TupleGetItem, Var
+from relay.ir.nodes import Expr, Function, TupleGetItem, Var
 from relay.ir.types import TensorType
 from relay.testing.networks import Layers, Workload, apply_dense, create_workload, make_classifier
 
@@ -19,9 +19,9 @@ def get_net(
     num_layers: int = 11,
     batch_norm: bool = False,
 ) -> Function:
-    data = Var("data", TensorType((batch_size, *image_shape), dtype))
     require(num_layers in _CONVOLUTIONS, f"a VGG has 11, 13, 16 or 19 layers, not {num_layers}")
-    layers, x = Layers(), data
+    layers = Layers()
+    x: Expr = Var("data", TensorType((batch_size, *image_shape), dtype))
     for stage, count in enumerate(_CONVOLUTIONS[num_layers], 1):
         for name in (f"{stage}_{n + 1}" for n in range(count)):
             x = make("nn.bias_add", layers.conv(x, f"conv{name}", min(32 << stage, 512), 3), Var(f"conv{name}_bias"))

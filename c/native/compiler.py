@@ -18,7 +18,7 @@ from relay.c.printer import CKernel
 from relay.c.processors import Processor, describe_host
 from relay.c.source import PRELUDE, print_kernel
 from relay.c.tools import Tool, ToolError
-from relay.codegen.cache import cached, sources
+from relay.codegen.cache import build_cached, read_sources
 from relay.ir.errors import require
 from relay.ir.support.progress import show_progress
 
@@ -65,7 +65,9 @@ class HostCompiler(NamedTuple):
         output.with_suffix(".c").unlink()
 
     def load(self, source: str, *options: str) -> ctypes.CDLL:
-        folder = cached("native", (*self.key, source), lambda folder: self.compile(source, folder / "lib.so", *options))
+        folder = build_cached(
+            "native", (*self.key, source), lambda folder: self.compile(source, folder / "lib.so", *options)
+        )
         try:
             return ctypes.CDLL(str(folder / "lib.so"))
         except OSError as error:
@@ -117,7 +119,8 @@ def _probe(tool: Tool, key: tuple[str, ...]) -> HostCompiler:
             raise ToolError(f"{tool.words[0]} is neither GCC nor Clang: {tool.advice}")
         (folder / "macros.txt").write_text(f"{flag}\n{macros}", encoding="utf-8")
 
-    flag, _, text = (cached("native", key, list_macros) / "macros.txt").read_text(encoding="utf-8-sig").partition("\n")
+    listing = build_cached("native", key, list_macros) / "macros.txt"
+    flag, _, text = listing.read_text(encoding="utf-8-sig").partition("\n")
     macros = frozenset(re.findall(r"#define (\w+)", text))
     return HostCompiler(tool, (*_FLAGS, *flag.split()), macros, describe_host(macros), (*key, flag, text))
 
@@ -125,6 +128,6 @@ def _probe(tool: Tool, key: tuple[str, ...]) -> HostCompiler:
 @cache
 def load_runner(compiler: HostCompiler) -> Callable[..., int]:
     """`run_steps`, from steps.c. Calling it releases the GIL."""
-    function = compiler.load("".join(sources(FOLDER, "pool.c", "steps.c")), "-pthread").run_steps
+    function = compiler.load("".join(read_sources(FOLDER, "pool.c", "steps.c")), "-pthread").run_steps
     function.argtypes = [ctypes.c_void_p] * 3
     return function

@@ -15,7 +15,7 @@ from relay.c.native.compiler import FOLDER, HostCompiler, print_entry
 from relay.c.printer import CKernel
 from relay.c.program import Program
 from relay.c.source import SourcePrinter, print_header
-from relay.codegen.cache import sources
+from relay.codegen.cache import read_sources
 from relay.codegen.evaluation import ALIGNMENT
 from relay.codegen.plan import Buffer, Launch
 from relay.ir.errors import require
@@ -105,7 +105,7 @@ def build_library(program: Program, name: str, compiler: HostCompiler, output: B
             source = printer.print_source()
         (folder / f"{name}.h").write_text(print_header(program, name), encoding="utf-8")
         # The digest keeps a compiler that has a cache from serving other weights.
-        parts = (f"/* {printer.digest.hexdigest()} */", *sources(FOLDER, "pool.c", "library.c"), source)
+        parts = (f"/* {printer.digest.hexdigest()} */", *read_sources(FOLDER, "pool.c", "library.c"), source)
         options = ["-D_GNU_SOURCE", "-pthread", "-lm", "-Wl,-z,nodelete", "-I."]
         for path, text in list_external_files(program, name).items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,7 @@ from relay.codegen.contraction import (
 )
 from relay.codegen.evaluation import evaluate_scalar, spread_counters
 from relay.codegen.fusion import Group
-from relay.codegen.indices import Index, Point, fixed, make_counter, make_point, ravel, select_terms
+from relay.codegen.indices import Index, Point, make_counter, make_index, make_point, ravel, select_terms
 from relay.codegen.scalars import FALSE, TRUE, Scalar, every, literal
 from relay.codegen.schedule import Contraction
 from relay.codegen.tensors import LazyTensor, Load, Product, Reader, Repeat, Use, find_loads
@@ -133,7 +133,7 @@ def _convolve_planes(
         def refill(row: Point) -> None:
             batch, m, n = contraction.result.locate(row)
             (sample, channel, *_), _ = contraction.lhs.gather(
-                batch, m, fixed(0), tuple(fixed(0) for _ in contraction.taps)
+                batch, m, make_index(0), tuple(make_index(0) for _ in contraction.taps)
             )
             point = (sample, channel, *make_point(source.shape[2:], "j"))
             value = Reader()(source, point)
@@ -196,9 +196,9 @@ def generate_gathered_product(code: VectorPrinter, group: Group) -> None:
                 place = panel * width + j
                 if is_rolled:
                     for i in range(height):
-                        code.store(spilled, (fixed(i), place), make_sum(code, product, sums[i][j]))
+                        code.store(spilled, (make_index(i), place), make_sum(code, product, sums[i][j]))
                 elif j < columns:
-                    results = [finish(fixed(i), place, sums[i][j]) for i in range(height)]
+                    results = [finish(make_index(i), place, sums[i][j]) for i in range(height)]
                     with code.when(place < columns):
                         code.name(
                             *(
@@ -222,7 +222,7 @@ def _gather_row(code: VectorPrinter, multiplier: Multiplier, product: Product, p
     """Copies the terms of a row into the patch. A run that is contiguous, or all padding, is moved as a whole."""
     *tap_shape, depth = product.term_shape
     taps, k = make_point(tap_shape, "tap"), make_counter("k", depth)
-    start = ravel((*taps, fixed(0)), product.term_shape)
+    start = ravel((*taps, make_index(0)), product.term_shape)
 
     def copy(value: Scalar, holding: Scalar = TRUE) -> None:
         code.assume(holding)

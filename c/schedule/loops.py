@@ -15,9 +15,9 @@ from relay.codegen.indices import (
     Point,
     collapse_axes,
     count_points,
-    fixed,
     is_inside,
     make_counter,
+    make_index,
     make_point,
     replace_axes,
     unravel,
@@ -33,7 +33,7 @@ from relay.codegen.tensors import (
     Rows,
     Sweep,
     find_loads,
-    inverse,
+    invert_order,
     permute,
 )
 from relay.interp.sizes import estimate, is_fixed, surely, upper_bound
@@ -79,7 +79,7 @@ def _merge_axes(tensor: LazyTensor, element: Element) -> tuple[Point, Point, Sca
     """Counters in the order of memory, with one for axes that every access takes as one; the point; and its element."""
     shape = permute(tensor.shape, tensor.order)
     counters = make_point(shape)
-    value = element(Reader(), point := permute(counters, inverse(tensor.order)))
+    value = element(Reader(), point := permute(counters, invert_order(tensor.order)))
     sums = [each.terms for each in list_values(value, tensor.offset(point)) if isinstance(each, Index)]
     runs: list[list[int]] = []
     for axis, index in enumerate(counters):
@@ -95,14 +95,14 @@ def _merge_axes(tensor: LazyTensor, element: Element) -> tuple[Point, Point, Sca
     counters = make_point(math.prod(permute(shape, run)) for run in runs)
     point = permute(
         [each for index, run in zip(counters, runs) for each in unravel(index, permute(shape, run))],
-        inverse(tensor.order),
+        invert_order(tensor.order),
     )
     return counters, point, element(Reader(), point)
 
 
 def _write_elements(code: VectorPrinter, tensor: LazyTensor, element: Element, *, in_threads: bool = True) -> None:
     counters, point, value = _merge_axes(tensor, element)
-    last = next((index for index in counters[::-1] if index.args), fixed(0))
+    last = next((index for index in counters[::-1] if index.args), make_index(0))
     with code.loops(
         counters,
         last if suits_vectors(code, last, [value]) else None,
@@ -153,7 +153,7 @@ def generate_border(code: VectorPrinter, group: Group) -> None:
     counters = make_point(shape)
     axis = max((axis for axis in range(tensor.rank) if not surely(shape[axis] == inner[axis])), default=0)
     rest = make_counter("i", math.prod(shape[axis + 1 :]))
-    point = permute((*counters[: axis + 1], *unravel(rest, shape[axis + 1 :])), inverse(tensor.order))
+    point = permute((*counters[: axis + 1], *unravel(rest, shape[axis + 1 :])), invert_order(tensor.order))
     value = tensor.border(Reader(), point)
     with code.loops(counters[: axis + 1]):
         with code.when(
@@ -196,7 +196,7 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
 
     def fold(operator: str, dtype: str, element: Element) -> Scalar:
         points = (
-            [unravel(fixed(tap), tensor.window) for tap in range(count)]
+            [unravel(make_index(tap), tensor.window) for tap in range(count)]
             if is_unrolled
             else [taps] * (0 not in tensor.window)
         )
@@ -209,7 +209,7 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
     element = tensor.row(fold, rows)
     point, value = group.finish(read, replace_axes(rows, tensor.across, taps), element(read, taps))
     terms = [term for each in folds for term in each.terms]
-    last_tap = next((index for index in taps[::-1] if index.args), fixed(0))
+    last_tap = next((index for index in taps[::-1] if index.args), make_index(0))
     order = [index for index in permute(rows, tensor.order) if index.args]
     are_held = all(code.holds(each.total) and each.total.dtype != "bool" for each in folds)
     is_along_rows = are_held and bool(order) and suits_vectors(code, order[-1], terms)

@@ -14,7 +14,7 @@ from relay.c.vectors import VectorPrinter
 from relay.codegen.bounds import get_range
 from relay.codegen.contraction import BYTES
 from relay.codegen.evaluation import evaluate_tensor
-from relay.codegen.indices import Index, fixed, make_counter, make_point
+from relay.codegen.indices import Index, make_counter, make_index, make_point
 from relay.codegen.scalars import TRUE, Scalar, cast
 from relay.codegen.tensors import LazyTensor, Load, Product, Reader
 from relay.codegen.views import constant, read_array
@@ -87,11 +87,12 @@ class Multiplier:
         code, (height, width), dtype, read = self.code, self.tile, self.product.dtype, Reader()
         k, names = make_counter("k", self.terms), self.declare_sums()
         factors = [
-            read(self.patch, (fixed(i), k)) if self.patch else read(self.lhs, (batch, top, k)) for i in range(height)
+            read(self.patch, (make_index(i), k)) if self.patch else read(self.lhs, (batch, top, k))
+            for i in range(height)
         ]
         columns = [(batch, panel * width + j, k) for j in range(width)]
         weights = [
-            read(self.weights, (batch, panel, k, fixed(j)))
+            read(self.weights, (batch, panel, k, make_index(j)))
             if self.weights
             else read.when(point[1] < self.rhs.shape[1])(self.rhs, point)
             for j, point in enumerate(columns)
@@ -106,7 +107,7 @@ class Multiplier:
         return names
 
     def print_row_address(self, batch: Index, top: Index) -> str:
-        first = Reader()(self.lhs, (batch, top, fixed(0)))
+        first = Reader()(self.lhs, (batch, top, make_index(0)))
         return "patch" if self.patch else self.code.print_address(first.detail, first.offset)  # type: ignore[attr-defined]
 
     def repeat(self, count: int, most: int) -> Iterator[None]:

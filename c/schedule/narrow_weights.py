@@ -11,7 +11,7 @@ from relay.c.constants import list_expanding_maps
 from relay.c.processors import Processor
 from relay.c.schedule.loops import depends_on
 from relay.codegen.evaluation import evaluate_scalar, spread_counters
-from relay.codegen.indices import Index, Point, fixed, make_point, ravel
+from relay.codegen.indices import Index, Point, make_index, make_point, ravel
 from relay.codegen.scalars import TRUE, Scalar, cast, operate
 from relay.codegen.tensors import LazyTensor, Load, Map, Reader, Use, find_loads
 from relay.codegen.views import constant
@@ -56,7 +56,7 @@ def pack_narrow_weights(matrices: LazyTensor, width: int, rows: int, processor: 
         _, panel, *step, column, _ = point
         k = ravel(step, steps)
         known = {tensor: each.read(read, panel, k, column, tensor.dtype) for tensor, each in sources.items()}
-        return Reader(read.guard, known)(matrices, (fixed(0), panel * width + column, k))
+        return Reader(read.guard, known)(matrices, (make_index(0), panel * width + column, k))
 
     shape, uses = (1, -(-columns // width), *steps, width, 1), [Use(each.panels) for each in sources.values()]
     is_widened = rows >= _MANY_ROWS and matrices.size <= _MOST_WIDENED

@@ -32,8 +32,8 @@ from relay.codegen.indices import (
     Index,
     Point,
     count_points,
-    fixed,
     make_counter,
+    make_index,
     make_point,
     ravel,
     select_terms,
@@ -219,7 +219,7 @@ def _multiply_tile(code: VectorPrinter, product: PanelProduct, batch: Index, row
     for names in sums:
         code.line(f"{c_type} {', '.join(f'{name} = {{0}}' for name in names)};")
     code.define(lane, "0")
-    weights = [read(rhs, (batch, panel, *steps, lane + at, fixed(0))) for at in range(0, width, lanes)]
+    weights = [read(rhs, (batch, panel, *steps, lane + at, make_index(0))) for at in range(0, width, lanes)]
     with ExitStack() as loops, code.spread_lanes(lane):
         for depth, step in enumerate(steps, 1):
             loops.enter_context(code.loop(step, unroll=2 if surely(step.high == 1) else 1))

@@ -62,7 +62,7 @@ from relay.runtime.formats import READERS
 from relay.runtime.inputs import find_named_inputs
 from relay.runtime.peers import PEERS, require_peer
 from relay.runtime.probes import Inputs, list_calls, run_watching
-from relay.runtime.targets import create_backend, target_name
+from relay.runtime.targets import create_backend, resolve_target
 from relay.runtime.tensor_files import TENSOR_SUFFIXES
 
 _MOST_NAMES = 5
@@ -87,7 +87,7 @@ def run(options: argparse.Namespace) -> int:
     for flag in "rtol", "atol":
         if not 0 <= (getattr(options, flag) or 0) < float("inf"):
             options.usage_error(f"--{flag} must be a finite number that is not negative")
-    if options.against is None and target_name(options.target) == "cpu":
+    if options.against is None and resolve_target(options.target) == "cpu":
         options.usage_error("the CPU can be compared only with something else: give --against or --target")
     options.seed = options.seed or 0  # Both sides must draw the same random numbers.
     comparison = _Comparison(options)

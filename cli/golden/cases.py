@@ -88,7 +88,7 @@ class _Run:
         failures: list[Failure | None] = []
         try:
             module = _round_tripped(parse_log(self.golden.text, str(self.golden.path), reading.nth))
-            module = self.check_module(reading.with_types(module))
+            module = self.check_module(reading.apply_types(module))
             for each in self.passes:
                 module = infer_module(_round_tripped(each(module)))
             failures += (checks[each.name](each, module) for each in self.case.all(*EXPECTATIONS))

@@ -9,7 +9,7 @@ from relay.interp.values import Closure, Value, map_nest, to_host
 from relay.ir.errors import require
 from relay.ir.module import IRModule
 from relay.ir.nodes import Call, Expr, Function
-from relay.runtime.targets import create_backend, target_name
+from relay.runtime.targets import create_backend, resolve_target
 
 
 class _HostBackend(Backend):
@@ -41,7 +41,7 @@ class Machines:
         self._module: IRModule | None = None
 
     def choose(self, target: str) -> None:
-        target = target_name(target)
+        target = resolve_target(target)
         if target not in self._backends:
             backend = create_backend(target)
             # Of the other targets, only the CPU reads the values that a device holds.

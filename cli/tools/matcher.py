@@ -24,7 +24,7 @@ from relay.ir.op import op_name
 from relay.ir.support.files import read_bytes
 from relay.ir.tensor import Array
 from relay.runtime.probes import list_calls
-from relay.runtime.tensor_files import load_array, with_meaning
+from relay.runtime.tensor_files import load_array, restore_dtype
 
 _WORST = 10
 
@@ -194,7 +194,7 @@ def _load(tensor: ReferenceTensor, dtype: np.dtype) -> Array:
 
 def _shape_like(theirs: Array, ours: Array) -> Array:
     """A device's dump is often flat, or has no batch axis."""
-    theirs = with_meaning(theirs, ours.dtype)
+    theirs = restore_dtype(theirs, ours.dtype)
     fits = ours.size == theirs.size and (theirs.ndim == 1 or np.squeeze(ours).shape == theirs.squeeze().shape)
     return theirs.reshape(ours.shape) if fits else theirs
 

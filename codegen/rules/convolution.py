@@ -11,14 +11,14 @@ from relay.codegen.indices import Extents, Index, Point, is_inside, ravel, unrav
 from relay.codegen.rules import rule
 from relay.codegen.scalars import TRUE, Scalar, every
 from relay.codegen.schedule import Contraction, Factor, Gather, Placement, get_schedule
-from relay.codegen.tensors import LazyTensor, inverse, permute
+from relay.codegen.tensors import LazyTensor, invert_order, permute
 from relay.codegen.views import pad, relayout, reshape
 from relay.ir.ops.convolution import ConvolutionTensor, plan_backward_weight, plan_convolution
 from relay.ir.ops.layout import parse_layout
 from relay.ir.types import TensorType
 
 
-def _factor(
+def _make_factor(
     source: LazyTensor, arranged: ConvolutionTensor, rows: Extents, gather: Gather, shape: Extents = ()
 ) -> Factor:
     """`gather` indexes `source` in its plain layout, or in a reshape of that."""
@@ -34,13 +34,13 @@ def _has_channels_last(data: LazyTensor, arranged: ConvolutionTensor) -> bool:
     return parse_layout(arranged.layout).letters[data.order[-1]] in "Cc"
 
 
-def _sources(window: Any, positions: Sequence[Index], tap: Point) -> Point:
+def _locate_sources(window: Any, positions: Sequence[Index], tap: Point) -> Point:
     return tuple(
         at * axis.stride + step * axis.dilation - axis.before for axis, at, step in zip(window, positions, tap)
     )
 
 
-def _result(plan: Any, shape: Extents, phases: Extents) -> tuple[Placement, str]:
+def _place_result(plan: Any, shape: Extents, phases: Extents) -> tuple[Placement, str]:
     """A result of the plain `shape`, and its layout. Along each axis, positions go to `phases` batches in turn."""
     layout = parse_layout(plan.result.layout).whole
     axes = tuple(map(plan.result.plain.index, layout))
@@ -54,11 +54,11 @@ def _result(plan: Any, shape: Extents, phases: Extents) -> tuple[Placement, str]
         return permute((sample, group * columns + point[2], *positions), axes)
 
     def locate(point: Point) -> Point:
-        sample, channel, *positions = permute(point, inverse(axes))
+        sample, channel, *positions = permute(point, invert_order(axes))
         coarse, phase = zip(*map(divmod, positions, phases))
         return ravel((channel // columns, *phase), batch_shape), ravel((sample, *coarse), row_shape), channel % columns
 
-    order = permute(inverse(axes), (0, *range(2, len(shape)), 1))
+    order = permute(invert_order(axes), (0, *range(2, len(shape)), 1))
     channel_axis = axes.index(1) if math.prod(phases) == 1 else None
     return Placement(permute(shape, axes), place, locate, channel_axis, order), layout
 
@@ -72,7 +72,7 @@ def convolve(result: TensorType, data: LazyTensor, weight: LazyTensor, **attrs: 
 
     def from_data(group: Index, row: Index, channel: Index, tap: Point) -> tuple[Point, Scalar]:
         sample, *positions = unravel(row, (samples, *lengths))
-        sources = _sources(plan.window, positions, tap)
+        sources = _locate_sources(plan.window, positions, tap)
         return (sample, group * inputs + channel, *sources), is_inside(sources, plan.data.shape[2:])
 
     def from_weight(group: Index, column: Index, channel: Index, tap: Point) -> tuple[Point, Scalar]:
@@ -80,9 +80,9 @@ def convolve(result: TensorType, data: LazyTensor, weight: LazyTensor, **attrs: 
 
     if not channels:
         return None
-    placement, layout = _result(plan, plan.result.shape, (1,) * len(taps))
-    lhs = _factor(data, plan.data, (samples, *lengths), from_data)
-    rhs = _factor(weight, plan.weight, (columns,), from_weight, (groups, columns, inputs, *taps))
+    placement, layout = _place_result(plan, plan.result.shape, (1,) * len(taps))
+    lhs = _make_factor(data, plan.data, (samples, *lengths), from_data)
+    rhs = _make_factor(weight, plan.weight, (columns,), from_weight, (groups, columns, inputs, *taps))
     sums = Contraction(lhs, rhs, (groups,), inputs, placement, result.dtype, taps, _has_channels_last(data, plan.data))
     return relayout(get_schedule().contract(sums), layout, plan.result.layout)
 
@@ -120,9 +120,9 @@ def convolve_transposed(result: TensorType, data: LazyTensor, weight: LazyTensor
 
     if not channels:
         return None
-    placement, layout = _result(plan, (samples, channels, *map(math.prod, zip(coarse, phases))), phases)
-    lhs = _factor(data, plan.data, (samples, *coarse), from_data)
-    rhs = _factor(weight, plan.weight, (columns,), from_weight, (groups, inputs, columns, *sizes))
+    placement, layout = _place_result(plan, (samples, channels, *map(math.prod, zip(coarse, phases))), phases)
+    lhs = _make_factor(data, plan.data, (samples, *coarse), from_data)
+    rhs = _make_factor(weight, plan.weight, (columns,), from_weight, (groups, inputs, columns, *sizes))
     is_last = _has_channels_last(data, plan.data)
     sums = get_schedule().contract(
         Contraction(lhs, rhs, (groups, *phases), inputs, placement, result.dtype, steps, is_last)
@@ -143,7 +143,7 @@ def backward_weight(result: TensorType, grad: LazyTensor, data: LazyTensor, **at
 
     def from_data(group: Index, column: Index, k: Index, _: Point) -> tuple[Point, Scalar]:
         (sample, *positions), (channel, *tap) = unravel(k, (samples, *lengths)), unravel(column, column_shape)
-        sources = _sources(plan.window, positions, tuple(tap))
+        sources = _locate_sources(plan.window, positions, tuple(tap))
         return (sample, group * column_shape[0] + channel, *sources), is_inside(sources, plan.data.shape[2:])
 
     if not channels:
@@ -153,6 +153,7 @@ def backward_weight(result: TensorType, grad: LazyTensor, data: LazyTensor, **at
         place=lambda point: (point[0] * rows + point[1], *unravel(point[2], column_shape)),
         locate=lambda point: (*divmod(point[0], rows), ravel(point[1:], column_shape)),
     )
-    lhs, rhs = _factor(grad, plan.result, (rows,), from_grad), _factor(data, plan.data, tuple(column_shape), from_data)
+    lhs = _make_factor(grad, plan.result, (rows,), from_grad)
+    rhs = _make_factor(data, plan.data, tuple(column_shape), from_data)
     sums = Contraction(lhs, rhs, (plan.groups,), samples * math.prod(lengths), placement, result.dtype)
     return relayout(get_schedule().contract(sums), plan.weight.plain, plan.weight.layout)

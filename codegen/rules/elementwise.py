@@ -35,19 +35,19 @@ def _register(name: str, compute: Callable[..., Scalar], cost: Cost = Cost.LIGHT
     rule(name)(lambda result, *inputs: pointwise(compute, *inputs, dtype=result.dtype, cost=cost, operator=name))
 
 
-def _real_function(name: str, value: Scalar) -> Scalar:
+def _apply_real_function(name: str, value: Scalar) -> Scalar:
     return operate(name, cast(value, get_real_dtype(value.dtype)))
 
 
-def _comparison(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
+def _apply_comparison(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
     return compare(lhs, symbol, rhs)
 
 
-def _connective(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
+def _apply_connective(symbol: str, lhs: Scalar, rhs: Scalar) -> Scalar:
     return compare(cast(lhs, "bool"), symbol, cast(rhs, "bool"))
 
 
-def _division(name: str, result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -> LazyTensor:
+def _lower_division(name: str, result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -> LazyTensor:
     if dtypes.is_float(lhs.dtype) and name.endswith("_divide"):  # The quotient is first rounded to its dtype.
         return pointwise(lambda lhs, rhs: operate(name.removesuffix("_divide"), operate("divide", lhs, rhs)), lhs, rhs)
     divisor = get_constant(rhs)
@@ -58,18 +58,18 @@ def _division(name: str, result: TensorType, lhs: LazyTensor, rhs: LazyTensor) -
 for _name in _ARITHMETIC.split():
     _register(_name, partial(operate, _name))
 for _name in (*_REAL_FUNCTIONS.split(), "fast_erf", "fast_exp", "fast_tanh"):
-    _register(_name, partial(_real_function, _name.removeprefix("fast_")), Cost.HEAVY)
+    _register(_name, partial(_apply_real_function, _name.removeprefix("fast_")), Cost.HEAVY)
 for _name in _DIVISIONS.split():
-    rule(_name)(partial(_division, _name))
-rule("trunc_mod")(partial(_division, "mod"))
+    rule(_name)(partial(_lower_division, _name))
+rule("trunc_mod")(partial(_lower_division, "mod"))
 for _name, _symbol in _COMPARISONS.items():
-    _register(_name, partial(_comparison, _symbol))
+    _register(_name, partial(_apply_comparison, _symbol))
 for _name, _symbol in _CONNECTIVES.items():
-    _register(_name, partial(_connective, _symbol))
+    _register(_name, partial(_apply_connective, _symbol))
 _register("logical_not", lambda value: compare(value, "==", 0))
 _register("isnan", lambda value: compare(value, "!=", value))
-_register("isinf", lambda value: compare(_real_function("abs", value), "==", float("inf")))
-_register("isfinite", lambda value: compare(_real_function("abs", value), "<", float("inf")))
+_register("isinf", lambda value: compare(_apply_real_function("abs", value), "==", float("inf")))
+_register("isfinite", lambda value: compare(_apply_real_function("abs", value), "<", float("inf")))
 _register("nn.relu", lambda value: operate("maximum", value, 0))
 _register("where", lambda condition, x, y: select(cast(condition, "bool"), x, y))
 

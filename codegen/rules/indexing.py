@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from relay.codegen.indices import Extents, Index, Point, clamp_index, fixed
+from relay.codegen.indices import Extents, Index, Point, clamp_index, make_index
 from relay.codegen.rules import rule
 from relay.codegen.scalars import TRUE, Literal, Scalar, cast, compare, every, get_wide_dtype, operate, select
 from relay.codegen.schedule import get_schedule
@@ -13,21 +13,21 @@ from relay.ir.ops.indexing import take_axes
 from relay.ir.types import TensorType
 
 
-def _position(value: Scalar, size: int, mode: str) -> tuple[Index, Scalar]:
+def _resolve(value: Scalar, size: int, mode: str) -> tuple[Index, Scalar]:
     """An index as a position along an axis of `size`, by one of `take`'s modes, and whether it is allowed."""
     if mode == "clip":
         return clamp_index(value, size), TRUE
     if isinstance(value, Literal) and -size <= value.value < size:
-        return fixed(int(value.value) % size), TRUE
+        return make_index(int(value.value) % size), TRUE
     value = value if value.dtype == "uint64" else cast(value, "int64")
-    length = fixed(size).as_element(value.dtype)
+    length = make_index(size).as_element(value.dtype)
     if mode == "wrap":
         return clamp_index(operate("floor_mod", value, length), size), TRUE
     value = select(compare(value, "<", 0), operate("add", value, length), value)
     return clamp_index(value, size), every(compare(value, ">=", 0), compare(value, "<", length))
 
 
-def _gathered(
+def _gather(
     data: LazyTensor,
     indices: LazyTensor,
     shape: Extents,
@@ -44,10 +44,10 @@ def _gathered(
     def element(read: Reader, point: Point) -> Scalar:
         entries, checks = list(source(read, point)), []
         for axis in axes:
-            entries[axis], valid = _position(entries[axis], data.shape[axis], mode)
+            entries[axis], valid = _resolve(entries[axis], data.shape[axis], mode)
             checks.append(valid)
         value = read(data, (entry for entry in entries if isinstance(entry, Index)))
-        return value if is_safe else read.checked(every(*checks), value)
+        return value if is_safe else read.check(every(*checks), value)
 
     uses = [
         Use(data, estimate_repeat(data, shape)),
@@ -68,12 +68,12 @@ def take_along(data: LazyTensor, indices: LazyTensor, axis: int, batch: int, mod
     end, known = axis + indices.rank - batch, get_constant(indices)
     shape = (*data.shape[:axis], *indices.shape[batch:], *data.shape[axis + 1 :])
     if known is not None and known.size == 1 and 0 <= (only := int(known.item())) < data.shape[axis]:
-        return view(data, shape, lambda point: (*point[:axis], fixed(only), *point[end:]))
+        return view(data, shape, lambda point: (*point[:axis], make_index(only), *point[end:]))
 
     def source(read: Reader, point: Point) -> Sequence[Scalar]:
         return (*point[:axis], read(indices, point[:batch] + point[axis:end]), *point[end:])
 
-    return _gathered(data, indices, shape, [axis], mode, source, data.order if len(shape) == data.rank else ())
+    return _gather(data, indices, shape, [axis], mode, source, data.order if len(shape) == data.rank else ())
 
 
 def _is_plain(result: TensorType, data: LazyTensor, indices: LazyTensor) -> bool:
@@ -98,7 +98,7 @@ def gather(result: TensorType, data: LazyTensor, indices: LazyTensor, *, axis: i
     def source(read: Reader, point: Point) -> Sequence[Scalar]:
         return (*point[:axis], read(indices, point), *point[axis + 1 :])
 
-    return _gathered(data, indices, indices.shape, [axis], "fast", source) if _is_plain(result, data, indices) else None
+    return _gather(data, indices, indices.shape, [axis], "fast", source) if _is_plain(result, data, indices) else None
 
 
 @rule("gather_nd")
@@ -108,12 +108,12 @@ def gather_nd(
     count, end = indices.shape[0], indices.rank - 1
 
     def source(read: Reader, point: Point) -> Sequence[Scalar]:
-        coordinates = (read(indices, (fixed(number), *point[:end])) for number in range(count))
+        coordinates = (read(indices, (make_index(number), *point[:end])) for number in range(count))
         return (*point[:batch_dims], *coordinates, *point[end:])
 
     if not _is_plain(result, data, indices):
         return None
-    return _gathered(data, indices, result.concrete_shape, range(batch_dims, batch_dims + count), "fast", source)
+    return _gather(data, indices, result.concrete_shape, range(batch_dims, batch_dims + count), "fast", source)
 
 
 _COMBINERS = {"add": "add", "mul": "multiply", "min": "minimum", "max": "maximum", "mean": "add"}
@@ -132,10 +132,10 @@ def _scatter(
 
     def update(read: Reader, result: LazyTensor, step: Point) -> list[Write]:
         entries = zip(target(read, step), data.shape)
-        point, checks = zip(*((at, TRUE) if isinstance(at, Index) else _position(at, n, "fast") for at, n in entries))
+        point, checks = zip(*((at, TRUE) if isinstance(at, Index) else _resolve(at, n, "fast") for at, n in entries))
         value = cast(read(updates, step), wide.dtype)
         value = operate(_COMBINERS[how], read(result, point), value) if how in _COMBINERS else value
-        return [Write(point, read.checked(every(*checks), operate("divide", value, 2) if how == "mean" else value))]
+        return [Write(point, read.check(every(*checks), operate("divide", value, 2) if how == "mean" else value))]
 
     if not (data.size and data.rank and dtypes.is_integer(indices.dtype)):
         return None
@@ -162,7 +162,7 @@ def scatter_nd(
     count, end = int(indices.shape[0]), indices.rank - 1
 
     def target(read: Reader, step: Point) -> Sequence[Scalar]:
-        return (*(read(indices, (fixed(number), *step[:end])) for number in range(count)), *step[end:])
+        return (*(read(indices, (make_index(number), *step[:end])) for number in range(count)), *step[end:])
 
     steps = (*indices.shape[1:], *data.shape[count:])
     return _scatter(data, indices, reshape(updates, steps), steps, mode, target)
@@ -177,7 +177,7 @@ def sparse_to_dense(
     values, count = broadcast(values, indices.shape[:1]), int(indices.shape[1])
 
     def update(read: Reader, dense: LazyTensor, step: Point) -> list[Write]:
-        entries = [cast(read(indices, (step[0], fixed(axis))), "int64") for axis in range(count)]
+        entries = [cast(read(indices, (step[0], make_index(axis))), "int64") for axis in range(count)]
         tests = (every(compare(entry, ">=", 0), compare(entry, "<", size)) for entry, size in zip(entries, shape))
         return [Write((*map(clamp_index, entries, shape), *step[1:]), read(values, step[:1]), every(*tests))]
 

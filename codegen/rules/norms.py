@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from relay.codegen.indices import Point, fixed, replace_axes
+from relay.codegen.indices import Point, make_index, replace_axes
 from relay.codegen.rules import rule
 from relay.codegen.scalars import Scalar, cast, compare, get_real_dtype, literal, operate
 from relay.codegen.schedule import get_schedule
@@ -20,7 +20,7 @@ Normalise: TypeAlias = Callable[[Callable[[str, Element], Scalar], Element], Ele
 """From a way to fold over a row, and the elements of that row, to the elements of the result."""
 
 
-def _normalised(data: LazyTensor, axes: Ints, normalise: Normalise) -> LazyTensor:
+def _normalise_rows(data: LazyTensor, axes: Ints, normalise: Normalise) -> LazyTensor:
     data = convert(data, get_real_dtype(data.dtype))
     across = tuple(sorted((axis % data.rank for axis in axes), key=data.order.index))
     window = permute(data.shape, across)
@@ -29,31 +29,30 @@ def _normalised(data: LazyTensor, axes: Ints, normalise: Normalise) -> LazyTenso
         def element(read: Reader, tap: Point) -> Scalar:
             return read(data, replace_axes(point, across, tap))
 
-        def folded(operator: str, term: Element) -> Scalar:
-            dtype = (
-                get_schedule().choose_accumulator(data, across, math.prod(window)) if operator == "add" else data.dtype
-            )
+        def accumulate(operator: str, term: Element) -> Scalar:
+            count = math.prod(window)
+            dtype = get_schedule().choose_accumulator(data, across, count) if operator == "add" else data.dtype
             return cast(fold(operator, dtype, lambda read, tap: cast(term(read, tap), dtype)), data.dtype)
 
-        return normalise(folded, element)
+        return normalise(accumulate, element)
 
     return Rows(
         shape=data.shape, dtype=data.dtype, uses=[Use(data)], order=data.order, window=window, across=across, row=row
     )
 
 
-def _then(element: Element, operator: str, *operands: Scalar) -> Element:
+def _chain(element: Element, operator: str, *operands: Scalar) -> Element:
     return lambda read, tap: operate(operator, element(read, tap), *operands)
 
 
 @rule("nn.softmax", "nn.fast_softmax")
 def softmax(result: TensorType, data: LazyTensor, *, axis: int) -> LazyTensor:
     def normalise(fold: Callable[[str, Element], Scalar], element: Element) -> Element:
-        power = _then(_then(element, "subtract", fold("maximum", element)), "exp")
+        power = _chain(_chain(element, "subtract", fold("maximum", element)), "exp")
         total = fold("add", power)
-        return _then(power, "multiply", operate("divide", literal(1, total.dtype), total))
+        return _chain(power, "multiply", operate("divide", literal(1, total.dtype), total))
 
-    rows = _normalised(data, (axis,), normalise)
+    rows = _normalise_rows(data, (axis,), normalise)
     rows.operator = "softmax"
     return convert(rows, result.dtype)
 
@@ -61,7 +60,7 @@ def softmax(result: TensorType, data: LazyTensor, *, axis: int) -> LazyTensor:
 @rule("nn.log_softmax")
 def log_softmax(result: TensorType, data: LazyTensor, *, axis: int) -> LazyTensor:
     def normalise(fold: Callable[[str, Element], Scalar], element: Element) -> Element:
-        below_peak = _then(element, "subtract", fold("maximum", element))
+        below_peak = _chain(element, "subtract", fold("maximum", element))
 
         # The 1 that a peak adds to the sum is kept out of it, or it would round away a confident prediction's loss.
         def is_peak(read: Reader, tap: Point) -> Scalar:
@@ -72,65 +71,65 @@ def log_softmax(result: TensorType, data: LazyTensor, *, axis: int) -> LazyTenso
             return operate("subtract", operate("exp", below_peak(read, tap)), is_peak(read, tap))
 
         ties = operate("subtract", fold("add", is_peak), 1)
-        return _then(below_peak, "subtract", operate("log1p", operate("add", fold("add", lesser_power), ties)))
+        return _chain(below_peak, "subtract", operate("log1p", operate("add", fold("add", lesser_power), ties)))
 
-    return convert(_normalised(data, (axis,), normalise), result.dtype)
+    return convert(_normalise_rows(data, (axis,), normalise), result.dtype)
 
 
-def _standardised(data: LazyTensor, axes: Ints, epsilon: float) -> LazyTensor:
-    count = fixed(math.prod(permute(data.shape, axes))).as_element(get_real_dtype(data.dtype))
+def _standardise(data: LazyTensor, axes: Ints, epsilon: float) -> LazyTensor:
+    count = make_index(math.prod(permute(data.shape, axes))).as_element(get_real_dtype(data.dtype))
 
     def normalise(fold: Callable[[str, Element], Scalar], element: Element) -> Element:
-        deviation = _then(element, "subtract", operate("divide", fold("add", element), count))
-        variance = operate("divide", fold("add", _then(deviation, "square")), count)
-        return _then(deviation, "multiply", operate("rsqrt", operate("add", variance, epsilon)))
+        deviation = _chain(element, "subtract", operate("divide", fold("add", element), count))
+        variance = operate("divide", fold("add", _chain(deviation, "square")), count)
+        return _chain(deviation, "multiply", operate("rsqrt", operate("add", variance, epsilon)))
 
-    return _normalised(data, axes, normalise)
+    return _normalise_rows(data, axes, normalise)
 
 
-def _apply(operator: str, data: LazyTensor, vector: LazyTensor, axis: int, tag: str = "") -> LazyTensor:
+def _apply_vector(operator: str, data: LazyTensor, vector: LazyTensor, axis: int, tag: str = "") -> LazyTensor:
     operand = align_vector(convert(vector, data.dtype), axis, data.rank)
     return pointwise(partial(operate, operator), data, operand, operator=tag)
 
 
-def _affine(
+def _scale_and_shift(
     data: LazyTensor, gamma: LazyTensor, beta: LazyTensor, dtype: str, *, axis: int, center: bool, scale: bool
 ) -> LazyTensor:
-    data = _apply("multiply", data, gamma, axis) if scale else data
-    return convert(_apply("add", data, beta, axis) if center else data, dtype)
+    data = _apply_vector("multiply", data, gamma, axis) if scale else data
+    return convert(_apply_vector("add", data, beta, axis) if center else data, dtype)
 
 
-def _of_floats(norm: Callable[..., Any]) -> Callable[..., Any]:
+def _for_floats(norm: Callable[..., Any]) -> Callable[..., Any]:
     """Leaves other data to the composite, which refuses it."""
     return lambda result, data, *rest, **attrs: norm(data, *rest, **attrs) if dtypes.is_float(data.dtype) else None
 
 
 @rule("nn.layer_norm")
-@_of_floats
+@_for_floats
 def layer_norm(data: LazyTensor, gamma: LazyTensor, beta: LazyTensor, *, epsilon: float, **attrs: Any) -> LazyTensor:
-    return _affine(_standardised(data, (attrs["axis"],), epsilon), gamma, beta, data.dtype, **attrs)
+    return _scale_and_shift(_standardise(data, (attrs["axis"],), epsilon), gamma, beta, data.dtype, **attrs)
 
 
 @rule("nn.instance_norm")
-@_of_floats
+@_for_floats
 def instance_norm(data: LazyTensor, gamma: LazyTensor, beta: LazyTensor, *, epsilon: float, **attrs: Any) -> LazyTensor:
     axes = instance_axes(data.rank, attrs["axis"])
-    return _affine(_standardised(data, axes, epsilon), gamma, beta, data.dtype, **attrs)
+    return _scale_and_shift(_standardise(data, axes, epsilon), gamma, beta, data.dtype, **attrs)
 
 
 @rule("nn.group_norm")
-@_of_floats
+@_for_floats
 def group_norm(
     data: LazyTensor, gamma: LazyTensor, beta: LazyTensor, *, num_groups: int, epsilon: float, **attrs: Any
 ) -> LazyTensor:
     shape, axes = split_into_groups(data.shape, attrs["axis"], num_groups)
     assert dims.is_static(shape)
-    groups = _standardised(reshape(data, shape), axes, epsilon)
-    return _affine(reshape(groups, data.shape), gamma, beta, data.dtype, **attrs)
+    groups = _standardise(reshape(data, shape), axes, epsilon)
+    return _scale_and_shift(reshape(groups, data.shape), gamma, beta, data.dtype, **attrs)
 
 
 @rule("nn.batch_norm")
-@_of_floats
+@_for_floats
 def batch_norm(
     data: LazyTensor,
     gamma: LazyTensor,
@@ -157,5 +156,5 @@ def batch_norm(
         convert(moving_mean, dtype),
         factor,
     )
-    scaled = _apply("multiply", convert(data, dtype), factor, axis, tag="scale")
-    return convert(_apply("add", scaled, shift, axis), data.dtype), moving_mean, moving_var
+    scaled = _apply_vector("multiply", convert(data, dtype), factor, axis, tag="scale")
+    return convert(_apply_vector("add", scaled, shift, axis), data.dtype), moving_mean, moving_var

@@ -24,24 +24,21 @@ class Windows:
 
     def __init__(self, data: LazyTensor, pool: Any) -> None:
         self.data, self.pool = data, pool
-        sizes = (axis.size for axis in pool.window) if pool.window else (n.max(initial=0) for n in self.counts())
+        sizes = (axis.size for axis in pool.window) if pool.window else (n.max(initial=0) for n in self.count_taps())
         self.taps: Extents = tuple(map(int, sizes))
 
-    def counts(self, with_padding: bool = False) -> list[Any]:
+    def count_taps(self, with_padding: bool = False) -> list[Any]:
         """Along each axis, how many elements each window holds."""
         return [runs.counts for runs in plan_window_runs(self.data.shape, self.pool, with_padding)]
 
-    def per_window(self, vectors: list[Any], dtype: str) -> LazyTensor:
+    def multiply_outer(self, vectors: list[Any], dtype: str) -> LazyTensor:
         """The outer product of a vector for each axis, shaped to broadcast with the result."""
-        factors = [
-            align_vector(
-                constant((vector[:1] if len(set(vector)) == 1 else vector).astype(dtype)), axis, self.data.rank
-            )
-            for axis, vector in zip(self.pool.axes, vectors)
-        ]
+        shortest = (vector[:1] if len(set(vector)) == 1 else vector for vector in vectors)
+        along = zip(self.pool.axes, shortest)
+        factors = [align_vector(constant(vector.astype(dtype)), axis, self.data.rank) for axis, vector in along]
         return reduce(partial(pointwise, partial(operate, "multiply")), factors)
 
-    def source(self, point: Point, tap: Point) -> tuple[Point, Scalar]:
+    def locate_tap(self, point: Point, tap: Point) -> tuple[Point, Scalar]:
         """The point of the data under a tap of the window at `point`, and whether there is one."""
         source, conditions = list(point), []
         for number, (axis, step) in enumerate(zip(self.pool.axes, tap)):
@@ -55,13 +52,13 @@ class Windows:
                 conditions.append(source[axis] < (point[axis] * length + length + count - 1) // count)
         return tuple(source), every(*conditions)
 
-    def folded(
+    def fold(
         self, operator: str, dtype: str, term: Callable[..., Scalar] | None = None, *others: LazyTensor
     ) -> LazyTensor:
         """Combines each window's elements, or `term(element, tap, *elements of others at the window's point)`."""
 
         def element(read: Reader, point: Point, tap: Point) -> Scalar:
-            source, exists = self.source(point, tap)
+            source, exists = self.locate_tap(point, tap)
             value = read.when(exists)(self.data, source)
             value = term(value, tap, *(read(other, point) for other in others)) if term else value
             return select(exists, cast(value, dtype), get_identity(operator, dtype))
@@ -70,9 +67,9 @@ class Windows:
         shape, order = self.pool.shape, self.data.order
         return get_schedule().reduce(Reduction(operator, element, self.taps, shape, dtype, uses, order))
 
-    def divided(self, sums: LazyTensor, count_include_pad: bool) -> LazyTensor:
-        sizes = self.per_window([np.maximum(counts, 1) for counts in self.counts(count_include_pad)], sums.dtype)
-        return pointwise(partial(operate, "divide"), sums, sizes)
+    def divide_by_counts(self, sums: LazyTensor, count_include_pad: bool) -> LazyTensor:
+        counts = [np.maximum(each, 1) for each in self.count_taps(count_include_pad)]
+        return pointwise(partial(operate, "divide"), sums, self.multiply_outer(counts, sums.dtype))
 
     def spread(self, grad: LazyTensor, winners: LazyTensor | None = None) -> LazyTensor:
         """For each element of the data, the sum of `grad` over the windows that hold it, or in which it wins."""
@@ -85,9 +82,8 @@ class Windows:
             receives = every(*conditions, is_inside(origin, grad.shape))
             read = read.when(receives)
             if winners:
-                receives = every(
-                    receives, compare(read(winners, origin), "==", ravel(tap, self.taps).as_element("int32"))
-                )
+                wins = compare(read(winners, origin), "==", ravel(tap, self.taps).as_element("int32"))
+                receives = every(receives, wins)
             return select(receives, read(grad, origin), literal(0, grad.dtype))
 
         uses = [Use(tensor, Repeat.OFTEN) for tensor in (grad, winners) if tensor]
@@ -95,66 +91,65 @@ class Windows:
         return get_schedule().reduce(Reduction("add", term, self.taps, shape, grad.dtype, uses, order))
 
 
-def _sum_dtype(dtype: str) -> str:
+def _widen_for_sum(dtype: str) -> str:
     return get_wide_dtype(dtype) if dtypes.is_float(dtype) or dtypes.bits(dtype) == 64 else "int64"
 
 
-def _maximum(data: LazyTensor, pool: Any, count_include_pad: bool = False) -> LazyTensor:
+def _pool_maxima(data: LazyTensor, pool: Any, count_include_pad: bool = False) -> LazyTensor:
     windows = Windows(data, pool)
-    maxima, counts = convert(windows.folded("maximum", get_wide_dtype(data.dtype)), data.dtype), windows.counts()
+    maxima, counts = convert(windows.fold("maximum", get_wide_dtype(data.dtype)), data.dtype), windows.count_taps()
     if all(vector.all() for vector in counts):
         return maxima
     least = literal(least_value(np.empty(0, dtypes.to_numpy(data.dtype))), data.dtype)
-    return pointwise(lambda value, held: select(held, value, least), maxima, windows.per_window(counts, "bool"))
+    return pointwise(lambda value, held: select(held, value, least), maxima, windows.multiply_outer(counts, "bool"))
 
 
-def _average(data: LazyTensor, pool: Any, count_include_pad: bool = False) -> LazyTensor:
+def _pool_averages(data: LazyTensor, pool: Any, count_include_pad: bool = False) -> LazyTensor:
     windows = Windows(data, pool)
-    dtype = _sum_dtype(get_schedule().choose_accumulator(data, pool.axes, math.prod(windows.taps)))
-    return convert(windows.divided(windows.folded("add", dtype), count_include_pad), data.dtype)
+    dtype = _widen_for_sum(get_schedule().choose_accumulator(data, pool.axes, math.prod(windows.taps)))
+    return convert(windows.divide_by_counts(windows.fold("add", dtype), count_include_pad), data.dtype)
 
 
-def _planned(data: LazyTensor, attrs: Any) -> Any:
+def _plan_modest_pool(data: LazyTensor, attrs: Any) -> Any:
     """None for a window that is nearly all padding. A kernel would visit every tap, where the host skips them."""
     pool: Any = plan_pool(data.shape, **attrs)
     is_modest = all(window.size <= 2 * data.shape[axis] + 16 for axis, window in zip(pool.axes, pool.window))
     return pool if is_modest else None
 
 
-def _sliding(
+def _lower_sliding(
     pooling: Callable[..., LazyTensor], result: TensorType, data: LazyTensor, **attrs: Any
 ) -> LazyTensor | None:
-    pool = _planned(data, attrs)
+    pool = _plan_modest_pool(data, attrs)
     return pooling(data, pool, attrs.get("count_include_pad", False)) if pool else None
 
 
-def _adaptive(
+def _lower_adaptive(
     pooling: Callable[..., LazyTensor], rank: int, result: TensorType, data: LazyTensor, **attrs: Any
 ) -> LazyTensor:
     return pooling(data, plan_adaptive_pool(data.shape, rank, **attrs))
 
 
-for _kind, _pooling in (("max", _maximum), ("avg", _average)):
+for _kind, _pooling in (("max", _pool_maxima), ("avg", _pool_averages)):
     for _rank in (1, 2, 3):
-        rule(f"nn.{_kind}_pool{_rank}d")(partial(_sliding, _pooling))
-        rule(f"nn.adaptive_{_kind}_pool{_rank}d")(partial(_adaptive, _pooling, _rank))
+        rule(f"nn.{_kind}_pool{_rank}d")(partial(_lower_sliding, _pooling))
+        rule(f"nn.adaptive_{_kind}_pool{_rank}d")(partial(_lower_adaptive, _pooling, _rank))
 
 
 @rule("nn.avg_pool2d_grad")
 def avg_pool2d_grad(
     result: TensorType, grad: LazyTensor, data: LazyTensor, *, count_include_pad: bool, **attrs: Any
 ) -> LazyTensor | None:
-    if not (pool := _planned(data, attrs)):
+    if not (pool := _plan_modest_pool(data, attrs)):
         return None
     windows = Windows(data, pool)
-    return convert(
-        windows.spread(windows.divided(convert(grad, _sum_dtype(grad.dtype)), count_include_pad)), result.dtype
-    )
+    shares = windows.divide_by_counts(convert(grad, _widen_for_sum(grad.dtype)), count_include_pad)
+    return convert(windows.spread(shares), result.dtype)
 
 
 @rule("nn.max_pool2d_grad")
 def max_pool2d_grad(result: TensorType, grad: LazyTensor, data: LazyTensor, **attrs: Any) -> LazyTensor | None:
-    if not (pool := _planned(data, attrs)):
+    if not (pool := _plan_modest_pool(data, attrs)):
         return None
     windows = Windows(data, pool)
 
@@ -162,5 +157,5 @@ def max_pool2d_grad(result: TensorType, grad: LazyTensor, data: LazyTensor, **at
         loses = every(compare(value, "!=", peak), compare(value, "==", value))
         return select(loses, get_identity("minimum", "int32"), ravel(tap, windows.taps).as_element("int32"))
 
-    winners = windows.folded("minimum", "int32", candidate, windows.folded("maximum", get_wide_dtype(data.dtype)))
+    winners = windows.fold("minimum", "int32", candidate, windows.fold("maximum", get_wide_dtype(data.dtype)))
     return convert(windows.spread(convert(grad, get_wide_dtype(grad.dtype)), winners), result.dtype)

@@ -10,7 +10,7 @@ from relay.codegen.tensors import LazyTensor
 from relay.ir.types import TensorType
 
 
-def _factor(source: LazyTensor, k_first: bool, batched: bool) -> Factor:
+def _make_factor(source: LazyTensor, k_first: bool, batched: bool) -> Factor:
     """`k` is the last axis, or the one before it. The axes before a matrix count as batches, or else as more rows."""
     shape = (*source.shape[:-2], source.shape[-1]) if k_first else source.shape[:-1]
     batch_shape, row_shape = (shape[:-1], shape[-1:]) if batched else ((), shape)
@@ -35,7 +35,7 @@ def matmul(
         locate=lambda point: (ravel(point[:split], batch_shape), ravel(point[split:-1], row_shape), point[-1]),
         channel_axis=None if batched else len(shape) - 1,
     )
-    lhs, rhs = _factor(a, transpose_a, batched), _factor(b, not transpose_b, True)
+    lhs, rhs = _make_factor(a, transpose_a, batched), _make_factor(b, not transpose_b, True)
     depth = a.shape[-2 if transpose_a else -1]
     return get_schedule().contract(Contraction(lhs, rhs, batch_shape, depth, placement, result.dtype))
 

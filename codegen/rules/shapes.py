@@ -77,13 +77,13 @@ def concatenate(result: TensorType, data: tuple[LazyTensor, ...], *, axis: int) 
     axis %= result.rank
     parts = [part for part in data if part.shape[axis]] or [data[0]]
     while len(parts) > _MAX_JOINED:
-        parts = [_joined(parts[start : start + _MAX_JOINED], axis) for start in range(0, len(parts), _MAX_JOINED)]
+        parts = [_join_parts(parts[start : start + _MAX_JOINED], axis) for start in range(0, len(parts), _MAX_JOINED)]
         for part in parts:
             part.stored = True
-    return _joined(parts, axis)
+    return _join_parts(parts, axis)
 
 
-def _joined(parts: list[LazyTensor], axis: int) -> LazyTensor:
+def _join_parts(parts: list[LazyTensor], axis: int) -> LazyTensor:
     first, length = parts[0], sum(part.shape[axis] for part in parts)
     if len(parts) == 1:
         return first
@@ -101,9 +101,8 @@ def _joined(parts: list[LazyTensor], axis: int) -> LazyTensor:
     shape = (*first.shape[:axis], length, *first.shape[axis + 1 :])
     joined = Map(shape=shape, dtype=first.dtype, uses=[Use(part) for part in parts], element=element, order=first.order)
     starts = accumulate((part.shape[axis] for part in parts[:-1]), initial=0)
-    return get_schedule().join(
-        joined, [tuple(start * (each == axis) for each in range(first.rank)) for start in starts]
-    )
+    corners = [tuple(start * (each == axis) for each in range(first.rank)) for start in starts]
+    return get_schedule().join(joined, corners)
 
 
 @rule("nn.pad")
@@ -117,7 +116,6 @@ def lower_pad(
         return get_schedule().join(whole, [start]) if is_around else whole  # type: ignore[arg-type]
     for axis, widths in enumerate(pad_width):
         if any(widths):
-            data = take_along(
-                data, constant(np.asarray(source_indices(data.shape[axis], widths, pad_mode))), axis, 0, "clip"
-            )
+            sources = constant(np.asarray(source_indices(data.shape[axis], widths, pad_mode)))
+            data = take_along(data, sources, axis, 0, "clip")
     return data

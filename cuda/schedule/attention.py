@@ -43,7 +43,7 @@ def _divide_tile(rows: int, columns: int, packs: int, parts: int) -> Tile:
     return Tile(rows, columns, part_rows, part_columns, 1, packs)
 
 
-def _tiles(rows: int, span: int, packs: int, columns: int, lanes: int, tensor_cores: bool) -> Tiles:
+def _make_tiles(rows: int, span: int, packs: int, columns: int, lanes: int, tensor_cores: bool) -> Tiles:
     """For `rows` queries and `span` keys at a time. The layout of shared memory is that of attention.cuh."""
     least_area = rows * min(span, columns)
     parts = min(8, least_area // _FRAGMENT**2) if tensor_cores else min(128, least_area // lanes)
@@ -60,7 +60,7 @@ def choose_tiles(weights: Attended, packs: int, columns: int, lanes: int, tensor
     packs, columns = max(round_to_power_of_two(packs), 2), max(round_to_power_of_two(columns), _FRAGMENT)
     for rows in _SIDES:
         for span in _SIDES:
-            tiles = _tiles(rows, span, packs, columns, lanes, tensor_cores)
+            tiles = _make_tiles(rows, span, packs, columns, lanes, tensor_cores)
             is_busy = rows < 2 * queries and batches * -(-queries // rows) >= chip.multiprocessors
             fits = 16 * tiles.shared_packs <= min(BLOCK_SHARED_BYTES, chip.shared_bytes // 2)
             is_light = span * (packs + columns // lanes) <= _MOST_FETCHED * tiles.threads
@@ -106,7 +106,7 @@ def generate_attention_kernel(
     with code.block(f"const auto finish = [&]({kind} m, {kind} n, Pack<float, {width}> sums)", "};"):
         store_sums(code, group, rows, columns, width)
     # Threads that take neighbouring values then write neighbours in shared memory, where values lie transposed.
-    operands = ", ".join(side.operand(may_go_along_k=label != "value") for label, side in sides.items())
+    operands = ", ".join(side.print_operand(may_go_along_k=label != "value") for label, side in sides.items())
     code.line(f"attention<{C_TYPES[dtype]}, Scoring, Mixing, {columns}, {width}>(")
     code.line(f"    shared, {operands}, first_row, query, key, value, score, finish);")
-    return code.kernel(name, "attention.cuh", batches * down, tiles.threads)
+    return code.finish_kernel(name, "attention.cuh", batches * down, tiles.threads)

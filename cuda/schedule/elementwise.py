@@ -28,14 +28,14 @@ def generate_elementwise_kernel(code: CudaPrinter, name: str, tensor: Map) -> Ke
     while width > 1 and (size < SMALL or width * len(loads) > MAX_LOADS):
         width //= 2
     if not is_fixed(tensor.size):
-        return _stream(code, name, tensor, find_common_factor(tensor.size, width))
+        return _generate_stream(code, name, tensor, find_common_factor(tensor.size, width))
 
     runs = {axis: measure_contiguity([sample], point[axis]) for axis in tensor.order if tensor.shape[axis] > 1}
     if size >= SMALL and 16 * len(loads) <= MAX_LOADS:
         written, loaded = [*runs][-1], max(runs, key=runs.__getitem__)
         if runs[loaded] and not runs[written] and large:
-            return _transpose(code, name, tensor, written, loaded)
-    return _stream(code, name, tensor, width)
+            return _generate_transpose(code, name, tensor, written, loaded)
+    return _generate_stream(code, name, tensor, width)
 
 
 def _number_threads(code: CudaPrinter, count: int) -> tuple[int, int]:
@@ -47,25 +47,26 @@ def _number_threads(code: CudaPrinter, count: int) -> tuple[int, int]:
     return blocks, threads
 
 
-def _compute(code: CudaPrinter, tensor: Map, points: Iterable[Point]) -> None:
+def _store_elements(code: CudaPrinter, tensor: Map, points: Iterable[Point]) -> None:
     read = Reader()
     code.store(tensor, ((tensor.offset(point), tensor.element(read, point)) for point in points))
 
 
-def _stream(code: CudaPrinter, name: str, tensor: Map, width: int) -> Kernel:
+def _generate_stream(code: CudaPrinter, name: str, tensor: Map, width: int) -> Kernel:
     """A thread takes one vector of the result, or one of the elements that are left over."""
     vectors, rest = divmod(tensor.size, width)
     blocks, threads = _number_threads(code, vectors + rest)
     with code.block(f"if (i < {vectors})"):
-        _compute(code, tensor, (tensor.point_at(make_counter("i", vectors) * width + lane) for lane in range(width)))
+        start = make_counter("i", vectors) * width
+        _store_elements(code, tensor, (tensor.point_at(start + lane) for lane in range(width)))
     if rest:
         with code.block(f"else if (i < {vectors + rest})"):
             code.line(f"const int left = i - {vectors};")
-            _compute(code, tensor, [tensor.point_at(make_counter("left", rest) + vectors * width)])
-    return code.kernel(name, "scalars.cuh", blocks, threads)
+            _store_elements(code, tensor, [tensor.point_at(make_counter("left", rest) + vectors * width)])
+    return code.finish_kernel(name, "scalars.cuh", blocks, threads)
 
 
-def _transpose(code: CudaPrinter, name: str, tensor: Map, written: int, loaded: int) -> Kernel:
+def _generate_transpose(code: CudaPrinter, name: str, tensor: Map, written: int, loaded: int) -> Kernel:
     """For a result that is contiguous along one axis and an input that is along another.
 
     A thread turns a square of up to 4 by 4 in its registers, and a warp has 8 by 4 of them, so that it both loads and
@@ -88,5 +89,5 @@ def _transpose(code: CudaPrinter, name: str, tensor: Map, written: int, loaded: 
 
     (exists,) = code.emit(every(corner[0] < squares[0], corner[1] < squares[1]))
     with code.block(f"if (i < {count} && {exists})"):
-        _compute(code, tensor, map(point, product(*map(range, sides))))
-    return code.kernel(name, "scalars.cuh", blocks, threads)
+        _store_elements(code, tensor, map(point, product(*map(range, sides))))
+    return code.finish_kernel(name, "scalars.cuh", blocks, threads)

@@ -37,22 +37,19 @@ class Side(NamedTuple):
             values.append(cast(value, self.dtype))
         return values
 
-    def _runs(self) -> tuple[int, int]:
+    def _measure_runs(self) -> tuple[int, int]:
         """How far memory is contiguous from row to row, and along `k`."""
         row, k = make_counter("row", self.matrices.shape[1]), make_counter("k", self.matrices.shape[2])
         value = Reader()(self.matrices, (self.batch, row, k))
         return measure_contiguity([value], row), measure_contiguity([value], k)
 
     def is_vector(self) -> bool:
-        run, width = self._runs()[1], get_vector_width(self.dtype)
-        return (
-            run > 0
-            and run % width == 0
-            and (is_fixed(self.packs) or find_common_factor(self.matrices.shape[2]) % width == 0)
-        )
+        run, width = self._measure_runs()[1], get_vector_width(self.dtype)
+        is_whole = is_fixed(self.packs) or find_common_factor(self.matrices.shape[2]) % width == 0
+        return run > 0 and run % width == 0 and is_whole
 
-    def operand(self, *, may_go_along_k: bool = True) -> str:
-        down, along = self._runs()
+    def print_operand(self, *, may_go_along_k: bool = True) -> str:
+        down, along = self._measure_runs()
         along_k = may_go_along_k and (self.is_vector() or along >= down)
         factors = ", ".join(str(find_common_factor(size)) for size in (self.rows, self.packs))
         return f"Operand<{factors}, {str(along_k).lower()}>{{{self.rows}, {self.packs}}}"

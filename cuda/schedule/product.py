@@ -42,7 +42,7 @@ def describe_product(group: Group) -> Hashable:
     return element, lhs.shape, rhs.shape, rhs.dtype, group.first.dtype, group.result.fixed, _is_swapped(group)
 
 
-def _each_part(code: CudaPrinter, items: Sequence[Item]) -> Iterator[Item]:
+def _enter_parts(code: CudaPrinter, items: Sequence[Item]) -> Iterator[Item]:
     """Gives each item in a scope that only the blocks of its part enter."""
     if items.count(items[0]) == len(items):
         yield items[0]
@@ -88,13 +88,14 @@ def generate_product_kernel(code: CudaPrinter, name: str, groups: Sequence[Group
     )
     for label, parts in contents.items():
         with code.block(f"const auto {label} = [&]({kind} row, {kind} k)", "};"):
-            for values in _each_part(code, parts):
+            for values in _enter_parts(code, parts):
                 vector = find_whole_vector(values) if copies else None
                 code.line(f"return {code.source(vector) if vector else code.pack(values)};")
     with code.block(f"const auto finish = [&]({kind} m, {kind} n, Pack<{C_TYPES[sum_dtype]}, {width}> sums)", "};"):
-        for group in _each_part(code, groups):
+        for group in _enter_parts(code, groups):
             store_sums(code, group, rows, columns, width, swapped=swapped)
     code.line(f"tiled_product<Cores, {problem.slots}, {width}, {tile.pass_rows(problem)}>(")
-    code.line(f"    shared, {lhs[0].operand()}, {rhs[0].operand()}, first_row, first_column, lhs, rhs, finish);")
+    operands = f"{lhs[0].print_operand()}, {rhs[0].print_operand()}"
+    code.line(f"    shared, {operands}, first_row, first_column, lhs, rhs, finish);")
     blocks, resident = batches * len(groups) * down * across, tile.least_resident(problem, chip)
-    return code.kernel(name, "product.cuh", blocks, tile.threads(problem), resident)
+    return code.finish_kernel(name, "product.cuh", blocks, tile.threads(problem), resident)

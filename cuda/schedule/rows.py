@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from relay.codegen.fusion import Group
-from relay.codegen.indices import Index, Point, collapse_axes, fixed, make_counter, replace_axes, unravel
+from relay.codegen.indices import Index, Point, collapse_axes, make_counter, make_index, replace_axes, unravel
 from relay.codegen.scalars import Scalar, combine, every, get_identity, refer_to, select
-from relay.codegen.tensors import Element, Reader, Rows, find_loads, inverse, measure_contiguity, permute
+from relay.codegen.tensors import Element, Reader, Rows, find_loads, invert_order, measure_contiguity, permute
 from relay.cuda.device import Kernel
 from relay.cuda.printer import C_TYPES, WARP, CudaPrinter, get_index_type, get_vector_width, round_to_power_of_two
 from relay.interp.sizes import estimate, find_common_factor, is_fixed
@@ -32,25 +32,23 @@ class Team(NamedTuple):
     """The distance between its threads in the block: 1, or a warp where neighbouring rows are neighbours in memory."""
 
 
-def _row_point(tensor: Rows, row: Index) -> Point:
-    return permute(
-        unravel(row, permute(collapse_axes(tensor.shape, tensor.across), tensor.order)), inverse(tensor.order)
-    )
+def _locate_row(tensor: Rows, row: Index) -> Point:
+    shape = permute(collapse_axes(tensor.shape, tensor.across), tensor.order)
+    return permute(unravel(row, shape), invert_order(tensor.order))
 
 
-def _team(tensor: Rows, rows: int, count: int) -> Team:
+def _choose_team(tensor: Rows, rows: int, count: int) -> Team:
     row, column, terms = make_counter("row", rows), make_counter("column", count), []
 
     def probe(operator: str, dtype: str, element: Element) -> Scalar:
         terms.append(element(Reader(), unravel(column, tensor.window)))
         return get_identity(operator, dtype)
 
-    tensor.row(probe, _row_point(tensor, row))
+    tensor.row(probe, _locate_row(tensor, row))
     multiple, rows, count = find_common_factor(count), estimate(rows), estimate(count)
     if measure_contiguity(terms, column) < min(8, measure_contiguity(terms, row)):
-        return Team(
-            min(MAX_THREADS // WARP, round_to_power_of_two(count // 4), round_to_power_of_two(BUSY // rows)), 1, WARP
-        )
+        size = min(MAX_THREADS // WARP, round_to_power_of_two(count // 4), round_to_power_of_two(BUSY // rows))
+        return Team(size, 1, WARP)
     widths = [get_vector_width(load.dtype) for load in find_loads(*terms) if estimate(load.detail.size) >= rows * count]
     width = math.gcd(multiple, min(widths, default=4))
     vectors = count // width
@@ -60,7 +58,7 @@ def _team(tensor: Rows, rows: int, count: int) -> Team:
 
 def generate_rows_kernel(code: CudaPrinter, name: str, tensor: Rows, group: Group) -> Kernel:
     rows, count = math.prod(collapse_axes(tensor.shape, tensor.across)), math.prod(tensor.window)
-    team = _team(tensor, rows, count)
+    team = _choose_team(tensor, rows, count)
     threads = max(team.size * team.stride, 128)
     per_block, span = threads // team.size, team.size * team.width
     blocks, steps = -(-rows // per_block), -(-count // span)
@@ -72,7 +70,7 @@ def generate_rows_kernel(code: CudaPrinter, name: str, tensor: Rows, group: Grou
     code.line(f"const {kind} slot = {kind}(blockIdx.x) * {per_block} + {place};")
     code.line(f"const {kind} row = slot < {rows} ? slot : {rows - 1};  // Spare threads take part in every exchange.")
     code.line(f"const int member = threadIdx.x / {team.stride} % {team.size};")
-    point, member = _row_point(tensor, make_counter("row", rows)), make_counter("member", team.size)
+    point, member = _locate_row(tensor, make_counter("row", rows)), make_counter("member", team.size)
     is_real = make_counter("slot", blocks * per_block) < rows
     read = Reader()
 
@@ -94,7 +92,7 @@ def generate_rows_kernel(code: CudaPrinter, name: str, tensor: Rows, group: Grou
             ]
             code.line(f"{total} = op::{operator}({total}, {code.emit(combine(operator, terms))[0]});")
         if team.size > 1:
-            exchange = code.fresh_name() if whole > WARP else "nullptr"
+            exchange = code.make_name() if whole > WARP else "nullptr"
             if whole > WARP:
                 code.line(f"__shared__ {c_type} {exchange}[{threads}];")
             function = f"[]({c_type} a, {c_type} b) {{ return op::{operator}(a, b); }}"
@@ -103,7 +101,7 @@ def generate_rows_kernel(code: CudaPrinter, name: str, tensor: Rows, group: Grou
 
     element = tensor.row(fold, point)
 
-    def finished(column: Index) -> tuple[Index, Scalar]:
+    def finish(column: Index) -> tuple[Index, Scalar]:
         tap, guarded = unravel(column, tensor.window), read.when(column < count)
         at, value = group.finish(guarded, replace_axes(point, tensor.across, tap), element(guarded, tap))
         return group.result.offset(at), value
@@ -112,8 +110,8 @@ def generate_rows_kernel(code: CudaPrinter, name: str, tensor: Rows, group: Grou
         for columns in sweep():
             for start in range(0, len(columns), team.width):
                 vector = columns[start : start + team.width]
-                code.store(group.result, map(finished, vector), every(is_real, vector[0] < count))
+                code.store(group.result, map(finish, vector), every(is_real, vector[0] < count))
     else:
         with code.block(f"if ({code.emit(every(is_real, member < 1))[0]})"):
-            code.store(group.result, [finished(fixed(0))])
-    return code.kernel(name, "rows.cuh", blocks, threads)
+            code.store(group.result, [finish(make_index(0))])
+    return code.finish_kernel(name, "rows.cuh", blocks, threads)

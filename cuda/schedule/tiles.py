@@ -76,7 +76,7 @@ class Tile(NamedTuple):
         return max(self.staging_packs(problem), self.sum_packs(problem, self.pass_rows(problem)))
 
 
-def candidates(problem: Problem) -> Iterator[Tile]:
+def list_candidates(problem: Problem) -> Iterator[Tile]:
     if problem.tensor_cores:
         parts, team, step = [(16, 16), (32, 16), (16, 32), (32, 32), (64, 32)], 32, 2
     else:
@@ -92,7 +92,7 @@ def candidates(problem: Problem) -> Iterator[Tile]:
             yield tile
 
 
-def _cycles(problem: Problem, tile: Tile, chip: Chip) -> float:
+def _estimate_cycles(problem: Problem, tile: Tile, chip: Chip) -> float:
     threads, (down, across) = tile.threads(problem), tile.counts(problem)
     area, staged = tile.rows * tile.columns, (tile.rows + tile.columns) * tile.packs
     reread = area * tile.packs * (1 / tile.part_rows + 1 / tile.part_columns)
@@ -114,4 +114,4 @@ def _cycles(problem: Problem, tile: Tile, chip: Chip) -> float:
 
 @lru_cache(maxsize=1024)
 def choose_tile(problem: Problem, chip: Chip) -> Tile:
-    return min(candidates(problem), key=lambda tile: _cycles(problem, tile, chip))
+    return min(list_candidates(problem), key=lambda tile: _estimate_cycles(problem, tile, chip))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from relay.codegen.cache import cached, sources
+from relay.codegen.cache import build_cached, read_sources
 from relay.cuda.device import INCLUDE, Kernel
 from relay.ir.errors import RelayRuntimeError
 
@@ -46,20 +46,21 @@ def _compile(*arguments: str | Path, text: str = "") -> str:
 
 
 @cache
-def _runtime_key() -> tuple[str, ...]:
+def _make_runtime_key() -> tuple[str, ...]:
     compiler_and_processor = _compile("-dM", "-E", "-xc++", "-")
-    return (compiler_and_processor, *_FLAGS, *_RUNTIME_FLAGS, *sources(_HERE, "*.h", "*.cpp"))
+    return (compiler_and_processor, *_FLAGS, *_RUNTIME_FLAGS, *read_sources(_HERE, "*.h", "*.cpp"))
 
 
-def _runtime_file() -> Path:
+def _build_runtime_file() -> Path:
     arguments = (*_RUNTIME_FLAGS, *map(str, sorted(_HERE.glob("*.cpp"))))
-    return cached("simulator", _runtime_key(), lambda folder: _compile(*arguments, "-o", folder / LIBRARY)) / LIBRARY
+    entry = build_cached("simulator", _make_runtime_key(), lambda folder: _compile(*arguments, "-o", folder / LIBRARY))
+    return entry / LIBRARY
 
 
 @cache
 def build_runtime() -> Path:
     """The scheduler and the memory checks. They stay loaded, under this path and their soname, if the file goes."""
-    path = _runtime_file()
+    path = _build_runtime_file()
     with suppress(OSError):  # Whoever needs the library will fail to load it too, and say so.
         ctypes.CDLL(str(path))
     return path
@@ -67,22 +68,22 @@ def build_runtime() -> Path:
 
 def build(arities: Mapping[Kernel, int], *, optimize: bool) -> Path:
     """A folder with a library in which `kernel_N` calls the Nth kernel, and the list of that library's symbols."""
-    unit = _translation_unit(arities)
+    unit = _print_unit(arities)
     flags = (*_KERNEL_FLAGS, *(("-O2", "-fno-tree-pre", "-fno-code-hoisting") if optimize else ("-O0",)))
 
     def fill(folder: Path) -> None:
         code = folder / "kernels.o"
         _compile(*flags, "-include", _HERE / "cuda.h", "-I", INCLUDE, "-xc++", "-c", "-", "-o", code, text=unit)
-        inputs = (code, _runtime_file(), "-lgcc")
+        inputs = (code, _build_runtime_file(), "-lgcc")
         _compile("-shared", "-nostdlib", "-Wl,-z,noseparate-code", *inputs, "-o", folder / LIBRARY)
         code.unlink()
         (folder / SYMBOLS).write_text(_run("nm", "--portability", "--defined-only", folder / LIBRARY), encoding="utf-8")
 
     build_runtime()
-    return cached("simulator", (*_runtime_key(), *flags, unit, *sources(INCLUDE, "*.cuh")), fill)
+    return build_cached("simulator", (*_make_runtime_key(), *flags, unit, *read_sources(INCLUDE, "*.cuh")), fill)
 
 
-def _translation_unit(arities: Mapping[Kernel, int]) -> str:
+def _print_unit(arities: Mapping[Kernel, int]) -> str:
     """Each kernel's text, unchanged, in a namespace. Its headers are read beforehand, and so are skipped there."""
     parts = list(dict.fromkeys(line for kernel in arities for line in _INCLUDE_LINE.findall(kernel.source)))
     for number, (kernel, arity) in enumerate(arities.items()):

@@ -83,7 +83,7 @@ def _load(path: Path) -> ctypes.CDLL:
 
 
 @cache
-def _simulate() -> Callable[[_Launch], bytes | None]:
+def _load_simulator() -> Callable[[_Launch], bytes | None]:
     function = _load(compiler.build_runtime()).simulate
     function.argtypes, function.restype = [POINTER(_Launch)], c_char_p
     return function
@@ -152,7 +152,7 @@ class SimulatedDevice(CudaDevice):
                     if pointer.fresh:
                         ctypes.memset(argument.start, POISON, pointer.nbytes)
                 with _one_at_a_time:
-                    report = _simulate()(description)
+                    report = _load_simulator()(description)
                 if report:
                     raise RelayRuntimeError(f"cuda-sim: in kernel {launch.kernel.name}, {report.decode()}")
 

@@ -9,7 +9,7 @@ import time
 import pytest
 from support import assert_close, run
 
-from relay.codegen.cache import cached
+from relay.codegen.cache import build_cached
 from relay.cuda import nvrtc
 from relay.cuda.device import Kernel
 from relay.ir.errors import RelayError
@@ -25,19 +25,19 @@ def empty_cache(tmp_path, monkeypatch):
 
 def test_a_killed_build_leaves_no_entry(empty_cache):
     dying = "lambda folder: ((folder / 'code').write_text('half'), os._exit(9))"
-    script = f"import os; from relay.codegen.cache import cached; cached('test', ['key'], {dying})"
+    script = f"import os; from relay.codegen.cache import build_cached; build_cached('test', ['key'], {dying})"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 9
-    entry = cached("test", ["key"], lambda folder: (folder / "code").write_text("whole"))
+    entry = build_cached("test", ["key"], lambda folder: (folder / "code").write_text("whole"))
     assert (entry / "code").read_text() == "whole"
 
 
 def test_two_builds_of_one_entry_may_overlap(empty_cache):
     def overtaken(folder):
         (folder / "code").write_text("second")
-        cached("test", ["key"], lambda other: (other / "code").write_text("first"))
+        build_cached("test", ["key"], lambda other: (other / "code").write_text("first"))
 
-    entry = cached("test", ["key"], overtaken)
-    assert (cached("test", ["key"], pytest.fail) / "code").read_text() == "second"
+    entry = build_cached("test", ["key"], overtaken)
+    assert (build_cached("test", ["key"], pytest.fail) / "code").read_text() == "second"
     assert list(entry.parent.iterdir()) == [entry]
 
 
@@ -104,7 +104,7 @@ def test_the_cache_may_be_deleted_under_a_running_program(empty_cache):
 
 
 def fill(key, age=0):
-    entry = cached("test", [key], lambda folder: (folder / "code").write_bytes(bytes(300_000)))
+    entry = build_cached("test", [key], lambda folder: (folder / "code").write_bytes(bytes(300_000)))
     os.utime(entry, (time.time() - age,) * 2)
     return entry
 
@@ -115,7 +115,7 @@ def test_the_least_recently_used_entries_go(empty_cache, monkeypatch):
     for folder, age in ((abandoned, 10_000), (slow, 600), (foreign, 10_000)):
         folder.mkdir()
         os.utime(folder, (time.time() - age,) * 2)
-    cached("test", ["a"], pytest.fail)
+    build_cached("test", ["a"], pytest.fail)
     monkeypatch.setenv("RELAY_CACHE_MB", "1")
     assert {fill("f"), entries["a"], entries["e"], slow, foreign} == set(foreign.parent.iterdir())
 
@@ -143,7 +143,7 @@ def test_entries_follow_the_umask(empty_cache, mask):
 def test_a_cache_that_cannot_be_written_is_named(empty_cache):
     (empty_cache / "test").touch()
     with pytest.raises(RelayError, match="RELAY_CACHE_DIR"):
-        cached("test", ["key"], print)
+        build_cached("test", ["key"], print)
 
 
 def test_cubins_are_kept_for_each_architecture(empty_cache, monkeypatch):

@@ -224,7 +224,7 @@ class TestWithStandIn:
     def test_a_missing_gpu_and_an_old_driver_are_named(self, stand_in):
         with pytest.raises(relay.RelayError, match="there is no GPU 2: the driver finds 2 GPUs"):
             relay.create_executor(device=relay.device("cuda", 2))
-        major = nvrtc.version()[0]
+        major = nvrtc.get_version()[0]
         stand_in.driver_version = 1000 * (major - 1) + 80
         with pytest.raises(relay.RelayError, match=rf"needs a driver for CUDA {major}, not {major - 1}\.8") as raised:
             relay.create_executor(device=relay.device("cuda", 2))

@@ -23,7 +23,7 @@ def accesses(text):
 @pytest.mark.parametrize("body", ["nn.relu(%x * %x + %b)", "concatenate((%x, -%x), axis=1)"])
 def test_elementwise_kernels_move_128_bits_at_a_time(body, dtype):
     (launch,) = plan_of(body, x=((1000, 512), dtype), b=((512,), dtype)).steps
-    assert accesses(nvrtc.ptx(launch.kernel, "sm_90")) == {128}
+    assert accesses(nvrtc.compile_ptx(launch.kernel, "sm_90")) == {128}
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_elementwise_kernels_move_128_bits_at_a_time(body, dtype):
 def test_products_use_tensor_cores(dtype, result, instruction):
     matrix = ((4096, 4096), dtype)
     (launch,) = plan_of(f'nn.dense(%x, %w, out_dtype="{result}")', tf32=True, x=matrix, w=matrix).steps
-    text = nvrtc.ptx(launch.kernel, "sm_80")
+    text = nvrtc.compile_ptx(launch.kernel, "sm_80")
     assert f"mma.sync.aligned.{instruction}" in text and accesses(text) == {128}
     assert nvrtc.compile_kernel(launch.kernel, "sm_80").spilled_bytes == 0
 
@@ -49,7 +49,7 @@ def test_two_blocks_of_a_large_product_share_a_multiprocessor(arch):
     (kernel,) = (step.kernel for step in plan_of("nn.dense(%x, %w)", arch=arch, x=matrix, w=matrix).steps)
     code = nvrtc.compile_kernel(kernel, arch)
     assert get_typical_chip(arch).resident_blocks(kernel.block[0], code.registers, code.shared_bytes) == 2
-    assert not code.spilled_bytes and ("cp.async" in nvrtc.ptx(kernel, arch)) == (arch != "sm_75")
+    assert not code.spilled_bytes and ("cp.async" in nvrtc.compile_ptx(kernel, arch)) == (arch != "sm_75")
     crowded = replace(kernel, source=kernel.source.replace("(256, 2)", "(256, 4)"))
     assert crowded != kernel and not nvrtc.compile_kernel(crowded, arch).spilled_bytes
 

@@ -23,7 +23,7 @@ def test_any_tile_gives_the_same_sums(target, dtype, monkeypatch):
     rng = python_random.Random(0)
 
     def any_tile(problem, chip):
-        candidates = sorted(tiles.candidates(problem), key=lambda tile: tile.rows * tile.columns * tile.slices)
+        candidates = sorted(tiles.list_candidates(problem), key=lambda tile: tile.rows * tile.columns * tile.slices)
         return rng.choice(candidates[-10:] if problem.rows % 2 else candidates)
 
     monkeypatch.setattr(product, "choose_tile", any_tile)

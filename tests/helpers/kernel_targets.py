@@ -51,7 +51,7 @@ def interpreting_ptx(monkeypatch):
         from ptx import PtxDevice
 
         device = PtxDevice(PTX_ARCH)
-        monkeypatch.setattr(targets, "_simulator", lambda: device)
+        monkeypatch.setattr(targets, "_open_simulator", lambda: device)
 
 
 @pytest.fixture

@@ -22,7 +22,7 @@ from relay.cuda.device import CudaDevice
 
 @cache
 def _program(kernel, arch, headers):
-    return parse(nvrtc.ptx(kernel, arch))
+    return parse(nvrtc.compile_ptx(kernel, arch))
 
 
 class PtxDevice(CudaDevice):
