@@ -15,9 +15,6 @@ from relay.codegen.tensors import LazyTensor, Map, Product, Reader, Repeat, Rows
 from relay.interp.sizes import is_fixed
 from relay.ir.traversal import reachable
 
-MAX_HEAD = 128
-"""Longer rows of queries, keys or values would not fit a block's shared memory."""
-
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class Attended(LazyTensor):
@@ -31,11 +28,11 @@ class Attended(LazyTensor):
     replaces: Sequence[LazyTensor]
 
 
-def fuse_attention(tensors: Sequence[LazyTensor]) -> None:
+def fuse_attention(tensors: Sequence[LazyTensor], max_head: int) -> None:
     """Gives each product of weights and values an `Attended` for its left operand. `tensors` are in order."""
     readers = find_readers(tensors)
     for mixing in tensors:
-        if isinstance(mixing, Product) and (weights := _match_attention(mixing, readers)):
+        if isinstance(mixing, Product) and (weights := _match_attention(mixing, readers, max_head)):
             mixing.uses = [Use(weights), Use(_undo_copy(mixing.inputs[1]))]
 
 
@@ -44,7 +41,7 @@ def _undo_copy(matrices: LazyTensor) -> LazyTensor:
     return matrices.inputs[0] if isinstance(matrices, Map) and matrices.operator == "copy" else matrices
 
 
-def _match_attention(mixing: Product, readers: Readers) -> Attended | None:
+def _match_attention(mixing: Product, readers: Readers, max_head: int) -> Attended | None:
     weights, values = _undo_copy(mixing.inputs[0]), mixing.inputs[1]
     views: list[LazyTensor] = [weights]
     while isinstance(last := views[-1], Map) and last.is_view and last.uses:
@@ -71,7 +68,7 @@ def _match_attention(mixing: Product, readers: Readers) -> Attended | None:
             and not isinstance(queries, Attended)
             and (*queries.shape[:2], keys.shape[1]) == shape
             and is_fixed(queries.shape[2], values.shape[1])
-            and max(queries.shape[2], values.shape[1]) <= MAX_HEAD
+            and max(queries.shape[2], values.shape[1]) <= max_head
             and softmax.size == scoring.size
             and _reads_only(scores, in_softmax(point), between, Reader()(scoring, scoring.place(point)))
         ):

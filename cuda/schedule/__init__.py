@@ -17,7 +17,7 @@ from relay.cuda.chips import Chip
 from relay.cuda.device import Kernel
 from relay.cuda.printer import CudaPrinter
 from relay.cuda.schedule import ordering, sums
-from relay.cuda.schedule.attention import generate_attention_kernel
+from relay.cuda.schedule.attention import MAX_HEAD, generate_attention_kernel
 from relay.cuda.schedule.elementwise import generate_elementwise_kernel
 from relay.cuda.schedule.product import generate_product_kernel
 from relay.cuda.schedule.rows import generate_rows_kernel
@@ -50,7 +50,7 @@ class CudaSchedule(Schedule):
 
     def arrange_kernels(self, roots: Sequence[LazyTensor]) -> Sequence[Sequence[Group]]:
         fold_scales(list_tensors(roots))
-        fuse_attention(list_tensors(roots))
+        fuse_attention(list_tensors(roots), MAX_HEAD)
         return merge_siblings(fuse(list_tensors(roots)))
 
     def generate_kernel(self, groups: Sequence[Group], buffers: Mapping[LazyTensor, Buffer]) -> Launch[Kernel]:

@@ -16,6 +16,8 @@ from relay.cuda.schedule.operands import Side, choose_instruction, choose_store_
 from relay.cuda.schedule.tiles import Tile
 from relay.interp.sizes import estimate, upper_bound
 
+MAX_HEAD = 128
+"""Longer rows of queries, keys or values would not fit a block's shared memory."""
 _SIDES = (64, 32, 16)
 _FRAGMENT = 16
 """The least side of a warp's part of a tile."""
