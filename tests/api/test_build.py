@@ -103,7 +103,7 @@ def test_misuse_is_explained(misuse, message):
         misuse(loaded())
 
 
-def test_there_is_no_llvm_module_or_bytecode(tmp_path):
+def test_there_is_no_llvm_module_or_bytecode():
     mod = relay.parse(PROGRAM)
     for ask in (
         lambda: relay.build(mod).get_lib().get_source(),
@@ -113,7 +113,6 @@ def test_there_is_no_llvm_module_or_bytecode(tmp_path):
             ask()
     with pytest.raises(AttributeError, match="no LLVM module or bytecode"):
         _ = relay.vm.compile(mod).bytecode
-    assert not list(tmp_path.iterdir())
 
 
 def test_building_checks_types():

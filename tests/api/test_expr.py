@@ -1,14 +1,10 @@
 """Building programs from Python."""
 
 import pytest
-from support import check
+from support import check, evaluate
 
 import relay
 from relay.testing import run_infer_type
-
-
-def evaluate(expr):
-    return relay.create_executor().evaluate(expr)
 
 
 def test_a_module_built_by_hand_is_the_module_parsed():
@@ -89,3 +85,9 @@ def test_type_args():
     assert main.body.type_args == (int8, float32)
     assert main.body.args[0][0].type_args == (int8, int8)
     assert (relay.var("a") + relay.var("b")).type_args == ()
+
+
+@pytest.mark.parametrize(("value", "dtype"), [(300, "int8"), (1e39, None), (2**40, None), (70000, "float16")])
+def test_a_constant_out_of_range_is_refused(value, dtype):
+    with pytest.raises(relay.RelayError, match=r"cannot hold|does not fit"):
+        relay.const(value, dtype)

@@ -1,15 +1,11 @@
 """Visitors and mutators of expressions and types."""
 
 import pytest
-from support import check
+from support import check, evaluate
 
 import relay
 
 DEPTH = 5000
-
-
-def evaluate(expr):
-    return relay.create_executor().evaluate(expr)
 
 
 def chain(x):

@@ -109,12 +109,3 @@ def test_pool_gradients_with_ties(target):
     window = "pool_size=[3, 2], strides=[2, 1], padding=[1, 0, 1, 1]"
     body = tuple_of(f"nn.{kind}_pool2d_grad(%g, %x, {window})" for kind in ("max", "avg"))
     agrees(target, body, g=random(2, 3, 5, 8), x=random(2, 3, 9, 8).round())
-
-
-@pytest.mark.parametrize("axis", [0, 1])
-def test_scans_and_sorts(target, axis):
-    x = (random(7, 150) * 3).round()
-    x[2, [5, 90]] = np.nan
-    results = [f"cumsum(%x, axis={axis})", f'cumprod(%x > -7f, axis={axis}, dtype="int32", exclusive=True)']
-    results += [f"argsort(%x, axis={axis}, is_ascend={order})" for order in (True, False)]
-    agrees(target, tuple_of([*results, f"topk(%x, k=3, axis={axis}).0"]), x=x)

@@ -56,8 +56,9 @@ def test_sizes_that_do_not_fit_are_still_refused(target):
 
 def test_an_operator_that_needs_the_number_is_compiled_for_each(target):
     text, make_inputs = PROGRAMS["elementwise"]
-    run, _ = watch(
+    run, plans = watch(
         text.replace("tanh(%x) * %x", "sliding_window(%x, axis=0, window_shape=[2, 2], strides=[1, 1])"), target
     )
     for size in (6, 9, 3):
         run(*make_inputs(size))
+    assert len(plans) == 3

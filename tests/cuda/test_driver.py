@@ -2,7 +2,6 @@
 
 import gc
 import os
-import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import ROOT, assert_close
+from support import ROOT, assert_close, compile_main, run_python
 
 import relay
 from relay.cuda import loaded_plan, memory, nvrtc
@@ -27,16 +26,12 @@ SCALE = "def @main(%x: Tensor[(4), float32], %w: Tensor[(4), float32]) { %x * ex
 X = np.zeros((4, 8), "float32")
 
 
-def python(*arguments, **variables):
-    return subprocess.run(
-        [sys.executable, *arguments], env=os.environ | variables, cwd=ROOT, capture_output=True, text=True
-    )
-
-
 def test_everything_passes_against_the_stand_in():
     path = os.pathsep.join([*filter(None, [os.environ.get("PYTHONPATH")]), str(ROOT / "tests" / "helpers")])
     files = [f"{__file__}::TestWithStandIn", str(HERE / "test_runtime.py")]
-    finished = python("-m", "pytest", "-q", "-p", "stand_in_driver", *files, PYTHONPATH=path, RELAY_TEST_TARGET="cuda")
+    finished = run_python(
+        "-m", "pytest", "-q", "-p", "stand_in_driver", *files, PYTHONPATH=path, cwd=ROOT, RELAY_TEST_TARGET="cuda"
+    )
     assert finished.returncode == 0, finished.stdout + finished.stderr
 
 
@@ -46,18 +41,18 @@ def test_everything_passes_against_the_stand_in():
 )
 def test_what_is_missing_is_named(preparation, complaint):
     check = f"pytest.raises(relay.RelayError, relay.create_executor, target='cuda').match({complaint!r})"
-    finished = python("-c", f"import sys, pytest, relay; {preparation}; {check}", CUDA_VISIBLE_DEVICES="")
+    finished = run_python("-c", f"import sys, pytest, relay; {preparation}; {check}", cwd=ROOT, CUDA_VISIBLE_DEVICES="")
     assert finished.returncode == 0, finished.stderr
 
 
 def test_tests_that_are_meant_for_a_gpu_fail_without_one():
     arguments = ("-m", "pytest", "-q", str(HERE / "test_simulator.py"))
-    finished = python(*arguments, RELAY_TEST_TARGET="cuda", CUDA_VISIBLE_DEVICES="")
+    finished = run_python(*arguments, cwd=ROOT, RELAY_TEST_TARGET="cuda", CUDA_VISIBLE_DEVICES="")
     assert finished.returncode == 1 and "the target cuda" in finished.stdout + finished.stderr
 
 
 def compiled(text=CHAIN, **options):
-    return relay.create_executor(mod=relay.parse(text), target="cuda", **options).evaluate()
+    return compile_main(text, target="cuda", **options)
 
 
 def on_gpu(array, index=0):
@@ -215,7 +210,7 @@ class TestWithStandIn:
             def __init__(self, tensor):
                 self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__
 
-        given = Foreign(DeviceTensor.from_host(open_device("cuda"), X))
+        given = Foreign(on_gpu(X))
         uploaded = stand_in.uploaded
         result = compiled()(given)
         assert (result.__dlpack_device__(), stand_in.uploaded) == ((2, 0), uploaded)

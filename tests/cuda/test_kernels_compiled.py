@@ -9,6 +9,7 @@ from support import CORPUS, check, needs_corpus
 
 from relay.codegen.plan import Launch
 from relay.cuda.chips import get_typical_chip
+from relay.cuda.device import Kernel
 
 nvrtc = pytest.importorskip("relay.cuda.nvrtc")
 
@@ -91,3 +92,13 @@ def test_models_take_few_launches(model, inputs, most):
     plan = lower(function, weights=frozenset(range(inputs, len(function.params))))
     assert all(isinstance(step, Launch) for step in plan.setup + plan.steps)
     assert len(plan.steps) <= most
+
+
+def test_spills_are_reported():
+    body = """__shared__ volatile float s[32]; float v[100];
+              _Pragma("unroll") for (int i = 0; i < 100; ++i) v[i] = y[i];
+              s[threadIdx.x] = 1; __syncthreads();
+              _Pragma("unroll") for (int i = 0; i < 100; ++i) y[i] = v[99 - i] + s[0];"""
+    source = f'extern "C" __global__ void __launch_bounds__(1024) k(volatile float* y) {{ {body} }}'
+    compiled = nvrtc.compile_kernel(Kernel("k", source, (1, 1, 1), (32, 1, 1)), "sm_90")
+    assert 0 < compiled.registers <= 64 and compiled.spilled_bytes > 0 and compiled.shared_bytes >= 128

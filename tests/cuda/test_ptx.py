@@ -13,7 +13,6 @@ from support import ROOT, assert_close
 
 from relay.cuda import nvrtc
 from relay.ir import dtypes
-from relay.ir.types import TensorType
 
 ARCHS = ("sm_75", "sm_80")
 PRODUCTS = [
@@ -23,7 +22,7 @@ PRODUCTS = [
 ]
 
 
-def interpreted(arch, body, result, *, tf32=False, **inputs):
+def interpreted(arch, body, *, tf32=False, **inputs):
     """The result, and the opcodes that made it."""
     device = PtxDevice(arch)
     (array,) = execute(plan_of(body, arch=arch, tf32=tf32, **inputs), device, [*inputs.values()], ())
@@ -35,7 +34,7 @@ def check_product(arch, lhs, rhs):
     rng, total = np.random.default_rng(0), "int32" if "int" in lhs else "float32"
     a, b = (rng.integers(-128, 128, (rows, 2096)).astype(dtypes.to_numpy(t)) for rows, t in ((19, lhs), (12, rhs)))
     body = f'nn.dense(%a, %b, out_dtype="{total}")'
-    result, executed = interpreted(arch, body, TensorType((19, 12), total), tf32=True, a=a, b=b)
+    result, executed = interpreted(arch, body, tf32=True, a=a, b=b)
     np.testing.assert_array_equal(result, a.astype(np.float64) @ b.astype(np.float64).T)
     return executed
 
@@ -48,7 +47,7 @@ def check_rounding(arch, wide, narrow):
         x = np.concatenate([exact, ties, np.nextafter(ties, np.inf), np.nextafter(ties, 0)])
         expected = x.astype(dtypes.to_numpy(narrow)).astype("float32")
     body = f'cast(cast(%x, dtype="{narrow}"), dtype="float32")'
-    result, executed = interpreted(arch, body, TensorType(x.shape), x=x)
+    result, executed = interpreted(arch, body, x=x)
     np.testing.assert_array_equal(result, expected)
     return executed
 
@@ -98,6 +97,6 @@ def test_a_mistake_in_the_assembly_is_caught(arch, right, wrong, tmp_path, monke
 def test_attention(arch):
     q, k, v = (random(2, rows, 24, dtype="float16", seed=seed) for seed, rows in enumerate((20, 150, 150)))
     body = "nn.batch_matmul(nn.softmax(nn.batch_matmul(%q, %k, transpose_b=True)), %v, transpose_b=False)"
-    result, _ = interpreted(arch, body, TensorType(q.shape, "float16"), q=q, k=k, v=v)
+    result, _ = interpreted(arch, body, q=q, k=k, v=v)
     weights = np.exp(q.astype(np.float64) @ k.mT)
     assert_close(result, weights / weights.sum(-1, keepdims=True) @ v)

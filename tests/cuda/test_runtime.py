@@ -9,7 +9,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 import torch
-from support import assert_close, run
+from support import assert_close, compile_main, run
 
 import relay
 from relay.codegen.plan import Launch
@@ -22,10 +22,6 @@ random = np.random.default_rng(0)
 
 def floats(*shape):
     return random.standard_normal(shape).astype("float32")
-
-
-def compiled(text, target, **options):
-    return relay.create_executor(mod=relay.parse(text, "test.relay"), target=target, **options).evaluate()
 
 
 @pytest.fixture
@@ -50,7 +46,7 @@ SCALED = "def @main(%x: Tensor[(?, 8), float32], %w: Tensor[(8), float32]) { %x 
 
 
 def test_a_plan_is_made_once_for_each_shape(target, plans):
-    main, w = compiled(SCALED, target), floats(8)
+    main, w = compile_main(SCALED, target=target), floats(8)
     for rows in (3, 5, 3, 0, 5):
         x = floats(rows, 8)
         assert_close(main(x, w), x * np.exp(w))
@@ -58,7 +54,7 @@ def test_a_plan_is_made_once_for_each_shape(target, plans):
 
 
 def test_an_array_changed_in_place_is_read_again(target):
-    main, x, w = compiled(SCALED, target), floats(3, 8), floats(8)
+    main, x, w = compile_main(SCALED, target=target), floats(3, 8), floats(8)
     first, expected = main(x, w), x * np.exp(w)
     w += 1
     assert_close(main(x, w), x * np.exp(w))
@@ -67,7 +63,7 @@ def test_an_array_changed_in_place_is_read_again(target):
 
 def test_weights_are_uploaded_and_folded_once(target, plans, transfers):
     x, w = floats(3, 8), floats(8)
-    main, expected = compiled(SCALED, target, params={"w": w}), x * np.exp(w)
+    main, expected = compile_main(SCALED, target=target, params={"w": w}), x * np.exp(w)
     w += 1
     for _ in range(3):
         assert_close(main(x), expected)
@@ -83,7 +79,9 @@ def test_one_function_serves_several_weights(target, plans):
                 (%f(%x, %v), %f(%x, %w), %f(%x, %v))
               }"""
     x, v, w = floats(3, 8), floats(8), floats(8)
-    assert_close(compiled(text, target, params={"v": v, "w": w})(x), (x * np.exp(v), x * np.exp(w), x * np.exp(v)))
+    assert_close(
+        compile_main(text, target=target, params={"v": v, "w": w})(x), (x * np.exp(v), x * np.exp(w), x * np.exp(v))
+    )
     assert len(plans) == 1
 
 
@@ -154,8 +152,8 @@ def test_inlining_is_bounded():
 
 
 def test_a_plan_is_made_for_each_value_that_decides_a_shape(target, plans):
-    main = compiled(
-        "def @main(%x: Tensor[(12), float32], %n: Tensor[(2), int32]) { -dyn.reshape(%x, %n + %n) }", target
+    main = compile_main(
+        "def @main(%x: Tensor[(12), float32], %n: Tensor[(2), int32]) { -dyn.reshape(%x, %n + %n) }", target=target
     )
     x = floats(12)
     for half in ([1, 3], [3, 1], [1, 3]):
@@ -174,7 +172,7 @@ def test_arithmetic_on_shapes_needs_no_round_trip(target, plans, transfers):
 
 
 def test_a_host_fallback_is_announced_once(target, caplog):
-    main = compiled("def @main(%x: Tensor[(5), float32]) {\n argwhere(%x - 1f) * 2 }", target)
+    main = compile_main("def @main(%x: Tensor[(5), float32]) {\n argwhere(%x - 1f) * 2 }", target=target)
     with caplog.at_level(logging.WARNING):
         assert_close(main([1, 0, 1, 3, 4]), [[2], [6], [8]])
         assert_close(main([0, 1, 1, 1, 1]), [[0]])
@@ -195,7 +193,7 @@ def test_a_fault_is_the_interpreters_own_error(target, result):
     text = f"def @main(%x: Tensor[(2), int32], %y: Tensor[(2), int32]) {{\n  %q = %x / %y;\n  {result} }}"
     with pytest.raises(relay.RelayRuntimeError) as expected:
         run(text, [4, 4], [2, 0])
-    main = compiled(text, target)
+    main = compile_main(text, target=target)
     with pytest.raises(relay.RelayRuntimeError, match=r"test.relay:2:") as raised:
         main([4, 4], [2, 0])
     assert str(raised.value) == str(expected.value)
@@ -210,7 +208,9 @@ def test_shapes_that_do_not_fit_are_a_located_error(target):
 
 def test_large_tensors_are_used_where_they_lie(target, device, monkeypatch):
     monkeypatch.setattr(loaded_plan, "_IN_PLACE_BYTES", 64)
-    main = compiled("def @main(%x: Tensor[(4, 8), float32]) { %y = -%x; (%y, reshape(%y, newshape=[32]), %x) }", target)
+    main = compile_main(
+        "def @main(%x: Tensor[(4, 8), float32]) { %y = -%x; (%y, reshape(%y, newshape=[32]), %x) }", target=target
+    )
     arrays = [floats(4, 8) for _ in range(3)]
     results = [main(DeviceTensor.from_dlpack(device, DeviceTensor.from_host(device, x))) for x in arrays]
     for x, result in zip(arrays, results):
@@ -245,7 +245,7 @@ def test_a_device_tensor_is_checked_like_any_input(target, device):
 
 
 def test_a_result_that_a_caller_changes_is_read_again():
-    main = compiled("def @main(%x: Tensor[(4), float32]) { %x + 1f }", "cuda-sim")
+    main = compile_main("def @main(%x: Tensor[(4), float32]) { %x + 1f }", target="cuda-sim")
     result = main(DeviceTensor.from_host(main.machine.backend.device, np.zeros(4, "float32")))
     assert_close(main(result), [2] * 4)
     torch.from_dlpack(result).fill_(7)
@@ -254,7 +254,7 @@ def test_a_result_that_a_caller_changes_is_read_again():
 
 def test_threads_may_share_a_function(target):
     w, inputs = floats(8), [floats(3, 8) for _ in range(16)]
-    main = compiled(SCALED, target, params={"w": w})
+    main = compile_main(SCALED, target=target, params={"w": w})
     with ThreadPoolExecutor(4) as pool:
         assert_close(tuple(pool.map(main, inputs)), tuple(x * np.exp(w) for x in inputs))
 
@@ -264,8 +264,8 @@ def test_tf32_is_used_only_on_request(target, device):
         pytest.skip("TF32 needs sm_80")
     text = "def @main(%x: Tensor[(64, 64), float32], %w: Tensor[(64, 64), float32]) { nn.dense(%x, %w) }"
     x, identity = np.full((64, 64), 1 + 2**-12, "float32"), np.eye(64, dtype="float32")
-    np.testing.assert_array_equal(compiled(text, target)(x, identity), x)
-    np.testing.assert_array_equal(compiled(text, target, tf32=True)(x, identity), np.ones_like(x))
+    np.testing.assert_array_equal(compile_main(text, target=target)(x, identity), x)
+    np.testing.assert_array_equal(compile_main(text, target=target, tf32=True)(x, identity), np.ones_like(x))
 
 
 def test_memory_that_no_device_has_is_an_error(device):

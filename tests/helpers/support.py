@@ -1,6 +1,8 @@
 """Helpers that the tests share."""
 
+import os
 import signal
+import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -21,9 +23,18 @@ needs_corpus = pytest.mark.skipif(not CORPUS.is_dir(), reason="the conformance c
 TOLERANCE = {"bfloat16": 3e-2, "float16": 1e-2, "float32": 1e-4, "float64": 1e-9}
 
 
+def compile_main(text, **options):
+    """The program's @main as a Python function. `options` are those of `create_executor`."""
+    return relay.create_executor(mod=relay.parse(text, "test.relay"), **options).evaluate()
+
+
 def run(text, *args, target="cpu", **named):
     """The result of the program's @main."""
-    return relay.create_executor(mod=relay.parse(text, "test.relay"), target=target).evaluate()(*args, **named)
+    return compile_main(text, target=target)(*args, **named)
+
+
+def evaluate(expr):
+    return relay.create_executor().evaluate(expr)
 
 
 def check(text):
@@ -72,6 +83,12 @@ def assert_close(actual, expected, rtol=None):
     sizes = np.abs(expected[np.isfinite(expected) & (expected != 0)])
     atol = rtol * max(np.median(sizes) if sizes.size else 0, 1e-2)
     np.testing.assert_allclose(actual.astype(np.float64), expected, rtol, atol)
+
+
+def run_python(*arguments, cwd=None, **variables):
+    """The finished process. `variables` are added to its environment."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | variables, capture_output=True, text=True)
 
 
 def spawn(arguments, **options):

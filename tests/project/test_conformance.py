@@ -3,11 +3,9 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 
 import pytest
-from support import CORPUS, needs_corpus
+from support import CORPUS, needs_corpus, run_python
 
 PRETRAINED = ["models", "models --match resnet18 --target cuda-sim", "models --match minilm --target cuda-sim"]
 
@@ -23,16 +21,11 @@ PRETRAINED = ["models", "models --match resnet18 --target cuda-sim", "models --m
     ],
 )
 def test_corpus(arguments):
-    command = [sys.executable, CORPUS / "check.py", *arguments.split(), "--seconds", "600"]
-    finished = subprocess.run(command, capture_output=True, text=True)
+    finished = run_python(CORPUS / "check.py", *arguments.split(), "--seconds", "600")
     assert finished.stdout, finished.stderr
     *failures, summary = finished.stdout.splitlines()
     assert re.fullmatch(r"(\w+ \d+/\d+(, )?)+", summary)
     assert failures == []
-
-
-def run_shared(*arguments):
-    return subprocess.run([sys.executable, *arguments], cwd=CORPUS.parent, capture_output=True, text=True)
 
 
 @needs_corpus
@@ -63,5 +56,5 @@ def run_shared(*arguments):
 def test_a_suite_passes(arguments):
     if arguments.startswith("firmware") and not shutil.which("qemu-system-arm"):
         pytest.skip("QEMU is not installed")
-    finished = run_shared(*shlex.split(arguments))
+    finished = run_python(*shlex.split(arguments), cwd=CORPUS.parent)
     assert finished.returncode == 0, finished.stdout + finished.stderr

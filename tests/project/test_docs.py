@@ -10,7 +10,7 @@ import subprocess
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 import relay
 from relay.cli.main import main
@@ -59,7 +59,7 @@ def test_programs(page, tmp_path, capsys):
 def test_python(page):
     script = "\n".join(block for block in blocks(page, "python") if NEEDS_A_GPU not in block)
     script = script.replace('target="cuda"', 'target="cuda-sim"')
-    finished = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    finished = run_python("-c", script)
     assert finished.returncode == 0, finished.stderr
 
 
@@ -87,5 +87,5 @@ def test_the_limits_are_those_documented():
 
 @pytest.mark.pretrained
 def test_the_resnet_example_sees_a_cat():
-    finished = subprocess.run([sys.executable, "examples/resnet18.py"], capture_output=True, text=True)
+    finished = run_python("examples/resnet18.py")
     assert finished.stdout.partition("\n")[0].endswith(" cat"), finished.stderr

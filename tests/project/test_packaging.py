@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support import ROOT
+from support import ROOT, run_python
 
 SETTINGS = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["tool"]["setuptools"]
 SCRIPT = """import relay
@@ -48,7 +48,7 @@ def installed(tmp_path_factory):
 
 
 def output_of(folder, *arguments):
-    return subprocess.run([sys.executable, *map(str, arguments)], cwd=folder, capture_output=True, text=True).stdout
+    return run_python(*arguments, cwd=folder).stdout
 
 
 @pytest.mark.slow

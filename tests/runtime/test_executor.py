@@ -2,12 +2,9 @@
 
 import numpy as np
 import pytest
+from support import evaluate
 
 import relay
-
-
-def evaluate(expr):
-    return relay.create_executor().evaluate(expr)
 
 
 def test_binds_take_arrays():

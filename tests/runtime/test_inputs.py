@@ -1,25 +1,18 @@
 """What goes into an executor is taken exactly, or refused, and what an executor keeps is its own."""
 
 import logging
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
 import pytest
 import torch
-from support import run
+from support import compile_main, run
 
 import relay
-from relay.runtime.tensor_files import save_tensors
 
 TARGETS = ["cpu", "cuda-sim"]
 OMITTED = "meta[relay.Constant][0]"
-
-
-def function(text, **options):
-    return relay.create_executor(mod=relay.parse(text), **options).evaluate()
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -34,7 +27,7 @@ def test_params_are_copied_when_the_executor_is_made(make, target):
 
 def test_a_read_only_view_of_changing_memory_is_copied_too():
     memory = np.ones(2, "float32")
-    scaled = function("fn (%w: Tensor[(2), float32]) { %w + %w }", params={"w": np.broadcast_to(memory, (2,))})
+    scaled = compile_main("fn (%w: Tensor[(2), float32]) { %w + %w }", params={"w": np.broadcast_to(memory, (2,))})
     memory[:] = 7
     assert scaled().tolist() == [2, 2]
 
@@ -43,7 +36,7 @@ def test_a_read_only_view_of_changing_memory_is_copied_too():
 def test_a_closure_owns_what_it_captured(target):
     given = np.ones(2, "float32")
     text = "fn (%w: Tensor[(2), float32]) { let %row = reshape(%w, newshape=[1, 2]); Some(fn () { %row }) }"
-    (kept,) = function(text, target=target)(given).fields
+    (kept,) = compile_main(text, target=target)(given).fields
     given[:] = 7
     assert kept().tolist() == [[1, 1]]
 
@@ -60,7 +53,7 @@ def test_a_closure_owns_what_it_stores_later():
 
 
 def test_omitted_constants_belong_to_one_call():
-    add = function(f"fn (%x: Tensor[(20000), float32]) {{ sum(tanh(%x)) + {OMITTED} /* ty=float32 */ }}")
+    add = compile_main(f"fn (%x: Tensor[(20000), float32]) {{ sum(tanh(%x)) + {OMITTED} /* ty=float32 */ }}")
     x = np.zeros(20000, "float32")
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(lambda n: float(add(x, **{OMITTED: n})), range(500))) == list(range(500))
@@ -69,14 +62,14 @@ def test_omitted_constants_belong_to_one_call():
 
 
 def test_a_closure_keeps_the_omitted_constants_of_the_call_that_made_it():
-    make = function(f"fn () {{ fn (%x: float32) {{ %x + {OMITTED} /* ty=float32 */ }} }}")
+    make = compile_main(f"fn () {{ fn (%x: float32) {{ %x + {OMITTED} /* ty=float32 */ }} }}")
     first, second = make(**{OMITTED: 10}), make(**{OMITTED: 20})
     assert (first(1), second(1)) == (11, 21)
     assert run("fn (%f: fn (float32) -> float32) { %f(2f) }", first) == 12
 
 
 def test_threads_may_give_one_function_different_shapes():
-    flip = function("fn (%x: Tensor[(?, ?), float32]) { nn.softmax(nn.batch_flatten(%x)) }")
+    flip = compile_main("fn (%x: Tensor[(?, ?), float32]) { nn.softmax(nn.batch_flatten(%x)) }")
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda n: flip(np.ones((1, n % 7 + 1), "float32")), range(1000))
     np.testing.assert_allclose([each[0, 0] for each in results], [1 / (n % 7 + 1) for n in range(1000)], 1e-6)
@@ -107,12 +100,6 @@ def test_floats_are_rounded_and_may_be_infinite():
     np.testing.assert_array_equal(result, np.float16([0.1, -np.inf, np.nan]))
 
 
-@pytest.mark.parametrize(("value", "dtype"), [(300, "int8"), (1e39, None), (2**40, None), (70000, "float16")])
-def test_a_constant_out_of_range_is_refused(value, dtype):
-    with pytest.raises(relay.RelayError, match=r"cannot hold|does not fit"):
-        relay.const(value, dtype)
-
-
 def test_one_name_cannot_mean_two_parameters():
     a, b = relay.var("x", shape=()), relay.var("x", shape=())
     module = relay.IRModule.from_expr(a - b)
@@ -134,40 +121,26 @@ def test_one_name_cannot_mean_two_parameters():
 )
 def test_pytorch_tensors_of_any_dtype_are_inputs(tensor, dtype):
     text = f'fn (%x: Tensor[(2, 2), {dtype}]) {{ cast(%x, dtype="float32") }}'
-    assert run(text, tensor).tolist() == function(text, params={"x": tensor})().tolist() == [[1, 3], [2, 4]]
+    assert run(text, tensor).tolist() == compile_main(text, params={"x": tensor})().tolist() == [[1, 3], [2, 4]]
 
 
 def test_names_that_tvm_changed_in_print_are_matched():
     text = """def @f(%xs: float32) { %xs }
     def @main(%v_param_1: float32, %v0: float32, %xs1: float32, %w1: float32) { (%v_param_1, %v0, @f(%xs1), %w1) }"""
-    assert function(text, params={"_param_1": 1, "0": 2})(xs=3, w1=4) == (1, 2, 3, 4)
-    assert function(text, params={"_param_1": 1, "v_param_1": 9, "0": 2, "xs": 3, "w1": 4})() == (9, 2, 3, 4)
+    assert compile_main(text, params={"_param_1": 1, "0": 2})(xs=3, w1=4) == (1, 2, 3, 4)
+    assert compile_main(text, params={"_param_1": 1, "v_param_1": 9, "0": 2, "xs": 3, "w1": 4})() == (9, 2, 3, 4)
     with pytest.raises(relay.RelayError, match="no input is given for %w1"):
-        function(text, params={"_param_1": 1, "0": 2, "xs": 3, "w": 4})()
+        compile_main(text, params={"_param_1": 1, "0": 2, "xs": 3, "w": 4})()
 
 
 def test_params_that_give_nothing_are_reported(caplog):
     with caplog.at_level(logging.WARNING, "relay"):
-        function("fn (%x: float32) { %x }", params={"other": 1})
+        compile_main("fn (%x: float32) { %x }", params={"other": 1})
     assert "'other'" in caplog.text
 
 
-@pytest.mark.parametrize("suffix", ["params", "safetensors"])
-def test_loaded_weights_outlive_their_file(suffix, tmp_path):
-    save_tensors(path := tmp_path / f"w.{suffix}", {"weight_0": np.ones(5000, "float32")})
-    script = f"import relay; w = relay.load_tensors('{path}'); open('{path}', 'wb'); print(w['weight_0'].sum())"
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout == b"5000.0\n"
-
-
-@pytest.mark.parametrize("record", [[("float32", "<i4")], [("int32", "<f4")], [("bfloat16", "<f2")], [("a", "<f4")]])
-def test_records_are_not_taken_for_numbers(record, tmp_path):
-    np.savez(tmp_path / "w.npz", x=np.ones(2, record))
-    with pytest.raises(relay.RelayError, match="records"):
-        relay.load_tensors(tmp_path / "w.npz")
-
-
 def test_bfloat16_from_ml_dtypes_is_kept_as_a_weight():
-    assert function("fn (%x: bfloat16) { %x }", params={"x": ml_dtypes.bfloat16(1.5)})() == 1.5
+    assert compile_main("fn (%x: bfloat16) { %x }", params={"x": ml_dtypes.bfloat16(1.5)})() == 1.5
 
 
 @pytest.mark.parametrize(
@@ -176,12 +149,12 @@ def test_bfloat16_from_ml_dtypes_is_kept_as_a_weight():
 )
 def test_pytorch_values_that_cannot_be_inputs(given, message):
     with pytest.raises(relay.RelayError, match=message):
-        function("fn (%x: Tensor[(2), float32]) { %x }")(given)
+        compile_main("fn (%x: Tensor[(2), float32]) { %x }")(given)
 
 
 def test_a_function_of_another_module_calls_its_own_globals():
-    inner = function("def @step(%x: int32) { %x + 1 } def @main(%x: int32) { @step(%x) }")
-    outer = function("def @step(%x: int32) { -%x } def @main(%f: fn (int32) -> int32) { fn () { @step(%f(2)) } }")
+    inner = compile_main("def @step(%x: int32) { %x + 1 } def @main(%x: int32) { @step(%x) }")
+    outer = compile_main("def @step(%x: int32) { -%x } def @main(%f: fn (int32) -> int32) { fn () { @step(%f(2)) } }")
     kept = outer(inner)
     del inner
     assert kept() == -3

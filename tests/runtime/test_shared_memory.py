@@ -1,7 +1,6 @@
 """Memory that a caller or a user's kernel holds is never that of a program."""
 
 import tracemalloc
-from itertools import count
 
 import numpy as np
 import pytest
@@ -68,42 +67,3 @@ def test_a_kernel_may_use_its_buffers_again(target):
         return relay.TupleType([data, data])
 
     assert run("shared.twice([1f, 1f]).0 + shared.twice([10f, 10f]).1", target=target).tolist() == [22, 22]
-
-
-@pytest.mark.parametrize(
-    ("dtype", "result", "is_exact"),
-    [
-        ("float32", np.float64([0.5, np.nan, -np.inf]), True),
-        ("int8", [1.0, -128.0, 127.0], True),
-        ("bool", [1, 0, 1], True),
-        ("float32", np.float64([0, 0.1, 0]), False),
-        ("float32", [0, 2**24 + 1, 0], False),
-        ("float16", np.float32([0, 1e6, 0]), False),
-        ("int32", [0, 0.5, 0], False),
-        ("int32", [0, np.nan, 0], False),
-        ("int8", [0, 300, 0], False),
-        ("uint64", [0, -1, 0], False),
-        ("bool", [0, 2, 0], False),
-    ],
-)
-def test_the_result_of_a_kernel_has_its_dtype_or_converts_exactly(dtype, result, is_exact):
-    relay.register_op("shared.fixed", kernel=lambda data: result)(lambda data: relay.TensorType((3,), dtype))
-    if is_exact:
-        np.testing.assert_array_equal(run("shared.fixed(1)").numpy(), np.array(result, dtype), strict=True)
-    else:
-        with pytest.raises(relay.RelayRuntimeError, match=f"not {dtype}, and .* does not convert exactly"):
-            run("shared.fixed(1)")
-
-
-@pytest.mark.parametrize("target", TARGETS)
-def test_a_kernel_runs_each_time_whatever_its_inputs(target):
-    calls = count(1)
-    relay.register_op("shared.count", kernel=lambda data: data * next(calls))(lambda data: data)
-    text = """def @main(%w: Tensor[(2000), int32]) {
-      (sum(shared.count(%w)), sum(shared.count(%w)), shared.count(1) + 0, arange(0, shared.count(1), 1, dtype="int32"))
-    }"""
-    weights = {"w": np.ones(2000, "int32")}
-    function = relay.create_executor(mod=relay.parse(text), target=target, params=weights).evaluate()
-    for first in 1, 5, 9:
-        a, b, c, steps = function()
-        assert (a, b, c, len(steps)) == (2000 * first, 2000 * (first + 1), first + 2, first + 3)

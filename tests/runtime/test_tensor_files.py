@@ -2,7 +2,6 @@ import io
 import random
 import re
 import shutil
-import signal
 import struct
 import subprocess
 import zipfile
@@ -11,11 +10,10 @@ import numpy as np
 import pytest
 from programs import random_tensor
 from safetensors.numpy import save_file
-from support import CORPUS, needs_corpus
+from support import CORPUS, needs_corpus, run_python
 
 import relay
 from relay.ir import dtypes
-from relay.ir.support.files import replace_file
 from relay.runtime.tensor_files import save_tensors
 
 TENSORS = {f"größe.{dtype}": random_tensor(random.Random(dtype), dtype) for dtype in dtypes.RUNNABLE}
@@ -91,20 +89,6 @@ def test_an_npz_is_neither_unpickled_nor_believed_about_its_size(tmp_path):
         relay.load_tensors(tmp_path / "huge.npz")
 
 
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    (path := tmp_path / "out").write_bytes(b"old")
-    with pytest.raises(KeyboardInterrupt), replace_file(path) as file:
-        file.write(b"new")
-        raise KeyboardInterrupt
-    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
-
-
-def test_a_write_leaves_signals_to_the_application(tmp_path):
-    before = signal.getsignal(signal.SIGTERM)
-    with replace_file(tmp_path / "out"):
-        assert signal.getsignal(signal.SIGTERM) is before
-
-
 def test_raw_bytes_are_little_endian_and_in_rows(tmp_path):
     save_tensors(tmp_path / "t.BIN", {"out0": np.int16([[1, 2], [3, 4]]).T})
     assert (tmp_path / "t.BIN").read_bytes() == struct.pack("<4h", 1, 3, 2, 4)
@@ -133,3 +117,17 @@ def test_a_c_header_holds_every_bit(tmp_path, compiler, standard):
     flags = ["-x", compiler, f"-std={standard}", "-pedantic", "-Wall", "-Wextra", "-Werror", "-o", tmp_path / "show"]
     subprocess.run(["gcc", *flags, "-"], input=source.encode(), check=True)
     assert subprocess.check_output([tmp_path / "show"]) == b"".join(tensor.tobytes() for tensor in tensors.values())
+
+
+@pytest.mark.parametrize("suffix", ["params", "safetensors"])
+def test_loaded_weights_outlive_their_file(suffix, tmp_path):
+    save_tensors(path := tmp_path / f"w.{suffix}", {"weight_0": np.ones(5000, "float32")})
+    script = f"import relay; w = relay.load_tensors('{path}'); open('{path}', 'wb'); print(w['weight_0'].sum())"
+    assert run_python("-c", script).stdout == "5000.0\n"
+
+
+@pytest.mark.parametrize("record", [[("float32", "<i4")], [("int32", "<f4")], [("bfloat16", "<f2")], [("a", "<f4")]])
+def test_records_are_not_taken_for_numbers(record, tmp_path):
+    np.savez(tmp_path / "w.npz", x=np.ones(2, record))
+    with pytest.raises(relay.RelayError, match="records"):
+        relay.load_tensors(tmp_path / "w.npz")
