@@ -20,10 +20,7 @@ typedef enum {
     kTvmErrorFunctionCallNotImplemented = 0x802
 } tvm_crt_error_t;
 
-/* The firmware defines the TVMPlatform functions, and the TVMBackend functions call them. */
-void TVMPlatformAbort(tvm_crt_error_t code);
-tvm_crt_error_t TVMPlatformMemoryAllocate(size_t nbytes, DLDevice device, void **block);
-tvm_crt_error_t TVMPlatformMemoryFree(void *block, DLDevice device);
+/* They call the firmware's TVMPlatformMemoryAllocate and TVMPlatformMemoryFree. */
 void *TVMBackendAllocWorkspace(int device_type, int device_id, uint64_t nbytes, int type_code, int bits);
 int TVMBackendFreeWorkspace(int device_type, int device_id, void *block);
 

@@ -218,12 +218,11 @@ def test_the_run_time_in_the_archive_serves_a_kernels_allocations(tmp_path):
     opening = """#include <tvm/runtime/c_runtime_api.h>
     #include <tvm/runtime/crt/stack_allocator.h>
     static tvm_workspace_t stack;
-    void TVMPlatformAbort(tvm_crt_error_t code) { (void)code; }
     tvm_crt_error_t TVMPlatformMemoryAllocate(size_t n, DLDevice device, void **block) {
         return device.device_type == kDLCPU ? StackMemoryManager_Allocate(&stack, (int32_t)n, block) : 1;
     }
-    tvm_crt_error_t TVMPlatformMemoryFree(void *block, DLDevice device) {
-        return device.device_type == kDLCPU ? StackMemoryManager_Free(&stack, block) : 1;
+    int TVMPlatformMemoryFree(void *block, DLDevice device) {
+        return device.device_type == kDLCPU ? (int)StackMemoryManager_Free(&stack, block) : 1;
     }
     static int take(int n) { uint8_t *at = TVMBackendAllocWorkspace(1, 0, n, 0, 8); return at ? at - memory : -1; }"""
     body = """int at[4]; StackMemoryManager_Init(&stack, memory, sizeof memory);
@@ -231,7 +230,7 @@ def test_the_run_time_in_the_archive_serves_a_kernels_allocations(tmp_path):
     TVMBackendFreeWorkspace(1, 0, memory + 16);
     at[3] = take(48); SAVE(at);
     int codes[] = {kTvmErrorPlatformNoMemory, kTvmErrorPlatformTimerBadState}; SAVE(codes);"""
-    more = ["-Iruntime/include", *tmp_path.glob("runtime/src/runtime/crt/*/*.c")]
+    more = ["-Wno-missing-prototypes", "-Iruntime/include", *tmp_path.glob("runtime/src/runtime/crt/*/*.c")]
     saved = run_firmware(tmp_path, body, opening, more=more, memory=np.zeros(64, "u1"))
     assert saved["at"].view("i4").tolist() == [0, 16, -1, 16]
     assert saved["codes"].view("i4").tolist() == [0x503, 0x504]
