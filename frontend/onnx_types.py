@@ -1,4 +1,4 @@
-"""What the import and the export share: the element types of both ONNX and Relay, and the keys of metadata."""
+"""What the import and the export share: the types and operators of both ONNX and Relay, and the keys of metadata."""
 
 from onnx import TensorProto
 
@@ -37,6 +37,28 @@ ELEMENT_TYPES: dict[str, int] = {
 }
 """ONNX's number for each Relay dtype that it has."""
 _DTYPES = {number: dtype for dtype, number in ELEMENT_TYPES.items()}
+ARITHMETIC = {
+    "Abs": "abs",
+    "Add": "add",
+    "Equal": "equal",
+    "Greater": "greater",
+    "GreaterOrEqual": "greater_equal",
+    "Less": "less",
+    "LessOrEqual": "less_equal",
+    "Mul": "multiply",
+    "Neg": "negative",
+    "Sign": "sign",
+    "Sub": "subtract",
+}
+"""ONNX's operators that mean the same as one of Relay's on every dtype."""
+LOGIC = ("And", "Not", "Or", "Xor")
+"""`And` is Relay's `logical_and`, and `BitwiseAnd` its `bitwise_and`."""
+FLOAT_FUNCTIONS = (
+    *("Cos", "Sin", "Tan", "Acos", "Asin", "Atan"),
+    *("Cosh", "Sinh", "Tanh", "Acosh", "Asinh", "Atanh"),
+    *("Erf", "Exp", "Log", "Sigmoid", "Sqrt"),
+)
+"""Relay has these names in lower case, and also takes integers."""
 
 
 def to_element_type(dtype: str) -> int:

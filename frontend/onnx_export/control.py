@@ -27,24 +27,12 @@ def merge_branches(
 ) -> TracedValue:
     """The value of an `if` whose two blocks left these graphs and values."""
     (then_graph, first), (else_graph, second) = branches
-    if not isinstance(first, Turn) and not isinstance(second, Turn):
-        return _choose(outer, condition, then_graph, first, else_graph, second, layer)
-    assert loop
-    turns = loop.turn(first), loop.turn(second)
-    ends = any(turn.result is not None for turn in turns)
-    first, second = ((turn.goes_on, turn.state, loop.result_of(turn) if ends else None) for turn in turns)
-    return Turn(*_choose(outer, condition, then_graph, first, else_graph, second, layer))
-
-
-def _choose(
-    outer: OnnxGraph,
-    condition: OnnxTensor,
-    then_graph: OnnxGraph,
-    first: TracedValue,
-    else_graph: OnnxGraph,
-    second: TracedValue,
-    layer: str | None,
-) -> TracedValue:
+    is_turn = isinstance(first, Turn) or isinstance(second, Turn)
+    if is_turn:
+        assert loop
+        turns = loop.turn(first), loop.turn(second)
+        ends = any(turn.result is not None for turn in turns)
+        first, second = ((turn.goes_on, turn.state, loop.result_of(turn) if ends else None) for turn in turns)
     pairs = list(zip(list_leaves(first), list_leaves(second), strict=True))
     differing = tuple((left, right) for left, right in pairs if left is not right)
     require(holds_only_tensors(differing), "the inputs decide its branch, so it can give only tensors and tuples")
@@ -52,7 +40,8 @@ def _choose(
     else_graph.close([right for _, right in differing])
     types = [join_types(left.known_type, right.known_type) for left, right in differing]
     wires = iter(outer.add("If", [condition], types, {"then_branch": then_graph, "else_branch": else_graph}, layer))
-    return unflatten_like(first, (left if left is right else next(wires) for left, right in pairs))
+    merged = unflatten_like(first, (left if left is right else next(wires) for left, right in pairs))
+    return Turn(*merged) if is_turn else merged
 
 
 @dataclass(slots=True)

@@ -21,16 +21,7 @@ from relay.interp.values import DataValue
 from relay.ir.errors import RelayError, RelayInternalError
 from relay.ir.limits import limits
 from relay.ir.module import IRModule
-from relay.ir.nodes import (
-    Call,
-    Constant,
-    Constructor,
-    Expr,
-    Function,
-    If,
-    Match,
-    OmittedConstant,
-)
+from relay.ir.nodes import Call, Constant, Constructor, Expr, Function, If, Match, OmittedConstant
 from relay.ir.scopes import Scopes
 from relay.ir.source import Span
 from relay.ir.traversal import Task, trampoline

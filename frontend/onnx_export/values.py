@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, TypeAlias
 
 from relay.frontend.onnx_export.graph import OnnxTensor, Wire
+from relay.interp.values import flatten, map_nest
 from relay.ir import build, dims
 from relay.ir.errors import RelayError
 from relay.ir.nodes import Expr, Tuple
 from relay.ir.types import TensorType, Type
 
 TracedValue: TypeAlias = Any
-"""A `OnnxTensor`, a tuple of values, a function, or a `DataValue`."""
+"""An `OnnxTensor`, a tuple of values, a function, or a `DataValue`."""
 
 
 def list_leaves(value: TracedValue) -> list[TracedValue]:
-    return [leaf for field in value for leaf in list_leaves(field)] if isinstance(value, tuple) else [value]
+    return list(flatten(value))
 
 
 def holds_only_tensors(value: TracedValue) -> bool:
@@ -25,11 +26,8 @@ def holds_only_tensors(value: TracedValue) -> bool:
 
 def unflatten_like(value: TracedValue, new_leaves: Iterable[TracedValue]) -> TracedValue:
     """The tuples of `value` around other leaves."""
-
-    def rebuild_part(part: TracedValue, rest: Iterator[TracedValue]) -> TracedValue:
-        return tuple(rebuild_part(field, rest) for field in part) if isinstance(part, tuple) else next(rest)
-
-    return rebuild_part(value, iter(new_leaves))
+    leaves = iter(new_leaves)
+    return map_nest(lambda _: next(leaves), value)
 
 
 def as_expr(value: TracedValue) -> Expr:

@@ -113,9 +113,8 @@ class _Writer:
                 if isinstance(value, OnnxGraph):
                     self._graph(value, proto.attribute.add(name=key, type=onnx.AttributeProto.GRAPH).g)
                 else:
-                    proto.attribute.append(
-                        helper.make_attribute(key, self._own_seed(value) if key == "seed" else value)
-                    )
+                    value = self._own_seed(value) if key == "seed" else value
+                    proto.attribute.append(helper.make_attribute(key, value))
 
     def _own_seed(self, seed: float) -> float:
         """Runtimes give nodes with one seed the same numbers, so the copies in an unrolled loop each get another."""

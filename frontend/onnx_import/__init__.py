@@ -47,6 +47,5 @@ def from_onnx(
     with needs_extra("onnx", "reading ONNX"):
         from relay.frontend.onnx_import.model import ImportOptions, convert_model
 
-    return convert_model(
-        model, ImportOptions(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs, boundaries)
-    )
+    options = ImportOptions(shape or {}, dtype, opset, freeze_params, check_dtypes, inputs, boundaries)
+    return convert_model(model, options)

@@ -124,10 +124,10 @@ def build_branch(
 class Round(NamedTuple):
     """What one iteration gives."""
 
-    goes_on: ShapedExpr
     state: list[Item]
     rows: list[ShapedExpr]
     """Those of all iterations are stacked."""
+    goes_on: ShapedExpr = constant(True, "bool")
 
 
 LoopBody: TypeAlias = Callable[[ShapedExpr, list[Item], list[Item]], Round]
@@ -157,7 +157,7 @@ def build_loop(
     starts = starts or constant(True, "bool")
     if isinstance(count, int) and 0 < count <= unroll:
         rounds: list[list[ShapedExpr]] = []
-        last = Round(starts, state, [])
+        last = Round(state, [], starts)
         while len(rounds) < count and last.goes_on.array:
             last = body(scalar(len(rounds)), last.state, outside)
             rounds.append(last.rows)
@@ -218,9 +218,8 @@ def _recursion(
     function = Function(params, If(reduce(ShapedExpr.__and__, tests).expr, again, finished), finished.known_type)
     expr = with_lets([*lets, (name, function)], Call(name, [initial.expr for _, initial, _ in slots]))
     height = max_size(count, 0) if is_counted and count is not None else None
-    results = _unpack_values(
-        expr.set_type(finished.known_type), [*shapes, *((height, *row.type.shape) for row in result.rows)]
-    )
+    stacked = [(height, *row.type.shape) for row in result.rows]
+    results = _unpack_values(expr.set_type(finished.known_type), [*shapes, *stacked])
     return refilled(state, iter(results)), results[len(first) :]
 
 

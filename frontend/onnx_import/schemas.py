@@ -128,9 +128,8 @@ class RuntimeSchema(Schema):
         """Also takes out the attributes that change nothing."""
         for name in sorted(attributes.keys() - self.attribute_types):
             given, neutral = helper.get_attribute_value(attributes.pop(name)), self.neutral.get(name)
-            require(
-                neutral and given == helper.get_attribute_value(neutral), f"its attribute {name!r} is not supported"
-            )
+            changes_nothing = neutral and given == helper.get_attribute_value(neutral)
+            require(changes_nothing, f"its attribute {name!r} is not supported")
         super().check(inputs, attributes)
 
 

@@ -77,9 +77,8 @@ def check_support(model: ModelProto, opset: int, functions: Mapping[FunctionKey,
         sizes[key] = len(nodes[key]) + sum(sizes[called] for called in calls[key])
         require(sizes[key] <= MOST_NODES, f"with its functions expanded, the model has over {MOST_NODES:,} nodes")
         version = opset if key is None else read_opsets(functions[key].opset_import).get("", opset)
-        missing.update(
-            _unsupported([node for node in nodes[key] if function_key(node) not in functions], bodies[key], version)
-        )
+        operators = [node for node in nodes[key] if function_key(node) not in functions]
+        missing.update(_unsupported(operators, bodies[key], version))
     if missing:
         listed = ", ".join(f"{name} ({count})" for name, count in missing.most_common())
         if opset < OLDEST_OPSET:

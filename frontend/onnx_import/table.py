@@ -98,7 +98,8 @@ def _argument(item: Item, parameter: Parameter, name: str) -> object:
 
 def reads(converter: Callable[..., Any], attribute: str) -> bool:
     own = parameters(converter)
-    return attribute in own or any(each.kind is Parameter.VAR_KEYWORD for each in own.values())
+    others = [get_args(each.annotation) for each in own.values() if each.kind is Parameter.VAR_KEYWORD]
+    return attribute in own or any(not unpacked or attribute in unpacked[0].__annotations__ for unpacked in others)
 
 
 def apply(
@@ -115,7 +116,7 @@ def apply(
             args += [_argument(item, parameter, name) for name, item in unread]
             unread.clear()
         elif parameter.kind is Parameter.VAR_KEYWORD:
-            named |= left
+            named |= {name: value for name, value in left.items() if reads(converter, name)}
         elif parameter.kind is Parameter.KEYWORD_ONLY:
             if key in left or key in setting:
                 named[key] = left.pop(key) if key in left else setting[key]

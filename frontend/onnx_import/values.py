@@ -55,9 +55,8 @@ class ShapedExpr:
         """What operators of one input made of this constant, so that a shared weight is transposed once."""
         self.shape: tuple[Size, ...] = self.type.shape  # type: ignore[assignment]
         if not self.type.is_static:
-            self._learn(
-                [size if isinstance(size, int) else claim for size, claim in zip(self.shape, shape or self.shape)]
-            )
+            pairs = zip(self.shape, shape or self.shape)
+            self._learn([size if isinstance(size, int) else claim for size, claim in pairs])
 
     def _learn(self, claims: Sequence[object]) -> None:
         fixed = [claim if isinstance(claim, int) else None for claim in claims]

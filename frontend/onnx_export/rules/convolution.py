@@ -70,9 +70,8 @@ def _convolve(
     positions = tuple(axis.positions(length) for axis, length in zip(window, lengths))
     ty = make_type_like(data, (batch, channels, *positions)).with_dtype(dtype)
     cuts = [(min(axis.before, 0), min(axis.after, 0)) for axis in window]
-    attrs = make_window_attrs(
-        tuple(axis._replace(before=max(axis.before, 0), after=max(axis.after, 0)) for axis in window)
-    )
+    uncut = tuple(axis._replace(before=max(axis.before, 0), after=max(axis.after, 0)) for axis in window)
+    attrs = make_window_attrs(uncut)
     operands = prepare_byte_operands(dtype, pad_tensor(data, cuts), weight, *zero_points)
     if operands and not rank_of(operands[3]):  # ONNX Runtime takes only one zero point for the weight.
         return cast_to(node("ConvInteger", *operands, ty=ty.with_dtype("int32"), group=groups, **attrs), dtype)
@@ -118,9 +117,8 @@ def transposed_convolution(result: TensorType, data: Expr, weight: Expr, **attrs
         return _restore_layout(plain, plan.result)
     # The same sums come from sliding the mirrored weight over data whose elements are moved apart.
     weight = reshape_tensor(weight, (groups, inputs // groups, channels // groups, *_taps(plan)))
-    weight = reshape_tensor(
-        transpose_to(weight, [0, 2, 1, *range(3, rank_of(weight))]), (channels, inputs // groups, *_taps(plan))
-    )
+    weight = transpose_to(weight, [0, 2, 1, *range(3, rank_of(weight))])
+    weight = reshape_tensor(weight, (channels, inputs // groups, *_taps(plan)))
     for index in range(2, rank_of(weight)):
         weight = call("reverse", weight, axis=index)
     spaced = call("nn.dilate", data, strides=[1, 1, *(axis.stride for axis in plan.window)])
@@ -182,49 +180,27 @@ def backward_weight(result: TensorType, grad: Expr, data: Expr, **attrs: Any) ->
 
 
 @rule("image.dilation2d")
-def dilation2d(
-    result: TensorType,
-    data: Expr,
-    weight: Expr,
-    *,
-    strides: Ints,
-    padding: Ints,
-    dilations: Ints,
-    data_layout: str,
-    kernel_layout: str,
-    out_dtype: str,
-) -> Expr:
+def dilation2d(result: TensorType, data: Expr, weight: Expr, *, data_layout: str, **attrs: Any) -> Expr:
     images = cast_to(relayout(data, data_layout, "NCHW"), result.dtype)
-    heights = cast_to(relayout(weight, kernel_layout, "IHW"), result.dtype)
+    heights = cast_to(relayout(weight, attrs["kernel_layout"], "IHW"), result.dtype)
     channels, rows, columns = sizes(heights)
-    window = dilation_window((rows, columns), strides, dilations, padding)
+    window = dilation_window((rows, columns), attrs["strides"], attrs["dilations"], attrs["padding"])
     positions = tuple(axis.positions(length) for axis, length in zip(window, sizes(images)[2:]))
     sums = _unfold_windows(images, window, positions) + reshape_tensor(heights, (channels, 1, rows, 1, columns))
     return relayout(call("max", sums, axis=[3, 5]), "NCHW", data_layout)
 
 
 @rule("nn.correlation")
-def correlation(
-    result: TensorType,
-    data1: Expr,
-    data2: Expr,
-    *,
-    kernel_size: int,
-    max_displacement: int,
-    stride1: int,
-    stride2: int,
-    padding: Ints,
-    is_multiply: bool,
-    layout: str,
-) -> Expr:
-    first, second = (pad_tensor(as_float(data), padding_pairs(padding, 2)) for data in (data1, data2))
+def correlation(result: TensorType, data1: Expr, data2: Expr, **attrs: Any) -> Expr:
+    reach, step = attrs["max_displacement"], attrs["stride2"]
+    first, second = (pad_tensor(as_float(data), padding_pairs(attrs["padding"], 2)) for data in (data1, data2))
 
     def view(images: Expr, *corner: int) -> Expr:
-        return pad_tensor(images, [(-start, start - 2 * max_displacement) for start in corner])
+        return pad_tensor(images, [(-start, start - 2 * reach) for start in corner])
 
-    centre = view(first, max_displacement, max_displacement)
-    shifts = range(max_displacement % stride2, 2 * max_displacement + 1, stride2)
+    centre, shifts = view(first, reach, reach), range(reach % step, 2 * reach + 1, step)
     others = [view(second, *corner) for corner in product(shifts, shifts)]
-    pixels = [centre * other if is_multiply else call("abs", centre - other) for other in others]
+    pixels = [centre * other if attrs["is_multiply"] else call("abs", centre - other) for other in others]
     means = call("concatenate", tuple_of(call("mean", each, axis=[1], keepdims=True) for each in pixels), axis=1)
-    return cast_to(call("nn.avg_pool2d", means, pool_size=[kernel_size] * 2, strides=[stride1] * 2), result.dtype)
+    pooled = call("nn.avg_pool2d", means, pool_size=[attrs["kernel_size"]] * 2, strides=[attrs["stride1"]] * 2)
+    return cast_to(pooled, result.dtype)

@@ -167,9 +167,8 @@ def non_max_suppression(
     classes = _field(ranked, id_index) if id_index >= 0 else call("zeros_like", scores)
 
     def step(turn: Dim, alive: Expr, boxes: Expr, classes: Expr, threshold: Expr) -> list[Expr]:
-        loses = _both(
-            make_coordinates(alive, 1) > scalar(turn), cast_to(_overlaps(boxes, turn), "float64") >= threshold
-        )
+        is_near = cast_to(_overlaps(boxes, turn), "float64") >= threshold
+        loses = _both(make_coordinates(alive, 1) > scalar(turn), is_near)
         if not force_suppress:
             loses = _both(loses, call("equal", classes, _own(classes, turn)))
         loses = _both(loses, _own(alive, turn), _own(classes, turn) >= 0)
@@ -207,19 +206,15 @@ def all_class_non_max_suppression(
     # ONNX suppresses above its threshold, and Relay at it too, so it gets the float just below.
     numbers = where(limit > 0, limit, scalar(count)), call("clip", threshold * (1 - 2**-24), a_min=0, a_max=1), lowest
     inputs = cast_to(boxes, "float32"), where(is_eligible, cast_to(scores, "float32"), lowest)
-    chosen = node(
-        "NonMaxSuppression", *inputs, *(reshape_tensor(n, (1,)) for n in numbers), ty=TensorType((ANY, 3), "int64")
-    )
-    found = sizes(chosen)[0]
-    rows = reshape_tensor(
-        pad_tensor(chosen, [(0, batch * classes * count - found), (0, 0)]), (batch * classes * count, 3)
-    )
+    settings = (reshape_tensor(each, (1,)) for each in numbers)
+    chosen = node("NonMaxSuppression", *inputs, *settings, ty=TensorType((ANY, 3), "int64"))
+    found, room = sizes(chosen)[0], batch * classes * count
+    rows = reshape_tensor(pad_tensor(chosen, [(0, room - found), (0, 0)]), (room, 3))
     if output_format == "onnx":
         return tuple_of([rows, reshape_tensor(scalar(found), (1,))])
     counts = _count(call("equal", _column(make_iota(batch)), _field(chosen, 0)), "int64")
     is_used = make_iota(classes * count) < _column(counts)
-    rows = call(
-        "take", rows, _column(call("cumsum", counts, axis=0, exclusive=True)) + make_iota(classes * count), axis=0
-    )
+    firsts = _column(call("cumsum", counts, axis=0, exclusive=True))
+    rows = call("take", rows, firsts + make_iota(classes * count), axis=0)
     their_scores = call("adv_index", tuple_of([inputs[1], *(_field(rows, n) for n in range(3))]))
     return tuple_of([_masked(cut(rows, 2, 1, 3), is_used, 0), _masked(their_scores, is_used, 0), counts])

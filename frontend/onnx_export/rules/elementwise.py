@@ -8,7 +8,7 @@ import numpy as np
 
 from relay.frontend.onnx_export.rule import OnnxNode, dtype_of, holds_floats, node, rule
 from relay.frontend.onnx_export.tensors import equal, where
-from relay.frontend.onnx_types import to_element_type
+from relay.frontend.onnx_types import ARITHMETIC, FLOAT_FUNCTIONS, LOGIC, to_element_type
 from relay.ir import dtypes
 from relay.ir.build import call, const, const_like
 from relay.ir.composites.reductions import widen_for_sum
@@ -17,31 +17,9 @@ from relay.ir.errors import require
 from relay.ir.nodes import Expr
 from relay.ir.types import TensorType
 
-_SAME = {
-    "abs": "Abs",
-    "add": "Add",
-    "equal": "Equal",
-    "greater": "Greater",
-    "greater_equal": "GreaterOrEqual",
-    "less": "Less",
-    "less_equal": "LessOrEqual",
-    "maximum": "Max",
-    "minimum": "Min",
-    "multiply": "Mul",
-    "negative": "Neg",
-    "sign": "Sign",
-    "subtract": "Sub",
-}
-_LOGICAL = {"and": "And", "not": "Not", "or": "Or", "xor": "Xor"}
-_SAME_ON_FLOATS = {
-    **{name.lower(): name for name in ("Acos", "Acosh", "Asin", "Asinh", "Atan", "Atanh", "Cos", "Cosh", "Erf")},
-    **{name.lower(): name for name in ("Exp", "Log", "Sigmoid", "Sin", "Sinh", "Sqrt", "Tan", "Tanh")},
-    "fast_erf": "Erf",
-    "fast_exp": "Exp",
-    "fast_tanh": "Tanh",
-}
 _REAL_FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
-    **{name: partial(node, op_type) for name, op_type in _SAME_ON_FLOATS.items()},
+    **{name.lower(): partial(node, name) for name in FLOAT_FUNCTIONS},
+    **{f"fast_{name.lower()}": partial(node, name) for name in ("Erf", "Exp", "Tanh")},
     "log10": lambda data: node("Log", data) / math.log(10),
     "rsqrt": lambda data: node("Reciprocal", node("Sqrt", data)),
 }
@@ -64,6 +42,10 @@ def _real(function: Callable[[Expr], Expr], result: TensorType, data: Expr) -> E
     return cast_to(function(data if holds_floats(data) else cast_to(data, "float64")), result.dtype)
 
 
+def _test_floats(op_type: str, result: TensorType, data: Expr) -> Expr:
+    return node(op_type, data, ty=result) if holds_floats(data) else call("not_equal", data, data)
+
+
 def _log2(data: Expr) -> Expr:
     """Exact at the powers of two, since programs round it to count bits."""
     wide = cast_to(data, "float64")
@@ -82,38 +64,25 @@ def _round_half_away(data: Expr) -> Expr:
     return cast_to(where(equal(call("abs", wide - even), 0.5), wide + call("sign", wide) * 0.5, even), dtype_of(data))
 
 
-for _name, _op_type in _SAME.items():
+for _op_type, _name in (ARITHMETIC | {"Max": "maximum", "Min": "minimum"}).items():
     rule(_name)(partial(_same, _op_type))
-for _name, _op_type in _LOGICAL.items():
-    rule(f"logical_{_name}")(partial(_logical, _op_type))
-    rule(f"bitwise_{_name}")(partial(_bitwise, _op_type))
+for _op_type in LOGIC:
+    rule(f"logical_{_op_type.lower()}")(partial(_logical, _op_type))
+    rule(f"bitwise_{_op_type.lower()}")(partial(_bitwise, _op_type))
 for _name, _function in _REAL_FUNCTIONS.items():
     rule(_name)(partial(_real, _function))
 rule("log2")(partial(_real, _log2))
+rule("isnan")(partial(_test_floats, "IsNaN"))
+rule("isinf")(partial(_test_floats, "IsInf"))
 rule("ceil")(partial(_round_floats, partial(node, "Ceil")))
 rule("floor")(partial(_round_floats, partial(node, "Floor")))
 rule("round")(partial(_round_floats, _round_half_away))
 rule("trunc")(partial(_round_floats, lambda data: call("sign", data) * node("Floor", call("abs", data))))
 
 
-@rule("copy")
-def copy(result: TensorType, data: Expr) -> Expr:
-    return data
-
-
 @rule("not_equal")
 def not_equal(result: TensorType, lhs: Expr, rhs: Expr) -> Expr:
     return call("logical_not", call("equal", lhs, rhs))
-
-
-@rule("isnan")
-def isnan(result: TensorType, data: Expr) -> Expr:
-    return node("IsNaN", data, ty=result) if holds_floats(data) else call("not_equal", data, data)
-
-
-@rule("isinf")
-def isinf(result: TensorType, data: Expr) -> Expr:
-    return node("IsInf", data, ty=result) if holds_floats(data) else call("not_equal", data, data)
 
 
 @rule("isfinite")
@@ -141,12 +110,9 @@ def clip(result: TensorType, data: Expr, *, a_min: float, a_max: float) -> Expr:
         a_min, a_max = (int(min(max(bound, least), greatest)) for bound in (a_min, a_max))
     with np.errstate(over="ignore"):  # A bound past the dtype's range becomes infinite, and bounds nothing.
         low, high = (const_like(np.array(bound), data) for bound in (a_min, a_max))
-    # Where the bounds cross, ONNX gives the upper one and Relay the lower.
-    return (
-        node("Clip", data, low, high)
-        if low.item() <= high.item()
-        else call("maximum", call("minimum", data, high), low)
-    )
+    if low.item() <= high.item():
+        return node("Clip", data, low, high)
+    return call("maximum", call("minimum", data, high), low)  # Where bounds cross, Clip would give the upper one.
 
 
 @rule("cast")
@@ -160,8 +126,8 @@ def cast(result: TensorType, data: Expr, *, dtype: str) -> Expr:
     return OnnxNode("Cast", (data,), result, {"to": to_element_type(dtype), **attrs})
 
 
-@rule("cast_like")
-def cast_like(result: TensorType, data: Expr, dtype_like: Expr) -> Expr:
+@rule("cast_like", "copy")
+def cast_like(result: TensorType, data: Expr, *dtype_like: Expr) -> Expr:
     return cast_to(data, result.dtype)
 
 

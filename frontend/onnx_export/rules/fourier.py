@@ -16,9 +16,8 @@ def _transform(real: Expr, imaginary: Expr, inverse: bool) -> Expr:
     """Along the last axis. The result has one more, for the two parts."""
     *outer, length = sizes(real)
     signal = call("stack", tuple_of(cast_to(part, "float64") for part in (real, imaginary)), axis=-1)
-    return reshape_tensor(
-        node("DFT", reshape_tensor(signal, (dims.product(outer), length, 2)), inverse=int(inverse)), sizes(signal)
-    )
+    rows = reshape_tensor(signal, (dims.product(outer), length, 2))
+    return reshape_tensor(node("DFT", rows, inverse=int(inverse)), sizes(signal))
 
 
 @rule("dft")
@@ -39,10 +38,8 @@ def stft(
     normalized: bool,
     onesided: bool,
 ) -> Expr:
-    last = rank_of(data) - 1
-    frames = slide_windows(
-        cast_to(data, "float64"), last, (sizes(data)[-1] - n_fft) // hop_length + 1, hop_length, win_length
-    )
+    last, count = rank_of(data) - 1, (sizes(data)[-1] - n_fft) // hop_length + 1
+    frames = slide_windows(cast_to(data, "float64"), last, count, hop_length, win_length)
     frames = frames * cast_to(crop_tensor(window, [win_length]), "float64")
     spectra = _transform(frames, call("zeros_like", frames), inverse=False)
     spectra = call("take", spectra, make_iota(n_fft // 2 + 1 if onesided else n_fft), axis=-2, mode="wrap")

@@ -19,7 +19,7 @@ from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tensor_type, tuple_of
 from relay.ir.composites.reductions import widen_for_count, widen_for_sum
-from relay.ir.composites.shapes import align_vector, cast_to, fields_of, known_size, transpose_to
+from relay.ir.composites.shapes import align_vector, cast_to, cut, fields_of, known_size, transpose_to
 from relay.ir.dims import ANY, Dim, Shape
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr
@@ -96,9 +96,8 @@ def scatter_elements(
     if not _is_distinct(indices, sizes(data)[axis], axis):
         # ONNX leaves open which of several updates of one element wins. This makes them all the last.
         order = broadcast_tensor(make_coordinates(indices, axis), shape)
-        latest = node(
-            "ScatterElements", broadcast_tensor(scalar(0), sizes(data)), indices, order, axis=axis, reduction="max"
-        )
+        zeros = broadcast_tensor(scalar(0), sizes(data))
+        latest = node("ScatterElements", zeros, indices, order, axis=axis, reduction="max")
         winners = node("GatherElements", latest, indices, ty=indices.checked_type, axis=axis)
         updates = call("gather", updates, winners, axis=axis)
     return cast_to(node("ScatterElements", data, indices, updates, axis=axis), result.dtype)
@@ -137,9 +136,8 @@ def _scatter_rows(data: Expr, rows: Expr, depth: int, updates: Expr, reduction: 
     grid = (sizes(rows)[0], dims.product(shape[depth:]))
     table = reshape_tensor(data, (dims.product(shape[:depth]), grid[1]))
     indices = broadcast_tensor(call("expand_dims", rows, axis=1), grid)
-    return reshape_tensor(
-        call("scatter_elements", table, indices, reshape_tensor(updates, grid), reduction=reduction), shape
-    )
+    scattered = call("scatter_elements", table, indices, reshape_tensor(updates, grid), reduction=reduction)
+    return reshape_tensor(scattered, shape)
 
 
 @rule("scatter_nd")
@@ -154,7 +152,11 @@ def scatter_nd(result: TensorType, data: Expr, indices: Expr, updates: Expr, *, 
     return _scatter_rows(data, _offsets(coordinates, sizes(data)), depth, updates, mode)
 
 
-def _densify(shape: Shape, indices: Expr, values: Expr, default_value: Expr) -> Expr:
+@rule("sparse_to_dense", "dyn.sparse_to_dense")
+def sparse_to_dense(
+    result: TensorType, indices: Expr, values: Expr, default_value: Expr, *computed: Expr, output_shape: Ints = ()
+) -> Expr:
+    shape = read_sizes(*computed) if computed else output_shape
     depth = known_size(indices, 1) if rank_of(indices) == 2 else 1
     count = sizes(indices)[0] if rank_of(indices) else 1
     places = reshape_tensor(cast_to(indices, "int64"), (count, depth))
@@ -168,27 +170,11 @@ def _densify(shape: Shape, indices: Expr, values: Expr, default_value: Expr) -> 
     return reshape_tensor(crop_tensor(_scatter_rows(blank, rows, 1, updates, "update"), (height, width)), shape)
 
 
-@rule("sparse_to_dense")
-def sparse_to_dense(
-    result: TensorType, indices: Expr, values: Expr, default_value: Expr, *, output_shape: Ints
-) -> Expr:
-    return _densify(output_shape, indices, values, default_value)
-
-
-@rule("dyn.sparse_to_dense")
-def dyn_sparse_to_dense(
-    result: TensorType, indices: Expr, values: Expr, default_value: Expr, output_shape: Expr
-) -> Expr:
-    return _densify(read_sizes(output_shape), indices, values, default_value)
-
-
 @rule("argwhere")
 def argwhere(result: TensorType, condition: Expr) -> Expr:
     mask = cast_to(condition if rank_of(condition) else flatten_tensor(condition), "bool")
     rows = call("transpose", node("NonZero", mask, ty=TensorType((rank_of(mask), ANY), "int64")))
-    return cast_to(
-        rows if rank_of(condition) else call("strided_slice", rows, begin=[0], end=[0], axes=[1]), result.dtype
-    )
+    return cast_to(rows if rank_of(condition) else cut(rows, 1, 0, 0), result.dtype)
 
 
 @rule("unravel_index")

@@ -21,24 +21,18 @@ def _mirrored(data: Expr, widths: Pairs, *, repeats_edge: bool) -> Expr:
     return data
 
 
-def _pad(data: Expr, widths: Pairs, value: Expr, mode: str) -> Expr:
-    if mode == "constant":
-        return pad_tensor(data, widths, value)
+@rule("nn.pad")
+def pad(result: TensorType, data: Expr, pad_value: Expr, *, pad_width: Pairs, pad_mode: str) -> Expr:
+    if pad_mode == "constant":
+        return pad_tensor(data, pad_width, pad_value)
     fits = (
         width == 0 or (isinstance(size, int) and isinstance(width, int) and width < size)
-        for size, pair in zip(sizes(data), widths)
+        for size, pair in zip(sizes(data), pad_width)
         for width in pair
     )
-    return (
-        pad_tensor(data, widths, mode=mode)
-        if mode == "edge" or all(fits)
-        else _mirrored(data, widths, repeats_edge=False)
-    )
-
-
-@rule("nn.pad")
-def pad(result: TensorType, data: Expr, pad_value: Expr, *, pad_width: Widths, pad_mode: str) -> Expr:
-    return _pad(data, pad_width, pad_value, pad_mode)
+    if pad_mode == "edge" or all(fits):
+        return pad_tensor(data, pad_width, mode=pad_mode)
+    return _mirrored(data, pad_width, repeats_edge=False)
 
 
 @rule("dyn.nn.pad")
@@ -46,14 +40,14 @@ def dyn_pad(
     result: TensorType, data: Expr, widths: Expr, pad_value: Expr, *, pad_width: Widths | None, pad_mode: str
 ) -> Expr:
     flat = read_sizes(reshape_tensor(widths, [2 * result.rank]))
-    return _pad(data, list(zip(flat[::2], flat[1::2])), pad_value, pad_mode)
+    return pad(result, data, pad_value, pad_width=list(zip(flat[::2], flat[1::2])), pad_mode=pad_mode)
 
 
 @rule("nn.mirror_pad")
 def mirror_pad(result: TensorType, data: Expr, *, mode: str, pad_width: Widths) -> Expr:
     if mode == "SYMMETRIC":
         return _mirrored(data, pad_width, repeats_edge=True)
-    return _pad(data, pad_width, const_like(0, data), "reflect")
+    return pad(result, data, const_like(0, data), pad_width=pad_width, pad_mode="reflect")
 
 
 @rule("nn.dilate")
@@ -61,9 +55,8 @@ def dilate(result: TensorType, x: Expr, *, strides: Ints, dilation_value: float)
     for axis, stride in enumerate(strides):
         if stride > 1:
             shape, rest = list(sizes(x)), [(0, 0)] * (result.rank - axis - 1)
-            spaced = pad_tensor(
-                call("expand_dims", x, axis=axis + 1), [(0, stride - 1), *rest], const_like(dilation_value, x)
-            )
+            alone = call("expand_dims", x, axis=axis + 1)
+            spaced = pad_tensor(alone, [(0, stride - 1), *rest], const_like(dilation_value, x))
             shape[axis] *= stride
             x = call("strided_slice", reshape_tensor(spaced, shape), begin=[0], end=[1 - stride], axes=[axis])
     return x

@@ -89,9 +89,8 @@ def _onnx_pool(op_type: str, data: Expr, pool: Pool, **attrs: Any) -> Expr | Non
     if len(others) != 2:
         return None
     order = [*others, *pool.axes]
-    pooled = node(
-        op_type, transpose_to(data, order), ty=make_type_like(data, (pool.shape[axis] for axis in order)), **attrs
-    )
+    ty = make_type_like(data, (pool.shape[axis] for axis in order))
+    pooled = node(op_type, transpose_to(data, order), ty=ty, **attrs)
     return transpose_to(pooled, np.argsort(order).tolist())
 
 
@@ -121,9 +120,8 @@ def _never_greatest(data: Expr, taps: Taps) -> Expr:
     least = const_like(np.asarray(least_value(np.zeros(0, dtypes.to_numpy(dtype_of(data))))), data)
     if not holds_floats(data):
         return least
-    return where(
-        taps.spread(call("any", taps.holds_data, axis=[1], keepdims=True), data), const_like(-np.inf, data), least
-    )
+    has_data = taps.spread(call("any", taps.holds_data, axis=[1], keepdims=True), data)
+    return where(has_data, const_like(-np.inf, data), least)
 
 
 def _divide_by_counts(sums: Expr, all_taps: list[Taps]) -> Expr:
@@ -175,14 +173,8 @@ def _scatter_gradient(grad: Expr, taps: Taps, receives: Expr, length: Dim) -> Ex
     shape = replace_dim(sizes(grad), taps.axis, dims.product(sizes(taps.places)))
     places = align_vector(flatten_tensor(where(taps.holds_data, taps.places, scalar(0))), taps.axis, len(shape))
     zeros = broadcast_tensor(const_like(0, grad), replace_dim(shape, taps.axis, length))
-    return call(
-        "scatter_elements",
-        zeros,
-        broadcast_tensor(places, shape),
-        reshape_tensor(shares, shape),
-        axis=taps.axis,
-        reduction="add",
-    )
+    places, shares = broadcast_tensor(places, shape), reshape_tensor(shares, shape)
+    return call("scatter_elements", zeros, places, shares, axis=taps.axis, reduction="add")
 
 
 @rule("nn.max_pool2d_grad")

@@ -86,9 +86,8 @@ def product(
     a, b = cast_to(a, result.dtype), _keep_unfused(a, cast_to(b, result.dtype))
     if result.rank == 2 and holds_floats(a) and (transpose_a or (transpose_b and not find_producer(b, "Transpose"))):
         return node("Gemm", a, b, ty=result, transA=int(transpose_a), transB=int(transpose_b))
-    return node(
-        "MatMul", transpose_matrices(a) if transpose_a else a, transpose_matrices(b) if transpose_b else b, ty=result
-    )
+    a, b = transpose_matrices(a) if transpose_a else a, transpose_matrices(b) if transpose_b else b
+    return node("MatMul", a, b, ty=result)
 
 
 @rule("einsum")

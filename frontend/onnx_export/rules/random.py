@@ -1,5 +1,6 @@
 """Random draws. ONNX Runtime draws only float32 and float64, and takes logits only in float32."""
 
+from functools import partial
 from typing import Any
 
 from relay.frontend.onnx_export.rule import OnnxNode, rule
@@ -23,14 +24,8 @@ def _draw_shaped(op_type: str, result: TensorType, *data: Expr, **attrs: Any) ->
     return _draw(f"{op_type}Like" if data else op_type, result, *data, **attrs)
 
 
-@rule("random.draw_uniform", "random.draw_uniform_like")
-def uniform(result: TensorType, *data: Expr, **attrs: Any) -> Expr:
-    return _draw_shaped("RandomUniform", result, *data, **attrs)
-
-
-@rule("random.draw_normal", "random.draw_normal_like")
-def normal(result: TensorType, *data: Expr, **attrs: Any) -> Expr:
-    return _draw_shaped("RandomNormal", result, *data, **attrs)
+rule("random.draw_uniform", "random.draw_uniform_like")(partial(_draw_shaped, "RandomUniform"))
+rule("random.draw_normal", "random.draw_normal_like")(partial(_draw_shaped, "RandomNormal"))
 
 
 @rule("random.draw_multinomial")

@@ -165,6 +165,5 @@ def cumprod(result: TensorType, data: Expr, *, axis: int | None, dtype: str, exc
         return [values * earlier(values, distance), distance * 2]
 
     turns = bit_length(max_size(sizes(data)[along] - 1, 0))
-    return cast_to(
-        repeat_step(turns, step, earlier(data, scalar(1)) if exclusive else data, scalar(1))[0], result.dtype
-    )
+    products, _ = repeat_step(turns, step, earlier(data, scalar(1)) if exclusive else data, scalar(1))
+    return cast_to(products, result.dtype)

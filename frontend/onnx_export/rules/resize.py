@@ -83,19 +83,16 @@ def _onnx_resize(result: TensorType, data: Expr, size: Dims, attrs: dict[str, An
     method, mode, rank = attrs["method"], attrs["coordinate_transformation_mode"], len(size)
     if not (dtype_of(data) == result.dtype == "float32" and attrs["layout"] == "NC" + spatial_axes(rank) and all(size)):
         return None
-    extents = tensor_type(data).shape[2:]
+    is_floored = (method, mode, attrs["rounding_method"] or "floor") == ("nearest_neighbor", "asymmetric", "floor")
+    pairs = zip(tensor_type(data).shape[2:], size)
     if method.endswith("linear") and mode in _ONNX_MODES and rank > 1:
         options = {"mode": "linear"}
-    elif (method, mode, attrs["rounding_method"] or "floor") == ("nearest_neighbor", "asymmetric", "floor") and all(
-        new % old == 0 and (new // old) in (1, 2, 4, 8, 16, 32) for old, new in zip(extents, size)
-    ):
+    elif is_floored and all(new % old == 0 and (new // old) in (1, 2, 4, 8, 16, 32) for old, new in pairs):
         options = {"mode": "nearest", "nearest_mode": "floor"}
     else:
         return None
-    shape = (*sizes(data)[:2], *size)
-    return node(
-        "Resize", data, ABSENT, ABSENT, vector(shape), ty=result, coordinate_transformation_mode=mode, **options
-    )
+    shape = vector((*sizes(data)[:2], *size))
+    return node("Resize", data, ABSENT, ABSENT, shape, ty=result, coordinate_transformation_mode=mode, **options)
 
 
 @rule("image.resize1d", "image.resize2d", "image.resize3d")
@@ -104,9 +101,9 @@ def resize(result: TensorType, data: Expr, *, size: Dims, **attrs: Any) -> Expr 
     if not dims.is_static(size):
         return None
     native = _onnx_resize(result, data, size, attrs)
-    return (
-        native if native or dims.is_static(extents) else _resample_axes(result, data, list(map(_real, size)), **attrs)
-    )
+    if native or dims.is_static(extents):
+        return native
+    return _resample_axes(result, data, list(map(_real, size)), **attrs)
 
 
 @rule("dyn.image.resize2d")

@@ -97,14 +97,11 @@ def crop_and_resize(
         places = call("expand_dims", _crop_positions(extent, size, *corners[index::2]), axis=2 - index)
         last = cast_to(scalar(extent - 1), dtype_of(places))
         is_inside = call("logical_and", is_inside, call("logical_and", places >= 0, places <= last))
-        axes.append(
-            [(bring_in_range(at, extent, "clip"), weight) for at, weight in compute_taps(places, method, apply=call)]
-        )
-    parts = []
+        taps = compute_taps(places, method, apply=call)
+        axes.append([(bring_in_range(at, extent, "clip"), weight) for at, weight in taps])
+    parts, batches = [], align_vector(cast_to(box_indices, "int64"), 0, 3)
     for (row, row_weight), (column, column_weight) in product(*axes):
-        pixels: Expr = call(
-            "adv_index", tuple_of([images, align_vector(cast_to(box_indices, "int64"), 0, 3), row, column])
-        )
+        pixels: Expr = call("adv_index", tuple_of([images, batches, row, column]))
         if not method.startswith("nearest"):
             pixels = as_float(pixels)
             pixels = pixels * call("expand_dims", cast_to(row_weight * column_weight, dtype_of(pixels)), axis=3)

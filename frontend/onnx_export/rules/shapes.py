@@ -52,9 +52,8 @@ def depth_to_space(result: TensorType, data: Expr, *, block_size: int, layout: s
     if result.dtype not in FLOATS + BYTES or tensor_type(data).shape[1] % block_size**2 != 0:
         return None
     ty = call("nn.depth_to_space", data, block_size=block_size).checked_type
-    return relayout(
-        node("DepthToSpace", data, ty=ty, blocksize=block_size, mode="DCR" if mode == "DCR" else "CRD"), "NCHW", layout
-    )
+    moved = node("DepthToSpace", data, ty=ty, blocksize=block_size, mode="DCR" if mode == "DCR" else "CRD")
+    return relayout(moved, "NCHW", layout)
 
 
 @rule("nn.space_to_depth")
@@ -107,19 +106,11 @@ for _name, _value in {"zeros": 0, "ones": 1}.items():
     rule(f"dyn.{_name}")(partial(_dyn_filled, _value))
 
 
-def _tiled(result: TensorType, data: Expr, counts: dims.Shape) -> Expr:
+@rule("tile", "dyn.tile")
+def tile(result: TensorType, data: Expr, counts: Expr | None = None, *, reps: Ints) -> Expr:
+    repeats = shapes.with_rank(reps if counts is None else read_sizes(counts), result.rank)
     data = call("expand_dims", data, axis=0, num_newaxis=result.rank - rank_of(data))
-    return node("Tile", data, vector(shapes.with_rank(counts, result.rank)), ty=result) if result.rank else data
-
-
-@rule("tile")
-def tile(result: TensorType, data: Expr, *, reps: Ints) -> Expr:
-    return _tiled(result, data, reps)
-
-
-@rule("dyn.tile")
-def dyn_tile(result: TensorType, data: Expr, counts: Expr, *, reps: Ints | None) -> Expr:
-    return _tiled(result, data, read_sizes(counts))
+    return node("Tile", data, vector(repeats), ty=result) if result.rank else data
 
 
 @rule("repeat")
@@ -158,11 +149,9 @@ def collapse_sum_like(result: TensorType, data: Expr, collapse_type: Expr) -> Ex
 
 @rule("collapse_sum_to")
 def collapse_sum_to(result: TensorType, data: Expr, target: Expr, *, shape: Ints | None, dtype: str) -> Expr | None:
-    return (
-        None
-        if isinstance(target, Constant)
-        else _collapsed(data, result.shape if result.is_static else read_sizes(target))
-    )
+    if isinstance(target, Constant):
+        return None
+    return _collapsed(data, result.shape if result.is_static else read_sizes(target))
 
 
 @rule("arange")

@@ -74,16 +74,13 @@ def dyn_strided_slice(
 def strided_set(result: TensorType, data: Expr, v: Expr, begin: Expr, end: Expr, strides: Expr) -> Expr:
     count = known_length(tensor_type(begin), "begin")
     given = known_length(tensor_type(strides), "strides")
-    require(
-        count == known_length(tensor_type(end), "end") and min(given, result.rank) <= count,
-        "the bounds differ in length",
-    )
+    fits = count == known_length(tensor_type(end), "end") and min(given, result.rank) <= count
+    require(fits, "the bounds differ in length")
     steps = call("concatenate", tuple_of([cast_to(strides, "int64"), vector([1] * count)]))
     shape = sizes(data)
     places = reshape_tensor(make_iota(dims.product(shape)), shape)
-    chosen = call(
-        "dyn.strided_slice", places, cast_to(begin, "int64"), cast_to(end, "int64"), crop_tensor(steps, [count])
-    )
+    bounds = cast_to(begin, "int64"), cast_to(end, "int64"), crop_tensor(steps, [count])
+    chosen = call("dyn.strided_slice", places, *bounds)
     flat = [flatten_tensor(each) for each in (data, chosen, v)]
     return reshape_tensor(node("ScatterElements", *flat), shape)
 
@@ -102,9 +99,8 @@ def split(result: TupleType, data: Expr, *, indices_or_sections: int | Ints, axi
     lengths = vector(stop - start for start, stop in pairwise(points))
     wide = cast_to(data, "float32") if tensor_type(data).dtype.endswith("float8") else data
     pieces = TupleType(field.with_dtype(dtype_of(wide)) for field in tensors_in(result))
-    return tuple_of(
-        cast_to(each, dtype_of(data)) for each in fields_of(node("Split", wide, lengths, ty=pieces, axis=axis))
-    )
+    parts = fields_of(node("Split", wide, lengths, ty=pieces, axis=axis))
+    return tuple_of(cast_to(each, dtype_of(data)) for each in parts)
 
 
 @rule("sliding_window")

@@ -77,16 +77,11 @@ def unique(result: Type, data: Expr, *, sorted: bool, return_counts: bool) -> Ex
     firsts: Expr = call("scatter_elements", broadcast_tensor(scalar(size), [size]), groups, order, reduction="min")
     if not sorted:
         by_appearance = _first(firsts, size, 0, is_ascend=True)
-        firsts, groups = (
-            gather_elements(firsts, by_appearance),
-            gather_elements(call("invert_permutation", by_appearance), groups),
-        )
+        firsts = gather_elements(firsts, by_appearance)
+        groups = gather_elements(call("invert_permutation", by_appearance), groups)
     is_used = firsts < scalar(size)
-    numbers = [
-        firsts,
-        node("ScatterElements", places, order, groups),
-        call("sum", cast_to(is_used, "int64"), keepdims=True),
-    ]
+    found = call("sum", cast_to(is_used, "int64"), keepdims=True)
+    numbers = [firsts, node("ScatterElements", places, order, groups), found]
     if return_counts:
         zeros = call("zeros_like", places)
         numbers.append(call("scatter_elements", zeros, groups, zeros + 1, reduction="add"))

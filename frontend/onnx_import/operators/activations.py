@@ -83,17 +83,14 @@ def _hardmax(data: ShapedExpr, *, axis: int) -> ShapedExpr:
     return equal(first, align_to_axis(iota(data.shape[axis]), axis, data.rank)).cast(data.dtype)
 
 
-def _over_axis(function: Callable[..., ShapedExpr]) -> Callable[..., ShapedExpr]:
-    def convert(input: ShapedExpr, *, axis: int, opset: int) -> ShapedExpr:
-        axis = axis_of(input, axis)
-        if opset >= 13 or axis == input.rank - 1:
-            return function(input, axis=axis)
-        rows = reshape(input, [*input.shape[:axis], total(input.shape[axis:])])
-        return reshape(function(rows, axis=axis), input.shape)
-
-    return convert
+def _over_axis(function: Callable[..., ShapedExpr], input: ShapedExpr, *, axis: int, opset: int) -> ShapedExpr:
+    axis = axis_of(input, axis)
+    if opset >= 13 or axis == input.rank - 1:
+        return function(input, axis=axis)
+    rows = reshape(input, [*input.shape[:axis], total(input.shape[axis:])])
+    return reshape(function(rows, axis=axis), input.shape)
 
 
-converts("Softmax")(_over_axis(partial(op, "nn.softmax")))
-converts("LogSoftmax")(_over_axis(partial(op, "nn.log_softmax")))
-converts("Hardmax")(_over_axis(_hardmax))
+converts("Softmax")(partial(_over_axis, partial(op, "nn.softmax")))
+converts("LogSoftmax")(partial(_over_axis, partial(op, "nn.log_softmax")))
+converts("Hardmax")(partial(_over_axis, _hardmax))

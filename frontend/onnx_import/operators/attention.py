@@ -244,10 +244,8 @@ def _update_cache(past: OptionalExpr, new: ShapedExpr, kept: ShapedExpr, length:
     """`length` positions: the first `kept` of each sequence in `past`, the new ones, and zeros."""
     (batch, heads, count, size), places = new.shape, unsqueeze(iota(length), 1) - kept
     firsts = reshape(iota(batch * heads), [batch, heads, 1, 1]) * count
-    rows = reshape(
-        ShapedExpr((firsts + clamp(places, 0, count - 1)).expr, [batch, heads, length, 1]), [batch, heads, length]
-    )
-    cache = where(places < count, take(reshape(new, [batch * heads * count, size]), rows), 0)
+    rows = ShapedExpr((firsts + clamp(places, 0, count - 1)).expr, [batch, heads, length, 1])
+    cache = where(places < count, take(reshape(new, [batch * heads * count, size]), reshape(rows, rows.shape[:3])), 0)
     if past:
         cache = where(places < 0, pad(past, [(0, length - past.shape[2]), (0, 0)]), cache)
     return ShapedExpr(cache.expr, [batch, heads, length, size])

@@ -46,11 +46,10 @@ def loop_(
         expect(len(results) > len(state), "its body must give a condition and each loop-carried value")
         goes_on, *rows = require_tensors([results[0], *results[1 + len(state) :]])
         expect(goes_on.dtype == "bool", f"its body's condition is {goes_on.type}")
-        return Round(reshape(goes_on, []) if cond else true, results[1 : 1 + len(state)], rows)
+        return Round(results[1 : 1 + len(state)], rows, reshape(goes_on, []) if cond else true)
 
-    state, rows = build_loop(
-        step, count, cond and reshape(cond, []), list(initial), body.outside, unroll=copies, varying=body.varying
-    )
+    starts = cond and reshape(cond, [])
+    state, rows = build_loop(step, count, starts, list(initial), body.outside, unroll=copies, varying=body.varying)
     return *state, *rows
 
 
@@ -67,7 +66,7 @@ def _build_scan(body: Subgraph, initial: list[Item], inputs: list[ShapedExpr]) -
     def step(index: ShapedExpr, state: list[Item], outside: list[Item]) -> Round:
         slices = [take(each, index) for each in require_tensors(outside[: len(inputs)])]
         results = resolve_choice(body([*state, *slices], outside[len(inputs) :], copies))
-        return Round(constant(True, "bool"), results[: len(state)], require_tensors(results[len(state) :]))
+        return Round(results[: len(state)], require_tensors(results[len(state) :]))
 
     return build_loop(step, count, None, initial, [*inputs, *body.outside], unroll=copies, varying=body.varying)
 
@@ -91,10 +90,8 @@ def scan(
         forwards = [_reversed_if(is_reversed, move_axis(each, axis or 0, 0)) for each, axis, is_reversed in scanned]
         state, rows = _build_scan(body, [*given[:-num_scan_inputs]], forwards)
         stacked = zip_longest(rows, scan_output_axes[: len(rows)], scan_output_directions[: len(rows)])
-        return [
-            *state,
-            *(move_axis(_reversed_if(is_reversed, each), 0, axis or 0) for each, axis, is_reversed in stacked),
-        ]
+        outputs = (move_axis(_reversed_if(is_reversed, each), 0, axis or 0) for each, axis, is_reversed in stacked)
+        return [*state, *outputs]
 
     if opset >= 9:
         return tuple(scan_one(require_tensors(list(inputs))))
@@ -105,6 +102,6 @@ def scan(
 
     def step(index: ShapedExpr, state: list[Item], outside: list[Item]) -> Round:
         given = [take(each, index) for each in require_tensors(outside)]
-        return Round(constant(True, "bool"), [], require_tensors(scan_one(given)))
+        return Round([], require_tensors(scan_one(given)))
 
     return tuple(build_loop(step, batches[0].shape[0], None, [], [*batches], unroll=1, varying=set())[1])

@@ -1,8 +1,8 @@
 """Convolutions, and sums of overlapping blocks."""
 
-from typing import Any
+from typing import Any, Unpack
 
-from relay.frontend.onnx_import.operators.windows import apply_padding, plan_window
+from relay.frontend.onnx_import.operators.windows import WindowAttrs, apply_padding, plan_window
 from relay.frontend.onnx_import.sizes import max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
@@ -51,15 +51,12 @@ def conv(
     w: ShapedExpr,
     b: ShapedExpr | None = None,
     *,
-    auto_pad: str,
     group: int,
     kernel_shape: Ints | None = None,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
+    **window: Unpack[WindowAttrs],
 ) -> ShapedExpr:
     name = f"nn.conv{spatial_rank(x)}d"
-    x, attrs = apply_padding(x, plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad), 0)
+    x, attrs = apply_padding(x, plan_window(x.shape[2:], w.shape[2:], **window), 0)
     return _biased(op(name, x, w, **attrs, **make_weight_attrs(w, w.shape[0], group, kernel_shape)), b)
 
 
@@ -69,17 +66,14 @@ def conv_transpose(
     w: ShapedExpr,
     b: ShapedExpr | None = None,
     *,
-    auto_pad: str,
     group: int,
     kernel_shape: Ints | None = None,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
     output_padding: Ints | None = None,
     output_shape: Ints | None = None,
+    **window: Unpack[WindowAttrs],
 ) -> ShapedExpr:
-    rank = spatial_rank(x)
-    axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, "VALID" if auto_pad == "VALID" else "")
+    rank, auto_pad = spatial_rank(x), window["auto_pad"]
+    axes = plan_window(x.shape[2:], w.shape[2:], **window | {"auto_pad": "VALID" if auto_pad == "VALID" else ""})
     extra: list[Any] = list(output_padding or [0] * rank)
     expect(len(extra) == rank <= len(output_shape or extra), f"output_padding or output_shape does not suit {x.type}")
     if output_shape or auto_pad.startswith("SAME"):
@@ -110,13 +104,11 @@ def deform_conv(
     group: int,
     offset_group: int,
     kernel_shape: Ints | None = None,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
+    **window: Unpack[WindowAttrs],
 ) -> ShapedExpr:
     """Samples each tap, and then mixes channels. `nn.deformable_conv2d` has no mask, and reads the edges otherwise."""
     require(x.rank == 4, f"it is supported for images of two dimensions, not {x.type}")
-    axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads)
+    axes = plan_window(x.shape[2:], w.shape[2:], **window)
     (batch, channels, *image), taps, (height, width) = x.shape, w.shape[2:], (axis.places for axis in axes)
     images, rows = batch * offset_group, total(taps) * height
     offset = reshape(offset.widen_float(), [images, *taps, 2, height, width])
@@ -136,17 +128,9 @@ def deform_conv(
 
 
 @converts("Col2Im")
-def col2im(
-    input: ShapedExpr,
-    image_shape: Sizes,
-    block_shape: Sizes,
-    *,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
-) -> ShapedExpr:
+def col2im(input: ShapedExpr, image_shape: Sizes, block_shape: Sizes, **window: Unpack[WindowAttrs]) -> ShapedExpr:
     expect(input.rank == 3 and 0 not in block_shape, f"{input.type} does not hold blocks of the shape {block_shape}")
-    axes = plan_window(tuple(image_shape), tuple(block_shape), strides, dilations, pads)
+    axes = plan_window(image_shape, block_shape, **window)
     rank, padded = len(axes), [axis.length + axis.before + axis.after for axis in axes]
     targets = sum(
         align_to_axis((axis.indices(axis.places) + axis.before) * total(padded[index + 1 :]), 2 * index, 2 * rank)

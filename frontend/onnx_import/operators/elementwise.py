@@ -1,82 +1,35 @@
 """Arithmetic, logic and casts."""
 
-from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import clamp, elementwise, equal, round_half_even, where
 from relay.frontend.onnx_import.values import Item, ShapedExpr, expect, op
-from relay.frontend.onnx_types import to_dtype
+from relay.frontend.onnx_types import ARITHMETIC, FLOAT_FUNCTIONS, LOGIC, to_dtype
 from relay.ir import dtypes
 from relay.ir.ops.quantization import GREATEST_FLOAT8
 
 _SAME = {
-    "Abs": "abs",
-    "Acos": "acos",
-    "Acosh": "acosh",
-    "Add": "add",
-    "And": "logical_and",
-    "Asin": "asin",
-    "Asinh": "asinh",
-    "Atan": "atan",
-    "Atanh": "atanh",
-    "BitwiseAnd": "bitwise_and",
-    "BitwiseNot": "bitwise_not",
-    "BitwiseOr": "bitwise_or",
-    "BitwiseXor": "bitwise_xor",
-    "Ceil": "ceil",
-    "Cos": "cos",
-    "Cosh": "cosh",
+    **ARITHMETIC,
+    **{name: name.lower() for name in (*FLOAT_FUNCTIONS, "Ceil", "Floor", "IsNaN", "Where")},
+    **{name: f"logical_{name.lower()}" for name in LOGIC},
+    **{f"Bitwise{name}": f"bitwise_{name.lower()}" for name in LOGIC},
     "Div": "divide",
-    "Equal": "equal",
-    "Erf": "erf",
-    "Exp": "exp",
-    "Floor": "floor",
-    "Greater": "greater",
-    "GreaterOrEqual": "greater_equal",
-    "IsNaN": "isnan",
-    "Less": "less",
-    "LessOrEqual": "less_equal",
-    "Log": "log",
-    "Mul": "multiply",
-    "Neg": "negative",
-    "Not": "logical_not",
-    "Or": "logical_or",
     "Relu": "nn.relu",
-    "Sigmoid": "sigmoid",
-    "Sign": "sign",
-    "Sin": "sin",
-    "Sinh": "sinh",
-    "Sqrt": "sqrt",
-    "Sub": "subtract",
-    "Tan": "tan",
-    "Tanh": "tanh",
-    "Where": "where",
-    "Xor": "logical_xor",
 }
-_VARIADIC = {"Max": "maximum", "Min": "minimum", "Sum": "add"}
 
 
-def _same(name: str) -> Callable[..., ShapedExpr]:
-    def convert(*inputs: ShapedExpr) -> ShapedExpr:
-        return elementwise(name, *inputs)
-
-    return convert
-
-
-def _variadic(name: str) -> Callable[..., ShapedExpr]:
-    def convert(*inputs: ShapedExpr) -> ShapedExpr:
-        return reduce(_same(name), inputs)
-
-    return convert
+def _combine_all(name: str, *inputs: ShapedExpr) -> ShapedExpr:
+    return reduce(partial(elementwise, name), inputs)
 
 
 for _theirs, _ours in _SAME.items():
-    converts(_theirs)(_same(_ours))
-for _theirs, _ours in _VARIADIC.items():
-    converts(_theirs)(_variadic(_ours))
+    converts(_theirs)(partial(elementwise, _ours))
+for _theirs, _ours in {"Max": "maximum", "Min": "minimum", "Sum": "add"}.items():
+    converts(_theirs)(partial(_combine_all, _ours))
+converts("Round")(round_half_even)
 
 
 @converts("Identity")
@@ -92,11 +45,6 @@ def mean(*inputs: ShapedExpr) -> ShapedExpr:
 @converts("Reciprocal")
 def reciprocal(x: ShapedExpr) -> ShapedExpr:
     return 1 / x
-
-
-@converts("Round")
-def round_(x: ShapedExpr) -> ShapedExpr:
-    return round_half_even(x)
 
 
 @converts("Mod")

@@ -44,10 +44,8 @@ def gather_elements(data: ShapedExpr, indices: ShapedExpr, *, axis: int) -> Shap
 
 
 def _coordinates(indices: ShapedExpr) -> ShapedExpr:
-    require(
-        indices.rank and isinstance(indices.shape[-1], int),
-        f"Relay must know the last size of {indices.type}; {FIX_SHAPES}",
-    )
+    is_known = indices.rank and isinstance(indices.shape[-1], int)
+    require(is_known, f"Relay must know the last size of {indices.type}; {FIX_SHAPES}")
     return move_axis(indices, -1, 0)
 
 

@@ -52,9 +52,8 @@ def batch_normalization(
     if x.rank == 1:
         data = unsqueeze(x, 1)
     elif not spatial and scale.rank > 1:  # Each element of a sample is a channel of its own.
-        expect(
-            all(shapes_may_equal(each.shape, x.shape[1:]) for each in vectors), f"{scale.type} does not suit {x.type}"
-        )
+        fits = all(shapes_may_equal(each.shape, x.shape[1:]) for each in vectors)
+        expect(fits, f"{scale.type} does not suit {x.type}")
         vectors, data = list(map(flatten_tensor, vectors)), reshape(x, [x.shape[0], total(x.shape[1:])])
     data = data if {each.dtype for each in vectors} == {x.dtype} and not is_training else data.widen_float()
     if is_training:
@@ -71,9 +70,8 @@ def batch_normalization(
 
 @converts("InstanceNormalization")
 def instance_normalization(input: ShapedExpr, scale: ShapedExpr, b: ShapedExpr, *, epsilon: float) -> ShapedExpr:
-    return op("nn.instance_norm", input.widen_float(), scale.widen_float(), b.widen_float(), epsilon=epsilon).cast(
-        input.dtype
-    )
+    inputs = map(ShapedExpr.widen_float, (input, scale, b))
+    return op("nn.instance_norm", *inputs, epsilon=epsilon).cast(input.dtype)
 
 
 @converts_runtime("LayerNormalization", "LayerNormalization", domain="")  # It has it in every opset.
@@ -100,10 +98,8 @@ def _layer_norm(x: ShapedExpr, scale: ShapedExpr, b: ShapedExpr | None, axis: in
     rows = reshape(x, [*x.shape[:axis], total(x.shape[axis:])])
     ones, zeros = (full(rows.shape[-1:], fill, x.dtype) for fill in (1, 0))
     if all(each.shape == x.shape[axis:] for each in (scale, b) if each):
-        return reshape(
-            op("nn.layer_norm", rows, flatten_tensor(scale), flatten_tensor(b) if b else zeros, epsilon=epsilon),
-            x.shape,
-        )
+        gamma, beta = flatten_tensor(scale), flatten_tensor(b) if b else zeros
+        return reshape(op("nn.layer_norm", rows, gamma, beta, epsilon=epsilon), x.shape)
     scaled = reshape(op("nn.layer_norm", rows, ones, zeros, epsilon=epsilon), x.shape) * scale
     return scaled + b if b else scaled
 

@@ -1,10 +1,11 @@
 """Pools."""
 
 from collections.abc import Callable
+from typing import Unpack
 
 from relay.frontend.onnx_import.operators.convolution import spatial_rank
 from relay.frontend.onnx_import.operators.reductions import magnitude, root
-from relay.frontend.onnx_import.operators.windows import Axis, apply_padding, plan_window
+from relay.frontend.onnx_import.operators.windows import Axis, WindowAttrs, apply_padding, plan_window
 from relay.frontend.onnx_import.sizes import Size, max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import (
@@ -40,8 +41,8 @@ def _build_pool(kind: str, x: ShapedExpr, axes: list[Axis], ceil_mode: bool, **a
     return slice_axes(result, counts)
 
 
-def _rounds_up(ceil_mode: int, auto_pad: str) -> bool:
-    return bool(ceil_mode) and auto_pad in ("", "NOTSET")
+def _rounds_up(ceil_mode: int, window: WindowAttrs) -> bool:
+    return bool(ceil_mode) and window["auto_pad"] in ("", "NOTSET")
 
 
 def _indices(x: ShapedExpr, peaks: ShapedExpr, axes: list[Axis], *, is_column_major: bool) -> ShapedExpr:
@@ -68,33 +69,22 @@ def max_pool(
     x: ShapedExpr,
     *,
     outputs: list[bool],
-    auto_pad: str,
     kernel_shape: Ints,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
     ceil_mode: int = 0,
     storage_order: int = 0,
+    **window: Unpack[WindowAttrs],
 ) -> ShapedExpr | tuple[ShapedExpr, ShapedExpr]:
-    axes = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    peaks = _build_pool("max", x, axes, _rounds_up(ceil_mode, auto_pad))
+    axes = plan_window(x.shape[2:], kernel_shape, **window)
+    peaks = _build_pool("max", x, axes, _rounds_up(ceil_mode, window))
     return (peaks, _indices(x, peaks, axes, is_column_major=bool(storage_order))) if any(outputs[1:]) else peaks
 
 
 @converts("AveragePool")
 def average_pool(
-    x: ShapedExpr,
-    *,
-    auto_pad: str,
-    kernel_shape: Ints,
-    count_include_pad: int,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
-    ceil_mode: int = 0,
+    x: ShapedExpr, *, kernel_shape: Ints, count_include_pad: int, ceil_mode: int = 0, **window: Unpack[WindowAttrs]
 ) -> ShapedExpr:
-    axes = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    means = _build_pool("avg", x, axes, _rounds_up(ceil_mode, auto_pad), count_include_pad=bool(count_include_pad))
+    axes = plan_window(x.shape[2:], kernel_shape, **window)
+    means = _build_pool("avg", x, axes, _rounds_up(ceil_mode, window), count_include_pad=bool(count_include_pad))
     if count_include_pad or all(is_static([axis.before, axis.after]) for axis in axes):
         return means
     return means / _build_pool("avg", full([1, 1, *x.shape[2:]], 1, x.dtype), axes, False)
@@ -107,18 +97,10 @@ def _norm(x: ShapedExpr, p: float, add_up: Callable[[ShapedExpr], ShapedExpr]) -
 
 @converts("LpPool")
 def lp_pool(
-    x: ShapedExpr,
-    *,
-    p: int,
-    auto_pad: str,
-    kernel_shape: Ints,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
-    ceil_mode: int = 0,
+    x: ShapedExpr, *, p: int, kernel_shape: Ints, ceil_mode: int = 0, **window: Unpack[WindowAttrs]
 ) -> ShapedExpr:
-    axes = plan_window(x.shape[2:], kernel_shape, strides, dilations, pads, auto_pad)
-    if _rounds_up(ceil_mode, auto_pad):
+    axes = plan_window(x.shape[2:], kernel_shape, **window)
+    if _rounds_up(ceil_mode, window):
         # With room for every window, each mean has the same divisor.
         places = _build_pool("avg", x, axes, True).shape[2:]
         spans = map(Axis.span, axes, places)
@@ -152,12 +134,10 @@ def max_unpool(
     output_shape: Sizes | None = None,
     *,
     kernel_shape: Ints,
-    strides: Ints | None = None,
-    pads: Ints | None = None,
+    **window: Unpack[WindowAttrs],
 ) -> ShapedExpr:
-    axes = plan_window(x.shape[2:], kernel_shape, strides, None, pads)
+    axes = plan_window(x.shape[2:], kernel_shape, **window)
     lengths = [axis.span(axis.length) - axis.before - axis.after for axis in axes]
     shape = output_shape or [*x.shape[:2], *lengths]
-    return reshape(
-        op("scatter_elements", full([total(shape)], 0, x.dtype), flatten_tensor(i), flatten_tensor(x)), shape
-    )
+    zeros = full([total(shape)], 0, x.dtype)
+    return reshape(op("scatter_elements", zeros, flatten_tensor(i), flatten_tensor(x)), shape)

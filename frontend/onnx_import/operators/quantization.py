@@ -4,11 +4,11 @@
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Unpack
 
 from relay.frontend.onnx_import.operators.convolution import make_weight_attrs, spatial_rank
 from relay.frontend.onnx_import.operators.products import dense, multiply_batches
-from relay.frontend.onnx_import.operators.windows import apply_padding, plan_window
+from relay.frontend.onnx_import.operators.windows import WindowAttrs, apply_padding, plan_window
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import (
@@ -177,17 +177,14 @@ def _convolution(
     scales: list[ShapedExpr] | None = None,
     finish: _Finish = _keep_sums,
     *,
-    auto_pad: str,
     group: int,
     kernel_shape: Ints | None = None,
-    strides: Ints | None = None,
-    dilations: Ints | None = None,
-    pads: Ints | None = None,
+    **window: Unpack[WindowAttrs],
 ) -> ShapedExpr:
     rank, (x_zero, w_zero) = spatial_rank(x), zero_points
-    axes = plan_window(x.shape[2:], w.shape[2:], strides, dilations, pads, auto_pad)
+    axes = plan_window(x.shape[2:], w.shape[2:], **window)
     if rank == 1:  # There is no `qnn.conv1d`, so it is an image of one row.
-        x, w, axes = unsqueeze(x, 2), unsqueeze(w, 2), [*plan_window((1,), (1,), None, None, None), *axes]
+        x, w, axes = unsqueeze(x, 2), unsqueeze(w, 2), [*plan_window((1,), (1,)), *axes]
         kernel_shape = kernel_shape and (1, *kernel_shape)
     x, attrs = apply_padding(x, axes, x_zero.cast(x.dtype))
     attrs |= make_weight_attrs(w, w.shape[0], group, kernel_shape)

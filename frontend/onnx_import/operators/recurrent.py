@@ -11,7 +11,7 @@ from relay.frontend.onnx_import.operators.products import dense
 from relay.frontend.onnx_import.operators.runtime_quantization import dynamic_quantize_mat_mul
 from relay.frontend.onnx_import.table import converts, converts_runtime
 from relay.frontend.onnx_import.tensors import cut, full, move_axis, stack, take, transpose, unsqueeze, where
-from relay.frontend.onnx_import.values import Item, OptionalExpr, ShapedExpr, constant, expect, op
+from relay.frontend.onnx_import.values import Item, OptionalExpr, ShapedExpr, expect, op
 from relay.ir.attrs import Floats
 from relay.ir.dims import may_equal
 
@@ -38,9 +38,9 @@ class _Cell(NamedTuple):
 
 
 def _multiply(data: ShapedExpr, weight: ShapedExpr, *quantization: ShapedExpr) -> ShapedExpr:
-    return (
-        dynamic_quantize_mat_mul(data, move_axis(weight, 0, 1), *quantization) if quantization else dense(data, weight)
-    )
+    if quantization:
+        return dynamic_quantize_mat_mul(data, move_axis(weight, 0, 1), *quantization)
+    return dense(data, weight)
 
 
 def _gates(data: ShapedExpr, count: int) -> tuple[ShapedExpr, ...]:
@@ -85,11 +85,9 @@ def _run(
         inputs, ends, weight, bias, peepholes, quantization = outside
         new = step(_Cell(weight, bias, peepholes, quantization, *cell[4:]), take(inputs, index), *old)
         if not ends:
-            return Round(constant(True, "bool"), [*new], new[:1])
+            return Round([*new], new[:1])
         is_within = index < ends
-        return Round(
-            constant(True, "bool"), [where(is_within, *pair) for pair in zip(new, old)], [where(is_within, new[0], 0)]
-        )
+        return Round([where(is_within, *pair) for pair in zip(new, old)], [where(is_within, new[0], 0)])
 
     ends = lengths and unsqueeze(lengths.cast("int64"), 1)
     outside: list[Item] = [given, ends, *cell[:4]]
@@ -122,9 +120,8 @@ def _layer(
     for each in filter(None, (x, w, r, *initial)):
         expect(each.rank == 3, f"X, W, R and the first states must have rank 3, but one is {each.type}")
     expect(may_equal(r.shape[0], len(backwards)), f"R is {r.type}, which does not suit the direction {direction}")
-    expect(
-        hidden_size is None or may_equal(hidden_size, r.shape[2]), f"R is {r.type}, but hidden_size is {hidden_size}"
-    )
+    if hidden_size is not None:
+        expect(may_equal(hidden_size, r.shape[2]), f"R is {r.type}, but hidden_size is {hidden_size}")
     if layout:
         x, initial = move_axis(x, 0, 1), [each and move_axis(each, 0, 1) for each in initial]
     alphas, betas = iter(activation_alpha), iter(activation_beta)
@@ -132,11 +129,9 @@ def _layer(
     limit = (lambda data: data) if clip is None else partial(op, "clip", a_min=-clip, a_max=clip)
 
     def flip_if_backward(data: ShapedExpr, is_backward: bool) -> ShapedExpr:
-        if not is_backward:
-            return data
-        return (
-            op("reverse_sequence", data, lengths, seq_axis=0, batch_axis=1) if lengths else op("reverse", data, axis=0)
-        )
+        if is_backward and lengths:
+            return op("reverse_sequence", data, lengths, seq_axis=0, batch_axis=1)
+        return op("reverse", data, axis=0) if is_backward else data
 
     results, shape = [], [x.shape[1], r.shape[2]]
     for number, is_backward in enumerate(backwards):
@@ -146,9 +141,8 @@ def _layer(
         chosen = list(islice(supply, len(defaults)))
         cell = _Cell(take(r, number), bias, peepholes and take(peepholes, number), parameters[2:], chosen, limit)
         state = [ShapedExpr(take(each, number).expr, shape) if each else full(shape, 0, x.dtype) for each in initial]
-        rows, last = _run(
-            step, cell, given + input_bias if input_bias else given, state, lengths, _UNROLLED_STEPS // repeats
-        )
+        given = given + input_bias if input_bias else given
+        rows, last = _run(step, cell, given, state, lengths, _UNROLLED_STEPS // repeats)
         results.append([flip_if_backward(rows, is_backward), *last])
     hiddens, *finals = zip(*results)
     every = stack(hiddens, 1)

@@ -58,42 +58,40 @@ _REDUCTIONS: dict[str, Callable[..., ShapedExpr]] = {
 }
 
 
-def _reduction(function: Callable[..., ShapedExpr]) -> Callable[..., ShapedExpr]:
-    def convert(data: ShapedExpr, axes: Ints = (), *, keepdims: int, noop_with_empty_axes: int = 0) -> ShapedExpr:
-        chosen = dims.normalize_axes(axes if axes or noop_with_empty_axes else range(data.rank), data.rank)
-        return function(data, chosen, bool(keepdims)).cast(data.dtype)
-
-    return convert
-
-
-def _position(name: str) -> Callable[..., ShapedExpr]:
-    def convert(data: ShapedExpr, *, axis: int, keepdims: int, select_last_index: int = 0) -> ShapedExpr:
-        found = op(name, data, axis=[axis], keepdims=bool(keepdims), select_last_index=bool(select_last_index))
-        return found.cast("int64")
-
-    return convert
+def _reduction(
+    reduce: Callable[..., ShapedExpr],
+    data: ShapedExpr,
+    axes: Ints = (),
+    *,
+    keepdims: int,
+    noop_with_empty_axes: int = 0,
+) -> ShapedExpr:
+    chosen = dims.normalize_axes(axes if axes or noop_with_empty_axes else range(data.rank), data.rank)
+    return reduce(data, chosen, bool(keepdims)).cast(data.dtype)
 
 
-def _scan(name: str) -> Callable[..., ShapedExpr]:
-    def convert(x: ShapedExpr, axis: ShapedExpr, *, exclusive: int, reverse: int) -> ShapedExpr:
-        def over(known: Size) -> ShapedExpr:
-            flip = partial(op, "reverse", axis=known) if reverse else lambda data: data
-            return flip(op(name, flip(x), axis=known, exclusive=bool(exclusive)))
+def _position(name: str, data: ShapedExpr, *, axis: int, keepdims: int, select_last_index: int = 0) -> ShapedExpr:
+    found = op(name, data, axis=[axis], keepdims=bool(keepdims), select_last_index=bool(select_last_index))
+    return found.cast("int64")
 
-        if axis.array is not None:
-            return over(axis.item())
-        # The result has one type whatever the axis, so the run can choose.
-        result, chosen = over(0), take(vector(range(x.rank)), reshape(axis, []))
-        for other in range(1, x.rank):
-            result = select(equal(chosen, other), over(other), result)
-        return result
 
-    return convert
+def _scan(name: str, x: ShapedExpr, axis: ShapedExpr, *, exclusive: int, reverse: int) -> ShapedExpr:
+    def over(known: Size) -> ShapedExpr:
+        flip = partial(op, "reverse", axis=known) if reverse else lambda data: data
+        return flip(op(name, flip(x), axis=known, exclusive=bool(exclusive)))
+
+    if axis.array is not None:
+        return over(axis.item())
+    # The result has one type whatever the axis, so the run can choose.
+    result, chosen = over(0), take(vector(range(x.rank)), reshape(axis, []))
+    for other in range(1, x.rank):
+        result = select(equal(chosen, other), over(other), result)
+    return result
 
 
 for _name, _function in _REDUCTIONS.items():
-    converts(_name)(_reduction(_function))
-converts("ArgMax")(_position("argmax"))
-converts("ArgMin")(_position("argmin"))
-converts("CumSum")(_scan("cumsum"))
-converts("CumProd")(_scan("cumprod"))
+    converts(_name)(partial(_reduction, _function))
+converts("ArgMax")(partial(_position, "argmax"))
+converts("ArgMin")(partial(_position, "argmin"))
+converts("CumSum")(partial(_scan, "cumsum"))
+converts("CumProd")(partial(_scan, "cumprod"))

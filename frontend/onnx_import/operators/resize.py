@@ -204,9 +204,8 @@ def resize(
         result = _resample_axis(result, index, axis, positions, how)
         insides += [align_to_axis((positions >= 0) & (positions <= axis.old - 1), index, x.rank)] if crops else []
     if insides:
-        result = where(
-            reduce(ShapedExpr.__and__, insides), result, constant(extrapolation_value, "float64").cast(result.dtype)
-        )
+        outside = constant(extrapolation_value, "float64").cast(result.dtype)
+        result = where(reduce(ShapedExpr.__and__, insides), result, outside)
     if result.dtype != x.dtype and not dtypes.is_float(x.dtype):
         result = clamp(round_half_even(result), *dtypes.integer_range(x.dtype))
     return result.cast(x.dtype)

@@ -145,10 +145,8 @@ def embed_layer_normalization(
     mask_index_type: int = 1,
 ) -> tuple[ShapedExpr, ...]:
     expect(input_ids.rank == 2 and bool(segment_ids) == bool(segment_embedding), "its ids do not suit its embeddings")
-    words, positions = (
-        take(word_embedding, input_ids),
-        take(position_embedding, position_ids or iota(input_ids.shape[1])),
-    )
+    words = take(word_embedding, input_ids)
+    positions = take(position_embedding, position_ids or iota(input_ids.shape[1]))
     segments = take(segment_embedding, segment_ids) if segment_embedding and segment_ids else None
     return _normalize_embeddings([words, positions, gamma, beta, segments], mask, epsilon)
 

@@ -220,9 +220,8 @@ def mat_mul_n_bits(
     if groups or dtypes.is_float(zeros.dtype):
         real = dequantize_linear(steps, constant(1, "float32"))  # A cast would be folded.
         if groups:
-            weights = (real - take(broadcast_to(zeros, scales.shape).cast("float32"), groups, 1)) * take(
-                scales, groups, 1
-            )
+            centered = real - take(broadcast_to(zeros, scales.shape).cast("float32"), groups, 1)
+            weights = centered * take(scales, groups, 1)
         else:
             blocks = reshape(pad(real, [(0, -K % block_size)]), [*scales.shape, block_size])
             blocks = (blocks - unsqueeze(zeros.cast("float32"), 2)) * unsqueeze(scales, 2)
@@ -261,6 +260,5 @@ def gather_block_quantized(
     if data.dtype == "uint8":
         steps, zero_points = _unpack_bits(steps, bits), _make_zero_points(zero_points, scales, bits)
     axis = blocked + (indices.rank - 1) * (gathered < blocked)
-    return dequantize_linear(
-        steps, gather(scales), zero_points and gather(zero_points), axis=axis, block_size=block_size
-    )
+    parameters = gather(scales), zero_points and gather(zero_points)
+    return dequantize_linear(steps, *parameters, axis=axis, block_size=block_size)

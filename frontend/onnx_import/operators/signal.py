@@ -31,9 +31,8 @@ def _fit_length(data: ShapedExpr, length: Size) -> ShapedExpr:
 
 
 def _transformed(real: ShapedExpr, imaginary: ShapedExpr, *, inverse: bool = False, is_half: bool) -> ShapedExpr:
-    spectrum = stack(
-        [part.cast(real.dtype) for part in op("dft", real.widen_float(), imaginary.widen_float(), inverse=inverse)], -1
-    )
+    parts = op("dft", real.widen_float(), imaginary.widen_float(), inverse=inverse)
+    spectrum = stack([part.cast(real.dtype) for part in parts], -1)
     return cut(spectrum, -2, 0, real.shape[-1] // 2 + 1) if is_half else spectrum
 
 

@@ -91,13 +91,11 @@ def roi_align(
     pixels, terms = reshape(move_axis(x.widen_float(), 1, 3), [batch * height * width, channels]), []
     for (row, row_weight), (column, column_weight) in product(rows, columns):
         place = align_to_axis(align_to_axis(batch_indices, 0, 3) * height + row, 0, 5) * width + unsqueeze(column, 1, 2)
-        terms.append(
-            take(pixels, place) * unsqueeze(align_to_axis(row_weight, 0, 5) * unsqueeze(column_weight, 1, 2), 5)
-        )
+        weight = align_to_axis(row_weight, 0, 5) * unsqueeze(column_weight, 1, 2)
+        terms.append(take(pixels, place) * unsqueeze(weight, 5))
     if mode == "avg":
-        pooled = op("sum", reduce(ShapedExpr.__add__, terms), axis=[2, 4]) / align_to_axis(
-            row_count * column_count, 0, 4
-        )
+        sums = op("sum", reduce(ShapedExpr.__add__, terms), axis=[2, 4])
+        pooled = sums / align_to_axis(row_count * column_count, 0, 4)
     else:
         pooled = op("max", reduce(partial(op, "maximum"), terms), axis=[2, 4])
     return move_axis(pooled, 3, 1).cast(x.dtype)

@@ -1,11 +1,19 @@
 """The geometry that convolutions and pools share."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from relay.frontend.onnx_import.sizes import Size, max_size
 from relay.frontend.onnx_import.tensors import iota, is_static, pad, unsqueeze
 from relay.frontend.onnx_import.values import ShapedExpr, expect
 from relay.ir.attrs import Ints
+
+
+class WindowAttrs(TypedDict, total=False):
+    strides: Ints
+    dilations: Ints
+    pads: Ints
+    auto_pad: str
 
 
 class Axis(NamedTuple):
@@ -40,18 +48,11 @@ class Axis(NamedTuple):
         return unsqueeze(iota(places) * self.stride - self.before, 1) + iota(self.taps) * self.dilation
 
 
-def plan_window(
-    lengths: tuple[Size, ...],
-    taps: tuple[Size, ...],
-    strides: Ints | None,
-    dilations: Ints | None,
-    pads: Ints | None,
-    auto_pad: str = "NOTSET",
-) -> list[Axis]:
-    rank = len(lengths)
+def plan_window(lengths: Sequence[Size], taps: Sequence[Size], **window: Unpack[WindowAttrs]) -> list[Axis]:
+    rank, auto_pad = len(lengths), window.get("auto_pad", "NOTSET")
     expect(auto_pad in ("", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"), f"auto_pad cannot be {auto_pad!r}")
-    strides, dilations = strides or (1,) * rank, dilations or (1,) * rank
-    pads = pads if pads and auto_pad != "VALID" else (0,) * 2 * rank
+    strides, dilations = window.get("strides") or (1,) * rank, window.get("dilations") or (1,) * rank
+    pads = (auto_pad != "VALID" and window.get("pads")) or (0,) * 2 * rank
     fits = 0 < rank == len(taps) == len(strides) == len(dilations) and len(pads) == 2 * rank
     expect(fits, f"the kernel, strides, dilations and pads do not all suit an input with {rank} spatial axes")
     expect(min(*strides, *dilations) > 0, "strides and dilations must be positive")
