@@ -45,10 +45,8 @@ def from_pytorch(
     require(not export_renamed_c_graph_path, "export_renamed_c_graph_path is not supported")
     is_script = isinstance(script_module, torch.jit.ScriptModule | torch.jit.ScriptFunction)
     is_program = isinstance(script_module, torch.export.ExportedProgram)
-    is_model = is_script or is_program or isinstance(script_module, torch.nn.Module)
-    require(
-        is_model, f"the model must be a PyTorch module or an exported program, not a {type(script_module).__name__}"
-    )
+    problem = f"the model must be a PyTorch module or an exported program, not a {type(script_module).__name__}"
+    require(is_script or is_program or isinstance(script_module, torch.nn.Module), problem)
     traced = [each.type() for each in script_module.graph.inputs()] if is_script else []
     stated = iter([each.dtype() for each in traced if isinstance(each, torch.TensorType)])
     inputs = dict(_read_info(info, next(stated, None) or default_dtype) for info in input_infos)

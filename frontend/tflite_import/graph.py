@@ -113,15 +113,14 @@ class Importer:
         used = set(post_order(body))
         values = {var: array for var, array in self.weights.items() if var in used}
         values |= {var: self._first_value(key, var.checked_type) for key, var in state.parameters.items()}
-        renamed = _renamings([*inputs, *values])
         order = [*inputs, *values]
+        renamed = _renamings(order)
         if self.tvm_inputs:
             last = state.parameters.values()
             order = [*(var for var in free_vars(body) if var not in last), *last]
         names = [self._name(each, "output", position) for position, each in enumerate(self.subgraphs[entry].outputs)]
-        attrs: dict[str, Any] = {
-            "output_tensor_names": [re.sub(rb"\W", b"_", each.encode()).decode() for each in names]
-        }
+        plain = [re.sub(rb"\W", b"_", each.encode()).decode() for each in names]
+        attrs: dict[str, Any] = {"output_tensor_names": plain}
         ends = [(renamed.get(var, var).name_hint, each) for var, each in zip(inputs, self.subgraphs[entry].inputs)]
         ends += [(f"out{position}", each) for position, each in enumerate(self.subgraphs[entry].outputs)]
         ends = [(name, each) for name, each in ends if each.is_quantized and len(each.scales) == 1]
@@ -246,10 +245,8 @@ def _built_in(operator: Operator, layer: Layer, inputs: list[Any]) -> list[Opera
     else:
         results = convert(layer, *inputs)
     results = results if isinstance(results, list) else [results]
-    require(
-        len(results) == len(operator.outputs),
-        f"it has {format_count(len(results), 'output')}, not {len(operator.outputs)}",
-    )
+    found = format_count(len(results), "output")
+    require(len(results) == len(operator.outputs), f"it has {found}, not {len(operator.outputs)}")
     return results if only_moves else list(map(_saturate_narrow, operator.outputs, results))
 
 

@@ -89,10 +89,8 @@ def _read_file(file: str) -> _Content:
 
 def _bytes_of(model: Any) -> Any:
     content = getattr(getattr(model, "_tab", None), "Bytes", model)
-    require(
-        isinstance(content, bytes | bytearray | memoryview),
-        f"a TFLite model must be bytes, a path or a tflite.Model, not {type(model).__name__}",
-    )
+    problem = f"a TFLite model must be bytes, a path or a tflite.Model, not {type(model).__name__}"
+    require(isinstance(content, bytes | bytearray | memoryview), problem)
     return content
 
 
@@ -215,9 +213,8 @@ class _Reader:
         name, is_custom = _entry(self.codes, table.OpcodeIndex(), "operator code")
         indices = self.integers(table.InputsAsNumpy())
         inputs = [None if index == -1 else _entry(tensors, index, "tensor") for index in indices]
-        return Operator(
-            name, is_custom, inputs, self.chosen(tensors, table.OutputsAsNumpy()), self.options(table, is_custom)
-        )
+        outputs = self.chosen(tensors, table.OutputsAsNumpy())
+        return Operator(name, is_custom, inputs, outputs, self.options(table, is_custom))
 
     def options(self, table: Any, is_custom: bool) -> OperatorOptions:
         if is_custom:
@@ -226,9 +223,8 @@ class _Reader:
             return OperatorOptions(custom_options=given.tobytes().hex()) if given.size else OperatorOptions()
         given = _union(_OPTIONS.get(table.BuiltinOptionsType()), table.BuiltinOptions())
         given = given or _union(_MORE_OPTIONS.get(table.BuiltinOptions2Type()), table.BuiltinOptions2())
-        return OperatorOptions(
-            {name: getter(given) for name, getter in _getters(given.__class__).items()} if given else {}
-        )
+        getters = _getters(given.__class__) if given else {}
+        return OperatorOptions({name: getter(given) for name, getter in getters.items()})
 
     def tensor(self, table: Any, index: int) -> TensorRecord:
         dtype = _DTYPES.get(table.Type(), f"type {table.Type()}").lower()
@@ -253,10 +249,8 @@ class _Reader:
             tensor.block_size, scales = _field(blocks, 2), _entry(tensors, _field(blocks, 0), "tensor").data
             require(_field(blocks, 1) == -1, f"{tensor} has zero points for its blocks, which is not supported")
             scales = require_value(scales, f"the scales of {tensor} must be constant")
-            fits = (
-                tensor.block_size > 0 and tensor.shape and scales.size * tensor.block_size == dims.product(tensor.shape)
-            )
-            _sound(fits, f"the blocks of {tensor} do not fit its shape")
+            covers = scales.size * tensor.block_size == dims.product(tensor.shape)
+            _sound(tensor.block_size > 0 and tensor.shape and covers, f"the blocks of {tensor} do not fit its shape")
             self.spend(scales.size // 4)
             tensor.scales = scales.astype(np.float32).reshape(-1)
         else:

@@ -47,12 +47,8 @@ def _hard_swish(data: Expr) -> Expr:
     return data * call("clip", data + 3, a_min=0, a_max=6) / 6
 
 
-_FUNCTIONS: dict[str, Callable[[Expr], Expr]] = {
-    **{name.upper(): partial(call, name) for name in ("ceil", "cos", "exp", "floor", "log", "sign", "sin")},
-    "LOGICAL_NOT": partial(call, "logical_not"),
-}
-for _operator, _function in _FUNCTIONS.items():
-    converter(_operator)(partial(_unary, _function))
+for _name in ("ceil", "cos", "exp", "floor", "log", "logical_not", "sign", "sin"):
+    converter(_name.upper())(partial(_unary, partial(call, _name)))
 
 
 @converter("ELU")
@@ -114,11 +110,8 @@ def _with_kernel(
     name: str, function: Callable[[Expr], Expr], types: tuple[str, ...], layer: Layer, data: LayerTensor
 ) -> Expr:
     """A function for which TFLite has integer arithmetic on `types`."""
-    return (
-        _in_integers(name, layer, data)
-        if layer.is_exact(data) and data.dtype in types
-        else _unary(function, layer, data)
-    )
+    has_kernel = layer.is_exact(data) and data.dtype in types
+    return _in_integers(name, layer, data) if has_kernel else _unary(function, layer, data)
 
 
 converter("LOGISTIC")(partial(_with_kernel, "qnn.sigmoid", partial(call, "sigmoid"), ("int8", "int16")))

@@ -45,13 +45,13 @@ def root_of_squares(total: Expr) -> Expr:
 
 def _with_activation(name: str, quantized_name: str, layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     if not lhs.is_quantized:
-        return layer.apply_activation(call(name, lhs.expr, rhs.expr))
-    parameters = *lhs.quantization, *rhs.quantization, *layer.output.quantization
-    if lhs.dtype != layer.output.dtype and name == "multiply":
-        return layer.apply_activation(
-            layer.requantize(center_tensor(lhs) * center_tensor(rhs), float(lhs.scale) * float(rhs.scale))
-        )
-    return layer.apply_activation(call(quantized_name, lhs.expr, rhs.expr, *parameters, rounding=layer.rounding))
+        result: Expr = call(name, lhs.expr, rhs.expr)
+    elif lhs.dtype != layer.output.dtype and name == "multiply":
+        result = layer.requantize(center_tensor(lhs) * center_tensor(rhs), float(lhs.scale) * float(rhs.scale))
+    else:
+        parameters = *lhs.quantization, *rhs.quantization, *layer.output.quantization
+        result = call(quantized_name, lhs.expr, rhs.expr, *parameters, rounding=layer.rounding)
+    return layer.apply_activation(result)
 
 
 converter("ADD")(partial(_with_activation, "add", "qnn.add"))
@@ -75,12 +75,8 @@ def divide(layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> Expr:
     headroom = 31 - q31.bit_length(q31.choose(dividend < 0, -1 - dividend, dividend))
     multiplier, shift = map(int, tflite_multiplier(float(lhs.scale) / (float(rhs.scale) * float(layer.output.scale))))
     shifts = call("clip", shift - bits - headroom, a_min=-62, a_max=0)
-    return layer.apply_activation(
-        as_output(
-            layer,
-            q31.apply_multiplier(q31.multiply_high(q31.shift_left(dividend, headroom), inverse), multiplier, shifts),
-        )
-    )
+    quotient = q31.multiply_high(q31.shift_left(dividend, headroom), inverse)
+    return layer.apply_activation(as_output(layer, q31.apply_multiplier(quotient, multiplier, shifts)))
 
 
 @converter("SQUARED_DIFFERENCE")
@@ -112,9 +108,8 @@ def add_n(layer: Layer, first: LayerTensor, *others: LayerTensor) -> Expr:
 def prelu(layer: Layer, data: LayerTensor, alpha: LayerTensor) -> Expr:
     if layer.is_exact(data):
         value, ratio = center_tensor(data), float(data.scale) / float(layer.output.scale)
-        negative = _times(
-            value * center_tensor(alpha), float(data.scale) * float(alpha.scale) / float(layer.output.scale)
-        )
+        sloped = float(data.scale) * float(alpha.scale) / float(layer.output.scale)
+        negative = _times(value * center_tensor(alpha), sloped)
         return as_output(layer, call("where", value < 0, negative, _times(value, ratio)))
     if layer.follows_tvm and not data.is_quantized and dims.is_static(data.shape):
         slopes = call("broadcast_to", alpha.real, shape=data.shape)
@@ -144,16 +139,9 @@ def _on_stored(name: str, layer: Layer, lhs: LayerTensor, rhs: LayerTensor) -> E
     return call(name, lhs.expr, rhs.expr)
 
 
-for _operator, _name in {
-    "BITWISE_XOR": "bitwise_xor",
-    "FLOOR_DIV": "floor_divide",
-    "FLOOR_MOD": "floor_mod",
-    "LOGICAL_AND": "logical_and",
-    "LOGICAL_OR": "logical_or",
-    "MAXIMUM": "maximum",
-    "MINIMUM": "minimum",
-}.items():
-    converter(_operator)(partial(_on_stored, _name))
+for _name in ("bitwise_xor", "floor_mod", "logical_and", "logical_or", "maximum", "minimum"):
+    converter(_name.upper())(partial(_on_stored, _name))
+converter("FLOOR_DIV")(partial(_on_stored, "floor_divide"))
 
 
 @converter("POW")

@@ -9,7 +9,7 @@ from relay.frontend.tflite_import.operand import LayerTensor
 from relay.frontend.tflite_import.operators import products
 from relay.frontend.tflite_import.operators.arithmetic import root_of_squares
 from relay.ir import dims, dtypes
-from relay.ir.build import call
+from relay.ir.build import call, tensor_type
 from relay.ir.composites.tflite import round_average
 from relay.ir.errors import require
 from relay.ir.nodes import Expr
@@ -34,9 +34,8 @@ def _geometry(options: OperatorOptions, lengths: Sequence[int], window: Sequence
         (size - 1) * step - ((length - 1) % stride if stride > 1 else 0) if options["padding"] == _SAME else 0
         for length, size, stride, step in zip(lengths, window, strides, dilation)
     ]
-    require(
-        dims.is_static(tuple(totals)), f"the padding depends on the sizes {dims.show(lengths)}, which must be known"
-    )
+    problem = f"the padding depends on the sizes {dims.show(lengths)}, which must be known"
+    require(dims.is_static(tuple(totals)), problem)
     totals = [max(total, 0) for total in totals]
     padding = [total // 2 for total in totals] + [total - total // 2 for total in totals]
     return {"strides": strides, "dilation": dilation, "padding": padding}
@@ -66,19 +65,21 @@ def _build_convolution(
     **attrs: Any,
 ) -> Expr:
     """`is_plain` is for CONV_2D, whose kernels differ a little from those of the others."""
-    axis = data.rank - 1
+    attrs["data_layout"] = "NHWC"
     if data.is_quantized:
         dtype = products.choose_accumulator(layer, data, weight, bias) if is_plain or data.dtype != "int16" else "int64"
         sums = products.build_integer_product(name, data.expr, data, weight, out_dtype=dtype, **attrs)
         scale = products.product_scale(data, weight)
-        return layer.apply_activation(layer.requantize(products.with_bias(sums, bias, axis), scale, axis=axis))
+        return layer.apply_activation(layer.requantize(products.with_bias(sums, bias, 3), scale, axis=3))
     pixels = data.expr
     if weight.is_quantized:
         is_asymmetric = not is_plain or attrs["groups"] > 1 or (weight.scales != weight.scales[0]).any()
         pixels = products.round_to_bytes(layer, pixels, range(1, data.rank), is_asymmetric=bool(is_asymmetric))
-    return layer.apply_activation(
-        products.with_bias(call(f"nn.{name}", pixels, weight.hybrid.real, **attrs), bias, axis)
-    )
+    return _finish_sums(layer, call(f"nn.{name}", pixels, weight.hybrid.real, **attrs), bias)
+
+
+def _finish_sums(layer: Layer, sums: Expr, bias: LayerTensor | None) -> Expr:
+    return layer.apply_activation(products.with_bias(sums, bias, tensor_type(sums).rank - 1))
 
 
 @converter("CONV_2D")
@@ -87,9 +88,7 @@ def conv2d(layer: Layer, data: LayerTensor, weight: LayerTensor, bias: LayerTens
     require(per_group and inputs % per_group == 0, f"the data has {inputs} channels, but the weight takes {per_group}")
     attrs = {"groups": inputs // per_group, "channels": channels, "kernel_size": window, "kernel_layout": "HWIO"}
     attrs |= _geometry(layer.options, lengths, window)
-    return _build_convolution(
-        layer, "conv2d", data, weight.transpose(1, 2, 3, 0), bias, is_plain=True, data_layout="NHWC", **attrs
-    )
+    return _build_convolution(layer, "conv2d", data, weight.transpose(1, 2, 3, 0), bias, is_plain=True, **attrs)
 
 
 @converter("DEPTHWISE_CONV_2D")
@@ -103,11 +102,8 @@ def depthwise_conv2d(layer: Layer, data: LayerTensor, weight: LayerTensor, bias:
     if products.is_hybrid(data, weight):  # Its scales run along the two last axes together.
         pixels = products.round_to_bytes(layer, data.expr, [1, 2, 3], is_asymmetric=True)
         filters = call("reshape", weight.hybrid.real, newshape=shape)
-        sums = call("nn.conv2d", pixels, filters, data_layout="NHWC", **attrs)
-        return layer.apply_activation(products.with_bias(sums, bias, 3))
-    return _build_convolution(
-        layer, "conv2d", data, weight.reshape(*shape), bias, is_plain=False, data_layout="NHWC", **attrs
-    )
+        return _finish_sums(layer, call("nn.conv2d", pixels, filters, data_layout="NHWC", **attrs), bias)
+    return _build_convolution(layer, "conv2d", data, weight.reshape(*shape), bias, is_plain=False, **attrs)
 
 
 @converter("TRANSPOSE_CONV")
@@ -115,12 +111,11 @@ def transpose_conv(
     layer: Layer, shape: LayerTensor, weight: LayerTensor, data: LayerTensor, bias: LayerTensor | None = None
 ) -> Expr:
     (_, *lengths, _), (channels, *window, _) = _image_shape(data, 4), weight.sizes(4)
-    attrs: dict[str, Any] = {"channels": channels, "kernel_size": window, "data_layout": "NHWC"}
+    attrs: dict[str, Any] = {"channels": channels, "kernel_size": window}
     attrs |= _transposed_geometry(layer.options, lengths, window, layer.image_size_from(shape, 4))
     attrs |= {} if data.is_quantized else {"out_dtype": data.dtype}
-    return _build_convolution(
-        layer, "conv2d_transpose", data, weight.transpose(3, 0, 1, 2), bias, is_plain=False, **attrs
-    )
+    filters = weight.transpose(3, 0, 1, 2)
+    return _build_convolution(layer, "conv2d_transpose", data, filters, bias, is_plain=False, **attrs)
 
 
 @converter("CONV_3D")
@@ -128,7 +123,7 @@ def conv3d(layer: Layer, data: LayerTensor, weight: LayerTensor, bias: LayerTens
     (_, *lengths, _), (*window, _, channels) = _image_shape(data, 5), weight.sizes(5)
     attrs = {"channels": channels, "kernel_size": window, "data_layout": "NDHWC", "kernel_layout": "DHWIO"}
     sums = call("nn.conv3d", data.expr, weight.expr, **attrs, **_geometry(layer.options, lengths, window))
-    return layer.apply_activation(products.with_bias(sums, bias, 4))
+    return _finish_sums(layer, sums, bias)
 
 
 @converter("CONV_3D_TRANSPOSE")
@@ -138,9 +133,7 @@ def conv3d_transpose(
     (_, *lengths, _), (*window, channels, _) = _image_shape(data, 5), weight.sizes(5)
     attrs = {"channels": channels, "kernel_size": window, "data_layout": "NDHWC", "kernel_layout": "DHWOI"}
     attrs |= _transposed_geometry(layer.options, lengths, window, layer.image_size_from(shape, 5))
-    return layer.apply_activation(
-        products.with_bias(call("nn.conv3d_transpose", data.expr, weight.expr, **attrs), bias, 4)
-    )
+    return _finish_sums(layer, call("nn.conv3d_transpose", data.expr, weight.expr, **attrs), bias)
 
 
 def _image_shape(data: LayerTensor, rank: int) -> tuple[Any, ...]:

@@ -61,9 +61,8 @@ def _pick_boxes(
         Carried(live, scores, call("scatter_nd", live, reshape_to(its_class, (1,)), rest)),
         corners,
     ]
-    picked, found = build_loop(
-        call("logical_and", count < most, _take_rows(flat, best) > _OUT), carried, [picks, count]
-    )
+    goes_on = call("logical_and", count < most, _take_rows(flat, best) > _OUT)
+    picked, found = build_loop(goes_on, carried, [picks, count])
     return picked, found
 
 
@@ -137,15 +136,10 @@ def detection_post_process(layer: Layer, offsets: LayerTensor, scores: LayerTens
     def lay_out(part: Expr, *tail: int) -> Expr:
         """The fast form has `places` entries for each pick, and the regular form has the spare ones at the end."""
         spare = [(0, most * (places - 1)), (0, 0)] if options["use_regular_nms"] else [(0, 0), (0, places - shown)]
-        padded = call(
-            "nn.pad", _clear_unpicked(picks, part), const(0, "float32"), pad_width=spare + [(0, 0)] * len(tail)
-        )
+        widths = spare + [(0, 0)] * len(tail)
+        padded = call("nn.pad", _clear_unpicked(picks, part), const(0, "float32"), pad_width=widths)
         return reshape_to(padded, (1, most * places, *tail))
 
     chosen = call("broadcast_to", reshape_to(_take_rows(boxes, rows), (most, 1, 4)), shape=(most, shown, 4))
-    return [
-        lay_out(chosen, 4),
-        lay_out(labels.astype("float32")),
-        lay_out(best),
-        reshape_to(count, (1,)).astype("float32"),
-    ]
+    found = reshape_to(count, (1,)).astype("float32")
+    return [lay_out(chosen, 4), lay_out(labels.astype("float32")), lay_out(best), found]

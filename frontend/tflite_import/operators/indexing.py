@@ -80,10 +80,8 @@ def segment_sum(layer: Layer, data: LayerTensor, segments: LayerTensor) -> Expr:
 
 def _unsorted_segments(mode: str, layer: Layer, data: LayerTensor, segments: LayerTensor, size: LayerTensor) -> Expr:
     """Rows with a negative segment go to a spare one."""
-    bounds, rest = (
-        np.finfo(np.float32) if data.dtype == "float32" else np.iinfo(np.int32),
-        data.sizes()[segments.rank :],
-    )
+    bounds = np.finfo(np.float32) if data.dtype == "float32" else np.iinfo(np.int32)
+    rest = data.sizes()[segments.rank :]
     neutral = const({"add": 0, "mul": 1, "min": bounds.max, "max": bounds.min}[mode], data.dtype)
     count = layer.size_from(size, len(rest) + 1, 0)
     start = call("full", neutral, shape=_with_rows(count + 1, rest), dtype=data.dtype)

@@ -40,10 +40,8 @@ def _unrolled(layer: Layer, data: LayerTensor, step: Callable[[Expr], Expr], *, 
     axis = 0 if layer.options["time_major"] else 1
     count = data.sizes(3)[axis]
     require(0 < count <= _MOST_STEPS, f"a sequence must have from 1 to {_MOST_STEPS} steps, not {count}")
-    rows = [
-        call("squeeze", each, axis=[axis])
-        for each in fields_of(call("split", data.expr, indices_or_sections=count, axis=axis))
-    ]
+    slices = fields_of(call("split", data.expr, indices_or_sections=count, axis=axis))
+    rows = [call("squeeze", each, axis=[axis]) for each in slices]
     order = slice(None, None, -1 if backwards else 1)
     return call("stack", tuple_of([step(row) for row in rows[order]][order]), axis=axis)
 
@@ -78,11 +76,9 @@ class _Lstm:
         row, hidden, cell = (replace(operand, value=value).real for operand, value in pairs)
 
         def dense(rows: Expr, weight: LayerTensor) -> Expr:
-            return (
-                call("nn.dense", rows, weight.real)
-                if self.data.is_quantized
-                else products.build_float_dense(layer, rows, weight)
-            )
+            if self.data.is_quantized:
+                return call("nn.dense", rows, weight.real)
+            return products.build_float_dense(layer, rows, weight)
 
         def gate(index: int) -> Expr:
             total = dense(row, self.direct[index]) + dense(hidden, self.recurrent[index])
@@ -92,17 +88,15 @@ class _Lstm:
                 deviation = total - call("mean", total, axis=[1], keepdims=True)
                 variance = call("mean", deviation * deviation, axis=[1], keepdims=True)
                 total = deviation * call("rsqrt", variance + 1e-8) * self.norms[index].real
-            return total + _real_bias(self.biases[index]) if self.biases[index] else total
+            return _add_real_bias(total, self.biases[index])
 
         forget = call("sigmoid", gate(1))
         admit = call("sigmoid", gate(0)) if self.direct[0] else 1 - forget
         cell = _clip_to_bound(forget * cell + admit * _apply_activation(layer, gate(2)), options["cell_clip"])
         hidden = call("sigmoid", gate(3)) * _apply_activation(layer, cell)
         if self.projection:
-            hidden = dense(hidden, self.projection)
-            hidden = _clip_to_bound(
-                hidden + _real_bias(self.projection_bias) if self.projection_bias else hidden, options["proj_clip"]
-            )
+            projected = _add_real_bias(dense(hidden, self.projection), self.projection_bias)
+            hidden = _clip_to_bound(projected, options["proj_clip"])
         self.hidden, self.cell = layer.quantize(hidden, self.hidden_state), layer.quantize(cell, self.cell_state)
         return self.hidden
 
@@ -114,9 +108,8 @@ class _Lstm:
         dtype = "int64" if self.data.dtype == "int16" else "int32"
 
         def dense(rows: Expr, data: LayerTensor, weight: LayerTensor, bias: LayerTensor | None) -> Expr:
-            product = products.build_integer_product(
-                "dense", rows, data, weight, units=weight.sizes(2)[0], out_dtype=dtype
-            )
+            units = weight.sizes(2)[0]
+            product = products.build_integer_product("dense", rows, data, weight, units=units, out_dtype=dtype)
             scale = products.product_scale(data, weight)
             return layer.requantize(products.with_bias(product, bias, 1), scale, like=sums)
 
@@ -125,9 +118,8 @@ class _Lstm:
 
         def gate(index: int, name: str = "qnn.sigmoid") -> Expr:
             direct = dense(row, self.data, self.direct[index], self.biases[index])
-            return squashed(
-                name, _saturated_sum(direct, dense(self.hidden, self.hidden_state, self.recurrent[index], None)), sums
-            )
+            recurrent = dense(self.hidden, self.hidden_state, self.recurrent[index], None)
+            return squashed(name, _saturated_sum(direct, recurrent), sums)
 
         def gated(opening: Expr, value: Expr, scale: np.float32, like: TensorRecord) -> Expr:
             return layer.requantize(opening.astype("int32") * value.astype("int32"), float(scale) / 2**15, like=like)
@@ -154,8 +146,10 @@ def _clip_to_bound(data: Expr, bound: float) -> Expr:
     return call("clip", data, a_min=-bound, a_max=bound) if bound > 0 else data
 
 
-def _real_bias(bias: LayerTensor) -> Expr:
-    return bias.expr if bias.dtype == "float32" else bias.expr.astype("float32") * float(bias.scale)
+def _add_real_bias(sums: Expr, bias: LayerTensor | None) -> Expr:
+    if not bias:
+        return sums
+    return sums + (bias.expr if bias.dtype == "float32" else bias.expr.astype("float32") * float(bias.scale))
 
 
 @converter("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM")
@@ -214,10 +208,8 @@ def svdf(
         terms = subtract_zero_point(history, const(state.zero_point, "int32"), "int32") * times.expr.astype("int32")
     else:
         terms = history * times.hybrid.real
-    units: Expr = call(
-        "sum", reshape_to(terms, (tensor_type(terms).shape[0], filters // rank, rank * memory)), axis=[2]
-    )
-    units = products.with_bias(units, bias, 1)
+    by_unit = reshape_to(terms, (tensor_type(terms).shape[0], filters // rank, rank * memory))
+    units = products.with_bias(call("sum", by_unit, axis=[2]), bias, 1)
     if data.is_quantized:  # That kernel applies no activation.
         return layer.requantize(units, products.product_scale(state, times))
     return _apply_activation(layer, units)

@@ -68,12 +68,8 @@ def mean(layer: Layer, data: LayerTensor, axes: LayerTensor) -> Expr:
     count = max(math.prod(data.sizes()[axis] for axis in chosen), 1)
     multiplier, shift = map(int, tflite_multiplier(float(data.scale) / float(layer.output.scale)))
     room = min(count.bit_length() - 1, 32, 31 + shift)
-    return as_output(
-        layer,
-        apply_multiplier(
-            _reduced("sum", layer, center_tensor(data), chosen), (multiplier << room) // count, shift - room
-        ),
-    )
+    sums = _reduced("sum", layer, center_tensor(data), chosen)
+    return as_output(layer, apply_multiplier(sums, (multiplier << room) // count, shift - room))
 
 
 def _position(name: str, layer: Layer, data: LayerTensor, axis: LayerTensor) -> Expr:
@@ -98,9 +94,8 @@ def cumsum(layer: Layer, data: LayerTensor, axis: LayerTensor) -> Expr:
 @converter("L2_NORMALIZATION")
 def l2_normalize(layer: Layer, data: LayerTensor) -> Expr:
     if not layer.is_exact(data) or data.dtype == "int16":
-        return layer.apply_activation(
-            layer.quantize(call("nn.l2_normalize", data.real, eps=1e-12, axis=[data.rank - 1]))
-        )
+        normalized = call("nn.l2_normalize", data.real, eps=1e-12, axis=[data.rank - 1])
+        return layer.apply_activation(layer.quantize(normalized))
     steps, value = center_tensor(data), center_tensor(data, "int64")
     multiplier, shift = q31.inverse_square_root(call("sum", (steps * steps).astype("int64"), axis=[-1], keepdims=True))
     if dtypes.is_unsigned(data.dtype):

@@ -109,9 +109,7 @@ def bilinear(layer: Layer, data: LayerTensor, size: LayerTensor) -> Expr:
     if layer.follows_tvm or not dtypes.is_integer(data.dtype):
         return layer.quantize(_resize(height, data.real, wanted, "linear", "half_pixel"))
     dtype = {"uint8": "float32", "int8": "int32"}.get(data.dtype, "int64")
-    rows, columns = (
-        side.find_float_taps() if dtype == "float32" else side.find_integer_taps() for side in (height, width)
-    )
+    rows, columns = map(_Side.find_float_taps if dtype == "float32" else _Side.find_integer_taps, (height, width))
     corners = (
         _take_pixels(data.expr, y, x).astype(dtype)
         * cast_to(along_axis(down, 1, 4), dtype)

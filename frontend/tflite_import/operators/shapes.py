@@ -94,10 +94,8 @@ def reverse(layer: Layer, data: LayerTensor, axes: LayerTensor) -> Expr:
 
 @converter("REVERSE_SEQUENCE")
 def reverse_sequence(layer: Layer, data: LayerTensor, lengths: LayerTensor) -> Expr:
-    options = layer.options
-    return call(
-        "reverse_sequence", data.expr, lengths.expr, seq_axis=options["seq_dim"], batch_axis=options["batch_dim"]
-    )
+    axes = {"seq_axis": layer.options["seq_dim"], "batch_axis": layer.options["batch_dim"]}
+    return call("reverse_sequence", data.expr, lengths.expr, **axes)
 
 
 @converter("TILE", only_moves=True)

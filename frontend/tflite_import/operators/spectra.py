@@ -1,5 +1,7 @@
 """Fourier transforms, and the parts of their complex results."""
 
+from functools import partial
+
 from relay.frontend.tflite_import.layer import Layer, converter
 from relay.frontend.tflite_import.operand import LayerTensor
 from relay.frontend.tflite_import.operators.arithmetic import root_of_squares
@@ -27,22 +29,16 @@ def rfft2d(layer: Layer, data: LayerTensor, lengths: LayerTensor) -> Expr:
     return tuple_of(parts)
 
 
-def _part(data: LayerTensor, index: int) -> Expr:
+def _part(index: int, layer: Layer, data: LayerTensor) -> Expr:
     require(data.dtype == "complex64", f"{data} must hold complex64, not {data.dtype}")
     return project(data.expr, index)
 
 
-@converter("REAL")
-def real_part(layer: Layer, data: LayerTensor) -> Expr:
-    return _part(data, 0)
-
-
-@converter("IMAG")
-def imaginary_part(layer: Layer, data: LayerTensor) -> Expr:
-    return _part(data, 1)
+converter("REAL")(partial(_part, 0))
+converter("IMAG")(partial(_part, 1))
 
 
 @converter("COMPLEX_ABS")
 def magnitude(layer: Layer, data: LayerTensor) -> Expr:
-    real, imaginary = _part(data, 0), _part(data, 1)
+    real, imaginary = _part(0, layer, data), _part(1, layer, data)
     return root_of_squares(real * real + imaginary * imaginary)
