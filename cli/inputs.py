@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from relay.cli.programs import add_list_option
 from relay.grammar.parser import parse_program
 from relay.interp.values import map_tensors, type_of
 from relay.ir import dims, dtypes
@@ -44,27 +45,20 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.removeprefix("%"), value
 
 
+def add_files_option(parser: argparse.ArgumentParser, summary: str, metavar: str = "FILE") -> None:
+    """`--inputs`, which is all that `read_inputs` needs."""
+    add_list_option(parser, "--inputs", metavar, f"a .npz, .safetensors or .params file; {summary}")
+    parser.set_defaults(input=[])
+
+
 def add_input_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--inputs",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a .npz, .safetensors or .params file; its entries go to the parameters of the same names, "
-        "others are ignored, and later files win",
-    )
-    parser.add_argument(
-        "--input",
-        action="append",
-        default=[],
-        type=_assignment,
-        metavar="NAME=VALUE",
-        help="one input: a .npy file, or a Relay literal such as 3, 0.5f or '[[1f, 2f]]'",
-    )
+    summary = "its entries go to the parameters of the same names, others are ignored, and later files win"
+    add_files_option(parser, summary)
+    summary = "one input: a .npy file, or a Relay literal such as 3, 0.5f or '[[1f, 2f]]'"
+    add_list_option(parser, "--input", "NAME=VALUE", summary, type=_assignment)
     parser.add_argument("--fill", choices=["random", "zeros", "ones"], help="make up the inputs that are not given")
-    parser.add_argument(
-        "--seed", type=int, help="makes random operators repeat their numbers, and varies those of --fill random"
-    )
+    summary = "makes random operators repeat their numbers, and varies those of --fill random"
+    parser.add_argument("--seed", type=int, help=summary)
 
 
 def add_target_options(parser: argparse.ArgumentParser) -> None:
@@ -79,9 +73,8 @@ def read_inputs(model: Model, options: argparse.Namespace) -> Inputs:
     for path in options.inputs:
         if Path(path).suffix.lower() == ".npy":
             raise RelayError(f"{path} does not say which input it is; use --input NAME={path}")
-        inputs |= (
-            found := {name: _cast_input(array, wanted[name]) for name, array in read_input_file(path, module).items()}
-        )
+        found = {name: _cast_input(array, wanted[name]) for name, array in read_input_file(path, module).items()}
+        inputs |= found
         inputs.weights = [*inputs.weights, *(() if next(iter(wanted), None) in found else found)]
     for name, text in options.input:
         (name,) = as_printed({name: text}, recover_unprinted_names(module["main"], module.functions.values()))

@@ -11,7 +11,7 @@ from typing import Any
 import relay
 from relay.cli.outputs import RefusedOutput, WriteGuard
 from relay.cli.plugins import add_plugin_option, blame_plugins, load_installed_plugins, load_named_plugins
-from relay.cli.programs import add_reading_options
+from relay.cli.programs import add_list_option, add_reading_options
 from relay.cli.streams import abandon_unwritten, escape_streams, prepare_streams
 from relay.cli.terminal import report
 from relay.ir.errors import RelayError, suggest_name
@@ -44,10 +44,8 @@ _BAD_USAGE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 def _limit(text: str) -> tuple[str, int]:
     name, _, value = text.partition("=")
     if name not in Limits.__slots__ or not value.isdecimal():
-        known = ", ".join(Limits.__slots__)
-        raise argparse.ArgumentTypeError(
-            f"expected NAME=N, with NAME one of {known}{suggest_name(name, Limits.__slots__)}"
-        )
+        known, hint = ", ".join(Limits.__slots__), suggest_name(name, Limits.__slots__)
+        raise argparse.ArgumentTypeError(f"expected NAME=N, with NAME one of {known}{hint}")
     return name, int(value)
 
 
@@ -75,14 +73,8 @@ def _parser(chosen: str | None) -> argparse.ArgumentParser:
             module.configure(command)
             add_reading_options(command)
             add_plugin_option(command)
-            command.add_argument(
-                "--limit",
-                type=_limit,
-                action="append",
-                default=[],
-                metavar="NAME=N",
-                help=f"change a limit: {', '.join(Limits.__slots__)}",
-            )
+            limit_names = ", ".join(Limits.__slots__)
+            add_list_option(command, "--limit", "NAME=N", f"change a limit: {limit_names}", type=_limit)
             command.set_defaults(run=module.run, usage_error=command.error)
     return parser
 

@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from relay.cli.plugins import load_installed_plugins
 from relay.grammar.parser import parse_expr
@@ -36,38 +37,20 @@ def _input_type(text: str) -> tuple[str, Type]:
     return name.removeprefix("%"), types[0]
 
 
+def add_list_option(parser: argparse.ArgumentParser, flag: str, metavar: str, summary: str, **settings: Any) -> None:
+    """An option that may be given any number of times."""
+    parser.add_argument(flag, action="append", default=[], metavar=metavar, help=summary, **settings)
+
+
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--shape",
-        action="append",
-        default=[],
-        type=_shape,
-        metavar="NAME=1,3,224,224",
-        help="the shape of an input whose sizes the program leaves unknown, or the size of a named dimension",
-    )
-    parser.add_argument(
-        "--input-type",
-        action="append",
-        default=[],
-        type=_input_type,
-        metavar="NAME=TYPE",
-        help="the type of an input that has no annotation, such as x='Tensor[(1, 3), int8]'",
-    )
-    parser.add_argument(
-        "--nth",
-        action="append",
-        default=[],
-        type=int,
-        metavar="N",
-        help="which of the dumps in a compiler's log: 1 is the first, and -1 the last; "
-        "a second --nth is for the second of two programs",
-    )
-    parser.add_argument(
-        "--rounding",
-        choices=["tflite", "tvm"],
-        default="tflite",
-        help="whose arithmetic a quantized .tflite model gets (default tflite)",
-    )
+    summary = "the shape of an input whose sizes the program leaves unknown, or the size of a named dimension"
+    add_list_option(parser, "--shape", "NAME=1,3,224,224", summary, type=_shape)
+    summary = "the type of an input that has no annotation, such as x='Tensor[(1, 3), int8]'"
+    add_list_option(parser, "--input-type", "NAME=TYPE", summary, type=_input_type)
+    summary = "which of the dumps in a compiler's log: 1 is the first, and -1 the last"
+    add_list_option(parser, "--nth", "N", f"{summary}; a second --nth is for the second of two programs", type=int)
+    summary = "whose arithmetic a quantized .tflite model gets (default tflite)"
+    parser.add_argument("--rounding", choices=["tflite", "tvm"], default="tflite", help=summary)
     parser.add_argument("--signature", metavar="NAME", help="which entry point of a .tflite model; `info` lists them")
 
 

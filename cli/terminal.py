@@ -41,10 +41,6 @@ def format_table(rows: Sequence[Sequence[str]], right: Container[int] = ()) -> s
     """Rows in aligned columns, those numbered in `right` flush right."""
     rows = [list(map(_one_line, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*rows)]
-    lines = (
-        "  ".join(
-            cell.rjust(width) if n in right else cell.ljust(width) for n, (cell, width) in enumerate(zip(row, widths))
-        )
-        for row in rows
-    )
+    aligners = [str.rjust if column in right else str.ljust for column in range(len(widths))]
+    lines = ("  ".join(align(cell, width) for align, cell, width in zip(aligners, row, widths)) for row in rows)
     return "\n".join(line.rstrip() for line in lines)

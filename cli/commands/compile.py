@@ -20,7 +20,7 @@ from relay.c.processors import CORES
 from relay.c.program import Interface, Program
 from relay.c.source import SourcePrinter, choose_name, describe_memory, print_header
 from relay.c.tracing import lower_main
-from relay.cli.inputs import check_with_inputs, read_inputs
+from relay.cli.inputs import add_files_option, check_with_inputs, read_inputs
 from relay.cli.outputs import require_output
 from relay.cli.programs import open_model
 from relay.cli.tools.timings import format_memory
@@ -44,9 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--target", choices=[*CORES, "native"], default="c", help=summary)
     summary = "the prefix of the functions (default: the stem of FILE, or of the library)"
     parser.add_argument("--name", type=_check_name, help=summary)
-    summary = "a .npz, .safetensors or .params file of weights; repeatable"
-    parser.add_argument("--inputs", action="append", default=[], metavar="WEIGHTS", help=summary)
-    parser.set_defaults(input=[])
+    add_files_option(parser, "its entries are weights; repeatable", "WEIGHTS")
 
 
 def run(options: argparse.Namespace) -> int:

@@ -6,7 +6,7 @@ example: relay convert model.relay --inputs model.safetensors -o model.onnx
 import argparse
 from pathlib import Path
 
-from relay.cli.inputs import annotate_from_inputs, read_inputs
+from relay.cli.inputs import add_files_option, annotate_from_inputs, read_inputs
 from relay.cli.outputs import RefusedOutput
 from relay.cli.program_writer import require_program_output, write_program
 from relay.cli.programs import open_model
@@ -19,27 +19,12 @@ _SUFFIXES = (".relay", ".rly", ".json", ".onnx")
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
-    parser.add_argument(
-        "-o",
-        "--output",
-        required=True,
-        metavar="OUT",
-        help=f"a {', '.join(_SUFFIXES)} file, or - for Relay text on standard output",
-    )
-    parser.add_argument(
-        "--inputs",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a .npz, .safetensors or .params file; its entries become the weights of the parameters of the same "
-        "names, others are ignored, and later files win",
-    )
-    parser.add_argument(
-        "--qdq",
-        action="store_true",
-        help="in an .onnx file, write quantized operators in the QDQ form, which compilers match; it is not exact",
-    )
-    parser.set_defaults(input=[])
+    summary = f"a {', '.join(_SUFFIXES)} file, or - for Relay text on standard output"
+    parser.add_argument("-o", "--output", required=True, metavar="OUT", help=summary)
+    summary = "its entries become the weights of the parameters of the same names"
+    add_files_option(parser, f"{summary}, others are ignored, and later files win")
+    summary = "in an .onnx file, write quantized operators in the QDQ form, which compilers match; it is not exact"
+    parser.add_argument("--qdq", action="store_true", help=summary)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -17,7 +17,7 @@ from typing import Any
 
 from relay.cli.inputs import add_input_options, check_with_inputs, fill_missing_inputs, read_inputs
 from relay.cli.outputs import PROGRAM_SUFFIXES, RefusedOutput, is_same_file, is_stream, require_output
-from relay.cli.programs import open_model
+from relay.cli.programs import add_list_option, open_model
 from relay.cli.tools.cut import cut, find_entering_shapes
 from relay.interp.backend import Backend
 from relay.interp.machine import Machine
@@ -46,11 +46,8 @@ _MARK = b"The inputs of a part, from relay cut."
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
-    for flag, role, summary in (
-        ("--from", "sources", "a value that becomes a parameter"),
-        ("--to", "sinks", "a value that becomes a result (default: those of @main)"),
-    ):
-        parser.add_argument(flag, dest=role, action="append", default=[], metavar="NAME", help=summary)
+    add_list_option(parser, "--from", "NAME", "a value that becomes a parameter", dest="sources")
+    add_list_option(parser, "--to", "NAME", "a value that becomes a result (default: those of @main)", dest="sinks")
     parser.add_argument("-o", "--output", default="-", metavar="OUT", help="a .relay, .json or .onnx file")
     add_input_options(parser)
 
@@ -94,9 +91,8 @@ def _require_replaceable(tensors: Path, options: argparse.Namespace) -> None:
 
 def _freeze_own_values(model: Model, given: Mapping[str, Any]) -> IRModule:
     """The file's own weights, and the first values of its state, stay in the part unless the user has given others."""
-    module = Model(
-        model.module, {name: value for name, value in model.params.items() if given[name] is value}
-    ).freeze_weights()
+    own = {name: value for name, value in model.params.items() if given[name] is value}
+    module = Model(model.module, own).freeze_weights()
     state = find_state(module["main"]).items()
     if first := {param.name_hint: value for param, value in state if param.name_hint not in given}:
         module = module.copy()

@@ -57,9 +57,8 @@ def run(options: argparse.Namespace) -> int:
         status = 1
     centre = () if options.around is None else _find_centre(module, options.around)
     is_model = Path(options.file).suffix.lower() in READERS
-    dot, is_overview = to_dot(
-        module, View(options.weights, options.shapes, options.depth, centre, options.all, is_model)
-    )
+    view = View(options.weights, options.shapes, options.depth, centre, options.all, is_model)
+    dot, is_overview = to_dot(module, view)
     if is_overview:
         print("relay: this is an overview; --around NAME, --depth N and --all show more", file=sys.stderr)
     picture = dot.encode()

@@ -63,18 +63,19 @@ def summarize(module: IRModule, target: str | None = None) -> dict[str, Any]:
         problems, is_typed = [f"{error.span}: {error.message}" if error.span else error.message], False
     nodes = post_order(*module.functions.values())
     main = module["main"] if "main" in module else None  # noqa: SIM401
+    typed = main if is_typed else None
     params, result = (main.params, main.ret_type) if main else ((), None)
-    state = find_state(main) if main and is_typed else {}
+    state = find_state(typed) if typed else {}
     weights = [
         *(param for param in params[len(guess_data_params(params)) :] if param not in state),
         *(node for node in nodes if isinstance(node, Constant | OmittedConstant)),
     ]
-    work = count_macs_by_function(module, "main") if main and is_typed else {}
+    work = count_macs_by_function(module, "main") if typed else {}
     macs = work.get(main) if main else None
     operators = Counter(node.op.name for node in nodes if isinstance(node, Call) and isinstance(node.op, Op))
     obstacles = [reason for reason in dict.fromkeys(_obstacles(nodes)) if not any(reason in each for each in problems)]
-    quantized = find_quantization(main) if main and is_typed else {}
-    results = list_results(main) if main and is_typed else []
+    quantized = find_quantization(typed) if typed else {}
+    results = list_results(typed) if typed else []
     ends = {f"%{param.name_hint}": param for param in params} | {f"out{n}": node for n, node in enumerate(results)}
     is_small = _bytes(weights) <= _MOST_PLANNED_BYTES and operators.total() <= _MOST_PLANNED_CALLS
     metadata = find_metadata(main) if main else Metadata({}, [], {}, {})
@@ -90,7 +91,7 @@ def summarize(module: IRModule, target: str | None = None) -> dict[str, Any]:
         "parameter_bytes": _bytes(weights),
         "macs": macs if isinstance(macs, int) else None,
         "quantization": {name: quantized[node]._asdict() for name, node in ends.items() if node in quantized},
-        "memory": _plan_memory(module, target) if main and is_typed and (target or is_small) else None,
+        "memory": _plan_memory(module, target) if typed and (target or is_small) else None,
         "regions": _regions(module, nodes, work, macs),
         "cannot_run": problems + obstacles + ([] if main else ["there is no @main"]),
     }
@@ -162,19 +163,16 @@ def _report(facts: dict[str, Any]) -> str:
     inputs = [(end := f"%{each['name']}", show_type(end, each["type"])) for each in facts["inputs"]]
     if len(inputs) > _MOST_INPUTS:
         inputs[_MOST_INPUTS:] = [(f"and {len(inputs) - _MOST_INPUTS} more", "(--json lists all)")]
-    ends = facts["quantization"].items()
+    ends, signatures = facts["quantization"].items(), facts["signatures"]
+    scales = [(name, f"scale {each['scale']:.9g}", f"zero point {each['zero_point']}") for name, each in ends]
+    counts = [(str(count), name) for name, count in facts["operators"].items()]
     sections = {
-        "signatures (for --signature)": "\n".join(map(_show_text, facts["signatures"]))
-        * (len(facts["signatures"]) > 1),
+        "signatures (for --signature)": "\n".join(map(_show_text, signatures)) if len(signatures) > 1 else "",
         f"inputs ({len(facts['inputs'])})": format_table(inputs),
         "outputs": "\n".join(show_type(f"out{number}", ty) for number, ty in enumerate(facts["outputs"])),
         "metadata": format_table([tuple(map(_show_text, pair)) for pair in facts["metadata"].items()]),
-        "quantization": format_table(
-            [(name, f"scale {each['scale']:.9g}", f"zero point {each['zero_point']}") for name, each in ends]
-        ),
-        f"operators ({format_count(sum(facts['operators'].values()), 'call')})": format_table(
-            [(str(count), name) for name, count in facts["operators"].items()], right=(0,)
-        ),
+        "quantization": format_table(scales),
+        f"operators ({format_count(sum(facts['operators'].values()), 'call')})": format_table(counts, right=(0,)),
         f"regions ({len(facts['regions'])})": _region_table(facts),
         "cannot run": "\n".join(facts["cannot_run"]),
     }

@@ -18,7 +18,7 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from relay.cli.inputs import check_with_inputs, read_inputs
+from relay.cli.inputs import add_files_option, check_with_inputs, read_inputs
 from relay.cli.programs import open_model
 from relay.cli.terminal import format_table
 from relay.codegen.plan import HostCall, Launch, Step
@@ -45,17 +45,10 @@ _HEADINGS = ("kernel", "registers", "spills", "shared", "occupancy", "moved", "o
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
     parser.add_argument("--arch", default=DEFAULT_ARCH, help="the architecture, from sm_75 (default %(default)s)")
-    parser.add_argument(
-        "--inputs",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="a .npz, .safetensors or .params file, whose names say which parameters are weights; repeatable",
-    )
+    add_files_option(parser, "its names say which parameters are weights; repeatable")
     parser.add_argument("--data", action="append", metavar="NAME", help="a parameter that is not a weight; repeatable")
     parser.add_argument("--tf32", action="store_true", help="round float32 products' operands to use tensor cores")
     parser.add_argument("-o", "--output", metavar="DIR", help="write each kernel's .cu file, and the headers, here")
-    parser.set_defaults(input=[])
 
 
 def run(options: argparse.Namespace) -> int:

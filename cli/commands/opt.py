@@ -45,10 +45,8 @@ def _pass(node: ast.expr) -> Pass:
     made, options = create_pass(name, *given, **named), signature(PASSES[name])
     for key, value in options.bind(*given, **named).arguments.items():
         option = options.parameters[key]
-        is_plain = (
-            option.kind not in (option.VAR_POSITIONAL, option.VAR_KEYWORD) and option.annotation is not option.empty
-        )
-        require(not is_plain or _suits(value, option.annotation), f"{name} cannot take {value!r} as {key}")
+        if option.kind not in (option.VAR_POSITIONAL, option.VAR_KEYWORD) and option.annotation is not option.empty:
+            require(_suits(value, option.annotation), f"{name} cannot take {value!r} as {key}")
     return made
 
 
@@ -67,13 +65,11 @@ def _suits(value: object, annotation: object) -> bool:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
-    parser.add_argument(
-        "-p", "--passes", required=True, action="append", metavar="A,B", help=f"some of {', '.join(sorted(PASSES))}"
-    )
+    summary = f"some of {', '.join(sorted(PASSES))}"
+    parser.add_argument("-p", "--passes", required=True, action="append", metavar="A,B", help=summary)
     parser.add_argument("-o", "--output", default="-", metavar="OUT", help="write to this .relay, .json or .onnx file")
-    parser.add_argument(
-        "--print-after-all", action="store_true", help="show the program after each pass, on standard error"
-    )
+    summary = "show the program after each pass, on standard error"
+    parser.add_argument("--print-after-all", action="store_true", help=summary)
     parser.add_argument("--time", action="store_true", help="show how long each pass takes, on standard error")
 
 

@@ -36,13 +36,8 @@ _SHOWN_BYTES = 1000
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="the program, or - for standard input")
     parser.add_argument("-o", "--output", required=True, metavar="OUT", help="a .relay, .json or .onnx file")
-    parser.add_argument(
-        "--timeout",
-        type=float,
-        default=60,
-        metavar="SECONDS",
-        help="a run that takes longer is stopped, and does not show the fault (default 60)",
-    )
+    summary = "a run that takes longer is stopped, and does not show the fault (default 60)"
+    parser.add_argument("--timeout", type=float, default=60, metavar="SECONDS", help=summary)
     parser.add_argument("test", nargs="+", metavar="COMMAND", help="after --, the command and its arguments")
 
 
@@ -63,10 +58,8 @@ def run(options: argparse.Namespace) -> int:
         try:
             best = Reducer(module, trial.shows_fault).run()
         except KeyboardInterrupt:
-            print(
-                f"stopped after {format_count(trial.runs, 'run')}; the best so far is in {options.output}",
-                file=sys.stderr,
-            )
+            runs = format_count(trial.runs, "run")
+            print(f"stopped after {runs}; the best so far is in {options.output}", file=sys.stderr)
             raise
     if find_descriptor(options.output) is not None:
         save_program(options.output, Model(best, {}))

@@ -43,12 +43,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="save the result as out0, out1 ..., tuples flattened, in a .npz, .safetensors or .params file or as C "
         "arrays in a .h file; or one tensor as .npy, or as raw bytes in a .bin file",
     )
-    parser.add_argument(
-        "--profile", action="store_true", help="show each kernel's time, or on a core its instructions, and its rate"
-    )
-    parser.add_argument(
-        "--dump", metavar="DIR", help="save every operator's result as NAME.npy, under its name in the program"
-    )
+    summary = "show each kernel's time, or on a core its instructions, and its rate"
+    parser.add_argument("--profile", action="store_true", help=summary)
+    summary = "save every operator's result as NAME.npy, under its name in the program"
+    parser.add_argument("--dump", metavar="DIR", help=summary)
 
 
 def run(options: argparse.Namespace) -> int:

@@ -63,11 +63,8 @@ def _attribute(op: Op, name: str) -> str | None:
     attribute = op.declaration.attributes.get(name) if op.declaration else None
     if attribute is None:
         return None
-    default = (
-        "must be given"
-        if attribute.default is REQUIRED
-        else f"is `{ValuePrinter().show(attribute.default)}` by default"
-    )
+    is_required = attribute.default is REQUIRED
+    default = "must be given" if is_required else f"is `{ValuePrinter().show(attribute.default)}` by default"
     return f"`{name}` of `{op.name}` takes {attribute.kind.description}, and {default}."
 
 

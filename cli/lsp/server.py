@@ -102,11 +102,8 @@ def definition(params: lsp.DefinitionParams) -> lsp.Location | None:
     symbol, module = _symbol_at(document, params.position), document.analysis.module
     if symbol and symbol.definition:
         return lsp.Location(document.uri, document.range(*symbol.definition[1:]))
-    span = (
-        module[symbol.meaning].span
-        if symbol and symbol.kind is SymbolKind.FUNCTION and symbol.meaning in module
-        else None
-    )
+    is_function = symbol and symbol.kind is SymbolKind.FUNCTION and symbol.meaning in module
+    span = module[symbol.meaning].span if symbol and is_function else None
     if span is None or span.source.name == document.uri:
         return None
     start = lsp.Position(span.line - 1, span.column - 1)

@@ -55,14 +55,11 @@ class Definitions:
                 raise RelayTypeError(f"{message}, or write `let %f = fn (...) {{ ... }}`", function.span)
         own, library_types = self.own.copy(), self.library_types.copy()
         own.update(news)
-        library_types.update(
-            IRModule(None, {name: parsed[name] for name in parsed.type_definitions if name not in own})
-        )
+        borrowed = {name: parsed[name] for name in parsed.type_definitions if name not in own}
+        library_types.update(IRModule(None, borrowed))
         owners: dict[str, Type] = {}
         for header, data in own.type_definitions.items():
-            for constructor in data.constructors:
-                if (owner := owners.setdefault(constructor.name_hint, header)) is not header:
-                    raise RelayTypeError(
-                        f"{owner} and {header} cannot both have the constructor {constructor.name_hint}"
-                    )
+            for name in (constructor.name_hint for constructor in data.constructors):
+                if (owner := owners.setdefault(name, header)) is not header:
+                    raise RelayTypeError(f"{owner} and {header} cannot both have the constructor {name}")
         return Definitions(own, library_types, parsed)

@@ -82,9 +82,8 @@ def _expression(value: Value, made: dict[int, Expr | None]) -> Task[Expr]:
 def load(session: Session, path: Path, reading: ReadOptions | None = None) -> EntryResult:
     """Takes on the definitions and saved variables of a program, or makes variables of a file's tensors."""
     if path.suffix.lower() in TENSOR_SUFFIXES:
-        return _bind_tensors(
-            session, {path.stem: load_array(path)} if path.suffix.lower() == ".npy" else load_tensors(path)
-        )
+        tensors = {path.stem: load_array(path)} if path.suffix.lower() == ".npy" else load_tensors(path)
+        return _bind_tensors(session, tensors)
     current_guard().protect(path)
     parsed, weights = load_model(path, (reading or ReadOptions())._replace(outer=session.definitions.own))
     for var, function in session.definitions.news_in(parsed).functions.items():

@@ -104,11 +104,9 @@ class Session:
         return infer_expr(expr, self.definitions.extend_with(parsed).checked).checked_type
 
     def _parse(self, entry: Entry, ending: str = "") -> tuple[IRModule, Expr | None]:
-        text = "\n" * (entry.line - 1) + entry.text
+        text, names = "\n" * (entry.line - 1) + entry.text, self.model.names | self.variables
         try:
-            return parse_program(
-                text + ending, self.source_name, self.definitions.own, self.model.names | self.variables
-            )
+            return parse_program(text + ending, self.source_name, self.definitions.own, names)
         except RelaySyntaxError as error:
             if not ending or (isinstance(error.span, TextSpan) and error.span.start < len(text)):
                 raise

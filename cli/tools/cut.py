@@ -29,9 +29,8 @@ def cut(module: IRModule, sources: Mapping[Expr, str], sinks: Sequence[Expr], *,
     values, users = let_values(order), _users(module, order)
     has_writes = any(isinstance(node, RefWrite) for node in order)
     same = {} if has_writes else _opened(module, users, [*sources, *sinks])
-    same |= {
-        reader.args[0]: twin for reader, twin in _find_shape_readers(sources, sinks, values).items() if twin is not None
-    }
+    readers = _find_shape_readers(sources, sinks, values)
+    same |= {reader.args[0]: twin for reader, twin in readers.items() if twin is not None}
 
     def needs(node: Expr) -> Sequence[Expr]:
         return [same[node]] if node in same else [values[node]] if node in values else node.children

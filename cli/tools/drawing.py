@@ -98,12 +98,10 @@ def _boxed_calls(module: IRModule) -> dict[Call, Function]:
     for caller in module.functions.values():
         for call in (node for node in post_order(caller) if isinstance(node, Call)):
             callee = resolve_global(call.op)
-            is_framed = (
-                isinstance(callee, Function) and format_frame_title(callee) and len(callee.params) == len(call.args)
-            )
+            if not isinstance(callee, Function) or len(callee.params) != len(call.args) or uses[callee] != 1:
+                continue
             # Globals that only call each other would otherwise be drawn nowhere.
-            if is_framed and uses[callee] == 1 and (callee is call.op or not format_frame_title(caller)):
-                assert isinstance(callee, Function)
+            if format_frame_title(callee) and (callee is call.op or not format_frame_title(caller)):
                 boxed[call] = callee
     return boxed
 

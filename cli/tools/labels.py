@@ -25,9 +25,8 @@ def quote_label(lines: list[str], longest: int = _LONGEST_LINE) -> str:
     """A quoted DOT string. Graphviz reads backslash escapes and HTML entities in one."""
     cut = (line if len(line) <= longest else line[: longest - 3] + "..." for line in lines)
     shown = ("".join(char if char.isprintable() else "?" for char in line) for line in cut)
-    return (
-        '"' + "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown) + '"'
-    )
+    escaped = (line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in shown)
+    return '"' + "\\n".join(escaped) + '"'
 
 
 def format_caption(lines: list[str]) -> str:
