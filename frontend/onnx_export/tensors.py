@@ -61,10 +61,6 @@ def pad_tensor(data: Expr, widths: Pairs, value: Expr | None = None, mode: str =
     return node("Slice", data, vector(starts), vector(stops), ty=make_type_like(data, shape))
 
 
-def relayout(data: Expr, source: str, target: str) -> Expr:
-    return data if source == target else call("layout_transform", data, src_layout=source, dst_layout=target)
-
-
 def gather_elements(data: Expr, indices: Expr, axis: int = 0) -> Expr:
     """`take`, where a negative index counts from the end and one out of range is an error."""
     return call("take", data, indices, axis=axis, mode="fast")

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias, cast
 
 from relay.frontend.onnx_import.sizes import Size, max_size
 from relay.frontend.onnx_import.tensors import concatenate, equal, full, stack, take, unsqueeze
-from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect, scalar
+from relay.frontend.onnx_import.values import Item, OptionalExpr, ShapedExpr, constant, expect, scalar
 from relay.ir.build import pack_types, pack_values, project, tuple_of, with_lets
 from relay.ir.dims import ANY, shapes_may_equal
 from relay.ir.errors import RelayTypeError, require
@@ -142,7 +142,7 @@ _MOST_TRIALS = 8
 def build_loop(
     body: LoopBody,
     count: Size | None,
-    starts: ShapedExpr | None,
+    starts: OptionalExpr,
     state: list[Item],
     outside: list[Item],
     *,

@@ -14,13 +14,13 @@ from relay.frontend.onnx_export.tensors import (
     gather_elements,
     make_coordinates,
     pad_tensor,
-    relayout,
     reshape_tensor,
     slide_windows,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, tuple_of
+from relay.ir.composites.sampling import relayout
 from relay.ir.composites.shapes import cast_to, transpose_to
 from relay.ir.dims import Dim, Shape
 from relay.ir.errors import require

@@ -5,11 +5,12 @@ from itertools import product
 from relay.frontend.onnx_export.rule import dtype_of, holds_floats, node, rank_of, rule
 from relay.frontend.onnx_export.rules.indexing import bring_in_range
 from relay.frontend.onnx_export.sizes import make_type_like, scalar, sizes
-from relay.frontend.onnx_export.tensors import as_float, gather_elements, make_iota, relayout, where
+from relay.frontend.onnx_export.tensors import as_float, gather_elements, make_iota, where
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, const_like, tuple_of
 from relay.ir.composites.interpolation import compute_taps
 from relay.ir.composites.reductions import widen_for_sum
+from relay.ir.composites.sampling import relayout
 from relay.ir.composites.shapes import align_vector, cast_to, cut, transpose_to
 from relay.ir.dims import Dim
 from relay.ir.errors import require

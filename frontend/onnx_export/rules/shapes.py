@@ -12,12 +12,12 @@ from relay.frontend.onnx_export.tensors import (
     flatten_tensor,
     make_iota,
     pad_tensor,
-    relayout,
     reshape_tensor,
 )
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.build import call, const, tensor_type, tuple_of
+from relay.ir.composites.sampling import relayout
 from relay.ir.composites.shapes import align_vector, cast_to, fields_of, transpose_to
 from relay.ir.errors import require
 from relay.ir.nodes import Constant, Expr

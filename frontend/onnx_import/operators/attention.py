@@ -164,7 +164,7 @@ def _attend_projected(
     num_heads: int,
     qkv_hidden_sizes: Ints = (),
     **how: Any,
-) -> tuple[ShapedExpr, ShapedExpr | None]:
+) -> tuple[ShapedExpr, OptionalExpr]:
     expect(len(qkv_hidden_sizes) in (0, 3), f"qkv_hidden_sizes must have 3 entries, not {len(qkv_hidden_sizes)}")
     first, second, _ = qkv_hidden_sizes or [packed.shape[-1] // 3] * 3
     heads = [_split_heads(each, num_heads) for each in _split_packed(packed, first, second)]

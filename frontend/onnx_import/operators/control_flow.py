@@ -6,7 +6,7 @@ from relay.frontend.onnx_import.control import BranchResult, Choice, Round, buil
 from relay.frontend.onnx_import.graphs import Subgraph
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import move_axis, reshape, take
-from relay.frontend.onnx_import.values import Item, ShapedExpr, constant, expect, op
+from relay.frontend.onnx_import.values import Item, OptionalExpr, ShapedExpr, constant, expect, op
 from relay.ir.attrs import Ints
 from relay.ir.errors import RelayError, require
 
@@ -32,9 +32,7 @@ def require_tensors(items: list[Item]) -> list[ShapedExpr]:
 
 
 @converts("Loop")
-def loop_(
-    m: ShapedExpr | None = None, cond: ShapedExpr | None = None, *initial: Item, body: Subgraph
-) -> tuple[Item, ...]:
+def loop_(m: OptionalExpr = None, cond: OptionalExpr = None, *initial: Item, body: Subgraph) -> tuple[Item, ...]:
     expect(m or cond, "with neither a trip count nor a condition, it never ends")
     count, true = m.item() if m else None, constant(True, "bool")
     copies = body.copies_for(count)

@@ -18,7 +18,7 @@ from relay.frontend.onnx_import.tensors import (
     take,
     transpose,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, expect, op
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -41,7 +41,7 @@ def make_weight_attrs(w: ShapedExpr, channels: object, group: int, kernel_shape:
     }
 
 
-def _biased(data: ShapedExpr, bias: ShapedExpr | None) -> ShapedExpr:
+def _biased(data: ShapedExpr, bias: OptionalExpr) -> ShapedExpr:
     return op("nn.bias_add", data, bias) if bias else data
 
 
@@ -49,7 +49,7 @@ def _biased(data: ShapedExpr, bias: ShapedExpr | None) -> ShapedExpr:
 def conv(
     x: ShapedExpr,
     w: ShapedExpr,
-    b: ShapedExpr | None = None,
+    b: OptionalExpr = None,
     *,
     group: int,
     kernel_shape: Ints | None = None,
@@ -64,7 +64,7 @@ def conv(
 def conv_transpose(
     x: ShapedExpr,
     w: ShapedExpr,
-    b: ShapedExpr | None = None,
+    b: OptionalExpr = None,
     *,
     group: int,
     kernel_shape: Ints | None = None,
@@ -98,8 +98,8 @@ def deform_conv(
     x: ShapedExpr,
     w: ShapedExpr,
     offset: ShapedExpr,
-    b: ShapedExpr | None = None,
-    mask: ShapedExpr | None = None,
+    b: OptionalExpr = None,
+    mask: OptionalExpr = None,
     *,
     group: int,
     offset_group: int,

@@ -13,7 +13,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op, scalar, vector
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, expect, op, scalar, vector
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Floats, Ints
@@ -22,8 +22,8 @@ from relay.ir.attrs import Floats, Ints
 @converts("Constant")
 def constant_(
     *,
-    value: ShapedExpr | None = None,
-    sparse_value: ShapedExpr | None = None,
+    value: OptionalExpr = None,
+    sparse_value: OptionalExpr = None,
     value_int: int | None = None,
     value_ints: Ints | None = None,
     value_float: float | None = None,
@@ -37,7 +37,7 @@ def constant_(
 
 
 @converts("ConstantOfShape")
-def constant_of_shape(input: Sizes, *, value: ShapedExpr | None = None) -> ShapedExpr:
+def constant_of_shape(input: Sizes, *, value: OptionalExpr = None) -> ShapedExpr:
     return full(input, reshape(value, []) if value else constant(0, "float32"))
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import clamp, elementwise, equal, round_half_even, where
-from relay.frontend.onnx_import.values import Item, ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import Item, OptionalExpr, ShapedExpr, expect, op
 from relay.frontend.onnx_types import ARITHMETIC, FLOAT_FUNCTIONS, LOGIC, to_dtype
 from relay.ir import dtypes
 from relay.ir.ops.quantization import GREATEST_FLOAT8
@@ -78,7 +78,7 @@ def is_inf(x: ShapedExpr, *, detect_negative: int, detect_positive: int) -> Shap
 
 
 @converts("Clip")
-def clip(input: ShapedExpr, min: ShapedExpr | None = None, max: ShapedExpr | None = None) -> ShapedExpr:
+def clip(input: ShapedExpr, min: OptionalExpr = None, max: OptionalExpr = None) -> ShapedExpr:
     arrays = [bound.array if bound else None for bound in (min, max)]
     expect(all(each is None or each.size == 1 for each in arrays), "min and max must each be one number")
     low, high = (np.nan if each is None else each.item() for each in arrays)

@@ -20,7 +20,7 @@ from relay.frontend.onnx_import.tensors import (
     transpose,
     where,
 )
-from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, expect_rank, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, OptionalExpr, ShapedExpr, expect, expect_rank, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError, require
 
@@ -86,7 +86,7 @@ def scatter_nd(data: ShapedExpr, indices: ShapedExpr, updates: ShapedExpr, *, re
 
 @converts("TensorScatter")
 def tensor_scatter(
-    past_cache: ShapedExpr, update: ShapedExpr, write_indices: ShapedExpr | None = None, *, axis: int, mode: str
+    past_cache: ShapedExpr, update: ShapedExpr, write_indices: OptionalExpr = None, *, axis: int, mode: str
 ) -> ShapedExpr:
     expect(mode in ("linear", "circular"), f"mode must be linear or circular, not {mode!r}")
     expect_rank([past_cache.rank], update=update)

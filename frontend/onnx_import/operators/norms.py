@@ -19,7 +19,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, expect, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir.attrs import Ints
 from relay.ir.dims import shapes_may_equal
@@ -79,7 +79,7 @@ def instance_normalization(input: ShapedExpr, scale: ShapedExpr, b: ShapedExpr, 
 def layer_normalization(
     x: ShapedExpr,
     scale: ShapedExpr,
-    b: ShapedExpr | None = None,
+    b: OptionalExpr = None,
     *,
     axis: int,
     epsilon: float,
@@ -94,7 +94,7 @@ def layer_normalization(
     return result, *(each.cast(to_dtype(stash_type)) for each in (mean, op("rsqrt", variance + epsilon)))
 
 
-def _layer_norm(x: ShapedExpr, scale: ShapedExpr, b: ShapedExpr | None, axis: int, epsilon: float) -> ShapedExpr:
+def _layer_norm(x: ShapedExpr, scale: ShapedExpr, b: OptionalExpr, axis: int, epsilon: float) -> ShapedExpr:
     rows = reshape(x, [*x.shape[:axis], total(x.shape[axis:])])
     ones, zeros = (full(rows.shape[-1:], fill, x.dtype) for fill in (1, 0))
     if all(each.shape == x.shape[axis:] for each in (scale, b) if each):
@@ -147,8 +147,8 @@ def lrn(x: ShapedExpr, *, size: int, alpha: float, beta: float, bias: float) -> 
 @converts("Dropout")
 def dropout(
     data: ShapedExpr,
-    ratio: ShapedExpr | None = None,
-    training_mode: ShapedExpr | None = None,
+    ratio: OptionalExpr = None,
+    training_mode: OptionalExpr = None,
     *,
     opset: int,
     seed: int | None = None,

@@ -18,7 +18,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, OptionalExpr, ShapedExpr, expect, op
 from relay.ir import dtypes
 from relay.ir.errors import RelayError
 
@@ -63,7 +63,7 @@ def mat_mul(a: ShapedExpr, b: ShapedExpr) -> ShapedExpr:
 
 @converts("Gemm")
 def gemm(
-    a: ShapedExpr, b: ShapedExpr, c: ShapedExpr | None = None, *, alpha: float, beta: float, transA: int, transB: int
+    a: ShapedExpr, b: ShapedExpr, c: OptionalExpr = None, *, alpha: float, beta: float, transA: int, transB: int
 ) -> ShapedExpr:
     expect(a.rank and b.rank == 2, f"it cannot multiply {a.type} and {b.type}")
     result = dense(move_axis(a, -1, -2) if transA and a.rank > 1 else a, b if transB else move_axis(b, 0, 1))

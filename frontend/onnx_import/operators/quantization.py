@@ -11,15 +11,8 @@ from relay.frontend.onnx_import.operators.products import dense, multiply_batche
 from relay.frontend.onnx_import.operators.windows import WindowAttrs, apply_padding, plan_window
 from relay.frontend.onnx_import.sizes import total
 from relay.frontend.onnx_import.table import converts
-from relay.frontend.onnx_import.tensors import (
-    align_to_axis,
-    axis_of,
-    move_axis,
-    reshape,
-    squeeze,
-    unsqueeze,
-)
-from relay.frontend.onnx_import.values import ShapedExpr, constant, op
+from relay.frontend.onnx_import.tensors import align_to_axis, axis_of, move_axis, reshape, squeeze, unsqueeze
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir import dtypes
 from relay.ir.attrs import Ints
@@ -39,7 +32,7 @@ def _parameter(given: ShapedExpr) -> ShapedExpr:
     return reshape(given, []) if total(given.shape) == 1 else given
 
 
-def _zero_point(given: ShapedExpr | None) -> ShapedExpr:
+def _zero_point(given: OptionalExpr) -> ShapedExpr:
     return _parameter(given).cast("int32") if given else constant(0, "int32")
 
 
@@ -53,7 +46,7 @@ def _linear(
 
 
 def _quantize_steps(
-    steps: ShapedExpr, scale: ShapedExpr, zero_point: ShapedExpr | None, dtype: str, axis: int = -1
+    steps: ShapedExpr, scale: ShapedExpr, zero_point: OptionalExpr, dtype: str, axis: int = -1
 ) -> ShapedExpr:
     """`qnn.quantize` of what is `steps` times `scale`. It is exact, as anything past 16 bits saturates."""
     whole = (steps.cast("float32") + NO_FRACTION) - NO_FRACTION
@@ -70,7 +63,7 @@ def _spread(scale: ShapedExpr, data: ShapedExpr, axis: int) -> ShapedExpr:
 def quantize_linear(
     x: ShapedExpr,
     y_scale: ShapedExpr,
-    y_zero_point: ShapedExpr | None = None,
+    y_zero_point: OptionalExpr = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -92,7 +85,7 @@ def quantize_linear(
 def dequantize_linear(
     x: ShapedExpr,
     x_scale: ShapedExpr,
-    x_zero_point: ShapedExpr | None = None,
+    x_zero_point: OptionalExpr = None,
     *,
     axis: int = 1,
     block_size: int = 0,
@@ -142,7 +135,7 @@ def _matrix_product(
 
 @converts("MatMulInteger")
 def mat_mul_integer(
-    a: ShapedExpr, b: ShapedExpr, a_zero_point: ShapedExpr | None = None, b_zero_point: ShapedExpr | None = None
+    a: ShapedExpr, b: ShapedExpr, a_zero_point: OptionalExpr = None, b_zero_point: OptionalExpr = None
 ) -> ShapedExpr:
     return _matrix_product(a, b, _zero_point(a_zero_point), _zero_point(b_zero_point))
 
@@ -196,11 +189,7 @@ def _convolution(
 
 @converts("ConvInteger")
 def conv_integer(
-    x: ShapedExpr,
-    w: ShapedExpr,
-    x_zero_point: ShapedExpr | None = None,
-    w_zero_point: ShapedExpr | None = None,
-    **geometry: Any,
+    x: ShapedExpr, w: ShapedExpr, x_zero_point: OptionalExpr = None, w_zero_point: OptionalExpr = None, **geometry: Any
 ) -> ShapedExpr:
     return _convolution(x, w, [_zero_point(x_zero_point), _zero_point(w_zero_point)], **geometry)
 
@@ -215,7 +204,7 @@ def q_linear_conv(
     w_zero_point: ShapedExpr,
     y_scale: ShapedExpr,
     y_zero_point: ShapedExpr,
-    b: ShapedExpr | None = None,
+    b: OptionalExpr = None,
     **geometry: Any,
 ) -> ShapedExpr:
     def requantize(sums: ShapedExpr) -> ShapedExpr:

@@ -17,7 +17,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op, scalar, vector
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, expect, op, scalar, vector
 from relay.ir import dims, dtypes
 from relay.ir.attrs import Ints
 from relay.ir.composites.interpolation import weigh_cubic
@@ -41,7 +41,7 @@ class _Scaling(NamedTuple):
 
     old: Size
     new: Size
-    span: ShapedExpr | None = None
+    span: OptionalExpr = None
     """`old * scale` as a float64, unless that is known to be `new`."""
 
 
@@ -124,7 +124,7 @@ def _resample_axis(data: ShapedExpr, index: int, axis: _Scaling, positions: Shap
     return op("sum", pixels(places) * align_to_axis(weights.cast(data.dtype), index, data.rank + 1), axis=[index + 1])
 
 
-def _relay_resize(x: ShapedExpr, axes: dict[int, _Scaling], mode: str, how: _Filter) -> ShapedExpr | None:
+def _relay_resize(x: ShapedExpr, axes: dict[int, _Scaling], mode: str, how: _Filter) -> OptionalExpr:
     """Relay's own operator, if it can say the same."""
     goes_by_sizes = mode == "align_corners" or not any(axis.span for axis in axes.values())
     is_plain = mode in _RELAY_MODES and goes_by_sizes and not how.antialiases and how.rounding in _ROUNDINGS
@@ -153,8 +153,8 @@ def _relay_resize(x: ShapedExpr, axes: dict[int, _Scaling], mode: str, how: _Fil
 @converts("Resize")
 def resize(
     x: ShapedExpr,
-    roi: ShapedExpr | None = None,
-    scales: ShapedExpr | None = None,
+    roi: OptionalExpr = None,
+    scales: OptionalExpr = None,
     sizes: Sizes | None = None,
     *,
     opset: int,

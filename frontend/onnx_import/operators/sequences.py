@@ -6,7 +6,7 @@ from relay.frontend.onnx_import.operators.shapes import split_axis
 from relay.frontend.onnx_import.sizes import Size, build_once
 from relay.frontend.onnx_import.table import converts
 from relay.frontend.onnx_import.tensors import axis_of, concatenate, reshape, squeeze, stack, take
-from relay.frontend.onnx_import.values import FIX_SHAPES, Item, ShapedExpr, constant, expect, scalar
+from relay.frontend.onnx_import.values import FIX_SHAPES, Item, OptionalExpr, ShapedExpr, constant, expect, scalar
 from relay.ir.errors import RelayError, require
 
 _LONGEST = 10_000
@@ -62,9 +62,7 @@ def concat_from_sequence(input_sequence: list[ShapedExpr], *, axis: int, new_axi
 
 
 @converts("SplitToSequence")
-def split_to_sequence(
-    input: ShapedExpr, split: ShapedExpr | None = None, *, axis: int, keepdims: int
-) -> list[ShapedExpr]:
+def split_to_sequence(input: ShapedExpr, split: OptionalExpr = None, *, axis: int, keepdims: int) -> list[ShapedExpr]:
     axis = axis_of(input, axis)
     lengths: list[Size]
     if split and split.rank:

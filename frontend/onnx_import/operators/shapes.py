@@ -6,7 +6,7 @@ from relay.frontend.onnx_import import tensors
 from relay.frontend.onnx_import.sizes import Size, is_natural, max_size, total
 from relay.frontend.onnx_import.table import Sizes, converts
 from relay.frontend.onnx_import.tensors import END, axis_of, cut, iota, is_static, take
-from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, op, scalar, vector
+from relay.frontend.onnx_import.values import FIX_SHAPES, OptionalExpr, ShapedExpr, expect, op, scalar, vector
 from relay.ir import dims
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
@@ -114,7 +114,7 @@ def _within(size: Size, start: Size, stop: Size, step: Size) -> tuple[Size, Size
 def pad(
     data: ShapedExpr,
     pads: Sizes,
-    constant_value: ShapedExpr | None = None,
+    constant_value: OptionalExpr = None,
     axes: Ints | None = None,
     *,
     mode: str,
@@ -149,7 +149,7 @@ def space_to_depth(input: ShapedExpr, *, blocksize: int, mode: str = "DCR") -> S
 
 
 @converts("Trilu")
-def trilu(input: ShapedExpr, k: ShapedExpr | None = None, *, upper: int) -> ShapedExpr:
+def trilu(input: ShapedExpr, k: OptionalExpr = None, *, upper: int) -> ShapedExpr:
     return op("trilu", input, tensors.reshape(k, []) if k else scalar(0), upper=bool(upper))
 
 

@@ -15,7 +15,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import FIX_SHAPES, ShapedExpr, expect, expect_rank, op
+from relay.frontend.onnx_import.values import FIX_SHAPES, OptionalExpr, ShapedExpr, expect, expect_rank, op
 from relay.frontend.onnx_types import to_dtype
 from relay.ir.errors import require
 
@@ -60,7 +60,7 @@ def dft(
 def stft(
     signal: ShapedExpr,
     frame_step: Size,
-    window: ShapedExpr | None = None,
+    window: OptionalExpr = None,
     frame_length: Size | None = None,
     *,
     onesided: int,

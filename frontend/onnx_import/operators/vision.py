@@ -19,7 +19,7 @@ from relay.frontend.onnx_import.tensors import (
     unsqueeze,
     where,
 )
-from relay.frontend.onnx_import.values import ShapedExpr, constant, expect, op, scalar
+from relay.frontend.onnx_import.values import OptionalExpr, ShapedExpr, constant, expect, op, scalar
 from relay.ir.attrs import Ints
 from relay.ir.errors import require
 
@@ -105,13 +105,13 @@ def roi_align(
 def non_max_suppression(
     boxes: ShapedExpr,
     scores: ShapedExpr,
-    max_output_boxes_per_class: ShapedExpr | None = None,
-    iou_threshold: ShapedExpr | None = None,
-    score_threshold: ShapedExpr | None = None,
+    max_output_boxes_per_class: OptionalExpr = None,
+    iou_threshold: OptionalExpr = None,
+    score_threshold: OptionalExpr = None,
     *,
     center_point_box: int,
 ) -> ShapedExpr:
-    def number(given: ShapedExpr | None, default: float, dtype: str) -> ShapedExpr:
+    def number(given: OptionalExpr, default: float, dtype: str) -> ShapedExpr:
         return reshape(given, []) if given and given.shape != (0,) else constant(default, dtype)
 
     if center_point_box:
