@@ -127,6 +127,15 @@ def test_the_header_and_info_give_memory_and_quantization(command):
     assert "#define Q_ARENA_SIZE 1008 " in header and "1,008" in printed and "2,000, at layer0_" in printed
 
 
+@pytest.mark.parametrize("pad", ["nn.pad(%0, 7, pad_width=[[1, 1]])", "nn.mirror_pad(%0, pad_width=[[1, 1]])"])
+def test_a_pad_keeps_the_quantization(command, pad):
+    head = 'fn (%x: Tensor[(4), float32]) { %0 = qnn.quantize(%x, 0.25f, 7, out_dtype="int8");'
+    Path("q.relay").write_text(f"{head} {pad} }}")
+    assert json.loads(command("info", "q.relay", "--json")[1])["quantization"] == {
+        "out0": {"scale": 0.25, "zero_point": 7}
+    }
+
+
 def test_a_convolution_overwrites_the_rows_that_it_has_finished_with(command):
     x, weight = relay.var("x", shape=[1, 32, 32, 8]), relay.const(np.ones((3, 3, 8, 8), "float32"))
     layouts = {"data_layout": "NHWC", "kernel_layout": "HWIO", "padding": 1}
