@@ -30,7 +30,7 @@ def build(
     mod_name: str = "default",
 ) -> Executable:
     """Checks types, and gives what `GraphModule` runs. For the target `c` and the AOT executor, it generates C."""
-    module, chosen = InferType()(_module(ir_mod)), Target.canon_target(target or Target.current() or "cpu")
+    module, chosen = InferType()(_copy_as_module(ir_mod)), Target.canon_target(target or Target.current() or "cpu")
     if chosen.kind.name != "c" or executor is None or str(executor) != "aot":
         return Executable(module, chosen, params or {}, mod_name)
     from relay.micro import AotModule
@@ -43,7 +43,7 @@ def optimize(
     mod: IRModule | Function, target: Target | str | None = None, params: Mapping[str, Any] | None = None
 ) -> tuple[IRModule, dict[str, Any]]:
     """`mod` after the passes that TVM runs for any target. `params` become constants, so none are left to give back."""
-    module = _module(mod)
+    module = _copy_as_module(mod)
     if params:
         module["main"] = bind_params_by_name(module["main"], params)
     return make_standard_pipeline()(module), {}
@@ -56,6 +56,6 @@ def build_config(
     return PassContext(opt_level, required_pass, disabled_pass)
 
 
-def _module(program: IRModule | Function) -> IRModule:
+def _copy_as_module(program: IRModule | Function) -> IRModule:
     require(isinstance(program, IRModule | Expr), f"a module is needed, not a {type(program).__name__}")
     return program.copy() if isinstance(program, IRModule) else IRModule.from_expr(program)

@@ -102,19 +102,19 @@ _ADVICE = {
 }
 
 
-def advice(module: str, name: str) -> str | None:
+def find_advice(module: str, name: str) -> str | None:
     """What to use for `name` of `module`, if it is left out on purpose, or lies within something that is."""
     for names, text in _ADVICE.get(module, {}).items():
         if name in names.split() or (names == "*" and not name.startswith("_")):
             return text
     parent, _, last = module.rpartition(".")
-    return advice(parent, last) if parent and not name.startswith("_") else None
+    return find_advice(parent, last) if parent and not name.startswith("_") else None
 
 
 def missing_name(module: str, name: str) -> AttributeError:
     """The error for a name that `module` lacks."""
     message = f"module {module!r} has no attribute {name!r}"
-    instead = advice(module, name)
+    instead = find_advice(module, name)
     return AttributeError(f"{message}, which is left out on purpose: {instead}" if instead else message)
 
 

@@ -16,7 +16,7 @@ from relay.cli.terminal import report
 from relay.fronts.target_options import Executor, PoolInfoProperties, Runtime, WorkspaceMemoryPools, WorkspacePoolInfo
 from relay.ir.errors import RelayError, require
 from relay.ir.support.files import use_guard
-from relay.left_out import advice
+from relay.left_out import find_advice
 
 _FLAGS: dict[str, dict[str, Any]] = {
     "--target": {"required": True},
@@ -78,7 +78,7 @@ def main(argv: Sequence[str]) -> int:
     family: dict[str, Any] = {match[0]: {} for word in argv if (match := _FAMILY.match(word))}
     for flags, settings in (family | _FLAGS).items():
         parser.add_argument(*flags.split(), **settings)
-    if argv and (instead := advice("tvm.driver.tvmc", argv[0])):
+    if argv and (instead := find_advice("tvm.driver.tvmc", argv[0])):
         parser.error(f"{argv[0]} is left out on purpose: {instead}")
     if (args := parser.parse_args(argv)).command != "compile":
         parser.error(f"the command is compile, not {args.command}")

@@ -123,7 +123,7 @@ class CompiledFunction:
             logging.getLogger("relay").warning("relay: no entry of params, such as %r, names a parameter", min(params))
         require_distinct(self.params, params)
         self._bound = {
-            name: _change_tensors(machine.backend.weight, as_input(value, inputs[name], machine))
+            name: change_tensors(machine.backend.weight, as_input(value, inputs[name], machine))
             for name, value in params.items()
             if name in inputs
         }
@@ -140,7 +140,7 @@ class CompiledFunction:
         values = bind_arguments(self.params, args, named, machine, bound, self.state)
         export_tensor = machine.backend.exporter(values)
         if self._keeps_inputs:
-            kept = partial(_change_tensors, machine.backend.keep_input)
+            kept = partial(change_tensors, machine.backend.keep_input)
             values, given = list(map(kept, values)), {name: kept(each) for name, each in given.items()}
         constants = self._constants | given
 
@@ -159,7 +159,7 @@ class CompiledFunction:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, closure=load_closure(state["closure"], state["machine"]))
-        self._bound = {name: _change_tensors(self.machine.backend.weight, each) for name, each in self._bound.items()}
+        self._bound = {name: change_tensors(self.machine.backend.weight, each) for name, each in self._bound.items()}
         self._constants |= {name: self._bound[name] for name in self._omitted if name in self._bound}
 
     def as_value(self, machine: Machine) -> Value:
@@ -170,7 +170,8 @@ class CompiledFunction:
         return (lambda *args: self.machine.call(self.closure, args, constants)) if constants else self.closure
 
 
-def _change_tensors(change: Callable[[Value], Value], value: Value) -> Value:
+def change_tensors(change: Callable[[Value], Value], value: Value) -> Value:
+    """As `map_tensors`, but functions stay as they are."""
     return map_tensors(value, lambda part: change(part) if is_tensor(part) else part)
 
 

@@ -15,13 +15,15 @@ from relay.interp.values import Value, map_tensors, to_host
 from relay.ir.analysis.value_names import collect_named_values
 from relay.ir.build import call
 from relay.ir.module import IRModule
-from relay.ir.nodes import Call, Constant, Expr, Function, TupleGetItem
+from relay.ir.nodes import Call, Expr, Function, TupleGetItem
 from relay.ir.op import op_name
 from relay.ir.traversal import post_order, rewrite
 from relay.runtime.executor import Executor
 from relay.runtime.inputs import as_input
 
 _REPEATING_SECONDS = 2
+_DELEGATED = ("constant", "exporter", "external_action", "is_true", "keep_input", "prepare", "weight")
+"""The methods of a backend that probes leave to the target."""
 
 Watcher: TypeAlias = Callable[[Expr, Value], Value | None]
 """Gets a node's value each time that it has one. If it returns another, the run goes on with that."""
@@ -65,6 +67,7 @@ class _Probed(Backend):
     def __init__(self, inner: Backend, nodes: Sequence[Expr], watcher: Watcher | None) -> None:
         self.inner, self.nodes, self.watcher, self.compiles = inner, nodes, watcher, inner.compiles
         self.has_replaced = False
+        vars(self).update({name: getattr(inner, name) for name in _DELEGATED})
 
     def find_watched(self, probe: Expr) -> Expr | None:
         match isinstance(probe, Call) and op_name(probe) == "debug" and probe.attrs.get("debug_func"):
@@ -85,27 +88,6 @@ class _Probed(Backend):
         # A step joins a region only if its node is its target.
         apart = [step if (node := self.find_watched(step.node)) is None else replace(step, node=node) for step in steps]
         return self.inner.revise(apart) if self.compiles else apart
-
-    def external_action(self, function: Function) -> Callable[..., Value] | None:
-        return self.inner.external_action(function)
-
-    def prepare(self, module: IRModule) -> IRModule:
-        return self.inner.prepare(module)
-
-    def constant(self, constant: Constant) -> Value:
-        return self.inner.constant(constant)
-
-    def is_true(self, condition: Value) -> bool:
-        return self.inner.is_true(condition)
-
-    def weight(self, value: Value) -> Value:
-        return self.inner.weight(value)
-
-    def keep_input(self, value: Value) -> Value:
-        return self.inner.keep_input(value)
-
-    def exporter(self, inputs: Sequence[Value]) -> Callable[[Value], Value]:
-        return self.inner.exporter(inputs)
 
 
 def run_watching(

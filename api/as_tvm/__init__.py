@@ -14,7 +14,7 @@ from typing import Any
 
 from relay.as_tvm.habits import allow_habits
 from relay.as_tvm.paths import ALIASES, FRONTS
-from relay.left_out import advice, missing_name
+from relay.left_out import find_advice, missing_name
 
 _TVM_VERSION = "0.19.0"
 _FORKED = ("tvm.relay.backend.contrib", "tvm.relay.op.contrib")
@@ -40,7 +40,9 @@ class _Front(ModuleType):
         raise missing_name(self.__name__, name)
 
     def __dir__(self) -> list[str]:
-        return sorted({*_gather_names(self.__name__), *(path.rpartition(".")[2] for path in _within(self.__name__))})
+        return sorted(
+            {*_gather_names(self.__name__), *(path.rpartition(".")[2] for path in _list_submodules(self.__name__))}
+        )
 
 
 def _gather_names(path: str) -> dict[str, str]:
@@ -48,11 +50,11 @@ def _gather_names(path: str) -> dict[str, str]:
     return {each[0]: each[-1] if ":" in each[-1] else f"relay:{each[-1]}" for each in entries}
 
 
-def _within(path: str) -> list[str]:
+def _list_submodules(path: str) -> list[str]:
     return [each for each in (*ALIASES, *FRONTS) if each.rpartition(".")[0] == path]
 
 
-def _module(path: str) -> ModuleType:
+def _load_module(path: str) -> ModuleType:
     if path in FRONTS:
         front = _Front(path)
         front.__spec__, front.__path__ = ModuleSpec(path, None, origin=__name__, is_package=True), []
@@ -72,7 +74,7 @@ class _Importer(MetaPathFinder, Loader):
                 return spec
             # Passing it on could find an installed TVM, or a second copy of a module of ours.
             parent, _, last = fullname.rpartition(".")
-            instead = advice(parent, last) or advice(parent.removeprefix("tvm."), last)
+            instead = find_advice(parent, last) or find_advice(parent.removeprefix("tvm."), last)
             if instead:  # It has no `name`, since `from tvm import NAME` would then put its own message in its place.
                 raise ModuleNotFoundError(f"No module named {fullname!r}, which is left out on purpose: {instead}")
             raise ModuleNotFoundError(f"No module named {fullname!r} under relay.as_tvm", name=fullname)
@@ -80,11 +82,11 @@ class _Importer(MetaPathFinder, Loader):
 
     def exec_module(self, module: ModuleType) -> None:
         path = module.__name__
-        found = sys.modules[path] = _module(path)
+        found = sys.modules[path] = _load_module(path)
         vars(found).setdefault("__path__", [])  # Any of TVM's modules may be a package.
         # `from MODULE import NAME` would look for a submodule under the name that the module has here.
-        for inner in () if isinstance(found, _Front) else _within(path):
-            setattr(found, inner.rpartition(".")[2], sys.modules.setdefault(inner, _module(inner)))
+        for inner in () if isinstance(found, _Front) else _list_submodules(path):
+            setattr(found, inner.rpartition(".")[2], sys.modules.setdefault(inner, _load_module(inner)))
 
 
 def _is_ours(path: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from relay.interp.compilers import register_c_generator
-from relay.ir.errors import require
+from relay.ir.errors import RelayError, require
 
 
 class CSourceModule(NamedTuple):
@@ -39,8 +39,8 @@ def register_func(func_name: Any, f: Callable[..., Any] | None = None, override:
 
 
 def _read_source(module: object) -> str:
-    require(isinstance(module, CSourceModule), f"its generator must call CSourceModuleCreate, and gives {module!r:.40}")
-    assert isinstance(module, CSourceModule)
+    if not isinstance(module, CSourceModule):
+        raise RelayError(f"its generator must call CSourceModuleCreate, and gives {module!r:.40}")
     return module.source
 
 

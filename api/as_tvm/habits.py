@@ -27,10 +27,10 @@ _assigner: dict[Call, object] = {}
 
 def allow_habits() -> None:
     for owner, name, member in [
-        (Constant, "data", property(_data)),
-        (TensorType, "shape", property(_boxing(_SHAPE.__get__), _SHAPE.__set__)),
-        (Attrs, "__getattr__", _boxing(Attrs.__getattr__)),
-        (Attrs, "__getitem__", _boxing(Attrs.__getitem__)),
+        (Constant, "data", property(_get_data)),
+        (TensorType, "shape", property(_box_for_users(_SHAPE.__get__), _SHAPE.__set__)),
+        (Attrs, "__getattr__", _box_for_users(Attrs.__getattr__)),
+        (Attrs, "__getitem__", _box_for_users(Attrs.__getitem__)),
         (Call, "__setattr__", _assign),
         # TVM imports models that break ONNX's rules for dtypes, and toolchains' own files rely on that.
         (frontend, "from_onnx", partial(frontend.from_onnx, check_dtypes=False)),
@@ -47,19 +47,19 @@ def _from_tflite(model: Any, shape_dict: Any = None, dtype_dict: Any = None, rou
     return from_tflite(model, shape_dict, dtype_dict, rounding, **more)
 
 
-def _reader() -> str:
+def _find_reader() -> str:
     """The module whose code reads a member."""
     return sys._getframe(2).f_globals.get("__name__", "")
 
 
-def _data(constant: Constant) -> Any:
+def _get_data(constant: Constant) -> Any:
     from relay.as_tvm.constant_data import NamedDTypeTensor
 
     return constant.array.view(NamedDTypeTensor)
 
 
-def _boxing(read: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args: read(*args) if _reader().startswith("relay.") else _box_numbers(read(*args))
+def _box_for_users(read: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args: read(*args) if _find_reader().startswith("relay.") else _box_numbers(read(*args))
 
 
 def _box_numbers(value: Any) -> Any:
@@ -91,12 +91,12 @@ def _follow_assignments() -> None:
         return plain_visit(self, expr)
 
     ExprFunctor.visit = visit  # type: ignore[method-assign]
-    Call.args = property(_args, _ARGS.__set__)  # type: ignore[assignment, misc]
+    Call.args = property(_get_args, _ARGS.__set__)  # type: ignore[assignment, misc]
 
 
-def _args(call: Call) -> Any:
+def _get_args(call: Call) -> Any:
     if call in _assigned:
-        reader = _reader()
+        reader = _find_reader()
         # TVM's visitors are Python, and would follow the new arguments.
         require(reader != "relay.expr_functor", "this call's args were assigned to; build a new relay.Call instead")
         if not reader.startswith("relay."):

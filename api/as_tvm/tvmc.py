@@ -18,7 +18,7 @@ from relay.ir.inference import infer_module
 from relay.ir.module import IRModule
 from relay.ir.passes.pipeline.manager import PassContext
 from relay.ir.support.files import PathLike, write_text
-from relay.left_out import AOT_EXECUTOR, advice
+from relay.left_out import AOT_EXECUTOR, find_advice
 from relay.micro import export_model_library_format
 from relay.runtime.formats import Model, ReadOptions
 from relay.runtime.formats import load_model as load_file
@@ -67,7 +67,7 @@ def load_model(
 ) -> TVMCModel:
     kind = model_format or guess_frontend(path)
     if kind != "relay":
-        instead = advice("relay.frontend", f"from_{kind}") or "the formats are tflite, onnx and relay"
+        instead = find_advice("relay.frontend", f"from_{kind}") or "the formats are tflite, onnx and relay"
         require(kind in ("tflite", "onnx"), f"cannot read {kind} models: {instead}")
         return TVMCModel(*getattr(relay.frontend, f"from_{kind}")(path, shape_dict, **kwargs))
     module, params = load_file(path, ReadOptions(shape_dict))

@@ -29,7 +29,7 @@ _NO_LIBRARY = (
 )
 
 
-def no_library(*args: object, **kwargs: object) -> NoReturn:
+def _refuse_library(*args: object, **kwargs: object) -> NoReturn:
     """Always an error, which says what to do instead."""
     raise RelayError(_NO_LIBRARY)
 
@@ -38,10 +38,10 @@ class Executable:
     """A typed module with its target and weights. `built["default"](device)` loads it."""
 
     def __init__(self, mod: IRModule, target: object, params: Mapping[str, Any], name: str = "default") -> None:
-        kind = Target.canon_target(target).kind.name
+        target = Target.canon_target(target)
         self.ir_mod, self.libmod_name = mod, name
-        self.target: str | Backend = resolve_target(kind)
-        self._triple = Target.canon_target(target).attrs.get("mtriple", "")
+        self.target: str | Backend = resolve_target(target.kind.name)
+        self._triple = target.attrs.get("mtriple", "")
         self.weights = copy_params(params)
 
     def load(self, name: str, device: Device | None) -> LoadedFunction:
@@ -68,7 +68,7 @@ class Executable:
         return {}
 
     def get_source(self, fmt: str = "c") -> str:
-        no_library()
+        _refuse_library()
 
     def get_function_params(self, func_name: str) -> list[str]:
         return [param.name_hint for param in self.load(func_name, None).inputs]
@@ -103,7 +103,7 @@ class Executable:
 
     graph_json, params = property(get_graph_json), property(get_params)
     lib = module = property(get_lib)
-    save = load_exec = staticmethod(no_library)
+    save = load_exec = staticmethod(_refuse_library)
 
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(f"a built model has no {name!r}; {_NO_LIBRARY}")

@@ -28,12 +28,12 @@ def extract_intermediate_expr(mod: IRModule, expr_id: int) -> IRModule:
     """
     steps = [node for node in post_order(mod["main"]) if isinstance(node, Call | Tuple | TupleGetItem)]
     require(0 <= expr_id < len(steps), f"there is no expression {expr_id}: @main has {len(steps)}")
-    step = _with_needed_lets(mod, steps[expr_id])
+    step = _add_needed_lets(mod, steps[expr_id])
     used = sort_callees_first(mod, [name for name in list_callees(as_function(step)) if name in mod])
     return IRModule.from_expr(step, {name: mod[name] for name in used}, mod.type_definitions)
 
 
-def _with_needed_lets(mod: IRModule, step: Expr) -> Expr:
+def _add_needed_lets(mod: IRModule, step: Expr) -> Expr:
     """`step` after the `let`s that it uses. If it depends on an effect, it follows every effect that came before it."""
     result, effects = Var("result"), Effects(mod)
     marked = substitute_nodes(mod["main"], {step: Let(result, step, result)})
@@ -73,11 +73,11 @@ def list_fake_quantized_op_freqs(mod: IRModule) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for node in post_order(mod["main"]):
         if op_name(node) == "qnn.quantize":
-            region = reachable(node.children[:1], _float_operands)
+            region = reachable(node.children[:1], _list_float_operands)
             if all(isinstance(each, Constant | Tuple | TupleGetItem) or op_name(each) for each in region):
                 counts.update(name for name in map(op_name, region) if name and name != "qnn.dequantize")
     return dict(counts)
 
 
-def _float_operands(node: Expr) -> list[Expr]:
+def _list_float_operands(node: Expr) -> list[Expr]:
     return [] if op_name(node) == "qnn.dequantize" else [each for each in node.children if not isinstance(each, Op)]

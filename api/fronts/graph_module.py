@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from relay.fronts.loaded_function import BenchmarkResult, LoadedFunction, copied_into
+from relay.fronts.loaded_function import BenchmarkResult, LoadedFunction, copy_into
 from relay.ir.errors import RelayError, require
 from relay.ir.tensor import Tensor
 from relay.ir.types import tensors_in
@@ -24,7 +24,7 @@ class GraphModule:
     def set_input(self, key: str | int | None = None, value: Any = None, **params: Any) -> None:
         """Sets the input `key`, and those of `params` that the model has."""
         if key is not None:
-            self.module.set(self.module.parameter(key), value)
+            self.module.set(self.module.find_parameter(key), value)
         self.module.set_known(params)
 
     def load_params(self, params_bytes: bytes) -> None:
@@ -38,7 +38,7 @@ class GraphModule:
         return len(self.module.inputs)
 
     def get_input_index(self, name: str) -> int:
-        return self.module.index_of(name)
+        return self.module.find_input_index(name)
 
     def get_input_info(self) -> tuple[dict[str, Any], dict[str, str]]:
         """The shapes and the dtypes of the inputs, by name."""
@@ -47,15 +47,15 @@ class GraphModule:
 
     def get_input(self, index: str | int, out: Any = None) -> Tensor:
         """The input's own array: `get_input(0).copyfrom(x)` sets it."""
-        return copied_into(out, self.module.get_buffer(self.module.parameter(index)))
+        return copy_into(out, self.module.get_buffer(self.module.find_parameter(index)))
 
     def get_num_outputs(self) -> int:
         return len(tensors_in(self.module.result_type))
 
     def get_output(self, index: int, out: Any = None) -> Tensor:
-        outputs = self.module.outputs()
+        outputs = self.module.list_outputs()
         require(0 <= index < len(outputs), f"there is no output {index}: the model has {len(outputs)}")
-        return copied_into(out, outputs[index])
+        return copy_into(out, outputs[index])
 
     def benchmark(
         self, device: Device | None = None, func_name: str = "run", repeat: int = 5, number: int = 5, **inputs: Any

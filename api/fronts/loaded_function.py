@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from relay.interp.backend import Backend
-from relay.interp.values import flatten, is_tensor, map_tensors, type_of
+from relay.interp.values import flatten, type_of
 from relay.ir import dtypes
 from relay.ir.analysis.weights import as_printed, recover_unprinted_names
 from relay.ir.errors import RelayError, require, suggest_name
@@ -18,7 +18,7 @@ from relay.ir.module import IRModule
 from relay.ir.nodes import Var
 from relay.ir.tensor import Tensor
 from relay.ir.types import TensorType
-from relay.runtime.executor import Executor, create_executor
+from relay.runtime.executor import Executor, change_tensors, create_executor
 from relay.runtime.inputs import as_input
 from relay.runtime.targets import Device
 
@@ -50,7 +50,7 @@ class LoadedFunction:
             if param.name_hint not in self.weights:
                 self.set(param, first)
 
-    def parameter(self, key: str | int) -> Var:
+    def find_parameter(self, key: str | int) -> Var:
         """An input by its position, or an input or a weight by its name."""
         if not isinstance(key, str):
             require(0 <= key < len(self.inputs), f"there is no input {key}, of {len(self.inputs)}")
@@ -59,7 +59,7 @@ class LoadedFunction:
             raise RelayError(f"there is no input {key}{suggest_name(key, self._named)}")
         return param
 
-    def index_of(self, name: str) -> int:
+    def find_input_index(self, name: str) -> int:
         return next((n for n, param in enumerate(self.inputs) if param.name_hint == self._printed.get(name, name)), -1)
 
     def set(self, param: Var, value: Any) -> None:
@@ -75,9 +75,7 @@ class LoadedFunction:
         if isinstance(value, np.ndarray) and isinstance(held, np.ndarray) and type_of(held, ty) is type_of(value, ty):
             held[...] = value  # The caller may have it from `get_buffer`.
         else:
-            self.values[param] = map_tensors(
-                value, lambda part: machine.backend.copy(part) if is_tensor(part) else part
-            )
+            self.values[param] = change_tensors(machine.backend.copy, value)
 
     def get_buffer(self, param: Var) -> Any:
         """What the next run reads for `param`, so that writing to it sets the input. At first, a tensor is zeros."""
@@ -104,7 +102,7 @@ class LoadedFunction:
         self._result = self._function(*map(self.values.get, self.inputs), **replaced)
         return self._result
 
-    def outputs(self) -> list[Any]:
+    def list_outputs(self) -> list[Any]:
         require(self._result is not None, "there are no outputs yet: run the model first")
         return list(flatten(self._result))
 
@@ -139,7 +137,7 @@ class BenchmarkResult(NamedTuple):
     results: list[float]
 
 
-def copied_into(out: Any, tensor: Tensor) -> Tensor:
+def copy_into(out: Any, tensor: Tensor) -> Tensor:
     """`out` with the contents of `tensor`, or without an `out`, `tensor` itself."""
     if out is None:
         return tensor

@@ -26,7 +26,11 @@ class Target:
 
     def __init__(self, target: Target | str | Mapping[str, Any], host: Target | str | None = None) -> None:
         options = (
-            target.export() if isinstance(target, Target) else _parsed(target) if isinstance(target, str) else target
+            target.export()
+            if isinstance(target, Target)
+            else _parse_target(target)
+            if isinstance(target, str)
+            else target
         )
         require(isinstance(options, Mapping) and options.get("kind"), f"the target {target!r} has no kind")
         host = host or options.get("host")
@@ -77,7 +81,7 @@ class Target:
         return shlex.join([self.kind.name, *options])
 
 
-def _parsed(text: str) -> dict[str, Any]:
+def _parse_target(text: str) -> dict[str, Any]:
     try:
         if text.lstrip().startswith("{"):
             return json.loads(text)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from relay.fronts.executable import Executable
-from relay.fronts.loaded_function import BenchmarkResult, LoadedFunction, copied_into
+from relay.fronts.loaded_function import BenchmarkResult, LoadedFunction, copy_into
 from relay.interp.values import flatten
 from relay.ir.errors import format_count, require
 from relay.runtime.targets import Device
@@ -21,7 +21,7 @@ class VirtualMachine:
         self._functions: dict[str, LoadedFunction] = {}
         self._last = "main"
 
-    def _function(self, name: str) -> LoadedFunction:
+    def _load_function(self, name: str) -> LoadedFunction:
         if name not in self._functions:
             self._functions[name] = self._built.load(name, self._device)
         return self._functions[name]
@@ -31,7 +31,7 @@ class VirtualMachine:
 
         Names that the function lacks are ignored.
         """
-        function = self._function(func_name)
+        function = self._load_function(func_name)
         if args or kwargs:
             function.clear()
         unnamed = [param for param in function.inputs if param.name_hint not in kwargs]
@@ -42,17 +42,17 @@ class VirtualMachine:
 
     def set_one_input(self, func_name: str, /, *args: Any, **kwargs: Any) -> None:
         """Takes `index, value`, `name, value` or `name=value`."""
-        function = self._function(func_name)
+        function = self._load_function(func_name)
         for key, value in [args] if args else kwargs.items():
-            function.set(function.parameter(key), value)
+            function.set(function.find_parameter(key), value)
 
     def get_input_index(self, input_name: str, func_name: str = "main") -> int:
-        return self._function(func_name).index_of(input_name)
+        return self._load_function(func_name).find_input_index(input_name)
 
     def invoke(self, func_name: str, /, *args: Any, **kwargs: Any) -> Any:
         self.set_input(func_name, *args, **kwargs)
         self._last = func_name
-        return self._function(func_name).run()
+        return self._load_function(func_name).run()
 
     invoke_stateful = invoke
 
@@ -64,10 +64,10 @@ class VirtualMachine:
         outputs = list(flatten(self.invoke(func_name, **input_args)))
         require(len(outputs) == len(output_args), f"the function has {format_count(len(outputs), 'output')}")
         for out, tensor in zip(output_args, outputs):
-            copied_into(out, tensor)
+            copy_into(out, tensor)
 
     def get_outputs(self) -> list[Any]:
-        return self._function(self._last).outputs()
+        return self._load_function(self._last).list_outputs()
 
     def benchmark(
         self,
@@ -79,4 +79,4 @@ class VirtualMachine:
         **inputs: Any,
     ) -> BenchmarkResult:
         self.set_input(func_name, *args, **inputs)
-        return self._function(func_name).benchmark(repeat, number)
+        return self._load_function(func_name).benchmark(repeat, number)

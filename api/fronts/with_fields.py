@@ -31,12 +31,12 @@ Node = TypeVar("Node", bound=Expr)
 def _copy(node: Node, **given: Any) -> Node:
     """`given` has the arguments of the node's constructor, in order, each under the name of its field."""
     old = [getattr(node, name) for name in given]
-    new = [held if value is None else _like(held, value) for held, value in zip(old, given.values())]
+    new = [held if value is None else _convert_like(held, value) for held, value in zip(old, given.values())]
     construct: Callable[..., Node] = type(node)
     return node if new == old else construct(*new)
 
 
-def _like(held: object, value: Any) -> Any:
+def _convert_like(held: object, value: Any) -> Any:
     return tuple(value) if type(held) is tuple else freeze(value) if isinstance(held, dict) else value
 
 

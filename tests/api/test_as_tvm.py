@@ -1,19 +1,13 @@
 """`relay.as_tvm`. It changes what `tvm` means for the whole process, so each test has its own."""
 
-import subprocess
-import sys
 from textwrap import dedent
 
 import pytest
-from support import ROOT
-
-
-def python(*arguments, cwd=None):
-    return subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=cwd)
+from support import ROOT, run_python
 
 
 def passes(script):
-    finished = python("-c", "import relay.as_tvm\n" + dedent(script))
+    finished = run_python("-c", "import relay.as_tvm\n" + dedent(script))
     assert finished.returncode == 0, finished.stderr
 
 
@@ -57,25 +51,25 @@ def test_a_script_runs_with_its_arguments_and_its_neighbours(tmp_path):
         """)
     )
     for program, folder in ([tmp_path / "tool.py"], None), (["-m", "tool"], tmp_path):
-        finished = python("-m", "relay.as_tvm", *program, -1, 2, cwd=folder)
+        finished = run_python("-m", "relay.as_tvm", *program, -1, 2, cwd=folder)
         assert (finished.returncode, finished.stdout) == (3, "__main__ [0. 2.]\n"), finished.stderr
 
 
 @pytest.mark.parametrize(("arguments", "message"), [([], "SCRIPT ARGS"), (["absent.py"], "no script absent.py")])
 def test_bad_usage(arguments, message):
-    finished = python("-m", "relay.as_tvm", *arguments)
+    finished = run_python("-m", "relay.as_tvm", *arguments)
     assert finished.returncode == 2 and message in finished.stderr
 
 
 def test_an_installed_tvm_is_hidden_unless_it_is_imported_already(tmp_path):
     (tmp_path / "tvm.py").write_text("")
-    assert python("-c", "import relay.as_tvm, tvm; tvm.IRModule", cwd=tmp_path).returncode == 0
-    assert "ImportError: TVM is already imported" in python("-c", "import tvm, relay.as_tvm", cwd=tmp_path).stderr
+    assert run_python("-c", "import relay.as_tvm, tvm; tvm.IRModule", cwd=tmp_path).returncode == 0
+    assert "ImportError: TVM is already imported" in run_python("-c", "import tvm, relay.as_tvm", cwd=tmp_path).stderr
 
 
 def test_a_name_that_fails_to_load_shows_the_cause():
     script = "import relay.as_tvm, numpy; del numpy.acos; from tvm.micro import export_model_library_format"
-    assert "no attribute 'acos'" in python("-c", script).stderr.splitlines()[-1]
+    assert "no attribute 'acos'" in run_python("-c", script).stderr.splitlines()[-1]
 
 
 def test_what_is_left_out_says_what_to_use():

@@ -1,14 +1,11 @@
 """tvmc, and the other names by which a toolchain for microTVM runs under `relay.as_tvm`."""
 
-import os
-import subprocess
-import sys
 from textwrap import dedent
 
 import numpy as np
 import pytest
 from archives import run_firmware, unpack
-from support import ROOT
+from support import ROOT, run_python
 
 import relay
 
@@ -18,8 +15,7 @@ MODEL = "def @main(%x: Tensor[(3), int32], %y: int32) { -%x + %y }"
 
 def run_script(folder, script, **environment):
     (folder / "script.py").write_text(dedent(script))
-    command = [sys.executable, "-m", "relay.as_tvm", "script.py"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, env=os.environ | environment)
+    done = run_python("-m", "relay.as_tvm", "script.py", cwd=folder, **environment)
     assert done.returncode == 0, done.stderr
 
 
@@ -54,7 +50,7 @@ def test_the_command_never_writes_over_its_model(tmp_path, kind):
         model := source.read_bytes() if is_tflite else relay.to_onnx(relay.parse(MODEL)).SerializeToString()
     )
     command = f"-m relay.as_tvm -m tvm.driver.tvmc compile {path.name} --target c {AOT} -o ./{path.name}".split()
-    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, text=True)
+    done = run_python(*command, cwd=tmp_path)
     assert "would be lost" in done.stderr and path.read_bytes() == model
 
 
