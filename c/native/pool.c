@@ -79,8 +79,7 @@ static void *serve_jobs(void *number) {
 
 /* A forked child has none of the workers, and its locks may have been held. */
 static void forget_workers(void) {
-    pool.workers = pool.busy = pool.asleep = pool.is_taken = 0;
-    pool.job = 0;
+    pool.workers = 0, pool.job = 0, pool.busy = 0, pool.asleep = 0, pool.is_taken = 0;
     pthread_mutex_init(&lock, 0);
     pthread_cond_init(&wake, 0);
 }
