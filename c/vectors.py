@@ -90,6 +90,10 @@ class VectorPrinter(KernelPrinter):
     def can_name(self, value: Scalar) -> bool:
         return super().can_name(value) and (self._is_vector(value) or not self.varies(value))
 
+    def name(self, *values: Scalar) -> None:
+        """Passes over those that no vector can hold: they are computed in the lane that uses them."""
+        super().name(*(value for value in values if self.holds(value) or not self._is_vector(value)))
+
     def print_vector(self, value: Scalar, text: str | None = None) -> str:
         """`value` in every lane, if it does not vary."""
         text = self.emit(value)[0] if text is None else text
@@ -204,6 +208,7 @@ class VectorPrinter(KernelPrinter):
             return self.print_vector(simpler, args[0])
         if args and (form := self._find_form(value)):
             return form(*(enclose(self.print_vector(arg, text)) for arg, text in zip(value.args, args)))
+        assert self.holds(value)
         name = self.make_name("v")
         self.line(f"{self.print_type(value)} {name} = {{0}};")
         with self._visit_lanes(value):

@@ -18,7 +18,8 @@ static inline vint vcount(void) {
     return lanes;
 }
 
-static inline vint vfirst(int32_t count) { return vcount() < count; }
+/* Not a comparison, which GCC 12 gets wrong for Helium when it can fold it. */
+static inline vint vfirst(int32_t count) { return (vcount() - count) >> 31; }
 
 /* Exchanges the lanes that are `distance` apart, which is a power of two. */
 static inline vint vswap_i32(vint a, int distance) {
@@ -68,7 +69,7 @@ static inline vint vminimum_i32(vint a, vint b) { return vselect_i32(a < b, a, b
 
 static inline vint vabs_i32(vint a) { return vmaximum_i32(a, vnegative_i32(a)); }
 
-static inline vint vsign_i32(vint a) { return (a < 0) - (a > 0); }
+static inline vint vsign_i32(vint a) { return vmaximum_i32(vminimum_i32(a, vsplat_i32(1)), vsplat_i32(-1)); }
 
 static inline vint vshift_left(vint a, vint b) { return (vint)((vunsigned)a << (vunsigned)b); }
 
@@ -129,7 +130,7 @@ static inline vint vshrink_upward(vint x, vint multiplier, vint shift) {
 static inline vint vrequantize_tflite(vint x, vint multiplier, vint shift) {
     const vint zero = {0}, product = vmultiply_q31(vshift_left(x, vmaximum_i32(shift, zero)), multiplier);
     const vint twice = vshift_right(vadd_i32(product, product >> 31), vmaximum_i32(~shift, zero));
-    return vselect_i32(shift < 0, (twice + 1) >> 1, product);
+    return vselect_i32(shift >> 31, (twice + 1) >> 1, product);
 }
 
 static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) { return a * b + c; }

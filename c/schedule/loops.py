@@ -245,7 +245,6 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
                     for load in find_loads(*terms, value)
                     if load.detail.fixed
                     and not depends_on(load, *inner, *taps)
-                    and (code.holds(load) or not vector)
                     and all(each.total not in list_values(load) for each in folds)
                 )
             )

@@ -224,7 +224,7 @@ def _multiply_tile(code: VectorPrinter, product: PanelProduct, batch: Index, row
         for depth, step in enumerate(steps, 1):
             loops.enter_context(code.loop(step, unroll=2 if surely(step.high == 1) else 1))
             scales = (load for load in find_loads(*weights) if group == 1 and not depends_on(load, *steps[depth:]))
-            code.name(*(load for load in scales if code.holds(load) and depth < len(steps)))
+            code.name(*(load for load in scales if depth < len(steps)))
         for vector, weight in enumerate(weights):
             if group > 1 and isinstance(weight, Load):
                 text = f"vload_{kind}({code.print_address(rhs, weight.offset)})"
@@ -257,7 +257,7 @@ def _finish_tile(code: VectorPrinter, group: Group, place: Point, height: int, t
     )
     with code.block(f"for (int64_t n = {first_column}; n < {last_column}; n += {lanes})"), code.spread_lanes(column):
         code.mark_varying(total)
-        code.name(*(load for load in list_column_loads(value, row, total) if code.holds(load)))
+        code.name(*list_column_loads(value, row, total))
         with code.block(f"for (int64_t m = {first_row}; m < {last_row}; m++)"):
             code.line(f"const {code.print_type(total)} sum = sums[m - ({top})][(n - {first_column}) / {lanes}];")
             code.store(group.result, point, value)
