@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from relay.c.helpers import C_TYPES, SUFFIXES, find_helper
+from relay.c.helpers import C_TYPES, find_helper
 from relay.c.opcodes import INFIX, enclose
 from relay.c.printer import KernelPrinter
 from relay.codegen.bounds import Bounds, get_range
@@ -100,7 +100,7 @@ class VectorPrinter(KernelPrinter):
         if self.varies(value):
             return text
         lane = f"-{enclose(text)}" if value.dtype == "bool" else text
-        return f"vsplat_{SUFFIXES[self.opcodes.get_held_dtype(value)]}({lane})"
+        return f"vsplat_{self.opcodes.get_held_dtype(value)}({lane})"
 
     def _find_access(self, verb: str, tensor: LazyTensor, offset: Index) -> str | None:
         """The helper that moves a whole vector, if there is one."""
@@ -115,13 +115,13 @@ class VectorPrinter(KernelPrinter):
         if not all(map(self.holds, (value, *value.args))):
             return None
         opcode, is_real, bounds = value.opcode, value.args[-1].dtype == "float32", self.opcodes.bounds
-        suffix = "f32" if value.dtype == "float32" else "i32"
+        held = "float32" if value.dtype == "float32" else "int32"
         if value.dtype == "bool" or any(arg.dtype == "bool" for arg in value.args):
-            return self._find_logical_form(value, suffix)
+            return self._find_logical_form(value, held)
         if opcode == "cast":
-            name = "vto_float32" if suffix == "f32" else "vto_int32" * is_real
+            name = "vto_float32" if held == "float32" else "vto_int32" * is_real
         elif opcode == "reinterpret":
-            name = "(vfloat)" if suffix == "f32" else "(vint)"
+            name = "(vfloat)" if held == "float32" else "(vint)"
         elif (opcode in INFIX or opcode == "divide") and is_real:
             return f"{{}} {INFIX.get(opcode, '/')} {{}}".format
         elif opcode.startswith("bitwise") or (opcode == "negative" and is_real):
@@ -143,11 +143,11 @@ class VectorPrinter(KernelPrinter):
         ):
             name = "vmultiply_add_short"
         else:
-            name = f"v{opcode}_{suffix}"
+            name = f"v{opcode}_{held}"
         if name[:1].isalpha() and not find_helper(name, self.processor):
             return None
         bits = dtypes.bits(value.dtype)
-        wraps = suffix == "i32" and bits < 32 and bounds.can_wrap(value)
+        wraps = held == "int32" and bits < 32 and bounds.can_wrap(value)
         form = (
             "{}"
             if not wraps
@@ -157,7 +157,7 @@ class VectorPrinter(KernelPrinter):
         )
         return lambda *args: form.format(f"{name}({', '.join(args)})")
 
-    def _find_logical_form(self, value: Scalar, suffix: str) -> Callable[..., str] | None:
+    def _find_logical_form(self, value: Scalar, held: str) -> Callable[..., str] | None:
         opcode, source = value.opcode, value.args[0].dtype
         if not self.processor.is_host:
             return None  # GCC compares Helium's vectors through memory.
@@ -166,8 +166,8 @@ class VectorPrinter(KernelPrinter):
         if opcode in COMPARISONS and (source != "bool" or opcode in ("==", "!=")):
             return f"{{}} {opcode} {{}}".format
         if opcode == "cast":
-            return ("{} != 0" if source != "bool" else "vto_float32(-{})" if suffix == "f32" else "-{}").format
-        return {"!": "~{}".format, "select": f"vselect_{suffix}({{}}, {{}}, {{}})".format}.get(opcode)
+            return ("{} != 0" if source != "bool" else "vto_float32(-{})" if held == "float32" else "-{}").format
+        return {"!": "~{}".format, "select": f"vselect_{held}({{}}, {{}}, {{}})".format}.get(opcode)
 
     def _find_simpler(self, value: Scalar) -> Scalar | None:
         simpler = self.opcodes.simplify(value)
@@ -267,16 +267,16 @@ class VectorPrinter(KernelPrinter):
 
     def accumulate(self, variable: Scalar, value: Scalar) -> None:
         """Sets a variable. The lanes of partial results that are past the end of the loop stay as they are."""
-        text, suffix = self.emit(value)[0], SUFFIXES.get(self.opcodes.get_held_dtype(variable))
+        text, held = self.emit(value)[0], self.opcodes.get_held_dtype(variable)
         if variable in self._partial and self._count == "count":
-            text = f"vselect_{suffix}(vfirst(count), {text}, {variable.detail})"
+            text = f"vselect_{held}(vfirst(count), {text}, {variable.detail})"
         self.line(f"{variable.detail} = {text};")
 
     def reduce_lanes(self, operator: str, partial: str, variable: Scalar) -> None:
         """Declares `variable` as the lanes of the vector `partial`, combined as a tree."""
         held = self.opcodes.get_held_dtype(variable)
-        form = f"v{operator}_{SUFFIXES[held]}({{}}, {{}})"
+        form = f"v{operator}_{held}({{}}, {{}})"
         form = f"{{}} {INFIX[operator]} {{}}" if held == "float32" and operator in INFIX else form
         for bit in reversed(range(self.processor.lanes.bit_length() - 1)):
-            self.line(f"{partial} = {form.format(partial, f'vswap_{SUFFIXES[held]}({partial}, {1 << bit})')};")
+            self.line(f"{partial} = {form.format(partial, f'vswap_{held}({partial}, {1 << bit})')};")
         self.line(f"const {C_TYPES[held]} {variable.detail} = ({C_TYPES[variable.dtype]}){partial}[0];")

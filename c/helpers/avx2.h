@@ -66,17 +66,17 @@ static inline vint vload_pairs(const int8_t *from) {
 
 static inline vint vmultiply_add_pairs(vint a, vint b, vint sum) {
     __asm__("vpmaddwd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
-    return vadd_i32(sum, a);
+    return vadd_int32(sum, a);
 }
 
 static inline vint vmultiply_add_short(vint a, vint b, vint c) { return vmultiply_add_pairs(a, b & 0xFFFF, c); }
 
-static inline vint vmaximum_i32(vint a, vint b) {
+static inline vint vmaximum_int32(vint a, vint b) {
     __asm__("vpmaxsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     return a;
 }
 
-static inline vint vminimum_i32(vint a, vint b) {
+static inline vint vminimum_int32(vint a, vint b) {
     __asm__("vpminsd %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
     return a;
 }
@@ -92,14 +92,14 @@ static inline vwide vmultiply_even(vwide a, vwide b) {
 /* Bits `shift` and up of each a * b + c. */
 static inline vint vmultiply_wide(vint a, vint b, uint64_t c, int shift) {
     const vwide even = vmultiply_even((vwide)a, (vwide)b) + c, odd = vmultiply_even((vwide)a >> 32, (vwide)b >> 32) + c;
-    return vselect_i32((vint)(0xFFFFFFFFu - (vwide){0}), (vint)(even >> shift), (vint)(odd << (32 - shift)));
+    return vselect_int32((vint)(0xFFFFFFFFu - (vwide){0}), (vint)(even >> shift), (vint)(odd << (32 - shift)));
 }
 
 static inline vint vmultiply_q31(vint a, vint b) { return vmultiply_wide(a, b, 1 << 30, 31); }
 
 static inline vint vmultiply_down(vint a, vint b) { return vmultiply_wide(a, b, 0, 31); }
 
-static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) {
+static inline vfloat vmultiply_add_float32(vfloat a, vfloat b, vfloat c) {
     __asm__("vfmadd231ps %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
     return c;
 }
@@ -115,7 +115,7 @@ static inline vfloat vlesser(vfloat a, vfloat b) {
     return a;
 }
 
-static inline vfloat vsqrt_f32(vfloat a) {
+static inline vfloat vsqrt_float32(vfloat a) {
     __asm__("vsqrtps %1, %0" : "=v"(a) : "v"(a));
     return a;
 }

@@ -45,7 +45,7 @@ static inline void vstore_int16(int16_t *to, vint v, int count) {
     else __asm__("vpmovdw %1, %0%{%2%}" : "+m"(*(char(*)[32])to) : "v"(v), "Yk"(mask_first(count)));
 }
 
-static inline vfloat vtrunc_f32(vfloat a) {
+static inline vfloat vtrunc_float32(vfloat a) {
     __asm__("vrndscaleps $11, %1, %0" : "=v"(a) : "v"(a));
     return a;
 }

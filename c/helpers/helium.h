@@ -3,7 +3,7 @@
 
 typedef int32x4_t vint;
 
-static inline vint vsplat_i32(int32_t a) { return vdupq_n_s32(a); }
+static inline vint vsplat_int32(int32_t a) { return vdupq_n_s32(a); }
 
 static inline vint vload_int8(const int8_t *from, int count) {
     return count == LANES ? vldrbq_s32(from) : vldrbq_z_s32(from, vctp32q((uint32_t)count));
@@ -38,9 +38,9 @@ static inline void vstore_int32(int32_t *to, vint v, int count) {
 
 static inline void vstore_uint8(uint8_t *to, vint v, int count) { vstore_int8((int8_t *)to, v, count); }
 
-static inline vint vmaximum_i32(vint a, vint b) { return vmaxq_s32(a, b); }
+static inline vint vmaximum_int32(vint a, vint b) { return vmaxq_s32(a, b); }
 
-static inline vint vminimum_i32(vint a, vint b) { return vminq_s32(a, b); }
+static inline vint vminimum_int32(vint a, vint b) { return vminq_s32(a, b); }
 
 static inline vint vshift_left(vint a, vint b) { return vshlq_s32(a, b); }
 

@@ -29,26 +29,26 @@ static inline vint vload_pairs(const int8_t *from) { return (vint)vmovl_s8(vld1_
 
 static inline vint vmultiply_add_pairs(vint a, vint b, vint sum) {
     const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
-    return vadd_i32(sum, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+    return vadd_int32(sum, vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
 
 /* Each lane of `sum` gains the products of its four int8s in `a` with those in `b`. */
 static inline vint vmultiply_add_quads(vint a, vint b, vint sum) { return vdotq_s32(sum, (int8x16_t)a, (int8x16_t)b); }
 
-static inline vint vmaximum_i32(vint a, vint b) { return vmaxq_s32(a, b); }
+static inline vint vmaximum_int32(vint a, vint b) { return vmaxq_s32(a, b); }
 
-static inline vint vminimum_i32(vint a, vint b) { return vminq_s32(a, b); }
+static inline vint vminimum_int32(vint a, vint b) { return vminq_s32(a, b); }
 
 static inline vint vmultiply_q31(vint a, vint b) { return vqrdmulhq_s32(a, b); }
 
 static inline vint vmultiply_down(vint a, vint b) { return vqdmulhq_s32(a, b); }
 
-static inline vfloat vmultiply_add_f32(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
+static inline vfloat vmultiply_add_float32(vfloat a, vfloat b, vfloat c) { return vfmaq_f32(c, a, b); }
 
-static inline vfloat vmaximum_f32(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
+static inline vfloat vmaximum_float32(vfloat a, vfloat b) { return vmaxq_f32(a, b); }
 
-static inline vfloat vminimum_f32(vfloat a, vfloat b) { return vminq_f32(a, b); }
+static inline vfloat vminimum_float32(vfloat a, vfloat b) { return vminq_f32(a, b); }
 
-static inline vfloat vsqrt_f32(vfloat a) { return vsqrtq_f32(a); }
+static inline vfloat vsqrt_float32(vfloat a) { return vsqrtq_f32(a); }
 
-static inline vfloat vtrunc_f32(vfloat a) { return vrndq_f32(a); }
+static inline vfloat vtrunc_float32(vfloat a) { return vrndq_f32(a); }

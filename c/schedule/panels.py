@@ -205,7 +205,7 @@ def _multiply_tile(code: VectorPrinter, product: PanelProduct, batch: Index, row
     _, _, *step_shape, width, group = rhs.shape
     steps, lane = make_point(step_shape, "k"), make_counter("column", lanes)
     k = ravel((*steps[:-1], steps[-1] * group), product.term_shape)
-    c_type, suffix = ("vfloat", "f32") if product.dtype == "float32" else ("vint", "i32")
+    c_type, suffix = ("vfloat", "float32") if product.dtype == "float32" else ("vint", "int32")
     kind = {1: suffix, 2: "pairs", 4: "quads"}[group]
 
     # A row's address is found once. What then remains is the same offset for all the rows.
