@@ -174,7 +174,8 @@ RESNETS = {
 
 
 def export_resnet(depth: int) -> bytes:
-    return export_network(RESNETS[depth], torch.zeros(1, 3, 224, 224), input_names=["x"])
+    """TVM misreads a later opset's ReduceMean."""
+    return export_network(RESNETS[depth], torch.zeros(1, 3, 224, 224), input_names=["x"], opset_version=17)
 
 
 def bert(net: Layers, tokens: Any, *, length: int, words: int, layers: int, width: int, heads: int) -> Any:
