@@ -117,20 +117,22 @@ def list_suppressions(rows: np.ndarray) -> dict[str, Callable[[], object]]:
 
 
 def tabulate_speed(batch: int, size: str) -> Iterator[list[str]]:
-    yield ["Work", "relay-ir", "Peer", "Its time", "Ratio"]
+    yield ["Work", "Time", "Peer", "Its time", "Ratio"]
     half, single = (Detector(dtype).module(batch, *SIZES[size]) for dtype in ("float16", "float32"))
     images, square = (
         np.random.default_rng(0).random((batch, 3, SIDE, SIDE), np.float32),
         np.ones((2048, 2048), "float32"),
     )
     network = partial(relay.create_executor(mod=half).evaluate(), images.astype(np.float16))
-    ours, blas, wide = time_tasks(
+    ours, compiled, blas, wide = time_tasks(
         network,
+        partial(relay.create_executor(mod=half, target="native").evaluate(), images.astype(np.float16)),
         lambda: square @ square,
         partial(relay.create_executor(mod=single).evaluate(), images),
     )
     peers = {"BLAS alone": blas * function_macs(half, "main") / len(square) ** 3, "In float32": wide}
     yield from compare_times(f"YOLOv5{size} in float16, batch {batch}", ours, peers)
+    yield from compare_times("The same on native", compiled, {"BLAS alone": peers["BLAS alone"]})
     ways = list_suppressions(found := network().numpy())
     ours, *others = time_tasks(*ways.values())
     yield from compare_times(
