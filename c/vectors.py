@@ -15,13 +15,14 @@ from relay.c.opcodes import INFIX, enclose
 from relay.c.printer import KernelPrinter
 from relay.codegen.bounds import Bounds, get_range
 from relay.codegen.indices import Index, Point
-from relay.codegen.scalars import COMPARISONS, TRUE, Scalar
+from relay.codegen.scalars import COMPARISONS, TRUE, Scalar, is_narrow
 from relay.codegen.tensors import LazyTensor, Load
 from relay.interp.sizes import find_common_factor
 from relay.ir import dtypes
 from relay.ir.traversal import reachable
 
 _SHORT, _SHIFTS = get_range("int16"), Bounds(0, 31)
+_MOVED_AS = {"bool": "uint8", "bfloat16": "float16"}
 
 
 def find_stride(root: Scalar, counter: Scalar, lanes: int, strides: dict[Scalar, int | None]) -> int | None:
@@ -48,6 +49,11 @@ def find_stride(root: Scalar, counter: Scalar, lanes: int, strides: dict[Scalar,
         else:
             strides[value] = None
     return strides[root]
+
+
+def _get_lane_dtype(value: Scalar) -> str:
+    """A 16-bit float's lane has its bits."""
+    return "float32" if value.dtype == "float32" else "int32"
 
 
 class VectorPrinter(KernelPrinter):
@@ -77,7 +83,9 @@ class VectorPrinter(KernelPrinter):
 
     def holds(self, value: Scalar) -> bool:
         """Whether a vector can hold it."""
-        return self.opcodes.get_held_dtype(value) in (("int32", "float32") if self.processor.is_host else ("int32",))
+        if dtypes.is_float(value.dtype):
+            return self.processor.is_host and value.dtype in ("float32", "float16", "bfloat16")
+        return self.opcodes.get_held_dtype(value) == "int32"
 
     def _is_vector(self, value: Scalar) -> bool:
         return self.varies(value) and self._strides[value] is None and not isinstance(value, Index)
@@ -100,12 +108,12 @@ class VectorPrinter(KernelPrinter):
         if self.varies(value):
             return text
         lane = f"-{enclose(text)}" if value.dtype == "bool" else text
-        return f"vsplat_{self.opcodes.get_held_dtype(value)}({lane})"
+        return f"vsplat_{_get_lane_dtype(value)}({lane})"
 
     def _find_access(self, verb: str, tensor: LazyTensor, offset: Index) -> str | None:
         """The helper that moves a whole vector, if there is one."""
         dtype = self.find_buffer(tensor).type.dtype
-        name = f"v{verb}_{'uint8' if dtype == 'bool' else dtype}"
+        name = f"v{verb}_{_MOVED_AS.get(dtype, dtype)}"
         return (
             name if self.varies(offset) and self._strides[offset] == 1 and find_helper(name, self.processor) else None
         )
@@ -115,7 +123,10 @@ class VectorPrinter(KernelPrinter):
         if not all(map(self.holds, (value, *value.args))):
             return None
         opcode, is_real, bounds = value.opcode, value.args[-1].dtype == "float32", self.opcodes.bounds
-        held = "float32" if value.dtype == "float32" else "int32"
+        held, source = _get_lane_dtype(value), value.args[0].dtype
+        if opcode != "select" and (is_narrow(source) or is_narrow(value.dtype)):
+            name = f"vfrom_{source}" if is_narrow(source) else f"vto_{value.dtype}"
+            return f"{name}({{}})".format if opcode == "cast" and "float32" in (source, value.dtype) else None
         if value.dtype == "bool" or any(arg.dtype == "bool" for arg in value.args):
             return self._find_logical_form(value, held)
         if opcode == "cast":
@@ -267,9 +278,9 @@ class VectorPrinter(KernelPrinter):
 
     def accumulate(self, variable: Scalar, value: Scalar) -> None:
         """Sets a variable. The lanes of partial results that are past the end of the loop stay as they are."""
-        text, held = self.emit(value)[0], self.opcodes.get_held_dtype(variable)
+        text = self.emit(value)[0]
         if variable in self._partial and self._count == "count":
-            text = f"vselect_{held}(vfirst(count), {text}, {variable.detail})"
+            text = f"vselect_{_get_lane_dtype(variable)}(vfirst(count), {text}, {variable.detail})"
         self.line(f"{variable.detail} = {text};")
 
     def reduce_lanes(self, operator: str, partial: str, variable: Scalar) -> None:

@@ -80,6 +80,40 @@ static inline vfloat vto_float32(vint a) { return __builtin_convertvector(a, vfl
 
 static inline vint vto_int32(vfloat a) { return __builtin_convertvector(a, vint); }
 
+static inline vint vload_int16(const int16_t *from, int count) {
+    vint v = {0};
+    for (int lane = 0; lane < count; lane++) v[lane] = from[lane];
+    return v;
+}
+
+static inline void vstore_int16(int16_t *to, vint v, int count) {
+    for (int lane = 0; lane < count; lane++) to[lane] = (int16_t)v[lane];
+}
+
+static inline vint vload_float16(const uint16_t *from, int count) { return vload_int16((const int16_t *)from, count) & 0xFFFF; }
+
+static inline void vstore_float16(uint16_t *to, vint v, int count) { vstore_int16((int16_t *)to, v, count); }
+
+/* These give the same bits as the conversions of scalars. */
+static inline vfloat vfrom_bfloat16(vint bits) { return (vfloat)((vunsigned)bits << 16); }
+
+static inline vint vto_bfloat16(vfloat a) {
+    const vunsigned bits = (vunsigned)a;
+    return vselect_int32(a != a, (vint)(bits >> 16 | 0x40), (vint)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16));
+}
+
+static inline vfloat vfrom_float16(vint bits) {
+    const vint size = bits & 0x7FFF, large = (size << 13) + 0x38000000 + ((size >= 0x7C00) & 0x38000000);
+    const vint whole = vselect_int32(size < 0x400, (vint)(vto_float32(size) * 0x1p-24f), large);
+    return (vfloat)(whole | (vint)((vunsigned)(bits & 0x8000) << 16));
+}
+
+static inline vint vto_float16(vfloat a) {
+    const vint size = (vint)a & INT32_MAX, small = (vint)((vfloat)size + 0.5f) - 0x3F000000;
+    const vint finite = vselect_int32(size < 0x38800000, small, (size - 0x38000000 + 0xFFF + (size >> 13 & 1)) >> 13);
+    return vselect_int32(size >= 0x47800000, 0x7C00 | ((size > 0x7F800000) & 0x200), finite) | ((vint)a >> 16 & 0x8000);
+}
+
 /* Each lane of `sum` gains the products of its two int16s in `a` with those in `b`. */
 static inline vint vmultiply_add_pairs(vint a, vint b, vint sum) {
     const vint low = vmultiply_int32((vint)((vunsigned)a << 16) >> 16, (vint)((vunsigned)b << 16) >> 16);

@@ -22,7 +22,7 @@ from relay.codegen.indices import (
     replace_axes,
     unravel,
 )
-from relay.codegen.scalars import Scalar, compare, get_identity, operate, select
+from relay.codegen.scalars import Scalar, compare, get_identity, is_narrow, operate, select
 from relay.codegen.tensors import (
     Element,
     Joined,
@@ -213,7 +213,8 @@ def generate_rows(code: VectorPrinter, group: Group) -> None:
     order = [index for index in permute(rows, tensor.order) if index.args]
     are_held = all(code.holds(each.total) and each.total.dtype != "bool" for each in folds)
     is_along_rows = are_held and bool(order) and suits_vectors(code, order[-1], terms)
-    is_along_taps = are_held and not is_unrolled and suits_vectors(code, last_tap, terms)
+    are_wide = not any(is_narrow(each.total.dtype) for each in folds)
+    is_along_taps = are_held and are_wide and not is_unrolled and suits_vectors(code, last_tap, terms)
     vector = (
         order[-1]
         if is_along_rows and (not is_along_taps or estimate(last_tap.high) < code.processor.lanes - 1)

@@ -77,6 +77,17 @@ def test_casts(target, source):
     identical(target, tuple_of(f'cast(%x, dtype="{dtype}")' for dtype in kept), x=x)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_16_bit_float_and_the_roundings_beside_it(target, dtype):
+    every = np.arange(2**16, dtype=np.uint16).view(dtypes.to_numpy(dtype))
+    half = 1 << (12 if dtype == "float16" else 15)
+    beside = every.astype("float32").view("uint32")[:, None] + np.uint32([half - 1, half, half + 1])
+    small = np.arange(2**12, dtype="float32") * 2.0**-26
+    y = np.concatenate([beside.view("float32").ravel(), small])
+    with np.errstate(invalid="ignore"):  # Some are signalling NaNs.
+        identical(target, f'(cast(%x, dtype="float32"), cast(%y, dtype="{dtype}"))', x=every, y=y)
+
+
 def test_four_bit_integers_are_left_to_the_host(target):
     skip_stand_alone(target)
     body = """%0 = cast(-%x, dtype="int4") + cast(3, dtype="int4"); (%0, -cast(transpose(%0), dtype="int32"))"""
