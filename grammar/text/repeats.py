@@ -1,7 +1,7 @@
 """Most of a model's text is bindings of a few forms, such as `%8 = reshape(%7, newshape=[1, 12]);`.
 
 The grammar reads the first of each form. The others differ only in their variables, so one pattern is enough for them.
-BERT then parses in 0.35 of the time, and ResNet-18 in 0.82 (bench/shortcuts.py).
+bench/shortcuts.py measures the gain.
 """
 
 import re

@@ -23,7 +23,6 @@ def reuse_freed_buffers() -> None:
     """Has dead tensors' memory serve the next ones, where each would otherwise fault in new pages from the system.
 
     glibc keeps blocks as large as the largest that it has seen freed, up to 32 MiB (mallopt(3), M_MMAP_THRESHOLD).
-    This block is never touched, so it costs nothing. MiniLM then runs in 0.76 of the time, and ResNet-18 in 0.85
-    (bench/shortcuts.py).
+    This block is never touched, so it costs nothing. bench/shortcuts.py measures the gain.
     """
     bytes(31 << 20)

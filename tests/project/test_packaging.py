@@ -55,7 +55,7 @@ def output_of(folder, *arguments):
 class TestInstalled:
     def test_it_runs_a_program(self, installed):
         assert output_of(installed, "-c", "import relay; print(relay.__file__)").startswith(str(installed))
-        assert "2 passed" in output_of(installed, "-m", "relay.cli", "test", ROOT / "examples", "--target", "cuda-sim")
+        assert "3 passed" in output_of(installed, "-m", "relay.cli", "test", ROOT / "examples", "--target", "cuda-sim")
 
     def test_mypy(self, installed):
         pytest.importorskip("mypy")

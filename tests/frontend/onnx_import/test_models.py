@@ -55,6 +55,7 @@ def test_the_operator_tests_with_every_size_unknown():
         for info, x in zip(list(model.graph.input), inputs):
             if x.dtype == "int64" and x.ndim <= 1:
                 model.graph.initializer.append(onnx.numpy_helper.from_array(x, info.name))
+                model.graph.input.remove(info)
             else:
                 feed[info.name] = x
                 for size in info.type.tensor_type.shape.dim:
