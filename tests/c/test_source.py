@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from quantized_networks import make_quantized_network
+from support import run_python
 
 import relay
 
@@ -93,13 +94,11 @@ def test_a_refusal_writes_nothing(command):
     assert "a.relay:2:3" in command("compile", "a.relay", "--shape", "x=3", "-o", "out")[2]
 
 
-def test_it_needs_no_compiler_and_writes_the_same_bytes_each_time(command, monkeypatch):
+def test_it_needs_no_compiler_and_writes_the_same_bytes_each_time(command):
     write_network(1)
-    script = shutil.which("relay")
     for folder, seed in ("a", "1"), ("b", "2"):
-        monkeypatch.setenv("PYTHONHASHSEED", seed)
-        monkeypatch.setenv("CC", "/nowhere")
-        subprocess.run([script, "compile", "net.relay", "--target", "cortex-m4", "-o", folder], check=True)
+        arguments = ("-m", "relay.cli", "compile", "net.relay", "--target", "cortex-m4", "-o", folder)
+        assert run_python(*arguments, PYTHONHASHSEED=seed, CC="/nowhere").returncode == 0
     assert all(Path("a", file).read_bytes() == Path("b", file).read_bytes() for file in ("net.c", "net.h"))
 
 
