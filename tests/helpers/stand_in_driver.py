@@ -64,11 +64,11 @@ def require(condition, status):
         raise Refusal(status)
 
 
-def entry(version, *, needs_context=True):
-    """Marks a method as the driver's function of that name, in the given version of its interface."""
+def entry(*versions, needs_context=True):
+    """Marks a method as the driver's function of that name, in the given versions of its interface."""
 
     def mark(method):
-        method.version, method.needs_context = version, needs_context
+        method.versions, method.needs_context = versions, needs_context
         return method
 
     return mark
@@ -97,7 +97,7 @@ class StandIn:
 
     def look_up(self, name, result, version):
         method, result[0] = getattr(self, name.decode(), None), 0
-        if method and version == method.version:
+        if method and version in method.versions:
             types = [parameter.annotation for parameter in signature(method).parameters.values()]
             self._entries.append(CFUNCTYPE(c_int, *types)(lambda *arguments: self._serve(method, arguments)))
             result[0] = ctypes.cast(self._entries[-1], c_void_p).value
@@ -328,7 +328,7 @@ class StandIn:
         self._object("event", event)
         self.finish(0)
 
-    @entry(12080)
+    @entry(2000, 12080)
     def cuEventElapsedTime(self, milliseconds: POINTER(ctypes.c_float), start: Handle, end: Handle):
         require(self._object("event", start) and self._object("event", end), "NOT_READY")
         milliseconds[0] = self._object("event", end)[-1] - self._object("event", start)[-1]
